@@ -1,0 +1,29 @@
+"""What a front end hands to the rest of the pipeline for one launch."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from anysize.ir.nodes import Program
+from anysize.ir.types import Number
+
+Shape: TypeAlias = tuple[int, ...]
+# For each axis of the grid, the half-open range of indices that a set of work items covers.
+Box: TypeAlias = tuple[tuple[int, int], ...]
+
+
+@dataclass(slots=True)
+class Call:
+    """A program with its arguments. Shapes are in the IR's order: the last axis varies fastest."""
+
+    program: Program
+    grid: Shape
+    # One for each of `program.arrays`, with its type (in either byte order) and its rank. Each is a NumPy
+    # array, or an input with `shape`, `dtype` and slicing.
+    arrays: Sequence[Any]
+    # One for each of `program.scalars`: a Python number that the variable's type holds.
+    scalars: Sequence[Number]
+    # The groups that the user allows; the first that the device can run wins. Empty leaves the choice to us.
+    groups: tuple[Shape, ...] = ()
+    # What the user states that a box of items touches in a one-dimensional array, by the array's name.
+    stated: Mapping[str, Callable[[Box], slice]] | None = None
