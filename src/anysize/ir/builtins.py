@@ -13,7 +13,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from anysize.ir.types import Number, Type, convert
+from anysize.ir.types import LIMITS, Number, Type, convert
 
 Runner = Callable[..., Any]
 
@@ -135,6 +135,46 @@ def _bits(type: Type) -> int:
     return 8 * type.itemsize
 
 
+def _saturating(function: Runner, c: str, arity: int = 2) -> Builtin:
+    return Builtin(arity, "iu", lambda t, *args: min(max(function(*args), LIMITS[t][0]), LIMITS[t][1]), c)
+
+
+def _directed(c: str, result: Callable[[Any], Any], mode: str) -> Builtin:
+    """A conversion to a float type that rounds towards zero ("z"), up ("p") or down ("n")."""
+
+    def run(_: Type, exact: Number) -> float:
+        with np.errstate(all="ignore"):
+            nearest = result(exact)
+            if mode == "n" or (mode == "z" and exact > 0):
+                return float(np.nextafter(nearest, result("-inf")) if float(nearest) > exact else nearest)
+            return float(np.nextafter(nearest, result("inf")) if float(nearest) < exact else nearest)
+
+    return Builtin(1, "iuf", run, f"convert_{c}_rt{mode}", result="given")
+
+
+def _exponent(x: float) -> float:
+    return math.frexp(x)[1] - 1 if x and math.isfinite(x) else float(np.log2(abs(x)))
+
+
+def _root(x: float, n: int) -> float:
+    if not n or (x < 0 and n % 2 == 0):
+        return math.nan
+    return math.copysign(np.power(abs(x), 1 / n), x if n % 2 else 1)
+
+
+def _sin_pi(x: float) -> float:
+    return 0.0 * x if x % 1 == 0 else float(np.sin(np.pi * np.fmod(x, 2)))
+
+
+def _cos_pi(x: float) -> float:
+    return 0.0 if x % 1 == 0.5 else float(np.cos(np.pi * np.fmod(x, 2)))
+
+
+def _smooth_step(low: float, high: float, x: float) -> float:
+    t = float(np.clip(np.divide(x - low, high - low), 0, 1))
+    return t * t * (3 - 2 * t)
+
+
 def _comparison(function: Runner) -> Builtin:
     return Builtin(2, "biuf", plain(function), result="bool")
 
@@ -233,4 +273,46 @@ BUILTINS: dict[str, Builtin] = {
     "erfc": library(math.erfc, "erfc"),
     "tgamma": library(_gamma, "tgamma"),
     "lgamma": library(_log_gamma, "lgamma"),
+}
+
+# The rest of OpenCL C's library, for kernels written in it.
+BUILTINS |= {
+    "add_sat": _saturating(operator.add, "add_sat"),
+    "sub_sat": _saturating(operator.sub, "sub_sat"),
+    "mad_sat": _saturating(lambda a, b, c: a * b + c, "mad_sat", 3),
+    "round": Builtin(1, "f", ieee(lambda x: np.trunc(x) + np.trunc(2 * np.modf(x)[0])), "round"),
+    "logb": Builtin(1, "f", ieee(_exponent), "logb"),
+    "exp10": library(lambda x: np.power(10.0, x), "exp10", within=_NON_NEGATIVE),
+    "rsqrt": library(lambda x: 1 / np.sqrt(x), "rsqrt"),
+    "powr": library(lambda x, y: np.power(x, y) if x >= 0 else math.nan, "powr", 2),
+    # pown(float, int32), and rootn likewise
+    "pown": library(np.power, "pown", 2, result="given"),
+    "rootn": library(_root, "rootn", 2, result="given"),
+    "sinpi": library(_sin_pi, "sinpi", within=_UNIT),
+    "cospi": library(_cos_pi, "cospi", within=_UNIT),
+    "tanpi": library(lambda x: np.divide(_sin_pi(x), _cos_pi(x)), "tanpi"),
+    "asinpi": library(lambda x: np.arcsin(x) / np.pi, "asinpi"),
+    "acospi": library(lambda x: np.arccos(x) / np.pi, "acospi"),
+    "atanpi": library(lambda x: np.arctan(x) / np.pi, "atanpi"),
+    "atan2pi": library(lambda y, x: np.arctan2(y, x) / np.pi, "atan2pi", 2),
+    "degrees": library(np.degrees, "degrees"),
+    "radians": library(np.radians, "radians"),
+    "mix": library(lambda x, y, a: x + (y - x) * a, "mix", 3),
+    "smoothstep": library(_smooth_step, "smoothstep", 3),
+}
+BUILTINS |= {
+    row.c: row
+    for mode in "zpn"
+    for row in (_directed("float", np.float32, mode), _directed("double", np.float64, mode))
+}
+# Quick forms of low precision. Nothing bounds their error, so they promise no range.
+BUILTINS |= {
+    prefix + name: Builtin(row.arity, "f", row.run, prefix + name, exact=False)
+    for prefix in ("native_", "half_")
+    for name, row in [
+        *((name, BUILTINS[name]) for name in ("sin", "cos", "tan", "exp", "exp2", "exp10")),
+        *((name, BUILTINS[name]) for name in ("log", "log2", "log10", "sqrt", "rsqrt", "powr")),
+        ("divide", BUILTINS["div"]),
+        ("recip", library(np.reciprocal, "")),
+    ]
 }
