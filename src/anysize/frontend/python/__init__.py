@@ -1,0 +1,1 @@
+"""Python functions to the IR. `binder.Binder` is the way in."""

@@ -1,0 +1,109 @@
+"""`@az.kernel`: a Python function that can be launched on a grid."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, overload
+
+import numpy as np
+
+from anysize.frontend.python.arguments import MAX_RANK, ArgumentTypeError, ArgumentValueError
+from anysize.frontend.python.binder import Binder
+from anysize.ir.call import Call, Shape
+from anysize.ir.types import FLOATS, Type
+from anysize.launch import Kernel
+
+if TYPE_CHECKING:
+    from anysize.runtime.device import Device
+
+Group = int | Sequence[int]
+
+
+class PythonKernel(Kernel):
+    """A kernel written in Python. Launch it as `f[grid](*args)`."""
+
+    def __init__(
+        self, function: FunctionType, floats: Type | None, fastmath: bool, groups: tuple[Shape, ...]
+    ) -> None:
+        super().__init__()
+        functools.update_wrapper(self, function)  # type: ignore[arg-type]
+        self._function = function
+        self._binder = Binder(function, floats, fastmath, groups)
+
+    def __repr__(self) -> str:
+        return f"<kernel {self._function.__qualname__}>"
+
+    def _bind(
+        self, grid: Shape, args: tuple[Any, ...], kwargs: dict[str, Any], device: "Device", reducing: bool
+    ) -> Call:
+        return self._binder.bind(grid, args, kwargs, reducing)
+
+
+@overload
+def kernel(function: Callable[..., Any], /) -> PythonKernel: ...
+
+
+@overload
+def kernel(
+    function: None = None,
+    /,
+    *,
+    floats: Any = None,
+    fastmath: bool = False,
+    group: Group | list[Group] | None = None,
+) -> Callable[[Callable[..., Any]], PythonKernel]: ...
+
+
+def kernel(
+    function: Callable[..., Any] | None = None,
+    /,
+    *,
+    floats: Any = None,
+    fastmath: bool = False,
+    group: Group | list[Group] | None = None,
+) -> PythonKernel | Callable[[Callable[..., Any]], PythonKernel]:
+    """Make a function a kernel, which `f[grid](*args)` runs once for each index of the grid.
+
+    Args:
+        floats: The type of a float that no operand decides, such as `i / n`. By default it is float64 if
+            an array argument is, and float32 otherwise.
+        fastmath: Let the device fuse and reorder float arithmetic. Results may then depend on the tiling.
+        group: The shape of a work-group, or a list of shapes of which the first that the device can run
+            is used. A kernel needs one only if it uses barriers, local arrays, or local or group indices.
+    """
+    default_float, groups = _default_float(floats), _groups(group)
+
+    def decorate(function: Callable[..., Any]) -> PythonKernel:
+        if not isinstance(function, FunctionType):
+            raise ArgumentTypeError(f"az.kernel needs a plain Python function, not {function!r}")
+        return PythonKernel(function, default_float, bool(fastmath), groups)
+
+    return decorate if function is None else decorate(function)
+
+
+def _default_float(floats: Any) -> Type | None:
+    if floats is None:
+        return None
+    try:
+        return FLOATS[FLOATS.index(np.dtype(floats))]
+    except (TypeError, ValueError):
+        raise ArgumentValueError(f"floats must be az.float32 or az.float64, not {floats!r}") from None
+
+
+def _groups(group: Any) -> tuple[Shape, ...]:
+    if group is None:
+        return ()
+    candidates = group if isinstance(group, list) else [group]
+    try:
+        shapes = tuple(
+            tuple(map(operator.index, c if isinstance(c, tuple | list) else (c,))) for c in candidates
+        )
+    except TypeError:
+        shapes = ()
+    if not shapes or not all(1 <= len(shape) <= MAX_RANK and min(shape) > 0 for shape in shapes):
+        raise ArgumentValueError(
+            f"group must be a positive int, a tuple of 1 to {MAX_RANK} of them, "
+            f"or a list of those, not {group!r}"
+        )
+    return shapes
