@@ -1,1 +1,30 @@
-"""Write a kernel once; run it on arrays of any size, on any OpenCL device."""
+"""Write a kernel once; run it on arrays of any size, on any OpenCL device.
+
+The names here and in `anysize.ops` are public. Every other module is private.
+"""
+
+from anysize import language as _language
+from anysize.c_kernel import LocalMemory, opencl_kernel
+from anysize.errors import DeviceError, Error, KernelError, TooLargeError
+from anysize.language import *  # noqa: F403
+from anysize.python_kernel import kernel
+from anysize.runtime.choice import device, using
+from anysize.runtime.devices import devices
+
+# Last, since the ops are written with the names above.
+from anysize import ops  # isort: skip
+
+__all__ = [
+    "DeviceError",
+    "Error",
+    "KernelError",
+    "LocalMemory",
+    "TooLargeError",
+    "device",
+    "devices",
+    "kernel",
+    "opencl_kernel",
+    "ops",
+    "using",
+]
+__all__ += _language.__all__

@@ -65,8 +65,8 @@ def _select(condition: Expr, if_true: Expr, if_false: Expr) -> Expr:
 
 def _shortcut(name: str, args: tuple[Expr, ...], type: Type) -> Expr | None:
     """A simpler expression of exactly the same value, if an operand is a constant that makes one."""
-    if name == "cast" and args[0].type == type:
-        return args[0]
+    if name == "cast":
+        return _cast_shortcut(args[0], type)
     if len(args) != 2:
         return None
     left, right = args
@@ -80,4 +80,15 @@ def _shortcut(name: str, args: tuple[Expr, ...], type: Type) -> Expr | None:
         return left
     if name == "mul" and right.value == 1:
         return left
+    return None
+
+
+def _cast_shortcut(value: Expr, type: Type) -> Expr | None:
+    if value.type == type:
+        return value
+    # Between integers, a first cast changes nothing if it keeps all the bits that the second one does.
+    if isinstance(value, Op) and value.name == "cast" and is_integer(type) and is_integer(value.type):
+        (inner,) = value.args
+        if inner.type.kind != "f" and value.type.itemsize >= type.itemsize:
+            return cast(inner, type)
     return None

@@ -102,6 +102,24 @@ def variables(*roots: Expr) -> set[str]:
     return {expr.name for expr in subexpressions(roots) if isinstance(expr, Var)}
 
 
+def sources(body: Body, names: Iterable[str], inputs: Callable[[Stmt], set[str]] | None = None) -> set[str]:
+    """`names`, and every variable whose value may flow into one of them.
+
+    `inputs` gives the variables that flow into a statement's target: by default, all that it mentions.
+    """
+    flows: dict[str, set[str]] = {}
+    for stmt in statements(body):
+        if var := target(stmt):
+            flows.setdefault(var.name, set()).update(inputs(stmt) if inputs else variables(*operands(stmt)))
+    found = set(names)
+    pending = list(found)
+    while pending:
+        new = flows.get(pending.pop(), set()) - found
+        found |= new
+        pending.extend(new)
+    return found
+
+
 def substitute(expr: Expr, leaf: Callable[[Expr], Expr]) -> Expr:
     """Rebuild `expr` with `leaf` applied to each of its leaves, folding what becomes constant."""
     if not isinstance(expr, Op):

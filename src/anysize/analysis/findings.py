@@ -1,0 +1,88 @@
+"""What the analysis of one launch is given, and what it finds."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from anysize.analysis.facts import Facts
+from anysize.analysis.ranges import Range
+from anysize.analysis.terms import Atom, Term
+from anysize.errors import Location
+from anysize.ir.call import Box, Shape
+from anysize.ir.nodes import Access, Body, Load, Var
+from anysize.ir.types import Number
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    """The sizes and values of a launch."""
+
+    grid: Shape
+    shapes: Mapping[str, Shape]  # of the global arrays
+    scalars: Mapping[str, Number]  # a scalar that is absent here may have any value
+    group: Shape | None = None  # set only if the kernel's meaning depends on it
+
+    @property
+    def units(self) -> Shape:
+        """The grid in the units that tiles are made of: groups if they matter, otherwise items."""
+        return (
+            tuple(-(-n // g) for n, g in zip(self.grid, self.group, strict=True)) if self.group else self.grid
+        )
+
+    @property
+    def whole(self) -> Box:
+        return tuple((0, n) for n in self.units)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Site:
+    """One statement's access to a global array."""
+
+    stmt: Access
+    index: tuple[Term, ...]
+    facts: Facts
+    order: int  # its place in the source
+    phase: int  # the count of barriers before it in the source
+    trips: tuple[Atom, ...]  # the trip numbers of the loops around it, outermost first
+
+    @property
+    def writes(self) -> bool:
+        return not isinstance(self.stmt, Load)
+
+
+@dataclass(slots=True)
+class Notes:
+    """Lists that grow during the walk. A loop is walked again when a guess fails, so they can be undone."""
+
+    sites: list[Site] = field(default_factory=list)
+    held: list[tuple[Var, Range]] = field(default_factory=list)
+    # Ranges of one axis within which some clamp, wrap, check or branch would go away.
+    wishes: list[tuple[int, Range]] = field(default_factory=list)
+    # Widths by which the kernel takes a flat index apart.
+    widths: list[int] = field(default_factory=list)
+    # Lines that turn an index past 2**24 into a float32.
+    lossy: list[Location] = field(default_factory=list)
+    # The trip numbers of the loops that hold a barrier.
+    synchronised: list[Atom] = field(default_factory=list)
+
+    def _lists(self) -> tuple[list, ...]:
+        return self.sites, self.held, self.wishes, self.widths, self.lossy, self.synchronised
+
+    def mark(self) -> list[int]:
+        return [len(notes) for notes in self._lists()]
+
+    def undo(self, mark: list[int]) -> None:
+        for notes, length in zip(self._lists(), mark, strict=True):
+            del notes[length:]
+
+
+Element = tuple[str, tuple[Term, ...]]  # an array's name and an index
+
+
+@dataclass(frozen=True, slots=True)
+class Findings:
+    body: Body  # the kernel, simplified by what was proven; it holds no size and no scalar's value
+    notes: Notes
+    items: tuple[Atom, ...]  # the work item's coordinates: one for each axis, then those within the group
+    stored: frozenset[Element]  # what every item stores on every path
+    full_loops: frozenset[Atom]  # the trip numbers that certainly take every value in their bounds
+    slack: float

@@ -1,0 +1,285 @@
+"""Abstract interpretation of a kernel, for all the work items of a box at once."""
+
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import assert_never
+
+import numpy as np
+
+from anysize.analysis.algebra import choice, unknown
+from anysize.analysis.facts import Facts, either
+from anysize.analysis.findings import Element, Findings, Notes, Setting, Site
+from anysize.analysis.induction import Guess, carried_variables
+from anysize.analysis.narrow import narrow_variables
+from anysize.analysis.ranges import INF, NOTHING, Range, type_range
+from anysize.analysis.terms import Atom, Term
+from anysize.analysis.values import Evaluator, Value
+from anysize.ir import walk
+from anysize.ir.call import Box
+from anysize.ir.nodes import (
+    Access,
+    Array,
+    Assign,
+    Barrier,
+    Block,
+    Body,
+    Breakpoint,
+    Check,
+    Exit,
+    Expr,
+    For,
+    If,
+    Load,
+    Loop,
+    Print,
+    Program,
+    Stmt,
+    Store,
+    Update,
+    Var,
+)
+from anysize.ir.simplify import drop_dead_code
+
+# No work item lives to run a `while` loop more often: at one trip a nanosecond this is three days.
+_MOST_TRIPS = 2**48
+# Guessing walks nested loops again and again. After this many statements, loops are walked once.
+_PATIENCE = 30_000
+
+
+def analyse(program: Program, setting: Setting, box: Box) -> Findings:
+    """Walk the program for the items in `box`, which must not be empty."""
+    return _Walker(program, setting, box).run(program.body)
+
+
+@dataclass(slots=True)
+class State:
+    """One path. A variable that is absent may hold anything. None in place of a state is no path."""
+
+    variables: dict[str, Term]
+    facts: Facts
+    stored: frozenset[Element]
+
+    def branch(self, facts: Facts | None) -> "State | None":
+        return facts and State(dict(self.variables), facts, self.stored)
+
+
+class _Walker:
+    def __init__(self, program: Program, setting: Setting, box: Box) -> None:
+        self._notes = Notes()
+        self._evaluator = Evaluator(program, setting, box, self._notes)
+        self._types = {var.name: var.type for var in walk.assigned(program.body)}
+        self._exits: dict[str, list[State]] = {}
+        self._trips: tuple[Atom, ...] = ()
+        self._full_loops: set[Atom] = set()
+        self._walked = self._phase = 0
+
+    def run(self, body: Body) -> Findings:
+        body, end = self._nested(body, State(self._evaluator.parameters(), Facts(), frozenset()))
+        held: dict[Var, Range] = {}
+        for var, values in self._notes.held:
+            held[var] = held.get(var, NOTHING).hull(values)
+        return Findings(
+            narrow_variables(drop_dead_code(body), held),
+            self._notes,
+            self._evaluator.items,
+            end.stored if end else frozenset(),
+            frozenset(self._full_loops),
+            self._evaluator.algebra.slack,
+        )
+
+    def _nested(self, body: Body, state: State | None) -> tuple[Body, State | None]:
+        out: list[Stmt] = []
+        for stmt in body:
+            if state is None:
+                break
+            self._walked += 1
+            state = self._statement(stmt, state, out)
+        return tuple(out), state
+
+    def _value(self, expr: Expr, state: State, stmt: Stmt) -> Value:
+        return self._evaluator.value(expr, state.variables, state.facts, stmt.at)
+
+    def _statement(self, stmt: Stmt, state: State, out: list[Stmt]) -> State | None:
+        match stmt:
+            case Assign():
+                value = self._value(stmt.value, state, stmt)
+                state.variables[stmt.target.name] = value.term
+                self._notes.held.append((stmt.target, value.range))
+                out.append(Assign(stmt.target, value.expr, stmt.at))
+            case Load() | Store() | Update():
+                out.append(self._access(stmt, state))
+            case Check():
+                return self._check(stmt, state, out)
+            case If():
+                return self._branch(stmt, state, out)
+            case For():
+                return self._counted_loop(stmt, state, out)
+            case Loop():
+                trip = Atom("trip", Range(0, _MOST_TRIPS))
+                out.append(Loop(self._iterate(stmt.body, state, trip)[0], stmt.at))
+                return None
+            case Block():
+                self._exits[stmt.label] = []
+                body, end = self._nested(stmt.body, state)
+                out.append(replace(stmt, body=body))
+                return self._join([end, *self._exits.pop(stmt.label)])
+            case Exit():
+                self._exits[stmt.label].append(state)
+                out.append(stmt)
+                return None
+            case Barrier():
+                self._phase += 1
+                self._notes.synchronised += self._trips
+                out.append(stmt)
+            case Print():
+                out.append(walk.with_operands(stmt, lambda expr: self._value(expr, state, stmt).expr))
+            case Breakpoint():
+                pass
+            case _:
+                assert_never(stmt)
+        return state
+
+    def _access(self, stmt: Access, state: State) -> Access:
+        index = [self._value(expr, state, stmt) for expr in stmt.index]
+        terms, exprs = tuple(value.term for value in index), tuple(value.expr for value in index)
+        if stmt.array.space == "global":
+            self._notes.sites.append(Site(stmt, terms, state.facts, self._walked, self._phase, self._trips))
+        if var := walk.target(stmt):
+            state.variables[var.name] = unknown(_contents(stmt.array), var.type)
+        if isinstance(stmt, Load):
+            return Load(stmt.target, stmt.array, exprs, stmt.at)
+        if isinstance(stmt, Store):
+            state.stored |= {(stmt.array.name, terms)}
+        return replace(stmt, index=exprs, value=self._value(stmt.value, state, stmt).expr)
+
+    def _check(self, stmt: Check, state: State, out: list[Stmt]) -> State | None:
+        condition = self._value(stmt.condition, state, stmt)
+        if condition.range.low:
+            return state
+        values = tuple(self._value(expr, state, stmt).expr for expr in stmt.values)
+        out.append(replace(stmt, condition=condition.expr, values=values))
+        facts = state.facts.assume(condition.term, True)
+        if facts is None:
+            # The code after a check that always fails is never reached, but C must not fall into it.
+            return None
+        state.facts = facts
+        return state
+
+    def _branch(self, stmt: If, state: State, out: list[Stmt]) -> State | None:
+        condition = self._value(stmt.condition, state, stmt)
+        taken, skipped = (state.facts.assume(condition.term, holds) for holds in (True, False))
+        if not (taken and skipped):
+            body, end = self._nested(stmt.then if taken else stmt.otherwise, state)
+            out.extend(body)
+            return end
+        then, after_then = self._nested(stmt.then, state.branch(taken))
+        otherwise, after_otherwise = self._nested(stmt.otherwise, state.branch(skipped))
+        out.append(If(condition.expr, then, otherwise, stmt.at))
+        return self._join([after_then, after_otherwise])
+
+    def _join(self, paths: list[State | None]) -> State | None:
+        states = [state for state in paths if state]
+        if len(states) < 2:
+            return states[0] if states else None
+        variables = {}
+        for name, term in states[0].variables.items():
+            terms = [state.variables.get(name) for state in states]
+            if all(other is term for other in terms):
+                variables[name] = term
+            elif None not in terms:
+                options = [(state.variables[name], state.facts) for state in states]
+                variables[name] = choice(options, self._types[name])
+        facts = either(state.facts for state in states)
+        assert facts
+        return State(variables, facts, frozenset.intersection(*(state.stored for state in states)))
+
+    def _counted_loop(self, loop: For, state: State, out: list[Stmt]) -> State | None:
+        start, stop, step = (self._value(expr, state, loop) for expr in (loop.start, loop.stop, loop.step))
+        sign = 1 if step.range.low > 0 else -1 if step.range.high < 0 else 0
+        trip, counter, count = _counter(start, stop, step, sign, state.facts)
+        if count.high <= 0:
+            return state
+        facts = state.facts.narrow(counter, start.range.hull(stop.range))
+        if facts and sign:
+            facts = facts.narrow(stop.term.minus(counter).times(sign), Range(1, INF))
+        inside = state.branch(facts)
+        if inside is None:
+            return state
+        inside.variables[loop.counter.name] = counter
+        exits_before = sum(map(len, self._exits.values()))
+        body, end = self._iterate(loop.body, inside, trip)
+        if count.single and not step.term.parts and exits_before == sum(map(len, self._exits.values())):
+            self._full_loops.add(trip)
+        reach = (
+            start.range.hull(stop.range)
+            .hull(step.range)
+            .hull(stop.range.plus(step.range).plus(Range(-sign, -sign)))
+        )
+        self._notes.held.append((loop.counter, reach))
+        direction = sign if reach.within(type_range(loop.counter.type)) else 0
+        out.append(For(loop.counter, start.expr, stop.expr, step.expr, body, loop.at, direction))
+        return end if count.low > 0 else self._join([state, end])
+
+    def _iterate(self, body: Body, entry: State, trip: Atom) -> tuple[Body, State | None]:
+        """The body as it is on any trip, and the state at its end."""
+        guesses = {
+            var.name: Guess("trial", var.type, first, entry.facts.range(first).meet(type_range(var.type)))
+            for var in carried_variables(body)
+            if (first := entry.variables.get(var.name))
+        }
+        changing = {var.name for var in walk.assigned(body)}
+        fixed = {name: term for name, term in entry.variables.items() if name not in changing}
+        mark, exits = self._notes.mark(), {label: len(states) for label, states in self._exits.items()}
+        outer, self._trips = self._trips, (*self._trips, trip)
+        while True:
+            if self._walked > _PATIENCE:
+                guesses = {}
+            tops = {name: guess.at_top(trip) for name, guess in guesses.items()}
+            facts = entry.facts
+            for name, top in tops.items():
+                facts = facts.narrow(top, type_range(guesses[name].type)) or facts
+            result, end = self._nested(body, State(fixed | tops, facts, entry.stored))
+            revised = _revisions(guesses, tops, end)
+            if not revised:
+                self._trips = outer
+                return result, end
+            guesses |= revised
+            self._notes.undo(mark)
+            for label, count in exits.items():
+                del self._exits[label][count:]
+
+
+def _revisions(guesses: dict[str, Guess], tops: dict[str, Term], end: State | None) -> dict[str, Guess]:
+    if end is None:
+        # No second trip starts. That is proof enough, since every guess admits the first trip's values.
+        return {}
+    revised = {name: g.revised(tops[name], end.variables.get(name), end.facts) for name, g in guesses.items()}
+    return {name: guess for name, guess in revised.items() if guess}
+
+
+def _counter(start: Value, stop: Value, step: Value, sign: int, facts: Facts) -> tuple[Atom, Term, Range]:
+    """A loop's trip number, its counter, and the range of its count of trips."""
+    distance = facts.range(stop.term.minus(start.term))
+    if sign:
+        low, high, _ = distance.times(sign)
+        least_step, most_step, _ = step.range.times(sign)
+        count = Range(-(-low // most_step), -(-high // least_step))
+    else:
+        count = Range(0, max(-distance.low, distance.high))
+    trip = Atom("trip", Range(0, count.high - 1))
+    if not step.term.parts:
+        return trip, start.term.plus(trip.term, step.term.const), count
+    return (
+        trip,
+        start.term.plus(unknown(distance.hull(Range(0, 0)) if not sign else Range(0, high - 1).times(sign))),
+        count,
+    )
+
+
+@lru_cache(maxsize=256)
+def _contents(array: Array) -> Range:
+    """The values that a load from the array can give."""
+    table = np.frombuffer(array.values, array.type)
+    if array.space != "constant" or not table.size or not np.isfinite(table).all():
+        return type_range(array.type)
+    return Range(table.min().item() + 0, table.max().item() + 0)

@@ -1,0 +1,187 @@
+"""The code around a work item's body: which indices an OpenCL work item takes, under each schedule."""
+
+import math
+from dataclasses import dataclass
+
+from anysize.codegen.statements import BARRIER, Context, braced, item_code
+from anysize.codegen.streaming import StreamedStore
+from anysize.codegen.symbols import stored_type
+from anysize.ir.nodes import Body
+from anysize.plan.schedule import Schedule
+
+_CACHE_LINE = 64
+_GATHERED_BYTES = 512
+
+
+@dataclass(frozen=True, slots=True)
+class Bodies:
+    general: Body
+    # The body for the items inside the tile's `inner` bounds, where clamps, wraps and checks are proven away.
+    interior: Body | None
+    streamed: StreamedStore | None = None
+
+
+def schedule_code(schedule: Schedule, bodies: Bodies, context: Context, rank: int) -> list[str]:
+    loops = _Loops(schedule, bodies, context, rank)
+    return {"strips": loops.strips, "items": loops.items, "groups": loops.groups}[schedule.kind]()
+
+
+class _Loops:
+    def __init__(self, schedule: Schedule, bodies: Bodies, context: Context, rank: int) -> None:
+        self._schedule, self._bodies, self._context, self._rank = schedule, bodies, context, rank
+        self._field = context.symbols.field
+        self._type = "long" if schedule.wide else "int"
+        self._fast = schedule.order[-1]
+
+    def _unflatten(self, axes: tuple[int, ...], flat: str, name: str) -> list[str]:
+        """Declare `name` for each of the axes that share one of OpenCL's dimensions."""
+        lines = [f"ulong rest = {flat};"] if len(axes) > 1 else []
+        for axis in reversed(axes[1:]):
+            low, high = self._field(f"low{axis}"), self._field(f"high{axis}")
+            lines.append(f"const {self._type} {name}{axis} = {low} + rest % ({high} - {low});")
+            lines.append(f"rest /= {high} - {low};")
+        first = f"{self._field(f'low{axes[0]}')} + (long){'rest' if lines else flat}"
+        if self._schedule.kind == "items":
+            lines.append(f"if ({first} >= {self._field(f'high{axes[0]}')}) return;")
+        return [*lines, f"const {self._type} {name}{axes[0]} = {first};"]
+
+    def _inside(self, axes: tuple[int, ...]) -> str:
+        tests = (
+            f"index{axis} >= {self._field(f'inner_low{axis}')} && index{axis} < {self._field(f'inner_high{axis}')}"
+            for axis in axes
+        )
+        return " && ".join(tests) or "true"
+
+    def groups(self) -> list[str]:
+        lines, group = [], self._schedule.group
+        for dimension, axes in enumerate(self._schedule.dimensions):
+            lines += self._unflatten(axes, f"get_group_id({dimension})", "group")
+            for position, axis in enumerate(axes):
+                local = f"get_local_id({dimension})"
+                if len(axes) > 1:
+                    local += f" / {math.prod(group[inner] for inner in axes[position + 1 :])} % {group[axis]}"
+                lines.append(f"const int local{axis} = {local};")
+                lines.append(f"const {self._type} index{axis} = group{axis} * {group[axis]} + local{axis};")
+        if self._context.survives_faults:
+            first = " && ".join(f"local{axis} == 0" for axis in range(self._rank))
+            lines += [
+                "bool failed = false;",
+                "__local int group_failed;",
+                f"if ({first}) group_failed = 0;",
+                BARRIER,
+            ]
+        return lines + item_code(self._bodies.general, self._context)
+
+    def items(self) -> list[str]:
+        lines = [
+            line
+            for dimension, axes in list(enumerate(self._schedule.dimensions))[1:]
+            for line in self._unflatten(axes, f"get_global_id({dimension})", "index")
+        ]
+        body = item_code(self._bodies.general, self._context)
+        if self._bodies.interior is not None:
+            fast = item_code(self._bodies.interior, self._context)
+            body = braced(f"if ({self._inside(self._schedule.order)})", fast)[:-1] + braced("} else", body)
+        low, high, strip = (self._field(name) for name in (f"low{self._fast}", f"high{self._fast}", "strip"))
+        # Stepping by the group's width keeps neighbouring items on neighbouring elements.
+        lines += [
+            "const long width = get_local_size(0);",
+            f"const long first = {low} + get_group_id(0) * width * {strip} + get_local_id(0);",
+            f"const long last = min(first + width * {strip}, {high});",
+        ]
+        index = f"const {self._type} index{self._fast} = place;"
+        return lines + braced("for (long place = first; place < last; place += width)", [index, *body])
+
+    def strips(self) -> list[str]:
+        dimensions = self._schedule.dimensions
+        lines = self._share(self._fast, 0, "strip", "first", "last")
+        row = self._row()
+        if len(dimensions) > 2:
+            lines += self._unflatten(dimensions[2], "get_global_id(2)", "index")
+        if len(dimensions) > 1:
+            (axis,) = dimensions[1]
+            lines += self._share(axis, 1, "rows", "top", "bottom")
+            row = braced(f"for ({self._type} index{axis} = top; index{axis} < bottom; index{axis}++)", row)
+        if self._bodies.streamed:
+            # Non-temporal stores are not ordered with the store that says that the kernel is done.
+            row += ["#ifdef __x86_64__", '__asm__ volatile("sfence" ::: "memory");', "#endif"]
+        return lines + row
+
+    def _share(self, axis: int, dimension: int, each: str, start: str, stop: str) -> list[str]:
+        low, high, count = self._field(f"low{axis}"), self._field(f"high{axis}"), self._field(each)
+        return [
+            f"const {self._type} {start} = {low} + get_global_id({dimension}) * {count};",
+            f"const {self._type} {stop} = {start} + {count} < {high} ? {start} + {count} : {high};",
+        ]
+
+    def _row(self) -> list[str]:
+        general, interior, fast = self._bodies.general, self._bodies.interior, self._fast
+        if interior is None:
+            return self._fast_stretch(general, "first", "last")
+        low, high = self._field(f"inner_low{fast}"), self._field(f"inner_high{fast}")
+        return [
+            f"{self._type} from = last, to = last;",
+            *braced(
+                f"if ({self._inside(self._schedule.order[:-1])} && {low} < last && {high} > first)",
+                [f"from = {low} > first ? {low} : first;", f"to = {high} < last ? {high} : last;"],
+            ),
+            *self._fast_stretch(interior, "from", "to"),
+            *self._both_ends(general, ("first", "from", "to", "last"), vectorise=False),
+        ]
+
+    def _pixel(self, body: Body, vectorise: bool) -> list[str]:
+        lines = item_code(body, self._context, unroll=vectorise)
+        if not self._schedule.channels:
+            return lines
+        (axis,) = set(range(self._rank)) - set(self._schedule.order)
+        head = f"for (int index{axis} = 0; index{axis} < {self._schedule.channels}; index{axis}++)"
+        return ["#pragma unroll" if vectorise else "#pragma nounroll", *braced(head, lines)]
+
+    def _stretch(self, body: Body, start: str, stop: str, vectorise: bool) -> list[str]:
+        index = f"index{self._fast}"
+        # Edges are a few items of each row: vectorising them would only slow the build.
+        hint = [] if vectorise else ["#pragma nounroll"]
+        return hint + braced(
+            f"for ({self._type} {index} = {start}; {index} < {stop}; {index}++)", self._pixel(body, vectorise)
+        )
+
+    def _both_ends(self, body: Body, marks: tuple[str, str, str, str], vectorise: bool) -> list[str]:
+        """One copy of the body serves the stretches before and after the middle."""
+        bounds = f"const {self._type} begin = side ? {marks[2]} : {marks[0]}, end = side ? {marks[3]} : {marks[1]};"
+        stretch = self._stretch(body, "begin", "end", vectorise)
+        return ["#pragma nounroll", *braced("for (int side = 0; side < 2; side++)", [bounds, *stretch])]
+
+    def _fast_stretch(self, body: Body, start: str, stop: str) -> list[str]:
+        streamed = self._bodies.streamed
+        if streamed is None:
+            return self._stretch(body, start, stop, vectorise=True)
+        array = streamed.store.array
+        element, size = stored_type(array.type), array.type.itemsize
+        count = _GATHERED_BYTES // size
+        steps = "".join(
+            f" + index{axis} * {self._field(f'stream_step{axis}')}" for axis in self._schedule.order[:-1]
+        )
+        gather = [
+            f"const {self._type} index{self._fast} = block + slot;",
+            *item_code(body, self._context, unroll=True, diverted={streamed.store: "gathered[slot]"}),
+        ]
+        block = [
+            f"{element} gathered[{count}] __attribute__((aligned({_CACHE_LINE})));",
+            *braced(f"for (int slot = 0; slot < {count}; slot++)", gather),
+            f"for (int k = 0; k < {_GATHERED_BYTES // 32}; k++)",
+            "    __builtin_nontemporal_store(((az_line *)gathered)[k], (__global az_line *)(row + block) + k);",
+        ]
+        middle = [
+            f"__global {element} *row = {self._context.maps[array.name].name} + ({self._field('stream_base')}{steps});",
+            f"head = {start} + (-(size_t)(row + {start}) & {_CACHE_LINE - 1}) / {size};",
+            f"for (tail = head; tail <= {stop} - {count}; tail += {count}) {{",
+            f"    const {self._type} block = tail;",
+            *(f"    {line}" for line in block),
+            "}",
+        ]
+        return [
+            "typedef uint az_line __attribute__((vector_size(32), may_alias));",
+            f"{self._type} head = {stop}, tail = {stop};",
+            *braced(f"if ({self._field('stream')} && {stop} - {start} >= {2 * count})", middle),
+            *self._both_ends(body, (start, "head", "tail", stop), vectorise=True),
+        ]

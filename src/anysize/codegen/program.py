@@ -1,0 +1,129 @@
+"""A whole OpenCL program for one launch, and the block of parameters that it is given."""
+
+import re
+import struct
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from anysize.codegen.addressing import AddressMap
+from anysize.codegen.expressions import Expressions
+from anysize.codegen.loops import Bodies, schedule_code
+from anysize.codegen.statements import REPORT_FAULT, Context, braced, indented
+from anysize.codegen.symbols import Symbols, declaration, identifier, stored_type
+from anysize.ir import walk
+from anysize.ir.nodes import Array, Barrier, Body, Check, Load, Program, Var
+from anysize.ir.types import Type
+from anysize.plan.schedule import Schedule
+
+_POINTER_BYTES = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    """What the device's compiler offers."""
+
+    compiler_builtins: bool  # Clang's, for a CPU
+    max_parameter_bytes: int
+    fp64_extension: str = "cl_khr_fp64"
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """The kernel takes each array's buffers, the fault buffer if it has checks, and then the parameters."""
+
+    text: str
+    name: str
+    fields: tuple[str, ...]  # the tile's numbers, 8 bytes each, which come first among the parameters
+    scalars: tuple[Var, ...]
+    scalar_format: struct.Struct
+    checks: tuple[Check, ...]
+    parameters_in_buffer: bool  # they are too many to pass by value
+    uses_fp64: bool
+    uses_wide_atomics: bool
+
+
+def emit_opencl(
+    program: Program, bodies: Bodies, schedule: Schedule, maps: Mapping[str, AddressMap], dialect: Dialect
+) -> Source:
+    symbols = Symbols(program, schedule, {name: where.name for name, where in maps.items()})
+    emit = Expressions(symbols.leaf, dialect.compiler_builtins)
+    kinds = {type(stmt) for stmt in walk.statements(bodies.general)}
+    emit.guard_divisions = Barrier in kinds and Check in kinds
+    code = schedule_code(schedule, bodies, Context(symbols, emit, maps, emit.guard_divisions), program.rank)
+
+    written = {stmt.array.name for stmt in walk.accesses(bodies.general) if not isinstance(stmt, Load)}
+    arguments, tables = [], []
+    for array in program.arrays:
+        where = maps[array.name]
+        pointer = f"__global {'' if array.name in written else 'const '}{stored_type(array.type)} *"
+        # With `restrict`, LLVM may move an access across a barrier.
+        alone = where.segments == 1 and not (Barrier in kinds and array.name in written)
+        arguments += [f"{pointer}{'restrict ' if alone else ''}{name}" for name in where.pointers]
+        if where.segments > 1:
+            tables.append(f"{pointer}{where.name}[] = {{{', '.join(where.pointers)}}};")
+    if symbols.checks:
+        arguments.append("__global long *fault")
+
+    # The widest first, so that neither C nor `struct` pads between them.
+    scalars = sorted(symbols.scalars, key=lambda var: -var.type.itemsize)
+    padding = -sum(var.type.itemsize for var in scalars) % 8
+    scalar_format = struct.Struct("=" + "".join(_struct_code(var.type) for var in scalars) + "x" * padding)
+    size = 8 * len(symbols.fields) + scalar_format.size
+    in_buffer = size + _POINTER_BYTES * len(arguments) > dialect.max_parameter_bytes
+    arguments.append("__global const Parameters *parameters" if in_buffer else "const Parameters p")
+    members = [f"long {', '.join(symbols.fields)};"]
+    members += [f"{stored_type(var.type)} {symbols.scalars[var]};" for var in scalars]
+
+    def declared(space: str) -> list[str]:
+        return [declaration(a, symbols.name("array", a.name)) for a in _arrays(bodies, space)]
+
+    name = f"az_{identifier(program.name, 0).removesuffix('_0x')}_kernel"
+    start = ["const Parameters p = *parameters;"] if in_buffer else []
+    lines = [
+        "typedef struct {",
+        *indented(members),
+        "} Parameters;",
+        *declared("constant"),
+        *emit.helpers.values(),
+        *([REPORT_FAULT] if symbols.checks else []),
+        "",
+        *braced(
+            f"__kernel void {name}({', '.join(arguments)})", [*declared("local"), *start, *tables, *code]
+        ),
+    ]
+    text = "\n".join(lines)
+    unquoted = re.sub(r'"[^"]*"', "", text)
+    uses_fp64, uses_wide_atomics = (
+        bool(re.search(r"\bdouble\b", unquoted)),
+        bool(re.search(r"= atom_\w+\(", unquoted)),
+    )
+    extensions = [dialect.fp64_extension] * uses_fp64
+    extensions += ["cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"] * uses_wide_atomics
+    pragmas = [f"#pragma OPENCL EXTENSION {extension} : enable" for extension in extensions]
+    pragmas.append(f"#pragma OPENCL FP_CONTRACT {'ON' if program.fastmath else 'OFF'}")
+    return Source(
+        "\n".join([*pragmas, "", text, ""]),
+        name,
+        tuple(symbols.fields),
+        tuple(scalars),
+        scalar_format,
+        tuple(symbols.checks),
+        in_buffer,
+        uses_fp64,
+        uses_wide_atomics,
+    )
+
+
+def arrays_in(body: Body, space: str) -> list[Array]:
+    return list(dict.fromkeys(stmt.array for stmt in walk.accesses(body) if stmt.array.space == space))
+
+
+def _arrays(bodies: Bodies, space: str) -> list[Array]:
+    return arrays_in((*bodies.general, *(bodies.interior or ())), space)
+
+
+def _struct_code(type: Type) -> str:
+    if type.kind in "bf":
+        return type.char
+    code = "bhiq"[type.itemsize.bit_length() - 1]
+    return code if type.kind == "i" else code.upper()

@@ -1,0 +1,230 @@
+"""One work item's statements in OpenCL C."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import assert_never
+
+from anysize.codegen.addressing import AddressMap
+from anysize.codegen.atomics import atomic_update
+from anysize.codegen.expressions import C_TYPES, Expressions
+from anysize.codegen.symbols import Symbols, declaration, fixed_shape
+from anysize.ir import walk
+from anysize.ir.nodes import (
+    Access,
+    Assign,
+    Barrier,
+    Block,
+    Body,
+    Breakpoint,
+    Check,
+    Exit,
+    Expr,
+    For,
+    If,
+    Load,
+    Loop,
+    Print,
+    Stmt,
+    Store,
+    Update,
+    Var,
+)
+from anysize.ir.simplify import constant_trips, unrolled_size
+from anysize.ir.types import BOOL, F32, F64, unsigned
+from anysize.plan.windows import packed_strides
+
+BARRIER = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
+# A strip vectorises only if no loop is left inside it, which is worth a long body.
+_MOST_UNROLLED = 6000
+
+# The first check to fail claims the first word, and leaves its values after it.
+FAULT_WORDS = 5
+REPORT_FAULT = """\
+static void az_fail(__global long *fault, int check, long a, long b, long c, long d) {
+    if (atomic_cmpxchg((volatile __global int *)fault, 0, check) == 0) {
+        fault[1] = a; fault[2] = b; fault[3] = c; fault[4] = d;
+    }
+}"""
+
+
+def indented(lines: Iterable[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+def braced(head: str, lines: Iterable[str]) -> list[str]:
+    return [f"{head} {{".lstrip(), *indented(lines), "}"]
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    symbols: Symbols
+    emit: Expressions
+    maps: Mapping[str, AddressMap]
+    # An item of a kernel with barriers cannot leave when a check fails, as its group would wait for ever.
+    # It carries on, with its stores suppressed and its loads kept inside their buffers.
+    survives_faults: bool
+
+
+def item_code(
+    body: Body, context: Context, unroll: bool = False, diverted: Mapping[Stmt, str] = {}
+) -> list[str]:
+    """The body with its declarations. Each store in `diverted` goes to the given C lvalue instead."""
+    symbols = context.symbols
+    counters = {stmt.counter for stmt in walk.statements(body) if isinstance(stmt, For)}
+    mentioned = [expr for expr in walk.expressions(body) if isinstance(expr, Var)]
+    variables = [
+        var for var in dict.fromkeys([*walk.assigned(body), *mentioned]) if not symbols.is_parameter(var)
+    ]
+    private = dict.fromkeys(stmt.array for stmt in walk.accesses(body) if stmt.array.space == "private")
+    by_type: dict[str, list[str]] = {}
+    for var in sorted(variables, key=lambda var: var in counters):
+        by_type.setdefault(C_TYPES[var.type], []).append(f"{context.emit(var)} = 0")
+    return [
+        *(f"{c_type} {', '.join(names)};" for c_type, names in by_type.items()),
+        *(declaration(array, symbols.name("array", array.name)) for array in private),
+        *_Writer(context, unroll, diverted).body(body),
+    ]
+
+
+class _Writer:
+    def __init__(self, context: Context, unroll: bool, diverted: Mapping[Stmt, str]) -> None:
+        self._context, self._unroll, self._diverted = context, unroll, diverted
+        self._symbols, self._emit = context.symbols, context.emit
+        self._labels: dict[str, str] = {}
+
+    def body(self, body: Body) -> list[str]:
+        return [line for stmt in body for line in self._statement(stmt)]
+
+    def _statement(self, stmt: Stmt) -> list[str]:
+        emit = self._emit
+        match stmt:
+            case Assign():
+                return [f"{emit(stmt.target)} = {emit(stmt.value)};"]
+            case Load() | Store() | Update():
+                return self._access(stmt)
+            case Check():
+                return self._check(stmt)
+            case If():
+                lines = braced(f"if ({emit(stmt.condition)})", self.body(stmt.then))
+                return lines[:-1] + braced("} else", self.body(stmt.otherwise)) if stmt.otherwise else lines
+            case For():
+                return self._counted_loop(stmt)
+            case Loop():
+                return braced("for (;;)", self._loop_body(stmt))
+            case Block():
+                self._labels[stmt.label] = label = self._symbols.label()
+                return [*self.body(stmt.body), f"{label}: ;"]
+            case Exit():
+                return [f"goto {self._labels[stmt.label]};"]
+            case Barrier():
+                return [BARRIER]
+            case Print():
+                return [self._print(stmt)]
+            case Breakpoint():
+                return []
+            case _:
+                assert_never(stmt)
+
+    def _access(self, stmt: Access) -> list[str]:
+        setup, element = ([], self._diverted[stmt]) if stmt in self._diverted else self._element(stmt)
+        fetched = f"({element} != 0)" if stmt.array.type == BOOL else element
+        if isinstance(stmt, Load):
+            lines = [f"{self._emit(stmt.target)} = {fetched};"]
+        elif isinstance(stmt, Update) and stmt.atomic:
+            lines = atomic_update(stmt, element, self._emit(stmt.old), self._emit)
+        else:
+            lines = [f"{self._emit(stmt.old)} = {fetched};"] if isinstance(stmt, Update) else []
+            lines.append(f"{element} = {self._emit(stmt.value)};")
+        if self._context.survives_faults and not isinstance(stmt, Load):
+            return braced("if (!failed)", [*setup, *lines])
+        return braced("", [*setup, *lines]) if setup else lines
+
+    def _element(self, stmt: Access) -> tuple[list[str], str]:
+        """Statements to run first, and the element as an lvalue."""
+        array, index, field = stmt.array, [self._emit(expr) for expr in stmt.index], self._symbols.field
+        is_clamped = self._context.survives_faults and isinstance(stmt, Load)
+        if array.space != "global":
+            shape = tuple(fixed_shape(array))
+            strides = packed_strides(shape, tuple(range(array.rank)))
+            at = " + ".join(i if s == 1 else f"{i} * {s}" for i, s in zip(index, strides, strict=True)) or "0"
+            last = max(strides[0] * shape[0] - 1, 0) if shape else 0
+            return (
+                [],
+                f"{self._symbols.name('array', array.name)}[{_clamped(at, last) if is_clamped else at}]",
+            )
+        where = self._context.maps[array.name]
+        at = where.address(index, field)
+        if is_clamped:
+            at = _clamped(at, field(f"{where.name}_last"))
+        # An address that mentions the variable being assigned, or is used twice, is worked out first.
+        setup = [f"const long at = {at};"] if where.segments > 1 or isinstance(stmt, Update) else []
+        if where.segments == 1:
+            return setup, f"{where.name}[{'at' if setup else at}]"
+        shift = field(f"{where.name}_shift")
+        return setup, f"{where.name}[at >> {shift}][at & ((1l << {shift}) - 1)]"
+
+    def _check(self, check: Check) -> list[str]:
+        self._symbols.checks.append(check)
+        values = [*map(self._emit, check.values), *["0"] * (FAULT_WORDS - 1 - len(check.values))]
+        report = f"az_fail(fault, {len(self._symbols.checks)}, {', '.join(values)});"
+        after = "failed = true;" if self._context.survives_faults else "return;"
+        return [f"if (!{self._emit(check.condition)}) {{ {report} {after} }}"]
+
+    def _loop_body(self, loop: For | Loop) -> list[str]:
+        lines = self.body(loop.body)
+        if not self._context.survives_faults:
+            return lines
+        if not any(isinstance(stmt, Barrier) for stmt in walk.statements(loop.body)):
+            return ["if (failed) break;", *lines]
+        if isinstance(loop, For):
+            return lines
+        # Only the failure may have ended this loop, and the group must leave it together.
+        return [BARRIER, "if (failed) group_failed = 1;", BARRIER, "if (group_failed) break;", *lines]
+
+    def _counted_loop(self, loop: For) -> list[str]:
+        counter, start, stop, step = map(self._emit, (loop.counter, loop.start, loop.stop, loop.step))
+        c_type, tag = C_TYPES[loop.counter.type], self._symbols.label().removeprefix("after")
+        bounds = f"const {c_type} start{tag} = {start}, stop{tag} = {stop}, step{tag} = {step};"
+        start, stop, step = f"start{tag}", f"stop{tag}", f"step{tag}"
+        body = self._loop_body(loop)
+        if loop.direction:
+            head = f"for ({counter} = {start}; {counter} {'<' if loop.direction > 0 else '>'} {stop}; {counter} += {step})"
+            unrolls = self._unroll and constant_trips(loop) and unrolled_size((loop,)) <= _MOST_UNROLLED
+            return braced("", [bounds, *(["#pragma unroll"] if unrolls else []), *braced(head, body)])
+        # Counting trips cannot overflow, and serves a step of either sign.
+        wide = C_TYPES[unsigned(loop.counter.type)]
+        up = f"{start} < {stop} ? (({wide}){stop} - ({wide}){start} - 1) / ({wide}){step} + 1 : 0"
+        down = f"{start} > {stop} ? (({wide}){start} - ({wide}){stop} - 1) / -({wide}){step} + 1 : 0"
+        count = f"const {wide} trips{tag} = {step} > 0 ? ({up}) : {step} < 0 ? ({down}) : 0;"
+        advance = f"{counter} = ({wide}){start} + trip{tag} * ({wide}){step};"
+        head = f"for ({wide} trip{tag} = 0; trip{tag} < trips{tag}; trip{tag}++)"
+        return braced("", [bounds, count, *braced(head, [advance, *body])])
+
+    def _print(self, stmt: Print) -> str:
+        text, args, formats = "", [], iter(stmt.formats)
+        for part in stmt.parts:
+            if isinstance(part, str):
+                text += part.replace("%", "%%")
+                continue
+            conversion = next(formats, None)
+            text += conversion or _conversion(part)
+            is_word = part.type == BOOL and not conversion
+            args.append(f'{self._emit(part)} ? "True" : "False"' if is_word else self._emit(part))
+        # Escaping every byte but letters keeps the user's text out of the code, trigraphs included.
+        escaped = "".join(
+            chr(byte)
+            if chr(byte).isascii() and (chr(byte).isalnum() or chr(byte) in " %.")
+            else f"\\{byte:03o}"
+            for byte in text.encode(errors="replace").replace(b"\0", b"")
+        )
+        return f"printf({', '.join([f'{chr(34)}{escaped}{chr(34)}', *args])});"
+
+
+def _clamped(address: str, last: object) -> str:
+    return f"min((ulong)({address}), (ulong){last})"
+
+
+def _conversion(value: Expr) -> str:
+    if value.type.kind in "bf":
+        return {BOOL: "%s", F32: "%.9g", F64: "%.17g"}[value.type]
+    return f"%{'l' if value.type.itemsize == 8 else ''}{'d' if value.type.kind == 'i' else 'u'}"

@@ -1,0 +1,153 @@
+"""Arguments that share memory become one array, so that every later step sees which accesses can meet."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from anysize.errors import KernelError, refusal
+from anysize.ir import build, walk
+from anysize.ir.nodes import Access, Array, Expr, For, Load, Loop
+from anysize.launch.binding import Binding
+from anysize.launch.views import View, everything
+
+# Whether two views share an element is a hard problem in general; past this effort we take it that they do.
+_EFFORT = 10_000
+
+
+def resolve_aliases(binding: Binding, arguments: Sequence[Any]) -> Binding:
+    accesses = [stmt for stmt in walk.accesses(binding.program.body) if stmt.array.space == "global"]
+    writes = {stmt.array: stmt for stmt in accesses if not isinstance(stmt, Load)}
+    used = list(dict.fromkeys(stmt.array for stmt in accesses))
+    data = {array: arguments[binding.view(array).argument] for array in used}
+    for array, write in writes.items():
+        _check_output(write, data[array])
+    for group in _sharing(used, data, set(writes)):
+        binding = _resolve(binding, group, data, writes)
+    return binding
+
+
+class BadOutput(KernelError, ValueError):
+    """Also a ValueError, which is what NumPy raises for a read-only array."""
+
+
+def bad_output(write: Access, problem: str, cure: str) -> BadOutput:
+    return BadOutput(write.at.describe(problem, cure))
+
+
+def _check_output(write: Access, array: Any) -> None:
+    name = write.array.name
+    if not isinstance(array, np.ndarray) or not array.size:
+        return
+    if not array.flags.writeable:
+        raise bad_output(
+            write, f"the kernel writes to '{name}', which is read-only", "Pass a writable array."
+        )
+    reach = array.itemsize
+    for stride, n in sorted((abs(s), n) for s, n in zip(array.strides, array.shape, strict=True) if n > 1):
+        if stride < reach and _repeats_elements(array):
+            raise bad_output(
+                write,
+                f"the kernel writes to '{name}', in which different indices are the same element",
+                "Pass a copy of the broadcast or windowed view.",
+            )
+        reach += stride * (n - 1)
+
+
+def _repeats_elements(array: np.ndarray) -> bool:
+    """Two indices that meet differ first along some axis, and by symmetry one of them is 0 there."""
+    rest = array
+    while rest.ndim:
+        if _share(rest[:1], rest[1:]):
+            return True
+        rest = rest[0, ...]
+    return False
+
+
+def _share(a: Any, b: Any) -> bool:
+    if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
+        return False
+    try:
+        return bool(np.shares_memory(a, b, max_work=_EFFORT))  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
+
+
+def _sharing(arrays: list[Array], data: dict[Array, Any], written: set[Array]) -> list[list[Array]]:
+    """The sets of arrays that are tied together by elements that one of them writes."""
+    groups: list[list[Array]] = []
+    for array in arrays:
+        tied = [g for g in groups if any({array, a} & written and _share(data[array], data[a]) for a in g)]
+        groups = [g for g in groups if g not in tied] + [[a for g in tied for a in g] + [array]]
+    return [group for group in groups if len(group) > 1]
+
+
+def _resolve(
+    binding: Binding, group: list[Array], data: dict[Array, Any], writes: dict[Array, Access]
+) -> Binding:
+    def place(array: Array) -> tuple:
+        return data[array].ctypes.data, data[array].shape, data[array].strides, data[array].dtype
+
+    main = next(array for array in group if array in writes)
+    twins = [array for array in group if place(array) == place(main)]
+    others = [array for array in group if array not in twins]
+    if others and not (binding.program.isolated and _read_before_any_write(binding, others, group)):
+        return _rebase(binding, group, main, data, writes[main])
+    binding = binding.with_accesses(lambda stmt: (main, stmt.index) if stmt.array in twins else None)
+    views = zip(binding.program.arrays, binding.views, strict=True)
+    return replace(
+        binding, views=tuple(replace(v, copied=everything(v)) if a in others else v for a, v in views)
+    )
+
+
+def _read_before_any_write(binding: Binding, arrays: list[Array], group: list[Array]) -> bool:
+    """Whether `arrays` are only read, and no item can have written to the group by then."""
+    has_written = False
+    for stmt in walk.statements(binding.program.body):
+        # A loop counts as one step: its later writes come before its next trip's reads.
+        if not walk.bodies(stmt) or isinstance(stmt, For | Loop):
+            accesses = list(walk.accesses((stmt,)))
+            has_written |= any(a.array in group and not isinstance(a, Load) for a in accesses)
+            if has_written and any(a.array in arrays for a in accesses):
+                return False
+    return True
+
+
+def _rebase(
+    binding: Binding, group: list[Array], main: Array, data: dict[Array, Any], write: Access
+) -> Binding:
+    """Turn the views into index arithmetic on one flat array that spans them all."""
+    origin, size = data[main].ctypes.data, main.type.itemsize
+    steps = [step for a in group for step in (data[a].ctypes.data - origin, *data[a].strides)]
+    unit = math.gcd(*steps) or size
+    if any(data[array].dtype != data[main].dtype for array in group) or unit < size:
+        names = " and ".join(f"'{array.name}'" for array in group)
+        raise refusal(
+            write.at,
+            f"{names} share memory as different types, and the kernel may read what it has written",
+            "Pass a copy of the one that is read.",
+        )
+    bounds = [np.lib.array_utils.byte_bounds(data[array]) for array in group]
+    start, end = min(low for low, _ in bounds), max(high for _, high in bounds)
+    flat = Array(" and ".join(array.name for array in group), main.type, 1)
+    view = View(
+        binding.view(main).argument, ((end - size - start) // unit + 1,), (unit,), size, start - origin, True
+    )
+    binding = binding.with_array(flat, view)
+    weights: dict[Array, list[Expr]] = {}
+    for array in group:
+        for k, step in enumerate((data[array].ctypes.data - start, *data[array].strides)):
+            binding, var = binding.with_scalar(f"{array.name} step {k}", step // unit)
+            weights.setdefault(array, []).append(var)
+
+    def flatten(stmt: Access) -> tuple[Array, tuple[Expr, ...]] | None:
+        if stmt.array not in group:
+            return None
+        position, *strides = weights[stmt.array]
+        for index, stride in zip(stmt.index, strides, strict=True):
+            position = build.op("add", position, build.op("mul", index, stride))
+        return flat, (position,)
+
+    return binding.with_accesses(flatten)

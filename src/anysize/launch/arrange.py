@@ -1,0 +1,98 @@
+"""Cutting a specialised launch for one device, trying other views of its arrays where the plain one is poor."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from anysize.analysis.findings import Findings
+from anysize.analysis.footprint import Footprint, Region
+from anysize.errors import KernelError
+from anysize.ir import walk
+from anysize.ir.call import Box, Call
+from anysize.ir.nodes import Update
+from anysize.launch.binding import Binding
+from anysize.launch.reshape import separate_reads, unflatten_arrays
+from anysize.launch.views import families, layout_of
+from anysize.plan.problem import Limits, Problem
+from anysize.plan.tiles import Tiling, estimate_cost, plan_tiles
+
+# The other views cost a division at each access, so they must save this much in bytes moved and tiles.
+_WASTEFUL = 2
+
+
+@dataclass(frozen=True, slots=True)
+class Arrangement:
+    binding: Binding
+    findings: Findings
+    problem: Problem
+    tiling: Tiling
+
+
+def arrange(
+    call: Call, binding: Binding, findings: Findings, limits: Limits, boxes: Sequence[Box]
+) -> Arrangement:
+    problem = _problem(call, binding, findings, limits)
+    if not problem.excess(problem.windows(binding.setting.whole)) or not (
+        other := _reshaped(call, binding, findings)
+    ):
+        return _cut(binding, findings, problem, boxes)
+    other_findings = other.analyse()
+    other_problem = _problem(call, other, other_findings, limits)
+    costs = [estimate_cost(candidate, boxes) for candidate in (problem, other_problem)]
+    if costs[1] * _WASTEFUL < costs[0]:
+        return _cut(other, other_findings, other_problem, boxes)
+    return _cut(binding, findings, problem, boxes)
+
+
+def _cut(binding: Binding, findings: Findings, problem: Problem, boxes: Sequence[Box]) -> Arrangement:
+    return Arrangement(binding, findings, problem, plan_tiles(problem, boxes, binding.program.isolated))
+
+
+def _reshaped(call: Call, binding: Binding, findings: Findings) -> Binding | None:
+    if call.stated:
+        return None
+    other = separate_reads(binding, findings)
+    in_memory = {
+        array.name
+        for array, view in zip(other.program.arrays, other.views, strict=True)
+        if isinstance(call.arrays[view.argument], np.ndarray)
+    }
+    other = unflatten_arrays(
+        other, other.analyse() if len(other.views) > len(binding.views) else findings, in_memory
+    )
+    return other.without_unused_arrays() if len(other.views) > len(binding.views) else None
+
+
+def _problem(call: Call, binding: Binding, findings: Findings, limits: Limits) -> Problem:
+    setting, related = binding.setting, families(call.arrays)
+    # An atomic on a part of a word rewrites the whole word, which may reach past the user's array.
+    partial = {
+        stmt.array
+        for stmt in walk.accesses(findings.body)
+        if isinstance(stmt, Update) and stmt.atomic and stmt.array.type.itemsize < 4
+    }
+    footprints, layouts = [], []
+    for array, view in zip(binding.program.arrays, binding.views, strict=True):
+        stated = (call.stated or {}).get(array.name)
+        region_of = stated and _stated_region(stated, array.name, binding)
+        footprints.append(Footprint(array.name, findings, setting, region_of))
+        family = related[view.argument] if related else None
+        if family is None and sum(other.argument == view.argument for other in binding.views) > 1:
+            family = view.argument, 0
+        layouts.append(layout_of(view, call.arrays, family, not limits.staged and array not in partial))
+    return Problem(footprints, layouts, limits)
+
+
+def _stated_region(stated: Callable[[Box], slice], name: str, binding: Binding) -> Callable[[Box], Region]:
+    (length,), group = binding.setting.shapes[name], binding.group or (1,) * len(binding.grid)
+
+    def region_of(box: Box) -> Region:
+        part = stated(tuple((low * g, high * g) for (low, high), g in zip(box, group, strict=True)))
+        if not isinstance(part, slice) or part.step not in (None, 1):
+            raise KernelError(f"access[{name!r}] must return a slice without a step, and returned {part!r}")
+        # A halo may reach past either end; that is not Python's counting from the end.
+        low = min(max(int(part.start or 0), 0), length)
+        return (((low, length if part.stop is None else min(max(int(part.stop), low), length)),),)
+
+    return region_of

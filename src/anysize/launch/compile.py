@@ -1,0 +1,121 @@
+"""From an arrangement of tiles to the program that runs them: schedule, interior, address maps and source."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from anysize.analysis.findings import Findings
+from anysize.codegen.addressing import AddressMap, address_map
+from anysize.codegen.loops import Bodies
+from anysize.codegen.program import Dialect, Source, emit_opencl
+from anysize.codegen.streaming import LEAST_STREAMED_BYTES, StreamedStore, find_streamed_store
+from anysize.codegen.symbols import identifier
+from anysize.ir import walk
+from anysize.ir.call import Box, Shape
+from anysize.ir.nodes import Body, Const, For, Loop
+from anysize.launch.arrange import Arrangement
+from anysize.launch.binding import Binding
+from anysize.plan.schedule import Dispatch, Schedule, choose_schedule, dispatch, loop_order
+from anysize.plan.tiles import Tile
+
+# Each round of finding the interior sees through one more clamp.
+_INTERIOR_ROUNDS = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Compiled:
+    arrangement: Arrangement
+    schedule: Schedule
+    source: Source
+    maps: Sequence[AddressMap]
+    interior: Box
+    streamed: StreamedStore | None
+    work: int | None  # the statements that an item runs, unless loops make that unknown
+
+    def describe(
+        self, tile: Tile, box: Box, group: Shape, compute_units: int
+    ) -> tuple[dict[str, int], Dispatch]:
+        """The numbers that the source names, for the items in one box of a tile."""
+        binding, tiling = self.arrangement.binding, self.arrangement.tiling
+        sizes = dispatch(self.schedule, group, box, compute_units, self.work)
+        values = {"strip": sizes.strip, "rows": sizes.rows}
+        for axis, length in enumerate(binding.grid):
+            values[f"grid{axis}"] = length
+            values[f"low{axis}"], values[f"high{axis}"] = box[axis]
+            values[f"inner_low{axis}"], values[f"inner_high{axis}"] = self.interior[axis]
+        for array, view, where, window in zip(
+            binding.program.arrays, binding.views, self.maps, tile.windows, strict=True
+        ):
+            values |= where.fields(window, view.itemsize, tiling.segment_bytes)
+            values |= {f"{where.name}_extent{axis}": length for axis, length in enumerate(view.shape)}
+            values[f"{where.name}_from"], values[f"{where.name}_to"] = (
+                window.region[0][0] if window.region else (0, 0)
+            )
+            if self.streamed and self.streamed.store.array == array:
+                values |= self.streamed.fields(window)
+                values["stream"] = (
+                    window.direct and math.prod(view.shape) * view.itemsize >= LEAST_STREAMED_BYTES
+                )
+        return values, sizes
+
+
+def compile_for(arrangement: Arrangement, dialect: Dialect, strips: bool) -> Compiled:
+    binding, findings, tiling = arrangement.binding, arrangement.findings, arrangement.tiling
+    program, layouts = binding.program, arrangement.problem.layouts
+    schedule = _schedule(arrangement, strips)
+    maps = {
+        array.name: address_map(identifier(array.name, k), k, layouts[k], tiling, bool(schedule.channels))
+        for k, array in enumerate(program.arrays)
+    }
+    interior, inside = _interior(binding, findings, schedule)
+    streamed = None
+    if schedule.kind == "strips" and dialect.compiler_builtins and not schedule.channels:
+        streamed = find_streamed_store(inside, maps, schedule.order[-1])
+    bodies = Bodies(findings.body, None if inside is findings else inside.body, streamed)
+    source = emit_opencl(program, bodies, schedule, maps, dialect)
+    return Compiled(
+        arrangement, schedule, source, list(maps.values()), interior, streamed, _work(inside.body)
+    )
+
+
+def _schedule(arrangement: Arrangement, strips: bool) -> Schedule:
+    binding = arrangement.binding
+    units, grid = binding.setting.units, binding.grid
+    if binding.group:
+        padded = max(n * g for n, g in zip(units, binding.group, strict=True))
+        return Schedule("groups", tuple(range(len(grid))), padded >= 2**31 - 1, group=binding.group)
+    layouts = dict(
+        zip((array.name for array in binding.program.arrays), arrangement.problem.layouts, strict=True)
+    )
+    order = loop_order(arrangement.findings, layouts, units)
+    return choose_schedule(order, grid, [tile.box for tile in arrangement.tiling.tiles], strips)
+
+
+def _interior(binding: Binding, findings: Findings, schedule: Schedule) -> tuple[Box, Findings]:
+    """The box in which clamps, wraps, checks and edge tests go away, and the kernel as it is there."""
+    box = binding.setting.whole
+    # Two copies of a body would put its barriers under a branch, which CPU drivers compile badly.
+    for _ in range(0 if binding.group else _INTERIOR_ROUNDS):
+        inner = list(box)
+        for axis, kept in findings.notes.wishes:
+            if axis in schedule.order:
+                inner[axis] = max(inner[axis][0], kept.low), min(inner[axis][1], kept.high + 1)
+        if tuple(inner) == box:
+            break
+        box = tuple(inner)
+        findings = binding.analyse(box)
+    return box, findings
+
+
+def _work(body: Body) -> int | None:
+    total = 1
+    for stmt in body:
+        inner = [_work(part) for part in walk.bodies(stmt)]
+        trips: int | None = None if isinstance(stmt, Loop) else 1
+        if isinstance(stmt, For):
+            bounds = [int(bound.value) for bound in walk.operands(stmt) if isinstance(bound, Const)]
+            trips = abs((bounds[1] - bounds[0]) // bounds[2]) if len(bounds) == 3 and bounds[2] else None
+        if trips is None or None in inner:
+            return None
+        total += 1 + trips * sum(filter(None, inner))
+    return total

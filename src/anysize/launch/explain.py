@@ -1,0 +1,50 @@
+"""The lines with which a plan explains itself."""
+
+from anysize.analysis.footprint import Region
+from anysize.launch.arrange import Arrangement
+from anysize.plan.problem import shape_of
+from anysize.plan.windows import total_bytes
+from anysize.sizes import format_size
+
+_MOST_PIECES_SHOWN = 3
+
+
+def explain(arrangement: Arrangement) -> list[str]:
+    binding, problem, tiling = arrangement.binding, arrangement.problem, arrangement.tiling
+    limits = problem.limits
+    whole = problem.windows(binding.setting.whole)
+    needed = f"{format_size(total_bytes(problem.layouts, whole))} in all, {format_size(max((w.nbytes for w in whole), default=0))} in one array"
+    allowed = f"{format_size(limits.memory)} and {format_size(limits.max_alloc)}"
+    lines = [f"the launch touches {needed}; the device allows {allowed}"]
+    if tiling.lanes:
+        lines.append(f"tiles stream through {tiling.lanes} lanes, so that copying and computing overlap")
+    tile = tiling.tiles[len(tiling.tiles) // 2]
+    if len(tiling.tiles) > 1:
+        size = " × ".join(map(str, shape_of(tile.box)))
+        items = _region(tuple((span,) for span in tile.box))
+        lines.append(
+            f"a tile of {size} {'groups' if binding.group else 'items'}, at {items} of {binding.setting.units}:"
+        )
+    for footprint, view, window, segments in zip(
+        problem.footprints, binding.views, tile.windows, tiling.segments, strict=True
+    ):
+        if window.region is None:
+            lines.append(f"{footprint.name}: not touched")
+            continue
+        uses = [f"reads {_region(window.region)}"] if footprint.is_read else []
+        uses += [f"writes {_region(window.written)}"] if window.written is not None else []
+        how = "in place" if window.direct else "copied"
+        how += f", in {segments} buffers" * (segments > 1) + ", from a snapshot" * (view.copied is not None)
+        lines.append(
+            f"{footprint.name}: {' and '.join(uses)} of {view.shape}, {format_size(window.nbytes)}, {how}"
+        )
+    return lines
+
+
+def _region(region: Region) -> str:
+    axes = (
+        " + ".join(f"{low}:{high}" for low, high in pieces[:_MOST_PIECES_SHOWN])
+        + " + ..." * (len(pieces) > _MOST_PIECES_SHOWN)
+        for pieces in region
+    )
+    return f"[{', '.join(axes)}]"

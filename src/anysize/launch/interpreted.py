@@ -1,0 +1,28 @@
+"""A launch on the reference interpreter. It refuses the same kernels as a device does."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from anysize.ir.call import Call
+from anysize.ir.interpret import interpret
+from anysize.ir.types import Number
+from anysize.launch.job import candidate_groups
+from anysize.launch.report import Plan
+from anysize.launch.specialise import outline_of, specialise
+
+
+def interpreted_plan(call: Call, scalars: list[Number]) -> Plan:
+    group = candidate_groups(call)[0]
+    specialise(call, scalars, group if outline_of(call.program).group_user else None)
+    shown = group or (1,) * len(call.grid)
+    explanation = ["the interpreter runs each work item in turn, in the arrays themselves"]
+    return Plan(
+        "python", "whole", 1, shown if call.program.isolated else shown[::-1], 0, 0, 0, 0, explanation.copy
+    )
+
+
+def run_interpreted(call: Call) -> None:
+    group = candidate_groups(call)[0] if outline_of(call.program).group_user else None
+    arrays = [array if isinstance(array, np.ndarray) else np.asarray(array[...]) for array in call.arrays]
+    interpret(replace(call, arrays=arrays), group)

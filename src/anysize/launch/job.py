@@ -1,0 +1,210 @@
+"""The pipeline: everything about a launch that can be decided before it runs, kept for the next like it."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from anysize.errors import DeviceError, KernelError, refusal
+from anysize.ir.call import Box, Call, Shape
+from anysize.ir.types import Number
+from anysize.launch import tuning_records
+from anysize.launch.arrange import arrange
+from anysize.launch.compile import Compiled, compile_for
+from anysize.launch.explain import explain
+from anysize.launch.groups import GroupRefused, limits_before_building, refuse_group, with_built_limit
+from anysize.launch.report import Plan
+from anysize.launch.specialise import outline_of, specialise
+from anysize.plan.problem import Limits, shape_of
+from anysize.plan.schedule import GroupLimit, choose_group, group_problem
+from anysize.runtime import programs
+from anysize.runtime.devices import Device
+from anysize.runtime.lanes import host_threads
+from anysize.runtime.stage import Stage
+
+_WIDE_ATOMICS = "cl_khr_int64_base_atomics"
+# The work items that keep one compute unit busy enough for a slice of a long launch to run at full speed.
+_BUSY_ITEMS = {"cpu": 16, "display": 1024, "gpu": 16384}
+
+
+class Unsupported(DeviceError):
+    """This device lacks something that the kernel needs; another may have it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    device: Device
+    budget: tuple[int, int]  # the largest buffer and the total that it was planned for
+    compiled: Compiled
+    stage: Stage
+    plan: Plan
+    group: Shape  # over the grid that is run, which may have more axes than the user's
+    # For each of the source's scalars: its position among the call's, or None and its value.
+    scalar_sources: tuple[tuple[int | None, int], ...]
+    warnings: tuple[str, ...]
+
+    def packed_scalars(self, scalars: Sequence[Number]) -> bytes:
+        values = [value if position is None else scalars[position] for position, value in self.scalar_sources]
+        return self.compiled.source.scalar_format.pack(*values)
+
+
+def make_job(
+    call: Call,
+    scalars: list[Number],
+    device: Device,
+    budget: tuple[int, int],
+    boxes: Sequence[Box] | None = None,
+) -> Job:
+    """`boxes` are what is left to run, if a part of the launch has run already."""
+    refusals = []
+    for group in candidate_groups(call):
+        try:
+            return _job_with_group(call, scalars, device, budget, boxes, group)
+        except GroupRefused as error:
+            refusals.append(error)
+    raise refusals[-1]
+
+
+def candidate_groups(call: Call) -> Sequence[Shape | None]:
+    user = outline_of(call.program).group_user
+    if user and not call.groups:
+        cure = "f[grid].with_group(64)(...)"
+        cure += ", or @az.kernel(group=64)" if call.program.isolated else ""
+        raise refusal(
+            user.at, "this depends on the work-group, so the kernel must be given one", f"Write {cure}."
+        )
+    for group in call.groups:
+        if len(group) != len(call.grid):
+            raise KernelError(
+                f"the group {group} must have one size for each of the grid's {len(call.grid)} axes"
+            )
+    if not user or call.program.isolated:
+        return call.groups or [None]
+    dividing = [
+        group for group in call.groups if not any(n % g for n, g in zip(call.grid, group, strict=True))
+    ]
+    if not dividing:
+        raise refusal(
+            user.at,
+            f"this depends on the work-group, so the group {call.groups[0][::-1]} must divide the grid {call.grid[::-1]}",
+            "Round the grid up to whole groups, and guard the accesses.",
+        )
+    return dividing
+
+
+def _job_with_group(
+    call: Call,
+    scalars: list[Number],
+    device: Device,
+    budget: tuple[int, int],
+    boxes: Sequence[Box] | None,
+    fixed: Shape | None,
+) -> Job:
+    assert device._hardware
+    outline = outline_of(call.program)
+    binding, findings = specialise(call, scalars, fixed if outline.group_user else None)
+    group_limits = limits_before_building(device, findings.body, binding.group)
+    limits = _limits(device, budget, has_loops=any(site.trips for site in findings.notes.sites))
+    arrangement = arrange(call, binding, findings, limits, boxes or [binding.setting.whole])
+    compiled = compile_for(arrangement, device._hardware.dialect, strips=not (device.staged or fixed))
+    _check_support(call, compiled, device)
+    if fixed:
+        # A flat grid that became rows has its groups along them.
+        fixed = (1,) * (len(binding.grid) - len(fixed)) + fixed
+        _check_group(compiled, fixed, group_limits, device)
+    source = compiled.source
+    built = programs.build(device._hardware, source.text, source.name, call.program.fastmath)
+    group_limits = with_built_limit(group_limits, built.max_group)
+    if fixed:
+        _check_group(compiled, fixed, group_limits, device)
+    group = fixed or _default_group(compiled, built.key, group_limits, device)
+    added = arrangement.binding.added
+    sources = tuple(
+        (None, added[v.name]) if v.name in added else (outline.names.index(v.name), 0) for v in source.scalars
+    )
+    lossy = "this turns an index above 2**24 into a float32, which cannot hold it exactly"
+    cure = "Use az.float64(...) here, or @az.kernel(floats=az.float64)."
+    warnings = tuple(at.describe(lossy, cure) for at in dict.fromkeys(findings.notes.lossy))
+    stage = _stage(compiled, built, group, device)
+    return Job(
+        device, budget, compiled, stage, _plan(call, compiled, group, device), group, sources, warnings
+    )
+
+
+def with_group(job: Job, call: Call, group: Shape) -> Job:
+    """The same job in other groups, which must be legal."""
+    stage = _stage(job.compiled, job.stage.built, group, job.device)
+    return replace(job, stage=stage, group=group, plan=_plan(call, job.compiled, group, job.device))
+
+
+def _limits(device: Device, budget: tuple[int, int], has_loops: bool) -> Limits:
+    assert device._hardware
+    # Streamed tiles are not timed, so where a long one would be killed, tiles run in order and in slices.
+    streams = device.staged and not (has_loops and device._hardware.has_watchdog)
+    # Two of the kernel's arguments are not arrays.
+    max_buffers = device._hardware.dialect.max_parameter_bytes // 8 - 2
+    return Limits(*budget, max_buffers, host_threads() if streams else 0, device.staged)
+
+
+def _check_support(call: Call, compiled: Compiled, device: Device) -> None:
+    assert device._hardware
+    name = call.program.name
+    if compiled.source.uses_fp64 and not device.fp64:
+        raise Unsupported(
+            f"the kernel '{name}' computes in float64, and {device.name} has no fp64 (cl_khr_fp64 or cl_amd_fp64).\n"
+            "Pass float32 arrays, or choose a device that has it."
+        )
+    if compiled.source.uses_wide_atomics and _WIDE_ATOMICS not in device._hardware.extensions:
+        raise Unsupported(
+            f"the kernel '{name}' updates 64-bit elements atomically, and {device.name} has no {_WIDE_ATOMICS}.\n"
+            "Use a 32-bit array, or choose a device that has it."
+        )
+
+
+def _check_group(compiled: Compiled, group: Shape, limits: Sequence[GroupLimit], device: Device) -> None:
+    assert device._hardware
+    if reason := group_problem(compiled.schedule, group, limits, device._hardware.max_group_along):
+        raise refuse_group(
+            device, group if compiled.arrangement.binding.program.isolated else group[::-1], reason
+        )
+
+
+def _default_group(compiled: Compiled, key: str, limits: Sequence[GroupLimit], device: Device) -> Shape:
+    assert device._hardware
+    along, shape = device._hardware.max_group_along, shape_of(compiled.arrangement.tiling.tiles[0].box)
+    tuned = tuning_records.find(key, compiled.arrangement.binding.grid)
+    if tuned and not group_problem(compiled.schedule, tuned, limits, along):
+        return tuned
+    return choose_group(compiled.schedule, shape, min(limit.size for limit in limits), along)
+
+
+def _stage(compiled: Compiled, built: programs.Built, group: Shape, device: Device) -> Stage:
+    assert device._hardware
+    kind = "cpu" if device.kind == "cpu" else "display" if device._hardware.has_watchdog else "gpu"
+    busy = _BUSY_ITEMS[kind] * device.compute_units // math.prod(compiled.arrangement.binding.group or ())
+    describe = partial(compiled.describe, group=group, compute_units=device.compute_units)
+    is_heavy = compiled.work is None or compiled.work > 4096
+    return Stage(
+        built,
+        compiled.source,
+        compiled.schedule.order,
+        describe,
+        max(busy, 2 * device.compute_units),
+        is_heavy,
+    )
+
+
+def _plan(call: Call, compiled: Compiled, group: Shape, device: Device) -> Plan:
+    tiling = compiled.arrangement.tiling
+    shown = group if len(group) == len(call.grid) else (math.prod(group),)
+    return Plan(
+        device.name,
+        tiling.strategy,
+        len(tiling.tiles),
+        shown if call.program.isolated else shown[::-1],
+        tiling.peak_bytes,
+        tiling.largest_alloc,
+        tiling.bytes_in,
+        tiling.bytes_out,
+        partial(explain, compiled.arrangement),
+    )

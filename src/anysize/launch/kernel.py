@@ -1,0 +1,156 @@
+"""What a kernel offers its user, whichever language it is written in."""
+
+import math
+import operator
+import time
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import fields, replace
+from typing import Any, ClassVar
+
+from anysize.errors import KernelError
+from anysize.ir.call import Call, Shape
+from anysize.launch.interpreted import interpreted_plan, run_interpreted
+from anysize.launch.job import Job
+from anysize.launch.ladder import find_job
+from anysize.launch.report import Plan, Report
+from anysize.launch.run import run_job
+from anysize.launch.specialise import outline_of
+from anysize.runtime.choice import CHOICE, current
+from anysize.runtime.devices import Device, select
+from anysize.runtime.drivers import refuse_if_forked
+
+MAX_RANK = 5
+_MAX_ITEMS = 2**62
+
+_recorded: ContextVar[list[Report] | None] = ContextVar("anysize reports", default=None)
+
+
+class BadShape(KernelError, ValueError, TypeError):
+    """A grid or a group that is not a few whole numbers."""
+
+
+@contextmanager
+def recording() -> Iterator[list[Report]]:
+    """Collect the report of each launch in the block: for callers of an op, which returns an array."""
+    token = _recorded.set(reports := [])
+    try:
+        yield reports
+    finally:
+        _recorded.reset(token)
+
+
+def checked_shape(value: Any, what: str, least: int) -> Shape:
+    sizes = value if isinstance(value, tuple | list) else (value,)
+    try:
+        shape = tuple([operator.index(size) for size in sizes if not isinstance(size, bool)])
+    except TypeError:
+        shape = ()
+    if not 0 < len(shape) == len(sizes) <= MAX_RANK or min(shape) < least or math.prod(shape) > _MAX_ITEMS:
+        raise BadShape(
+            f"{value!r} is not a {what}: give a whole number from {least}, or a tuple of 1 to {MAX_RANK} of them, "
+            "with at most 2**62 work items in all"
+        )
+    return shape
+
+
+class Kernel(ABC):
+    # Set for OpenCL C, whose dimension 0 is the one that varies fastest.
+    _first_axis_fastest: ClassVar[bool] = False
+
+    @abstractmethod
+    def _bind(self, grid: Shape, args: tuple, kwargs: dict[str, Any], device: Device, reducing: bool) -> Call:
+        """The program for these arguments. While nothing has changed, it is the same object each time."""
+
+    def __getitem__(self, grid: int | tuple[int, ...]) -> "Launch":
+        shape = checked_shape(grid, "grid", 0)
+        return Launch(self, shape[::-1] if self._first_axis_fastest else shape, None)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        raise BadShape("a kernel needs a grid to run on: write f[array.shape](...) or f[n](...)")
+
+    # Without this, Python would iterate over a kernel by subscripting it for ever.
+    __iter__ = None
+
+
+class Launch:
+    """A kernel with its grid. Calling it runs the kernel once for each index, and returns a report."""
+
+    __slots__ = ("_grid", "_group", "_kernel")
+
+    def __init__(self, kernel: Kernel, grid: Shape, group: Shape | None) -> None:
+        self._kernel, self._grid, self._group = kernel, grid, group
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Report:
+        started = time.perf_counter()
+        device, chosen = current()
+        return _run(self._call(args, kwargs, device), device, chosen, started)
+
+    def with_group(self, group: int | tuple[int, ...]) -> "Launch":
+        """The same launch in work-groups of exactly this shape."""
+        shape = checked_shape(group, "group", 1)
+        return Launch(self._kernel, self._grid, shape[::-1] if self._kernel._first_axis_fastest else shape)
+
+    def plan(self, /, *args: Any, **kwargs: Any) -> Plan:
+        """What the launch would do, without running it."""
+        device, chosen = current()
+        call = self._call(args, kwargs, device)
+        if 0 in call.grid or device._hardware is None:
+            return _plan_without_device(call, device)
+        return replace(_job(call, device, chosen).plan)
+
+    def source(self, /, *args: Any, **kwargs: Any) -> str:
+        """The OpenCL C that the launch would run; under the interpreter, that for the best device."""
+        device, chosen = current()
+        device = device if device._hardware else select("")
+        call = self._call(args, kwargs, device)
+        call = replace(call, grid=tuple(n or 1 for n in call.grid))
+        return _job(call, device, chosen).compiled.source.text
+
+    def _call(self, args: tuple, kwargs: dict[str, Any], device: Device, reducing: bool = False) -> Call:
+        call = self._kernel._bind(self._grid, args, kwargs, device, reducing)
+        if self._group:
+            if call.groups and not call.program.isolated and self._group not in call.groups:
+                raise KernelError(
+                    f"'{call.program.name}' has reqd_work_group_size{call.groups[0][::-1]}, "
+                    f"so it cannot run in groups of {self._group[::-1]}"
+                )
+            call.groups = (self._group,)
+        return call
+
+
+def _job(call: Call, device: Device, chosen: bool) -> Job:
+    refuse_if_forked()
+    outline = outline_of(call.program)
+    return find_job(call, outline, outline.all_scalars(call), device, chosen)
+
+
+def _plan_without_device(call: Call, device: Device) -> Plan:
+    if 0 in call.grid:
+        return Plan(device.name, "whole", 0, (1,) * len(call.grid), 0, 0, 0, 0, ["the grid is empty"].copy)
+    return interpreted_plan(call, outline_of(call.program).all_scalars(call))
+
+
+def _run(call: Call, device: Device, chosen: bool, started: float) -> Report:
+    progress = CHOICE.get().progress
+    if 0 in call.grid or device._hardware is None:
+        plan = _plan_without_device(call, device)
+        if plan.tiles:
+            run_interpreted(call)
+        if progress:
+            progress(math.prod(call.grid), math.prod(call.grid))
+        report = Report(*(getattr(plan, f.name) for f in fields(plan)), time.perf_counter() - started)
+    else:
+        refuse_if_forked()
+        outline = outline_of(call.program)
+        scalars = outline.all_scalars(call)
+        job = find_job(call, outline, scalars, device, chosen)
+        for message in job.warnings:
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+        report = run_job(job, call, scalars, progress, started)
+    if (reports := _recorded.get()) is not None:
+        reports.append(report)
+    return report

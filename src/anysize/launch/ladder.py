@@ -1,0 +1,79 @@
+"""Finding the job for a launch: one made earlier, or a new one on the first device that can run it."""
+
+import threading
+from dataclasses import replace
+
+import numpy as np
+
+from anysize.errors import TooLargeError
+from anysize.ir.call import Call
+from anysize.ir.types import Number
+from anysize.launch.job import Job, Unsupported, make_job
+from anysize.launch.specialise import Outline
+from anysize.launch.views import families
+from anysize.runtime.devices import Device, devices
+
+_MOST_JOBS = 512
+
+_jobs: dict[tuple, Job] = {}
+_changing = threading.Lock()
+
+
+def find_job(call: Call, outline: Outline, scalars: list[Number], device: Device, chosen: bool) -> Job:
+    # The key holds all that the plan relied on.
+    key = (
+        call.program,
+        device,
+        chosen,
+        call.grid,
+        call.groups,
+        *[scalars[position] for position in outline.steering],
+        *[
+            (a.shape, a.strides, a.dtype, a.flags.num) if isinstance(a, np.ndarray) else tuple(a.shape)
+            for a in call.arrays
+        ],
+        families(call.arrays),
+    )
+    job = _jobs.get(key)
+    if job and job.budget == job.device._budget.limits:
+        return job
+    job = _on_first_able_device(call, scalars, device, chosen)
+    if not call.stated:  # the user's functions may answer differently next time
+        with _changing:
+            if len(_jobs) >= _MOST_JOBS:
+                del _jobs[next(iter(_jobs))]
+            _jobs[key] = job
+    return job
+
+
+def forget_jobs() -> None:
+    with _changing:
+        _jobs.clear()
+
+
+def _on_first_able_device(call: Call, scalars: list[Number], device: Device, chosen: bool) -> Job:
+    try:
+        return _on_device(call, scalars, device)
+    except (TooLargeError, Unsupported) as error:
+        for other in [] if chosen else devices():
+            if other.id == device.id:
+                continue
+            try:
+                job = _on_device(call, scalars, other)
+            except (TooLargeError, Unsupported):
+                continue
+            reason = str(error).splitlines()[0]
+            moved = f"'{call.program.name}' runs on {other.name} instead of {device.name}, because {reason}"
+            return replace(job, warnings=(*job.warnings, moved))
+        raise
+
+
+def _on_device(call: Call, scalars: list[Number], device: Device) -> Job:
+    budget = device._budget
+    try:
+        return make_job(call, scalars, device, budget.limits)
+    except TooLargeError:
+        if budget.limits == budget.stated:
+            raise
+        # What the driver refused earlier, it may give now.
+        return make_job(call, scalars, device, budget.stated)

@@ -1,0 +1,145 @@
+"""From a front end's call to a program that means the right thing on these arrays, whatever the device."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from anysize.analysis.divergence import check_barriers
+from anysize.analysis.findings import Findings
+from anysize.analysis.footprint import Footprint
+from anysize.analysis.isolation import isolate, snapshot_of
+from anysize.analysis.steering import steering_variables
+from anysize.codegen.symbols import TILE_SCALAR
+from anysize.errors import refusal
+from anysize.ir import build, walk
+from anysize.ir.call import Call, Shape
+from anysize.ir.nodes import Access, Check, Expr, Extent, Grid, Load, Program, Stmt, Store, Update, Var
+from anysize.ir.simplify import simplify
+from anysize.ir.types import I64, Number
+from anysize.launch.aliasing import resolve_aliases
+from anysize.launch.binding import Binding
+from anysize.launch.reshape import unflatten_grid
+from anysize.launch.views import view_of
+
+
+@dataclass(frozen=True, slots=True)
+class Outline:
+    """What is known of a program before any size is."""
+
+    simplified: Program
+    group_user: Stmt | None  # the first statement that needs a work-group
+    names: tuple[str, ...]  # of the scalars, the derived ones last
+    steering: tuple[int, ...]  # the positions of those that a plan depends on
+
+    def all_scalars(self, call: Call) -> list[Number]:
+        values = list(call.scalars)
+        if self.simplified.derived:
+            shapes = dict(zip(call.program.arrays, call.arrays, strict=True))
+
+            def leaf(leaf: Var | Grid | Extent) -> Number:
+                if isinstance(leaf, Var):
+                    return values[self.names.index(leaf.name)]
+                return (call.grid if isinstance(leaf, Grid) else shapes[leaf.array].shape)[leaf.axis]
+
+            for _, expr in self.simplified.derived:
+                values.append(build.evaluate(expr, leaf))
+        return values
+
+
+@lru_cache(maxsize=1024)
+def outline_of(program: Program) -> Outline:
+    body = simplify(program.body)
+    if program.isolated:
+        check_barriers(body)
+    names = tuple(var.name for var in (*program.scalars, *(var for var, _ in program.derived)))
+    steering = steering_variables(body)
+    positions = tuple(k for k, name in enumerate(names) if name in steering)
+    return Outline(replace(program, body=body), walk.needs_group(program.body), names, positions)
+
+
+def specialise(call: Call, scalars: list[Number], group: Shape | None) -> tuple[Binding, Findings]:
+    """`group` is given only to a kernel whose meaning depends on it."""
+    outline = outline_of(call.program)
+    known = {outline.names[k]: scalars[k] for k in outline.steering}
+    views = tuple(view_of(number, array) for number, array in enumerate(call.arrays))
+    binding = _with_fixed_shapes(Binding(outline.simplified, views, call.grid, group, known, {}))
+    binding = _with_stated_checks(resolve_aliases(binding, call.arrays), call.stated or {})
+    findings = binding.analyse()
+    if not call.stated and (regridded := unflatten_grid(binding, findings)):
+        binding, findings = regridded, regridded.analyse()
+    if not call.program.isolated:
+        _refuse_overflow(findings)
+        check_barriers(findings.body)
+    elif changes := isolate(binding.program, findings):
+        binding = binding.with_body(changes.apply(binding.program.body))
+        for array in changes.copied:
+            region = Footprint(array.name, findings, binding.setting).touch(binding.setting.whole).region
+            nothing = tuple(((0, 0),) for _ in range(array.rank))
+            view = replace(binding.view(array), copied=nothing if region is None else region)
+            binding = binding.with_array(snapshot_of(array), view)
+        findings = binding.analyse()
+    return binding.without_unused_arrays(), findings
+
+
+def _with_fixed_shapes(binding: Binding) -> Binding:
+    """The group's shape, and with it those of local and private arrays, are constants of the C program."""
+    setting = binding.setting
+
+    def leaf(leaf: Var | Grid | Extent) -> Number:
+        if isinstance(leaf, Var):
+            return setting.scalars[leaf.name]
+        if isinstance(leaf, Extent):
+            return setting.shapes[leaf.array.name][leaf.axis]
+        return (setting.group if leaf.what == "group_shape" and setting.group else setting.grid)[leaf.axis]
+
+    def fix_array(stmt: Access) -> tuple | None:
+        if stmt.array.space not in ("local", "private"):
+            return None
+        shape = [int(build.evaluate(extent, leaf)) for extent in stmt.array.shape]
+        if min(shape, default=0) < 0:
+            raise refusal(
+                stmt.at,
+                f"'{stmt.array.name}' would have the shape {tuple(shape)}",
+                "A size cannot be negative.",
+            )
+        return replace(stmt.array, shape=tuple(map(build.const, shape))), stmt.index
+
+    def fix_leaf(expr: Expr) -> Expr:
+        if isinstance(expr, Grid) and expr.what == "group_shape":
+            return build.const(leaf(expr))
+        if isinstance(expr, Extent) and expr.array.space != "global":
+            return walk.substitute(expr.array.shape[expr.axis], fix_leaf)
+        return expr
+
+    if not binding.group and all(
+        stmt.array.space == "global" for stmt in walk.accesses(binding.program.body)
+    ):
+        return binding
+    binding = binding.with_accesses(fix_array)
+    return binding.with_body(simplify(walk.replace_leaves(binding.program.body, fix_leaf)))
+
+
+def _with_stated_checks(binding: Binding, stated: Mapping[str, object]) -> Binding:
+    """A footprint that the user states is taken on trust for planning, and checked at every access."""
+
+    def check(stmt: Stmt) -> list[Stmt]:
+        if not (isinstance(stmt, Load | Store | Update) and stmt.array.name in stated):
+            return [stmt]
+        (index,), name = stmt.index, stmt.array.name
+        low, high = (Var(f"{TILE_SCALAR}{name} {end}", I64) for end in ("from", "to"))
+        inside = build.all_of(build.op("ge", index, low), build.op("lt", index, high))
+        message = f"index {{}} of '{name}' is outside {{}}:{{}}, which access= gives for these work items"
+        return [Check(inside, IndexError, message, (index, low, high), stmt.at), stmt]
+
+    return binding.with_body(walk.rewrite(binding.program.body, check)) if stated else binding
+
+
+def _refuse_overflow(findings: Findings) -> None:
+    for site in findings.notes.sites:
+        for term in site.index:
+            if at := term.overflow:
+                raise refusal(
+                    at,
+                    f"at this size a signed integer overflows here, on its way to an index of '{site.stmt.array.name}'",
+                    "Compute the index as long or size_t.",
+                )

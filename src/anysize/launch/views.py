@@ -1,0 +1,120 @@
+"""The arrays that a program's parameters stand for, as views of the launch's arguments."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from anysize.analysis.footprint import Region, whole_region
+from anysize.ir.call import Shape
+from anysize.plan.windows import Layout, memory_order, packed_strides
+from anysize.runtime.lanes import thread_pool
+from anysize.runtime.storage import portions
+
+_PORTION_BYTES = 8 * 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    argument: int
+    shape: Shape
+    strides: Shape  # in bytes
+    itemsize: int
+    offset: int = 0  # in bytes, from the argument's first element
+    reshaped: bool = False  # if unset, this is the argument as it is
+    # Set for a snapshot: the part that is copied before the launch begins.
+    copied: Region | None = None
+    # Set for a reshaped view of a snapshot, rather than of the argument.
+    snapshot: "View | None" = None
+
+    @property
+    def snapshot_strides(self) -> Shape:
+        return packed_strides(self.shape, memory_order(self.shape, self.strides), self.itemsize)
+
+
+def view_of(number: int, array: Any) -> View:
+    shape, itemsize = tuple(map(int, array.shape)), np.dtype(array.dtype).itemsize
+    if isinstance(array, np.ndarray):
+        return View(number, shape, array.strides, itemsize)
+    return View(number, shape, packed_strides(shape, tuple(range(len(shape))), itemsize), itemsize)
+
+
+def realise(view: View, arguments: Sequence[Any], snapshots: dict[View, Any]) -> Any:
+    """`snapshots` keeps the copies: one must not be taken again once some results have landed."""
+    array = realise(view.snapshot, arguments, snapshots) if view.snapshot else arguments[view.argument]
+    if view.reshaped:
+        moved = as_strided(array, (2,), (view.offset,))[1:] if view.offset else array
+        array = as_strided(moved, view.shape, view.strides)
+    if view.copied is None:
+        return array
+    if view not in snapshots:
+        snapshots[view] = _snapshot(array, view, view.copied)
+    return snapshots[view]
+
+
+def _snapshot(array: np.ndarray, view: View, region: Region) -> np.ndarray:
+    # Pages that are never touched cost nothing, so the copy can have the whole array's shape.
+    memory = np.empty(array.size * view.itemsize, np.uint8)
+    copy = np.ndarray(view.shape, array.dtype.newbyteorder("="), memory, 0, view.snapshot_strides)
+    hull = tuple(((pieces[0][0], pieces[-1][1]),) for pieces in region)
+    layout = Layout(view.shape, view.strides, view.itemsize, False)
+    boxes = [
+        (*(slice(*pieces[0]) for pieces in part), ...)
+        for _, _, part in portions(hull, layout, _PORTION_BYTES)
+    ]
+    each = map if len(boxes) == 1 else thread_pool().map
+    list(each(lambda box: np.copyto(copy[box], array[box]), boxes))
+    return copy
+
+
+def everything(view: View) -> Region:
+    return whole_region(view.shape)
+
+
+def families(arrays: Sequence[Any]) -> tuple[tuple[int, int] | None, ...] | None:
+    """For each array whose memory interleaves with another's: the first such array, and the distance to it.
+
+    None if all lie apart, as they mostly do.
+    """
+    first = list(range(len(arrays)))
+    related = set()
+    for k, array in enumerate(arrays):
+        for j in range(k):
+            other = arrays[j]
+            if (
+                isinstance(array, np.ndarray)
+                and isinstance(other, np.ndarray)
+                and np.may_share_memory(array, other)
+            ):
+                merged = sorted((first[j], first[k]))
+                first = [merged[0] if root == merged[1] else root for root in first]
+                related |= {j, k}
+    if not related:
+        return None
+    return tuple(
+        (root, array.ctypes.data - arrays[root].ctypes.data) if k in related else None
+        for k, (root, array) in enumerate(zip(first, arrays, strict=True))
+    )
+
+
+def layout_of(
+    view: View, arguments: Sequence[Any], family: tuple[int, int] | None, shares_memory: bool
+) -> Layout:
+    if view.copied is not None:
+        return Layout(view.shape, view.snapshot_strides, view.itemsize, shares_memory)
+    if view.snapshot:
+        return Layout(view.shape, view.strides, view.itemsize, shares_memory)
+    array = arguments[view.argument]
+    mappable = (
+        shares_memory
+        and isinstance(array, np.ndarray)
+        and array.dtype.isnative
+        and array.flags.aligned
+        and not any(
+            stride % view.itemsize for stride, n in zip(view.strides, view.shape, strict=True) if n > 1
+        )
+    )
+    root, distance = family or (None, 0)
+    return Layout(view.shape, view.strides, view.itemsize, mappable, root, distance + view.offset)

@@ -1,0 +1,107 @@
+"""The magnitude of the Sobel gradient, in one pass."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+import anysize as az
+from anysize.ops.arguments import boundary_modes, filtered_axes, input_array, output_array
+
+# (image, position, cval) -> value
+Sampler = Callable[[Any, Any, Any], Any]
+
+
+def sobel_magnitude(
+    input: Any,
+    output: Any = None,
+    mode: str | Sequence[str] = "reflect",
+    cval: float = 0,
+    *,
+    axes: int | Sequence[int] | None = None,
+) -> np.ndarray:
+    """The root of the summed squares of `scipy.ndimage.sobel` along each of `axes`.
+
+    Nothing is smoothed across the other axes, so `axes=(0, 1)` filters each channel of a picture alone.
+    The result is float32, or float64 for float64 input. `output` may be a dtype or an array, even the input;
+    an integer one gets the result rounded and saturated. `mode` is one of SciPy's, or one for each axis.
+    """
+    image = input_array(input)
+    filtered = filtered_axes(axes, len(image.shape))
+    modes = tuple(sorted(zip(filtered, boundary_modes(mode, len(filtered)), strict=True)))
+    outside = float(cval)
+    is_double = image.dtype.kind == "f" and image.dtype.itemsize == 8
+    result = output_array(output, image, np.float64 if is_double else np.float32)
+    real = np.float64 if is_double or (result.dtype.kind == "f" and result.itemsize == 8) else np.float32
+    pads = any(name == "constant" for _, name in modes)
+    exact = _exact_type(image.dtype, outside if pads else 0.0, real)
+    source, target = (image, result) if image.shape else (np.reshape(image, 1), result.reshape(1))
+    kernel = _sobel_kernel(modes, exact, real, result.dtype.kind in "iu")
+    kernel[target.shape](
+        source, target, int(outside) if pads and exact is np.int64 else exact(outside * pads)
+    )
+    return result
+
+
+def _exact_type(dtype: np.dtype, cval: float, real: type) -> type:
+    """The type for the sums. Large integers would lose their small differences in a float32."""
+    if dtype.kind == "f":
+        return real
+    if dtype.itemsize <= 4 and cval.is_integer() and abs(cval) < 2**32:
+        return np.int64
+    return real if dtype.itemsize <= 2 else np.float64
+
+
+@lru_cache(maxsize=128)
+def _sobel_kernel(modes: tuple[tuple[int, str], ...], exact: type, real: type, rounds: bool) -> Any:
+    def pixel(image: Any, position: Any, cval: Any) -> Any:
+        return exact(image[position])
+
+    # As in SciPy, the derivative comes first, and each smoothing pass pads with cval anew.
+    derivatives = []
+    for axis, mode in modes:
+        sampler = _along(pixel, axis, mode, smooth=False)
+        for other, other_mode in modes:
+            if other != axis:
+                sampler = _along(sampler, other, other_mode, smooth=True)
+        derivatives.append(sampler)
+    gradient = tuple(derivatives)
+
+    @az.kernel
+    def sobel(image: Any, result: Any, cval: Any) -> None:
+        position = (az.index(),) if result.ndim == 1 else az.index()
+        # No derivative reads the centre, yet a NaN there spoils its window too.
+        centre = pixel(image, position, cval)
+        total = real(centre - centre)
+        for derivative in gradient:
+            slope = real(derivative(image, position, cval))
+            total += slope * slope
+        magnitude = math.sqrt(total)
+        result[position] = az.saturate(magnitude, result.dtype) if rounds else magnitude
+
+    return sobel
+
+
+def _along(inner: Sampler, axis: int, mode: str, smooth: bool) -> Sampler:
+    """`inner` weighted by (1, 2, 1) or by (-1, 0, 1) along one axis."""
+
+    def neighbour(image: Any, position: Any, step: Any, cval: Any) -> Any:
+        place, length = position[axis] + step, image.shape[axis]
+        if mode == "constant":
+            if place < 0 or place >= length:
+                return cval
+        elif mode == "wrap":
+            place %= length
+        elif mode == "mirror":
+            place = max(min(abs(place), 2 * length - 2 - place, length - 1), 0)
+        else:  # one step past an edge, reflecting finds the nearest element
+            place = max(min(place, length - 1), 0)
+        return inner(image, (*position[:axis], place, *position[axis + 1 :]), cval)
+
+    def filtered(image: Any, position: Any, cval: Any) -> Any:
+        before, after = neighbour(image, position, -1, cval), neighbour(image, position, 1, cval)
+        return before + after + 2 * inner(image, position, cval) if smooth else after - before
+
+    return filtered

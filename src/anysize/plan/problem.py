@@ -1,0 +1,67 @@
+"""What the planner is given: footprints, layouts and a device's limits."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from anysize.analysis.footprint import Footprint, Touch
+from anysize.ir.call import Box, Shape
+from anysize.plan.windows import Layout, Window, place, total_bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    max_alloc: int
+    memory: int
+    max_buffers: int  # how many buffers one kernel may be given
+    # The host threads that may stream tiles side by side; 0 where the device shares the host's memory.
+    lanes: int = 0
+    staged: bool = False
+
+    @property
+    def segment(self) -> int:
+        """The bytes in each buffer of a segmented array: a power of two, so that an address splits cheaply."""
+        return 1 << self.max_alloc.bit_length() - 1
+
+
+def shape_of(box: Box) -> Shape:
+    return tuple([high - low for low, high in box])
+
+
+def size_of(box: Box) -> int:
+    return math.prod(shape_of(box))
+
+
+class Problem:
+    """The arrays of one launch on one device."""
+
+    def __init__(self, footprints: Sequence[Footprint], layouts: Sequence[Layout], limits: Limits) -> None:
+        self.footprints, self.layouts, self.limits = footprints, layouts, limits
+        self.axes = [footprint.axes for footprint in footprints]
+        # The most bytes that each array's window may have; more than one buffer's for a segmented array.
+        self.largest = [limits.max_alloc] * len(footprints)
+
+    def touches(self, box: Box) -> list[Touch]:
+        return [footprint.touch(box) for footprint in self.footprints]
+
+    def windows(self, box: Box) -> tuple[Window, ...]:
+        return place(self.layouts, self.touches(box), self.largest, self.limits.memory)
+
+    def excess(self, windows: Sequence[Window]) -> float:
+        """Zero if the windows fit the device, and otherwise a measure of how far they are from it."""
+        over = [w.nbytes / most - 1 for w, most in zip(windows, self.largest, strict=True) if w.nbytes > most]
+        return sum(over) + max(total_bytes(self.layouts, windows) / self.limits.memory - 1, 0)
+
+
+def probes(box: Box, shape: Shape) -> list[Box]:
+    """A few tiles of this shape that stand for all: the middle one, and corners on and off the diagonal."""
+    rank = len(box)
+    places = [[0.5] * rank, [0] * rank, [1] * rank, [0] + [1] * (rank - 1), [1] + [0] * (rank - 1)]
+    found = (
+        tuple(
+            (start := low + int((high - low - n) * part), start + n)
+            for (low, high), n, part in zip(box, shape, place, strict=True)
+        )
+        for place in places
+    )
+    return list(dict.fromkeys(found))

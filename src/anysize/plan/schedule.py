@@ -1,0 +1,136 @@
+"""How work items are laid over a tile, and a legal work-group size for them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from anysize.analysis.findings import Findings
+from anysize.ir.call import Box, Shape
+from anysize.plan.problem import shape_of, size_of
+from anysize.plan.windows import Layout
+
+# A last axis this short (the channels of a pixel) is unrolled, and the one before it is vectorised.
+MAX_CHANNELS = 4
+_USUAL_GROUP = 256
+# A CPU driver hands out groups in batches of up to some hundreds; with this many it can still balance.
+_STRIPS_PER_CORE = 1024
+# About this many statements make a strip worth its call.
+_LEAST_STRIP_WORK = 16384
+_LEAST_VECTOR_STRIP = 128
+# A GPU item takes several elements only once every compute unit has this many items to keep it busy.
+_ITEMS_PER_UNIT = 8192
+_MOST_PER_ITEM = 4
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    """ "strips": a CPU item loops over a stretch of a row, which the compiler vectorises.
+    "items": neighbouring GPU items take neighbouring elements, a few each.
+    "groups": one item for each index, in the groups that the kernel asked for.
+    """
+
+    kind: Literal["strips", "items", "groups"]
+    order: Shape  # the axes that OpenCL's range covers, slowest first
+    wide: bool  # whether an index needs 64 bits
+    channels: int = 0  # for strips: the length of the one axis that is not in `order`, if any
+    group: Shape = ()  # for groups
+
+    @property
+    def dimensions(self) -> list[Shape]:
+        """The axes in each of OpenCL's dimensions. It has three, so the last takes all that remain."""
+        return [axes for axes in (self.order[-1:], self.order[-2:-1], self.order[:-2]) if axes]
+
+    def sizes(self, shape: Shape) -> Shape:
+        return tuple([math.prod([shape[axis] for axis in axes]) for axes in self.dimensions])
+
+
+def loop_order(findings: Findings, layouts: dict[str, Layout], units: Shape) -> Shape:
+    """The grid's axes, with the one that moves least through memory last. Writes count for more than reads."""
+    distance = [0.0] * len(units)
+    for site in findings.notes.sites:
+        layout = layouts[site.stmt.array.name]
+        for axis in range(len(units)):
+            step = sum(
+                abs(stride * weight)
+                for term, stride in zip(site.index, layout.strides, strict=True)
+                for atom, weight in term.parts
+                if atom.sources >> axis & 1
+            )
+            distance[axis] += math.log2(1 + step) * (2 if site.writes else 1) * 8 ** len(site.trips)
+    if not all(distance[axis] for axis, n in enumerate(units) if n > 1):
+        distance = [0.0] * len(units)  # an axis that moves nothing says nothing; trust the user's order
+    return tuple(sorted(range(len(units)), key=lambda axis: (units[axis] > 1, -distance[axis])))
+
+
+def choose_schedule(order: Shape, grid: Shape, boxes: Sequence[Box], strips: bool) -> Schedule:
+    wide = max(grid) >= 2**31 - 1
+    if not strips:
+        return Schedule("items", order, wide)
+    last = order[-1]
+    uncut = all(box[last] == (0, grid[last]) for box in boxes)
+    if len(order) > 1 and grid[last] <= MAX_CHANNELS < grid[order[-2]] and uncut:
+        return Schedule("strips", order[:-1], wide, grid[last])
+    return Schedule("strips", order, wide)
+
+
+@dataclass(frozen=True, slots=True)
+class GroupLimit:
+    """The most work items in a group, and where that figure comes from."""
+
+    size: int
+    reason: str
+
+
+def choose_group(schedule: Schedule, shape: Shape, most: int, most_along: Shape) -> Shape:
+    """A group in the grid's order. The grid is padded to it, so a prime size runs as fast as a round one."""
+    group = [1] * len(shape)
+    if schedule.kind == "items":
+        room = 1 << min(most, _USUAL_GROUP).bit_length() - 1
+        for axis, limit in zip(reversed(schedule.order), most_along, strict=False):
+            group[axis] = min(room, limit, 1 << (shape[axis] - 1).bit_length())
+            room //= group[axis]
+    return tuple(group)
+
+
+def group_problem(
+    schedule: Schedule, group: Shape, limits: Sequence[GroupLimit], most_along: Shape
+) -> str | None:
+    """Why the device cannot run this group, or None if it can."""
+    tightest = min(limits, key=lambda limit: limit.size)
+    if math.prod(group) > tightest.size:
+        return f"it has {math.prod(group)} work items, and the limit is {tightest.size} ({tightest.reason})"
+    for dimension, (size, limit) in enumerate(zip(schedule.sizes(group), most_along, strict=False)):
+        if size > limit:
+            return f"it is {size} long in OpenCL's dimension {dimension}, where the device's limit is {limit}"
+    return None
+
+
+@dataclass(frozen=True, slots=True)
+class Dispatch:
+    """One enqueue: OpenCL's sizes, and how many elements of a row, and rows, each work item takes."""
+
+    global_size: Shape
+    local_size: Shape
+    strip: int = 1
+    rows: int = 1
+
+
+def dispatch(schedule: Schedule, group: Shape, box: Box, compute_units: int, work: int | None) -> Dispatch:
+    """`work` is the count of statements that an item runs, or None if loops make that unknown."""
+    sizes, local = schedule.sizes(shape_of(box)), schedule.sizes(group)
+    if schedule.kind == "groups":
+        return Dispatch(tuple([n * g for n, g in zip(sizes, local, strict=True)]), local)
+    strip = rows = 1
+    if schedule.kind == "strips":
+        least = max(_LEAST_VECTOR_STRIP, _LEAST_STRIP_WORK // work) if work else 1
+        share = max(least, size_of(box) // (compute_units * _STRIPS_PER_CORE))
+        # Equal strips of whole vectors, rather than long ones and a stub.
+        strip = -(-sizes[0] // max(sizes[0] // share, 1))
+        strip = -(-strip // 32) * 32 if strip > 32 else strip
+        rows = max(share // sizes[0], 1)
+    elif work:
+        spare = min(size_of(box) // (compute_units * _ITEMS_PER_UNIT), sizes[0] // local[0])
+        strip = max(min(spare, _MOST_PER_ITEM), 1)
+    counts = [-(-n // (each * g)) * g for n, each, g in zip(sizes, (strip, rows, 1), local, strict=False)]
+    return Dispatch(tuple(counts), local, strip, rows)

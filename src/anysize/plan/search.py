@@ -1,0 +1,118 @@
+"""Choosing the shape of a tile: halve one axis at a time, always the one that adds least to the bytes moved."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from anysize.analysis.footprint import lengths
+from anysize.ir.call import Box, Shape
+from anysize.plan.problem import Problem, probes, shape_of
+from anysize.plan.windows import Layout, Window
+
+# What else a copy costs, in bytes that could have been moved in the same time: for a tile, and for a row.
+_TILE_OVERHEAD = 256 * 1024
+_ROW_OVERHEAD = 128
+
+
+@dataclass(frozen=True, slots=True)
+class Cut:
+    """A regular tiling of a box, as judged from a few of its tiles."""
+
+    shape: Shape
+    order: Shape  # the axes as nested loops over tiles, outermost first
+    count: int
+    traffic: float  # the bytes that are copied
+    cost: float
+    excess: float
+
+
+def find_cut(problem: Problem, box: Box, most_copied: float = math.inf, reuse: bool = True) -> Cut:
+    """Large tiles that fit, if any do. `most_copied` bounds what each copies, beside what all share.
+
+    With `reuse`, a window that the previous tile also used is not sent again.
+    """
+
+    def judge(shape: Shape) -> Cut:
+        return _judge(problem, box, shape, most_copied, reuse)
+
+    useful = set().union(*problem.axes)
+    cut = judge(shape_of(box))
+    while cut.excess:
+        halves = [
+            judge((*cut.shape[:axis], -(-n // 2), *cut.shape[axis + 1 :]))
+            for axis, n in enumerate(cut.shape)
+            if n > 1 and axis in useful
+        ]
+        if not halves:
+            break
+        cut = _best_step(cut, halves)
+    return cut
+
+
+def _best_step(cut: Cut, halves: Sequence[Cut]) -> Cut:
+    def price(half: Cut) -> float:
+        gain = (cut.excess - half.excess) / cut.excess
+        return (max(half.cost / cut.cost - 1, 0) + 1e-4) / gain if gain > 0 else math.inf
+
+    best = min(halves, key=price)
+    # Where no single step helps, the longest side is the likeliest to help in the end.
+    return best if price(best) < math.inf else min(halves, key=lambda half: max(half.shape))
+
+
+def _judge(problem: Problem, box: Box, shape: Shape, most_copied: float, reuse: bool) -> Cut:
+    counts = [-(-whole // n) for whole, n in zip(shape_of(box), shape, strict=True)]
+    samples = [problem.windows(tile) for tile in probes(box, shape)]
+    varying = [k for k, axes in enumerate(problem.axes) if any(axis in axes for axis in range(len(box)))]
+    excess = max(
+        problem.excess(windows) + max(sum(_copied(windows[k]) for k in varying) / most_copied - 1, 0)
+        for windows in samples
+    )
+    by_array = list(zip(*samples, strict=True))
+    moved = [sum(map(_moved, windows)) / len(windows) for windows in by_array]
+    effort = [
+        sum(_moved(window) * _slowdown(layout, window) for window in windows) / len(windows)
+        for layout, windows in zip(problem.layouts, by_array, strict=True)
+    ]
+
+    def total(per_load: Sequence[float], order: Shape) -> float:
+        return sum(
+            size * _loads(axes, counts, order, reuse)
+            for size, axes in zip(per_load, problem.axes, strict=True)
+        )
+
+    uncut = [axis for axis, count in enumerate(counts) if count == 1]
+    orders = itertools.permutations(axis for axis, count in enumerate(counts) if count > 1)
+    order = min(((*order, *uncut) for order in orders), key=lambda order: total(effort, order))
+    count = math.prod(counts)
+    return Cut(
+        shape, order, count, total(moved, order), total(effort, order) + count * _TILE_OVERHEAD, excess
+    )
+
+
+def _loads(axes: set[int], counts: Sequence[int], order: Shape, reuse: bool) -> int:
+    """How often a window that follows `axes` changes, as the tiles go by in this order."""
+    depths = [depth for depth, axis in enumerate(order) if axis in axes and counts[axis] > 1]
+    if not depths:
+        return 1
+    return math.prod(counts[axis] for axis in (order[: depths[-1] + 1] if reuse else order))
+
+
+def _copied(window: Window) -> int:
+    return 0 if window.direct else window.nbytes
+
+
+def _moved(window: Window) -> int:
+    return _copied(window) * (window.upload + (window.written is not None))
+
+
+def _slowdown(layout: Layout, window: Window) -> float:
+    """Short runs of memory are slower to copy than long ones."""
+    if window.region is None:
+        return 1.0
+    run, held = layout.itemsize, lengths(window.region)
+    for axis in reversed(layout.order):
+        run *= held[axis]
+        if held[axis] < layout.shape[axis]:
+            break
+    return 1 + _ROW_OVERHEAD / run

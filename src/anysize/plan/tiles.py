@@ -1,0 +1,267 @@
+"""The first three rungs of the ladder: whole, tiled and segmented."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from anysize.analysis.footprint import Region, overlap
+from anysize.errors import TooLargeError
+from anysize.ir.call import Box
+from anysize.plan.problem import Problem, probes, shape_of, size_of
+from anysize.plan.search import Cut, find_cut
+from anysize.plan.windows import Window, packed, total_bytes
+from anysize.sizes import format_size
+
+# A streamed tile copies about this much, in and out together. Less, and Python's cost for each tile shows;
+# more, and the pipeline is slow to fill and pins much memory.
+STREAMED_BYTES = 12 * 2**20
+# A lane fills one slot while the device works on its other.
+SLOTS_PER_LANE = 2
+# A device that shares the host's memory copies no more than this at a time, where it must copy at all.
+_HOST_COPY_BYTES = 64 * 2**20
+# Cutting finer than the limits demand may add this much to the bytes moved, as halos do.
+_AFFORDABLE = 1.3
+# Segments are the later rung: every access pays for them, and the array must fit the device whole.
+_SEGMENTED_PENALTY = 2**20
+MAX_TILES = 2_000_000
+
+
+class Tile(NamedTuple):
+    box: Box
+    windows: tuple[Window, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Tiling:
+    strategy: Literal["whole", "tiled", "segmented"]
+    tiles: list[Tile]
+    segments: tuple[int, ...]  # the count of buffers for each array
+    segment_bytes: int
+    # With lanes, tiles run side by side, and each sends its own copy of the `streamed` arrays. Every other
+    # window stays on the device for as long as one tile after another has the same.
+    lanes: int
+    streamed: frozenset[int]
+    peak_bytes: int
+    largest_alloc: int
+    bytes_in: int
+    bytes_out: int
+
+
+def plan_tiles(problem: Problem, boxes: Sequence[Box], isolated: bool) -> Tiling:
+    """Cut `boxes`, which are the whole grid or what is left of it, or raise `TooLargeError`."""
+    sample = max(boxes, key=size_of)
+    if problem.excess(problem.windows(sample)):
+        _segment_where_needed(problem, sample)
+    cut = find_cut(problem, sample)
+    is_whole = cut.count == 1 == len(boxes)
+    if finer := _finer_cut(problem, sample, cut):
+        tiles = _cut_all(problem, boxes, finer)
+        lanes = _usable_lanes(problem, tiles, isolated)
+        if lanes or not problem.limits.lanes:
+            return _summarise(problem, tiles, lanes, is_whole)
+    return _summarise(problem, _cut_all(problem, boxes, cut), 0, is_whole)
+
+
+def estimate_cost(problem: Problem, boxes: Sequence[Box]) -> float:
+    """Roughly what the best cut costs, in bytes moved: for choosing between two ways to pose a launch."""
+    sample = max(boxes, key=size_of)
+    try:
+        _segment_where_needed(problem, sample)
+    except TooLargeError:
+        return math.inf
+    is_segmented = any(most > problem.limits.max_alloc for most in problem.largest)
+    return find_cut(problem, sample).cost * (_SEGMENTED_PENALTY if is_segmented else 1)
+
+
+def _segment_where_needed(problem: Problem, box: Box) -> None:
+    """Let an array take several buffers if a single work item needs more of it than one holds."""
+    limits = problem.limits
+    for tile in probes(box, (1,) * len(box)):
+        copies = [packed(layout, t) for layout, t in zip(problem.layouts, problem.touches(tile), strict=True)]
+        for k, copy in enumerate(copies):
+            if copy.nbytes > limits.max_alloc:
+                spare = limits.max_buffers - sum(
+                    _segments(problem, c.nbytes) for c in copies if c is not copy
+                )
+                problem.largest[k] = (
+                    max(spare, 1) * limits.segment if limits.segment >= 8 else limits.max_alloc
+                )
+        if problem.excess(problem.windows(tile)):
+            raise _too_large(problem, tile)
+
+
+def _segments(problem: Problem, nbytes: int) -> int:
+    return 1 if nbytes <= problem.limits.max_alloc else -(-nbytes // problem.limits.segment)
+
+
+def _finer_cut(problem: Problem, box: Box, cut: Cut) -> Cut | None:
+    """Smaller tiles than the limits demand: to overlap transfers, or to keep copies on the host small."""
+    limits = problem.limits
+    if limits.lanes:
+        # Under a small budget it is better to have two slots of a fair size than many tiny ones.
+        most = max(min(STREAMED_BYTES, limits.memory // (SLOTS_PER_LANE * limits.lanes)), 2**20)
+        most = min(most, limits.memory // (2 * SLOTS_PER_LANE))
+    elif limits.staged:
+        return None
+    else:
+        most = _HOST_COPY_BYTES
+    if cut.traffic <= most and cut.count == 1:
+        return None
+    finer = find_cut(problem, box, max(most, 1), reuse=not limits.lanes)
+    if finer.excess or finer.count == 1 or finer.traffic > _AFFORDABLE * cut.traffic:
+        return None
+    return finer
+
+
+def _cut_all(problem: Problem, boxes: Sequence[Box], cut: Cut) -> list[Tile]:
+    if cut.count > MAX_TILES:
+        raise TooLargeError(
+            f"to fit {format_size(problem.limits.max_alloc)} in one buffer and "
+            f"{format_size(problem.limits.memory)} in all, the launch would take {cut.count:,} tiles, "
+            f"and the most is {MAX_TILES:,}\nUse a device with more memory, or launch it in parts."
+        )
+    tiles: list[Tile] = []
+    for box in boxes:
+        steps = [
+            [
+                (start, min(start + cut.shape[axis], box[axis][1]))
+                for start in range(*box[axis], cut.shape[axis])
+            ]
+            for axis in cut.order
+        ]
+        position = [cut.order.index(axis) for axis in range(len(box))]
+        for spans in itertools.product(*steps):
+            tiles += _fitted(problem, tuple([spans[k] for k in position]))
+    return _with_shared_windows(tiles)
+
+
+def _fitted(problem: Problem, box: Box) -> Iterator[Tile]:
+    """The tile, in parts if it needs more than those by which its shape was chosen."""
+    windows = problem.windows(box)
+    if not problem.excess(windows):
+        yield Tile(box, windows)
+        return
+    shape = shape_of(box)
+    if max(shape) == 1:
+        _segment_where_needed(problem, box)
+        yield Tile(box, problem.windows(box))
+        return
+    axis = shape.index(max(shape))
+    low, high = box[axis]
+    for half in ((low, (low + high) // 2), ((low + high) // 2, high)):
+        yield from _fitted(problem, (*box[:axis], half, *box[axis + 1 :]))
+
+
+def _with_shared_windows(tiles: list[Tile]) -> list[Tile]:
+    """Give an array one window throughout if every tile touches the same part, so that it moves only once."""
+    for k, first in enumerate(tiles[0].windows):
+        alike = all(t.windows[k].region == first.region and not t.windows[k].direct for t in tiles)
+        if alike and any(tile.windows[k] != first for tile in tiles):
+            shared = first._replace(written=first.region, upload=True)
+            tiles = [Tile(box, (*windows[:k], shared, *windows[k + 1 :])) for box, windows in tiles]
+    return tiles
+
+
+def _streamed(tiles: Sequence[Tile]) -> frozenset[int]:
+    return frozenset(
+        k for k, first in enumerate(tiles[0].windows) if any(t.windows[k] != first for t in tiles)
+    )
+
+
+def _most_bytes(tiles: Sequence[Tile]) -> list[int]:
+    return [
+        max(window.nbytes for window in windows) for windows in zip(*(t.windows for t in tiles), strict=True)
+    ]
+
+
+def _usable_lanes(problem: Problem, tiles: Sequence[Tile], isolated: bool) -> int:
+    """How many lanes may stream these tiles: none if their order matters, or if memory is short."""
+    if not problem.limits.lanes:
+        return 0
+    streamed, most = _streamed(tiles), _most_bytes(tiles)
+    slot = sum(most[k] for k in streamed)
+    if not 0 < slot <= 2 * STREAMED_BYTES or any(most[k] > problem.limits.max_alloc for k in streamed):
+        return 0
+    for k in streamed:
+        # Writing a window back restores its gaps, which would erase another tile's results there. In C a
+        # read may also see another item's write, and must not see half of one.
+        windows = [tile.windows[k] for tile in tiles]
+        regions = [(w.written if isolated else w.region) for w in windows]
+        if problem.footprints[k].is_written and _any_overlap(
+            [region for region in regions if region is not None]
+        ):
+            return 0
+    spare = problem.limits.memory - (sum(most) - slot)
+    return max(min(problem.limits.lanes, spare // (SLOTS_PER_LANE * slot), len(tiles)), 0)
+
+
+def _any_overlap(regions: list[Region]) -> bool:
+    if len(regions) < 2 or not regions[0]:
+        return len(regions) > 1
+    axis = max(range(len(regions[0])), key=lambda axis: len({region[axis] for region in regions}))
+    active: list[Region] = []
+    for region in sorted(regions, key=lambda region: region[axis][0][0]):
+        active = [other for other in active if other[axis][-1][1] > region[axis][0][0]]
+        if any(overlap(region, other) for other in active):
+            return True
+        active.append(region)
+    return False
+
+
+def _summarise(problem: Problem, tiles: list[Tile], lanes: int, is_whole: bool) -> Tiling:
+    most = _most_bytes(tiles)
+    segments = tuple(_segments(problem, nbytes) for nbytes in most)
+    if sum(segments) > problem.limits.max_buffers:
+        raise _too_large(problem, max(tiles, key=lambda tile: sum(w.nbytes for w in tile.windows)).box)
+    streamed = _streamed(tiles) if lanes else frozenset()
+    if lanes:
+        peak = sum(nbytes * (SLOTS_PER_LANE * lanes if k in streamed else 1) for k, nbytes in enumerate(most))
+    else:
+        peak = max(total_bytes(problem.layouts, tile.windows) for tile in tiles)
+    bytes_in = bytes_out = 0
+    for k in range(len(most)):
+        windows = [tile.windows[k] for tile in tiles]
+        for window in windows if k in streamed else (window for window, _ in itertools.groupby(windows)):
+            if not window.direct:
+                bytes_in += window.nbytes * window.upload
+                bytes_out += window.nbytes * (window.written is not None)
+    sizes = [
+        nbytes if count == 1 else problem.limits.segment for nbytes, count in zip(most, segments, strict=True)
+    ]
+    return Tiling(
+        "segmented" if max(segments, default=1) > 1 else "whole" if is_whole else "tiled",
+        tiles,
+        segments,
+        problem.limits.segment,
+        lanes,
+        streamed,
+        peak,
+        max(sizes, default=0),
+        bytes_in,
+        bytes_out,
+    )
+
+
+def _too_large(problem: Problem, box: Box) -> TooLargeError:
+    limits = problem.limits
+    needs = [
+        packed(layout, t).nbytes for layout, t in zip(problem.layouts, problem.touches(box), strict=True)
+    ]
+    worst = problem.footprints[needs.index(max(needs))]
+    if sum(needs) > limits.memory:
+        limit = f"with the other arrays that is {format_size(sum(needs))}, and the device has {format_size(limits.memory)}"
+    else:
+        limit = (
+            f"the device allows {format_size(limits.max_alloc)} in one buffer, "
+            f"and a kernel takes at most {limits.max_buffers} buffers"
+        )
+    return TooLargeError(
+        worst.widest_site(box).stmt.at.describe(
+            f"a single work item may touch {format_size(max(needs))} of '{worst.name}', so the launch "
+            f"cannot be cut to fit: {limit}",
+            "Bound the index (with min and max, or a narrower integer type), launch on parts of the array, "
+            "or use a device with more memory.",
+        )
+    )

@@ -1,0 +1,56 @@
+"""How much of a device's memory launches may count on, and their turns at it."""
+
+import threading
+import time
+
+# What a driver refused may have been held by another program, so the lesson is not kept for ever.
+_REMEMBER_SECONDS = 600
+
+
+class AllocationRefused(Exception):
+    """The driver would not give `requested` bytes, with `held` already given."""
+
+    def __init__(self, requested: int, held: int, reason: str) -> None:
+        super().__init__(reason)
+        self.requested, self.held = requested, held
+
+
+class Budget:
+    def __init__(self, max_alloc: int, memory: int) -> None:
+        self.stated = min(max_alloc, memory), memory
+        self._learned: tuple[int, int] | None = None
+        self._expires = 0.0
+        self._reserved: dict[int, int] = {}  # by thread
+        self._waiting = 0
+        self._lock = threading.Lock()
+        self._freed = threading.Condition(self._lock)
+
+    @property
+    def limits(self) -> tuple[int, int]:
+        """The largest buffer and the total to plan for."""
+        return self._learned if self._learned and time.monotonic() < self._expires else self.stated
+
+    def learn(self, limits: tuple[int, int]) -> None:
+        self._learned, self._expires = limits, time.monotonic() + _REMEMBER_SECONDS
+
+    def reserve(self, nbytes: int) -> None:
+        """Wait until the launches of other threads leave room."""
+        me = threading.get_ident()
+        with self._lock:
+            while (
+                self._reserved
+                and me not in self._reserved
+                and sum(self._reserved.values()) + nbytes > self.limits[1]
+            ):
+                self._waiting += 1
+                try:
+                    self._freed.wait()
+                finally:
+                    self._waiting -= 1
+            self._reserved[me] = nbytes
+
+    def release(self) -> None:
+        with self._lock:
+            self._reserved.pop(threading.get_ident(), None)
+            if self._waiting:
+                self._freed.notify_all()

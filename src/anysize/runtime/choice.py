@@ -1,0 +1,70 @@
+"""Which device a launch uses: the innermost `using`, else ANYSIZE_DEVICE, else the best."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TypeAlias
+
+from anysize.runtime.devices import Device, select
+
+Progress: TypeAlias = Callable[[int, int], object]
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    device: Device | None = None
+    progress: Progress | None = None
+
+
+CHOICE: ContextVar[Choice] = ContextVar("anysize choice", default=Choice())  # noqa: B039 (it is frozen)
+
+
+def device(selector: str | Device | None = None) -> Device:
+    """The device that `selector` names, or with none the one that a launch would use now.
+
+    A selector is "gpu", "cpu", "accelerator", "python", "platform:device" by number, or part of a name.
+    Several, separated by commas, give the first that is present.
+    """
+    if selector is None:
+        return current()[0]
+    if isinstance(selector, Device):
+        return selector
+    if not isinstance(selector, str):
+        raise TypeError(f'a device is a string such as "gpu", or one of az.devices(); not {selector!r}')
+    return _selected(selector, os.environ.get("ANYSIZE_LIMITS"))
+
+
+def current() -> tuple[Device, bool]:
+    """The device, and whether the user chose it, in which case a launch never leaves it for another."""
+    if chosen := CHOICE.get().device:
+        return chosen, True
+    selector = os.environ.get("ANYSIZE_DEVICE", "")
+    return _selected(selector, os.environ.get("ANYSIZE_LIMITS")), bool(selector.strip())
+
+
+@lru_cache(maxsize=64)
+def _selected(selector: str, _limits: str | None) -> Device:
+    return select(selector)
+
+
+_resolve = device
+
+
+@contextmanager
+def using(device: str | Device | None = None, *, progress: Progress | None = None) -> Iterator[Device | None]:
+    """Run this thread's or task's launches on `device`, calling `progress(done, total)` as they advance.
+
+    `done` and `total` count work items. What is left out stays as it was.
+    """
+    if progress is not None and not callable(progress):
+        raise TypeError(f"progress must be a function of (done, total), not {progress!r}")
+    outer = CHOICE.get()
+    choice = Choice(outer.device if device is None else _resolve(device), progress or outer.progress)
+    token = CHOICE.set(choice)
+    try:
+        yield choice.device
+    finally:
+        CHOICE.reset(token)

@@ -1,0 +1,199 @@
+"""Devices as users see them: listed, chosen by a selector, and given lower limits."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass, field, replace
+from functools import cache, cached_property, lru_cache
+from numbers import Integral
+from typing import Any
+
+from anysize.errors import DeviceError
+from anysize.runtime import programs
+from anysize.runtime.budget import Budget
+from anysize.runtime.drivers import KINDS, Driver, drivers
+from anysize.runtime.setup import missing_runtime_advice
+from anysize.sizes import format_size, parse_size
+
+# Drivers count memory that they and the display already use.
+_USABLE_SHARE = 0.9
+_UNLIMITED = 2**62
+_FLAGS = {
+    "1": True,
+    "true": True,
+    "yes": True,
+    "on": True,
+    "0": False,
+    "false": False,
+    "no": False,
+    "off": False,
+}
+_IMAGE_EXTENSIONS = ("cl_khr_3d_image_writes", "cl_khr_image2d_from_buffer")
+_FP64_EXTENSIONS = ("cl_khr_fp64", "cl_amd_fp64")
+
+
+@dataclass(frozen=True, repr=False)
+class Device:
+    """An OpenCL device, or the reference interpreter, with the limits that launches on it keep to."""
+
+    name: str
+    id: str  # "platform:device", which selects it
+    kind: str  # "gpu", "accelerator", "cpu" or "python"
+    platform: str
+    driver: str  # the driver's version
+    compute_units: int
+    memory: int
+    max_alloc: int
+    max_group: int
+    fp64: bool
+    images: bool
+    staged: bool  # whether data is copied to it and back
+    _hardware: Driver | None = field(default=None)
+
+    def limited(
+        self,
+        *,
+        max_alloc: int | str | None = None,
+        memory: int | str | None = None,
+        max_group: int | None = None,
+        fp64: bool | None = None,
+        images: bool | None = None,
+        staged: bool | None = None,
+    ) -> Device:
+        """The same device with lower limits, which it enforces as a driver would. No limit is ever raised.
+
+        `staged=True` makes a CPU copy data in and out, and lay out its work items, as a card does.
+        """
+        if max_group is not None and (
+            isinstance(max_group, bool) or not isinstance(max_group, Integral) or max_group < 1
+        ):
+            raise ValueError(f"max_group must be a positive whole number, not {max_group!r}")
+        least_memory = self.memory if memory is None else min(self.memory, parse_size(memory))
+        least_alloc = self.max_alloc if max_alloc is None else min(self.max_alloc, parse_size(max_alloc))
+        limited = replace(
+            self,
+            memory=least_memory,
+            max_alloc=min(least_alloc, least_memory),
+            max_group=min(self.max_group, int(max_group or self.max_group)),
+            fp64=self.fp64 and (fp64 is None or bool(fp64)),
+            images=self.images and (images is None or bool(images)),
+            staged=self.staged or bool(staged),
+        )
+        return _shared(limited)
+
+    def __repr__(self) -> str:
+        if self._hardware is None:
+            return "<the reference interpreter>"
+        limits = f"{format_size(self.memory)}, {format_size(self.max_alloc)} in a buffer"
+        return f"<{self.kind} {self.id} {self.name}: {limits}, groups of {self.max_group}{', staged' * self.staged}>"
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.id, self.memory, self.max_alloc, self.max_group, self.fp64, self.staged))
+
+    @cached_property
+    def _budget(self) -> Budget:
+        assert self._hardware
+        usable = int(self._hardware.device.global_mem_size * _USABLE_SHARE)
+        return Budget(self.max_alloc, min(self.memory, usable))
+
+    @cached_property
+    def _macros(self) -> tuple[tuple[str, str], ...]:
+        """What the device's compiler defines for OpenCL C."""
+        hardware = self._hardware
+        extensions = set(hardware.extensions if hardware else _FP64_EXTENSIONS[:1])
+        extensions -= {*(() if self.fp64 else _FP64_EXTENSIONS), *(() if self.images else _IMAGE_EXTENSIONS)}
+        flags = [*sorted(extensions), "__ENDIAN_LITTLE__", *["__IMAGE_SUPPORT__"] * self.images]
+        version = hardware.opencl_version if hardware else 120
+        return (("__OPENCL_VERSION__", str(version)), *((flag, "1") for flag in flags))
+
+    def _build_log(self, source: str, options: str) -> str | None:
+        return self._hardware and programs.build_log(self._hardware, source, options)
+
+
+INTERPRETER = Device(
+    "python", "python", "python", "anysize", "", 1, _UNLIMITED, _UNLIMITED, 2**20, True, False, False
+)
+
+
+@lru_cache(maxsize=256)
+def _shared(device: Device) -> Device:
+    """One object for equal devices, so that they share a budget."""
+    return device
+
+
+@cache
+def _describe(hardware: Driver) -> Device:
+    reported = hardware.device
+    return _shared(
+        Device(
+            hardware.name,
+            hardware.id,
+            hardware.kind,
+            hardware.platform,
+            hardware.driver,
+            hardware.compute_units,
+            reported.global_mem_size,
+            reported.max_mem_alloc_size,
+            reported.max_work_group_size,
+            not hardware.extensions.isdisjoint(_FP64_EXTENSIONS),
+            bool(reported.image_support),
+            hardware.kind != "cpu",
+            hardware,
+        )
+    )
+
+
+def devices() -> list[Device]:
+    """Every OpenCL device, best first, under the limits in ANYSIZE_LIMITS."""
+    limits = _parse_limits(os.environ.get("ANYSIZE_LIMITS", ""))
+    return [_describe(hardware).limited(**limits) for hardware in drivers()]
+
+
+def select(selector: str) -> Device:
+    """The first of the comma-separated choices that is present. An empty selector takes the best device."""
+    choices = [choice.strip().lower() for choice in selector.split(",") if choice.strip()] or [""]
+    for choice in choices:
+        if choice == "python":
+            return INTERPRETER
+        if found := next((device for device in devices() if _matches(device, choice)), None):
+            return found
+    present = devices()
+    if not present:
+        wanted = f"no device matches {selector!r}: " if selector else ""
+        raise DeviceError(f"{wanted}no OpenCL runtime was found.\n{missing_runtime_advice()}")
+    listing = "".join(
+        f"\n  {device.id}  {device.kind}  {device.name} ({device.platform})" for device in present
+    )
+    raise DeviceError(
+        f'no device matches {selector!r}. This machine has:{listing}\nand "python", the interpreter.'
+    )
+
+
+def _matches(device: Device, choice: str) -> bool:
+    if choice in KINDS:
+        return device.kind == choice
+    if re.fullmatch(r"\d+:\d+", choice):
+        return device.id == choice
+    return choice in device.name.lower() or choice in device.platform.lower()
+
+
+def _parse_limits(text: str) -> dict[str, Any]:
+    parsers: dict[str, Any] = {"max_alloc": parse_size, "memory": parse_size, "max_group": int}
+    parsers |= dict.fromkeys(("fp64", "images", "staged"), lambda value: _FLAGS[value.lower()])
+    limits = {}
+    for item in filter(str.strip, text.split(",")):
+        name, _, value = (part.strip() for part in item.partition("="))
+        try:
+            limits[name.lower()] = parsers[name.lower()](value)
+            INTERPRETER.limited(**limits)
+        except (KeyError, ValueError):
+            raise DeviceError(
+                f"ANYSIZE_LIMITS has {item.strip()!r}, which is not a limit. Write such as "
+                f"max_alloc=256MiB,memory=1GiB,max_group=256,staged=1; the names are {', '.join(parsers)}."
+            ) from None
+    return limits

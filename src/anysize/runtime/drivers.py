@@ -1,0 +1,154 @@
+"""The OpenCL devices that the machine really has, each with its context and each thread's queue."""
+
+import os
+import re
+import threading
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from anysize.codegen.program import Dialect
+from anysize.codegen.statements import FAULT_WORDS
+from anysize.errors import DeviceError
+from anysize.runtime.setup import POCL
+
+KINDS = {"gpu": cl.device_type.GPU, "accelerator": cl.device_type.ACCELERATOR, "cpu": cl.device_type.CPU}
+
+_discovery = threading.Lock()
+_is_forked = False
+
+
+class Driver:
+    """One device as its driver reports it."""
+
+    def __init__(self, device: cl.Device, id: str) -> None:
+        self.device, self.id = device, id
+        self.name, self.platform = device.name.strip(), device.platform.name.strip()
+        self.driver = device.driver_version.strip()
+        self.kind = next((kind for kind, bit in KINDS.items() if device.type & bit), "accelerator")
+        self.extensions = frozenset(device.extensions.split())
+        self.max_group_along = tuple(device.max_work_item_sizes)
+        self.compute_units = device.max_compute_units
+        # PoCL computes in the very memory that a buffer wraps, so a result needs no mapping to be seen.
+        self.is_pocl_cpu = self.platform == POCL and self.kind == "cpu"
+        self._lock = threading.Lock()
+        self._context: cl.Context | None = None
+        self._local = threading.local()
+
+    @property
+    def context(self) -> cl.Context:
+        with self._lock:
+            if self._context is None:
+                try:
+                    self._context = cl.Context([self.device])
+                except cl.Error as error:
+                    raise DeviceError(
+                        f"{self.name} cannot be opened: {error}\nRun `anysize doctor`."
+                    ) from None
+            return self._context
+
+    @property
+    def channel(self) -> "Channel":
+        """The calling thread's own queue."""
+        try:
+            return self._local.channel  # type: ignore[no-any-return]
+        except AttributeError:
+            channel = self._local.channel = Channel(self)
+            return channel
+
+    @cached_property
+    def dialect(self) -> Dialect:
+        fp64 = "cl_khr_fp64" if "cl_khr_fp64" in self.extensions else "cl_amd_fp64"
+        return Dialect(self.is_pocl_cpu, self.device.max_parameter_size, fp64)
+
+    @cached_property
+    def has_watchdog(self) -> bool:
+        """Whether the system may kill a long kernel to keep a display alive. Only NVIDIA's driver says."""
+        if "cl_nv_device_attribute_query" in self.extensions:
+            return bool(self.device.kernel_exec_timeout_nv)
+        return self.kind == "gpu"
+
+    @cached_property
+    def opencl_version(self) -> int:
+        """As `__OPENCL_VERSION__` gives it."""
+        match = re.search(r"(\d+)\.(\d+)", self.device.version)
+        return int(match[1]) * 100 + int(match[2]) * 10 if match else 120
+
+
+class Channel:
+    """A queue, and the buffer in which the kernels on it report a failed check."""
+
+    def __init__(self, driver: Driver) -> None:
+        self._context = driver.context
+        self.queue = cl.CommandQueue(self._context)
+        self._faults: cl.Buffer | None = None
+        self._report = np.zeros(FAULT_WORDS, np.int64)
+
+    def fault_buffer(self) -> cl.Buffer:
+        if self._faults is None:
+            flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+            self._faults = cl.Buffer(self._context, flags, hostbuf=np.zeros_like(self._report))
+        return self._faults
+
+    def take_fault(self) -> list[int] | None:
+        """Wait for the queue. If a check failed, give its number and values."""
+        cl.enqueue_copy(self.queue, self._report, self.fault_buffer())
+        if not self._report[0]:
+            return None
+        self.forget_faults()
+        return self._report.tolist()  # type: ignore[no-any-return]
+
+    def forget_faults(self) -> None:
+        self._faults = None
+
+
+def drivers() -> tuple[Driver, ...]:
+    """Best first: a GPU before the rest, a card before one that shares the host's memory, then by size."""
+    refuse_if_forked()
+    with _discovery:
+        return _discover()
+
+
+def refuse_if_forked() -> None:
+    if _is_forked:
+        raise DeviceError(
+            "OpenCL was in use before this process was forked, and its drivers do not survive a fork.\n"
+            'Start processes with "spawn": multiprocessing.get_context("spawn").'
+        )
+
+
+@cache
+def _discover() -> tuple[Driver, ...]:
+    found: dict[tuple, Driver] = {}
+    for p, platform in enumerate(_listed(cl.get_platforms)):
+        twins: Counter[str] = Counter()
+        for d, device in enumerate(_listed(platform.get_devices)):
+            # One driver may be installed twice. Two cards of one model, under one driver, are two devices.
+            twins[device.name] += 1
+            if device.available and device.compiler_available:
+                key = platform.name, platform.version, device.name, twins[device.name]
+                found.setdefault(key, Driver(device, f"{p}:{d}"))
+    if found and hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_note_fork)
+    return tuple(sorted(found.values(), key=_rank))
+
+
+def _rank(driver: Driver) -> tuple:
+    return list(KINDS).index(driver.kind), bool(driver.device.host_unified_memory), -driver.compute_units
+
+
+def _listed(query: Callable[[], Sequence[Any]]) -> Sequence[Any]:
+    """OpenCL reports an empty list as an error."""
+    try:
+        return query()
+    except cl.Error:
+        return []
+
+
+def _note_fork() -> None:
+    global _is_forked
+    _is_forked = True

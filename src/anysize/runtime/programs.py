@@ -1,0 +1,89 @@
+"""Building programs, once for each text and device, in this process or an earlier one."""
+
+import contextlib
+import threading
+from functools import lru_cache
+
+import pyopencl as cl
+
+from anysize.errors import DeviceError
+from anysize.runtime import disk
+from anysize.runtime.drivers import Driver
+from anysize.runtime.setup import linker_problem
+
+_building = threading.Lock()
+
+
+class _BuildFailed(Exception):
+    """Holds the driver's log."""
+
+
+class Built:
+    """A program with one kernel."""
+
+    def __init__(self, driver: Driver, program: cl._cl._Program, name: str, key: str) -> None:
+        self.key = key
+        self._program, self._name = program, name
+        self._local = threading.local()
+        query = cl.kernel_work_group_info.WORK_GROUP_SIZE
+        self.max_group: int = self.kernel.get_work_group_info(query, driver.device)
+
+    @property
+    def kernel(self) -> cl.Kernel:
+        """The calling thread's own: setting a kernel's arguments is not thread-safe."""
+        try:
+            return self._local.kernel  # type: ignore[no-any-return]
+        except AttributeError:
+            kernel = self._local.kernel = cl.Kernel(self._program, self._name)
+            return kernel
+
+
+def build(driver: Driver, text: str, name: str, fastmath: bool) -> Built:
+    options = ["-w"]
+    if fastmath:
+        options.append("-cl-mad-enable")
+    elif driver.device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+        options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+    with _building:
+        return _build(driver, text, name, " ".join(options))
+
+
+def build_log(driver: Driver, text: str, options: str) -> str | None:
+    """What the driver says against the text, or None if it builds."""
+    try:
+        _from_source(driver, text, options)
+    except _BuildFailed as error:
+        return str(error)
+    return None
+
+
+@lru_cache(maxsize=1024)
+def _build(driver: Driver, text: str, name: str, options: str) -> Built:
+    if problem := linker_problem(driver):
+        raise DeviceError(problem)
+    key = disk.entry_name(driver.device.platform.version, driver.name, driver.driver, options, text)
+    if binary := disk.read("programs", key):
+        with contextlib.suppress(cl.Error):
+            program = cl._cl._Program(driver.context, [driver.device], [binary])
+            program._build(options.encode(), [driver.device])
+            return Built(driver, program, name, key)
+    try:
+        program = _from_source(driver, text, options)
+    except _BuildFailed as error:
+        raise DeviceError(
+            f"{driver.name} could not build the kernel:\n{error}\n"
+            "If `anysize doctor` passes, this is a fault in anysize: f[grid].source(...) gives the program."
+        ) from None
+    disk.write("programs", key, bytes(program.get_info(cl.program_info.BINARIES)[0]))
+    return Built(driver, program, name, key)
+
+
+def _from_source(driver: Driver, text: str, options: str) -> cl._cl._Program:
+    # `pyopencl.Program` would add a cache with lock files, and warn of the log that NVIDIA always gives.
+    program = cl._cl._Program(driver.context, text)
+    try:
+        program._build(options.encode(), [driver.device])
+    except cl.Error as error:
+        log = program.get_build_info(driver.device, cl.program_build_info.LOG)
+        raise _BuildFailed(log.strip() or str(error)) from None
+    return program

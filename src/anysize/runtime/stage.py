@@ -1,0 +1,104 @@
+"""One built kernel, ready to be enqueued for any tile of its plan."""
+
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import pyopencl as cl
+
+from anysize.codegen.program import Source
+from anysize.ir.call import Box, Shape
+from anysize.ir.types import U64
+from anysize.plan.problem import shape_of, size_of
+from anysize.plan.schedule import Dispatch
+from anysize.plan.tiles import Tile
+from anysize.runtime.drivers import Channel
+from anysize.runtime.programs import Built
+
+# Well under the two seconds after which Windows resets a card, and soon enough to answer Ctrl-C.
+_SLICE_SECONDS = 0.25
+_FIRST_SLICE = 64
+_GROWTH = 8
+_MOST_PREPARED = 4096
+
+
+@dataclass(slots=True, eq=False)
+class Stage:
+    built: Built
+    source: Source
+    order: Shape
+    # A tile's numbers by name, and OpenCL's sizes, for the items in a box of that tile.
+    describe: Callable[[Tile, Box], tuple[dict[str, int], Dispatch]]
+    # The fewest units of the grid that keep the device busy.
+    least_slice: int
+    has_loops: bool
+    seconds_per_unit: float | None = None
+    _prepared: dict[tuple[Box, Box], tuple[bytes, Shape, Shape]] = field(default_factory=dict)
+
+    def enqueue(
+        self,
+        channel: Channel,
+        tile: Tile,
+        box: Box,
+        buffers: Sequence[Sequence[cl.Buffer | None]],
+        scalars: bytes,
+        after: list[cl.Event] | None = None,
+    ) -> cl.Event:
+        numbers, global_size, local_size = self._prepared.get((tile.box, box)) or self._prepare(tile, box)
+        kernel, position = self.built.kernel, 0
+        for segments in buffers:
+            for buffer in segments:
+                kernel.set_arg(position, buffer)
+                position += 1
+        if self.source.checks:
+            kernel.set_arg(position, channel.fault_buffer())
+            position += 1
+        parameters: bytes | cl.Buffer = numbers + scalars
+        if self.source.parameters_in_buffer:
+            flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+            parameters = cl.Buffer(channel.queue.context, flags, hostbuf=numbers + scalars)
+        kernel.set_arg(position, parameters)
+        return cl.enqueue_nd_range_kernel(channel.queue, kernel, global_size, local_size, None, after)
+
+    def _prepare(self, tile: Tile, box: Box) -> tuple[bytes, Shape, Shape]:
+        values, dispatch = self.describe(tile, box)
+        fields = self.source.fields
+        numbers = struct.pack(f"={len(fields)}q", *[values[name] for name in fields])
+        prepared = numbers, dispatch.global_size, dispatch.local_size
+        if len(self._prepared) < _MOST_PREPARED:
+            self._prepared[tile.box, box] = prepared
+        return prepared
+
+    def finish(self, channel: Channel) -> None:
+        """Wait for the channel's queue, and raise the error of a check that failed."""
+        if not self.source.checks:
+            channel.queue.finish()
+        elif fault := channel.take_fault():
+            check = self.source.checks[fault[0] - 1]
+            values = [
+                n % 2**64 if e.type == U64 else n for n, e in zip(fault[1:], check.values, strict=False)
+            ]
+            raise check.error(check.at.describe(check.message.format(*values)))
+
+    def is_quick(self, box: Box) -> bool:
+        """Whether the box is known to be too short, or too small, to be worth running in slices."""
+        size = size_of(box)
+        if self.seconds_per_unit is None:
+            return size <= 2 * self.least_slice or not self.has_loops
+        return size <= self.least_slice or size * self.seconds_per_unit < 2 * _SLICE_SECONDS
+
+    def slices(self, box: Box) -> Iterator[Box]:
+        """Parts of the box, each sized by the time that the last took, which the caller notes."""
+        shape, size = shape_of(box), size_of(box)
+        axis = next((axis for axis in self.order if shape[axis] >= _FIRST_SLICE), None)
+        axis = max(self.order, key=shape.__getitem__) if axis is None else axis
+        each = size // shape[axis]
+        least = -(-self.least_slice // each)
+        low, end = box[axis]
+        step = max(shape[axis] // _FIRST_SLICE**2, least)
+        while low < end:
+            if self.seconds_per_unit:
+                step = max(min(int(_SLICE_SECONDS / self.seconds_per_unit / each), step * _GROWTH), least)
+            high = min(low + step, end)
+            yield (*box[:axis], (low, high), *box[axis + 1 :])
+            low = high

@@ -1,0 +1,142 @@
+"""Where an array's elements live, and how a region of them is packed into a buffer and back."""
+
+import itertools
+import math
+import threading
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+import numpy as np
+
+from anysize.analysis.footprint import Pieces, Region, lengths
+from anysize.ir.call import Shape
+from anysize.plan.windows import Layout, packed_strides
+
+Slices = tuple[slice, ...]
+
+
+class Storage(Protocol):
+    """All that the executor needs of an array."""
+
+    @property
+    def dtype(self) -> np.dtype:
+        """In native byte order."""
+
+    @property
+    def location(self) -> int | None:
+        """The address of the first element, if the elements lie in the host's memory."""
+
+    @property
+    def chunks(self) -> Shape | None:
+        """The blocks in which it is stored, if reading part of one costs as much as reading it all."""
+
+    def read(self, box: Slices, out: np.ndarray) -> None: ...
+
+    def write(self, box: Slices, values: np.ndarray) -> None: ...
+
+
+class HostArray:
+    __slots__ = ("_array",)
+    chunks = None
+
+    def __init__(self, array: np.ndarray) -> None:
+        self._array = array
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._array.dtype.newbyteorder("=")
+
+    @property
+    def location(self) -> int:
+        return self._array.ctypes.data
+
+    def read(self, box: Slices, out: np.ndarray) -> None:
+        np.copyto(out, self._array[(*box, ...)])
+
+    def write(self, box: Slices, values: np.ndarray) -> None:
+        np.copyto(self._array[(*box, ...)], values)
+
+
+class Sliceable:
+    """Anything with `shape`, `dtype` and slicing, such as an HDF5 dataset. Only the slices needed are read."""
+
+    location = None
+
+    def __init__(self, source: Any) -> None:
+        self._source = source
+        self.dtype = np.dtype(source.dtype).newbyteorder("=")
+        chunks = getattr(source, "chunks", None)
+        self.chunks = (
+            chunks if isinstance(chunks, tuple) and all(isinstance(n, int) for n in chunks) else None
+        )
+        # Nothing says that it may be used from several threads at once.
+        self._lock = threading.Lock()
+
+    def read(self, box: Slices, out: np.ndarray) -> None:
+        with self._lock:
+            out[...] = self._source[box]
+
+    def write(self, box: Slices, values: np.ndarray) -> None:
+        with self._lock:
+            self._source[box] = values
+
+
+def storage_of(array: Any) -> Storage:
+    return HostArray(array) if isinstance(array, np.ndarray) else Sliceable(array)
+
+
+def pack(storage: Storage, layout: Layout, region: Region, memory: np.ndarray) -> None:
+    """Copy the region into `memory`, an array of bytes."""
+    packed = _view(storage, layout, region, memory)
+    for inside, outside in _blocks(region, region):
+        storage.read(outside, packed[(*inside, ...)])
+
+
+def unpack(storage: Storage, layout: Layout, region: Region, written: Region, memory: np.ndarray) -> None:
+    """Copy back those elements of the packed region that lie in `written`, and no others."""
+    packed = _view(storage, layout, region, memory)
+    for inside, outside in _blocks(region, written):
+        storage.write(outside, packed[(*inside, ...)])
+
+
+def _view(storage: Storage, layout: Layout, region: Region, memory: np.ndarray) -> np.ndarray:
+    shape = lengths(region)
+    return np.ndarray(shape, storage.dtype, memory, 0, packed_strides(shape, layout.order, layout.itemsize))
+
+
+def _blocks(region: Region, part: Region) -> Iterator[tuple[Slices, Slices]]:
+    """The boxes that lie in both: each as slices of the packed region, and of the whole array."""
+    for pairs in itertools.product(*map(_along, region, part)):
+        yield tuple([inside for inside, _ in pairs]), tuple([outside for _, outside in pairs])
+
+
+def _along(pieces: Pieces, wanted: Pieces) -> list[tuple[slice, slice]]:
+    found, position = [], 0
+    for low, high in pieces:
+        for start, stop in wanted:
+            start, stop = max(start, low), min(stop, high)
+            if start < stop:
+                found.append((slice(position + start - low, position + stop - low), slice(start, stop)))
+        position += high - low
+    return found
+
+
+def portions(
+    region: Region, layout: Layout, most: int, depth: int = 0, start: int = 0
+) -> Iterator[tuple[int, int, Region]]:
+    """Cut a packed region into stretches of at most `most` bytes: each one's start, size and elements."""
+    held = lengths(region)
+    size = math.prod(held) * layout.itemsize
+    if size <= most or depth == len(region):
+        yield start, size, region
+        return
+    axis = layout.order[depth]
+    each = size // held[axis]
+    step = max(most // each, 1)
+    for low, high in region[axis]:
+        for first in range(low, high, step):
+            last = min(first + step, high)
+            yield from portions(
+                (*region[:axis], ((first, last),), *region[axis + 1 :]), layout, most, depth + 1, start
+            )
+            start += (last - first) * each

@@ -1,0 +1,38 @@
+import os
+
+import pytest
+
+import anysize as az
+
+# ANYSIZE_DEVICE=gpu runs the suite on a card.
+HARDWARE = os.environ.get("ANYSIZE_DEVICE", "cpu")
+TINY = {"max_alloc": 4096, "max_group": 16}
+
+
+@pytest.fixture
+def hardware():
+    """The real device, without limits."""
+    return az.device(HARDWARE)
+
+
+@pytest.fixture(params=["python", "plain", "staged"])
+def device(request):
+    """Runs a test on the interpreter, on the real device, and on that device as a very small card."""
+    if request.param == "python":
+        chosen = az.device("python")
+    else:
+        chosen = az.device(HARDWARE)
+        if request.param == "staged":
+            chosen = chosen.limited(max_alloc=4096, staged=True)
+    with az.using(chosen):
+        yield chosen
+
+
+@pytest.fixture(params=["plain", "tiny", "tiny staged"])
+def opencl(request):
+    """Runs a test on the real device: without limits, and under tiny ones with and without copies."""
+    chosen = az.device(HARDWARE)
+    if request.param != "plain":
+        chosen = chosen.limited(**TINY, staged=request.param == "tiny staged")
+    with az.using(chosen):
+        yield chosen
