@@ -46,7 +46,7 @@ def _cause(error: Exception, verb: str) -> str:
         case ImportError():
             return f"it needs a library that is missing ({error}); install anysize with its dependencies"
     detail = " ".join(str(error).split()) or type(error).__name__
-    return f"it is truncated or damaged ({detail})" if verb == "read" else detail
+    return f"it is truncated, damaged or of an unsupported kind ({detail})" if verb == "read" else detail
 
 
 class _Collector(logging.Handler):

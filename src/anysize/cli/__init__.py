@@ -1,0 +1,64 @@
+"""The `anysize` command. It exits with 0, with 1 for a failure, or with 2 for wrong usage."""
+
+import io
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib import metadata
+from typing import Annotated
+
+import typer
+
+from anysize.cli import demo, devices, doctor, filter
+from anysize.cli.terminal import fail
+from anysize.errors import Error
+
+_COMMANDS: dict[str, Callable[..., None]] = {
+    "filter": filter.run,
+    "demo": demo.run,
+    "devices": devices.run,
+    "doctor": doctor.run,
+}
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")  # a file's name may hold anything
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_anysize)
+    for name, command in _COMMANDS.items():
+        app.command(name)(_reporting_failures()(command))
+    app(arguments, prog_name="anysize")
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"anysize {metadata.version('anysize')}")
+        raise typer.Exit
+
+
+def _anysize(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Filter images of any size, on any OpenCL device."""
+
+
+@contextmanager
+def _reporting_failures() -> Iterator[None]:
+    """One message for what the user can put right. A fault of ours keeps its traceback."""
+    # Left alone, `kill` would end the process with its temporary file still there.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except Error as error:
+        fail(str(error))
+    except MemoryError as error:
+        fail(f"out of memory. {error}".strip())
+    except KeyboardInterrupt:
+        fail("interrupted")
+    finally:
+        signal.signal(signal.SIGTERM, previous)

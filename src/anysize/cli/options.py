@@ -1,0 +1,38 @@
+"""The options that choose a device and limit it."""
+
+from typing import Annotated
+
+import typer
+
+import anysize as az
+from anysize.runtime.devices import Device
+from anysize.sizes import parse_size
+
+
+def _size(text: str) -> int:
+    try:
+        return parse_size(text)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from error
+
+
+DeviceOption = Annotated[
+    str | None,
+    typer.Option("--device", metavar="DEVICE", help="gpu, cpu, an id such as 0:1, or part of a name."),
+]
+MaxAllocOption = Annotated[
+    int | None,
+    typer.Option("--max-alloc", parser=_size, metavar="SIZE", help="The largest buffer on the device."),
+]
+MemoryOption = Annotated[
+    int | None,
+    typer.Option("--memory", parser=_size, metavar="SIZE", help="The most device memory to use at once."),
+]
+
+
+def chosen_device(selector: str | None, max_alloc: int | None, memory: int | None) -> Device | None:
+    """The device that the options ask for. None leaves the library free to move a float64 kernel."""
+    device = az.device(selector)  # even if it is not returned: fail before a large file is decoded
+    if max_alloc or memory:
+        return device.limited(max_alloc=max_alloc, memory=memory)
+    return None if selector is None else device
