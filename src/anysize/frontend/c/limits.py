@@ -1,0 +1,24 @@
+"""How large a kernel may be. The limits keep the translation quick, and its recursion shallow."""
+
+from anysize.errors import KernelError, Location, refusal
+
+MAX_NESTING = 120  # statements, operators and calls inside one another
+# Once helpers are inlined. It bounds the nodes of the syntax tree, and then the statements of the IR.
+MAX_OPERATIONS = 200_000
+MAX_VARIABLE_BYTES = 4 << 20
+
+
+def too_deep(at: Location) -> KernelError:
+    return refusal(
+        at,
+        f"statements, operators and calls are nested more than {MAX_NESTING} deep",
+        "Keep parts of the expression in variables, or turn a long chain of `else if` into a `switch`.",
+    )
+
+
+def too_long(at: Location) -> KernelError:
+    return refusal(
+        at,
+        f"with its helpers inlined, the kernel has more than {MAX_OPERATIONS:,} operations",
+        "Call the helpers from a loop, or split the kernel in two.",
+    )

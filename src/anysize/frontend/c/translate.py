@@ -1,0 +1,104 @@
+"""From a kernel's syntax tree to a program of the IR."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from anysize.errors import refusal
+from anysize.frontend.c import library, syntax
+from anysize.frontend.c.arrays import local_length
+from anysize.frontend.c.ctype import Opaque, PointerTo, slots
+from anysize.frontend.c.emitter import Emitter
+from anysize.frontend.c.groups import free_from_group
+from anysize.frontend.c.limits import too_deep
+from anysize.frontend.c.pruning import prune
+from anysize.frontend.c.statements import Lowering
+from anysize.frontend.c.storage import NULL, Facts, Storage, Value
+from anysize.ir import walk
+from anysize.ir.nodes import Array, Body, Program, Var
+from anysize.ir.types import U64
+
+
+@dataclass(frozen=True, slots=True)
+class Parameter:
+    """What became of one of the kernel's parameters."""
+
+    variable: syntax.Variable
+    # For a pointer that is not null.
+    storage: Storage | None
+    # One for each slot of a value, or the length of a __local array. The program takes those that it uses.
+    scalars: tuple[Var, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Translation:
+    program: Program
+    parameters: tuple[Parameter, ...]
+    # The contents of the program's last arrays: constants too large to be inside it.
+    tables: tuple[np.ndarray, ...]
+
+
+def translate(kernel: syntax.Function, rank: int, nulls: frozenset[int], fastmath: bool) -> Translation:
+    """`nulls` holds the positions of the pointer arguments that are null."""
+    facts = Facts(_name(each, position) for position, each in enumerate(kernel.parameters))
+    parameters = [_parameter(each, i, i in nulls, facts) for i, each in enumerate(kernel.parameters)]
+    try:
+        body, hidden = _lower(kernel, rank, parameters, facts)
+        body = free_from_group(prune(body))
+    except RecursionError:
+        raise too_deep(kernel.at) from None
+    used = walk.variables(*(expr for stmt in walk.statements(body) for expr in walk.operands(stmt)))
+    arrays = [each.storage.usage.array for each in parameters if each.storage]
+    program = Program(
+        kernel.name,
+        rank,
+        (*(array for array in arrays if array and array.space == "global"), *hidden),
+        tuple(var for each in parameters for var in each.scalars if each.storage or var.name in used),
+        body,
+        kernel.at,
+        fastmath=fastmath,
+        isolated=False,
+    )
+    return Translation(program, tuple(parameters), tuple(hidden.values()))
+
+
+def _lower(
+    kernel: syntax.Function, rank: int, parameters: list[Parameter], facts: Facts
+) -> tuple[Body, dict[Array, np.ndarray]]:
+    while True:  # see storage.py on passes
+        facts.begin_pass()
+        out = Emitter(kernel.at, rank)
+        out.stable.update(var.name for each in parameters for var in each.scalars)
+        lowering = Lowering(out, facts)
+        body = lowering.kernel(kernel, [_value(each) for each in parameters])
+        facts.end_pass()
+        if not facts.has_learnt:
+            return body, lowering.memory.arrays.hidden
+
+
+def _name(variable: syntax.Variable, position: int) -> str:
+    return variable.name or f"argument {position + 1}"
+
+
+def _parameter(variable: syntax.Variable, position: int, is_null: bool, facts: Facts) -> Parameter:
+    name, type, space = _name(variable, position), variable.type, variable.points_into
+    if isinstance(type, Opaque):
+        raise library.unsupported_type(variable.at, type)
+    if not isinstance(type, PointerTo):
+        parts = slots(type)
+        names = [name] if len(parts) == 1 else [f"{name}@{slot.offset}" for slot in parts]
+        # A pointer inside a struct comes from the host, so it is only a number.
+        types = [U64 if slot.dtype is None else slot.dtype for slot in parts]
+        return Parameter(variable, None, tuple(map(Var, names, types)))
+    if space == "private":
+        raise refusal(variable.at, f"'{name}' points into no named space", "Declare it __global or __local.")
+    if is_null:
+        return Parameter(variable, None, ())
+    storage = facts.storage(position, name, type.target, space, is_argument=True)
+    return Parameter(variable, storage, (local_length(storage),) if space == "local" else ())
+
+
+def _value(parameter: Parameter) -> Value:
+    if isinstance(parameter.variable.type, PointerTo):
+        return (parameter.storage.start if parameter.storage else NULL,)
+    return parameter.scalars
