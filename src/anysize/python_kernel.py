@@ -4,7 +4,7 @@ import functools
 import operator
 from collections.abc import Callable, Sequence
 from types import FunctionType
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 import numpy as np
 
@@ -13,9 +13,7 @@ from anysize.frontend.python.binder import Binder
 from anysize.ir.call import Call, Shape
 from anysize.ir.types import FLOATS, Type
 from anysize.launch import Kernel
-
-if TYPE_CHECKING:
-    from anysize.runtime.device import Device
+from anysize.runtime.devices import Device
 
 Group = int | Sequence[int]
 
@@ -27,7 +25,7 @@ class PythonKernel(Kernel):
         self, function: FunctionType, floats: Type | None, fastmath: bool, groups: tuple[Shape, ...]
     ) -> None:
         super().__init__()
-        functools.update_wrapper(self, function)  # type: ignore[arg-type]
+        functools.update_wrapper(self, function)
         self._function = function
         self._binder = Binder(function, floats, fastmath, groups)
 
@@ -35,7 +33,7 @@ class PythonKernel(Kernel):
         return f"<kernel {self._function.__qualname__}>"
 
     def _bind(
-        self, grid: Shape, args: tuple[Any, ...], kwargs: dict[str, Any], device: "Device", reducing: bool
+        self, grid: Shape, args: tuple[Any, ...], kwargs: dict[str, Any], device: Device, reducing: bool
     ) -> Call:
         return self._binder.bind(grid, args, kwargs, reducing)
 

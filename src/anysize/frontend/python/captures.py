@@ -1,6 +1,7 @@
 """What a translation took from outside the kernel, and a quick test that none of it has changed."""
 
 import builtins
+import operator
 from collections.abc import Callable, Hashable
 from functools import partial
 from types import CellType, FunctionType, MethodType, ModuleType
@@ -18,12 +19,12 @@ Reader = Callable[[], Any]
 class Captures:
     def __init__(self) -> None:
         self._seen: set[Hashable] = set()
-        # Each entry: how to read the value again, the object if being that object is enough, its contents.
-        self._watched: list[tuple[Reader, object, object]] = []
+        # Each entry: how to read the value again, the object if being that object is enough, a slower test.
+        self._watched: list[tuple[Reader, object, Callable[[Any], bool]]] = []
 
     def unchanged(self) -> bool:
-        for read, same, contents in self._watched:
-            if (value := read()) is not same and _contents(value) != contents:
+        for read, same, is_equal in self._watched:
+            if (value := read()) is not same and not is_equal(value):
                 return False
         return True
 
@@ -48,7 +49,7 @@ class Captures:
         value = read()
         if key not in self._seen:
             self._seen.add(key)
-            self._watched.append((read, object() if _is_mutable(value) else value, _contents(value)))
+            self._watched.append((read, object() if _is_mutable(value) else value, _equality_test(value)))
         return value
 
 
@@ -83,6 +84,20 @@ def _is_mutable(value: object) -> bool:
     if isinstance(value, tuple):
         return is_too_large(value) or any(map(_is_mutable, value))
     return isinstance(value, list | np.ndarray)
+
+
+def _equality_test(original: object) -> Callable[[Any], bool]:
+    contents = _contents(original)
+    if type(original) is not list or is_too_large(original) or any(map(_is_mutable, original)):
+        return lambda value: _contents(value) == contents
+    items = original.copy()
+
+    def holds_the_same(value: Any) -> bool:
+        if type(value) is list and len(value) == len(items) and all(map(operator.is_, value, items)):
+            return True
+        return _contents(value) == contents
+
+    return holds_the_same
 
 
 def _contents(value: object) -> object:

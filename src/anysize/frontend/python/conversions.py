@@ -117,7 +117,8 @@ def numeric(emit: Emitter, value: Value) -> Numeric:
     if isinstance(value, Numeric):
         return value
     if isinstance(value, View):
-        cure = f"A kernel works on one element at a time: index every axis, as in {value.name}[i]."
+        index = ", ".join("ijklm"[: len(value.shape)]) or "()"
+        cure = f"A kernel works on one element at a time: index every axis, as in {value.name}[{index}]."
     else:
         cure = "Use an int, a float or a bool."
     raise emit.refuse(f"a number is needed here, not {describe(value)}", cure)

@@ -21,7 +21,7 @@ from anysize.frontend.python.values import (
     describe,
 )
 from anysize.frontend.python.variables import Scope
-from anysize.ir.nodes import Assign, Const, Expr, If
+from anysize.ir.nodes import Assign, Const, Expr, Grid, If
 from anysize.ir.types import Type
 
 MAX_DEPTH = 200
@@ -144,7 +144,7 @@ class Expressions(ABC):
         if isinstance(owner, Static):
             cure = "Pass an array, or use a tuple of constants."
             raise emit.refuse(f"{name} is {describe(owner)}, and cannot be indexed", cure)
-        if isinstance(owner, Scalar) and not self.is_grid_index(owner):
+        if isinstance(owner, Scalar) and not isinstance(owner.expr, Grid):
             raise emit.refuse(f"{name} is {describe(owner)}, and cannot be indexed", "Pass an array for it.")
         items = sequences.index_items(emit, owner)
         if isinstance(index, ast.Slice):
@@ -156,13 +156,6 @@ class Expressions(ABC):
         """The subscript of an array. `a[...]` is `a[()]`."""
         is_ellipsis = isinstance(node, ast.Constant) and node.value is Ellipsis
         return Tuple(()) if is_ellipsis else self.evaluate(node)
-
-    def is_grid_index(self, value: Scalar) -> bool:
-        """On a 1-D grid `az.index()` is an int, which code for any rank indexes as a tuple.
-
-        A scalar argument never counts: indexing one means that an array was expected.
-        """
-        return self.emit.rank == 1 and value.type.kind == "i" and not self.emit.on_host(value.expr)
 
     def _evaluate(self, node: ast.expr) -> Value:
         emit = self.emit

@@ -26,7 +26,7 @@ from anysize.frontend.python.values import (
     widest,
 )
 from anysize.ir import build
-from anysize.ir.nodes import Const, Expr
+from anysize.ir.nodes import Const, Expr, Grid
 from anysize.ir.types import I8, I16, I32, I64, LIMITS, U8, U16, U32, convert
 
 # Rows up to this long are looked up one column at a time, so that each column keeps its own type.
@@ -66,12 +66,12 @@ def items_of(emit: Emitter, value: Value) -> Sequence[Value]:
 
 
 def index_items(emit: Emitter, value: Value) -> Sequence[Value]:
-    """`items_of`, where an integer counts as a tuple of one: `az.index()` gives that on a 1-D grid."""
     return items_of(emit, as_sequence(value))
 
 
 def as_sequence(value: Value) -> Value:
-    return Tuple((value,)) if isinstance(value, Scalar) and value.type == I64 else value
+    """On a 1-D grid `az.index()` is an int, which code for any rank may treat as a tuple of one."""
+    return Tuple((value,)) if isinstance(value, Scalar) and isinstance(value.expr, Grid) else value
 
 
 def unpack(emit: Emitter, value: Value, count: int) -> Sequence[Value]:
@@ -79,7 +79,7 @@ def unpack(emit: Emitter, value: Value, count: int) -> Sequence[Value]:
     if isinstance(value, View) and value.shape and not isinstance(value.shape[0], Const):
         memory.require_length(emit, value, count)
         return [memory.read(emit, memory.row(value, build.const(k))) for k in range(count)]
-    items = (value,) if isinstance(value, Scalar) else items_of(emit, value)
+    items = () if isinstance(value, Scalar) and count > 1 else index_items(emit, value)
     if len(items) != count:
         raise emit.refuse(
             f"{describe(value)} cannot be unpacked into {count} value{'s' * (count != 1)}",
@@ -121,7 +121,9 @@ def item_at(emit: Emitter, items: Sequence[Value], index: Value, name: str) -> V
     if not items or (isinstance(position, Const) and not -len(items) <= position.value < len(items)):
         shown = f"index {position.value}" if isinstance(position, Const) else "any index"
         raise emit.refuse(
-            f"{shown} is out of range for {name}, of length {len(items)}", "Use a smaller index."
+            f"{shown} is out of range for {name}, of length {len(items)}",
+            "Use a smaller index.",
+            NotConstantError,
         )
     if isinstance(position, Const):
         return items[int(position.value)]

@@ -12,7 +12,7 @@ from anysize.frontend.python.flow import Flow, Landing
 from anysize.frontend.python.values import NONE, Scalar, Static, Tuple, Value, Vector, View, describe
 from anysize.frontend.python.variables import RESULT, Scope, assigned_names
 from anysize.ir import build, walk
-from anysize.ir.nodes import Store, Update
+from anysize.ir.nodes import Grid, Store, Update
 
 
 class Statements(Flow):
@@ -145,7 +145,8 @@ class Statements(Flow):
             )
         attributes.attribute(emit, self.captures, vector, target.attr)  # refuses a bad selector
         positions = attributes.swizzle(target.attr, len(lanes))
-        for position, item in zip(positions, sequences.unpack(emit, value, len(positions)), strict=True):
+        items = [value] if len(positions) == 1 else sequences.unpack(emit, value, len(positions))
+        for position, item in zip(positions, items, strict=True):
             lanes[position] = scalar(emit, item)
         return tuple(lanes)
 
@@ -178,7 +179,7 @@ class Statements(Flow):
 
     def looped_over(self, node: ast.expr) -> Value:
         value = self.iterable(node)
-        if isinstance(value, Scalar) and not self.is_grid_index(value):
+        if isinstance(value, Scalar) and not isinstance(value.expr, Grid):
             self.point_at(node)
             raise self.emit.refuse(f"{describe(value)} has no items to loop over", "Write range() around it.")
         return sequences.as_sequence(value)

@@ -28,10 +28,10 @@ from anysize.frontend.python.values import (
     parts,
 )
 from anysize.ir import walk
-from anysize.ir.nodes import Expr, Var
+from anysize.ir.nodes import Expr, Grid, Var
 
-# What each variable holds at one point of the program. A number in it is either uniform over the launch or
-# the variable's own storage, so no assignment to another variable can change it.
+# What each variable holds at one point of the program. A number in it is the variable's own storage or
+# one that never changes, so no assignment to another variable can change it.
 Bindings: TypeAlias = dict[str, Value]
 # A variable's name, followed by the positions that lead to a number inside its tuples.
 Path: TypeAlias = tuple[str | int, ...]
@@ -145,7 +145,7 @@ class Scope:
         emit = self._emit
         slot = self._slot_holding(path, value)
         value = coerce(emit, value, slot.kind)
-        known = all(emit.is_uniform(part.expr) for part in parts(value))
+        known = all(isinstance(p.expr, Grid) or emit.is_uniform(p.expr) for p in parts(value))
         if known and not slot.needed:
             emit.skipped.add(slot)
             return value

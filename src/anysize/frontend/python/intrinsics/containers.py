@@ -40,7 +40,7 @@ def _range(emit: Emitter, first: Value, stop: Value | None = None, step: Value |
 
 @meaning_of(len)
 def _len(emit: Emitter, value: Value, /) -> Value:
-    if isinstance(value, Scalar) and emit.on_host(value.expr):
+    if isinstance(sequences.as_sequence(value), Scalar):
         raise emit.refuse(f"{describe(value)} has no length", "Pass an array for it.")
     return sequences.length_of(emit, sequences.as_sequence(value))
 
