@@ -1,5 +1,7 @@
 """Finding the source of a kernel, wherever it was defined."""
 
+import ast
+import linecache
 import runpy
 import subprocess
 import sys
@@ -63,3 +65,14 @@ def test_python_dash_c_works_and_standard_input_is_explained():
     assert given.stdout == "kernel\n"
     piped = subprocess.run([sys.executable], input=SCRIPT, capture_output=True, text=True)
     assert "the source of 'kernel' cannot be found" in piped.stderr
+
+
+def test_a_notebook_cell_that_is_compiled_one_statement_at_a_time():
+    # Python compiles `math.floor(...)` differently when it can see the import.
+    text, file, names = "import math\ndef kernel(out):\n    out[0] = math.floor(2.5)\n", "<notebook cell>", {}
+    linecache.cache[file] = len(text), None, text.splitlines(keepends=True), file
+    for statement in ast.parse(text).body:
+        exec(compile(ast.Module([statement], []), file, "exec"), names)
+    out = np.zeros(1)
+    run(names["kernel"], 1, out)
+    assert out[0] == 2
