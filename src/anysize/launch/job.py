@@ -1,8 +1,9 @@
 """The pipeline: everything about a launch that can be decided before it runs, kept for the next like it."""
 
+import contextlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from anysize.errors import DeviceError, KernelError, refusal
@@ -38,7 +39,7 @@ class Job:
     compiled: Compiled
     stage: Stage
     plan: Plan
-    group: Shape  # over the grid that is run, which may have more axes than the user's
+    fixed: Shape | None  # the group, if it was not ours to choose
     # For each of the source's scalars: its position among the call's, or None and its value.
     scalar_sources: tuple[tuple[int | None, int], ...]
     warnings: tuple[str, ...]
@@ -56,13 +57,22 @@ def make_job(
     boxes: Sequence[Box] | None = None,
 ) -> Job:
     """`boxes` are what is left to run, if a part of the launch has run already."""
-    refusals = []
-    for group in candidate_groups(call):
-        try:
-            return _job_with_group(call, scalars, device, budget, boxes, group)
-        except GroupRefused as error:
-            refusals.append(error)
-    raise refusals[-1]
+    job = first_legal_job(call, scalars, device, budget, boxes)
+    tuned = tuning_records.find(job.stage.built.key, call.grid)
+    if tuned and tuned != job.fixed and (not call.groups or tuned in candidate_groups(call)):
+        with contextlib.suppress(GroupRefused):  # it was tuned under other limits
+            return job_with_group(call, scalars, device, budget, boxes, tuned)
+    return job
+
+
+def first_legal_job(
+    call: Call, scalars: list[Number], device: Device, budget: tuple[int, int], boxes: Sequence[Box] | None
+) -> Job:
+    *preferred, last = candidate_groups(call)
+    for group in preferred:
+        with contextlib.suppress(GroupRefused):
+            return job_with_group(call, scalars, device, budget, boxes, group)
+    return job_with_group(call, scalars, device, budget, boxes, last)
 
 
 def candidate_groups(call: Call) -> Sequence[Shape | None]:
@@ -92,7 +102,7 @@ def candidate_groups(call: Call) -> Sequence[Shape | None]:
     return dividing
 
 
-def _job_with_group(
+def job_with_group(
     call: Call,
     scalars: list[Number],
     device: Device,
@@ -108,16 +118,15 @@ def _job_with_group(
     arrangement = arrange(call, binding, findings, limits, boxes or [binding.setting.whole])
     compiled = compile_for(arrangement, device._hardware.dialect, strips=not (device.staged or fixed))
     _check_support(call, compiled, device)
-    if fixed:
-        # A flat grid that became rows has its groups along them.
-        fixed = (1,) * (len(binding.grid) - len(fixed)) + fixed
-        _check_group(compiled, fixed, group_limits, device)
+    # A flat grid that became rows has its groups along them.
+    group = fixed and (1,) * (len(binding.grid) - len(fixed)) + fixed
+    if group:  # before the build too, which a group that is far too large may crash
+        _check_group(compiled, group, group_limits, device)
     source = compiled.source
     built = programs.build(device._hardware, source.text, source.name, call.program.fastmath)
     group_limits = with_built_limit(group_limits, built.max_group)
-    if fixed:
-        _check_group(compiled, fixed, group_limits, device)
-    group = fixed or _default_group(compiled, built.key, group_limits, device)
+    group = group or _default_group(compiled, group_limits, device)
+    _check_group(compiled, group, group_limits, device)
     added = arrangement.binding.added
     sources = tuple(
         (None, added[v.name]) if v.name in added else (outline.names.index(v.name), 0) for v in source.scalars
@@ -127,14 +136,8 @@ def _job_with_group(
     warnings = tuple(at.describe(lossy, cure) for at in dict.fromkeys(findings.notes.lossy))
     stage = _stage(compiled, built, group, device)
     return Job(
-        device, budget, compiled, stage, _plan(call, compiled, group, device), group, sources, warnings
+        device, budget, compiled, stage, _plan(call, compiled, group, device), fixed, sources, warnings
     )
-
-
-def with_group(job: Job, call: Call, group: Shape) -> Job:
-    """The same job in other groups, which must be legal."""
-    stage = _stage(job.compiled, job.stage.built, group, job.device)
-    return replace(job, stage=stage, group=group, plan=_plan(call, job.compiled, group, job.device))
 
 
 def _limits(device: Device, budget: tuple[int, int], has_loops: bool) -> Limits:
@@ -169,13 +172,11 @@ def _check_group(compiled: Compiled, group: Shape, limits: Sequence[GroupLimit],
         )
 
 
-def _default_group(compiled: Compiled, key: str, limits: Sequence[GroupLimit], device: Device) -> Shape:
+def _default_group(compiled: Compiled, limits: Sequence[GroupLimit], device: Device) -> Shape:
     assert device._hardware
-    along, shape = device._hardware.max_group_along, shape_of(compiled.arrangement.tiling.tiles[0].box)
-    tuned = tuning_records.find(key, compiled.arrangement.binding.grid)
-    if tuned and not group_problem(compiled.schedule, tuned, limits, along):
-        return tuned
-    return choose_group(compiled.schedule, shape, min(limit.size for limit in limits), along)
+    shape = shape_of(compiled.arrangement.tiling.tiles[0].box)
+    most = min(limit.size for limit in limits)
+    return choose_group(compiled.schedule, shape, most, device._hardware.max_group_along)
 
 
 def _stage(compiled: Compiled, built: programs.Built, group: Shape, device: Device) -> Stage:

@@ -3,44 +3,28 @@
 import math
 import operator
 import time
-import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from anysize.errors import KernelError
 from anysize.ir.call import Call, Shape
-from anysize.launch.interpreted import interpreted_plan, run_interpreted
 from anysize.launch.job import Job
 from anysize.launch.ladder import find_job
+from anysize.launch.reduce import reduce
 from anysize.launch.report import Plan, Report
-from anysize.launch.run import run_job
 from anysize.launch.specialise import outline_of
+from anysize.launch.start import launch, plan_without_device
+from anysize.launch.tuning import tune
 from anysize.runtime.choice import CHOICE, current
 from anysize.runtime.devices import Device, select
-from anysize.runtime.drivers import refuse_if_forked
 
 MAX_RANK = 5
 _MAX_ITEMS = 2**62
 
-_recorded: ContextVar[list[Report] | None] = ContextVar("anysize reports", default=None)
-
 
 class BadShape(KernelError, ValueError, TypeError):
     """A grid or a group that is not a few whole numbers."""
-
-
-@contextmanager
-def recording() -> Iterator[list[Report]]:
-    """Collect the report of each launch in the block: for callers of an op, which returns an array."""
-    token = _recorded.set(reports := [])
-    try:
-        yield reports
-    finally:
-        _recorded.reset(token)
 
 
 def checked_shape(value: Any, what: str, least: int) -> Shape:
@@ -87,7 +71,7 @@ class Launch:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Report:
         started = time.perf_counter()
         device, chosen = current()
-        return _run(self._call(args, kwargs, device), device, chosen, started)
+        return launch(self._call(args, kwargs, device), device, chosen, CHOICE.get().progress, started)
 
     def with_group(self, group: int | tuple[int, ...]) -> "Launch":
         """The same launch in work-groups of exactly this shape."""
@@ -99,7 +83,7 @@ class Launch:
         device, chosen = current()
         call = self._call(args, kwargs, device)
         if 0 in call.grid or device._hardware is None:
-            return _plan_without_device(call, device)
+            return plan_without_device(call, device)
         return replace(_job(call, device, chosen).plan)
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
@@ -109,6 +93,23 @@ class Launch:
         call = self._call(args, kwargs, device)
         call = replace(call, grid=tuple(n or 1 for n in call.grid))
         return _job(call, device, chosen).compiled.source.text
+
+    def reduce(self, operation: str, /, *args: Any, **kwargs: Any) -> Any:
+        """Run the kernel and combine what its items return, by "sum", "min" or "max".
+
+        The order depends on the grid alone, so every device and tiling gives the same bits.
+        """
+        device, chosen = current()
+        return reduce(self._call(args, kwargs, device, reducing=True), operation, device, chosen)
+
+    def tune(self, /, *args: Any, **kwargs: Any) -> Plan:
+        """Time the legal groups, and keep the best for later launches and processes. No array is changed."""
+        device, chosen = current()
+        call = self._call(args, kwargs, device)
+        if 0 in call.grid or device._hardware is None:
+            return plan_without_device(call, device)
+        tune(call, _job(call, device, chosen))
+        return replace(_job(call, device, chosen).plan)
 
     def _call(self, args: tuple, kwargs: dict[str, Any], device: Device, reducing: bool = False) -> Call:
         call = self._kernel._bind(self._grid, args, kwargs, device, reducing)
@@ -123,34 +124,5 @@ class Launch:
 
 
 def _job(call: Call, device: Device, chosen: bool) -> Job:
-    refuse_if_forked()
     outline = outline_of(call.program)
     return find_job(call, outline, outline.all_scalars(call), device, chosen)
-
-
-def _plan_without_device(call: Call, device: Device) -> Plan:
-    if 0 in call.grid:
-        return Plan(device.name, "whole", 0, (1,) * len(call.grid), 0, 0, 0, 0, ["the grid is empty"].copy)
-    return interpreted_plan(call, outline_of(call.program).all_scalars(call))
-
-
-def _run(call: Call, device: Device, chosen: bool, started: float) -> Report:
-    progress = CHOICE.get().progress
-    if 0 in call.grid or device._hardware is None:
-        plan = _plan_without_device(call, device)
-        if plan.tiles:
-            run_interpreted(call)
-        if progress:
-            progress(math.prod(call.grid), math.prod(call.grid))
-        report = Report(*(getattr(plan, f.name) for f in fields(plan)), time.perf_counter() - started)
-    else:
-        refuse_if_forked()
-        outline = outline_of(call.program)
-        scalars = outline.all_scalars(call)
-        job = find_job(call, outline, scalars, device, chosen)
-        for message in job.warnings:
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
-        report = run_job(job, call, scalars, progress, started)
-    if (reports := _recorded.get()) is not None:
-        reports.append(report)
-    return report

@@ -12,6 +12,7 @@ from anysize.launch.job import Job, Unsupported, make_job
 from anysize.launch.specialise import Outline
 from anysize.launch.views import families
 from anysize.runtime.devices import Device, devices
+from anysize.runtime.drivers import refuse_if_forked
 
 _MOST_JOBS = 512
 
@@ -20,6 +21,7 @@ _changing = threading.Lock()
 
 
 def find_job(call: Call, outline: Outline, scalars: list[Number], device: Device, chosen: bool) -> Job:
+    refuse_if_forked()
     # The key holds all that the plan relied on.
     key = (
         call.program,

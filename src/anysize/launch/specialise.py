@@ -18,6 +18,7 @@ from anysize.ir.simplify import simplify
 from anysize.ir.types import I64, Number
 from anysize.launch.aliasing import resolve_aliases
 from anysize.launch.binding import Binding
+from anysize.launch.folding import fold_items
 from anysize.launch.reshape import unflatten_grid
 from anysize.launch.views import view_of
 
@@ -65,7 +66,7 @@ def specialise(call: Call, scalars: list[Number], group: Shape | None) -> tuple[
     binding = _with_fixed_shapes(Binding(outline.simplified, views, call.grid, group, known, {}))
     binding = _with_stated_checks(resolve_aliases(binding, call.arrays), call.stated or {})
     findings = binding.analyse()
-    if not call.stated and (regridded := unflatten_grid(binding, findings)):
+    if not (call.stated or call.fold) and (regridded := unflatten_grid(binding, findings)):
         binding, findings = regridded, regridded.analyse()
     if not call.program.isolated:
         _refuse_overflow(findings)
@@ -77,6 +78,9 @@ def specialise(call: Call, scalars: list[Number], group: Shape | None) -> tuple[
             nothing = tuple(((0, 0),) for _ in range(array.rank))
             view = replace(binding.view(array), copied=nothing if region is None else region)
             binding = binding.with_array(snapshot_of(array), view)
+        findings = binding.analyse()
+    if call.fold:
+        binding = fold_items(binding, *call.fold)
         findings = binding.analyse()
     return binding.without_unused_arrays(), findings
 

@@ -7,7 +7,7 @@ from anysize.runtime import disk
 
 _KIND = "tuning"
 # For a process whose cache cannot be written.
-_unsaved: dict[str, Shape] = {}
+_unsaved: dict[str, Shape | None] = {}
 
 
 def find(program_key: str, grid: Shape) -> Shape | None:
@@ -15,10 +15,11 @@ def find(program_key: str, grid: Shape) -> Shape | None:
     if name in _unsaved:
         return _unsaved[name]
     record = disk.read(_KIND, name)
-    return tuple(json.loads(record)["group"]) if record else None
+    return tuple(json.loads(record)["group"] or ()) or None if record else None
 
 
-def keep(program_key: str, grid: Shape, group: Shape) -> None:
+def keep(program_key: str, grid: Shape, group: Shape | None) -> None:
+    """None is the default, which no group beat."""
     name = _name(program_key, grid)
     if not disk.write(_KIND, name, json.dumps({"group": group}).encode()):
         _unsaved[name] = group

@@ -16,9 +16,7 @@ from anysize.sizes import format_size
 
 # A streamed tile copies about this much, in and out together. Less, and Python's cost for each tile shows;
 # more, and the pipeline is slow to fill and pins much memory.
-STREAMED_BYTES = 12 * 2**20
-# A lane fills one slot while the device works on its other.
-SLOTS_PER_LANE = 2
+STREAMED_BYTES = 24 * 2**20
 # A device that shares the host's memory copies no more than this at a time, where it must copy at all.
 _HOST_COPY_BYTES = 64 * 2**20
 # Cutting finer than the limits demand may add this much to the bytes moved, as halos do.
@@ -100,9 +98,9 @@ def _finer_cut(problem: Problem, box: Box, cut: Cut) -> Cut | None:
     """Smaller tiles than the limits demand: to overlap transfers, or to keep copies on the host small."""
     limits = problem.limits
     if limits.lanes:
-        # Under a small budget it is better to have two slots of a fair size than many tiny ones.
-        most = max(min(STREAMED_BYTES, limits.memory // (SLOTS_PER_LANE * limits.lanes)), 2**20)
-        most = min(most, limits.memory // (2 * SLOTS_PER_LANE))
+        # Under a small budget it is better to have a few lanes of a fair size than many tiny ones.
+        most = max(min(STREAMED_BYTES, limits.memory // limits.lanes), 2**20)
+        most = min(most, limits.memory // 3)
     elif limits.staged:
         return None
     else:
@@ -194,7 +192,7 @@ def _usable_lanes(problem: Problem, tiles: Sequence[Tile], isolated: bool) -> in
         ):
             return 0
     spare = problem.limits.memory - (sum(most) - slot)
-    return max(min(problem.limits.lanes, spare // (SLOTS_PER_LANE * slot), len(tiles)), 0)
+    return max(min(problem.limits.lanes, spare // slot, len(tiles)), 0)
 
 
 def _any_overlap(regions: list[Region]) -> bool:
@@ -217,7 +215,7 @@ def _summarise(problem: Problem, tiles: list[Tile], lanes: int, is_whole: bool) 
         raise _too_large(problem, max(tiles, key=lambda tile: sum(w.nbytes for w in tile.windows)).box)
     streamed = _streamed(tiles) if lanes else frozenset()
     if lanes:
-        peak = sum(nbytes * (SLOTS_PER_LANE * lanes if k in streamed else 1) for k, nbytes in enumerate(most))
+        peak = sum(nbytes * (lanes if k in streamed else 1) for k, nbytes in enumerate(most))
     else:
         peak = max(total_bytes(problem.layouts, tile.windows) for tile in tiles)
     bytes_in = bytes_out = 0

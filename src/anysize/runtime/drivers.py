@@ -1,5 +1,6 @@
 """The OpenCL devices that the machine really has, each with its context and each thread's queue."""
 
+import contextlib
 import os
 import re
 import threading
@@ -99,11 +100,19 @@ class Channel:
         cl.enqueue_copy(self.queue, self._report, self.fault_buffer())
         if not self._report[0]:
             return None
-        self.forget_faults()
-        return self._report.tolist()  # type: ignore[no-any-return]
-
-    def forget_faults(self) -> None:
         self._faults = None
+        return self._report.tolist()
+
+    def abandon(self) -> None:
+        """After an error: the device must be done with the host's memory before that can be freed."""
+        with contextlib.suppress(cl.Error):
+            self.queue.finish()
+        self._faults = None
+
+    def map(self, buffer: cl.Buffer, flags: Any) -> Any:
+        """The buffer's bytes as an array, whose `base` is the mapping."""
+        mapped: Any = cl.enqueue_map_buffer(self.queue, buffer, flags, 0, (buffer.size,), np.dtype(np.uint8))
+        return mapped[0]
 
 
 def drivers() -> tuple[Driver, ...]:

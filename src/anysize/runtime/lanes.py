@@ -1,7 +1,7 @@
 """Host threads and pinned memory for copying to a card and back.
 
 One thread copies at a tenth of the link's speed, and pinning is slower still, so many threads each keep
-a few small pinned slots and reuse them from launch to launch.
+a small pinned slot and reuse it from launch to launch.
 """
 
 import contextlib
@@ -15,21 +15,21 @@ from typing import TypeVar
 import numpy as np
 import pyopencl as cl
 
-from anysize.plan.tiles import SLOTS_PER_LANE
 from anysize.runtime.drivers import Channel, Driver
 from anysize.runtime.memory import Ledger, is_shortage
 
+# One lane each to upload, compute and download; and past the most, the host's memory is the limit.
+_FEWEST_LANES = 3
 _MOST_LANES = 16
-_PAGE = 4096
+# Rounding up lets launches of about the same size reuse what was pinned.
+_PIN_STEP = 2**20
 
 Task = TypeVar("Task")
-# Starts a task in a slot, and returns what finishes it.
-Starter = Callable[["Slot", Task], Callable[[], None]]
 
 
 def host_threads() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_LANES)
+    return min(max(cores or 1, _FEWEST_LANES), _MOST_LANES)
 
 
 @cache
@@ -43,25 +43,19 @@ class Slot:
     def __init__(self, driver: Driver) -> None:
         self.channel = Channel(driver)
         self._context = driver.context
-        self._pinned = np.empty(0, np.uint8)
-        self._spare: list[cl.Buffer] = []
+        self.staging = np.empty(0, np.uint8)
         self.buffers: dict[int, cl.Buffer] = {}
-        self.staging: dict[int, np.ndarray] = {}
 
-    def prepare(self, sizes: dict[int, int], ledger: Ledger | None) -> None:
-        """Set aside pinned memory of each size, and with a ledger a device buffer too."""
-        rounded = [-(-nbytes // _PAGE) * _PAGE for nbytes in sizes.values()]
-        if sum(rounded) > self._pinned.size:
-            self.staging = {}
-            self._pinned = self._pin(sum(rounded))
-        starts = np.cumsum([0, *rounded]).tolist()
-        self.staging = {
-            k: self._pinned[start : start + n] for (k, n), start in zip(sizes.items(), starts, strict=False)
-        }
-        if ledger:
-            spare, self.buffers = list(self.buffers.values()), {}
-            for k, nbytes in sizes.items():
-                self.buffers[k] = self._reuse(spare, nbytes, ledger) or ledger.allocate(nbytes, self.channel)
+    def pin(self, nbytes: int) -> None:
+        """Have at least this much staging memory."""
+        if nbytes > self.staging.size:
+            self.staging = self._pinned(-(-nbytes // _PIN_STEP) * _PIN_STEP)
+
+    def prepare(self, staging_bytes: int, buffer_bytes: dict[int, int], ledger: Ledger) -> None:
+        self.pin(staging_bytes)
+        spare, self.buffers = list(self.buffers.values()), {}
+        for k, nbytes in buffer_bytes.items():
+            self.buffers[k] = self._reuse(spare, nbytes, ledger) or ledger.allocate(nbytes, self.channel)
 
     @staticmethod
     def _reuse(spare: list[cl.Buffer], nbytes: int, ledger: Ledger) -> cl.Buffer | None:
@@ -71,11 +65,10 @@ class Slot:
                 return spare.pop(position)
         return None
 
-    def _pin(self, nbytes: int) -> np.ndarray:
+    def _pinned(self, nbytes: int) -> np.ndarray:
         try:
             buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, nbytes)
-            flags = cl.map_flags.READ | cl.map_flags.WRITE
-            return cl.enqueue_map_buffer(self.channel.queue, buffer, flags, 0, (nbytes,), np.uint8)[0]
+            return self.channel.map(buffer, cl.map_flags.READ | cl.map_flags.WRITE)
         except (cl.Error, MemoryError) as error:
             if not is_shortage(error):
                 raise
@@ -108,38 +101,27 @@ class SlotPool:
 slot_pool = cache(SlotPool)
 
 
-def run_in_lanes(slots: Sequence[Slot], tasks: Iterable[Task], start: Starter[Task]) -> None:
-    """Deal the tasks out as lanes come free. A lane starts its next task before it finishes its last."""
+def run_in_lanes(slots: Sequence[Slot], tasks: Iterable[Task], run: Callable[[Slot, Task], None]) -> None:
+    """Deal the tasks out as the slots come free, each in a thread of its own."""
     pending, taking, stopped = iter(tasks), threading.Lock(), threading.Event()
 
-    def lane(own: Sequence[Slot]) -> None:
-        finishers: list[Callable[[], None]] = []
-        turn = 0
+    def lane(slot: Slot) -> None:
         try:
             while not stopped.is_set():
-                if len(finishers) == len(own):
-                    finishers.pop(0)()
                 with taking:
                     task = next(pending, None)
                 if task is None:
-                    break
-                finishers.append(start(own[turn % len(own)], task))
-                turn += 1
-            while finishers:
-                finishers.pop(0)()
+                    return
+                run(slot, task)
         except BaseException:
             stopped.set()
-            _drain(own)
+            slot.channel.abandon()
             raise
 
-    lanes = [slots[k : k + SLOTS_PER_LANE] for k in range(0, len(slots), SLOTS_PER_LANE)]
-    if len(lanes) == 1:
-        lane(lanes[0])
-        return
     futures = []
     try:
-        for own in lanes:
-            futures.append(thread_pool().submit(lane, own))
+        for slot in slots:
+            futures.append(thread_pool().submit(lane, slot))
         wait(futures)
     finally:
         # After Ctrl-C too, no thread may go on writing to the user's arrays.
@@ -147,10 +129,3 @@ def run_in_lanes(slots: Sequence[Slot], tasks: Iterable[Task], start: Starter[Ta
         wait(futures)
     for future in futures:
         future.result()
-
-
-def _drain(slots: Sequence[Slot]) -> None:
-    for slot in slots:
-        with contextlib.suppress(cl.Error):
-            slot.channel.queue.finish()
-        slot.channel.forget_faults()

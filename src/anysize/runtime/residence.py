@@ -6,14 +6,14 @@ import numpy as np
 import pyopencl as cl
 
 from anysize.analysis.footprint import Region, overlap
-from anysize.plan.tiles import SLOTS_PER_LANE, STREAMED_BYTES, Tiling
+from anysize.plan.tiles import STREAMED_BYTES, Tiling
 from anysize.plan.windows import Layout, Window
 from anysize.runtime.drivers import Channel, Driver
-from anysize.runtime.lanes import Slot, host_threads, run_in_lanes, slot_pool, thread_pool
+from anysize.runtime.lanes import host_threads, run_in_lanes, slot_pool, thread_pool
 from anysize.runtime.memory import Ledger
 from anysize.runtime.storage import Storage, pack, portions, unpack
 
-_PORTION_BYTES = STREAMED_BYTES // 2
+_PORTION_BYTES = STREAMED_BYTES // 3
 # Below this, pinning memory costs more than it saves.
 _PAGEABLE_BYTES = 2**19
 
@@ -32,7 +32,7 @@ class Residence:
         storages: Sequence[Storage],
     ) -> None:
         self._driver, self._ledger, self._tiling = driver, ledger, tiling
-        self._layouts, self._storages = layouts, storages
+        self.layouts, self.storages = layouts, storages
         self._channel: Channel = driver.channel
         self._windows: dict[int, Window] = {}
         self.buffers: list[Buffers] = [[None] * count for count in tiling.segments]
@@ -88,7 +88,7 @@ class SharedResidence(Residence):
     def _open(self, k: int, window: Window, windows: dict[int, Window]) -> None:
         writable = window.written is not None
         address = self._address(k, window) if window.direct else self._copy(k, window)
-        if window.direct and self._layouts[k].family is not None:
+        if window.direct and self.layouts[k].family is not None:
             sharers = [
                 j
                 for j, w in windows.items()
@@ -104,7 +104,7 @@ class SharedResidence(Residence):
             self.buffers[k][position] = self._ledger.wrap(address + start, nbytes, writable)
 
     def _address(self, k: int, window: Window) -> int:
-        location = self._storages[k].location
+        location = self.storages[k].location
         assert location is not None
         return location + window.start
 
@@ -116,14 +116,14 @@ class SharedResidence(Residence):
             raise self._ledger.refusal(error, window.nbytes) from None
         if window.upload:
             self._in_portions(
-                k, window, lambda part, at: pack(self._storages[k], self._layouts[k], part, memory[at:])
+                k, window, lambda part, at: pack(self.storages[k], self.layouts[k], part, memory[at:])
             )
             self.bytes_in += window.nbytes
         return memory.ctypes.data
 
     def _in_portions(self, k: int, window: Window, copy: Callable[[Region, int], None]) -> None:
         assert window.region is not None
-        parts = list(portions(window.region, self._layouts[k], _PORTION_BYTES))
+        parts = list(portions(window.region, self.layouts[k], _PORTION_BYTES))
         each = map if len(parts) == 1 else thread_pool().map
         list(each(lambda portion: copy(portion[2], portion[0]), parts))
 
@@ -131,15 +131,11 @@ class SharedResidence(Residence):
         if not self._driver.is_pocl_cpu:
             # A driver may have worked on a copy, which mapping brings home.
             for buffer in filter(None, self.buffers[k]):
-                queue = self._channel.queue
-                mapped, _ = cl.enqueue_map_buffer(
-                    queue, buffer, cl.map_flags.READ, 0, (buffer.size,), np.uint8
-                )
-                mapped.base.release(queue).wait()  # type: ignore[union-attr]
+                self._channel.map(buffer, cl.map_flags.READ).base.release(self._channel.queue).wait()
         if not window.direct:
             storage, layout, memory, written = (
-                self._storages[k],
-                self._layouts[k],
+                self.storages[k],
+                self.layouts[k],
                 self._copies[k],
                 window.written,
             )
@@ -172,60 +168,36 @@ class StagedResidence(Residence):
     def _transfer(self, k: int, window: Window, written: Region | None) -> None:
         """Download the part of the window that is `written`, or with None upload it all."""
         assert window.region is not None
-        storage, layout = self._storages[k], self._layouts[k]
+        storage, layout = self.storages[k], self.layouts[k]
 
-        def begin(
-            channel: Channel, memory: np.ndarray, portion: tuple[int, int, Region]
-        ) -> Callable[[], None]:
+        def move(channel: Channel, memory: np.ndarray, portion: tuple[int, int, Region]) -> None:
             start, nbytes, part = portion
             if written is None:
                 pack(storage, layout, part, memory)
-            events = self._enqueue(channel, k, memory[:nbytes], start, upload=written is None)
+            self._copy(channel, k, memory[:nbytes], start, upload=written is None)
+            if written is not None:
+                unpack(storage, layout, part, written, memory)
 
-            def finish() -> None:
-                cl.wait_for_events(events)
-                if written is not None:
-                    unpack(storage, layout, part, written, memory)
-
-            return finish
-
+        parts = list(portions(window.region, layout, _PORTION_BYTES))
         if window.nbytes <= _PAGEABLE_BYTES:
-            (whole,) = portions(window.region, layout, window.nbytes)
-            begin(self._channel, np.empty(window.nbytes, np.uint8), whole)()
+            move(self._channel, np.empty(window.nbytes, np.uint8), parts[0])
             return
-        parts = [
-            p
-            for p in portions(window.region, layout, _PORTION_BYTES)
-            if not written or overlap(p[2], written)
-        ]
-
-        def start(slot: Slot, portion: tuple[int, int, Region]) -> Callable[[], None]:
-            return begin(slot.channel, slot.staging[0], portion)
-
-        with slot_pool(self._driver).borrow(min(host_threads() * SLOTS_PER_LANE, len(parts))) as slots:
+        parts = [part for part in parts if not written or overlap(part[2], written)]
+        with slot_pool(self._driver).borrow(min(host_threads(), len(parts))) as slots:
             for slot in slots:
-                slot.prepare({0: _PORTION_BYTES}, None)
-            run_in_lanes(slots, parts, start)
+                slot.pin(_PORTION_BYTES)
+            run_in_lanes(slots, parts, lambda slot, part: move(slot.channel, slot.staging, part))
 
-    def _enqueue(
-        self, channel: Channel, k: int, memory: np.ndarray, start: int, upload: bool
-    ) -> list[cl.Event]:
+    def _copy(self, channel: Channel, k: int, memory: np.ndarray, start: int, upload: bool) -> None:
         """One copy for each of the window's buffers that the stretch lies in."""
         size = self._tiling.segment_bytes if self._tiling.segments[k] > 1 else start + memory.size
-        events = []
         while memory.size:
             segment, offset = divmod(start, size)
             part, memory = memory[: size - offset], memory[size - offset :]
             buffer = self.buffers[k][segment]
             assert buffer
             if upload:
-                events.append(
-                    cl.enqueue_copy(channel.queue, buffer, part, dst_offset=offset, is_blocking=False)
-                )
+                cl.enqueue_copy(channel.queue, buffer, part, dst_offset=offset)
             else:
-                events.append(
-                    cl.enqueue_copy(channel.queue, part, buffer, src_offset=offset, is_blocking=False)
-                )
+                cl.enqueue_copy(channel.queue, part, buffer, src_offset=offset)
             start += part.size
-        channel.queue.flush()
-        return events

@@ -1,0 +1,144 @@
+"""`.reduce`: the kernel leaves one partial result for each block of its grid, and more launches combine those.
+
+The tree runs along one axis first (the last, unless that is short), and then over the rest in C order.
+"""
+
+import math
+import time
+from dataclasses import replace
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from anysize.errors import KernelError, Location, TooLargeError
+from anysize.ir import build
+from anysize.ir.call import Call, Shape
+from anysize.ir.nodes import Array, Expr, Grid, If, Load, Program, Stmt, Store, Var
+from anysize.ir.types import BOOL, I64, Type
+from anysize.launch.folding import BLOCK, CHUNK
+from anysize.launch.interpreted import interpreted_plan, run_interpreted
+from anysize.launch.job import Unsupported
+from anysize.launch.ladder import find_job
+from anysize.launch.specialise import outline_of
+from anysize.launch.start import launch
+from anysize.runtime.choice import CHOICE
+from anysize.runtime.devices import Device
+
+_OPERATIONS = {"sum": np.add, "min": np.minimum, "max": np.maximum}
+# Blocks grow only while this many are left to run side by side.
+_FEWEST_BLOCKS = 2**16
+# Below this, an array with a result for each item is small enough.
+_LEAST_FOLDED_ITEMS = 2**18
+_LONGEST_BLOCK = 2**30
+
+
+class BadReduction(KernelError, ValueError):
+    pass
+
+
+def reduce(call: Call, operation: str, device: Device, chosen: bool) -> Any:
+    if not isinstance(operation, str) or operation not in _OPERATIONS:
+        raise BadReduction(f'.reduce takes "sum", "min" or "max" first, not {operation!r}')
+    if call.program.result is None:
+        raise BadReduction(f"'{call.program.name}' returns nothing to reduce")
+    type = I64 if call.program.result.type == BOOL and operation == "sum" else call.program.result.type
+    if 0 in call.grid:
+        if operation != "sum":
+            raise BadReduction(f"an empty grid has no {operation}")
+        return type.type(0)
+    axis = len(call.grid) - 1 if call.grid[-1] >= CHUNK else call.grid.index(max(call.grid))
+    if device._hardware is None:
+        return _interpreted(call, operation, axis, type)
+    partials = _first_partials(call, operation, axis, type, device, chosen)
+    before, after = math.prod(partials.shape[:axis]), math.prod(partials.shape[axis + 1 :])
+    partials = _combined(partials.reshape(before, -1, after), operation, device, chosen)
+    return _combined(partials.reshape(1, -1, 1), operation, device, chosen)[0, 0, 0]
+
+
+def _first_partials(
+    call: Call, operation: str, axis: int, type: Type, device: Device, chosen: bool
+) -> np.ndarray:
+    block, items = 1, math.prod(call.grid)
+    if items >= _LEAST_FOLDED_ITEMS and not outline_of(call.program).group_user:
+        longest = min(max(items // _FEWEST_BLOCKS, CHUNK), 2 * call.grid[axis] - 1, _LONGEST_BLOCK)
+        block = max(1 << longest.bit_length() - 1, CHUNK)
+    # A block is never cut, so where its footprint is too large, a shorter one will do.
+    while block > 1 and _is_too_large(_storing(call, operation, axis, block, type), device):
+        block = 1 if block == CHUNK else max(block // 16, CHUNK)
+    storing = _storing(call, operation, axis, block, type)
+    launch(storing, device, chosen, CHOICE.get().progress, time.perf_counter())
+    return storing.arrays[-1]  # type: ignore[no-any-return]
+
+
+def _is_too_large(call: Call, device: Device) -> bool:
+    outline = outline_of(call.program)
+    try:
+        find_job(call, outline, outline.all_scalars(call), device, chosen=True)
+    except (TooLargeError, Unsupported) as error:
+        return isinstance(error, TooLargeError)
+    return False
+
+
+def _combined(values: np.ndarray, operation: str, device: Device, chosen: bool) -> np.ndarray:
+    """Reduce the middle one of three axes."""
+    while values.shape[1] > 1:
+        call = _storing(
+            Call(_reader(values.dtype), values.shape, [values], []), operation, 1, CHUNK, values.dtype
+        )
+        launch(call, device, chosen, None, time.perf_counter())
+        values = call.arrays[-1]
+    return values
+
+
+def _storing(call: Call, operation: str, axis: int, block: int, type: Type) -> Call:
+    shape: Shape = (*call.grid[:axis], -(-call.grid[axis] // block), *call.grid[axis + 1 :])
+    fold = (operation, axis) if block > 1 else None
+    return replace(
+        call,
+        program=_storing_program(call.program, type, fold),
+        arrays=[*call.arrays, np.empty(shape, type)],
+        scalars=[*call.scalars, block],
+        fold=fold,
+    )
+
+
+@lru_cache(maxsize=256)
+def _storing_program(program: Program, type: Type, fold: tuple[str, int] | None) -> Program:
+    assert program.result
+    partials = Array("partial results", type, program.rank)
+    index: list[Expr] = [Grid("index", axis) for axis in range(program.rank)]
+    inside = build.all_of(*(build.op("lt", i, Grid("shape", axis)) for axis, i in enumerate(index)))
+    if fold:
+        index[fold[1]] = build.op("floordiv", index[fold[1]], BLOCK)
+    store: Stmt = Store(partials, tuple(index), build.cast(program.result, type), program.at)
+    # A grid that was rounded up to whole groups has items that do not count.
+    body = (*program.body, store if fold else If(inside, (store,), (), program.at))
+    return replace(
+        program, arrays=(*program.arrays, partials), scalars=(*program.scalars, BLOCK), body=body, result=None
+    )
+
+
+@lru_cache
+def _reader(type: Type) -> Program:
+    values, value, at = Array("values", type, 3), Var("value", type), Location("<reduce>", 1)
+    load = Load(value, values, tuple(Grid("index", axis) for axis in range(3)), at)
+    return Program("combine", 3, (values,), (), (load,), at, result=value)
+
+
+def _interpreted(call: Call, operation: str, axis: int, type: Type) -> Any:
+    """The same tree, written apart from the kernels that it is the reference for."""
+    storing = _storing(call, operation, axis, 1, type)
+    interpreted_plan(storing, outline_of(storing.program).all_scalars(storing))
+    run_interpreted(storing)
+
+    def tree(values: np.ndarray) -> np.ndarray:
+        while len(values) > 1:
+            pairs = len(values) // 2 * 2
+            with np.errstate(all="ignore"):
+                values = np.concatenate(
+                    [_OPERATIONS[operation](values[:pairs:2], values[1:pairs:2]), values[pairs:]]
+                )
+        return values[0]  # type: ignore[no-any-return]
+
+    return tree(np.ravel(tree(np.moveaxis(storing.arrays[-1], axis, 0))))

@@ -1,0 +1,62 @@
+"""Starting a bound call: on the interpreter, on a device, or not at all if its grid is empty."""
+
+import math
+import time
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import fields
+
+from anysize.ir.call import Call
+from anysize.launch.interpreted import interpreted_plan, run_interpreted
+from anysize.launch.ladder import find_job
+from anysize.launch.report import Plan, Report
+from anysize.launch.run import run_job
+from anysize.launch.specialise import outline_of
+from anysize.runtime.choice import Progress
+from anysize.runtime.devices import Device
+
+_recorded: ContextVar[list[Report] | None] = ContextVar("anysize reports", default=None)
+
+
+@contextmanager
+def recording() -> Iterator[list[Report]]:
+    """Collect the report of each launch in the block: for callers of an op, which returns an array."""
+    reports: list[Report] = []
+    token = _recorded.set(reports)
+    try:
+        yield reports
+    finally:
+        _recorded.reset(token)
+
+
+def launch(call: Call, device: Device, chosen: bool, progress: Progress | None, started: float) -> Report:
+    if 0 in call.grid or device._hardware is None:
+        report = _launch_without_device(call, device, progress, started)
+    else:
+        outline = outline_of(call.program)
+        scalars = outline.all_scalars(call)
+        job = find_job(call, outline, scalars, device, chosen)
+        for message in job.warnings:
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+        report = run_job(job, call, scalars, progress, started)
+    if (reports := _recorded.get()) is not None:
+        reports.append(report)
+    return report
+
+
+def plan_without_device(call: Call, device: Device) -> Plan:
+    if 0 in call.grid:
+        return Plan(device.name, "whole", 0, (1,) * len(call.grid), 0, 0, 0, 0, ["the grid is empty"].copy)
+    return interpreted_plan(call, outline_of(call.program).all_scalars(call))
+
+
+def _launch_without_device(call: Call, device: Device, progress: Progress | None, started: float) -> Report:
+    plan = plan_without_device(call, device)
+    if plan.tiles:
+        run_interpreted(call)
+    if progress:
+        progress(math.prod(call.grid), math.prod(call.grid))
+    figures = {field.name: getattr(plan, field.name) for field in fields(plan)}
+    return Report(**figures, seconds=time.perf_counter() - started)

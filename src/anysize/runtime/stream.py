@@ -1,0 +1,101 @@
+"""Tiles in flight side by side, each in a slot: the host fills one while the device works on others."""
+
+import threading
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pyopencl as cl
+
+from anysize.plan.problem import size_of
+from anysize.plan.tiles import Tile, Tiling
+from anysize.runtime.lanes import Slot
+from anysize.runtime.residence import Residence
+from anysize.runtime.stage import Stage
+from anysize.runtime.storage import pack, unpack
+
+_ALIGNMENT = 256
+
+
+class Stream:
+    def __init__(
+        self,
+        tiling: Tiling,
+        stages: Sequence[tuple[Stage, bytes]],
+        residence: Residence,
+        advance: Callable[[int], None] | None,
+    ) -> None:
+        self._stages, self._residence, self._advance = stages, residence, advance
+        windows = {k: [tile.windows[k] for tile in tiling.tiles] for k in sorted(tiling.streamed)}
+        self.buffer_bytes = {k: max(window.nbytes for window in own) for k, own in windows.items()}
+        # Results come back into the memory that the inputs left from, which is still in the host's cache.
+        self._up, sent = self._lay_out([k for k, own in windows.items() if any(w.upload for w in own)])
+        self._down, received = self._lay_out(
+            [k for k, own in windows.items() if any(w.written is not None for w in own)]
+        )
+        self.staging_bytes = max(sent, received)
+        # OpenCL does not let kernels on different queues write one buffer at the same time.
+        self._shares_output = any(
+            window.written is not None for k, window in enumerate(tiling.tiles[0].windows) if k not in windows
+        )
+        self._last_kernel: list[cl.Event] = []
+        # Each call into the driver lets go of the GIL, and winning it back from a crowd costs more than the
+        # call. Lanes that wait here are not in the crowd.
+        self._submitting = threading.Lock()
+        self._counting = threading.Lock()
+
+    def _lay_out(self, arrays: list[int]) -> tuple[dict[int, int], int]:
+        starts, end = {}, 0
+        for k in arrays:
+            starts[k] = end
+            end += -(-self.buffer_bytes[k] // _ALIGNMENT) * _ALIGNMENT
+        return starts, end
+
+    def run(self, slot: Slot, tile: Tile) -> None:
+        residence, windows = self._residence, tile.windows
+        inputs = {
+            k: slot.staging[at : at + windows[k].nbytes] for k, at in self._up.items() if windows[k].upload
+        }
+        outputs = {
+            k: slot.staging[at : at + windows[k].nbytes]
+            for k, at in self._down.items()
+            if windows[k].written is not None
+        }
+        for k, memory in inputs.items():
+            pack(residence.storages[k], residence.layouts[k], windows[k].region or (), memory)
+        with self._submitting:
+            # PyOpenCL waits for a copy whose event is dropped, so all are kept until the tile is done.
+            events = self._submit(slot, tile, inputs, outputs)
+        for stage, _ in self._stages:
+            stage.finish(slot.channel)
+        events.clear()
+        for k, memory in outputs.items():
+            region, written = windows[k].region or (), windows[k].written or ()
+            unpack(residence.storages[k], residence.layouts[k], region, written, memory)
+        with self._counting:
+            residence.bytes_in += sum(memory.size for memory in inputs.values())
+            residence.bytes_out += sum(memory.size for memory in outputs.values())
+            if self._advance:
+                self._advance(size_of(tile.box))
+
+    def _submit(
+        self, slot: Slot, tile: Tile, inputs: dict[int, np.ndarray], outputs: dict[int, np.ndarray]
+    ) -> list[cl.Event]:
+        queue = slot.channel.queue
+        buffers = [
+            [slot.buffers[k]] if k in slot.buffers else own for k, own in enumerate(self._residence.buffers)
+        ]
+        events = [
+            cl.enqueue_copy(queue, slot.buffers[k], data, is_blocking=False) for k, data in inputs.items()
+        ]
+        for stage, scalars in self._stages:
+            events.append(
+                stage.enqueue(slot.channel, tile, tile.box, buffers, scalars, self._last_kernel or None)
+            )
+            if self._shares_output:
+                self._last_kernel = events[-1:]
+        events += [
+            cl.enqueue_copy(queue, data, slot.buffers[k], is_blocking=False) for k, data in outputs.items()
+        ]
+        if self._shares_output:
+            queue.flush()  # another queue is about to wait for this one
+        return events
