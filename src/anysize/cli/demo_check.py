@@ -5,15 +5,16 @@ from collections.abc import Callable
 import numpy as np
 
 TOLERANCE = 1e-5  # a few float32 roundings of sums of up to 4
-_BAND_ROWS = 16  # few enough that a band's temporaries stay in the cache
+_BAND_PIXELS = 30_000  # larger temporaries come fresh from the system each time, which triples the time
 
 
 def count_wrong(picture: np.ndarray, edges: np.ndarray, progress: Callable[[int, int], None]) -> int:
     """How many pixels of `edges` are not the Sobel magnitude of `picture`. NaN is wrong."""
-    rows = len(picture)
+    rows, columns = picture.shape
+    step = max(_BAND_PIXELS // columns, 1)
     right = 0
-    for top in range(0, rows, _BAND_ROWS):
-        bottom = min(top + _BAND_ROWS, rows)
+    for top in range(0, rows, step):
+        bottom = min(top + step, rows)
         error = np.abs(_sobel_band(picture, top, bottom) - edges[top:bottom])
         right += int(np.count_nonzero(error <= TOLERANCE))
         progress(bottom, rows)
