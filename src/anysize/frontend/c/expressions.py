@@ -91,8 +91,8 @@ class Expressions(ABC):
             case syntax.Increment():
                 self._increment(node, is_used=False)
             case syntax.Binary(operator=","):
-                self.discard(node.left)
-                self.discard(node.right)
+                for part in _comma_parts(node):
+                    self.discard(part)
             case _:
                 self.value(node)
         self.out.leave(outer)
@@ -303,10 +303,9 @@ class Expressions(ABC):
     def _increment(self, node: syntax.Increment, is_used: bool) -> Value:
         place = self._held(self._place(node.operand))
         old = self.memory.read(place)
-        old = self.memory.hold(old) if is_used else old
-        new = tuple(_stepped(leaf, node) for leaf in old)
-        self.memory.write(place, new)
-        return old if node.is_postfix else new
+        kept = self.memory.hold(old) if is_used else ()
+        self.memory.write(place, tuple(_stepped(leaf, node) for leaf in old))
+        return kept if node.is_postfix else tuple(_stepped(leaf, node) for leaf in kept)
 
     def _held(self, place: Place) -> Place:
         return replace(
@@ -338,6 +337,14 @@ def _numbers(value: Value) -> list[Expr]:
     found = [leaf for leaf in value if not isinstance(leaf, Pointer)]
     assert len(found) == len(value), value
     return found
+
+
+def _comma_parts(node: Expression) -> list[Expression]:
+    parts = []
+    while isinstance(node, syntax.Binary) and node.operator == ",":
+        parts.append(node.right)
+        node = node.left
+    return [node, *reversed(parts)]
 
 
 def _is_lvalue(node: Expression) -> bool:

@@ -1,9 +1,12 @@
 """Parsing with libclang, and the calls that its Python bindings lack."""
 
 import ctypes
-from collections.abc import Sequence
+import os
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 from clang import cindex
 
@@ -12,6 +15,7 @@ from anysize.frontend.c.prelude import PROBE, PROBED_KINDS, Macros, prelude
 from anysize.ir.types import Number
 
 Cursor: TypeAlias = Any
+T = TypeVar("T")
 
 _PRELUDE_FILE = "/anysize/prelude.h"
 _FLAGS = (
@@ -20,7 +24,22 @@ _FLAGS = (
     # This also lets through what only recent versions of clang reject, such as an implicit int.
     "-Wno-everything",
 )
+_STACK_BYTES = 255 << 20  # the most that Windows allows; only the pages that are used cost anything
+_setting_stack_size = threading.Lock()
 _EVALUATED_INT, _EVALUATED_FLOAT = 1, 2
+
+
+def on_large_stack(work: Callable[[], T]) -> T:
+    """clang recurses as deep as the source nests. On its own 8 MiB, some thousand levels kill the process."""
+    os.environ["LIBCLANG_NOTHREADS"] = "1"  # so that it parses on the caller's stack
+    with ThreadPoolExecutor(1, "anysize parser") as pool:
+        with _setting_stack_size:
+            usual = threading.stack_size(_STACK_BYTES)
+            try:
+                pending = pool.submit(work)
+            finally:
+                threading.stack_size(usual)
+        return pending.result()
 
 
 @cache

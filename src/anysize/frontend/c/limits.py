@@ -5,6 +5,7 @@ from anysize.errors import KernelError, Location, refusal
 MAX_NESTING = 120  # statements, operators and calls inside one another
 # Once helpers are inlined. It bounds the nodes of the syntax tree, and then the statements of the IR.
 MAX_OPERATIONS = 200_000
+MAX_CHAIN = 10_000  # operators in a row, as in a + b + c
 MAX_VARIABLE_BYTES = 4 << 20
 
 

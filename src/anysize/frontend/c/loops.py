@@ -1,6 +1,7 @@
 """Turning a C loop into a `For` where it counts, and else into a `Loop`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 
 from anysize.errors import KernelError
 from anysize.frontend.c.emitter import Emitter
@@ -23,6 +24,7 @@ class _Count:
     sign: int
     stride: Expr
     position: int
+    must_meet: bool = False  # the loop ends only on the bound itself
 
 
 def emit_loop(out: Emitter, label: str, test: list[Stmt], condition: Expr, body: Body) -> None:
@@ -42,10 +44,15 @@ def leave_unless(out: Emitter, condition: Expr, label: str) -> Body:
 
 
 def _find_count(condition: Expr, body: Body) -> _Count | None:
-    if not isinstance(condition, Op) or condition.name not in _MIRRORED:
-        return None
-    left, right = condition.args
-    return _count(condition.name, left, right, body) or _count(_MIRRORED[condition.name], right, left, body)
+    match condition:
+        case Op("ne", (left, right)) if left.type.kind == "i" and not _can_leave(body):
+            # As in `while (p != end) *p++`. A signed counter may not wrap, so by ones this is `<` or `>`.
+            for name, (tested, bound) in product(("lt", "gt"), ((left, right), (right, left))):
+                if (count := _count(name, tested, bound, body)) and count.stride == const(1, left.type):
+                    return replace(count, must_meet=True)
+        case Op(name, (left, right)) if name in _MIRRORED:
+            return _count(name, left, right, body) or _count(_MIRRORED[name], right, left, body)
+    return None
 
 
 def _count(comparison: str, tested: Expr, bound: Expr, body: Body) -> _Count | None:
@@ -105,6 +112,9 @@ def _counted(out: Emitter, count: _Count, body: Body) -> For:
     current = convert(counter, variable.type)
     start, stop = convert(convert(_current_value(out, variable), compared), type), convert(count.bound, type)
     can_leave = _can_leave(body)
+    if count.must_meet:
+        is_before = op("le" if count.sign > 0 else "ge", start, stop)
+        out.check(is_before, KernelError, "this loop never ends, since it starts past its end")
     if count.is_inclusive:
         if can_leave:  # `i <= INT_MAX` is then a way to say "for ever", and the stop must not wrap
             limit = LIMITS[type][count.sign > 0] - count.sign

@@ -15,7 +15,21 @@ from anysize.frontend.c.spelling import is_kernel, required_group
 
 
 def parse_kernel(source: Source, name: str, macros: Macros, build_log: BuildLog | None) -> ParsedKernel:
-    unit = _parse(source, macros, build_log)
+    try:
+        return libclang.on_large_stack(lambda: _read(source, name, macros))
+    except _Rejected as rejected:
+        lines = list(rejected.args)
+    if build_log and (log := build_log(_numbered(source), _driver_options(source))):
+        lines += ["The driver's log:", log.strip()]
+    raise KernelError("\n".join(lines))
+
+
+class _Rejected(Exception):
+    """clang found errors, which are the arguments."""
+
+
+def _read(source: Source, name: str, macros: Macros) -> ParsedKernel:
+    unit = _parse(source, macros)
     cursor = unit.functions().get(name)
     printed = "" if cursor is None else libclang.printed(cursor)
     if not is_kernel(printed):
@@ -28,7 +42,7 @@ def parse_kernel(source: Source, name: str, macros: Macros, build_log: BuildLog 
         raise too_deep(Location(source.file, cursor.location.line)) from None  # type: ignore[union-attr]
 
 
-def _parse(source: Source, macros: Macros, build_log: BuildLog | None) -> Unit:
+def _parse(source: Source, macros: Macros) -> Unit:
     flags = [*source.options.parser_flags, *(f"-I{each}" for each in _header_directories(source))]
     # The standard makes 1.2 the default, but drivers such as PoCL accept later features without -cl-std.
     standards = [source.options.standard] if source.options.standard else ["CL1.2", "CL2.0"]
@@ -38,10 +52,7 @@ def _parse(source: Source, macros: Macros, build_log: BuildLog | None) -> Unit:
         if not (errors := unit.errors()):
             return unit
         failures.append(errors)
-    lines = min(failures, key=len)
-    if build_log and (log := build_log(_numbered(source), _driver_options(source))):
-        lines += ["The driver's log:", log.strip()]
-    raise KernelError("\n".join(lines))
+    raise _Rejected(*min(failures, key=len))
 
 
 def _header_directories(source: Source) -> list[str]:

@@ -34,7 +34,9 @@ typedef uint cl_mem_fence_flags;
 #define NULL ((void*)0)
 #define __kernel_exec(X, typen) __kernel
 #define kernel_exec(X, typen) __kernel
+#if __OPENCL_C_VERSION__ >= 120
 int printf(__constant const char* format, ...);
+#endif
 
 #if __OPENCL_C_VERSION__ >= 200
 typedef enum memory_scope {{

@@ -8,7 +8,14 @@ from anysize.frontend.c import libclang, syntax
 from anysize.frontend.c.braces import Item, lay_out
 from anysize.frontend.c.ctype import ArrayOf, CType, Numeric, PointerTo, Record
 from anysize.frontend.c.libclang import Cursor, Unit, kind
-from anysize.frontend.c.limits import MAX_NESTING, MAX_OPERATIONS, MAX_VARIABLE_BYTES, too_deep, too_long
+from anysize.frontend.c.limits import (
+    MAX_CHAIN,
+    MAX_NESTING,
+    MAX_OPERATIONS,
+    MAX_VARIABLE_BYTES,
+    too_deep,
+    too_long,
+)
 from anysize.frontend.c.read_types import TypeReader, space_of
 from anysize.frontend.c.spelling import Spelling, string_value
 from anysize.frontend.c.syntax import Expression, Statement
@@ -272,6 +279,9 @@ class _Reader:
             left, right = cursor.get_children()
             chain.append((cursor, right))
             cursor = left
+        if len(chain) > MAX_CHAIN:
+            problem = f"this expression has more than {MAX_CHAIN:,} operators in a row"
+            raise refusal(self._unit.location(cursor), problem, "Write it as a loop over a table.")
         result = self._expression(cursor)
         for link, right in reversed(chain):
             operator, type, at = (

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from anysize.frontend.c.ctype import ArrayOf, CType, Numeric, PointerTo, Record, slots
-from anysize.ir.types import LIMITS, U64, Number, convert, is_float
+from anysize.ir.types import LIMITS, U64, Number, convert, is_float, is_integer
 
 
 class Mismatch(Exception):
@@ -18,7 +18,7 @@ class Mismatch(Exception):
 def converter(type: CType) -> Callable[[Any], Sequence[Number]]:
     """A function from a value to one number for each slot of `type`."""
     if isinstance(type, Numeric) and type.lanes == 1:
-        return lambda value: (_number(value, type),)
+        return _scalar_converter(type)
     layout = [(offset, (U64 if dtype is None else dtype).char) for offset, dtype in slots(type)]
 
     def take_apart(value: Any) -> list[Number]:
@@ -26,6 +26,19 @@ def converter(type: CType) -> Callable[[Any], Sequence[Number]]:
         return [struct.unpack_from(code, contents, offset)[0] for offset, code in layout]
 
     return take_apart
+
+
+def _scalar_converter(type: Numeric) -> Callable[[Any], Sequence[Number]]:
+    """With a short cut for the usual case, since it runs at every launch."""
+    own = type.dtype.type
+    low, high = LIMITS[type.dtype] if is_integer(type.dtype) else (1, 0)
+
+    def convert_one(value: Any) -> Sequence[Number]:
+        if value.__class__ is int and low <= value <= high:
+            return (value,)
+        return (value.item() if value.__class__ is own else _number(value, type),)
+
+    return convert_one
 
 
 def _number(value: Any, type: Numeric) -> Number:
