@@ -50,6 +50,7 @@ def test_language(name, device):
         ("integers", integers(np.int64, ITEMS, 16), np.int64, None),
         ("exact", awkward_floats(), F, None),
         ("halves", np.nan_to_num(awkward_floats(), posinf=np.inf, neginf=-np.inf), np.uint16, None),
+        ("wide_atomics", integers(I, ITEMS), I, None),
         ("atomics", integers(I, ITEMS), I, (8,)),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

@@ -119,7 +119,6 @@ DOUBLING = "int f0(int x) { return x; }" + "".join(
         ("", '__asm__("nop");', "<k>:3: inline assembly"),
         ("", "int huge[1 << 24]; *out = huge[*out];", "'huge' takes more than"),
         ("__global int count = 0;", "count++;", "would keep its value between launches"),
-        ("", "atomic_inc(out); ((__global char *)out)[1] = 0;", "4-byte atomic here, and 1-byte accesses"),
         ("", f"*out = {'-(' * 130}*out{')' * 130};", "nested more than 120 deep"),
         ("", "if (*out) {" * 130 + "}" * 130, "nested more than 120 deep"),
         ("", f"*out = {'~' * 10_000}*out;", "nested more than 120 deep"),

@@ -78,6 +78,23 @@ KERNEL(halves, float, ushort) {
     vstore_half2(vload_half2(3, h) + vloada_half3(4, h).yz, 11, h);
 }
 
+// Atomics wider than the other accesses to their array.
+#pragma OPENCL EXTENSION cl_khr_int64_base_atomics : enable
+KERNEL(wide_atomics, int, int) {
+    int id = get_global_id(0);
+    __global float2 *sums = (__global float2 *)out;
+    union { ulong bits; float2 pair; } seen = {0}, next;
+    ulong expected;
+    do {
+        expected = seen.bits;
+        next.pair = seen.pair + (float2)(1, id);
+        seen.bits = atom_cmpxchg((__global ulong *)sums, expected, next.bits);
+    } while (seen.bits != expected);
+    atomic_add(out + 2 + id % 3, in[id]);
+    ((__global uchar *)(out + 8))[id] = in[id];
+    ((__global float *)out)[64 + 2 * id + 1] = ((__global char *)(out + 8))[id];
+}
+
 KERNEL(atomics, int, int) {
     int id = get_global_id(0), value = in[id];
     __local int shared[2];

@@ -16,7 +16,6 @@ from typing import TypeAlias
 
 import numpy as np
 
-from anysize.errors import Location, refusal
 from anysize.frontend.c.ctype import CType, Numeric, Slot, grain, innermost, slots
 from anysize.frontend.c.numbers import calc
 from anysize.frontend.c.syntax import Space
@@ -93,7 +92,7 @@ class Usage:
     length: Expr = ZERO
     types: set[Type] = field(default_factory=set)
     alignment: int = 0
-    atomic: tuple[int, Location] | None = None
+    atomic: int = 0  # the widest, in bytes
 
 
 @dataclass(eq=False)
@@ -130,19 +129,11 @@ class Storage:
         return np.dtype(f"u{grain(element)}")
 
     def best_unit(self) -> Type:
-        """The widest type that every access of this pass is made of."""
+        """The widest type that every access of this pass is made of, or else that of its widest atomic."""
         usage = self.usage
         if not usage.types:
             return self.unit
-        size = gcd(*(type.itemsize for type in usage.types))
-        if not usage.atomic:
-            size = gcd(size, usage.alignment)
-        elif size != usage.atomic[0]:
-            raise refusal(
-                usage.atomic[1],
-                f"'{self.name}' has a {usage.atomic[0]}-byte atomic here, and {size}-byte accesses elsewhere",
-                "Keep what is updated atomically in an array of its own.",
-            )
+        size = usage.atomic or gcd(usage.alignment, *(type.itemsize for type in usage.types))
         if len(usage.types) == 1 and (only := next(iter(usage.types))).itemsize == size:
             return only
         # An integer, since only integers keep every pattern of bits.
