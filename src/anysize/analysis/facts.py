@@ -175,7 +175,7 @@ class _Narrowing:
                     for arg, path in zip(args, atom.paths, strict=True)
                 )
             case "float_lt" | "float_le":
-                return self._float_order(facts, *args, holds)
+                return self._float_order(facts, args[0], args[1], holds)
         return facts
 
     def _float_order(self, facts: Facts, a: Term, b: Term, holds: bool) -> Facts | None:

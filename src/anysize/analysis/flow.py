@@ -60,7 +60,7 @@ class State:
     stored: frozenset[Element]
 
     def branch(self, facts: Facts | None) -> "State | None":
-        return facts and State(dict(self.variables), facts, self.stored)
+        return State(dict(self.variables), facts, self.stored) if facts else None
 
 
 class _Walker:

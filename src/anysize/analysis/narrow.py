@@ -76,7 +76,8 @@ def narrow_variables(body: Body, held: Mapping[Var, Range]) -> Body:
         if isinstance(stmt, Assign) and (small := narrowed.get(stmt.target)):
             return [Assign(small, low_bits(stmt.value, small.type), stmt.at)]
         if isinstance(stmt, For) and (small := narrowed.get(stmt.counter)):
-            return [replace(walk.with_operands(stmt, lambda e: low_bits(e, I32)), counter=small)]  # type: ignore[call-arg]
+            start, stop, step = (low_bits(bound, I32) for bound in walk.operands(stmt))
+            return [replace(stmt, counter=small, start=start, stop=stop, step=step)]
         return [stmt]
 
     return walk.rewrite(body, change)
@@ -112,8 +113,8 @@ def _cast(value: Expr, type: Type, before: Range, after: Range) -> Expr:
             return build.cast(low_bits(value, U32 if type == U32 else I32), type)
         if type.kind == "f" and before.within(room):
             return build.cast(low_bits(value, I32), type)
-    if value.type.kind == "f" and is_integer(type) and type.itemsize == 8:
-        # Saturating to 32 bits gives the same unless it is a negative float that saturates at unsigned 0.
-        if after.within(room) and (type.kind == "i" or before.low >= 0):
-            return build.cast(build.cast(value, I32), type)
+    # Saturating to 32 bits gives the same, unless it is a negative float that saturates at an unsigned 0.
+    saturates_alike = after.within(room) and (type.kind == "i" or before.low >= 0)
+    if value.type.kind == "f" and is_integer(type) and type.itemsize == 8 and saturates_alike:
+        return build.cast(build.cast(value, I32), type)
     return build.cast(value, type)

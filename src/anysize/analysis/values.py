@@ -109,7 +109,7 @@ class Evaluator:
             candidates = args if op.name in ("min", "max") else args[:1]
             return next((arg.expr for arg in candidates if arg.term == term), None)
         if op.name in _DIVISIONS and not uniform and not args[1].term.parts and args[1].term.const > 0:
-            return self._without_division(op, *args, term)
+            return self._without_division(op, args[0], args[1], term)
         return None
 
     def _without_division(self, op: Op, dividend: Value, divisor: Value, term: Term) -> Expr | None:

@@ -30,7 +30,7 @@ from anysize.ir.nodes import (
     Var,
 )
 from anysize.ir.simplify import constant_trips, unrolled_size
-from anysize.ir.types import BOOL, F32, F64, unsigned
+from anysize.ir.types import BOOL, F32, F64, is_integer, unsigned
 from anysize.plan.windows import packed_strides
 
 BARRIER = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
@@ -188,7 +188,8 @@ class _Writer:
         start, stop, step = f"start{tag}", f"stop{tag}", f"step{tag}"
         body = self._loop_body(loop)
         if loop.direction:
-            head = f"for ({counter} = {start}; {counter} {'<' if loop.direction > 0 else '>'} {stop}; {counter} += {step})"
+            test = f"{counter} {'<' if loop.direction > 0 else '>'} {stop}"
+            head = f"for ({counter} = {start}; {test}; {counter} += {step})"
             unrolls = self._unroll and constant_trips(loop) and unrolled_size((loop,)) <= _MOST_UNROLLED
             return braced("", [bounds, *(["#pragma unroll"] if unrolls else []), *braced(head, body)])
         # Counting trips cannot overflow, and serves a step of either sign.
@@ -207,7 +208,7 @@ class _Writer:
                 text += part.replace("%", "%%")
                 continue
             conversion = next(formats, None)
-            text += conversion or _conversion(part)
+            text += _widened(conversion, part) if conversion else _conversion(part)
             is_word = part.type == BOOL and not conversion
             args.append(f'{self._emit(part)} ? "True" : "False"' if is_word else self._emit(part))
         # Escaping every byte but letters keeps the user's text out of the code, trigraphs included.
@@ -222,6 +223,12 @@ class _Writer:
 
 def _clamped(address: str, last: object) -> str:
     return f"min((ulong)({address}), (ulong){last})"
+
+
+def _widened(conversion: str, value: Expr) -> str:
+    """With the length modifier that a 64-bit integer needs."""
+    is_long = is_integer(value.type) and value.type.itemsize == 8 and conversion[-2] != "l"
+    return f"{conversion[:-1]}l{conversion[-1]}" if is_long else conversion
 
 
 def _conversion(value: Expr) -> str:

@@ -66,7 +66,7 @@ class Symbols:
         return f"p.{name}"
 
     def is_parameter(self, var: Var) -> bool:
-        return var in self._parameters
+        return var in self._parameters or var.name.startswith(TILE_SCALAR)
 
     def leaf(self, leaf: Var | Grid | Extent) -> str:
         if isinstance(leaf, Extent):

@@ -19,7 +19,7 @@ _EFFORT = 10_000
 
 def resolve_aliases(binding: Binding, arguments: Sequence[Any]) -> Binding:
     accesses = [stmt for stmt in walk.accesses(binding.program.body) if stmt.array.space == "global"]
-    writes = {stmt.array: stmt for stmt in accesses if not isinstance(stmt, Load)}
+    writes: dict[Array, Access] = {stmt.array: stmt for stmt in accesses if not isinstance(stmt, Load)}
     used = list(dict.fromkeys(stmt.array for stmt in accesses))
     data = {array: arguments[binding.view(array).argument] for array in used}
     for array, write in writes.items():

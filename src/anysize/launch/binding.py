@@ -50,8 +50,9 @@ class Binding:
         """Send each access for which `change` gives an array and an index there instead."""
 
         def rewrite(stmt: Stmt) -> list[Stmt]:
-            moved = change(stmt) if isinstance(stmt, Load | Store | Update) else None
-            return [replace(stmt, array=moved[0], index=moved[1]) if moved else stmt]  # type: ignore[call-arg]
+            if isinstance(stmt, Load | Store | Update) and (moved := change(stmt)):
+                return [replace(stmt, array=moved[0], index=moved[1])]
+            return [stmt]
 
         return self.with_body(walk.rewrite(self.program.body, rewrite))
 

@@ -13,7 +13,8 @@ def explain(arrangement: Arrangement) -> list[str]:
     binding, problem, tiling = arrangement.binding, arrangement.problem, arrangement.tiling
     limits = problem.limits
     whole = problem.windows(binding.setting.whole)
-    needed = f"{format_size(total_bytes(problem.layouts, whole))} in all, {format_size(max((w.nbytes for w in whole), default=0))} in one array"
+    total, largest = total_bytes(problem.layouts, whole), max((window.nbytes for window in whole), default=0)
+    needed = f"{format_size(total)} in all, {format_size(largest)} in one array"
     allowed = f"{format_size(limits.memory)} and {format_size(limits.max_alloc)}"
     lines = [f"the launch touches {needed}; the device allows {allowed}"]
     if tiling.lanes:

@@ -38,8 +38,9 @@ def limits_before_building(device: Device, body: Body, group: Shape | None) -> l
     assert device._hardware
     reported = device._hardware.device
     local, private = scratch_bytes(body, "local"), scratch_bytes(body, "private")
-    if group and local > reported.local_mem_size:
-        reason = f"its local arrays take {format_size(local)}, and the device has {format_size(reported.local_mem_size)}"
+    most_local = reported.local_mem_size
+    if group and local > most_local:
+        reason = f"its local arrays take {format_size(local)}, and the device has {format_size(most_local)}"
         raise refuse_group(device, group, reason)
     room = _CPU_GROUP_STACK if device.kind == "cpu" else _GPU_PRIVATE
     if private > room:

@@ -96,7 +96,8 @@ def candidate_groups(call: Call) -> Sequence[Shape | None]:
     if not dividing:
         raise refusal(
             user.at,
-            f"this depends on the work-group, so the group {call.groups[0][::-1]} must divide the grid {call.grid[::-1]}",
+            f"this depends on the work-group, so the group {call.groups[0][::-1]} "
+            f"must divide the grid {call.grid[::-1]}",
             "Round the grid up to whole groups, and guard the accesses.",
         )
     return dividing

@@ -11,7 +11,7 @@ from anysize.analysis.footprint import Region, whole_region
 from anysize.ir.call import Shape
 from anysize.plan.windows import Layout, memory_order, packed_strides
 from anysize.runtime.lanes import thread_pool
-from anysize.runtime.storage import portions
+from anysize.runtime.storage import part_of, portions
 
 _PORTION_BYTES = 8 * 2**20
 
@@ -61,11 +61,10 @@ def _snapshot(array: np.ndarray, view: View, region: Region) -> np.ndarray:
     hull = tuple(((pieces[0][0], pieces[-1][1]),) for pieces in region)
     layout = Layout(view.shape, view.strides, view.itemsize, False)
     boxes = [
-        (*(slice(*pieces[0]) for pieces in part), ...)
-        for _, _, part in portions(hull, layout, _PORTION_BYTES)
+        tuple(slice(*pieces[0]) for pieces in part) for _, _, part in portions(hull, layout, _PORTION_BYTES)
     ]
     each = map if len(boxes) == 1 else thread_pool().map
-    list(each(lambda box: np.copyto(copy[box], array[box]), boxes))
+    list(each(lambda box: np.copyto(part_of(copy, box), part_of(array, box)), boxes))
     return copy
 
 

@@ -45,7 +45,7 @@ def filtered_axes(axes: int | Sequence[int] | None, rank: int) -> tuple[int, ...
 
 
 def boundary_modes(mode: str | Sequence[str], count: int) -> tuple[str, ...]:
-    modes = list(mode) if isinstance(mode, list | tuple) else [mode] * max(count, 1)
+    modes: list[Any] = list(mode) if isinstance(mode, list | tuple) else [mode] * max(count, 1)
     for name in modes:
         if not isinstance(name, str) or name not in _MODES:
             raise BadArgument(f"boundary mode {name!r} is not one of {', '.join(_MODES)}")

@@ -20,7 +20,7 @@ class Limits:
 
     @property
     def segment(self) -> int:
-        """The bytes in each buffer of a segmented array: a power of two, so that an address splits cheaply."""
+        """The bytes in each buffer of a segmented array: a power of two, to split addresses cheaply."""
         return 1 << self.max_alloc.bit_length() - 1
 
 
@@ -55,8 +55,8 @@ class Problem:
 
 def probes(box: Box, shape: Shape) -> list[Box]:
     """A few tiles of this shape that stand for all: the middle one, and corners on and off the diagonal."""
-    rank = len(box)
-    places = [[0.5] * rank, [0] * rank, [1] * rank, [0] + [1] * (rank - 1), [1] + [0] * (rank - 1)]
+    later = len(box) - 1
+    places = [[first] + [rest] * later for first, rest in ((0.5, 0.5), (0, 0), (1, 1), (0, 1), (1, 0))]
     found = (
         tuple(
             (start := low + int((high - low - n) * part), start + n)

@@ -249,7 +249,7 @@ def _too_large(problem: Problem, box: Box) -> TooLargeError:
     ]
     worst = problem.footprints[needs.index(max(needs))]
     if sum(needs) > limits.memory:
-        limit = f"with the other arrays that is {format_size(sum(needs))}, and the device has {format_size(limits.memory)}"
+        limit = f"all arrays need {format_size(sum(needs))}, and the device has {format_size(limits.memory)}"
     else:
         limit = (
             f"the device allows {format_size(limits.max_alloc)} in one buffer, "
@@ -259,7 +259,7 @@ def _too_large(problem: Problem, box: Box) -> TooLargeError:
         worst.widest_site(box).stmt.at.describe(
             f"a single work item may touch {format_size(max(needs))} of '{worst.name}', so the launch "
             f"cannot be cut to fit: {limit}",
-            "Bound the index (with min and max, or a narrower integer type), launch on parts of the array, "
-            "or use a device with more memory.",
+            "Use a device with more memory or higher limits, or launch on parts of the array. If an index "
+            "comes from data, bound it with min and max, or with a narrower integer type.",
         )
     )

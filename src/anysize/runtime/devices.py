@@ -86,7 +86,8 @@ class Device:
         if self._hardware is None:
             return "<the reference interpreter>"
         limits = f"{format_size(self.memory)}, {format_size(self.max_alloc)} in a buffer"
-        return f"<{self.kind} {self.id} {self.name}: {limits}, groups of {self.max_group}{', staged' * self.staged}>"
+        limits += f", groups of {self.max_group}{', staged' * self.staged}"
+        return f"<{self.kind} {self.id} {self.name}: {limits}>"
 
     def __hash__(self) -> int:
         return self._hash
@@ -112,7 +113,7 @@ class Device:
         return (("__OPENCL_VERSION__", str(version)), *((flag, "1") for flag in flags))
 
     def _build_log(self, source: str, options: str) -> str | None:
-        return self._hardware and programs.build_log(self._hardware, source, options)
+        return programs.build_log(self._hardware, source, options) if self._hardware else None
 
 
 INTERPRETER = Device(

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pyopencl as cl
@@ -65,7 +65,7 @@ class Slot:
                 return spare.pop(position)
         return None
 
-    def _pinned(self, nbytes: int) -> np.ndarray:
+    def _pinned(self, nbytes: int) -> Any:
         try:
             buffer = cl.Buffer(self._context, cl.mem_flags.READ_WRITE | cl.mem_flags.ALLOC_HOST_PTR, nbytes)
             return self.channel.map(buffer, cl.map_flags.READ | cl.map_flags.WRITE)

@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from functools import lru_cache
+from typing import cast
 
 import pyopencl as cl
 
@@ -26,7 +27,7 @@ class Built:
         self._program, self._name = program, name
         self._local = threading.local()
         query = cl.kernel_work_group_info.WORK_GROUP_SIZE
-        self.max_group: int = self.kernel.get_work_group_info(query, driver.device)
+        self.max_group: int = cast(int, self.kernel.get_work_group_info(query, driver.device))
 
     @property
     def kernel(self) -> cl.Kernel:
@@ -74,7 +75,7 @@ def _build(driver: Driver, text: str, name: str, options: str) -> Built:
             f"{driver.name} could not build the kernel:\n{error}\n"
             "If `anysize doctor` passes, this is a fault in anysize: f[grid].source(...) gives the program."
         ) from None
-    disk.write("programs", key, bytes(program.get_info(cl.program_info.BINARIES)[0]))
+    disk.write("programs", key, cast(list[bytes], program.get_info(cl.program_info.BINARIES))[0])
     return Built(driver, program, name, key)
 
 
@@ -84,6 +85,6 @@ def _from_source(driver: Driver, text: str, options: str) -> cl._cl._Program:
     try:
         program._build(options.encode(), [driver.device])
     except cl.Error as error:
-        log = program.get_build_info(driver.device, cl.program_build_info.LOG)
+        log = str(program.get_build_info(driver.device, cl.program_build_info.LOG))
         raise _BuildFailed(log.strip() or str(error)) from None
     return program

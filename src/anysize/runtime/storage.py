@@ -15,6 +15,11 @@ from anysize.plan.windows import Layout, packed_strides
 Slices = tuple[slice, ...]
 
 
+def part_of(array: Any, box: Slices) -> Any:
+    """A view, even of an array with no dimensions."""
+    return array[(*box, ...)]
+
+
 class Storage(Protocol):
     """All that the executor needs of an array."""
 
@@ -51,14 +56,14 @@ class HostArray:
         return self._array.ctypes.data
 
     def read(self, box: Slices, out: np.ndarray) -> None:
-        np.copyto(out, self._array[(*box, ...)])
+        np.copyto(out, part_of(self._array, box))
 
     def write(self, box: Slices, values: np.ndarray) -> None:
-        np.copyto(self._array[(*box, ...)], values)
+        np.copyto(part_of(self._array, box), values)
 
 
 class Sliceable:
-    """Anything with `shape`, `dtype` and slicing, such as an HDF5 dataset. Only the slices needed are read."""
+    """Anything with `shape`, `dtype` and slicing, such as an HDF5 dataset. It is read a slice at a time."""
 
     location = None
 
@@ -89,14 +94,14 @@ def pack(storage: Storage, layout: Layout, region: Region, memory: np.ndarray) -
     """Copy the region into `memory`, an array of bytes."""
     packed = _view(storage, layout, region, memory)
     for inside, outside in _blocks(region, region):
-        storage.read(outside, packed[(*inside, ...)])
+        storage.read(outside, part_of(packed, inside))
 
 
 def unpack(storage: Storage, layout: Layout, region: Region, written: Region, memory: np.ndarray) -> None:
     """Copy back those elements of the packed region that lie in `written`, and no others."""
     packed = _view(storage, layout, region, memory)
     for inside, outside in _blocks(region, written):
-        storage.write(outside, packed[(*inside, ...)])
+        storage.write(outside, part_of(packed, inside))
 
 
 def _view(storage: Storage, layout: Layout, region: Region, memory: np.ndarray) -> np.ndarray:
