@@ -27,3 +27,5 @@ class Call:
     groups: tuple[Shape, ...] = ()
     # What the user states that a box of items touches in a one-dimensional array, by the array's name.
     stated: Mapping[str, Callable[[Box], slice]] | None = None
+    # For `.reduce`: how to combine results, and the axis along which one work item takes a block of indices.
+    fold: tuple[str, int] | None = None

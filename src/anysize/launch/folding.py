@@ -8,7 +8,7 @@ import math
 from dataclasses import replace
 
 from anysize.errors import Location
-from anysize.ir import build, walk
+from anysize.ir import walk
 from anysize.ir.build import const, op
 from anysize.ir.nodes import (
     Array,
@@ -23,7 +23,6 @@ from anysize.ir.nodes import (
     If,
     Load,
     Loop,
-    Stmt,
     Store,
     Var,
 )
@@ -77,7 +76,7 @@ def fold_items(binding: Binding, operation: str, axis: int) -> Binding:
     )
     one_chunk = (
         For(slot, const(0), const(CHUNK), const(1), one_result, at),
-        *_tree(operation, results, value, at),
+        *tree(operation, results, const(0), CHUNK, value, at),
         *_carry(operation, chunk, value, at),
     )
     chunks = For(chunk, const(0), op("floordiv", BLOCK, const(CHUNK)), const(1), one_chunk, at)
@@ -86,17 +85,16 @@ def fold_items(binding: Binding, operation: str, axis: int) -> Binding:
     return replace(folded, grid=(*binding.grid[:axis], blocks, *binding.grid[axis + 1 :]))
 
 
-def _tree(operation: str, results: Array, value: Var, at: Location) -> Body:
-    """Leave the chunk's combination in `value`."""
-
-    def subtree(start: int, size: int, into: Var) -> list[Stmt]:
-        if size == 1:
-            return [Load(into, results, (const(start),), at)]
-        right = Var(f"fold right {size}", value.type)
-        halves = subtree(start, size // 2, into) + subtree(start + size // 2, size // 2, right)
-        return [*halves, Assign(into, combine(operation, into, right), at)]
-
-    return tuple(subtree(0, CHUNK, value))
+def tree(operation: str, array: Array, first: Expr, size: int, into: Var, at: Location) -> Body:
+    """Combine `size` elements, a power of two of them, from index `first`."""
+    if size == 1:
+        return (Load(into, array, (first,), at),)
+    half, right = size // 2, Var(f"fold right {size}", into.type)
+    return (
+        *tree(operation, array, first, half, into, at),
+        *tree(operation, array, op("add", first, const(half)), half, right, at),
+        Assign(into, combine(operation, into, right), at),
+    )
 
 
 def _carry(operation: str, chunk: Var, value: Var, at: Location) -> Body:
@@ -114,7 +112,7 @@ def _carry(operation: str, chunk: Var, value: Var, at: Location) -> Body:
         Assign(level, op("add", level, const(1)), at),
     )
     return (
-        Assign(level, build.const(0), at),
+        Assign(level, const(0), at),
         Block("fold carry", (Loop(merge, at),), at),
         Store(waiting, (level,), value, at),
     )

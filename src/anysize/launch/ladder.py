@@ -1,11 +1,12 @@
 """Finding the job for a launch: one made earlier, or a new one on the first device that can run it."""
 
+import contextlib
 import threading
 from dataclasses import replace
 
 import numpy as np
 
-from anysize.errors import TooLargeError
+from anysize.errors import Error, TooLargeError
 from anysize.ir.call import Call
 from anysize.ir.types import Number
 from anysize.launch.job import Job, Unsupported, make_job
@@ -57,17 +58,23 @@ def _on_first_able_device(call: Call, scalars: list[Number], device: Device, cho
     try:
         return _on_device(call, scalars, device)
     except (TooLargeError, Unsupported) as error:
-        for other in [] if chosen else devices():
-            if other.id == device.id:
-                continue
-            try:
+        if chosen:
+            raise
+        return job_elsewhere(call, scalars, device, error)
+
+
+def job_elsewhere(call: Call, scalars: list[Number], device: Device, error: Error) -> Job:
+    """The job on the best other device that can run it, with a warning. If there is none, `error` stands."""
+    for other in devices():
+        if other.id != device.id:
+            with contextlib.suppress(TooLargeError, Unsupported):
                 job = _on_device(call, scalars, other)
-            except (TooLargeError, Unsupported):
-                continue
-            reason = str(error).splitlines()[0]
-            moved = f"'{call.program.name}' runs on {other.name} instead of {device.name}, because {reason}"
-            return replace(job, warnings=(*job.warnings, moved))
-        raise
+                reason = str(error).splitlines()[0]
+                moved = (
+                    f"'{call.program.name}' runs on {other.name} instead of {device.name}, because {reason}"
+                )
+                return replace(job, warnings=(*job.warnings, moved))
+    raise error
 
 
 def _on_device(call: Call, scalars: list[Number], device: Device) -> Job:

@@ -14,9 +14,9 @@ import numpy as np
 from anysize.errors import KernelError, Location, TooLargeError
 from anysize.ir import build
 from anysize.ir.call import Call, Shape
-from anysize.ir.nodes import Array, Expr, Grid, If, Load, Program, Stmt, Store, Var
+from anysize.ir.nodes import Array, Expr, Grid, If, Program, Stmt, Store, Var
 from anysize.ir.types import BOOL, I64, Type
-from anysize.launch.folding import BLOCK, CHUNK
+from anysize.launch.folding import BLOCK, CHUNK, neutral, tree
 from anysize.launch.interpreted import interpreted_plan, run_interpreted
 from anysize.launch.job import Unsupported
 from anysize.launch.ladder import find_job
@@ -31,6 +31,7 @@ _FEWEST_BLOCKS = 2**16
 # Below this, an array with a result for each item is small enough.
 _LEAST_FOLDED_ITEMS = 2**18
 _LONGEST_BLOCK = 2**30
+_RADIX = 16
 
 
 class BadReduction(KernelError, ValueError):
@@ -51,9 +52,7 @@ def reduce(call: Call, operation: str, device: Device, chosen: bool) -> Any:
     if device._hardware is None:
         return _interpreted(call, operation, axis, type)
     partials = _first_partials(call, operation, axis, type, device, chosen)
-    before, after = math.prod(partials.shape[:axis]), math.prod(partials.shape[axis + 1 :])
-    partials = _combined(partials.reshape(before, -1, after), operation, device, chosen)
-    return _combined(partials.reshape(1, -1, 1), operation, device, chosen)[0, 0, 0]
+    return _combined(np.moveaxis(partials, axis, -1), operation, device, chosen)
 
 
 def _first_partials(
@@ -80,15 +79,24 @@ def _is_too_large(call: Call, device: Device) -> bool:
     return False
 
 
-def _combined(values: np.ndarray, operation: str, device: Device, chosen: bool) -> np.ndarray:
-    """Reduce the middle one of three axes."""
-    while values.shape[1] > 1:
-        call = _storing(
-            Call(_reader(values.dtype), values.shape, [values], []), operation, 1, CHUNK, values.dtype
+def _combined(partials: np.ndarray, operation: str, device: Device, chosen: bool) -> Any:
+    """With each row padded to a power of two, one flat tree is the rows' trees and then the tree over them."""
+    filler = neutral(operation, partials.dtype).value
+    rows = np.full((*partials.shape[:-1], 1 << (partials.shape[-1] - 1).bit_length()), filler, partials.dtype)
+    rows[..., : partials.shape[-1]] = partials
+    values = rows.ravel()
+    while values.size > 1:
+        # Never one work item alone, whose program would be another.
+        count = -(-values.size // _RADIX)
+        padded, combined = (
+            np.full((count + 1) * _RADIX, filler, values.dtype),
+            np.empty(count + 1, values.dtype),
         )
+        padded[: values.size] = values
+        call = Call(_combiner(operation, values.dtype), combined.shape, [padded, combined], [])
         launch(call, device, chosen, None, time.perf_counter())
-        values = call.arrays[-1]
-    return values
+        values = combined[:count]
+    return values[0]
 
 
 def _storing(call: Call, operation: str, axis: int, block: int, type: Type) -> Call:
@@ -120,10 +128,12 @@ def _storing_program(program: Program, type: Type, fold: tuple[str, int] | None)
 
 
 @lru_cache
-def _reader(type: Type) -> Program:
-    values, value, at = Array("values", type, 3), Var("value", type), Location("<reduce>", 1)
-    load = Load(value, values, tuple(Grid("index", axis) for axis in range(3)), at)
-    return Program("combine", 3, (values,), (), (load,), at, result=value)
+def _combiner(operation: str, type: Type) -> Program:
+    values, combined, at = Array("values", type, 1), Array("combined", type, 1), Location("<reduce>", 1)
+    value, item = Var("value", type), Grid("index", 0)
+    first = build.op("mul", item, build.const(_RADIX))
+    body = (*tree(operation, values, first, _RADIX, value, at), Store(combined, (item,), value, at))
+    return Program("combine", 1, (values, combined), (), body, at)
 
 
 def _interpreted(call: Call, operation: str, axis: int, type: Type) -> Any:
@@ -132,7 +142,7 @@ def _interpreted(call: Call, operation: str, axis: int, type: Type) -> Any:
     interpreted_plan(storing, outline_of(storing.program).all_scalars(storing))
     run_interpreted(storing)
 
-    def tree(values: np.ndarray) -> np.ndarray:
+    def pairwise(values: np.ndarray) -> np.ndarray:
         while len(values) > 1:
             pairs = len(values) // 2 * 2
             with np.errstate(all="ignore"):
@@ -141,4 +151,4 @@ def _interpreted(call: Call, operation: str, axis: int, type: Type) -> Any:
                 )
         return values[0]  # type: ignore[no-any-return]
 
-    return tree(np.ravel(tree(np.moveaxis(storing.arrays[-1], axis, 0))))
+    return pairwise(np.ravel(pairwise(np.moveaxis(storing.arrays[-1], axis, 0))))

@@ -8,9 +8,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import fields
 
+from anysize.errors import TooLargeError
 from anysize.ir.call import Call
+from anysize.ir.types import Number
 from anysize.launch.interpreted import interpreted_plan, run_interpreted
-from anysize.launch.ladder import find_job
+from anysize.launch.job import Job
+from anysize.launch.ladder import find_job, job_elsewhere
 from anysize.launch.report import Plan, Report
 from anysize.launch.run import run_job
 from anysize.launch.specialise import outline_of
@@ -38,12 +41,25 @@ def launch(call: Call, device: Device, chosen: bool, progress: Progress | None, 
         outline = outline_of(call.program)
         scalars = outline.all_scalars(call)
         job = find_job(call, outline, scalars, device, chosen)
-        for message in job.warnings:
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
-        report = run_job(job, call, scalars, progress, started)
+        try:
+            report = _warn_and_run(job, call, scalars, progress, started)
+        except TooLargeError as error:  # the driver gave less than it promised, and nothing has run
+            if chosen:
+                raise
+            report = _warn_and_run(
+                job_elsewhere(call, scalars, job.device, error), call, scalars, progress, started
+            )
     if (reports := _recorded.get()) is not None:
         reports.append(report)
     return report
+
+
+def _warn_and_run(
+    job: Job, call: Call, scalars: list[Number], progress: Progress | None, started: float
+) -> Report:
+    for message in job.warnings:
+        warnings.warn(message, RuntimeWarning, stacklevel=4)
+    return run_job(job, call, scalars, progress, started)
 
 
 def plan_without_device(call: Call, device: Device) -> Plan:

@@ -38,12 +38,15 @@ class Ledger:
         self.held = self.peak = self.largest = 0
 
     def charge(self, nbytes: int) -> None:
+        self._admit(nbytes)
+        self.held += nbytes
+        self.peak, self.largest = max(self.peak, self.held), max(self.largest, nbytes)
+
+    def _admit(self, nbytes: int) -> None:
         if nbytes > self._device.max_alloc:
             raise AllocationRefused(nbytes, self.held, "invalid buffer size")
         if self.held + nbytes > self._device.memory:
             raise AllocationRefused(nbytes, self.held, "out of device memory")
-        self.held += nbytes
-        self.peak, self.largest = max(self.peak, self.held), max(self.largest, nbytes)
 
     def refund(self, nbytes: int) -> None:
         self.held -= nbytes
@@ -57,15 +60,15 @@ class Ledger:
         return self._create(nbytes, _FLAGS.READ_WRITE, None, channel)
 
     def _create(self, nbytes: int, flags: int, memory: Any, channel: Channel | None) -> cl.Buffer:
-        self.charge(nbytes)
+        self._admit(nbytes)
         try:
             buffer = cl.Buffer(self._context, flags, nbytes, memory)
             if channel:
                 # Drivers allocate at first use, so that is when they refuse.
                 cl.enqueue_copy(channel.queue, buffer, _ONE_BYTE)
         except (cl.Error, MemoryError) as error:
-            self.refund(nbytes)
             raise self.refusal(error, nbytes) from None
+        self.charge(nbytes)
         return buffer
 
     def refusal(self, error: BaseException, nbytes: int) -> BaseException:

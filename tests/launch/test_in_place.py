@@ -1,0 +1,132 @@
+"""A read sees the array as it was when the launch began, plus the work item's own writes."""
+
+import numpy as np
+import pytest
+from kernels import double, numbers
+
+import anysize as az
+
+
+def test_reversing_in_place(device):
+    @az.kernel
+    def reverse(a):
+        i = az.index()
+        a[i] = a[len(a) - 1 - i]
+
+    a = numbers(3001)
+    expected = a[::-1].copy()
+    reverse[a.size](a)
+    np.testing.assert_array_equal(a, expected)
+
+
+def test_a_stencil_given_one_array_twice(device):
+    @az.kernel
+    def rows(src, dst):
+        y, x = az.index()
+        dst[y, x] = az.at(src, (y - 1, x), mode="wrap") + az.at(src, (y + 1, x + 1), mode="wrap")
+
+    a = numbers((61, 47))
+    expected = np.roll(a, 1, 0) + np.roll(a, (-1, -1), (0, 1))
+    rows[a.shape](a, a)
+    np.testing.assert_array_equal(a, expected)
+
+
+@pytest.mark.parametrize("shift", [-1, 1])
+def test_overlapping_views(device, shift):
+    a = numbers(3001)
+    src, dst = (a[:-1], a[1:])[::shift]
+    expected = 2 * src
+    double[3000](src, dst)
+    np.testing.assert_array_equal(dst, expected)
+
+
+def test_an_item_sees_its_own_write_but_no_other(device):
+    @az.kernel
+    def peek(a, steps, seen):
+        i = az.index()
+        a[i] = -1
+        seen[i] = a[max(i - steps[i], 0)]
+
+    a, steps, seen = numbers(3001), numbers(3001, np.uint8, 3), np.zeros(3001, np.int32)
+    source = np.maximum(np.arange(3001) - steps, 0)
+    expected = np.where(source == np.arange(3001), -1, a[source])
+    peek[a.size](a, steps, seen)
+    np.testing.assert_array_equal(seen, expected)
+
+
+def test_an_own_write_is_seen_through_another_view(device):
+    @az.kernel
+    def through(ahead, behind, seen):
+        i = az.index()
+        ahead[i] = -1
+        seen[i] = 1000 * behind[i + 1] + behind[i]
+
+    a, seen = numbers(3002), np.zeros(3000, np.int32)
+    expected = a[:3000] - 1000
+    through[3000](a[1:], a[:-1], seen)
+    np.testing.assert_array_equal(seen, expected)
+
+
+def test_red_black_relaxation_needs_no_snapshot(opencl):
+    @az.kernel
+    def relax(u, colour):
+        y, x = az.index()
+        if 0 < y < u.shape[0] - 1 and 0 < x < u.shape[1] - 1 and (x + y) % 2 == colour:
+            u[y, x] = (u[y - 1, x] + u[y + 1, x] + u[y, x - 1] + u[y, x + 1]) // 4
+
+    u = numbers((61, 47))
+    expected, (y, x) = u.copy(), np.mgrid[1:60, 1:46]
+    mean = (u[:-2, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2] + u[1:-1, 2:]) // 4
+    np.copyto(expected[1:-1, 1:-1], mean, where=(x + y) % 2 == 1)
+    assert "snapshot" not in str(relax[u.shape](u, 1))
+    np.testing.assert_array_equal(u, expected)
+
+
+def test_an_update_of_the_items_own_element_is_not_atomic(opencl):
+    @az.kernel
+    def bump(a, w):
+        i = az.index()
+        a[i // w * w + (i + 1) % w] += 1
+
+    a = np.zeros(3000, np.int32)
+    bump[3000](a, 50)
+    assert (a == 1).all()
+
+    @az.kernel
+    def own(a):
+        a[az.index()] += 1
+
+    assert "atom" not in own[3000].source(a)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.int64, np.float32])
+def test_a_racing_sum_is_atomic(device, dtype):
+    @az.kernel
+    def total(out):
+        out[1] += az.index()
+
+    out = np.array([5, 0, 6], dtype)
+    total[50](out)
+    np.testing.assert_array_equal(out, np.array([5, 1225, 6]).astype(dtype))
+
+
+def test_a_racing_sum_spelled_out_is_refused(device):
+    @az.kernel
+    def total(out):
+        out[0] = out[0] + az.index()
+
+    out = np.zeros(1, np.int64)
+    with pytest.raises(az.KernelError, match=r"out\[k\] \+= value"):
+        total[50](out)
+    assert out[0] == 0
+
+
+def test_own_writes_in_a_loop_that_others_may_meet_are_refused(device):
+    @az.kernel
+    def smear(a, n):
+        i = az.index()
+        for k in range(n):
+            a[(i + k + 1) % len(a)] = a[(i + k) % len(a)]
+
+    with pytest.raises(az.KernelError, match="own write"):
+        smear[10](numbers(10), 3)
