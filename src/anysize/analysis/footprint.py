@@ -42,13 +42,16 @@ def overlap(a: Region, b: Region) -> bool:
 
 
 def united(pieces: Iterable[tuple[int, int]]) -> Pieces:
-    """Few pieces that cover the given ones: a gap is closed if it is small, or if there are too many."""
+    """Few pieces that cover the given ones, at least one: a gap is closed if it is small, or if there are too many."""
+    (start, end), *later = sorted(pieces)
     merged: list[tuple[int, int]] = []
-    for low, high in sorted(pieces):
-        if merged and 4 * (low - merged[-1][1]) <= min(high - low, merged[-1][1] - merged[-1][0]):
-            merged[-1] = merged[-1][0], max(high, merged[-1][1])
-        else:
-            merged.append((low, high))
+    for low, high in later:
+        if low > end and 4 * (low - end) > min(high - low, end - start):
+            merged.append((start, end))
+            start = low
+        if high > end:
+            end = high
+    merged.append((start, end))
     while len(merged) > MAX_PIECES:
         at = min(range(1, len(merged)), key=lambda k: merged[k][0] - merged[k - 1][1])
         merged[at - 1 : at + 1] = [(merged[at - 1][0], merged[at][1])]
@@ -58,7 +61,7 @@ def united(pieces: Iterable[tuple[int, int]]) -> Pieces:
 class _Bound:
     """One term, or a run of terms that differ by a constant, on one path."""
 
-    __slots__ = ("answers", "axes", "facts", "restated", "spread", "term")
+    __slots__ = ("answers", "axes", "facts", "restated", "spread", "steps", "term")
 
     def __init__(self, term: Term, facts: Facts, spread: int = 0) -> None:
         self.term, self.facts, self.spread = term, facts, spread
@@ -70,6 +73,33 @@ class _Bound:
             sources |= rest.sources
         self.axes = [axis for axis in range(TILE_SOURCES.bit_length()) if sources >> axis & 1]
         self.answers: dict[tuple, list[tuple[int, int]]] = {}
+        # For a term that is linear in the item: each atom's axis (or -1), weight and range, least weight first.
+        self.steps = None
+        if not self.restated and all(a.op == "item" or not a.sources & TILE_SOURCES for a, _ in term.parts):
+            self.steps = [
+                ((atom.sources & TILE_SOURCES).bit_length() - 1, weight, *facts.of_atom(atom)[:2])
+                for atom, weight in sorted(term.parts, key=lambda part: abs(part[1]))
+            ]
+
+    def stretch(self, box: Box) -> tuple[int, int] | None:
+        """The indices, where a little arithmetic shows them to be one piece. Most tiles take only this."""
+        if self.steps is None:
+            return None
+        low = high = self.term.const
+        for axis, weight, least, most in self.steps:
+            if axis >= 0:
+                start, stop = box[axis]
+                least, most = start if start > least else least, stop - 1 if stop <= most else most
+            if least < most < least + MAX_PIECES and _far_apart(weight, high - low):
+                return None
+            low += weight * (least if weight > 0 else most)
+            high += weight * (most if weight > 0 else least)
+        return low, high + 1 + self.spread
+
+
+def _far_apart(step: int, width: int) -> bool:
+    """`k * n + i` for a few k is a few pieces, rather than one that spans them."""
+    return abs(step) > 2 * width + 64
 
 
 class _Tile:
@@ -81,9 +111,16 @@ class _Tile:
 
     def reaches(self, facts: Facts) -> bool:
         """Whether any item of the box may take this path."""
-        return not any(atom.op == "item" and self._atom(atom, facts).empty for atom in facts.atoms)
+        for atom, (least, most, _) in facts.atoms.items():
+            if atom.op == "item" and atom.sources & TILE_SOURCES:
+                start, stop = self._box[atom.sources.bit_length() - 1]
+                if start > most or stop <= least:
+                    return False
+        return True
 
     def pieces(self, bound: _Bound) -> list[tuple[int, int]]:
+        if stretch := bound.stretch(self._box):
+            return [stretch]
         key = tuple([self._box[axis] for axis in bound.axes])
         if key not in bound.answers:
             if len(bound.answers) > _MAX_REMEMBERED:
@@ -135,8 +172,7 @@ class _Tile:
             values = self._atom_pieces(atom, facts, depth)
             if not values:
                 return []
-            # `k * n + i` for a few k is a few pieces, far apart, rather than one that spans them.
-            far_apart = abs(weight) > 2 * (found[-1].high - found[0].low) + 64
+            far_apart = _far_apart(weight, found[-1].high - found[0].low)
             if far_apart and len(found) * sum(high - low + 1 for low, high, _ in values) <= MAX_PIECES:
                 values = [Range(k, k) for low, high, _ in values for k in range(low, high + 1)]
             found = [piece.plus(value.times(weight)) for piece in found for value in values]
@@ -258,7 +294,12 @@ class Footprint:
             if not tile.reaches(path.facts):
                 continue
             axes = [
-                [(max(a, 0), min(b, n)) for bound in bounds for a, b in tile.pieces(bound) if a < n and b > 0]
+                [
+                    (a if a > 0 else 0, b if b < n else n)
+                    for bound in bounds
+                    for a, b in tile.pieces(bound)
+                    if a < n and b > 0 and n
+                ]
                 for bounds, n in zip(path.bounds, self.shape, strict=True)
             ]
             if all(axes):

@@ -140,7 +140,7 @@ class _Loops:
     def _stretch(self, body: Body, start: str, stop: str, vectorise: bool) -> list[str]:
         index = f"index{self._fast}"
         # Edges are a few items of each row: vectorising them would only slow the build.
-        hint = [] if vectorise else ["#pragma nounroll"]
+        hint = [] if vectorise else ["#pragma clang loop unroll(disable) vectorize(disable)"]
         return hint + braced(
             f"for ({self._type} {index} = {start}; {index} < {stop}; {index}++)", self._pixel(body, vectorise)
         )

@@ -20,6 +20,7 @@ from anysize.plan.windows import Window
 LEAST_STREAMED_BYTES = 24 * 2**20
 # A longer body is bound by arithmetic, and a second copy of it would only slow the build.
 _MOST_STATEMENTS = 160
+_MOST_ACCESSES = 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +43,8 @@ def find_streamed_store(
 ) -> StreamedStore | None:
     body = interior.body
     if unrolled_size(body) > _MOST_STATEMENTS or any(isinstance(s, Check) for s in walk.statements(body)):
+        return None
+    if len(interior.notes.sites) > _MOST_ACCESSES:
         return None
     for store in body:
         if not (isinstance(store, Store) and store.array.space == "global"):

@@ -1,5 +1,6 @@
 """The scalar types of the IR. They are NumPy's dtypes, in native byte order."""
 
+import ctypes
 from typing import TypeAlias
 
 import numpy as np
@@ -25,9 +26,6 @@ TYPES = (BOOL, *INTEGERS, *FLOATS)
 
 LIMITS: dict[Type, tuple[int, int]] = {t: (int(np.iinfo(t).min), int(np.iinfo(t).max)) for t in INTEGERS}
 LIMITS[BOOL] = (0, 1)
-
-# The least magnitude that rounds to infinity in float32.
-_F32_OVERFLOW = 2.0**128 - 2.0**103
 
 
 def is_float(type: Type) -> bool:
@@ -56,9 +54,7 @@ def convert(value: Number, type: Type) -> Number:
 
 
 def _to_float32(value: Number) -> float:
-    if abs(value) >= _F32_OVERFLOW:
-        return float("inf") if value > 0 else float("-inf")
     if isinstance(value, int) and -(2**63) <= value < 2**64:
         # Going through a float64 would round twice.
         return float(np.float32(np.int64(value) if value < 0 else np.uint64(value)))
-    return float(np.float32(value))
+    return ctypes.c_float(value).value

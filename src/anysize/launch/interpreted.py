@@ -8,8 +8,9 @@ from anysize.ir.call import Call
 from anysize.ir.interpret import interpret
 from anysize.ir.types import Number
 from anysize.launch.job import candidate_groups
+from anysize.launch.outline import outline_of
 from anysize.launch.report import Plan
-from anysize.launch.specialise import outline_of, specialise
+from anysize.launch.specialise import specialise
 
 
 def interpreted_plan(call: Call, scalars: list[Number]) -> Plan:

@@ -14,12 +14,15 @@ from anysize.launch.arrange import arrange
 from anysize.launch.compile import Compiled, compile_for
 from anysize.launch.explain import explain
 from anysize.launch.groups import GroupRefused, limits_before_building, refuse_group, with_built_limit
+from anysize.launch.outline import outline_of
 from anysize.launch.report import Plan
-from anysize.launch.specialise import outline_of, specialise
+from anysize.launch.shortcut import shortcut_for
+from anysize.launch.specialise import specialise
 from anysize.plan.problem import Limits, shape_of
 from anysize.plan.schedule import GroupLimit, choose_group, group_problem
 from anysize.runtime import programs
 from anysize.runtime.devices import Device
+from anysize.runtime.in_place import InPlace
 from anysize.runtime.lanes import host_threads
 from anysize.runtime.stage import Stage
 
@@ -43,6 +46,7 @@ class Job:
     # For each of the source's scalars: its position among the call's, or None and its value.
     scalar_sources: tuple[tuple[int | None, int], ...]
     warnings: tuple[str, ...]
+    shortcut: InPlace | None
 
     def packed_scalars(self, scalars: Sequence[Number]) -> bytes:
         values = [value if position is None else scalars[position] for position, value in self.scalar_sources]
@@ -136,8 +140,9 @@ def job_with_group(
     cure = "Use az.float64(...) here, or @az.kernel(floats=az.float64)."
     warnings = tuple(at.describe(lossy, cure) for at in dict.fromkeys(findings.notes.lossy))
     stage = _stage(compiled, built, group, device)
+    plan = _plan(call, compiled, group, device)
     return Job(
-        device, budget, compiled, stage, _plan(call, compiled, group, device), fixed, sources, warnings
+        device, budget, compiled, stage, plan, fixed, sources, warnings, shortcut_for(arrangement, device)
     )
 
 

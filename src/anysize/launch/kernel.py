@@ -11,9 +11,9 @@ from anysize.errors import KernelError
 from anysize.ir.call import Call, Shape
 from anysize.launch.job import Job
 from anysize.launch.ladder import find_job
+from anysize.launch.outline import outline_of
 from anysize.launch.reduce import reduce
 from anysize.launch.report import Plan, Report
-from anysize.launch.specialise import outline_of
 from anysize.launch.start import launch, plan_without_device
 from anysize.launch.tuning import tune
 from anysize.runtime.choice import CHOICE, current
@@ -28,6 +28,8 @@ class BadShape(KernelError, ValueError, TypeError):
 
 
 def checked_shape(value: Any, what: str, least: int) -> Shape:
+    if type(value) is int and least <= value <= _MAX_ITEMS:
+        return (value,)
     sizes = value if isinstance(value, tuple | list) else (value,)
     try:
         shape = tuple([operator.index(size) for size in sizes if not isinstance(size, bool)])

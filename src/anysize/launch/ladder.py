@@ -10,7 +10,7 @@ from anysize.errors import Error, TooLargeError
 from anysize.ir.call import Call
 from anysize.ir.types import Number
 from anysize.launch.job import Job, Unsupported, make_job
-from anysize.launch.specialise import Outline
+from anysize.launch.outline import Outline
 from anysize.launch.views import families
 from anysize.runtime.devices import Device, devices
 from anysize.runtime.drivers import refuse_if_forked

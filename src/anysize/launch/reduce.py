@@ -20,7 +20,7 @@ from anysize.launch.folding import BLOCK, CHUNK, neutral, tree
 from anysize.launch.interpreted import interpreted_plan, run_interpreted
 from anysize.launch.job import Unsupported
 from anysize.launch.ladder import find_job
-from anysize.launch.specialise import outline_of
+from anysize.launch.outline import outline_of
 from anysize.launch.start import launch
 from anysize.runtime.choice import CHOICE
 from anysize.runtime.devices import Device

@@ -23,6 +23,24 @@ _MOST_REPEATS = 3
 
 
 def run_job(job: Job, call: Call, scalars: list[Number], progress: Progress | None, started: float) -> Report:
+    if (
+        job.shortcut
+        and not progress
+        and job.shortcut.run(job.stage, call.arrays, job.packed_scalars(scalars))
+    ):
+        plan, seconds = job.plan, time.perf_counter() - started
+        return Report(
+            plan.device,
+            plan.strategy,
+            1,
+            plan.group,
+            plan.peak_bytes,
+            plan.largest_alloc,
+            0,
+            0,
+            plan._explain,
+            seconds,
+        )
     arrangement = job.compiled.arrangement
     snapshots: dict[View, Any] = {}
     storages = _storages(job, call, snapshots)

@@ -1,61 +1,25 @@
 """From a front end's call to a program that means the right thing on these arrays, whatever the device."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import replace
 
 from anysize.analysis.divergence import check_barriers
 from anysize.analysis.findings import Findings
 from anysize.analysis.footprint import Footprint
 from anysize.analysis.isolation import isolate, snapshot_of
-from anysize.analysis.steering import steering_variables
 from anysize.codegen.symbols import TILE_SCALAR
 from anysize.errors import refusal
 from anysize.ir import build, walk
 from anysize.ir.call import Call, Shape
-from anysize.ir.nodes import Access, Check, Expr, Extent, Grid, Load, Program, Stmt, Store, Update, Var
+from anysize.ir.nodes import Access, Check, Expr, Extent, Grid, Load, Stmt, Store, Update, Var
 from anysize.ir.simplify import simplify
 from anysize.ir.types import I64, Number
 from anysize.launch.aliasing import resolve_aliases
 from anysize.launch.binding import Binding
 from anysize.launch.folding import fold_items
+from anysize.launch.outline import outline_of
 from anysize.launch.reshape import unflatten_grid
 from anysize.launch.views import view_of
-
-
-@dataclass(frozen=True, slots=True)
-class Outline:
-    """What is known of a program before any size is."""
-
-    simplified: Program
-    group_user: Stmt | None  # the first statement that needs a work-group
-    names: tuple[str, ...]  # of the scalars, the derived ones last
-    steering: tuple[int, ...]  # the positions of those that a plan depends on
-
-    def all_scalars(self, call: Call) -> list[Number]:
-        values = list(call.scalars)
-        if self.simplified.derived:
-            shapes = dict(zip(call.program.arrays, call.arrays, strict=True))
-
-            def leaf(leaf: Var | Grid | Extent) -> Number:
-                if isinstance(leaf, Var):
-                    return values[self.names.index(leaf.name)]
-                return (call.grid if isinstance(leaf, Grid) else shapes[leaf.array].shape)[leaf.axis]
-
-            for _, expr in self.simplified.derived:
-                values.append(build.evaluate(expr, leaf))
-        return values
-
-
-@lru_cache(maxsize=1024)
-def outline_of(program: Program) -> Outline:
-    body = simplify(program.body)
-    if program.isolated:
-        check_barriers(body)
-    names = tuple(var.name for var in (*program.scalars, *(var for var, _ in program.derived)))
-    steering = steering_variables(body)
-    positions = tuple(k for k, name in enumerate(names) if name in steering)
-    return Outline(replace(program, body=body), walk.needs_group(program.body), names, positions)
 
 
 def specialise(call: Call, scalars: list[Number], group: Shape | None) -> tuple[Binding, Findings]:

@@ -14,9 +14,9 @@ from anysize.ir.types import Number
 from anysize.launch.interpreted import interpreted_plan, run_interpreted
 from anysize.launch.job import Job
 from anysize.launch.ladder import find_job, job_elsewhere
+from anysize.launch.outline import outline_of
 from anysize.launch.report import Plan, Report
 from anysize.launch.run import run_job
-from anysize.launch.specialise import outline_of
 from anysize.runtime.choice import Progress
 from anysize.runtime.devices import Device
 

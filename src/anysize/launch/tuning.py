@@ -14,7 +14,7 @@ from anysize.launch import tuning_records
 from anysize.launch.groups import GroupRefused
 from anysize.launch.job import Job, candidate_groups, first_legal_job, job_with_group
 from anysize.launch.ladder import forget_jobs
-from anysize.launch.specialise import outline_of
+from anysize.launch.outline import outline_of
 from anysize.launch.views import realise
 from anysize.plan.problem import size_of
 from anysize.runtime.executor import Execution
@@ -84,7 +84,7 @@ def seconds_per_item(job: Job, call: Call) -> float:
         return (time.perf_counter() - started) / repeats
 
     try:
-        box = tile.box if job.stage.is_quick(tile.box) else _middle_part(tile.box, job)
+        box = tile.box if job.stage.is_quick(size_of(tile.box)) else _middle_part(tile.box, job)
         trial(box, 1)  # drivers finish compiling at the first enqueue
         repeats = min(math.ceil(_TRIAL_SECONDS / trial(box, 1)), 100) if repeatable else 1
         seconds = min(trial(box, repeats) for _ in range(_TRIALS))

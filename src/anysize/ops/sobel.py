@@ -65,7 +65,7 @@ def _sobel_kernel(modes: tuple[tuple[int, str], ...], exact: type, real: type, r
         sampler = _along(pixel, axis, mode, smooth=False)
         for other, other_mode in modes:
             if other != axis:
-                sampler = _along(sampler, other, other_mode, smooth=True)
+                sampler = _along(sampler, other, other_mode, smooth=True, fused=exact is real)
         derivatives.append(sampler)
     gradient = tuple(derivatives)
 
@@ -73,18 +73,17 @@ def _sobel_kernel(modes: tuple[tuple[int, str], ...], exact: type, real: type, r
     def sobel(image: Any, result: Any, cval: Any) -> None:
         position = (az.index(),) if result.ndim == 1 else az.index()
         # No derivative reads the centre, yet a NaN there spoils its window too.
-        centre = pixel(image, position, cval)
-        total = real(centre - centre)
+        total = real(0 * pixel(image, position, cval))
         for derivative in gradient:
             slope = real(derivative(image, position, cval))
-            total += slope * slope
+            total = az.fma(slope, slope, total)
         magnitude = math.sqrt(total)
         result[position] = az.saturate(magnitude, result.dtype) if rounds else magnitude
 
     return sobel
 
 
-def _along(inner: Sampler, axis: int, mode: str, smooth: bool) -> Sampler:
+def _along(inner: Sampler, axis: int, mode: str, smooth: bool, fused: bool = False) -> Sampler:
     """`inner` weighted by (1, 2, 1) or by (-1, 0, 1) along one axis."""
 
     def neighbour(image: Any, position: Any, step: Any, cval: Any) -> Any:
@@ -102,6 +101,10 @@ def _along(inner: Sampler, axis: int, mode: str, smooth: bool) -> Sampler:
 
     def filtered(image: Any, position: Any, cval: Any) -> Any:
         before, after = neighbour(image, position, -1, cval), neighbour(image, position, 1, cval)
-        return before + after + 2 * inner(image, position, cval) if smooth else after - before
+        if not smooth:
+            return after - before
+        middle = inner(image, position, cval)
+        # A CPU's adders are this kernel's limit, and its multiply-add units would stand idle.
+        return az.fma(2, middle, before + after) if fused else 2 * middle + before + after
 
     return filtered

@@ -29,6 +29,10 @@ class Layout:
         """The axes from the slowest in memory to the fastest."""
         return memory_order(self.shape, self.strides)
 
+    @cached_property
+    def element_strides(self) -> Shape:
+        return tuple(stride // self.itemsize for stride in self.strides)
+
 
 def memory_order(shape: Shape, strides: Shape) -> Shape:
     # The stride of an axis of length 1 is arbitrary, and a broadcast axis has no place in memory.
@@ -83,9 +87,9 @@ def direct(layout: Layout, touch: Touch) -> Window | None:
     start = end = 0
     for pieces, stride in zip(touch.region, layout.strides, strict=True):
         first, last = pieces[0][0] * stride, (pieces[-1][1] - 1) * stride
-        start, end = start + min(first, last), end + max(first, last)
+        start, end = (start + first, end + last) if stride > 0 else (start + last, end + first)
     size = layout.itemsize
-    strides = tuple([stride // size for stride in layout.strides])
+    strides = layout.element_strides
     return Window(
         touch.region, touch.written, False, True, end - start + size, strides, -start // size, start
     )
@@ -96,7 +100,7 @@ def place(
 ) -> tuple[Window, ...]:
     """One window for each array: its own memory where that fits the limits, and otherwise a copy."""
     spans = [direct(layout, touch) for layout, touch in zip(layouts, touches, strict=True)]
-    if any(layout.family is not None for layout in layouts):
+    if [layout for layout in layouts if layout.family is not None]:
         _share_overlapping(layouts, spans)
     windows = [
         span if span and span.nbytes <= limit else packed(layout, touch)
@@ -118,7 +122,7 @@ def total_bytes(layouts: Sequence[Layout], windows: Sequence[Window]) -> int:
             shared.add((layout.family, layout.address + window.start, window.nbytes))
         else:
             total += window.nbytes
-    return total + sum([nbytes for _, _, nbytes in shared])
+    return total + sum([nbytes for _, _, nbytes in shared]) if shared else total
 
 
 def _share_overlapping(layouts: Sequence[Layout], spans: list[Window | None]) -> None:

@@ -76,7 +76,7 @@ class Execution:
         for tile in self.tiling.tiles:
             residence.hold(dict(enumerate(tile.windows)))
             for stage, scalars in self._stages:
-                for box in (tile.box,) if stage.is_quick(tile.box) else stage.slices(tile.box):
+                for box in (tile.box,) if stage.is_quick(size_of(tile.box)) else stage.slices(tile.box):
                     started = time.perf_counter()
                     stage.enqueue(channel, tile, box, residence.buffers, scalars)
                     stage.finish(channel)

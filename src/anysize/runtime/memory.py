@@ -11,8 +11,8 @@ from anysize.runtime.devices import Device
 from anysize.runtime.drivers import Channel, Driver
 
 _FLAGS = cl.mem_flags
-_READ_HOST = _FLAGS.READ_ONLY | _FLAGS.USE_HOST_PTR
-_WRITE_HOST = _FLAGS.READ_WRITE | _FLAGS.USE_HOST_PTR
+READ_HOST = _FLAGS.READ_ONLY | _FLAGS.USE_HOST_PTR
+WRITE_HOST = _FLAGS.READ_WRITE | _FLAGS.USE_HOST_PTR
 _ONE_BYTE = np.zeros(1, np.uint8)
 _SHORTAGES = {
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
@@ -54,7 +54,7 @@ class Ledger:
     def wrap(self, address: int, nbytes: int, writable: bool) -> cl.Buffer:
         """A buffer that is the host's memory itself. The caller keeps that memory alive."""
         memory = (ctypes.c_char * nbytes).from_address(address)
-        return self._create(nbytes, _WRITE_HOST if writable else _READ_HOST, memory, None)
+        return self._create(nbytes, WRITE_HOST if writable else READ_HOST, memory, None)
 
     def allocate(self, nbytes: int, channel: Channel) -> cl.Buffer:
         return self._create(nbytes, _FLAGS.READ_WRITE, None, channel)

@@ -53,11 +53,13 @@ class Stage:
         if self.source.checks:
             kernel.set_arg(position, channel.fault_buffer())
             position += 1
-        parameters: bytes | cl.Buffer = numbers + scalars
         if self.source.parameters_in_buffer:
             flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
             parameters = cl.Buffer(channel.queue.context, flags, hostbuf=numbers + scalars)
-        kernel.set_arg(position, parameters)
+            kernel.set_arg(position, parameters)
+        else:
+            # `set_arg` finds out that these are bytes by catching C++ exceptions, at 20 µs a time.
+            kernel._set_arg_buf(position, numbers + scalars)
         return cl.enqueue_nd_range_kernel(channel.queue, kernel, global_size, local_size, None, after)
 
     def _prepare(self, tile: Tile, box: Box) -> tuple[bytes, Shape, Shape]:
@@ -80,9 +82,8 @@ class Stage:
             ]
             raise check.error(check.at.describe(check.message.format(*values)))
 
-    def is_quick(self, box: Box) -> bool:
-        """Whether the box is known to be too short, or too small, to be worth running in slices."""
-        size = size_of(box)
+    def is_quick(self, size: int) -> bool:
+        """Whether so many units of the grid are too few, or known to be too quick, to be run in slices."""
         if self.seconds_per_unit is None:
             return size <= 2 * self.least_slice or not self.has_loops
         return size <= self.least_slice or size * self.seconds_per_unit < 2 * _SLICE_SECONDS

@@ -1,0 +1,96 @@
+"""What a launch costs beyond its kernel: when repeated, when first made, and in memory."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pyopencl as cl
+from harness import Scoreboard, medians, show_time
+
+import anysize as az
+
+FIRST_CALL = """
+import time, numpy as np, anysize as az
+from workloads import edges
+src = np.zeros(640 * 480, np.int32)
+dst = src.copy()
+started = time.perf_counter()
+edges[src.size](src, dst, 640, 480)
+print(time.perf_counter() - started)
+"""
+
+PEAK_MEMORY = """
+import resource, numpy as np, anysize as az
+from workloads import SMALL_CARD, float_picture
+image = float_picture()
+with az.using(az.device().limited(**SMALL_CARD)):
+    result = az.ops.sobel_magnitude(image)
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - image.nbytes - result.nbytes)
+"""
+
+
+@az.kernel
+def scale(src, dst, factor):
+    i = az.index()
+    dst[i] = factor * src[i]
+
+
+def in_new_process(script: str, cache: str) -> float:
+    """The driver's own cache moves too, so that an empty folder means that nothing is cached."""
+    env = os.environ | {"ANYSIZE_CACHE": cache, "POCL_CACHE_DIR": f"{cache}/pocl", "ANYSIZE_DEVICE": "cpu"}
+    return float(subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parent, env=env))
+
+
+def repeated_launch(board: Scoreboard) -> None:
+    src = np.arange(64, dtype=np.float32)
+    ours, theirs = np.zeros_like(src), np.zeros_like(src)
+    platform, number = map(int, az.device().id.split(":"))
+    queue = cl.CommandQueue(cl.Context([cl.get_platforms()[platform].get_devices()[number]]))
+    text = "kernel void scale(global float *a, global float *b, float f) { int i = get_global_id(0); b[i] = f * a[i]; }"
+    raw = cl.Program(queue.context, text).build().scale
+    raw.set_scalar_arg_dtypes([None, None, np.float32])
+    buffers = [cl.Buffer(queue.context, cl.mem_flags.USE_HOST_PTR, hostbuf=array) for array in (src, theirs)]
+    runs = {
+        "ours": lambda: scale[64](src, ours, 2.5),
+        "raw": lambda: raw(queue, (64,), None, *buffers, 2.5).wait(),
+    }
+    times = medians(runs, 5000)
+    assert np.array_equal(ours, theirs) and ours[2] == 5
+    more = times["ours"] - times["raw"]
+    figures = show_time(times["ours"]), "raw PyOpenCL", show_time(times["raw"]), f"{show_time(more)} more"
+    board.row("a repeated tiny launch", *figures, "≤ 40 µs more", more <= 40e-6)
+
+
+def first_calls(board: Scoreboard) -> None:
+    cold, warm = [], []
+    for _ in range(3):
+        with tempfile.TemporaryDirectory() as cache:
+            cold.append(in_new_process(FIRST_CALL, cache))
+            warm.append(in_new_process(FIRST_CALL, cache))
+    board.under("first call of edges, nothing cached", statistics.median(cold), 2)
+    board.under("the same in a new process", statistics.median(warm), 0.3)
+
+
+def memory(board: Scoreboard) -> None:
+    with tempfile.TemporaryDirectory() as cache:
+        beyond = in_new_process(PEAK_MEMORY, cache) / 1e6
+    work = "sobel_magnitude, 256 MiB / 1 GiB: memory beyond the arrays"
+    board.row(work, f"{beyond:.0f} MB", "", "", "", "≤ 400 MB", beyond <= 400)
+
+
+def main() -> int:
+    with az.using("cpu") as device:
+        board = Scoreboard(f"{device.name}, driver {device.driver}")
+        repeated_launch(board)
+        first_calls(board)
+        memory(board)
+    board.print()
+    return board.missed
+
+
+if __name__ == "__main__":
+    sys.exit(main())

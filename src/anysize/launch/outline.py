@@ -1,0 +1,65 @@
+"""What is known of a program before any size is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+from anysize.analysis.divergence import check_barriers
+from anysize.analysis.steering import steering_variables
+from anysize.ir import walk
+from anysize.ir.builtins import apply
+from anysize.ir.call import Call
+from anysize.ir.nodes import Const, Expr, Extent, Grid, Program, Stmt, Var
+from anysize.ir.simplify import simplify
+from anysize.ir.types import Number, convert
+
+# A derived scalar, from the scalars before it and the call's shapes.
+Formula = Callable[[list[Number], Call], Number]
+
+
+@dataclass(frozen=True, slots=True)
+class Outline:
+    simplified: Program
+    group_user: Stmt | None  # the first statement that needs a work-group
+    names: tuple[str, ...]  # of the scalars, the derived ones last
+    steering: tuple[int, ...]  # the positions of those that a plan depends on
+    derived: tuple[Formula, ...]
+
+    def all_scalars(self, call: Call) -> list[Number]:
+        values = list(call.scalars)
+        for formula in self.derived:
+            values.append(formula(values, call))
+        return values
+
+
+def _formula(expr: Expr, program: Program, names: tuple[str, ...]) -> Formula:
+    """Every launch works out the derived scalars, so the tree is walked only once, here."""
+    match expr:
+        case Const(value):
+            return lambda values, call: value
+        case Var(name):
+            position = names.index(name)
+            return lambda values, call: values[position]
+        case Grid(axis=axis):
+            return lambda values, call: call.grid[axis]
+        case Extent(array, axis):
+            number = program.arrays.index(array)
+            return lambda values, call: int(call.arrays[number].shape[axis])
+    args, operand = [_formula(arg, program, names) for arg in expr.args], expr.args[0].type
+    if expr.name == "cast":
+        return lambda values, call: convert(args[0](values, call), expr.type)
+    return lambda values, call: apply(
+        expr.name, expr.type, operand, tuple([arg(values, call) for arg in args])
+    )
+
+
+@lru_cache(maxsize=1024)
+def outline_of(program: Program) -> Outline:
+    body = simplify(program.body)
+    if program.isolated:
+        check_barriers(body)
+    names = tuple(var.name for var in (*program.scalars, *(var for var, _ in program.derived)))
+    steering = steering_variables(body)
+    positions = tuple(k for k, name in enumerate(names) if name in steering)
+    derived = tuple(_formula(expr, program, names) for _, expr in program.derived)
+    return Outline(replace(program, body=body), walk.needs_group(program.body), names, positions, derived)
