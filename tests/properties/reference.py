@@ -1,0 +1,77 @@
+"""What a case must give, according to the interpreter, and the comparison with what it gave."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from properties.cases import Memory
+from properties.launches import OUTPUTS
+
+import anysize as az
+from anysize.ir.interpret import interpret
+from anysize.ir.nodes import Load, Store
+
+RUN_TIME_ERRORS = (IndexError, ZeroDivisionError)
+
+
+def bind(case, memory):
+    launch = case.launch
+    return launch._call((), memory.arguments, az.device("python"), reducing=bool(case.reduction))
+
+
+def error_of(action):
+    """The type of the run-time error that the action raises, or None."""
+    try:
+        action()
+    except RUN_TIME_ERRORS as error:
+        return next(kind for kind in RUN_TIME_ERRORS if isinstance(error, kind))
+    return None
+
+
+def address(array, index):
+    return array.ctypes.data + sum(k * stride for k, stride in zip(index, array.strides, strict=True))
+
+
+@dataclass(frozen=True)
+class Expected:
+    error: type | None
+    bytes: np.ndarray
+    unspecified: np.ndarray  # for each byte
+
+    def check(self, error, memory, where):
+        assert error is self.error, f"{where} raised {error}, and the interpreter {self.error}"
+        actual = memory.settled()
+        wrong = (actual != self.bytes) & ~self.unspecified
+        assert not wrong.any(), f"{where} differs {self._first_difference(memory, actual, wrong)}"
+
+    def _first_difference(self, memory, actual, wrong):
+        found, wanted = memory.views(actual), memory.views(self.bytes)
+        for name, flags in memory.views(wrong.view(np.uint8) * 0x3F).items():
+            if len(indices := np.argwhere(flags)):
+                index = tuple(indices[0].tolist())
+                return f"in {name}{list(index)}: {found[name][index]} for {wanted[name][index]}"
+        return f"outside every array, at byte {np.flatnonzero(wrong)[0]}"
+
+
+def expected_of(case):
+    memory = Memory(case)
+    call = bind(case, memory)
+    arrays = {array.name: data for array, data in zip(call.program.arrays, call.arrays, strict=True)}
+    writers, exposed = {}, {}
+
+    def observe(stmt, item, index):
+        name = stmt.array.name
+        if stmt.array.space == "global" and not isinstance(stmt, Load) and name != "marks":
+            start = address(arrays[name], index) - memory.bytes.ctypes.data
+            writers.setdefault(start, set()).add(item)
+            if isinstance(stmt, Store) or stmt.array.type.kind == "f":
+                exposed[start] = stmt.array.type.itemsize
+
+    error = error_of(lambda: interpret(call, call.groups[0] if call.groups else None, observe))
+    unspecified = np.zeros(memory.bytes.shape, np.uint8)
+    # Of plain stores that collide any may win, and float atomics add in any order.
+    for start, size in exposed.items():
+        unspecified[start : start + size] |= len(writers[start]) > 1
+    for name, view in memory.views(unspecified).items():
+        if error and name in OUTPUTS:
+            view[...] = np.full(view.itemsize, 1, np.uint8).view(view.dtype)[0]
+    return Expected(error, memory.settled(), unspecified.astype(bool))

@@ -1,0 +1,39 @@
+"""Generated kernels on the real device: whole, tiled, staged and segmented runs equal the interpreter's.
+
+Each kernel costs a few builds, so there are few by default. `test_analysis` says how to run more.
+"""
+
+from functools import partial
+
+import pytest
+from properties.c_kernels import draw_c_kernel
+from properties.on_devices import check_devices
+from properties.python_kernels import draw_python_kernel
+from properties.search import search
+
+
+@pytest.fixture
+def check(hardware, monkeypatch, tmp_path):
+    # Thousands of programs that nobody will run again do not belong in the user's cache.
+    monkeypatch.setenv("ANYSIZE_CACHE", str(tmp_path))
+    # These small arrays then take the paths of large ones.
+    monkeypatch.setattr("anysize.launch.compile.LEAST_STREAMED_BYTES", 0)
+    monkeypatch.setattr("anysize.launch.reduce._LEAST_FOLDED_ITEMS", 100)
+    monkeypatch.setattr("anysize.runtime.residence._PAGEABLE_BYTES", 256)
+    monkeypatch.setattr("anysize.runtime.residence._PORTION_BYTES", 256)
+    return partial(check_devices, hardware=hardware)
+
+
+def test_python_kernels_give_one_answer(check):
+    share = search("Python on devices", partial(draw_python_kernel, pieces=5), check, kernels=7)
+    assert share["refused"] < 0.3 and share["tiled"] > 0.4
+
+
+def test_c_kernels_give_one_answer(check):
+    share = search("C on devices", draw_c_kernel, check, kernels=2)
+    assert share["tiled"] > 0.4
+
+
+def test_reductions_give_one_answer(check):
+    share = search("reductions on devices", partial(draw_python_kernel, reducing=True), check, kernels=1)
+    assert share["reduced"] > 0.5
