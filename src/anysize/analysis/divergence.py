@@ -5,13 +5,17 @@ from anysize.ir import walk
 from anysize.ir.nodes import Barrier, Block, Body, Exit, Expr, For, Grid, If, Load, Loop, Stmt, Update, Var
 
 
-def check_barriers(body: Body) -> None:
+def check_barriers(body: Body) -> set[Stmt]:
+    """Returns the loops in which the items of a group may take different trips, if the body has a barrier."""
+    walker = _Walker()
     if any(isinstance(stmt, Barrier) for stmt in walk.statements(body)):
-        _Walker().walk(body, None)
+        walker.walk(body, None)
+    return walker.uneven_loops
 
 
 class _Walker:
     def __init__(self) -> None:
+        self.uneven_loops: set[Stmt] = set()
         self._varying: set[str] = set()  # the variables that may differ between the items of a group
         self._left: dict[str, Location] = {}  # the blocks that some items have left, and where they parted
         self._varying_at_exits: dict[str, set[str]] = {}
@@ -58,6 +62,8 @@ class _Walker:
                 self._left.pop(stmt.label, None)
             case For() | Loop():
                 self._loop(stmt.body, inner)
+                if inner or self._left:
+                    self.uneven_loops.add(stmt)
 
     def _loop(self, body: Body, parted: Location | None) -> None:
         while True:

@@ -109,10 +109,10 @@ class _Tile:
         self._box, self._slack = box, slack
         self._ranges: dict[tuple[Atom, Facts], Range] = {}
 
-    def reaches(self, facts: Facts) -> bool:
-        """Whether any item of the box may take this path."""
+    def reaches(self, facts: Facts, axes: int = TILE_SOURCES) -> bool:
+        """Whether any item of the box may take this path, judging by the axes in the mask."""
         for atom, (least, most, _) in facts.atoms.items():
-            if atom.op == "item" and atom.sources & TILE_SOURCES:
+            if atom.op == "item" and atom.sources & axes:
                 start, stop = self._box[atom.sources.bit_length() - 1]
                 if start > most or stop <= least:
                     return False
@@ -164,7 +164,9 @@ class _Tile:
         return operation_range(atom.op, atom.type, args, self._slack)
 
     def _options(self, atom: Atom) -> list[tuple[Term, Facts]]:
-        return [(term, path) for term, path in zip(atom.args, atom.paths, strict=True) if self.reaches(path)]
+        # Answers are remembered by the axes that the term follows, so no other axis may affect them.
+        options = zip(atom.args, atom.paths, strict=True)
+        return [(term, path) for term, path in options if self.reaches(path, atom.sources & TILE_SOURCES)]
 
     def _term_pieces(self, term: Term, facts: Facts, depth: int = 0) -> list[Range]:
         found = [Range(term.const, term.const)]

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from anysize.codegen.lockstep import Lockstep
 from anysize.codegen.statements import BARRIER, Context, braced, item_code
 from anysize.codegen.streaming import StreamedStore
 from anysize.codegen.symbols import stored_type
@@ -19,6 +20,7 @@ class Bodies:
     # The body for the items inside the tile's `inner` bounds, where clamps, wraps and checks are proven away.
     interior: Body | None
     streamed: StreamedStore | None = None
+    lockstep: Lockstep | None = None  # the interior, or else the general body, for blocks of items
 
 
 def schedule_code(schedule: Schedule, bodies: Bodies, context: Context, rank: int) -> list[str]:
@@ -115,18 +117,27 @@ class _Loops:
         ]
 
     def _row(self) -> list[str]:
-        general, interior, fast = self._bodies.general, self._bodies.interior, self._fast
-        if interior is None:
+        general, interior, lockstep = self._bodies.general, self._bodies.interior, self._bodies.lockstep
+        if interior is None and lockstep is None:
             return self._fast_stretch(general, "first", "last")
-        low, high = self._field(f"inner_low{fast}"), self._field(f"inner_high{fast}")
+        low, high = self._field(f"inner_low{self._fast}"), self._field(f"inner_high{self._fast}")
         return [
             f"{self._type} from = last, to = last;",
             *braced(
                 f"if ({self._inside(self._schedule.order[:-1])} && {low} < last && {high} > first)",
                 [f"from = {low} > first ? {low} : first;", f"to = {high} < last ? {high} : last;"],
             ),
-            *self._fast_stretch(interior, "from", "to"),
+            *(self._blocks(lockstep) if lockstep else self._fast_stretch(interior or (), "from", "to")),
             *self._both_ends(general, ("first", "from", "to", "last"), vectorise=False),
+        ]
+
+    def _blocks(self, lockstep: Lockstep) -> list[str]:
+        """Whole blocks only: what is left of the stretch joins the edge after it."""
+        index = f"index{self._fast}"
+        head = f"for ({self._type} {index} = from; {index} < to; {index} += {lockstep.width})"
+        return [
+            f"to -= (to - from) % {lockstep.width};",
+            *braced(head, self._pixel(lockstep.body, vectorise=True)),
         ]
 
     def _pixel(self, body: Body, vectorise: bool) -> list[str]:

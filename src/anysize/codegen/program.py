@@ -5,6 +5,7 @@ import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from anysize.analysis.divergence import check_barriers
 from anysize.codegen.addressing import AddressMap
 from anysize.codegen.expressions import Expressions
 from anysize.codegen.loops import Bodies, schedule_code
@@ -49,7 +50,9 @@ def emit_opencl(
     emit = Expressions(symbols.leaf, dialect.compiler_builtins)
     kinds = {type(stmt) for stmt in walk.statements(bodies.general)}
     emit.guard_divisions = Barrier in kinds and Check in kinds
-    code = schedule_code(schedule, bodies, Context(symbols, emit, maps, emit.guard_divisions), program.rank)
+    uneven_loops = check_barriers(bodies.general) if emit.guard_divisions else set()
+    context = Context(symbols, emit, maps, emit.guard_divisions, uneven_loops)
+    code = schedule_code(schedule, bodies, context, program.rank)
 
     written = {stmt.array.name for stmt in walk.accesses(bodies.general) if not isinstance(stmt, Load)}
     arguments, tables = [], []

@@ -1,12 +1,13 @@
 """One work item's statements in OpenCL C."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 from typing import assert_never
 
 from anysize.codegen.addressing import AddressMap
 from anysize.codegen.atomics import atomic_update
 from anysize.codegen.expressions import C_TYPES, Expressions
+from anysize.codegen.lockstep import LANE
 from anysize.codegen.symbols import Symbols, declaration, fixed_shape
 from anysize.ir import walk
 from anysize.ir.nodes import (
@@ -63,6 +64,7 @@ class Context:
     # An item of a kernel with barriers cannot leave when a check fails, as its group would wait for ever.
     # It carries on, with its stores suppressed and its loads kept inside their buffers.
     survives_faults: bool
+    uneven_loops: Set[Stmt]
 
 
 def item_code(
@@ -174,12 +176,13 @@ class _Writer:
         lines = self.body(loop.body)
         if not self._context.survives_faults:
             return lines
-        if not any(isinstance(stmt, Barrier) for stmt in walk.statements(loop.body)):
+        if loop in self._context.uneven_loops:
             return ["if (failed) break;", *lines]
-        if isinstance(loop, For):
+        # A failed item takes every trip that its group takes, or it might come to differ over a barrier. But
+        # a `while` may end only on data that a failure has spoilt, and then the group leaves it together.
+        if isinstance(loop, For) or not any(walk.accesses(loop.body)):
             return lines
-        # Only the failure may have ended this loop, and the group must leave it together.
-        return [BARRIER, "if (failed) group_failed = 1;", BARRIER, "if (group_failed) break;", *lines]
+        return [BARRIER, "if (failed) group_failed = 1;", BARRIER, "if (group_failed) return;", *lines]
 
     def _counted_loop(self, loop: For) -> list[str]:
         counter, start, stop, step = map(self._emit, (loop.counter, loop.start, loop.stop, loop.step))
@@ -191,7 +194,8 @@ class _Writer:
             test = f"{counter} {'<' if loop.direction > 0 else '>'} {stop}"
             head = f"for ({counter} = {start}; {test}; {counter} += {step})"
             unrolls = self._unroll and constant_trips(loop) and unrolled_size((loop,)) <= _MOST_UNROLLED
-            return braced("", [bounds, *(["#pragma unroll"] if unrolls else []), *braced(head, body)])
+            hint = [_vectorise(loop)] if loop.counter == LANE else ["#pragma unroll"] if unrolls else []
+            return braced("", [bounds, *hint, *braced(head, body)])
         # Counting trips cannot overflow, and serves a step of either sign.
         wide = C_TYPES[unsigned(loop.counter.type)]
         up = f"{start} < {stop} ? (({wide}){stop} - ({wide}){start} - 1) / ({wide}){step} + 1 : 0"
@@ -219,6 +223,12 @@ class _Writer:
             for byte in text.encode(errors="replace").replace(b"\0", b"")
         )
         return f"printf({', '.join([f'{chr(34)}{escaped}{chr(34)}', *args])});"
+
+
+def _vectorise(lanes: For) -> str:
+    """One trip of the vector loop takes all lanes. Unrolled first, the loop would never reach the vectoriser."""
+    vectors = len(constant_trips(lanes) or ()) // 8
+    return f"#pragma clang loop unroll(disable) vectorize_width(8) interleave_count({vectors})"
 
 
 def _clamped(address: str, last: object) -> str:

@@ -1,7 +1,7 @@
 """Arguments that share memory become one array, so that every later step sees which accesses can meet."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -24,8 +24,16 @@ def resolve_aliases(binding: Binding, arguments: Sequence[Any]) -> Binding:
     data = {array: arguments[binding.view(array).argument] for array in used}
     for array, write in writes.items():
         _check_output(write, data[array])
-    for group in _sharing(used, data, set(writes)):
-        binding = _resolve(binding, group, data, writes)
+    for family in _connected(used, lambda a, b: _interleave(data[a], data[b])):
+        groups = _connected(family, lambda a, b: (a in writes or b in writes) and _share(data[a], data[b]))
+        if all(_can_merge(binding, group, data, writes) for group in groups):
+            for group in groups:
+                binding = _merge(binding, group, data, writes)
+            continue
+        # The flat array spans the gaps of its views too, so it must take in whatever is written there.
+        group = [array for array in family if array in writes or any(array in group for group in groups)]
+        main = next(array for array in group if array in writes)
+        binding = _rebase(binding, group, main, data, writes[main])
     return binding
 
 
@@ -66,40 +74,55 @@ def _repeats_elements(array: np.ndarray) -> bool:
     return False
 
 
-def _share(a: Any, b: Any) -> bool:
-    if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray)):
-        return False
+def _interleave(a: Any, b: Any) -> bool:
+    return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and bool(np.may_share_memory(a, b))
+
+
+def _share(a: np.ndarray, b: np.ndarray) -> bool:
     try:
         return bool(np.shares_memory(a, b, max_work=_EFFORT))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
 
 
-def _sharing(arrays: list[Array], data: dict[Array, Any], written: set[Array]) -> list[list[Array]]:
-    """The sets of arrays that are tied together by elements that one of them writes."""
+def _connected(arrays: list[Array], tied: Callable[[Array, Array], bool]) -> list[list[Array]]:
+    """The sets, of two or more, that `tied` joins directly or through others."""
     groups: list[list[Array]] = []
     for array in arrays:
-        tied = [g for g in groups if any({array, a} & written and _share(data[array], data[a]) for a in g)]
-        groups = [g for g in groups if g not in tied] + [[a for g in tied for a in g] + [array]]
+        joined = [group for group in groups if any(tied(array, other) for other in group)]
+        groups = [group for group in groups if group not in joined]
+        groups.append([*(other for group in joined for other in group), array])
     return [group for group in groups if len(group) > 1]
 
 
-def _resolve(
-    binding: Binding, group: list[Array], data: dict[Array, Any], writes: dict[Array, Access]
-) -> Binding:
+def _twins(group: list[Array], data: dict[Array, Any], writes: dict[Array, Access]) -> list[Array]:
+    """The first array that is written, and those that are the very same view."""
+
     def place(array: Array) -> tuple:
         return data[array].ctypes.data, data[array].shape, data[array].strides, data[array].dtype
 
     main = next(array for array in group if array in writes)
-    twins = [array for array in group if place(array) == place(main)]
-    others = [array for array in group if array not in twins]
-    if others and not (binding.program.isolated and _read_before_any_write(binding, others, group)):
-        return _rebase(binding, group, main, data, writes[main])
-    binding = binding.with_accesses(lambda stmt: (main, stmt.index) if stmt.array in twins else None)
-    views = zip(binding.program.arrays, binding.views, strict=True)
-    return replace(
-        binding, views=tuple(replace(v, copied=everything(v)) if a in others else v for a, v in views)
-    )
+    return [main, *(array for array in group if array != main and place(array) == place(main))]
+
+
+def _can_merge(
+    binding: Binding, group: list[Array], data: dict[Array, Any], writes: dict[Array, Access]
+) -> bool:
+    others = [array for array in group if array not in _twins(group, data, writes)]
+    return not others or (binding.program.isolated and _read_before_any_write(binding, others, group))
+
+
+def _merge(
+    binding: Binding, group: list[Array], data: dict[Array, Any], writes: dict[Array, Access]
+) -> Binding:
+    """Twins become one array, and the other views are read from snapshots."""
+    twins = _twins(group, data, writes)
+    binding = binding.with_accesses(lambda stmt: (twins[0], stmt.index) if stmt.array in twins else None)
+    views = [
+        replace(view, copied=everything(view)) if array in group and array not in twins else view
+        for array, view in zip(binding.program.arrays, binding.views, strict=True)
+    ]
+    return replace(binding, views=tuple(views))
 
 
 def _read_before_any_write(binding: Binding, arrays: list[Array], group: list[Array]) -> bool:

@@ -5,6 +5,7 @@ The tree runs along one axis first (the last, unless that is short), and then ov
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -25,7 +26,11 @@ from anysize.launch.start import launch
 from anysize.runtime.choice import CHOICE
 from anysize.runtime.devices import Device
 
-_OPERATIONS = {"sum": np.add, "min": np.minimum, "max": np.maximum}
+_OPERATIONS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "sum": np.add,
+    "min": lambda a, b: np.where((b != b) | (b < a), b, a),
+    "max": lambda a, b: np.where((b != b) | (b > a), b, a),
+}
 # Blocks grow only while this many are left to run side by side.
 _FEWEST_BLOCKS = 2**16
 # Below this, an array with a result for each item is small enough.

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from anysize.analysis.footprint import Footprint, Touch
 from anysize.ir.call import Box, Shape
@@ -36,10 +36,15 @@ class Problem:
     """The arrays of one launch on one device."""
 
     def __init__(self, footprints: Sequence[Footprint], layouts: Sequence[Layout], limits: Limits) -> None:
-        self.footprints, self.layouts, self.limits = footprints, layouts, limits
+        self.footprints, self.layouts, self.limits = footprints, list(layouts), limits
         self.axes = [footprint.axes for footprint in footprints]
         # The most bytes that each array's window may have; more than one buffer's for a segmented array.
         self.largest = [limits.max_alloc] * len(footprints)
+
+    def allow_segments(self, k: int, buffers: int) -> None:
+        self.largest[k] = max(buffers * self.limits.segment, self.limits.max_alloc)
+        if self.layouts[k].family is not None:  # it could not share its neighbours' one buffer
+            self.layouts[k] = replace(self.layouts[k], mappable=False)
 
     def touches(self, box: Box) -> list[Touch]:
         return [footprint.touch(box) for footprint in self.footprints]

@@ -35,6 +35,7 @@ class Schedule:
     wide: bool  # whether an index needs 64 bits
     channels: int = 0  # for strips: the length of the one axis that is not in `order`, if any
     group: Shape = ()  # for groups
+    block: int = 1  # for strips: how many items run their loops together
 
     @property
     def dimensions(self) -> list[Shape]:
@@ -124,10 +125,14 @@ def dispatch(schedule: Schedule, group: Shape, box: Box, compute_units: int, wor
     strip = rows = 1
     if schedule.kind == "strips":
         least = max(_LEAST_VECTOR_STRIP, _LEAST_STRIP_WORK // work) if work else 1
+        # Blocks run several times faster than lone items, which is worth leaving some cores idle.
+        if 4 * size_of(box) >= schedule.block * compute_units:
+            least = max(least, schedule.block)
         share = max(least, size_of(box) // (compute_units * _STRIPS_PER_CORE))
         # Equal strips of whole vectors, rather than long ones and a stub.
         strip = -(-sizes[0] // max(sizes[0] // share, 1))
-        strip = -(-strip // 32) * 32 if strip > 32 else strip
+        whole = 32 if strip > 32 else schedule.block if strip > schedule.block else 1
+        strip = -(-strip // whole) * whole
         rows = max(share // sizes[0], 1)
     elif work:
         spare = min(size_of(box) // (compute_units * _ITEMS_PER_UNIT), sizes[0] // local[0])

@@ -23,6 +23,7 @@ _HOST_COPY_BYTES = 64 * 2**20
 _AFFORDABLE = 1.3
 # Segments are the later rung: every access pays for them, and the array must fit the device whole.
 _SEGMENTED_PENALTY = 2**20
+_WIDEST_ELEMENT = 8
 MAX_TILES = 2_000_000
 
 
@@ -79,13 +80,9 @@ def _segment_where_needed(problem: Problem, box: Box) -> None:
     for tile in probes(box, (1,) * len(box)):
         copies = [packed(layout, t) for layout, t in zip(problem.layouts, problem.touches(tile), strict=True)]
         for k, copy in enumerate(copies):
-            if copy.nbytes > limits.max_alloc:
-                spare = limits.max_buffers - sum(
-                    _segments(problem, c.nbytes) for c in copies if c is not copy
-                )
-                problem.largest[k] = (
-                    max(spare, 1) * limits.segment if limits.segment >= 8 else limits.max_alloc
-                )
+            if copy.nbytes > limits.max_alloc and limits.segment >= _WIDEST_ELEMENT:
+                others = sum(_segments(problem, other.nbytes) for other in copies if other is not copy)
+                problem.allow_segments(k, limits.max_buffers - others)
         if problem.excess(problem.windows(tile)):
             raise _too_large(problem, tile)
 
@@ -121,6 +118,7 @@ def _cut_all(problem: Problem, boxes: Sequence[Box], cut: Cut) -> list[Tile]:
             f"and the most is {MAX_TILES:,}\nUse a device with more memory, or launch it in parts."
         )
     tiles: list[Tile] = []
+    layouts = list(problem.layouts)
     for box in boxes:
         steps = [
             [
@@ -132,7 +130,8 @@ def _cut_all(problem: Problem, boxes: Sequence[Box], cut: Cut) -> list[Tile]:
         position = [cut.order.index(axis) for axis in range(len(box))]
         for spans in itertools.product(*steps):
             tiles += _fitted(problem, tuple([spans[k] for k in position]))
-    return _with_shared_windows(tiles)
+    # If a late tile had an array segmented, the earlier ones may have placed it in a way that no longer holds.
+    return _with_shared_windows(tiles) if layouts == problem.layouts else _cut_all(problem, boxes, cut)
 
 
 def _fitted(problem: Problem, box: Box) -> Iterator[Tile]:
