@@ -1,0 +1,125 @@
+"""A two-dimensional fluid on a lattice of any size."""
+
+import math
+import operator
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+import anysize as az
+from anysize.ops import d2q9
+
+_SPEED_OF_SOUND = math.sqrt(1 / 3)
+_STEPS_BETWEEN_CHECKS = 64
+_CACHE_LINE = 64
+
+
+class Unstable(az.Error, FloatingPointError):
+    """The simulation has blown up."""
+
+
+class LatticeBoltzmann:
+    """A D2Q9 BGK fluid with half-way bounce-back, in lattice units: a cell is 1 wide and a step takes 1.
+
+    `solid` is true in each cell of a wall or an obstacle; row 0 is the bottom. The lattice is periodic, but:
+    `lid_velocity` puts a wall that slides along x above the last row, and a still one below the first;
+    `inflow` is the speed at which fluid enters on the left, to leave on the right.
+    `force` is (x, y), on each cell. The fluid starts with density 1 and the speed of the inflow.
+    """
+
+    def __init__(
+        self,
+        solid: Any,
+        viscosity: float,
+        *,
+        lid_velocity: float = 0,
+        inflow: float = 0,
+        force: tuple[float, float] = (0, 0),
+        dtype: Any = np.float64,
+    ) -> None:
+        mask, real = _checked_mask(solid), np.dtype(dtype)
+        if real not in (np.float32, np.float64):
+            raise TypeError(f"dtype must be float32 or float64, not {real}")
+        if _finite("viscosity", viscosity) <= 0:
+            raise ValueError(f"viscosity must be positive, not {viscosity}")
+        lid, inflow = _speed("lid_velocity", lid_velocity), _speed("inflow", inflow)
+        if inflow < 0:
+            raise ValueError(f"inflow enters on the left, so it must not be negative, and is {inflow}")
+        if np.shape(force) != (2,):
+            raise ValueError(f"force must be a pair (x, y), not {force!r}")
+        fx, fy = self._force = _finite("force", force[0]), _finite("force", force[1])
+        omega = 1 / (3 * float(viscosity) + 0.5)
+        self._physics = (omega, lid or None, inflow or None, *((fx, fy) if fx or fy else (None, None)))
+        self._steps = 0
+        self._links = np.empty(mask.shape, np.uint16)
+        d2q9.find_links[mask.shape](mask, self._links, lid != 0, inflow != 0)
+        self._lattice, self._spare = _new_lattice(mask.shape, real), _new_lattice(mask.shape, real)
+        d2q9.start[mask.shape](self._links, self._lattice, inflow + fx / 2, fy / 2)
+
+    def step(self, n: int = 1) -> None:
+        """Advance `n` steps. Raises FloatingPointError, which is an `az.Error` too, if the run goes unstable."""
+        if operator.index(n) < 0:
+            raise ValueError(f"the number of steps must not be negative, and is {n}")
+        for done in range(1, n + 1):
+            d2q9.advance[self._links.shape](self._links, self._lattice, self._spare, *self._physics)
+            self._lattice, self._spare, self._steps = self._spare, self._lattice, self._steps + 1
+            if done == n or done % _STEPS_BETWEEN_CHECKS == 0:
+                self._check_stable()
+
+    @property
+    def velocity(self) -> np.ndarray:
+        """A new array [2, height, width]: x, then y. It is 0 in solid cells."""
+        return self._fields()[:2]
+
+    @property
+    def density(self) -> np.ndarray:
+        """A new array [height, width]. It is 1 in solid cells."""
+        density: np.ndarray = self._fields()[2]
+        return density
+
+    def _fields(self) -> np.ndarray:
+        fields = np.empty((3, *self._links.shape), self._lattice.dtype)
+        d2q9.measure[self._links.shape](self._links, self._lattice, fields, *self._force)
+        return fields
+
+    def _check_stable(self) -> None:
+        if self._links.size and d2q9.is_absurd[self._links.shape].reduce("max", self._lattice[:, 0]):
+            raise Unstable(
+                f"the fluid went unstable by step {self._steps:,}. Raise the viscosity, or lower the speeds and the "
+                "force. To keep the Reynolds number, use a finer lattice."
+            )
+
+
+def _checked_mask(solid: Any) -> np.ndarray:
+    mask = np.asarray(solid)
+    if mask.dtype.kind not in "biuf":
+        raise TypeError(f"solid must hold booleans or numbers, not {mask.dtype}")
+    if mask.ndim != 2:
+        raise ValueError(f"solid must have rows and columns, and has the shape {mask.shape}")
+    return np.ascontiguousarray(mask, bool)
+
+
+def _finite(name: str, value: Any) -> float:
+    if np.ndim(value) or not isinstance(np.asarray(value).item(), Real):
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not math.isfinite(value):
+        raise ValueError(f"{name} must be finite, not {value}")
+    return float(value)
+
+
+def _speed(name: str, value: Any) -> float:
+    speed = _finite(name, value)
+    if abs(speed) >= _SPEED_OF_SOUND:
+        raise ValueError(
+            f"{name} is {speed} cells a step, and any speed past that of sound, {_SPEED_OF_SOUND:.3f}, is unstable. "
+            "Keep it near 0.1 or below."
+        )
+    return speed
+
+
+def _new_lattice(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """Each row takes an odd number of cache lines, or at a width of 2048 all nine would share one cache set."""
+    height, width = shape
+    each = _CACHE_LINE // dtype.itemsize
+    return np.empty((height, 9, (-(-width // each) | 1) * each), dtype)[:, :, :width]
