@@ -15,7 +15,7 @@ from anysize.cli import filter as filter_command
 
 @pytest.fixture
 def no_filtering(monkeypatch):
-    monkeypatch.setitem(filter_command._FILTERS, "sobel", lambda *_, **__: pytest.fail("work began"))
+    monkeypatch.setattr(filter_command, "filter_channels", lambda *_, **__: pytest.fail("work began"))
 
 
 @pytest.mark.parametrize(
@@ -23,6 +23,13 @@ def no_filtering(monkeypatch):
     [
         (["filter", "sobel", "a.png"], "OUT"),
         (["filter", "blur", "a.png", "b.png"], "no filter 'blur'"),
+        (["filter", "sobel:size=3", "a.png", "b.png"], "sobel has no setting 'size'"),
+        (["filter", "box:sigma=3", "a.png", "b.png"], "Write it as box:size=3"),
+        (["filter", "box:size=2.5", "a.png", "b.png"], "size must be a whole number"),
+        (["filter", "box:size", "a.png", "b.png"], "size must be a whole number"),
+        (["filter", "median:size=0", "a.png", "b.png"], "from 1 to"),
+        (["filter", "gaussian:sigma=nan", "a.png", "b.png"], "sigma must be a number"),
+        (["filter", "gaussian:sigma=-1", "a.png", "b.png"], "sigma must be a number"),
         (["filter", "sobel", "a.png", "b.png", "--memory", "lots"], "'lots' is not a size"),
         (["filter", "sobel", "a.png", "b.png", "--max-alloc", "0"], "'0' is not a size"),
         (["demo", "--size", "0"], "--size"),

@@ -67,6 +67,24 @@ def test_colours_are_filtered_and_alpha_is_copied(anysize):
     assert (outcome.status, outcome.err) == (0, "")
 
 
+@pytest.mark.parametrize(
+    ("name", "oracle", "setting"),
+    [
+        ("box:size=15", ndimage.uniform_filter, 15),
+        ("box", ndimage.uniform_filter, 3),
+        ("box:size=1", ndimage.uniform_filter, 1),
+        ("gaussian:sigma=2.5", ndimage.gaussian_filter, 2.5),
+        ("median:size=4", ndimage.median_filter, 4),
+    ],
+)
+def test_smoothing_filters(anysize, name, oracle, setting):
+    pixels = noise(20, 30, 4, below=256)
+    Image.fromarray(pixels).save("a.png")
+    assert anysize("filter", name, "a.png", "b.png").status == 0
+    colours = saturated(oracle(pixels[..., :3].astype(float), setting, axes=(0, 1)))
+    assert_array_equal(read_png("b.png"), np.dstack([colours, pixels[..., 3]]))
+
+
 def test_channels_after_alpha_are_filtered(anysize):
     pixels = noise(20, 30, 3)
     extra = ["unassalpha", "unspecified"]

@@ -12,8 +12,8 @@ import numpy as np
 import typer
 
 import anysize as az
-from anysize import ops
 from anysize.cli.channels import Operation, filter_channels
+from anysize.cli.filter_names import CHOICES, parse_filter
 from anysize.cli.gray import gray_bytes, gray_layout
 from anysize.cli.options import DeviceOption, MaxAllocOption, MemoryOption, chosen_device
 from anysize.cli.summary import Summary
@@ -21,11 +21,9 @@ from anysize.cli.terminal import Bar, note, progress_bar
 from anysize.io import Layout, Picture, create_output, open_pictures, require_memory, written_layouts
 from anysize.launch import recording
 
-_FILTERS: dict[str, Operation] = {"sobel": ops.sobel_magnitude}
-
 
 def run(
-    name: Annotated[str, typer.Argument(metavar="FILTER", help=f"One of: {', '.join(_FILTERS)}.")],
+    name: Annotated[str, typer.Argument(metavar="FILTER", help=f"One of: {CHOICES}.")],
     source: Annotated[Path, typer.Argument(metavar="IN", readable=False, help="JPEG, PNG, TIFF or .npy.")],
     target: Annotated[
         Path, typer.Argument(metavar="OUT", readable=False, help="Its ending sets the format.")
@@ -37,12 +35,11 @@ def run(
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
     """Filter an image file. Each colour channel is filtered alone, and alpha is copied."""
-    if name not in _FILTERS:
-        raise typer.BadParameter(f"there is no filter {name!r}. Choose from: {', '.join(_FILTERS)}")
+    operation = parse_filter(name)
     started = time.perf_counter()
     chosen = chosen_device(device, max_alloc, memory)
     with progress_bar() as bar, az.using(chosen, progress=bar.advance), recording() as reports:
-        layouts = _filter(_FILTERS[name], source, target, gray, bar)
+        layouts = _filter(operation, source, target, gray, bar)
     summary, seconds = Summary.of(reports), time.perf_counter() - started
     if as_json:
         files = {"input": str(source), "output": str(target), "pages": sum(each.pages for each in layouts)}

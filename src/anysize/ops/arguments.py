@@ -1,10 +1,11 @@
 """The arguments that filters share with `scipy.ndimage`, checked as it checks them."""
 
-from collections.abc import Sequence
+import operator
+import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_tuple
 
 MAX_RANK = 5
 _MODES = {mode: mode for mode in ("reflect", "constant", "nearest", "mirror", "wrap")}
@@ -15,45 +16,104 @@ class BadArgument(ValueError, RuntimeError):
     """SciPy raises RuntimeError for these, where most people would look for ValueError."""
 
 
-def input_array(input: Any) -> Any:
+class BadType(TypeError, BadArgument):
+    """For a type that it cannot take, SciPy raises TypeError, ValueError or RuntimeError, by function."""
+
+
+def input_array(input: Any, allow_complex: bool = False) -> Any:
     """An array, or anything that can be sliced like one, which is then read only a tile at a time."""
     is_sliceable = all(hasattr(input, name) for name in ("shape", "dtype", "__getitem__"))
-    array = input if is_sliceable and isinstance(input.dtype, np.dtype) else np.asarray(input)
-    _check_dtype(array.dtype, "input")
+    stays = is_sliceable and isinstance(input.dtype, np.dtype) and not isinstance(input, np.ndarray)
+    array = input if stays and input.shape and input.dtype.kind != "c" else np.asarray(input)
+    _check_dtype(array.dtype, "input", allow_complex)
     if len(array.shape) > MAX_RANK:
         raise BadArgument(f"input has {len(array.shape)} dimensions, and the most is {MAX_RANK}: reshape it")
     return array
 
 
-def output_array(output: Any, input: Any, default: type) -> np.ndarray:
-    """`output` is an array to fill, a dtype, or None."""
+def output_array(output: Any, input: Any, default: Any) -> np.ndarray:
+    """`output` is an array to fill, a dtype, or None. It must be complex if `default` is, and only then."""
+    is_complex = np.dtype(default).kind == "c"
     if isinstance(output, np.ndarray):
-        if output.shape != input.shape:
+        if output.shape != tuple(input.shape):
             raise BadArgument(
                 f"output has the shape {output.shape}, and must have the input's, {input.shape}"
             )
-        _check_dtype(output.dtype, "output")
+        if not output.flags.writeable:
+            raise BadArgument("output is read-only")
+        _check_output_dtype(output.dtype, is_complex)
         return output
-    dtype = np.dtype(default if output is None else output)
-    _check_dtype(dtype, "output")
+    dtype = np.dtype(default).newbyteorder("=") if output is None else np.dtype(output)
+    if is_complex and dtype.kind != "c" and not isinstance(output, str):
+        warnings.warn("promoting specified output dtype to complex", stacklevel=3)
+        dtype = np.promote_types(dtype, np.complex64)
+    _check_output_dtype(dtype, is_complex)
     is_fortran = isinstance(input, np.ndarray) and input.flags.fnc
     return np.empty(input.shape, dtype, "F" if is_fortran else "C")
 
 
-def filtered_axes(axes: int | Sequence[int] | None, rank: int) -> tuple[int, ...]:
-    return tuple(range(rank)) if axes is None else normalize_axis_tuple(axes, rank, "axes")
+def filtered_axes(axes: int | Iterable[int] | None, rank: int) -> tuple[int, ...]:
+    if axes is None:
+        return tuple(range(rank))
+    given = [operator.index(axis) for axis in _listed(axes, 1)]
+    for axis in given:
+        if not -rank <= axis < rank:
+            raise np.exceptions.AxisError(axis, rank, "a value of axes is out of range")
+    if len({axis % rank for axis in given}) < len(given):
+        raise ValueError(f"axes must be unique, and {tuple(given)} has a repeated axis")
+    return tuple(axis % rank for axis in given)
 
 
-def boundary_modes(mode: str | Sequence[str], count: int) -> tuple[str, ...]:
-    modes: list[Any] = list(mode) if isinstance(mode, list | tuple) else [mode] * max(count, 1)
-    for name in modes:
-        if not isinstance(name, str) or name not in _MODES:
-            raise BadArgument(f"boundary mode {name!r} is not one of {', '.join(_MODES)}")
-    if len(modes) != max(count, 1):
-        raise BadArgument(f"mode must be one name, or one for each of the {count} filtered axes")
-    return tuple(_MODES[name] for name in modes[:count])
+def per_axis(value: Any, count: int, name: str) -> list[Any]:
+    """One value for each filtered axis, from a sequence of them or from one for all."""
+    values = _listed(value, count)
+    if len(values) != count:
+        raise BadArgument(
+            f"{name} must be one value, or one for each of the {count} filtered axes: "
+            "a sequence argument must have length equal to input rank"
+        )
+    return values
 
 
-def _check_dtype(dtype: np.dtype, what: str) -> None:
-    if dtype.kind not in "biu" and not (dtype.kind == "f" and dtype.itemsize in (4, 8)):
-        raise TypeError(f"{what} has the dtype {dtype}: use bool, an integer type, float32 or float64")
+def boundary_modes(mode: str | Iterable[str], count: int) -> tuple[str, ...]:
+    if isinstance(mode, str):
+        return (boundary_mode(mode),) * count
+    return tuple(boundary_mode(name) for name in per_axis(mode, count, "mode"))
+
+
+def boundary_mode(mode: Any) -> str:
+    if not isinstance(mode, str) and np.iterable(mode):
+        raise BadArgument("A sequence of modes is not supported here: give one mode for all axes")
+    if mode not in _MODES:
+        raise BadArgument(f"boundary mode {mode!r} is not one of {', '.join(_MODES)}")
+    return _MODES[mode]
+
+
+def real_cval(cval: Any) -> float:
+    if np.iscomplexobj(cval):
+        raise BadType("Cannot provide a complex-valued cval when the input is real")
+    return float(cval)
+
+
+def window_start(size: int, origin: Any) -> int:
+    """Where a window begins, counted from the element whose result it gives."""
+    least, most = -(size // 2), (size - 1) // 2
+    if not least <= operator.index(origin) <= most:
+        raise ValueError(f"invalid origin {origin}: a window of {size} allows {least} to {most}")
+    return least - operator.index(origin)
+
+
+def _listed(value: Any, count: int) -> list[Any]:
+    return list(value) if np.iterable(value) and not isinstance(value, str) else [value] * count
+
+
+def _check_output_dtype(dtype: np.dtype, is_complex: bool) -> None:
+    if is_complex and dtype.kind != "c":
+        raise BadType(f"output must have complex dtype, and has {dtype}")
+    _check_dtype(dtype, "output", is_complex)
+
+
+def _check_dtype(dtype: np.dtype, what: str, allow_complex: bool) -> None:
+    if dtype.kind not in "biu" and dtype.char not in ("fdFD" if allow_complex else "fd"):
+        floats = "float32, float64, complex64 or complex128" if allow_complex else "float32 or float64"
+        raise BadType(f"{what} has the dtype {dtype}: use bool, an integer type, {floats}")

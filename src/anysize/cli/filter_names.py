@@ -1,0 +1,68 @@
+"""The filters that the command offers, and how one is written: `sobel`, `box:size=15`."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import typer
+
+from anysize import ops
+from anysize.cli.channels import Operation
+
+# Wider windows would run for days, or need more memory for their weights than any picture does.
+_MOST_WIDTH = 10**6
+_MOST_MEDIAN_WIDTH = 1001
+
+
+@dataclass(frozen=True, slots=True)
+class Setting:
+    name: str
+    default: int | float  # its type is the setting's
+    least: int
+    most: int
+
+    def parse(self, text: str) -> int | float:
+        try:
+            value = type(self.default)(text)
+        except ValueError:
+            value = None
+        if value is None or not self.least <= value <= self.most:
+            kind = "a whole number" if isinstance(self.default, int) else "a number"
+            raise typer.BadParameter(
+                f"{self.name} must be {kind} from {self.least} to {self.most}, not {text!r}"
+            )
+        return value
+
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    operation: Operation
+    setting: Setting | None = None
+
+
+FILTERS = {
+    "sobel": Filter(ops.sobel_magnitude),
+    "box": Filter(ops.uniform_filter, Setting("size", 3, 1, _MOST_WIDTH)),
+    "gaussian": Filter(ops.gaussian_filter, Setting("sigma", 1.0, 0, _MOST_WIDTH // 8)),
+    "median": Filter(ops.median_filter, Setting("size", 3, 1, _MOST_MEDIAN_WIDTH)),
+}
+
+
+def _usage(name: str) -> str:
+    setting = FILTERS[name].setting
+    return f"{name}:{setting.name}={setting.default:g}" if setting else name
+
+
+CHOICES = ", ".join(map(_usage, FILTERS))
+
+
+def parse_filter(text: str) -> Operation:
+    name, colon, assignment = text.partition(":")
+    if name not in FILTERS:
+        raise typer.BadParameter(f"there is no filter {name!r}. Choose from: {CHOICES}")
+    operation, setting = FILTERS[name].operation, FILTERS[name].setting
+    key, _, value = assignment.partition("=")
+    if colon and (setting is None or key != setting.name):
+        raise typer.BadParameter(f"{name} has no setting {key!r}. Write it as {_usage(name)}")
+    if setting is None:
+        return operation
+    return partial(operation, **{setting.name: setting.parse(value) if colon else setting.default})

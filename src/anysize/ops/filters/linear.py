@@ -1,0 +1,145 @@
+"""The separable linear filters: box, Gaussian and Sobel."""
+
+import math
+import numbers
+import operator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+from numpy.polynomial.hermite_e import hermeval
+
+from anysize.ops.arguments import (
+    boundary_modes,
+    filtered_axes,
+    input_array,
+    output_array,
+    per_axis,
+    real_cval,
+)
+from anysize.ops.filters.passes import Pass, box_passes
+from anysize.ops.filters.samples import converted_cval, fastest_float, widest_float
+from anysize.ops.filters.separable import run_passes
+
+# A float32 sum of more terms than this could be out by more than a few parts in a million.
+_MOST_FLOAT32_TERMS = 512
+_LEAST_SIGMA = 1e-15
+
+
+def uniform_filter(
+    input: Any,
+    size: int | Iterable[int] = 3,
+    output: Any = None,
+    mode: str | Iterable[str] = "reflect",
+    cval: complex = 0.0,
+    origin: int | Iterable[int] = 0,
+    *,
+    axes: int | Iterable[int] | None = None,
+) -> np.ndarray:
+    """The mean of each window, as `scipy.ndimage.uniform_filter`. The time does not depend on `size`."""
+    image = input_array(input, allow_complex=True)
+    passes = box_passes("sum", filtered_axes(axes, len(image.shape)), size, origin, mode)
+    result = output_array(output, image, image.dtype)
+    # Dividing once, at the end, makes the mean of integers exact.
+    counts = [math.prod(each.size for each in passes[:k]) for k in range(len(passes) + 1)]
+    scale = 0.5 ** counts[-1].bit_length()
+    for source, target, outside in _real_parts(image, result, cval):
+        work = _working_type(source, target, passes)
+        padded = [
+            replace(each, cval=converted_cval(outside * (scale * count), work))
+            for each, count in zip(passes, counts, strict=False)
+        ]
+        run_passes(source, target, padded, work, scale, scale * counts[-1])
+    return result
+
+
+def gaussian_filter(
+    input: Any,
+    sigma: float | Iterable[float],
+    order: int | Iterable[int] = 0,
+    output: Any = None,
+    mode: str | Iterable[str] = "reflect",
+    cval: complex = 0.0,
+    truncate: float = 4.0,
+    *,
+    radius: int | Iterable[int | None] | None = None,
+    axes: int | Iterable[int] | None = None,
+) -> np.ndarray:
+    """Smoothing by a Gaussian or by its derivative of some `order`, as `scipy.ndimage.gaussian_filter`."""
+    image = input_array(input, allow_complex=True)
+    filtered = filtered_axes(axes, len(image.shape))
+    count = len(filtered)
+    sigmas, orders = per_axis(sigma, count, "sigma"), per_axis(order, count, "order")
+    settings = zip(
+        filtered, boundary_modes(mode, count), sigmas, orders, per_axis(radius, count, "radius"), strict=True
+    )
+    passes = [
+        _weighted_pass(axis, name, _gaussian(float(width), degree, truncate, reach), is_odd=degree % 2)
+        for axis, name, width, degree, reach in settings
+        if width > _LEAST_SIGMA
+    ]
+    result = output_array(output, image, image.dtype)
+    # A derivative is a small difference of large terms.
+    _run_weighted(image, result, passes, cval, cancels=any(orders))
+    return result
+
+
+def sobel(
+    input: Any, axis: int = -1, output: Any = None, mode: str | Iterable[str] = "reflect", cval: complex = 0.0
+) -> np.ndarray:
+    """The derivative along `axis`, smoothed along every other axis, as `scipy.ndimage.sobel`."""
+    image = input_array(input, allow_complex=True)
+    rank = len(image.shape)
+    axis, modes = normalize_axis_index(axis, rank), boundary_modes(mode, rank)
+    passes = [_weighted_pass(axis, modes[axis], (0, 1), is_odd=True)]
+    passes += [
+        _weighted_pass(other, modes[other], (2, 1), is_odd=False) for other in range(rank) if other != axis
+    ]
+    result = output_array(output, image, image.dtype)
+    _run_weighted(image, result, passes, cval, cancels=False)
+    return result
+
+
+def _gaussian(sigma: float, order: int, truncate: float, radius: Any) -> np.ndarray:
+    """The weights from the centre outwards."""
+    if radius is None:
+        radius = int(truncate * sigma + 0.5)
+    if not isinstance(radius, numbers.Integral) or radius < 0:
+        raise ValueError(f"Radius must be a nonnegative integer, and is {radius}")
+    if operator.index(order) < 0:
+        raise ValueError(f"order must be non-negative, and is {order}")
+    x = np.arange(-int(radius), int(radius) + 1)
+    bell = np.exp(-0.5 / (sigma * sigma) * x**2)
+    # The derivative, mirrored as a correlation needs it, is the bell times a Hermite polynomial.
+    weights: np.ndarray = bell / bell.sum() * hermeval(x / sigma, [0] * order + [1]) / sigma**order
+    return weights[int(radius) :]
+
+
+def _weighted_pass(axis: int, mode: str, weights: Iterable[float], is_odd: bool) -> Pass:
+    half = tuple(weights)
+    return Pass("odd" if is_odd else "even", axis, mode, 1 - len(half), 2 * len(half) - 1, weights=half)
+
+
+def _run_weighted(image: Any, result: np.ndarray, passes: list[Pass], cval: complex, cancels: bool) -> None:
+    for source, target, outside in _real_parts(image, result, cval):
+        work = widest_float(source.dtype, target.dtype) if cancels else _working_type(source, target, passes)
+        # Two taps are added before they are weighted, and float32's least value often marks missing data.
+        scale = 0.25 if work is np.float32 else 1.0
+        padded = [replace(each, cval=converted_cval(outside * scale, work)) for each in passes]
+        run_passes(source, target, padded, work, scale, scale)
+
+
+def _working_type(source: Any, target: np.ndarray, passes: list[Pass]) -> type:
+    is_long = any(each.size > _MOST_FLOAT32_TERMS for each in passes)
+    return (widest_float if is_long else fastest_float)(source.dtype, target.dtype)
+
+
+def _real_parts(image: Any, result: np.ndarray, cval: Any) -> Iterator[tuple[Any, np.ndarray, float]]:
+    if image.dtype.kind != "c":
+        yield image, result, real_cval(cval)
+        return
+    outside = complex(cval)
+    yield image.real, result.real, outside.real
+    yield image.imag, result.imag, outside.imag
