@@ -2,8 +2,14 @@
 
 from anysize.ops.eigenvalues import eigvalsh_tridiagonal
 from anysize.ops.fluid import LatticeBoltzmann
+from anysize.ops.graphs import path
+from anysize.ops.histograms import bincount, histogram
 from anysize.ops.options import binomial_option
+from anysize.ops.reductions import max, min, sum
+from anysize.ops.scan import cumsum
+from anysize.ops.shortest_paths import floyd_warshall
 from anysize.ops.sobel import sobel_magnitude
+from anysize.ops.transposition import transpose
 
 # isort: split
 # Last, so that the name `sobel` is the function and not the module above.
@@ -20,15 +26,24 @@ from anysize.ops.filters import (
 
 __all__ = [
     "LatticeBoltzmann",
+    "bincount",
     "binomial_option",
     "convolve",
     "correlate",
+    "cumsum",
     "eigvalsh_tridiagonal",
+    "floyd_warshall",
     "gaussian_filter",
+    "histogram",
+    "max",
     "maximum_filter",
     "median_filter",
+    "min",
     "minimum_filter",
+    "path",
     "sobel",
     "sobel_magnitude",
+    "sum",
+    "transpose",
     "uniform_filter",
 ]

@@ -1,0 +1,76 @@
+"""Reading a graph as `scipy.sparse.csgraph` does, and a path from its predecessors."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+import anysize as az
+
+NO_NODE = -9999
+
+
+def edge_matrix(csgraph: Any) -> tuple[np.ndarray, bool]:
+    """The weights as a square array, and whether zero and -inf in it mean no edge, as inf and NaN do."""
+    is_sparse, is_masked = hasattr(csgraph, "tocsr"), isinstance(csgraph, np.ma.MaskedArray)
+    graph = csgraph if is_sparse or is_masked else np.asarray(csgraph)
+    if graph.ndim != 2:
+        raise ValueError("graph should have two dimensions")
+    if graph.shape[0] != graph.shape[1]:
+        raise ValueError("graph should be a square array")
+    if is_sparse:
+        entries = graph.tocsr().tocoo()
+        weights = np.full(graph.shape, math.inf)
+        np.fmin.at(weights, (entries.row, entries.col), entries.data.astype(np.float64))
+        return weights, False
+    if is_masked:
+        return np.asarray(graph.astype(np.float64).filled(math.inf)), False
+    return np.asarray(graph, np.float64), True
+
+
+@az.kernel
+def direct_distances(
+    weights: Any, opposite: Any, distances: Any, predecessors: Any, is_dense: bool, unweighted: bool
+) -> None:
+    """`opposite` is the transposed weights for an undirected graph, else None."""
+    i, j = az.index()
+    distance = _edge_length(weights[i, j], is_dense, unweighted)
+    if opposite is not None:
+        distance = min(distance, _edge_length(opposite[i, j], is_dense, unweighted))
+    distances[i, j] = 0.0 if i == j else distance
+    if predecessors is not None:
+        predecessors[i, j] = NO_NODE if i == j or distance == math.inf else i
+
+
+def _edge_length(weight: Any, is_dense: Any, unweighted: Any) -> Any:
+    if not weight < math.inf or (is_dense and (weight == 0 or weight == -math.inf)):
+        return math.inf
+    return 1.0 if unweighted else weight
+
+
+def path(predecessors: Any, start: int, end: int) -> list[int]:
+    """The nodes of the shortest path, both ends included. It is empty if `end` cannot be reached."""
+    matrix = np.asarray(predecessors)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise ValueError(f"predecessors must be a square matrix, not one of shape {matrix.shape}")
+    if matrix.dtype.kind not in "iu":
+        raise TypeError(f"predecessors must be integers, not {matrix.dtype}: are these the distances?")
+    count = len(matrix)
+    start, end = _node(start, count), _node(end, count)
+    if start != end and matrix[start, end] == NO_NODE:
+        return []
+    nodes = [end]
+    while nodes[-1] != start:
+        previous = int(matrix[start, nodes[-1]])
+        if not 0 <= previous < count or len(nodes) == count:
+            raise ValueError(f"the predecessors of node {end} do not lead back to node {start}")
+        nodes.append(previous)
+    return nodes[::-1]
+
+
+def _node(number: int, count: int) -> int:
+    node = operator.index(number)
+    if not -count <= node < count:
+        raise IndexError(f"node {node} is out of bounds for a graph of {count} nodes")
+    return node % count

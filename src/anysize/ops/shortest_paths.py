@@ -1,0 +1,138 @@
+"""Floyd and Warshall's algorithm, taking a block of pivots in each pass over the matrix.
+
+Step k of the plain algorithm reads only row k and column k, as the earlier steps left them. A pass first works
+out those rows and columns for its block, and then applies them to every entry, in order. The additions and
+comparisons are the plain algorithm's, so no block size changes a distance or a predecessor.
+"""
+
+import math
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+import anysize as az
+from anysize.ops.graphs import direct_distances, edge_matrix
+
+_BLOCK = 32
+# For a device that cannot hold a few blocks.
+_SMALL_BLOCK = 8
+# A work item takes this many rows, which share each load of a pivot's row.
+_ROWS = 4
+
+
+def floyd_warshall(
+    csgraph: Any,
+    directed: bool = True,
+    return_predecessors: bool = False,
+    unweighted: bool = False,
+    overwrite: bool = False,
+) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
+    """`scipy.sparse.csgraph.floyd_warshall`: the lengths of the shortest paths between all nodes.
+
+    In a dense graph 0, inf and NaN mean no edge. In a sparse or masked one, a stored 0 is an edge.
+    """
+    weights, is_dense = edge_matrix(csgraph)
+    overwrites = overwrite and weights is csgraph and weights.flags.c_contiguous
+    if overwrites and not weights.flags.writeable:
+        raise ValueError("overwrite is set, and the graph is read-only")
+    count = len(weights)
+    padded = (-(-count // _ROWS) * _ROWS, count)
+    distances = np.empty(padded)
+    distances[count:] = math.inf
+    predecessors = np.empty(padded, np.int32) if return_predecessors else None
+    direct_distances[count, count](
+        weights, None if directed else weights.T, distances, predecessors, is_dense, bool(unweighted)
+    )
+    _shorten(distances, predecessors)
+    result = distances[:count]
+    if overwrites:
+        weights[...] = result
+        result = weights
+    return result if predecessors is None else (result, predecessors[:count])
+
+
+def _shorten(distances: np.ndarray, predecessors: np.ndarray | None) -> None:
+    height, count = distances.shape
+    device = az.device()
+    block = _BLOCK if min(device.max_alloc, device.memory // 16) >= 8 * _BLOCK**2 else _SMALL_BLOCK
+    rows, columns = _panel(block, count, np.float64), _panel(block, height, np.float64)
+    steps = None if predecessors is None else _panel(block, count, np.int32)
+    for first in range(0, count, block):
+        pivots = slice(first, min(first + block, count))
+        corner = distances[pivots, pivots].copy()
+        _eliminate[1](corner)
+        last_steps = None if predecessors is None else predecessors[pivots]
+        _substitute[count](corner, distances[pivots], rows, last_steps, steps)
+        _substitute[height](corner.T.copy(), distances[:, pivots].T, columns, None, None)
+        rows[len(corner) :] = columns[len(corner) :] = math.inf
+        _relax_kernel(block)[height // _ROWS, count](distances, columns, rows, predecessors, steps)
+        if (negative := np.flatnonzero(distances.diagonal() < 0)).size:
+            raise _negative_cycle_error()(f"Negative cycle in nodes {negative}")
+
+
+def _panel(block: int, length: int, dtype: type) -> np.ndarray:
+    """Its rows lie an odd number of cache lines apart, so that a column spreads over the cache's sets."""
+    line = 64 // np.dtype(dtype).itemsize
+    return np.empty((block, (-(-length // line) | 1) * line), dtype)[:, :length]
+
+
+def _negative_cycle_error() -> type[Exception]:
+    """Code that was written for SciPy catches SciPy's class."""
+    try:
+        from scipy.sparse.csgraph import NegativeCycleError  # type: ignore[import-untyped]
+    except ImportError:
+        return ValueError
+    return NegativeCycleError  # type: ignore[no-any-return]
+
+
+@az.kernel
+def _eliminate(corner: Any) -> None:
+    """Leave each entry [i, j] as it stands at step min(i, j), which is when other entries need it."""
+    for k in range(len(corner)):
+        for i in range(k + 1, len(corner)):
+            to_pivot = corner[i, k]
+            for j in range(k + 1, len(corner)):
+                corner[i, j] = min(corner[i, j], to_pivot + corner[k, j])
+
+
+@az.kernel
+def _substitute(corner: Any, before: Any, rows: Any, steps_before: Any, steps: Any) -> None:
+    """Bring each pivot's row up to its own step. `steps` are the predecessors that go with `rows`."""
+    j = az.index()
+    for k in range(len(corner)):
+        best = before[k, j]
+        if steps is not None:
+            step = steps_before[k, j]
+        for earlier in range(k):
+            through = corner[k, earlier] + rows[earlier, j]
+            if steps is not None:
+                step = steps[earlier, j] if through < best else step
+            best = min(best, through)
+        rows[k, j] = best
+        if steps is not None:
+            steps[k, j] = step
+
+
+@cache
+def _relax_kernel(block: int) -> Any:
+    @az.kernel
+    def relax(distances: Any, columns: Any, rows: Any, predecessors: Any, steps: Any) -> None:
+        band, j = az.index()
+        top = band * _ROWS
+        best = tuple(distances[top + r, j] for r in range(_ROWS))
+        if steps is not None:
+            last = tuple(predecessors[top + r, j] for r in range(_ROWS))
+        for k in range(block):
+            onward = rows[k, j]
+            through = tuple(columns[k, top + r] + onward for r in range(_ROWS))
+            if steps is not None:
+                step = steps[k, j]
+                last = tuple(step if through[r] < best[r] else last[r] for r in range(_ROWS))
+            best = tuple(min(best[r], through[r]) for r in range(_ROWS))
+        for r in range(_ROWS):
+            distances[top + r, j] = best[r]
+            if steps is not None:
+                predecessors[top + r, j] = last[r]
+
+    return relax

@@ -1,0 +1,123 @@
+"""Counting values into bins, or adding up their weights there.
+
+Every addition is of integers, so the work can be shared out in whatever way suits the device.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+import anysize as az
+from anysize.ops import reductions
+from anysize.ops.exact_sums import add_float, digit_span, rounded_sums
+
+_COPIES_PER_CORE = 4
+# A copy of the table must be cleared and added up, so it should take this many values for each entry.
+_VALUES_PER_ENTRY = 8
+_LEAST_STRETCH = 4096
+# On a card, copies only thin out the collisions of atomics.
+_CARD_COPIES = 64
+
+
+def tally(values: np.ndarray, bins: int, edges: np.ndarray | None, weights: np.ndarray | None) -> np.ndarray:
+    """For each bin, the count or the sum of weights, as int64, float64 or complex128.
+
+    Without `edges`, each value is its bin's number.
+    """
+    if weights is None:
+        return _table(values, bins, edges, None, _add_one)[:, 0]
+    if weights.dtype.kind in "biu":
+        return _table(values, bins, edges, weights, _add_integer)[:, 0]
+    if weights.dtype.kind == "c":
+        sums = np.empty(bins, np.complex128)
+        sums.real, sums.imag = (tally(values, bins, edges, part) for part in (weights.real, weights.imag))
+        return sums
+    if not values.size:
+        return np.zeros(bins)
+    bits = np.asarray(weights, np.float64).view(np.int64)
+    lowest, lanes = digit_span(bits)
+    return rounded_sums(_table(values, bins, edges, bits, add_float, lanes, lowest), lowest)
+
+
+def _add_one(lanes: Any, weight: Any, lowest: Any) -> None:
+    lanes[0] += 1
+
+
+def _add_integer(lanes: Any, weight: Any, lowest: Any) -> None:
+    lanes[0] += az.int64(weight)
+
+
+def _table(
+    values: np.ndarray,
+    bins: int,
+    edges: np.ndarray | None,
+    weights: np.ndarray | None,
+    add: Callable[..., None],
+    lanes: int = 1,
+    lowest: int = 0,
+) -> np.ndarray:
+    """A value may land in any bin, so a table that the device cannot hold is taken a window of bins at a time."""
+    if not (values.size and bins):
+        return np.zeros((bins, lanes), np.int64)
+    device = az.device()
+    room = min(device.max_alloc, device.memory // 8) // 8
+    width = min(bins, max((room - 1) // lanes, 1))
+    windows = -(-bins // width)
+    is_cpu = device.kind == "cpu"
+    most_copies = _COPIES_PER_CORE * device.compute_units if is_cpu else _CARD_COPIES
+    copies = min(max(len(values) // max(bins * lanes * _VALUES_PER_ENTRY, _LEAST_STRETCH), 1), most_copies)
+    share = -(-len(values) // copies)
+    # An item that has a copy to itself needs no atomics.
+    stretch = min(share, room) if is_cpu else 1
+    table = np.zeros((windows, copies, width, lanes), np.int64)
+    if edges is not None:
+        edges = sliding_window_view(np.pad(edges, (0, windows * width - bins), "edge"), width + 1)[::width]
+    _tally_kernel(add)[windows, copies, -(-share // stretch)](
+        values, edges, weights, table, bins, stretch, lowest
+    )
+    merged = reductions.sum(table, axis=1) if copies > 1 else table
+    return merged.reshape(-1, lanes)[:bins]
+
+
+@cache
+def _tally_kernel(add: Callable[..., None]) -> Any:
+    @az.kernel
+    def tally_stretches(
+        values: Any, edges: Any, weights: Any, table: Any, bins: int, stretch: int, lowest: int
+    ) -> None:
+        window, copy, item = az.index()
+        width = table.shape[2]
+        count = min(width, bins - window * width)
+        first = (copy * az.grid_shape()[2] + item) * stretch
+        for i in range(first, min(first + stretch, len(values))):
+            if edges is None:
+                place = az.int64(values[i]) - window * width
+            else:
+                is_last = window == len(table) - 1
+                place = _bin_of(edges.dtype.type(values[i]), edges[window], count, is_last)
+            if 0 <= place < width:
+                add(table[window, copy, place], 1 if weights is None else weights[i], lowest)
+
+    return tally_stretches
+
+
+def _bin_of(value: Any, edges: Any, count: Any, is_closed: Any) -> Any:
+    """The last of `count` bins that starts at or below `value`, or -1. `is_closed` includes the right edge."""
+    least, greatest = edges[0], edges[count]
+    if not least <= value < greatest:
+        return count - 1 if is_closed and value == greatest else -1
+    # Among equal bins this guess is nearly always right. Only the edges decide.
+    low = min(max(int((value - least) * (count / (greatest - least))), 0), count - 1)
+    if edges[low] <= value < edges[low + 1]:
+        return low
+    low, high = 0, count
+    while high - low > 1:
+        middle = (low + high) // 2
+        if edges[middle] <= value:
+            low = middle
+        else:
+            high = middle
+    return low
