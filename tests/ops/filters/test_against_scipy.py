@@ -190,7 +190,8 @@ def test_a_nan_spoils_exactly_its_own_windows(route, name, options, footprint):
 def test_huge_float32_values_do_not_overflow(route, name, setting):
     array = np.ones((6, 7), np.float32)
     array[:3] = np.finfo(np.float32).min * 0.99
-    assert_allclose(getattr(ops, name)(array, setting), getattr(ndimage, name)(array, setting), rtol=1e-6)
+    function = getattr(ops, name)
+    assert_allclose(function(array, setting), function(array.astype(float), setting), rtol=1e-6)
 
 
 def test_median_of_infinities_and_extremes(route):

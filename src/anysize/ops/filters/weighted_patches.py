@@ -19,13 +19,13 @@ def weighted_patch(shape: tuple[int, ...], stage: Stage) -> Patch | None:
     if max(down.size, across.size) > _MOST_TAPS:
         return None
     columns = min(_ROW_BYTES // np.dtype(stage.work).itemsize, 1 << (shape[across.axis] - 1).bit_length())
-    return Patch(even_share(shape[down.axis], _ROWS, 1), columns)
+    return Patch(down, across, even_share(shape[down.axis], _ROWS, 1), columns)
 
 
 def run_weighted_patches(source: Any, target: np.ndarray, stage: Stage, patch: Patch) -> None:
     kinds, axes, radii = zip(*((each.kind, each.axis, each.size // 2) for each in stage.passes), strict=True)
     kernel = _kernel(kinds, axes, radii, stage.passes[0].mode, stage.work, patch.columns)
-    grid = patch.grid(target.shape, stage)
+    grid = patch.grid(target.shape)
     kernel[grid](source, target, patch.rows, stage.weights, stage.cvals, *stage.scaling)
 
 
