@@ -11,8 +11,8 @@ import numpy as np
 
 import anysize as az
 
-# Each pivot waits for a division by the last. A CPU item carries this many shifts, to keep its divider busy.
-_CPU_LANES = 32
+# A CPU runs this many neighbouring items as vectors, and any that are left over one by one.
+_LANES = 32
 # How many shifts a GPU can count at little more than the cost of one, for each of its compute units.
 _GPU_SHIFTS_PER_UNIT = 512
 _MOST_BITS_A_PASS = 8
@@ -32,7 +32,6 @@ class Matrices:
         _, exponent = np.frexp(np.abs(self._rows).max(axis=(1, 2)))
         self._scale = (self._float.maxexp - self._float.nmant - 8 - exponent)[:, None]
         np.ldexp(self._rows, self._scale[:, None], out=self._rows)
-        self._lanes = _CPU_LANES if az.device().kind == "cpu" else 1
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -66,14 +65,14 @@ class Matrices:
     def _bits_a_pass(self, wanted: int) -> int:
         """A few eigenvalues leave the device idle. It can try every outcome of several halvings at once."""
         device = az.device()
-        room = device.compute_units * (_GPU_SHIFTS_PER_UNIT if device.kind == "gpu" else 2 * self._lanes)
+        room = device.compute_units * (_GPU_SHIFTS_PER_UNIT if device.kind == "gpu" else 2 * _LANES)
         bits = 1
         while bits < _MOST_BITS_A_PASS and wanted << 2 * bits <= room:
             bits *= 2
         return bits
 
     def _new_shifts(self, count: int) -> np.ndarray:
-        return np.zeros((len(self), -(-count // self._lanes) * self._lanes), self._rows.dtype)
+        return np.zeros((len(self), -(-count // _LANES) * _LANES), self._rows.dtype)
 
     def _count(self, shifts: np.ndarray) -> np.ndarray:
         pivots, counts = np.ones_like(shifts), np.zeros(shifts.shape, np.int64)
@@ -82,29 +81,22 @@ class Matrices:
         device = az.device()
         fitting = min(device.max_alloc, device.memory // 4) // self._rows[0, 0].nbytes
         stretch = max(min(fitting, _MOST_ROWS_A_PASS), 1)
-        state = [array.reshape(len(self), -1, self._lanes) for array in (shifts, pivots, counts)]
         for top in range(0, self._rows.shape[1], stretch):
-            _eliminate[state[0].shape[:2]](self._rows[:, top : top + stretch], *state, self._lanes)
+            _eliminate[shifts.shape](self._rows[:, top : top + stretch], shifts, pivots, counts)
         return counts
 
 
 @az.kernel
-def _eliminate(rows: Any, shifts: Any, pivots: Any, counts: Any, lanes: int) -> None:
+def _eliminate(rows: Any, shifts: Any, pivots: Any, counts: Any) -> None:
     matrix, item = az.index()
-    shift, pivot = az.private_array(lanes, rows.dtype), az.private_array(lanes, rows.dtype)
-    count = az.private_array(lanes, az.int64)
-    for lane in range(lanes):
-        shift[lane], pivot[lane] = shifts[matrix, item, lane], pivots[matrix, item, lane]
+    shift, pivot, count = shifts[matrix, item], pivots[matrix, item], counts[matrix, item]
     for row in range(rows.shape[1]):
         diagonal, beside = rows[matrix, row, 0], rows[matrix, row, 1]
-        for lane in range(lanes):
-            # The square of `beside` is never formed: it would halve the range of exponents.
-            value = (diagonal - shift[lane]) - beside * (beside / pivot[lane])
-            count[lane] += 1 if value <= 0 else 0
-            pivot[lane] = -np.finfo(rows.dtype).tiny if value == 0 else value
-    for lane in range(lanes):
-        pivots[matrix, item, lane] = pivot[lane]
-        counts[matrix, item, lane] += count[lane]
+        # The square of `beside` is never formed: it would halve the range of exponents.
+        pivot = (diagonal - shift) - beside * (beside / pivot)
+        count += 1 if pivot <= 0 else 0
+        pivot = -np.finfo(rows.dtype).tiny if pivot == 0 else pivot
+    pivots[matrix, item], counts[matrix, item] = pivot, count
 
 
 @az.kernel

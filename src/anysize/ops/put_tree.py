@@ -30,7 +30,7 @@ _RUN = 16
 
 def price_puts(puts: np.ndarray, steps: int) -> np.ndarray:
     """`puts` has rows of spot, strike, years, rate, dividend, volatility, and 1 if American."""
-    prices = np.empty((len(puts), 1), puts.dtype)
+    prices = np.zeros((len(puts), 1), puts.dtype)
     trees = _CPU_TREES if az.device().kind == "cpu" else _GPU_TREES
     if tree := next((most for most in trees if steps <= most), None):
         _roll_back[len(puts), 1](puts, None, prices[:, None], steps, steps, steps, tree + _RUN)
@@ -61,6 +61,8 @@ def _roll_back(puts: Any, later: Any, earlier: Any, steps: int, level: int, leve
     """From the nodes of `level`, which are in `later` or else the payoff, find those `levels` before."""
     put, window = az.index()
     spot, strike, years, rate, dividend, volatility, american = puts[put]
+    if strike == 0:
+        return
     jump, weights = _one_step(years / steps, rate, dividend, volatility)
     first = window * earlier.shape[2]
     count = min(earlier.shape[2] + levels, size)
@@ -111,12 +113,13 @@ def _roll_window(values: Any, floors: Any, count: Any, levels: Any, weights: Any
     """Two levels a turn. After the first, the nodes outside `low` to `high` lie on their floors."""
     low, high = 0, count
     for turn in range((levels + 1) // 2):
-        start, end = max(low - 1, turn), min(count - 1 - turn, values.shape[1] - 1)
-        for node in range(start, min(high, end)):
+        end = count - 1 - turn
+        start, stop = min(max(low - 1, turn), end), max(min(high, end), 0)
+        for node in range(start, stop):
             values[1, node] = max(_held(values[0, node], values[0, node + 1], weights), floors[1, node])
         if 2 * turn + 1 == levels:
             break
-        for node in range(max(start, turn + 1), min(high + 1, end)):
+        for node in range(max(start, turn + 1), min(stop + 1, end)):
             values[0, node] = max(_held(values[1, node - 1], values[1, node], weights), floors[0, node])
         if turn == 0:
             while low < high and not _is_raised(values, floors, low, negligible):
