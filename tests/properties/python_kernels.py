@@ -243,6 +243,8 @@ class _Writer(_Expressions):
             f"acc += shared[{other}]",
             "az.barrier()",
         ]
+        if self.chance(0.3):
+            turn = self._exchange_in_place(group)
         return [
             f"{own} = az.local_index()",
             f"{', '.join(f'g{k}' for k in axes)} = az.group_index()",
@@ -252,6 +254,17 @@ class _Writer(_Expressions):
             f"    {self.leave}",
             self._new_variable(self.fill(["l0", "g0", f"g0 * {group[0]} + $signed"])),
         ]
+
+    def _exchange_in_place(self, group):
+        """The same through an argument. The second barrier may be missing, which in a loop is a race."""
+        axes = range(self.rank)
+        own = [f"x{k}" for k in axes]
+        other = [f"g{k} * {group[k]} + {group[k] - 1} - l{k}" for k in axes]
+        lines = []
+        for index, form in ((own, "turned[{}] = acc + 1"), (other, "acc += az.int64(turned[{}])")):
+            inside = " and ".join(f"{index[k]} < n{k}" for k in axes)
+            lines += [f"if {inside}:", f"    {form.format(', '.join(index[::-1]))}", "az.barrier()"]
+        return lines if self.chance(0.7) else lines[:-1]
 
     def block(self, depth, count):
         """What a block defines is used only inside it, so that nothing is read before it is set."""

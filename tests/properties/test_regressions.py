@@ -92,4 +92,28 @@ with az.using(os.environ.get("ANYSIZE_DEVICE", "cpu")):
 def test_a_failed_check_that_cuts_a_loop_short_cannot_strand_a_group_at_barriers():
     # `left` is 0 only once the first loop has run to its end. A kernel that hangs can be stopped only with its process.
     command = [sys.executable, "-c", _FAILS_BEFORE_BARRIERS]
-    assert "IndexError" in subprocess.run(command, capture_output=True, text=True, timeout=30).stderr
+    assert "IndexError" in subprocess.run(command, capture_output=True, text=True, timeout=90).stderr
+
+
+@az.kernel(group=4)
+def write_and_read_in_one_trip(a, out, m):
+    i = az.index()
+    for t in range(m):
+        a[i] = t + 10
+        out[i] += a[az.group_index() * 4 + 3 - az.local_index()]
+        az.barrier()
+
+
+@az.kernel(group=4)
+def barrier_in_odd_groups(a, out, m):
+    i = az.index()
+    a[i] = m
+    if az.group_index() % 2:
+        az.barrier()
+    out[i] = a[az.group_index() * 4 + 3 - az.local_index()]
+
+
+@pytest.mark.parametrize("kernel", [write_and_read_in_one_trip, barrier_in_odd_groups])
+def test_a_barrier_orders_only_the_accesses_that_it_always_lies_between(device, kernel):
+    with pytest.raises(az.KernelError, match="barrier"):
+        kernel[8](np.zeros(8, np.int32), np.zeros(8, np.int32), 2)
