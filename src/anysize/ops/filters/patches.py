@@ -1,10 +1,11 @@
 """Two passes in one launch, for a CPU: each work item takes a patch, and keeps what lies between them in cache."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import anysize as az
-from anysize.ops.filters.passes import Pass, moved
+from anysize.ops.filters.passes import Pass, extended, moved
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,3 +40,22 @@ def even_share(length: int, most: int, step: int) -> int:
 @az.func
 def placed(item: Any, axes: Any, y: Any, x: Any) -> Any:
     return moved(moved(item, axes[0], y), axes[1], x)
+
+
+def row_loader(axes: tuple[int, int], mode: str, kind: str, work: type) -> Callable[..., None]:
+    """A kernel function that copies `count` elements, from `corner` on, into each of some private rows."""
+
+    def copy(source: Any, corner: Any, start: Any, stop: Any, rows: Any, scale: Any, cval: Any) -> None:
+        for x in range(start, stop):
+            value = extended(source, moved(corner, axes[1], x), mode, kind, work, scale, cval)
+            for row in rows:
+                row[x - corner[axes[1]]] = value
+
+    def load_row(source: Any, corner: Any, count: Any, rows: Any, scale: Any, cval: Any) -> None:
+        # Apart from the margins, the part inside the array needs no test of each index, and is vectorised.
+        left, right, length = corner[axes[1]], corner[axes[1]] + count, source.shape[axes[1]]
+        copy(source, corner, left, min(0, right), rows, scale, cval)
+        copy(source, corner, max(left, 0), min(right, length), rows, scale, cval)
+        copy(source, corner, max(left, length), right, rows, scale, cval)
+
+    return load_row

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.ops.filters.passes import Stage, combined, extended, finished, neutral
-from anysize.ops.filters.patches import Patch, even_share, placed
+from anysize.ops.filters.passes import Stage, combined, finished, neutral
+from anysize.ops.filters.patches import Patch, even_share, placed, row_loader
 
 # The size of a private array is compiled in. With so few, most windows share a program.
 _BLOCK_BYTES = (2**17, 3 * 2**19)
@@ -37,22 +37,17 @@ def run_running_patches(source: Any, target: np.ndarray, stage: Stage, patch: Pa
 
 @lru_cache(maxsize=64)
 def _kernel(kind: str, axes: tuple[int, int], mode: str, work: type, room: int) -> Any:
-    def scan_across(source: Any, corner: Any, size: Any, blocks: Any, lines: Any, values: Any) -> None:
+    load_row = row_loader(axes, mode, kind, work)
+
+    def scan_across(line: Any, size: Any, blocks: Any, suffixes: Any, prefixes: Any, nothing: Any) -> None:
         """The suffix and the prefix that make up each window along a row."""
-        suffixes, prefixes = lines
-        scale, cval, nothing = values
-        y, left = corner[axes[0]], corner[axes[1]]
         for block in range(blocks):
             suffix = prefix = nothing
             for k in range(size):
                 back, forth = block * size + size - 1 - k, block * size + k
-                behind, ahead = (
-                    placed(corner, axes, y, left + back),
-                    placed(corner, axes, y, left + forth + size),
-                )
-                suffix = combined(suffix, extended(source, behind, mode, kind, work, scale, cval), kind)
+                suffix = combined(suffix, line[back], kind)
                 suffixes[back], prefixes[forth] = suffix, prefix
-                prefix = combined(prefix, extended(source, ahead, mode, kind, work, scale, cval), kind)
+                prefix = combined(prefix, line[forth + size], kind)
 
     def scan_up(block: Any, size: Any, columns: Any) -> None:
         """Turn the rows of a block into its suffixes."""
@@ -78,7 +73,8 @@ def _kernel(kind: str, axes: tuple[int, int], mode: str, work: type, room: int) 
     ) -> None:
         item, columns = az.index(), blocks_x * size_x
         top, left = item[axes[0]] * (blocks_y * size_y), item[axes[1]] * columns
-        lines = az.private_array(_COLUMNS, work), az.private_array(_COLUMNS, work)
+        line = az.private_array(2 * _COLUMNS, work)
+        suffixes, prefixes = az.private_array(_COLUMNS, work), az.private_array(_COLUMNS, work)
         # Each new row takes the place of the suffix that has just been used.
         block, prefix = az.private_array(room, work), az.private_array(_COLUMNS, work)
         for number in range(blocks_y + 1):
@@ -92,10 +88,11 @@ def _kernel(kind: str, axes: tuple[int, int], mode: str, work: type, room: int) 
                         target[placed(item, axes, y, left + x)] = finished(total, kind, target, divisor)
                 y += size_y + start_y
                 corner = placed(item, axes, y, left + start_x)
-                scan_across(source, corner, size_x, blocks_x, lines, (scale, cvals[0], nothing))
+                load_row(source, corner, columns + size_x, (line,), scale, cvals[0])
+                scan_across(line, size_x, blocks_x, suffixes, prefixes, nothing)
                 is_padding, padding = mode == "constant" and not 0 <= y < source.shape[axes[0]], cvals[1]
                 for x in range(columns):
-                    value = padding if is_padding else combined(lines[0][x], lines[1][x], kind)
+                    value = padding if is_padding else combined(suffixes[x], prefixes[x], kind)
                     block[k * columns + x], prefix[x] = value, combined(prefix[x], value, kind)
             scan_up(block, size_y, columns)
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.ops.filters.passes import Stage, extended, finished, with_pair
-from anysize.ops.filters.patches import Patch, even_share, placed
+from anysize.ops.filters.passes import Stage, finished, with_pair
+from anysize.ops.filters.patches import Patch, even_share, placed, row_loader
 
 _MOST_TAPS = 129
 _ROW_BYTES = 2048
@@ -35,27 +35,27 @@ def _kernel(kinds: Any, axes: Any, radii: Any, mode: str, work: type, columns: i
     taps, margin = 2 * radii[0] + 1, radii[1]
     width = columns + 2 * margin
     pitch = -(-width // 16) * 16
+    load_row = row_loader(axes, mode, "sum", work)
 
-    def load_row(
-        source: Any, item: Any, y: Any, left: Any, ring: Any, slot: Any, scale: Any, cval: Any
-    ) -> None:
-        for x in range(width):
-            value = extended(source, placed(item, axes, y, left - margin + x), mode, "sum", work, scale, cval)
-            ring[slot, x] = value
-            ring[slot + taps, x] = value
-
-    def weigh_down(ring: Any, centre: Any, weights: Any, line: Any) -> None:
+    def weigh_down(ring: Any, centre: Any, weights: Any, lines: Any) -> None:
         for x in range(pitch):
             total = ring[centre, x] * weights[0]
             for step in steps_down:
                 before, after = ring[centre - step, x], ring[centre + step, x]
                 total = with_pair(total, before, after, weights[step], kinds[0], work)
-            line[x] = total
+            lines[0, x] = lines[1, x] = total
 
-    def weigh_across(line: Any, centre: Any, weights: Any) -> Any:
-        total = line[centre] * weights[0]
+    def pad(lines: Any, left: Any, length: Any, cval: Any) -> None:
+        for x in range(width):
+            lines[0, x] = lines[1, x] = lines[0, x] if 0 <= left + x < length else cval
+
+    def weigh_across(lines: Any, centre: Any, weights: Any) -> Any:
+        # Taps take turns between two copies of the line. Given one, LLVM 14 carries each tap's value over
+        # to its neighbour in the next turn of the loop, and then cannot vectorise it.
+        total = lines[0, centre] * weights[0]
         for step in steps_across:
-            total = with_pair(total, line[centre - step], line[centre + step], weights[step], kinds[1], work)
+            before, after = lines[step % 2, centre - step], lines[step % 2, centre + step]
+            total = with_pair(total, before, after, weights[step], kinds[1], work)
         return total
 
     @az.kernel
@@ -67,17 +67,17 @@ def _kernel(kinds: Any, axes: Any, radii: Any, mode: str, work: type, columns: i
         height, length = target.shape[axes[0]], target.shape[axes[1]]
         # Each row is kept twice, so that the latest `taps` rows always lie next to each other.
         ring = az.private_array((2 * taps, pitch), work)
-        line = az.private_array(pitch, work)
+        lines = az.private_array((2, pitch), work)
         for row in range(rows + taps - 1):
-            load_row(source, item, top + row - radii[0], left, ring, row % taps, scale, cvals[0])
+            corner, slot = placed(item, axes, top + row - radii[0], left - margin), row % taps
+            load_row(source, corner, width, (ring[slot], ring[slot + taps]), scale, cvals[0])
             y = top + row - (taps - 1)
             if row >= taps - 1 and y < height:
-                weigh_down(ring, row % taps + 1 + radii[0], weights[0], line)
+                weigh_down(ring, slot + 1 + radii[0], weights[0], lines)
                 if mode == "constant":
-                    for x in range(width):
-                        line[x] = line[x] if 0 <= left - margin + x < length else cvals[1]
+                    pad(lines, left - margin, length, cvals[1])
                 for x in range(min(columns, length - left)):
-                    total = weigh_across(line, x + margin, weights[1])
+                    total = weigh_across(lines, x + margin, weights[1])
                     target[placed(item, axes, y, left + x)] = finished(total, "sum", target, divisor)
 
     return weighted
