@@ -110,7 +110,7 @@ class OpenCLKernel(Kernel):
         with self._lock:
             if key not in self._signatures:
                 nulls = frozenset(i for i in absent if isinstance(kernel.parameters[i].type, PointerTo))
-                translation = translate(kernel, rank, nulls, parsed.fastmath)
+                translation = translate(parsed, rank, nulls)
                 self._signatures[key] = Signature(translation, self._access), _required_groups(parsed, rank)
             return self._signatures[key]
 

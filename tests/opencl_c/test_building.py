@@ -162,7 +162,7 @@ def test_any_text_gives_a_program_or_a_kernel_error():
             "mutant.cl", before + rng.choice(alike) + "".join(tokens[position + 1 :]), read_options(""), "."
         )
         try:
-            translate(parse_kernel(mutant, name, TYPICAL_DEVICE, None).function, 1, frozenset(), False)
+            translate(parse_kernel(mutant, name, TYPICAL_DEVICE, None), 1, frozenset())
             translated += 1
         except az.KernelError as error:
             assert "mutant.cl" in str(error)

@@ -48,7 +48,7 @@ def _new_atom(op: str, args: Sequence[Term], type: Type, bounds: Range) -> Atom:
             atom.sources |= inner.sources
             atom.pure &= inner.pure
             atom.depth = max(atom.depth, inner.depth + 1)
-            if op in ("min", "max", "choice"):
+            if op in ("min", "max", "choice", "div", "floordiv"):
                 atom.overflow = atom.overflow or inner.overflow
     if atom.depth > _MAX_DEPTH:
         atom.op, atom.args, atom.depth = "unknown", (), 0

@@ -27,6 +27,7 @@ from anysize.ir.nodes import (
     Check,
     Exit,
     Expr,
+    Fence,
     For,
     If,
     Load,
@@ -133,6 +134,8 @@ class _Walker:
                 out.append(stmt)
             case Print():
                 out.append(walk.with_operands(stmt, lambda expr: self._value(expr, state, stmt).expr))
+            case Fence():
+                out.append(stmt)
             case Breakpoint():
                 pass
             case _:

@@ -4,11 +4,12 @@ A read that no other item's write can reach stays as it is. One that such a writ
 snapshot, with the item's own earlier stores forwarded to it. `a[k] += v` becomes atomic where items collide.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from anysize.analysis.collisions import follows_in_same_item, meet_in_other_items
 from anysize.analysis.findings import Findings, Site
+from anysize.analysis.phases import Phase, phases
 from anysize.analysis.terms import TILE_SOURCES
 from anysize.errors import refusal
 from anysize.ir import build, walk
@@ -82,27 +83,29 @@ def _redirect(load: Load, records: Sequence[_Record]) -> list[Stmt]:
 
 def isolate(program: Program, findings: Findings) -> Isolation:
     """Work out the changes, or refuse the kernel."""
-    changes = Isolation()
+    changes, phase_of = Isolation(), phases(program.body)
     for array in program.arrays:
         sites = [site for site in findings.notes.sites if site.stmt.array == array]
         writes = [site for site in sites if site.writes]
         for site in writes:
             if isinstance(site.stmt, Update):
-                _isolate_update(site, writes, findings, changes)
+                _isolate_update(site, writes, findings, phase_of, changes)
         for site in sites if writes else ():
             if not site.writes:
-                _isolate_load(site, writes, findings, changes)
+                _isolate_load(site, writes, findings, phase_of, changes)
                 _refuse_racing_sum(site, writes, program.body, findings)
     return changes
 
 
-def _isolate_update(update: Site, writes: list[Site], findings: Findings, changes: Isolation) -> None:
+def _isolate_update(
+    update: Site, writes: list[Site], findings: Findings, phase_of: Mapping[Stmt, Phase], changes: Isolation
+) -> None:
     assert isinstance(update.stmt, Update)
     rivals = [write for write in writes if meet_in_other_items(update, write, findings.items)]
     if not rivals or update.stmt.atomic:
         return
     for rival in rivals:
-        if isinstance(rival.stmt, Store) and not _ordered_by_barrier(rival, update, findings):
+        if isinstance(rival.stmt, Store) and not _ordered_by_barrier(rival, update, findings, phase_of):
             raise refusal(
                 update.stmt.at,
                 f"other work items may store to this element of '{update.stmt.array.name}' "
@@ -112,15 +115,14 @@ def _isolate_update(update: Site, writes: list[Site], findings: Findings, change
     changes.atomic.add(update.stmt)
 
 
-def _isolate_load(load: Site, writes: list[Site], findings: Findings, changes: Isolation) -> None:
+def _isolate_load(
+    load: Site, writes: list[Site], findings: Findings, phase_of: Mapping[Stmt, Phase], changes: Isolation
+) -> None:
     name = load.stmt.array.name
     rivals = [write for write in writes if meet_in_other_items(load, write, findings.items)]
     published = [write for write in rivals if _barrier_between(write, load, findings)]
     if published:
-        if all(
-            _ordered_by_barrier(write, load, findings) or _ordered_by_barrier(load, write, findings)
-            for write in rivals
-        ):
+        if all(_ordered_by_barrier(write, load, findings, phase_of) for write in rivals):
             return
         raise refusal(
             load.stmt.at,
@@ -147,9 +149,10 @@ def _barrier_between(first: Site, second: Site, findings: Findings) -> bool:
     return first.phase < second.phase or any(trip in findings.notes.synchronised for trip in shared_loops)
 
 
-def _ordered_by_barrier(first: Site, second: Site, findings: Findings) -> bool:
+def _ordered_by_barrier(a: Site, b: Site, findings: Findings, phase_of: Mapping[Stmt, Phase]) -> bool:
+    """Whether the two meet only within a group, and never without a barrier between them."""
     groups = [atom for atom in findings.items if atom.sources & TILE_SOURCES]
-    return _barrier_between(first, second, findings) and not meet_in_other_items(first, second, groups)
+    return phase_of[a.stmt].isdisjoint(phase_of[b.stmt]) and not meet_in_other_items(a, b, groups)
 
 
 def _refuse_racing_sum(load: Site, writes: list[Site], body: Body, findings: Findings) -> None:

@@ -13,7 +13,7 @@ from anysize.errors import Location
 from anysize.ir import build
 from anysize.ir.call import Box
 from anysize.ir.nodes import Const, Expr, Extent, Grid, Op, Program, Var
-from anysize.ir.types import BOOL, F32, I64, is_integer
+from anysize.ir.types import BOOL, F32, I32, I64, is_integer
 
 _DIVISIONS = ("floordiv", "mod", "div", "rem")
 _FLOAT32_INTEGERS = Range(-(2**24), 2**24)
@@ -86,7 +86,7 @@ class Evaluator:
         values = unwrapped = facts.range(term)
         if is_integer(op.type):
             if not values.within(type_range(op.type)):
-                undefined = not self._program.isolated and op.type.kind == "i" and op.name != "cast"
+                undefined = not self._program.isolated and op.type in (I32, I64) and op.name != "bitcast"
                 term = self.algebra.wrap(term, op.type, facts, at if undefined else None)
                 values = facts.range(term).meet(type_range(op.type))
             term = self.algebra.bounded(term, values)

@@ -34,7 +34,8 @@ def atomic_update(stmt: Update, element: str, old: str, emit: Callable[[Expr], s
         unpack = f"({C_TYPES[type]})({part})(seen >> 8 * skip)"
         repack = f"(seen & ~({mask}u << 8 * skip)) | (uint)({part}){emit(stmt.value)} << 8 * skip"
     loop = [
-        f"{word} seen, found = *word;",
+        # The first try guesses, and serves as the read: a plain read would race with other items' updates.
+        f"{word} seen, found = 0;",
         "do {",
         "    seen = found;",
         f"    {old} = {unpack};",

@@ -62,6 +62,12 @@ def in_lockstep(body: Body, axis: int, wide: bool) -> Lockstep | None:
         or any(isinstance(s, Print) for s in walk.statements(body))
     ):
         return None
+    # An item's own loop over its private array vectorises as it is, and would not once the lanes' interleave.
+    own_loops = [
+        s for s in walk.statements(body) if isinstance(s, For | Loop) and not uniformity.agrees_on(s)
+    ]
+    if any(access.array in private for access in walk.accesses(tuple(own_loops))):
+        return None
     return Lockstep(_Interchange(body, axis, wide, width, uniformity).run(), width)
 
 

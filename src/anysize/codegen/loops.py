@@ -21,6 +21,8 @@ class Bodies:
     interior: Body | None
     streamed: StreamedStore | None = None
     lockstep: Lockstep | None = None  # the interior, or else the general body, for blocks of items
+    # Set where the compiler could not prove for itself that the items of a strip touch different elements.
+    assert_independence: bool = False
 
 
 def schedule_code(schedule: Schedule, bodies: Bodies, context: Context, rank: int) -> list[str]:
@@ -34,6 +36,7 @@ class _Loops:
         self._field = context.symbols.field
         self._type = "long" if schedule.wide else "int"
         self._fast = schedule.order[-1]
+        self._independent = ["#pragma clang loop vectorize(assume_safety)"] * bodies.assert_independence
 
     def _unflatten(self, axes: tuple[int, ...], flat: str, name: str) -> list[str]:
         """Declare `name` for each of the axes that share one of OpenCL's dimensions."""
@@ -151,7 +154,7 @@ class _Loops:
     def _stretch(self, body: Body, start: str, stop: str, vectorise: bool) -> list[str]:
         index = f"index{self._fast}"
         # Edges are a few items of each row: vectorising them would only slow the build.
-        hint = [] if vectorise else ["#pragma clang loop unroll(disable) vectorize(disable)"]
+        hint = self._independent if vectorise else ["#pragma clang loop unroll(disable) vectorize(disable)"]
         return hint + braced(
             f"for ({self._type} {index} = {start}; {index} < {stop}; {index}++)", self._pixel(body, vectorise)
         )
@@ -178,6 +181,7 @@ class _Loops:
         ]
         block = [
             f"{element} gathered[{count}] __attribute__((aligned({_CACHE_LINE})));",
+            *self._independent,
             *braced(f"for (int slot = 0; slot < {count}; slot++)", gather),
             f"for (int k = 0; k < {_GATHERED_BYTES // 32}; k++)",
             "    __builtin_nontemporal_store(((az_line *)gathered)[k], (__global az_line *)(row + block) + k);",

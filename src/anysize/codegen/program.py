@@ -55,12 +55,13 @@ def emit_opencl(
     code = schedule_code(schedule, bodies, context, program.rank)
 
     written = {stmt.array.name for stmt in walk.accesses(bodies.general) if not isinstance(stmt, Load)}
+    shared = "volatile " * program.volatile
     arguments, tables = [], []
     for array in program.arrays:
         where = maps[array.name]
-        pointer = f"__global {'' if array.name in written else 'const '}{stored_type(array.type)} *"
+        pointer = f"__global {shared if array.name in written else 'const '}{stored_type(array.type)} *"
         # With `restrict`, LLVM may move an access across a barrier.
-        alone = where.segments == 1 and not (Barrier in kinds and array.name in written)
+        alone = where.segments == 1 and not ((Barrier in kinds or shared) and array.name in written)
         arguments += [f"{pointer}{'restrict ' if alone else ''}{name}" for name in where.pointers]
         if where.segments > 1:
             tables.append(f"{pointer}{where.name}[] = {{{', '.join(where.pointers)}}};")
@@ -81,6 +82,7 @@ def emit_opencl(
         return [declaration(a, symbols.name("array", a.name)) for a in _arrays(bodies, space)]
 
     name = f"az_{identifier(program.name, 0).removesuffix('_0x')}_kernel"
+    head = f"__kernel void {name}({', '.join(arguments)})"
     start = ["const Parameters p = *parameters;"] if in_buffer else []
     lines = [
         "typedef struct {",
@@ -90,9 +92,7 @@ def emit_opencl(
         *emit.helpers.values(),
         *([REPORT_FAULT] if symbols.checks else []),
         "",
-        *braced(
-            f"__kernel void {name}({', '.join(arguments)})", [*declared("local"), *start, *tables, *code]
-        ),
+        *braced(head, [*(shared + line for line in declared("local")), *start, *tables, *code]),
     ]
     text = "\n".join(lines)
     unquoted = re.sub(r'"[^"]*"', "", text)

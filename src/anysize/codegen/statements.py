@@ -20,6 +20,7 @@ from anysize.ir.nodes import (
     Check,
     Exit,
     Expr,
+    Fence,
     For,
     If,
     Load,
@@ -122,6 +123,8 @@ class _Writer:
                 return [BARRIER]
             case Print():
                 return [self._print(stmt)]
+            case Fence():
+                return [BARRIER.replace("barrier", "mem_fence")]
             case Breakpoint():
                 return []
             case _:
@@ -228,7 +231,7 @@ class _Writer:
 def _vectorise(lanes: For) -> str:
     """One trip of the vector loop takes all lanes. Unrolled first, the loop would never reach the vectoriser."""
     vectors = len(constant_trips(lanes) or ()) // 8
-    return f"#pragma clang loop unroll(disable) vectorize_width(8) interleave_count({vectors})"
+    return f"#pragma clang loop unroll(disable) vectorize(assume_safety) vectorize_width(8) interleave_count({vectors})"
 
 
 def _clamped(address: str, last: object) -> str:

@@ -201,6 +201,13 @@ class Barrier:
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class Fence:
+    """Other items see this one's earlier accesses before its later ones. Nothing waits."""
+
+    at: Location
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Print:
     """Write the parts as they are, with nothing between or after them.
 
@@ -220,7 +227,9 @@ class Breakpoint:
 
 
 Access: TypeAlias = Load | Store | Update
-Stmt: TypeAlias = Assign | Access | Check | If | For | Loop | Block | Exit | Barrier | Print | Breakpoint
+Stmt: TypeAlias = (
+    Assign | Access | Check | If | For | Loop | Block | Exit | Barrier | Fence | Print | Breakpoint
+)
 Body: TypeAlias = tuple[Stmt, ...]
 
 
@@ -243,3 +252,5 @@ class Program:
     # Python's meaning: a read sees the array as the launch found it, plus the item's own writes.
     # Unset is C's: a read sees memory, and items run in some order.
     isolated: bool = True
+    # For C that uses `volatile`: every access to local memory, or to an array that is written, is really made.
+    volatile: bool = False

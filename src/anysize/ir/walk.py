@@ -15,6 +15,7 @@ from anysize.ir.nodes import (
     Check,
     Exit,
     Expr,
+    Fence,
     For,
     Grid,
     If,
@@ -66,7 +67,7 @@ def operands(stmt: Stmt) -> tuple[Expr, ...]:
             return stmt.start, stmt.stop, stmt.step
         case Print():
             return tuple(part for part in stmt.parts if not isinstance(part, str))
-        case Loop() | Block() | Exit() | Barrier() | Breakpoint():
+        case Loop() | Block() | Exit() | Barrier() | Fence() | Breakpoint():
             return ()
         case _:
             assert_never(stmt)
@@ -147,7 +148,7 @@ def with_operands(stmt: Stmt, change: Callable[[Expr], Expr]) -> Stmt:
             return replace(stmt, start=change(stmt.start), stop=change(stmt.stop), step=change(stmt.step))
         case Print():
             return replace(stmt, parts=tuple(p if isinstance(p, str) else change(p) for p in stmt.parts))
-        case Loop() | Block() | Exit() | Barrier() | Breakpoint():
+        case Loop() | Block() | Exit() | Barrier() | Fence() | Breakpoint():
             return replace(stmt)
         case _:
             assert_never(stmt)

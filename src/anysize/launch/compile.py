@@ -1,22 +1,22 @@
 """From an arrangement of tiles to the program that runs them: schedule, interior, address maps and source."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from anysize.analysis.findings import Findings
 from anysize.codegen.addressing import AddressMap, address_map
-from anysize.codegen.lockstep import in_lockstep
 from anysize.codegen.loops import Bodies
 from anysize.codegen.program import Dialect, Source, emit_opencl
-from anysize.codegen.streaming import LEAST_STREAMED_BYTES, StreamedStore, find_streamed_store
+from anysize.codegen.streaming import LEAST_STREAMED_BYTES, StreamedStore
 from anysize.codegen.symbols import identifier
+from anysize.codegen.vectorising import vectorised
 from anysize.ir import walk
 from anysize.ir.call import Box, Shape
 from anysize.ir.nodes import Body, Const, For, Loop
 from anysize.launch.arrange import Arrangement
 from anysize.launch.binding import Binding
-from anysize.plan.schedule import MAX_CHANNELS, Dispatch, Schedule, choose_schedule, dispatch, loop_order
+from anysize.plan.schedule import Dispatch, Schedule, choose_schedule, dispatch, loop_order
 from anysize.plan.tiles import Tile
 
 # Each round of finding the interior sees through one more clamp.
@@ -69,16 +69,13 @@ def compile_for(arrangement: Arrangement, dialect: Dialect, strips: bool) -> Com
         for k, array in enumerate(program.arrays)
     }
     interior, inside = _interior(binding, findings, schedule)
-    streamed = lockstep = None
-    if schedule.kind == "strips" and dialect.compiler_builtins and _loops_step_along(inside, maps, schedule):
-        lockstep = in_lockstep(inside.body, schedule.order[-1], schedule.wide)
-        schedule = replace(schedule, block=lockstep.width) if lockstep else schedule
-    if schedule.kind == "strips" and dialect.compiler_builtins and not (schedule.channels or lockstep):
-        streamed = find_streamed_store(inside, maps, schedule.order[-1])
-    bodies = Bodies(findings.body, None if inside is findings else inside.body, streamed, lockstep)
+    bodies = Bodies(findings.body, None if inside is findings else inside.body)
+    if schedule.kind == "strips" and dialect.compiler_builtins and not program.volatile:
+        bodies = vectorised(bodies, inside, maps, schedule)
+        schedule = replace(schedule, block=bodies.lockstep.width if bodies.lockstep else 1)
     source = emit_opencl(program, bodies, schedule, maps, dialect)
     return Compiled(
-        arrangement, schedule, source, list(maps.values()), interior, streamed, _work(inside.body)
+        arrangement, schedule, source, list(maps.values()), interior, bodies.streamed, _work(inside.body)
     )
 
 
@@ -109,18 +106,6 @@ def _interior(binding: Binding, findings: Findings, schedule: Schedule) -> tuple
         box = tuple(inner)
         findings = binding.analyse(box)
     return box, findings
-
-
-def _loops_step_along(findings: Findings, maps: Mapping[str, AddressMap], schedule: Schedule) -> bool:
-    """Whether, inside their loops, neighbouring items touch the same or neighbouring elements."""
-    item = findings.items[schedule.order[-1]]
-    for site in findings.notes.sites:
-        for term, stride in zip(site.index, maps[site.stmt.array.name].strides, strict=True):
-            if site.trips and term.sources & item.sources and stride != 0:
-                is_linear = not term.plus(item.term, -term.weight(item)).sources & item.sources
-                if not is_linear or stride is None or abs(stride * term.weight(item)) > MAX_CHANNELS:
-                    return False
-    return True
 
 
 def _work(body: Body) -> int | None:

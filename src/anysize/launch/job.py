@@ -23,7 +23,6 @@ from anysize.plan.schedule import GroupLimit, choose_group, group_problem
 from anysize.runtime import programs
 from anysize.runtime.devices import Device
 from anysize.runtime.in_place import InPlace
-from anysize.runtime.lanes import host_threads
 from anysize.runtime.stage import Stage
 
 _WIDE_ATOMICS = "cl_khr_int64_base_atomics"
@@ -152,7 +151,7 @@ def _limits(device: Device, budget: tuple[int, int], has_loops: bool) -> Limits:
     streams = device.staged and not (has_loops and device._hardware.has_watchdog)
     # Two of the kernel's arguments are not arrays.
     max_buffers = device._hardware.dialect.max_parameter_bytes // 8 - 2
-    return Limits(*budget, max_buffers, host_threads() if streams else 0, device.staged)
+    return Limits(*budget, max_buffers, device._hardware.lanes if streams else 0, device.staged)
 
 
 def _check_support(call: Call, compiled: Compiled, device: Device) -> None:

@@ -10,8 +10,8 @@ from numpy.lib.stride_tricks import as_strided
 from anysize.analysis.footprint import Region, whole_region
 from anysize.ir.call import Shape
 from anysize.plan.windows import Layout, memory_order, packed_strides
-from anysize.runtime.lanes import thread_pool
 from anysize.runtime.storage import part_of, portions
+from anysize.runtime.threads import thread_pool
 
 _PORTION_BYTES = 8 * 2**20
 

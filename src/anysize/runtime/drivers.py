@@ -16,6 +16,7 @@ from anysize.codegen.program import Dialect
 from anysize.codegen.statements import FAULT_WORDS
 from anysize.errors import DeviceError
 from anysize.runtime.setup import POCL
+from anysize.runtime.threads import host_threads
 
 KINDS = {"gpu": cl.device_type.GPU, "accelerator": cl.device_type.ACCELERATOR, "cpu": cl.device_type.CPU}
 
@@ -30,12 +31,15 @@ class Driver:
         self.device, self.id = device, id
         self.name, self.platform = device.name.strip(), device.platform.name.strip()
         self.driver = device.driver_version.strip()
-        self.kind = next((kind for kind, bit in KINDS.items() if device.type & bit), "accelerator")
+        # A simulator such as Oclgrind claims every type; it runs on the CPU.
+        self.kind = next((kind for kind in reversed(KINDS) if device.type & KINDS[kind]), "accelerator")
         self.extensions = frozenset(device.extensions.split())
         self.max_group_along = tuple(device.max_work_item_sizes)
         self.compute_units = device.max_compute_units
         # PoCL computes in the very memory that a buffer wraps, so a result needs no mapping to be seen.
         self.is_pocl_cpu = self.platform == POCL and self.kind == "cpu"
+        # Oclgrind aborts if two of its queues run at once.
+        self.lanes = 1 if self.platform == "Oclgrind" else host_threads()
         self._lock = threading.Lock()
         self._context: cl.Context | None = None
         self._local = threading.local()

@@ -5,10 +5,9 @@ a small pinned slot and reuse it from launch to launch.
 """
 
 import contextlib
-import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import wait
 from functools import cache
 from typing import Any, TypeVar
 
@@ -17,24 +16,12 @@ import pyopencl as cl
 
 from anysize.runtime.drivers import Channel, Driver
 from anysize.runtime.memory import Ledger, is_shortage
+from anysize.runtime.threads import thread_pool
 
-# One lane each to upload, compute and download; and past the most, the host's memory is the limit.
-_FEWEST_LANES = 3
-_MOST_LANES = 16
 # Rounding up lets launches of about the same size reuse what was pinned.
 _PIN_STEP = 2**20
 
 Task = TypeVar("Task")
-
-
-def host_threads() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(max(cores or 1, _FEWEST_LANES), _MOST_LANES)
-
-
-@cache
-def thread_pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(host_threads(), "anysize")
 
 
 class Slot:

@@ -9,9 +9,10 @@ from anysize.analysis.footprint import Region, overlap
 from anysize.plan.tiles import STREAMED_BYTES, Tiling
 from anysize.plan.windows import Layout, Window
 from anysize.runtime.drivers import Channel, Driver
-from anysize.runtime.lanes import host_threads, run_in_lanes, slot_pool, thread_pool
+from anysize.runtime.lanes import run_in_lanes, slot_pool
 from anysize.runtime.memory import Ledger
 from anysize.runtime.storage import Storage, pack, portions, unpack
+from anysize.runtime.threads import thread_pool
 
 _PORTION_BYTES = STREAMED_BYTES // 3
 # Below this, pinning memory costs more than it saves.
@@ -183,7 +184,7 @@ class StagedResidence(Residence):
             move(self._channel, np.empty(window.nbytes, np.uint8), parts[0])
             return
         parts = [part for part in parts if not written or overlap(part[2], written)]
-        with slot_pool(self._driver).borrow(min(host_threads(), len(parts))) as slots:
+        with slot_pool(self._driver).borrow(min(self._driver.lanes, len(parts))) as slots:
             for slot in slots:
                 slot.pin(_PORTION_BYTES)
             run_in_lanes(slots, parts, lambda slot, part: move(slot.channel, slot.staging, part))

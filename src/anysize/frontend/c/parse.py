@@ -1,6 +1,7 @@
 """From the text of a file to the syntax tree of one of its kernels."""
 
 import os
+import re
 import shlex
 from importlib.util import find_spec
 
@@ -36,8 +37,12 @@ def _read(source: Source, name: str, macros: Macros) -> ParsedKernel:
         names = [name for name, each in unit.functions().items() if is_kernel(libclang.printed(each))]
         listing = f"Its kernels are: {', '.join(names)}." if names else "It has no __kernel function."
         raise KernelError(f"{source.file} has no kernel named {name!r}\n{listing}")
+    helpers = [text for text in map(libclang.printed, unit.functions().values()) if not is_kernel(text)]
+    volatile = any(re.search(r"\bvolatile\b", text) for text in (printed, *helpers))
     try:
-        return ParsedKernel(read_kernel(unit, cursor), required_group(printed), source.options.fastmath)
+        return ParsedKernel(
+            read_kernel(unit, cursor), required_group(printed), source.options.fastmath, volatile
+        )
     except RecursionError:
         raise too_deep(Location(source.file, cursor.location.line)) from None  # type: ignore[union-attr]
 

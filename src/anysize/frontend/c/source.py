@@ -23,3 +23,4 @@ class ParsedKernel:
     function: syntax.Function
     group: tuple[int, ...] | None  # reqd_work_group_size, in C's order
     fastmath: bool
+    volatile: bool

@@ -12,6 +12,7 @@ from anysize.frontend.c.emitter import Emitter
 from anysize.frontend.c.groups import free_from_group
 from anysize.frontend.c.limits import too_deep
 from anysize.frontend.c.pruning import prune
+from anysize.frontend.c.source import ParsedKernel
 from anysize.frontend.c.statements import Lowering
 from anysize.frontend.c.storage import NULL, Facts, Storage, Value
 from anysize.ir import walk
@@ -38,8 +39,9 @@ class Translation:
     tables: tuple[np.ndarray, ...]
 
 
-def translate(kernel: syntax.Function, rank: int, nulls: frozenset[int], fastmath: bool) -> Translation:
+def translate(parsed: ParsedKernel, rank: int, nulls: frozenset[int]) -> Translation:
     """`nulls` holds the positions of the pointer arguments that are null."""
+    kernel = parsed.function
     facts = Facts(_name(each, position) for position, each in enumerate(kernel.parameters))
     parameters = [_parameter(each, i, i in nulls, facts) for i, each in enumerate(kernel.parameters)]
     try:
@@ -56,8 +58,9 @@ def translate(kernel: syntax.Function, rank: int, nulls: frozenset[int], fastmat
         tuple(var for each in parameters for var in each.scalars if each.storage or var.name in used),
         body,
         kernel.at,
-        fastmath=fastmath,
+        fastmath=parsed.fastmath,
         isolated=False,
+        volatile=parsed.volatile,
     )
     return Translation(program, tuple(parameters), tuple(hidden.values()))
 

@@ -19,6 +19,7 @@ from anysize.ir.nodes import (
     Const,
     Exit,
     Expr,
+    Fence,
     For,
     Grid,
     If,
@@ -208,7 +209,7 @@ class Code:
         return set()
 
     def _simple_statement(
-        self, stmt: Assign | Load | Store | Update | Check | Barrier | Print | Breakpoint
+        self, stmt: Assign | Load | Store | Update | Check | Barrier | Fence | Print | Breakpoint
     ) -> str:
         match stmt:
             case Assign():
@@ -228,6 +229,8 @@ class Code:
                 return f"yield {self._constant(stmt)}"
             case Print():
                 return f"effects.write({self._constant(stmt)}, {self._tuple(walk.operands(stmt))})"
+            case Fence():
+                return "pass"
             case Breakpoint():
                 shown = ", ".join(f"{name!r}: {self._variable(var)}" for name, var in self._shown.items())
                 return f"effects.pause({self._constant(stmt)}, {{{shown}}})"

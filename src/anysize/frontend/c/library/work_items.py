@@ -7,7 +7,7 @@ from anysize.frontend.c.groups import group_count
 from anysize.frontend.c.library.site import Handler, Site
 from anysize.frontend.c.numbers import calc, choose, convert
 from anysize.ir.build import const, op
-from anysize.ir.nodes import Barrier, Expr, Grid
+from anysize.ir.nodes import Barrier, Expr, Fence, Grid
 
 # For an axis of the grid, and for a dimension that the grid does not have.
 _QUESTIONS: dict[str, tuple[Callable[[int], Expr], int]] = {
@@ -56,6 +56,11 @@ def _barrier(site: Site) -> list[Expr]:
     return []
 
 
+def _fence(site: Site) -> list[Expr]:
+    site.out.emit(Fence(site.out.at))
+    return []
+
+
 def _nothing(site: Site) -> list[Expr]:
     return []
 
@@ -66,7 +71,6 @@ _HANDLERS: dict[str, Handler] = {
     "get_local_linear_id": partial(_linear_id, within_group=True),
     # A copy has been made by the time the call returns, but each item made only its share.
     **dict.fromkeys(("barrier", "work_group_barrier", "wait_group_events"), _barrier),
-    # A fence orders one item's own accesses, which the IR keeps in order. A prefetch is a hint.
-    **dict.fromkeys(("mem_fence", "read_mem_fence", "write_mem_fence", "atomic_work_item_fence"), _nothing),
+    **dict.fromkeys(("mem_fence", "read_mem_fence", "write_mem_fence", "atomic_work_item_fence"), _fence),
     "prefetch": _nothing,
 }

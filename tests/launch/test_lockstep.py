@@ -1,0 +1,53 @@
+"""On a CPU, neighbouring items run their loops together. No bit may change for it."""
+
+import numpy as np
+import pytest
+from kernels import matmul, numbers
+
+import anysize as az
+
+
+@az.kernel
+def tangled(a, out, n):
+    y, x = az.index()
+    recent = az.private_array(n, a.dtype)
+    total, best, shared = 0.0, -1, 0
+    for k in range(n):
+        if k % 3 == 1:
+            continue
+        value = az.at(a, (y, x + k - 2), mode="nearest")
+        shared += k
+        if value > 0.5:
+            best = k
+        recent[k] = total = total * 0.5 + value
+        if shared > 20:
+            break
+    steps = 0
+    while total > 0.1:
+        total /= 3
+        steps += 1
+    k = n
+    while k > 0:
+        k -= 2
+        total += recent[k] * shared
+    out[y, x] = total + 10 * best + 1000 * steps
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_shared_and_own_control_flow_mixed(dtype):
+    a = np.random.default_rng(0).random((5, 101)).astype(dtype)
+    results = {name: np.zeros_like(a) for name in ("cpu", "python")}
+    for name, out in results.items():
+        with az.using(name):
+            tangled[a.shape](a, out, 12)
+    np.testing.assert_array_equal(*results.values())
+
+
+def test_a_product_runs_in_lockstep():
+    a, b, c = numbers((70, 50)), numbers((50, 101)), np.zeros((70, 101), np.int32)
+    with az.using("cpu") as device:
+        matmul[c.shape](a, b, c)
+        assert ("lane" in matmul[c.shape].source(a, b, c)) == (
+            "Portable" in device.platform and not device.staged
+        )
+    np.testing.assert_array_equal(c, a @ b)
