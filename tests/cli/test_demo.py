@@ -10,8 +10,8 @@ from PIL import Image
 from scipy import ndimage
 
 from anysize import ops
-from anysize.cli.demo_check import count_wrong
-from anysize.cli.demo_scene import draw
+from anysize.cli.demo.scene import draw
+from anysize.cli.demo.sobel_check import count_wrong
 
 
 def test_demo_tiles_checks_and_shows(anysize):

@@ -1,0 +1,138 @@
+"""A CSV file of options: its columns, and the same table with prices."""
+
+import csv
+import io
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from anysize.cli.demo import cells
+from anysize.io.errors import Unsuitable, failing_to
+
+_REQUIRED = ("spot", "strike", "years", "rate", "volatility")
+_DEFAULTS = {"kind": "call", "american": "no", "dividend": "0"}
+_COLUMNS = (*_REQUIRED, *_DEFAULTS, "steps")
+_ALIASES = {"type": "kind", "option type": "kind", "style": "american", "exercise": "american"}
+_ALIASES |= {"vol": "volatility", "dividend yield": "dividend", "dividends": "dividend"}
+_SHARES = ("rate", "volatility", "dividend")
+
+# Its number, counted as a spreadsheet does, and its cells.
+Row = tuple[int, list[str]]
+
+
+class OptionTable:
+    """`book` has an array for each argument of `binomial_option`. Other columns are only carried over."""
+
+    def __init__(self, path: Path, steps: int) -> None:
+        self._defaults = _DEFAULTS | {"steps": str(steps)}
+        with failing_to("read", path):
+            self._delimiter, self._header, self._rows = _split(_text(path))
+            self._positions = _positions(self._header)
+            self._check_widths()
+            numeric = [self._positions[name] for name in {*_REQUIRED, *_SHARES} & set(self._positions)]
+            self._mark = cells.decimal_mark(row[position] for _, row in self._rows for position in numeric)
+            self.book = {name: self._column(name) for name in _COLUMNS}
+
+    @property
+    def notes(self) -> list[str]:
+        """A misspelt heading would otherwise give the default in silence."""
+        absent = [f"{name} = {text}" for name, text in self._defaults.items() if name not in self._positions]
+        unread = [repr(title) for at, title in enumerate(self._header) if at not in self._positions.values()]
+        notes = [f"columns that are absent are taken as {', '.join(absent)}"] * bool(absent)
+        notes += [f"columns that are copied but not read: {', '.join(unread)}"] * bool(unread)
+        for name in _SHARES:
+            if self.book[name].max() > (3 if name == "volatility" else 1):
+                problem = f"{name} is read as {self.book[name].max():.0%}. For 5%, write 0.05 or 5%"
+                notes.append(self.place(int(self.book[name].argmax()), problem))
+        return notes
+
+    def place(self, index: int, problem: str) -> str:
+        """A problem with one option, after its row, and after its column if it starts with that one's name."""
+        name = problem.split()[0]
+        column = f", {self._name(name)}" if name in self._positions else ""
+        return f"row {self._rows[index][0]}{column}: {problem}"
+
+    def with_prices(self, prices: np.ndarray) -> str:
+        title = "price"
+        while title in map(_plain, self._header):
+            title = f"new {title}"
+        text = io.StringIO()
+        writer = csv.writer(text, delimiter=self._delimiter, lineterminator="\n")
+        writer.writerow([*map(cells.inert, self._header), title])
+        for (_, row), price in zip(self._rows, prices, strict=True):
+            writer.writerow([*map(cells.inert, row), f"{price:.10g}".replace(".", self._mark)])
+        return text.getvalue()
+
+    def _name(self, name: str) -> str:
+        return f"column {self._positions[name] + 1} ({self._header[self._positions[name]].strip()})"
+
+    def _check_widths(self) -> None:
+        width = len(self._header)
+        for number, row in self._rows:
+            if any(cell.strip() for cell in row[width:]):
+                raise Unsuitable(
+                    f"row {number} has {len(row)} cells, and the header has {width}. "
+                    f"Put quotes round a cell that holds {self._delimiter!r}"
+                )
+            row[:] = row[:width] + [""] * (width - len(row))
+
+    def _column(self, name: str) -> np.ndarray:
+        words: dict[str, Callable[[str], object]] = {"kind": cells.kind, "american": cells.is_american}
+        read = words.get(name, lambda text: cells.number(text, self._mark, percent=name in _SHARES))
+        read = cells.steps if name == "steps" else read
+        if name not in self._positions:
+            return np.full(len(self._rows), read(self._defaults[name]))
+        values = []
+        for number, row in self._rows:
+            text = row[self._positions[name]].strip()
+            try:
+                values.append(read(text))
+            except ValueError as error:
+                problem = f"{text!r} {error}" if text else "the cell is empty"
+                raise Unsuitable(f"row {number}, {self._name(name)}: {problem}") from None
+        return np.array(values)
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text("utf-8-sig")
+    except UnicodeDecodeError:
+        raise Unsuitable('it is not UTF-8 text. Save it as "CSV UTF-8"') from None
+
+
+def _plain(title: str) -> str:
+    name = " ".join(title.lower().replace("_", " ").split())
+    return _ALIASES.get(name, name)
+
+
+def _split(text: str) -> tuple[str, list[str], list[Row]]:
+    """The delimiter is the one under which some row holds column names. Rows above that one are titles."""
+    for delimiter in ",;\t":
+        rows = enumerate(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 1)
+        header = next((row for _, row in rows if len(set(map(_plain, row)) & set(_REQUIRED)) > 1), None)
+        if header is None:
+            continue
+        while not header[-1].strip():
+            header.pop()
+        body = [(number, row) for number, row in rows if any(cell.strip() for cell in row)]
+        if not body:
+            raise Unsuitable("it has a header and no options")
+        for number, row in body:
+            if any("\n" in cell and cell.count(delimiter) >= len(_REQUIRED) - 1 for cell in row):
+                raise Unsuitable(f"row {number} opens a quote that takes in the rows after it")
+        return delimiter, header, body
+    raise Unsuitable(f"no row names the columns {', '.join(_REQUIRED)}, between commas, semicolons or tabs")
+
+
+def _positions(header: list[str]) -> dict[str, int]:
+    names = [_plain(title) for title in header]
+    if missing := [name for name in _REQUIRED if name not in names]:
+        raise Unsuitable(
+            f"it has no column {', '.join(missing)}. Its columns are {', '.join(map(repr, header))}"
+        )
+    for name in _COLUMNS:
+        if names.count(name) > 1:
+            titles = [repr(title) for title in header if _plain(title) == name]
+            raise Unsuitable(f"the columns {' and '.join(titles)} both give {name}. Rename one")
+    return {name: names.index(name) for name in _COLUMNS if name in names}
