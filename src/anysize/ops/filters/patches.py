@@ -1,11 +1,15 @@
 """Two passes in one launch, for a CPU: each work item takes a patch, and keeps what lies between them in cache."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import anysize as az
 from anysize.ops.filters.passes import Pass, extended, moved
+
+_ROWS = 256
+_PATCHES_PER_CORE = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,9 +30,13 @@ class Patch:
         """How many elements a work item may read."""
         return (self.rows + self.down.size) * (self.columns + self.across.size)
 
-    def grid(self, shape: tuple[int, ...]) -> tuple[int, ...]:
+    def launcher(self, kernel: Any, shape: tuple[int, ...]) -> Any:
+        """Each patch is a group of one. As plain work items, they would get a second copy of the kernel
+        for the array's interior, which doubles the time to build it and gains nothing.
+        """
         height, length = shape[self.down.axis], shape[self.across.axis]
-        return tuple(placed(shape, self.axes, -(-height // self.rows), -(-length // self.columns)))
+        grid = placed(shape, self.axes, -(-height // self.rows), -(-length // self.columns))
+        return kernel[grid].with_group((1,) * len(grid))
 
 
 def even_share(length: int, most: int, step: int) -> int:
@@ -37,25 +45,32 @@ def even_share(length: int, most: int, step: int) -> int:
     return -(-length // (parts * step)) * step
 
 
+def patch_rows(shape: tuple[int, ...], down: Pass, across: Pass, columns: int, step: int) -> int:
+    """Enough that few rows are read by two patches, unless that would leave cores with nothing to do."""
+    height, length = shape[down.axis], shape[across.axis]
+    side_by_side = math.prod(shape) // (height * length) * -(-length // columns)
+    shared = height * side_by_side // (_PATCHES_PER_CORE * az.device().compute_units)
+    return even_share(height, max(min(max(_ROWS, 16 * down.size), shared), 4 * down.size), step)
+
+
 @az.func
 def placed(item: Any, axes: Any, y: Any, x: Any) -> Any:
     return moved(moved(item, axes[0], y), axes[1], x)
 
 
 def row_loader(axes: tuple[int, int], mode: str, kind: str, work: type) -> Callable[..., None]:
-    """A kernel function that copies `count` elements, from `corner` on, into each of some private rows."""
+    """A kernel function that copies `count` elements, from `corner` on, to a place (array, start)."""
 
-    def copy(source: Any, corner: Any, start: Any, stop: Any, rows: Any, scale: Any, cval: Any) -> None:
+    def copy(source: Any, corner: Any, start: Any, stop: Any, place: Any, scale: Any, cval: Any) -> None:
         for x in range(start, stop):
             value = extended(source, moved(corner, axes[1], x), mode, kind, work, scale, cval)
-            for row in rows:
-                row[x - corner[axes[1]]] = value
+            place[0][place[1] + x - corner[axes[1]]] = value
 
-    def load_row(source: Any, corner: Any, count: Any, rows: Any, scale: Any, cval: Any) -> None:
+    def load_row(source: Any, corner: Any, count: Any, place: Any, scale: Any, cval: Any) -> None:
         # Apart from the margins, the part inside the array needs no test of each index, and is vectorised.
         left, right, length = corner[axes[1]], corner[axes[1]] + count, source.shape[axes[1]]
-        copy(source, corner, left, min(0, right), rows, scale, cval)
-        copy(source, corner, max(left, 0), min(right, length), rows, scale, cval)
-        copy(source, corner, max(left, length), right, rows, scale, cval)
+        copy(source, corner, left, min(0, right), place, scale, cval)
+        copy(source, corner, max(left, 0), min(right, length), place, scale, cval)
+        copy(source, corner, max(left, length), right, place, scale, cval)
 
     return load_row

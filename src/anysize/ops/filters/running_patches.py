@@ -7,47 +7,56 @@ import numpy as np
 
 import anysize as az
 from anysize.ops.filters.passes import Stage, combined, finished, neutral
-from anysize.ops.filters.patches import Patch, even_share, placed, row_loader
+from anysize.ops.filters.patches import Patch, even_share, patch_rows, placed, row_loader
 
-# The size of a private array is compiled in. With so few, most windows share a program.
-_BLOCK_BYTES = (2**17, 3 * 2**19)
-_COLUMNS = 1024
-_ROWS = 256
+# The size of a private array is compiled in. With one size, all windows share a program.
+_BLOCK_BYTES = 3 * 2**19
+_COLUMNS = 4224
+# Along a row each sum waits for the one before, so this many rows go side by side, as the lanes of a vector.
+_LANES = tuple(range(4))
 
 
 def running_patch(shape: tuple[int, ...], stage: Stage) -> Patch | None:
-    """Whole blocks, and enough of them down that few rows are read by two work items."""
+    """Whole blocks both ways, or None if the window is too large for that."""
     across, down = stage.passes
-    room = min(_BLOCK_BYTES[-1] // np.dtype(stage.work).itemsize // down.size, _COLUMNS)
+    room = min(_BLOCK_BYTES // np.dtype(stage.work).itemsize // down.size, _COLUMNS)
     if room < across.size:
         return None
-    rows = even_share(shape[down.axis], max(_ROWS, 16 * down.size), down.size)
-    return Patch(down, across, rows, even_share(shape[across.axis], room, across.size))
+    columns = even_share(shape[across.axis], room, across.size)
+    return Patch(down, across, patch_rows(shape, down, across, columns, down.size), columns)
 
 
 def run_running_patches(source: Any, target: np.ndarray, stage: Stage, patch: Patch) -> None:
-    down, across, itemsize = patch.down, patch.across, np.dtype(stage.work).itemsize
-    room = next(size for size in _BLOCK_BYTES if size >= down.size * patch.columns * itemsize)
-    kernel = _kernel(down.kind, patch.axes, down.mode, stage.work, room // itemsize)
+    down, across = patch.down, patch.across
+    kernel = _kernel(down.kind, patch.axes, down.mode, stage.work)
     along_y = down.start, down.size, patch.rows // down.size
     along_x = across.start, across.size, patch.columns // across.size
     values = stage.cvals, *stage.scaling, neutral(down.kind, stage.work)
-    kernel[patch.grid(target.shape)](source, target, *along_y, *along_x, *values)
+    patch.launcher(kernel, target.shape)(source, target, *along_y, *along_x, *values)
 
 
 @lru_cache(maxsize=64)
-def _kernel(kind: str, axes: tuple[int, int], mode: str, work: type, room: int) -> Any:
-    load_row = row_loader(axes, mode, kind, work)
+def _kernel(kind: str, axes: tuple[int, int], mode: str, work: type) -> Any:
+    load_row, room = row_loader(axes, mode, kind, work), _BLOCK_BYTES // np.dtype(work).itemsize
 
-    def scan_across(line: Any, size: Any, blocks: Any, suffixes: Any, prefixes: Any, nothing: Any) -> None:
-        """The suffix and the prefix that make up each window along a row."""
+    def scan_across(rows: Any, size: Any, blocks: Any, lanes: Any, nothing: Any) -> None:
+        """Replace the start of each of the rows by its windows."""
+        for x in range(blocks * size + size):
+            lanes[x] = tuple(rows[lane, x] for lane in _LANES)
         for block in range(blocks):
-            suffix = prefix = nothing
+            suffix = prefix = tuple(nothing for _ in _LANES)
             for k in range(size):
-                back, forth = block * size + size - 1 - k, block * size + k
-                suffix = combined(suffix, line[back], kind)
-                suffixes[back], prefixes[forth] = suffix, prefix
-                prefix = combined(prefix, line[forth + size], kind)
+                x = block * size + size - 1 - k
+                suffix = tuple(combined(suffix[lane], lanes[x, lane], kind) for lane in _LANES)
+                lanes[x] = suffix
+            for k in range(size):
+                x = block * size + k
+                window = tuple(combined(lanes[x, lane], prefix[lane], kind) for lane in _LANES)
+                prefix = tuple(combined(prefix[lane], lanes[x + size, lane], kind) for lane in _LANES)
+                lanes[x] = window
+        for x in range(blocks * size):
+            for lane in _LANES:
+                rows[lane, x] = lanes[x, lane]
 
     def scan_up(block: Any, size: Any, columns: Any) -> None:
         """Turn the rows of a block into its suffixes."""
@@ -71,10 +80,10 @@ def _kernel(kind: str, axes: tuple[int, int], mode: str, work: type, room: int) 
         divisor: Any,
         nothing: Any,
     ) -> None:
-        item, columns = az.index(), blocks_x * size_x
+        item, columns = az.group_index(), blocks_x * size_x
         top, left = item[axes[0]] * (blocks_y * size_y), item[axes[1]] * columns
-        line = az.private_array(2 * _COLUMNS, work)
-        suffixes, prefixes = az.private_array(_COLUMNS, work), az.private_array(_COLUMNS, work)
+        rows = az.private_array((len(_LANES), 2 * _COLUMNS), work)
+        lanes = az.private_array((2 * _COLUMNS, len(_LANES)), work)
         # Each new row takes the place of the suffix that has just been used.
         block, prefix = az.private_array(room, work), az.private_array(_COLUMNS, work)
         for number in range(blocks_y + 1):
@@ -87,12 +96,15 @@ def _kernel(kind: str, axes: tuple[int, int], mode: str, work: type, room: int) 
                         total = combined(block[k * columns + x], prefix[x], kind)
                         target[placed(item, axes, y, left + x)] = finished(total, kind, target, divisor)
                 y += size_y + start_y
-                corner = placed(item, axes, y, left + start_x)
-                load_row(source, corner, columns + size_x, (line,), scale, cvals[0])
-                scan_across(line, size_x, blocks_x, suffixes, prefixes, nothing)
+                turn = (number * size_y + k) % len(_LANES)
+                if turn == 0:
+                    for lane in range(min(len(_LANES), (blocks_y + 1 - number) * size_y - k)):
+                        corner = placed(item, axes, y + lane, left + start_x)
+                        load_row(source, corner, columns + size_x, (rows[lane], 0), scale, cvals[0])
+                    scan_across(rows, size_x, blocks_x, lanes, nothing)
                 is_padding, padding = mode == "constant" and not 0 <= y < source.shape[axes[0]], cvals[1]
                 for x in range(columns):
-                    value = padding if is_padding else combined(suffixes[x], prefixes[x], kind)
+                    value = padding if is_padding else rows[turn, x]
                     block[k * columns + x], prefix[x] = value, combined(prefix[x], value, kind)
             scan_up(block, size_y, columns)
 

@@ -1,4 +1,4 @@
-"""Two weighted passes over a patch. The sums are those of `direct`, in the same order."""
+"""Two weighted passes over a patch, down and then across. The sums are those of `direct`, in the same order."""
 
 from functools import lru_cache
 from typing import Any
@@ -7,77 +7,108 @@ import numpy as np
 
 import anysize as az
 from anysize.ops.filters.passes import Stage, finished, with_pair
-from anysize.ops.filters.patches import Patch, even_share, placed, row_loader
+from anysize.ops.filters.patches import Patch, even_share, patch_rows, placed, row_loader
 
-_MOST_TAPS = 129
-_ROW_BYTES = 2048
-_ROWS = 256
+# The size of a private array is compiled in. With one size, all radii share a program.
+_RING_BYTES = 2**20
+# Rows are made shorter, down to a point, so that the ring stays in the second-level cache.
+_CACHED_BYTES = 2**18
+_LEAST_WIDTH, _MOST_WIDTH = 512, 2304
+# This many pairs of taps are added in each sweep along a row.
+_PAIRS = 4
 
 
 def weighted_patch(shape: tuple[int, ...], stage: Stage) -> Patch | None:
     down, across = stage.passes
-    if max(down.size, across.size) > _MOST_TAPS:
+    column_bytes = down.size * np.dtype(stage.work).itemsize
+    wanted = max(_CACHED_BYTES // column_bytes, _LEAST_WIDTH, 4 * across.size)
+    room = min(wanted, _MOST_WIDTH, _RING_BYTES // column_bytes - 32) - across.size
+    if room < max(across.size, 16):
         return None
-    columns = min(_ROW_BYTES // np.dtype(stage.work).itemsize, 1 << (shape[across.axis] - 1).bit_length())
-    return Patch(down, across, even_share(shape[down.axis], _ROWS, 1), columns)
+    columns = even_share(shape[across.axis], room, 16)
+    return Patch(down, across, patch_rows(shape, down, across, columns, 1), columns)
 
 
 def run_weighted_patches(source: Any, target: np.ndarray, stage: Stage, patch: Patch) -> None:
-    kinds, axes, radii = zip(*((each.kind, each.axis, each.size // 2) for each in stage.passes), strict=True)
-    kernel = _kernel(kinds, axes, radii, stage.passes[0].mode, stage.work, patch.columns)
-    grid = patch.grid(target.shape)
-    kernel[grid](source, target, patch.rows, stage.weights, stage.cvals, *stage.scaling)
+    down, across = stage.passes
+    kernel = _kernel((down.kind, across.kind), patch.axes, down.mode, stage.work)
+    # An odd number of cache lines, so that the rows of the ring do not compete for one set of the cache.
+    pitch = -(-(patch.columns + across.size - 1) // 16) * 16 | 16
+    sizes = patch.rows, patch.columns, pitch, down.size // 2, across.size // 2
+    patch.launcher(kernel, target.shape)(source, target, *sizes, stage.weights, stage.cvals, *stage.scaling)
+
+
+def _weigher(tap: Any, kind: str, work: type) -> Any:
+    """A kernel function that fills `totals` with weighted sums of `tap(values, step, x)`."""
+
+    def sweep(totals: Any, count: Any, values: Any, weights: Any, steps: Any) -> None:
+        for x in range(count):
+            total = totals[x]
+            for number, step in enumerate(steps):
+                before, after = tap(values, -step, x, number), tap(values, step, x, number)
+                total = with_pair(total, before, after, weights[step], kind, work)
+            totals[x] = total
+
+    def weigh(totals: Any, count: Any, values: Any, weights: Any, radius: Any) -> None:
+        for x in range(count):
+            totals[x] = tap(values, 0, x, 0) * weights[0]
+        for k in range(radius % _PAIRS):
+            sweep(totals, count, values, weights, (radius - k,))
+        for k in range(radius // _PAIRS):
+            outermost = (radius // _PAIRS - k) * _PAIRS
+            sweep(totals, count, values, weights, tuple(outermost - j for j in range(_PAIRS)))
+
+    return weigh
+
+
+def _in_ring(values: Any, step: Any, x: Any, number: int) -> Any:
+    ring, centre, taps, pitch = values
+    return ring[(centre + step) % taps * pitch + x]
+
+
+def _in_line(values: Any, step: Any, x: Any, number: int) -> Any:
+    # Taps take turns between two copies of the line. Given one, LLVM 14 carries each tap's value over
+    # to its neighbour in the next turn of the loop, and then cannot vectorise it.
+    lines, margin = values
+    return lines[number % 2][margin + step + x]
 
 
 @lru_cache(maxsize=64)
-def _kernel(kinds: Any, axes: Any, radii: Any, mode: str, work: type, columns: int) -> Any:
-    steps_down, steps_across = (tuple(range(radius, 0, -1)) for radius in radii)
-    taps, margin = 2 * radii[0] + 1, radii[1]
-    width = columns + 2 * margin
-    pitch = -(-width // 16) * 16
-    load_row = row_loader(axes, mode, "sum", work)
-
-    def weigh_down(ring: Any, centre: Any, weights: Any, lines: Any) -> None:
-        for x in range(pitch):
-            total = ring[centre, x] * weights[0]
-            for step in steps_down:
-                before, after = ring[centre - step, x], ring[centre + step, x]
-                total = with_pair(total, before, after, weights[step], kinds[0], work)
-            lines[0, x] = lines[1, x] = total
-
-    def pad(lines: Any, left: Any, length: Any, cval: Any) -> None:
-        for x in range(width):
-            lines[0, x] = lines[1, x] = lines[0, x] if 0 <= left + x < length else cval
-
-    def weigh_across(lines: Any, centre: Any, weights: Any) -> Any:
-        # Taps take turns between two copies of the line. Given one, LLVM 14 carries each tap's value over
-        # to its neighbour in the next turn of the loop, and then cannot vectorise it.
-        total = lines[0, centre] * weights[0]
-        for step in steps_across:
-            before, after = lines[step % 2, centre - step], lines[step % 2, centre + step]
-            total = with_pair(total, before, after, weights[step], kinds[1], work)
-        return total
+def _kernel(kinds: tuple[str, str], axes: tuple[int, int], mode: str, work: type) -> Any:
+    load_row, room = row_loader(axes, mode, "sum", work), _RING_BYTES // np.dtype(work).itemsize
+    weigh_down, weigh_across = _weigher(_in_ring, kinds[0], work), _weigher(_in_line, kinds[1], work)
 
     @az.kernel
     def weighted(
-        source: Any, target: Any, rows: int, weights: Any, cvals: Any, scale: Any, divisor: Any
+        source: Any,
+        target: Any,
+        rows: int,
+        columns: int,
+        pitch: int,
+        radius: int,
+        margin: int,
+        weights: Any,
+        cvals: Any,
+        scale: Any,
+        divisor: Any,
     ) -> None:
-        item = az.index()
+        item, taps, width = az.group_index(), 2 * radius + 1, columns + 2 * margin
         top, left = item[axes[0]] * rows, item[axes[1]] * columns
         height, length = target.shape[axes[0]], target.shape[axes[1]]
-        # Each row is kept twice, so that the latest `taps` rows always lie next to each other.
-        ring = az.private_array((2 * taps, pitch), work)
-        lines = az.private_array((2, pitch), work)
-        for row in range(rows + taps - 1):
-            corner, slot = placed(item, axes, top + row - radii[0], left - margin), row % taps
-            load_row(source, corner, width, (ring[slot], ring[slot + taps]), scale, cvals[0])
-            y = top + row - (taps - 1)
-            if row >= taps - 1 and y < height:
-                weigh_down(ring, slot + 1 + radii[0], weights[0], lines)
-                if mode == "constant":
-                    pad(lines, left - margin, length, cvals[1])
-                for x in range(min(columns, length - left)):
-                    total = weigh_across(lines, x + margin, weights[1])
-                    target[placed(item, axes, y, left + x)] = finished(total, "sum", target, divisor)
+        ring, totals = az.private_array(room, work), az.private_array(_MOST_WIDTH, work)
+        line, twin = az.private_array(_MOST_WIDTH, work), az.private_array(_MOST_WIDTH, work)
+        for row in range(rows + 2 * radius):
+            corner, y = placed(item, axes, top + row - radius, left - margin), top + row - 2 * radius
+            load_row(source, corner, width, (ring, row % taps * pitch), scale, cvals[0])
+            if row < 2 * radius or y >= height:
+                continue
+            weigh_down(line, width, (ring, row - radius, taps, pitch), weights[0], radius)
+            padding = cvals[1]
+            for x in range(width):
+                is_padding = mode == "constant" and not 0 <= left - margin + x < length
+                line[x] = twin[x] = padding if is_padding else line[x]
+            weigh_across(totals, columns, ((line, twin), margin), weights[1], margin)
+            for x in range(min(columns, length - left)):
+                target[placed(item, axes, y, left + x)] = finished(totals[x], "sum", target, divisor)
 
     return weighted
