@@ -9,7 +9,6 @@ from harness import Scoreboard, medians, show_time
 from workloads import edges
 
 import anysize as az
-from anysize.launch.kernel import _job
 from anysize.launch.tuning import seconds_per_item
 
 
@@ -56,7 +55,7 @@ def kernel_seconds(launch, args: tuple) -> float | None:
     device = az.device()
     call = launch._call(args, {}, device)
     try:
-        return seconds_per_item(_job(call, device, True), call)
+        return seconds_per_item(call, device, launch._group)
     except az.DeviceError:  # not a legal group here
         return None
 

@@ -36,3 +36,10 @@ def opencl(request):
         chosen = chosen.limited(**TINY, staged=request.param == "tiny staged")
     with az.using(chosen):
         yield chosen
+
+
+@pytest.fixture
+def interpreter():
+    """Runs a test on the reference interpreter alone, which builds no programs."""
+    with az.using("python"):
+        yield

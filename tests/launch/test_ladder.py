@@ -39,7 +39,7 @@ def test_atomics_on_segments(small):
 
 
 @pytest.mark.parametrize(
-    ("limits", "cause"), [({"memory": 16384}, "the device has 16 KiB"), ({"max_alloc": 32}, "buffers")]
+    ("limits", "cause"), [({"memory": 16384}, "the device has 16 KiB"), ({"max_alloc": 8}, "buffers")]
 )
 def test_what_no_rung_can_serve_is_refused_untouched(hardware, limits, cause):
     table, keys, out = numbers(10_007), numbers(3001), np.full(3001, 7, np.int32)

@@ -73,7 +73,7 @@ def test_tuning_changes_no_array(cache, hardware, staged):
 
 
 def test_later_processes_use_the_winner_where_it_is_legal(cache, hardware, monkeypatch):
-    monkeypatch.setattr(tuning, "seconds_per_item", lambda job, call: 1 if job.fixed == (64,) else 2)
+    monkeypatch.setattr(tuning, "seconds_per_item", lambda call, device, group: 1 if group == (64,) else 2)
     src, dst = numbers(100), np.zeros(100, np.int32)
     double[100].tune(src, dst)
     as_in_a_new_process()

@@ -154,6 +154,15 @@ def test_a_histogram_stays_on_the_device(hardware):
     assert report.tiles > 10 and report.bytes_out == counts.nbytes
 
 
+@pytest.mark.parametrize("dtype", [np.int32, np.uint64])
+def test_a_long_histogram_into_a_view_with_gaps(hardware, dtype):
+    values, memory = numbers(3_000_017, np.uint8, 200), np.full(400, 5, dtype)
+    with az.using(hardware):
+        histogram[values.size](values, memory[::-2])
+    np.testing.assert_array_equal(memory[::-2], 5 + np.bincount(values))
+    assert (memory[::2] == 5).all()
+
+
 def test_an_output_that_is_written_everywhere_is_not_uploaded(hardware):
     @az.kernel
     def either(a, out):

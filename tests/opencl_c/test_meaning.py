@@ -40,3 +40,9 @@ def test_an_int_index_that_would_overflow_is_refused_with_its_line(device, index
     with pytest.raises(az.KernelError, match=r":2: at this size a signed integer overflows"):
         az.opencl_kernel(source, "mark")[grid](a)
     assert not a.any()
+
+
+def test_loops_nested_past_the_limit_are_refused(device):
+    source = "__kernel void deep(__global int *a) {" + "while (a[0] < 9) {" * 33 + "a[0]++;" + "}" * 34
+    with pytest.raises(az.KernelError, match="32 loops"):
+        az.opencl_kernel(source, "deep")[1](np.zeros(1, np.int32))

@@ -15,7 +15,7 @@ def atomic_update(stmt: Update, element: str, old: str, emit: Callable[[Expr], s
     """Statements that update `element` and leave its earlier value in the variable `old`."""
     type, space = stmt.array.type, f"volatile __{stmt.array.space}"
     prefix = "atom" if type.itemsize == 8 else "atomic"
-    if type.itemsize >= 4 and is_integer(type) and (found := _instruction(stmt)):
+    if found := instruction(stmt):
         name, operands = found
         values = ", ".join(f"({C_TYPES[type]}){emit(operand)}" for operand in operands)
         return [f"{old} = {prefix}_{name}(({space} {C_TYPES[type]} *)&{element}, {values});"]
@@ -45,8 +45,11 @@ def atomic_update(stmt: Update, element: str, old: str, emit: Callable[[Expr], s
     return ["{", *(f"    {line}" for line in (*start, *loop)), "}"]
 
 
-def _instruction(stmt: Update) -> tuple[str, list[Expr]] | None:
+def instruction(stmt: Update) -> tuple[str, list[Expr]] | None:
+    """OpenCL's atomic function for the update, with its operands, if it has one."""
     old, size = stmt.old, stmt.array.type.itemsize
+    if size < 4 or not is_integer(stmt.array.type):
+        return None
 
     def bare(expr: Expr) -> Expr:
         """Without the integer casts that keep all of the element's bits."""

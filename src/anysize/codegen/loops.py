@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from anysize.codegen import tallies
 from anysize.codegen.lockstep import Lockstep
 from anysize.codegen.statements import BARRIER, Context, braced, item_code
 from anysize.codegen.streaming import StreamedStore
@@ -110,6 +111,13 @@ class _Loops:
         if self._bodies.streamed:
             # Non-temporal stores are not ordered with the store that says that the kernel is done.
             row += ["#ifdef __x86_64__", '__asm__ volatile("sfence" ::: "memory");', "#endif"]
+        for array in self._context.tallied:
+            name = self._context.maps[array.name].name
+            row = [
+                *tallies.opening(array, name, self._field),
+                *row,
+                *tallies.closing(array, name, self._field),
+            ]
         return lines + row
 
     def _share(self, axis: int, dimension: int, each: str, start: str, stop: str) -> list[str]:

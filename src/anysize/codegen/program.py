@@ -11,6 +11,7 @@ from anysize.codegen.expressions import Expressions
 from anysize.codegen.loops import Bodies, schedule_code
 from anysize.codegen.statements import REPORT_FAULT, Context, braced, indented
 from anysize.codegen.symbols import Symbols, declaration, identifier, stored_type
+from anysize.codegen.tallies import tallied_arrays
 from anysize.ir import walk
 from anysize.ir.nodes import Array, Barrier, Body, Check, Load, Program, Var
 from anysize.ir.types import Type
@@ -51,7 +52,8 @@ def emit_opencl(
     kinds = {type(stmt) for stmt in walk.statements(bodies.general)}
     emit.guard_divisions = Barrier in kinds and Check in kinds
     uneven_loops = check_barriers(bodies.general) if emit.guard_divisions else set()
-    context = Context(symbols, emit, maps, emit.guard_divisions, uneven_loops)
+    tallied = tallied_arrays(bodies.general, maps) if schedule.kind == "strips" else []
+    context = Context(symbols, emit, maps, emit.guard_divisions, uneven_loops, tallied)
     code = schedule_code(schedule, bodies, context, program.rank)
 
     written = {stmt.array.name for stmt in walk.accesses(bodies.general) if not isinstance(stmt, Load)}

@@ -1,17 +1,18 @@
 """One work item's statements in OpenCL C."""
 
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import assert_never
 
 from anysize.codegen.addressing import AddressMap
-from anysize.codegen.atomics import atomic_update
+from anysize.codegen.atomics import atomic_update, instruction
 from anysize.codegen.expressions import C_TYPES, Expressions
 from anysize.codegen.lockstep import LANE
 from anysize.codegen.symbols import Symbols, declaration, fixed_shape
 from anysize.ir import walk
 from anysize.ir.nodes import (
     Access,
+    Array,
     Assign,
     Barrier,
     Block,
@@ -66,6 +67,7 @@ class Context:
     # It carries on, with its stores suppressed and its loads kept inside their buffers.
     survives_faults: bool
     uneven_loops: Set[Stmt]
+    tallied: Sequence[Array]
 
 
 def item_code(
@@ -137,6 +139,12 @@ class _Writer:
             lines = [f"{self._emit(stmt.target)} = {fetched};"]
         elif isinstance(stmt, Update) and stmt.atomic:
             lines = atomic_update(stmt, element, self._emit(stmt.old), self._emit)
+            if stmt.array in self._context.tallied and (found := instruction(stmt)):
+                name = self._context.maps[stmt.array.name].name
+                lines = [
+                    f"if ({name}_tallies) {name}_tally[at] += {self._emit(found[1][0])};",
+                    *braced("else", lines),
+                ]
         else:
             lines = [f"{self._emit(stmt.old)} = {fetched};"] if isinstance(stmt, Update) else []
             lines.append(f"{element} = {self._emit(stmt.value)};")

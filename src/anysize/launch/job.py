@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from anysize.errors import DeviceError, KernelError, refusal
+from anysize.ir import walk
 from anysize.ir.call import Box, Call, Shape
+from anysize.ir.nodes import For, Loop
 from anysize.ir.types import Number
 from anysize.launch import tuning_records
 from anysize.launch.arrange import arrange
@@ -25,6 +27,8 @@ from anysize.runtime.devices import Device
 from anysize.runtime.in_place import InPlace
 from anysize.runtime.stage import Stage
 
+# A launch of fewer statements than this ends within a second or so, and needs no slices to answer Ctrl-C.
+_QUICK_STATEMENTS = 2**32
 _WIDE_ATOMICS = "cl_khr_int64_base_atomics"
 # The work items that keep one compute unit busy enough for a slice of a long launch to run at full speed.
 _BUSY_ITEMS = {"cpu": 16, "display": 1024, "gpu": 16384}
@@ -113,12 +117,15 @@ def job_with_group(
     budget: tuple[int, int],
     boxes: Sequence[Box] | None,
     fixed: Shape | None,
+    may_stream: bool = True,
 ) -> Job:
     assert device._hardware
     outline = outline_of(call.program)
     binding, findings = specialise(call, scalars, fixed if outline.group_user else None)
     group_limits = limits_before_building(device, findings.body, binding.group)
-    limits = _limits(device, budget, has_loops=any(site.trips for site in findings.notes.sites))
+    # Streamed tiles are not timed, so where a long one would be killed, tiles run in order and in slices.
+    has_loops = any(isinstance(stmt, For | Loop) for stmt in walk.statements(findings.body))
+    limits = _limits(device, budget, may_stream and not (has_loops and device._hardware.has_watchdog))
     arrangement = arrange(call, binding, findings, limits, boxes or [binding.setting.whole])
     compiled = compile_for(arrangement, device._hardware.dialect, strips=not (device.staged or fixed))
     _check_support(call, compiled, device)
@@ -145,10 +152,9 @@ def job_with_group(
     )
 
 
-def _limits(device: Device, budget: tuple[int, int], has_loops: bool) -> Limits:
+def _limits(device: Device, budget: tuple[int, int], may_stream: bool) -> Limits:
     assert device._hardware
-    # Streamed tiles are not timed, so where a long one would be killed, tiles run in order and in slices.
-    streams = device.staged and not (has_loops and device._hardware.has_watchdog)
+    streams = device.staged and may_stream
     # Two of the kernel's arguments are not arrays.
     max_buffers = device._hardware.dialect.max_parameter_bytes // 8 - 2
     return Limits(*budget, max_buffers, device._hardware.lanes if streams else 0, device.staged)
@@ -189,7 +195,10 @@ def _stage(compiled: Compiled, built: programs.Built, group: Shape, device: Devi
     kind = "cpu" if device.kind == "cpu" else "display" if device._hardware.has_watchdog else "gpu"
     busy = _BUSY_ITEMS[kind] * device.compute_units // math.prod(compiled.arrangement.binding.group or ())
     describe = partial(compiled.describe, group=group, compute_units=device.compute_units)
-    is_heavy = compiled.work is None or compiled.work > 4096
+    is_heavy = (
+        compiled.work is None
+        or compiled.work * math.prod(compiled.arrangement.binding.grid) > _QUICK_STATEMENTS
+    )
     return Stage(
         built,
         compiled.source,

@@ -6,12 +6,17 @@ from functools import lru_cache
 
 from anysize.analysis.divergence import check_barriers
 from anysize.analysis.steering import steering_variables
+from anysize.errors import refusal
 from anysize.ir import walk
 from anysize.ir.builtins import apply
 from anysize.ir.call import Call
-from anysize.ir.nodes import Const, Expr, Extent, Grid, Program, Stmt, Var
+from anysize.ir.nodes import Body, Const, Expr, Extent, For, Grid, Loop, Program, Stmt, Var
 from anysize.ir.simplify import simplify
 from anysize.ir.types import Number, convert
+
+# Drivers take minutes over deeper loops, and the passes recurse once for each level of any kind.
+_DEEPEST_LOOP = 32
+_DEEPEST = 160
 
 # A derived scalar, from the scalars before it and the call's shapes.
 Formula = Callable[[list[Number], Call], Number]
@@ -55,6 +60,7 @@ def _formula(expr: Expr, program: Program, names: tuple[str, ...]) -> Formula:
 
 @lru_cache(maxsize=1024)
 def outline_of(program: Program) -> Outline:
+    _check_nesting(program.body)
     body = simplify(program.body)
     if program.isolated:
         check_barriers(body)
@@ -63,3 +69,18 @@ def outline_of(program: Program) -> Outline:
     positions = tuple(k for k, name in enumerate(names) if name in steering)
     derived = tuple(_formula(expr, program, names) for _, expr in program.derived)
     return Outline(replace(program, body=body), walk.needs_group(program.body), names, positions, derived)
+
+
+def _check_nesting(body: Body) -> None:
+    pending = [(stmt, 1, 0) for stmt in body]
+    while pending:
+        stmt, depth, loops = pending.pop()
+        loops += isinstance(stmt, For | Loop)
+        if depth > _DEEPEST or loops > _DEEPEST_LOOP:
+            raise refusal(
+                stmt.at,
+                f"this is nested too deeply: the limit is {_DEEPEST_LOOP} loops, and {_DEEPEST} levels in all "
+                "once helpers are inlined",
+                "Flatten the loops, or split the kernel in two.",
+            )
+        pending += [(inner, depth + 1, loops) for part in walk.bodies(stmt) for inner in part]

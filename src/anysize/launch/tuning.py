@@ -17,6 +17,7 @@ from anysize.launch.ladder import forget_jobs
 from anysize.launch.outline import outline_of
 from anysize.launch.views import realise
 from anysize.plan.problem import size_of
+from anysize.runtime.devices import Device
 from anysize.runtime.executor import Execution
 from anysize.runtime.storage import storage_of
 
@@ -31,15 +32,10 @@ _MARGIN = 0.95
 def tune(call: Call, current: Job) -> None:
     scalars = outline_of(call.program).all_scalars(call)
     default = first_legal_job(call, scalars, current.device, current.budget, None)
-    best, least = default.fixed, seconds_per_item(default, call) * _MARGIN
+    best, least = default.fixed, seconds_per_item(call, current.device, default.fixed) * _MARGIN
     for group in candidate_groups(call) if call.groups else _usual_groups(call.grid):
-        if group == default.fixed:
-            continue
         with contextlib.suppress(GroupRefused):
-            seconds = seconds_per_item(
-                job_with_group(call, scalars, current.device, current.budget, None, group), call
-            )
-            if seconds < least:
+            if group != default.fixed and (seconds := seconds_per_item(call, current.device, group)) < least:
                 best, least = group, seconds
     tuning_records.keep(default.stage.built.key, call.grid, best)
     forget_jobs()
@@ -53,8 +49,15 @@ def _usual_groups(grid: Shape) -> Sequence[Shape]:
     return [(1,) * (len(grid) - 2) + shape for shape in fitting]
 
 
-def seconds_per_item(job: Job, call: Call) -> float:
+def seconds_per_item(call: Call, device: Device, group: Shape | None) -> float:
     """The kernel's own time, without transfers: the least of a few trials on the middle tile."""
+    # A streamed tile is so small that a card would spend most of the time starting it.
+    scalars = outline_of(call.program).all_scalars(call)
+    job = job_with_group(call, scalars, device, device._budget.limits, None, group, may_stream=False)
+    return _time(job, call, job.packed_scalars(scalars))
+
+
+def _time(job: Job, call: Call, scalars: bytes) -> float:
     arrangement = job.compiled.arrangement
     tile = arrangement.tiling.tiles[len(arrangement.tiling.tiles) // 2]
     arrays = [realise(view, call.arrays, {}) for view in arrangement.binding.views]
@@ -62,7 +65,6 @@ def seconds_per_item(job: Job, call: Call) -> float:
         storage_of(_stand_in(array) if window.direct and window.written is not None else array)
         for array, window in zip(arrays, tile.windows, strict=True)
     ]
-    scalars = job.packed_scalars(outline_of(call.program).all_scalars(call))
     execution = Execution(job.device, arrangement.tiling, [], arrangement.problem.layouts, storages, None)
     assert job.device._hardware
     channel, residence = job.device._hardware.channel, execution.residence

@@ -12,6 +12,8 @@ from anysize.ops.arguments import boundary_modes, filtered_axes, input_array, ou
 
 # (image, position, cval) -> value
 Sampler = Callable[[Any, Any, Any], Any]
+# Written out in full, the 810 reads of five axes would take half a minute to build.
+_MOST_UNROLLED_AXES = 3
 
 
 def sobel_magnitude(
@@ -61,11 +63,12 @@ def _sobel_kernel(modes: tuple[tuple[int, str], ...], exact: type, real: type, r
 
     # As in SciPy, the derivative comes first, and each smoothing pass pads with cval anew.
     derivatives = []
+    smoothing = "loop" if len(modes) > _MOST_UNROLLED_AXES else "fused" if exact is real else "plain"
     for axis, mode in modes:
-        sampler = _along(pixel, axis, mode, smooth=False)
+        sampler = _along(pixel, axis, mode, "difference")
         for other, other_mode in modes:
             if other != axis:
-                sampler = _along(sampler, other, other_mode, smooth=True, fused=exact is real)
+                sampler = _along(sampler, other, other_mode, smoothing)
         derivatives.append(sampler)
     gradient = tuple(derivatives)
 
@@ -83,8 +86,8 @@ def _sobel_kernel(modes: tuple[tuple[int, str], ...], exact: type, real: type, r
     return sobel
 
 
-def _along(inner: Sampler, axis: int, mode: str, smooth: bool, fused: bool = False) -> Sampler:
-    """`inner` weighted by (1, 2, 1) or by (-1, 0, 1) along one axis."""
+def _along(inner: Sampler, axis: int, mode: str, form: str) -> Sampler:
+    """`inner` weighted along one axis: by (-1, 0, 1) for a "difference", and otherwise by (1, 2, 1)."""
 
     def neighbour(image: Any, position: Any, step: Any, cval: Any) -> Any:
         place, length = position[axis] + step, image.shape[axis]
@@ -100,11 +103,16 @@ def _along(inner: Sampler, axis: int, mode: str, smooth: bool, fused: bool = Fal
         return inner(image, (*position[:axis], place, *position[axis + 1 :]), cval)
 
     def filtered(image: Any, position: Any, cval: Any) -> Any:
+        if form == "loop":
+            total = 0
+            for step in range(-1, 2):
+                total += (2 - abs(step)) * neighbour(image, position, step, cval)
+            return total
         before, after = neighbour(image, position, -1, cval), neighbour(image, position, 1, cval)
-        if not smooth:
+        if form == "difference":
             return after - before
         middle = inner(image, position, cval)
         # A CPU's adders are this kernel's limit, and its multiply-add units would stand idle.
-        return az.fma(2, middle, before + after) if fused else 2 * middle + before + after
+        return az.fma(2, middle, before + after) if form == "fused" else 2 * middle + before + after
 
     return filtered

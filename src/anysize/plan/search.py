@@ -2,8 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from anysize.analysis.footprint import lengths
 from anysize.ir.call import Box, Shape
@@ -33,6 +34,7 @@ def find_cut(problem: Problem, box: Box, most_copied: float = math.inf, reuse: b
     With `reuse`, a window that the previous tile also used is not sent again.
     """
 
+    @cache
     def judge(shape: Shape) -> Cut:
         return _judge(problem, box, shape, most_copied, reuse)
 
@@ -40,14 +42,47 @@ def find_cut(problem: Problem, box: Box, most_copied: float = math.inf, reuse: b
     cut = judge(shape_of(box))
     while cut.excess:
         halves = [
-            judge((*cut.shape[:axis], -(-n // 2), *cut.shape[axis + 1 :]))
+            judge(_with_side(cut.shape, axis, -(-n // 2)))
             for axis, n in enumerate(cut.shape)
             if n > 1 and axis in useful
         ]
         if not halves:
             break
         cut = _best_step(cut, halves)
+    return _refined(cut, shape_of(box), judge) if reuse and cut.count > 1 and not cut.excess else cut
+
+
+def _refined(cut: Cut, whole: Shape, judge: Callable[[Shape], Cut]) -> Cut:
+    """Halving may leave half the room unused, and shares it evenly. But a block that stays on the device
+    while others stream past it is best made large at their expense."""
+    axes = [axis for axis, n in enumerate(whole) if cut.shape[axis] < n]
+    for axis in sorted(axes, key=cut.order.index):
+        cut = min(cut, _grown(cut, axis, whole, judge), key=lambda option: option.cost)
+        for other in (other for other in axes if other != axis):
+            while cut.shape[other] > 1:
+                thinner = judge(_with_side(cut.shape, other, -(-cut.shape[other] // 2)))
+                traded = _grown(thinner, axis, whole, judge)
+                if traded.excess or traded.cost >= cut.cost:
+                    break
+                cut = traded
     return cut
+
+
+def _grown(cut: Cut, axis: int, whole: Shape, judge: Callable[[Shape], Cut]) -> Cut:
+    """The fewest equal tiles along one axis that fit, to within a few percent."""
+    too_few, enough = 0, -(-whole[axis] // cut.shape[axis])
+    while enough - too_few > 1 + enough // 32:
+        count = (too_few + enough) // 2
+        option = judge(_with_side(cut.shape, axis, -(-whole[axis] // count)))
+        if option.excess:
+            too_few = count
+        else:
+            cut, enough = option, count
+    return cut
+
+
+def _with_side(shape: Shape, axis: int, side: int) -> Shape:
+    return (*shape[:axis], side, *shape[axis + 1 :])
 
 
 def _best_step(cut: Cut, halves: Sequence[Cut]) -> Cut:
@@ -85,9 +120,9 @@ def _judge(problem: Problem, box: Box, shape: Shape, most_copied: float, reuse: 
     orders = itertools.permutations(axis for axis, count in enumerate(counts) if count > 1)
     order = min(((*order, *uncut) for order in orders), key=lambda order: total(effort, order))
     count = math.prod(counts)
-    return Cut(
-        shape, order, count, total(moved, order), total(effort, order) + count * _TILE_OVERHEAD, excess
-    )
+    # Under very small limits, too, it is the bytes that decide.
+    overhead = min(_TILE_OVERHEAD, min(problem.limits.memory, problem.limits.max_alloc) / 64)
+    return Cut(shape, order, count, total(moved, order), total(effort, order) + count * overhead, excess)
 
 
 def _loads(axes: set[int], counts: Sequence[int], order: Shape, reuse: bool) -> int:

@@ -31,7 +31,7 @@ class Stage:
     describe: Callable[[Tile, Box], tuple[dict[str, int], Dispatch]]
     # The fewest units of the grid that keep the device busy.
     least_slice: int
-    has_loops: bool
+    may_be_long: bool
     seconds_per_unit: float | None = None
     _prepared: dict[tuple[Box, Box], tuple[bytes, Shape, Shape]] = field(default_factory=dict)
 
@@ -59,7 +59,7 @@ class Stage:
             kernel.set_arg(position, parameters)
         else:
             # `set_arg` finds out that these are bytes by catching C++ exceptions, at 20 µs a time.
-            kernel._set_arg_buf(position, numbers + scalars)
+            kernel._set_arg_buf(position, numbers + scalars)  # type: ignore[attr-defined]
         return cl.enqueue_nd_range_kernel(channel.queue, kernel, global_size, local_size, None, after)
 
     def _prepare(self, tile: Tile, box: Box) -> tuple[bytes, Shape, Shape]:
@@ -85,7 +85,7 @@ class Stage:
     def is_quick(self, size: int) -> bool:
         """Whether so many units of the grid are too few, or known to be too quick, to be run in slices."""
         if self.seconds_per_unit is None:
-            return size <= 2 * self.least_slice or not self.has_loops
+            return size <= 2 * self.least_slice or not self.may_be_long
         return size <= self.least_slice or size * self.seconds_per_unit < 2 * _SLICE_SECONDS
 
     def slices(self, box: Box) -> Iterator[Box]:

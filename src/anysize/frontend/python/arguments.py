@@ -7,6 +7,7 @@ from types import FunctionType
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from anysize.errors import KernelError
 from anysize.frontend.python.conversions import COMPLEX_TYPES, component_type
@@ -96,10 +97,11 @@ def _converter(label: str, annotation: object) -> Callable[[Any], Any] | None:
     """What checks an argument against its annotation, and gives a scalar the annotated type."""
     if isinstance(annotation, type) and (annotation in (bool, int, float, complex) or _dtype_of(annotation)):
         return lambda value: _as_annotated(label, annotation, value)
-    if annotation is np.ndarray or typing.get_origin(annotation) is np.ndarray:
-        elements = [
-            e for part in typing.get_args(annotation)[1:] for e in typing.get_args(part) if _dtype_of(e)
-        ]
+    hint: Any = annotation
+    if typing.get_origin(hint) is NDArray:  # NumPy 2.5 keeps the alias, where earlier versions expand it
+        hint = hint.__value__[typing.get_args(hint)]
+    if hint is np.ndarray or typing.get_origin(hint) is np.ndarray:
+        elements = [e for part in typing.get_args(hint)[1:] for e in typing.get_args(part) if _dtype_of(e)]
         return lambda value: _as_annotated_array(label, elements[0] if elements else None, value)
     return None
 
