@@ -14,7 +14,7 @@ NO_NODE = -9999
 def edge_matrix(csgraph: Any) -> tuple[np.ndarray, bool]:
     """The weights as a square array, and whether zero and -inf in it mean no edge, as inf and NaN do."""
     is_sparse, is_masked = hasattr(csgraph, "tocsr"), isinstance(csgraph, np.ma.MaskedArray)
-    graph = csgraph if is_sparse or is_masked else np.asarray(csgraph)
+    graph: Any = csgraph if is_sparse or is_masked else np.asarray(csgraph)
     if graph.ndim != 2:
         raise ValueError("graph should have two dimensions")
     if graph.shape[0] != graph.shape[1]:
@@ -25,7 +25,7 @@ def edge_matrix(csgraph: Any) -> tuple[np.ndarray, bool]:
         np.fmin.at(weights, (entries.row, entries.col), entries.data.astype(np.float64))
         return weights, False
     if is_masked:
-        return np.asarray(graph.astype(np.float64).filled(math.inf)), False
+        return np.asarray(graph.astype(np.float64).filled(math.inf)), True
     return np.asarray(graph, np.float64), True
 
 

@@ -49,10 +49,10 @@ def summed_dtype(array: np.ndarray, dtype: Any, out: Any) -> np.dtype:
     """The type in which NumPy would add."""
     kernel_dtype(array.dtype)
     if dtype is not None:
-        return np.dtype(dtype)
+        return np.dtype(dtype)  # type: ignore[no-any-return]
     if isinstance(out, np.ndarray):
         return np.result_type(array.dtype, out.dtype)
-    return np.add.reduce(np.zeros(1, array.dtype), keepdims=True).dtype  # type: ignore[no-any-return]
+    return np.add.reduce(np.zeros(1, array.dtype), keepdims=True).dtype
 
 
 def deliver(result: np.ndarray, dtype: np.dtype, out: np.ndarray | None) -> np.ndarray:

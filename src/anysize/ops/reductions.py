@@ -20,7 +20,7 @@ Axes = int | tuple[int, ...] | None
 _BLOCK = 256
 # Independent running values in a block: they fill a vector, and each takes few roundings.
 _LANES = 8
-_UNSET: Any = np._NoValue  # type: ignore[attr-defined]
+_UNSET: Any = np._NoValue
 
 
 def sum(
@@ -74,17 +74,18 @@ def _reduce(
     where: Any,
 ) -> Any:
     held, dtype = kernel_dtype(dtype), dtype.newbyteorder("=")
+    masks = _mask(where, array.shape)
     # One element stands for the array, so that NumPy itself judges the axes, `initial` and an empty input.
     stand_in = np.zeros([builtins.min(length, 1) for length in array.shape], dtype)
     options = {} if initial is _UNSET else {"initial": initial}
-    ufunc.reduce(stand_in, axis, keepdims=keepdims, where=True if where is True else np.True_, **options)
+    ufunc.reduce(stand_in, axis, keepdims=keepdims, where=np.True_ if masks else True, **options)
     axes = (
         tuple(range(array.ndim)) if axis is None or not array.ndim else normalize_axis_tuple(axis, array.ndim)
     )
     kept = [k for k in range(array.ndim) if k not in axes]
     shape = tuple(array.shape[k] if k in kept else 1 for k in (range(array.ndim) if keepdims else kept))
     check_out(out, shape)
-    inputs = [operand(array, dtype), *_mask(where, array.shape)]
+    inputs = [operand(array, dtype), *masks]
     result = np.full([array.shape[k] for k in kept], _start(ufunc, dtype, initial), held)
     if array.size:
         _fold(ufunc, inputs, kept, axes, result)
@@ -122,13 +123,16 @@ def _fold(
 ) -> None:
     """Combine `result` with the values along `axes`. `inputs` is the values, and perhaps their mask."""
     inputs = [array.transpose(*kept, *axes) for array in inputs]
+    dtype = result.dtype
+    kernel, neutral = _block_kernel(ufunc, dtype), _neutral(ufunc, dtype)
     while True:
         inputs = _longest_run_last(inputs, len(kept))
         *others, length = inputs[0].shape
         is_last = len(others) == len(kept) and length <= _BLOCK
         shape = (*others, -(-length // _BLOCK))
-        partials = result[..., np.newaxis] if is_last else np.empty_like(inputs[0], result.dtype, shape=shape)
-        kernel = _block_kernel(ufunc, result.dtype, is_last)
+        partials = (
+            result[..., np.newaxis] if is_last else np.full_like(inputs[0], neutral, dtype, shape=shape)
+        )
         for *batch, target in batches((*inputs, partials), len(others), rank=2):
             for numbers, sources in blocks(batch, _BLOCK):
                 kernel[sources[0].shape[:-1]](target[..., numbers], *sources)
@@ -166,7 +170,7 @@ def _combiner(ufunc: np.ufunc, kind: str) -> Callable[[Any, Any], Any]:
 
 
 @cache
-def _block_kernel(ufunc: np.ufunc, dtype: np.dtype, accumulates: bool) -> Any:
+def _block_kernel(ufunc: np.ufunc, dtype: np.dtype) -> Any:
     combine, neutral, element = _combiner(ufunc, dtype.kind), _neutral(ufunc, dtype), dtype.type
 
     def tree(values: Any) -> Any:
@@ -187,6 +191,6 @@ def _block_kernel(ufunc: np.ufunc, dtype: np.dtype, accumulates: bool) -> Any:
         total = tree(lanes)
         for k in range(length // _LANES * _LANES, length):
             total = combine(total, value(source, mask, k))
-        partials[az.index()] = combine(partials[az.index()], total) if accumulates else total
+        partials[az.index()] = combine(partials[az.index()], total)
 
     return reduce_blocks

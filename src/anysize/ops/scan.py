@@ -58,8 +58,8 @@ def _would_overwrite(out: np.ndarray, values: np.ndarray, exclusive: bool) -> bo
 
 def _scan(lines: np.ndarray, sums: np.ndarray) -> None:
     running = _running_dtype(sums.dtype)
-    carries = _carries(lines, sums.dtype.type, running)
-    kernel = _scan_kernel(sums.dtype.type, running.type, _GROUP)
+    carries = _carries(lines, sums.dtype, running)
+    kernel = _scan_kernel(sums.dtype, running, _GROUP)
     for numbers, (source, target) in blocks((lines, sums), _BLOCK):
         kernel[source.shape[:-1]](source, target, numbers.start if carries else 0, *carries)
 
@@ -70,23 +70,23 @@ def _running_dtype(dtype: np.dtype) -> np.dtype:
     return np.promote_types(dtype, np.float64) if az.device().fp64 else dtype
 
 
-def _carries(lines: np.ndarray, element: type, running: np.dtype) -> list[np.ndarray]:
+def _carries(lines: np.ndarray, summed: np.dtype, running: np.dtype) -> list[np.ndarray]:
     """For each level, the running sums of the totals of the level below, restarted at every block."""
     count = (lines.shape[-1] - 1) // _BLOCK
     totals = np.empty_like(lines, running, shape=(*lines.shape[:-1], count))
     for _, (source,) in blocks((lines[..., : count * _BLOCK],), _BLOCK):
-        _total_kernel(element, running.type)[totals.shape](source, totals)
+        _total_kernel(summed, running)[totals.shape](source, totals)
     levels = []
     while totals.size:
         level = np.empty_like(totals)
         for _, (source, target) in blocks((totals, level), _BLOCK):
-            _scan_kernel(running.type, running.type, 1)[source.shape[:-1]](source, target, 0)
+            _scan_kernel(running, running, 1)[source.shape[:-1]](source, target, 0)
         levels.append(level)
         totals = level[..., _BLOCK - 1 :: _BLOCK]
     return levels
 
 
-def _zero(running: type) -> Any:
+def _zero(running: np.dtype) -> Any:
     """Adding -0.0 changes nothing, whereas 0.0 + -0.0 loses the sign."""
     return -np.zeros((), running)
 
@@ -99,8 +99,8 @@ def _prefixes(values: Any) -> Any:
 
 
 @cache
-def _total_kernel(element: Any, running: Any) -> Any:
-    zero = _zero(running)
+def _total_kernel(summed: np.dtype, held: np.dtype) -> Any:
+    element, running, zero = summed.type, held.type, _zero(held)
 
     @az.kernel
     def block_totals(source: Any, totals: Any) -> None:
@@ -114,10 +114,10 @@ def _total_kernel(element: Any, running: Any) -> Any:
 
 
 @cache
-def _scan_kernel(element: Any, running: Any, group: int) -> Any:
-    zero = _zero(running)
+def _scan_kernel(summed: np.dtype, held: np.dtype, group: int) -> Any:
+    element, running, zero = summed.type, held.type, _zero(held)
     # Integers are exact, and a narrower result does not show the order of wider additions.
-    nests = element is running and running is not np.int64
+    nests = summed == held and held.kind != "i"
 
     def carry(level: Any, depth: Any, first: Any) -> Any:
         p, q, block = az.index()

@@ -14,9 +14,10 @@ import numpy as np
 import anysize as az
 from anysize.ops.graphs import direct_distances, edge_matrix
 
-_BLOCK = 32
-# For a device that cannot hold a few blocks.
-_SMALL_BLOCK = 8
+# With more pivots, the unrolled loop runs at two thirds of the speed.
+_CPU_BLOCK = 16
+# A card is sent the whole matrix for each pass, so it wants fewer.
+_CARD_BLOCK = 32
 # A work item takes this many rows, which share each load of a pivot's row.
 _ROWS = 4
 
@@ -30,7 +31,7 @@ def floyd_warshall(
 ) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
     """`scipy.sparse.csgraph.floyd_warshall`: the lengths of the shortest paths between all nodes.
 
-    In a dense graph 0, inf and NaN mean no edge. In a sparse or masked one, a stored 0 is an edge.
+    In a dense graph 0, inf and NaN mean no edge. In a sparse one, a stored 0 is an edge.
     """
     weights, is_dense = edge_matrix(csgraph)
     overwrites = overwrite and weights is csgraph and weights.flags.c_contiguous
@@ -54,8 +55,7 @@ def floyd_warshall(
 
 def _shorten(distances: np.ndarray, predecessors: np.ndarray | None) -> None:
     height, count = distances.shape
-    device = az.device()
-    block = _BLOCK if min(device.max_alloc, device.memory // 16) >= 8 * _BLOCK**2 else _SMALL_BLOCK
+    block = _CPU_BLOCK if az.device().kind == "cpu" else _CARD_BLOCK
     rows, columns = _panel(block, count, np.float64), _panel(block, height, np.float64)
     steps = None if predecessors is None else _panel(block, count, np.int32)
     for first in range(0, count, block):

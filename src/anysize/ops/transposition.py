@@ -1,17 +1,17 @@
 """Permuting an array's axes into a new contiguous array."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 import anysize as az
-from anysize.ops.batches import along, batches, runs
+from anysize.ops.batches import along, batches, blocks, runs
 from anysize.ops.numpy_arguments import plain_array
 
-# Rows of this length keep the prefetcher ahead on both sides, and a tile still fits a core's own cache.
-_TILE = 256
+# A tile of the result. Its rows keep the prefetcher ahead, and a column of the source's lines stays in the cache.
+_HEIGHT, _WIDTH = 128, 384
 _ROWS_AT_ONCE = 4
 # A shorter axis, such as a pixel's channels, cannot be a tile's side.
 _LEAST_SIDE = 16
@@ -27,8 +27,8 @@ def transpose(a: Any, axes: Sequence[int] | None = None) -> np.ndarray:
     target, origin = along(words, runs(words, range(words[0].ndim)))
     if sides := _tile_sides(origin):
         planes = [np.moveaxis(array, sides, (-2, -1)) for array in (target, origin)]
-        for to, of in batches(planes, target.ndim - 2, rank=1):
-            _copy_tiles[len(to), -(-to.shape[1] // _TILE), -(-to.shape[2] // _TILE)](of, to)
+        for to, of in _tiles(planes):
+            _copy_tiles[to.shape[:3]](of, to)
     else:
         for to, of in batches((target, origin), target.ndim, rank=3):
             _copy[to.shape](of, to)
@@ -46,11 +46,20 @@ def _tile_sides(source: np.ndarray) -> tuple[int, int] | None:
     A card waits for the transfers, whatever the kernel.
     """
     device = az.device()
-    if device.staged or min(device.max_alloc, device.memory // 8) < _TILE * _TILE * source.itemsize:
+    room = min(device.max_alloc, device.memory // 8, source.nbytes)
+    if device.staged or room < _HEIGHT * _WIDTH * source.itemsize:
         return None
     long = [axis for axis, length in enumerate(source.shape) if length >= _LEAST_SIDE]
     closest = min(reversed(long), key=lambda axis: abs(source.strides[axis]), default=None)
     return None if closest is None or closest == long[-1] else (closest, long[-1])
+
+
+def _tiles(planes: list[np.ndarray]) -> Iterator[list[np.ndarray]]:
+    """Views of the last two axes as (plane, down, across, y, x), one for each shape of tile."""
+    for batch in batches(planes, planes[0].ndim - 2, rank=1):
+        for _, columns in blocks(batch, _WIDTH):
+            for _, tiles in blocks([np.moveaxis(array, 1, -1) for array in columns], _HEIGHT):
+                yield [array.transpose(0, 3, 1, 4, 2) for array in tiles]
 
 
 @az.kernel
@@ -61,11 +70,10 @@ def _copy(source: Any, result: Any) -> None:
 
 @az.kernel
 def _copy_tiles(source: Any, result: Any) -> None:
-    plane, down, across = az.index()
-    _, height, width = result.shape
-    bottom = min((down + 1) * _TILE, height)
-    for top in range(down * _TILE, bottom, _ROWS_AT_ONCE):
-        for x in range(across * _TILE, min((across + 1) * _TILE, width)):
-            for row in range(_ROWS_AT_ONCE):
-                y = min(top + row, bottom - 1)
-                result[plane, y, x] = source[plane, y, x]
+    origin, target = source[az.index()], result[az.index()]
+    height, width = target.shape
+    for top in range(0, height, _ROWS_AT_ONCE):
+        rows = tuple(min(top + k, height - 1) for k in range(_ROWS_AT_ONCE))
+        for x in range(width):
+            for y in rows:
+                target[y, x] = origin[y, x]
