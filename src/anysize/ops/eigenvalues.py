@@ -48,8 +48,8 @@ def eigvalsh_tridiagonal(
 
 def _checked_matrices(d: Any, e: Any, check_finite: bool) -> tuple[np.ndarray, np.ndarray]:
     """Both as floats of one type, with one batch shape."""
-    if np.ma.isMaskedArray(d) or np.ma.isMaskedArray(e):
-        raise ValueError("masked arrays are not supported")
+    if np.ma.is_masked(d) or np.ma.is_masked(e):
+        raise ValueError("d and e must have no masked entries")
     arrays = np.asarray(d), np.asarray(e)
     for array in arrays:
         if array.dtype.kind == "c":

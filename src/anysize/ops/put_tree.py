@@ -30,10 +30,10 @@ _RUN = 16
 
 def price_puts(puts: np.ndarray, steps: int) -> np.ndarray:
     """`puts` has rows of spot, strike, years, rate, dividend, volatility, and 1 if American."""
-    prices = np.zeros((len(puts), 1), puts.dtype)
+    prices = np.empty((len(puts), 1), puts.dtype)
     trees = _CPU_TREES if az.device().kind == "cpu" else _GPU_TREES
     if tree := next((most for most in trees if steps <= most), None):
-        _roll_back[len(puts), 1](puts, None, prices[:, None], steps, steps, steps, tree + _RUN)
+        _roll_back[len(puts), 1](puts, None, prices[:, None], np.array([steps] * 3), tree + 1)
     else:
         # Only to bound the host's memory: a level of a million large trees would not fit.
         together = max(_MOST_NODES_BETWEEN_PASSES // steps, 1)
@@ -43,29 +43,32 @@ def price_puts(puts: np.ndarray, steps: int) -> np.ndarray:
 
 
 def _in_passes(puts: np.ndarray, steps: int) -> np.ndarray:
-    # The last window reads past its level's last node, but what it finds there reaches no node of the tree.
-    earlier, later = np.zeros((2, len(puts), steps // _PASS_NODES + 2, _PASS_NODES), puts.dtype)
+    # Every pass has the first one's windows, so that one plan serves all. Those past the top of a level,
+    # and whatever the last one reads past its end, reach no node of the tree.
+    windows = steps // _PASS_NODES + 1
+    earlier, later = np.zeros((2, len(puts), windows + 1, _PASS_NODES), puts.dtype)
     level = steps
     while level:
         levels = level % _PASS_LEVELS or _PASS_LEVELS
-        windows = (level - levels) // _PASS_NODES + 1
         known = None if level == steps else later.reshape(len(puts), -1)
-        size = _PASS_NODES + _PASS_LEVELS + _RUN
-        _roll_back[len(puts), windows](puts, known, earlier, steps, level, levels, size)
+        span = np.array([steps, level, levels])
+        _roll_back[len(puts), windows](puts, known, earlier, span, _PASS_NODES + _PASS_LEVELS)
         earlier, later, level = later, earlier, level - levels
     return later[:, 0, :1]
 
 
 @az.kernel
-def _roll_back(puts: Any, later: Any, earlier: Any, steps: int, level: int, levels: int, size: int) -> None:
-    """From the nodes of `level`, which are in `later` or else the payoff, find those `levels` before."""
+def _roll_back(puts: Any, later: Any, earlier: Any, span: Any, size: int) -> None:
+    """From the nodes of `level`, which are in `later` or else the payoff, find those `levels` before.
+
+    `span` is an array because each new value of a scalar that bounds a loop costs a new plan.
+    """
     put, window = az.index()
+    steps, level, levels = span[0], span[1], max(min(span[2], size - earlier.shape[2]), 0)
     spot, strike, years, rate, dividend, volatility, american = puts[put]
-    if strike == 0:
-        return
     jump, weights = _one_step(years / steps, rate, dividend, volatility)
     first = window * earlier.shape[2]
-    count = min(earlier.shape[2] + levels, size)
+    count = earlier.shape[2] + levels
 
     values, floors = az.private_array((2, size), puts.dtype), az.private_array((2, size), puts.dtype)
     _fill_payoffs(values, count, spot, strike, jump, 2 * first - level)
@@ -91,22 +94,16 @@ def _one_step(years: Any, rate: Any, dividend: Any, volatility: Any) -> Any:
 
 
 def _fill_payoffs(payoffs: Any, count: Any, spot: Any, strike: Any, jump: Any, lowest: Any) -> None:
+    # A run of huge jumps could span the whole range of exponents.
+    run = 1 if jump > 1 else min(count, _RUN)
     rises = az.private_array(_RUN, payoffs.dtype)
-    for node in range(_RUN):
+    for node in range(run):
         rises[node] = math.exp(2 * node * jump)
-    for row in range(2):
-        for start in range(0, count, _RUN):
-            anchor = _moved(spot, (lowest + row + 2 * start) * jump)
-            for node in range(_RUN):
-                payoffs[row, start + node] = max(strike - anchor * rises[node], 0)
-    if jump > 1:  # then a run may span the whole range of exponents
+    for start in range(0, count, run):
         for row in range(2):
-            for node in range(count):
-                payoffs[row, node] = max(strike - _moved(spot, (lowest + row + 2 * node) * jump), 0)
-
-
-def _moved(spot: Any, logarithm: Any) -> Any:
-    return spot * math.exp(logarithm) if spot > 0 else 0
+            anchor = spot * math.exp((lowest + row + 2 * start) * jump) if spot > 0 else 0
+            for node in range(min(run, count - start)):
+                payoffs[row, start + node] = max(strike - anchor * rises[node], 0)
 
 
 def _roll_window(values: Any, floors: Any, count: Any, levels: Any, weights: Any, negligible: Any) -> None:
@@ -114,7 +111,8 @@ def _roll_window(values: Any, floors: Any, count: Any, levels: Any, weights: Any
     low, high = 0, count
     for turn in range((levels + 1) // 2):
         end = count - 1 - turn
-        start, stop = min(max(low - 1, turn), end), max(min(high, end), 0)
+        # Clamped at both ends, which shows the compiler that no index needs a check.
+        start, stop = max(min(low - 1, end), turn), max(min(high, end), 0)
         for node in range(start, stop):
             values[1, node] = max(_held(values[0, node], values[0, node + 1], weights), floors[1, node])
         if 2 * turn + 1 == levels:
