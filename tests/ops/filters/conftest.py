@@ -1,7 +1,7 @@
 import pytest
 
 import anysize as az
-from anysize.ops.filters import separable
+from anysize.ops.filters import running_patches, separable, weighted_patches
 
 
 @pytest.fixture
@@ -13,7 +13,11 @@ def interpreter():
 
 @pytest.fixture(params=["small", "large", "large on a card"])
 def route(request, monkeypatch, interpreter):
-    """Sends tiny arrays the way that large ones go."""
+    """Sends tiny arrays the way that large ones go, in patches so small that there are several."""
     if request.param != "small":
         monkeypatch.setattr(separable, "LEAST_SPECIALISED", 0)
+        monkeypatch.setattr(running_patches, "_COLUMNS", 8)
+        monkeypatch.setattr(running_patches, "_BLOCK_BYTES", 512)
+        monkeypatch.setattr(weighted_patches, "_MOST_WIDTH", 32)
+        monkeypatch.setattr(weighted_patches, "_RING_BYTES", 8192)
     monkeypatch.setattr(separable, "is_gpu", lambda: request.param == "large on a card")

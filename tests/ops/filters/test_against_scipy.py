@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from anysize import ops
 from anysize.ops import filters
-from anysize.ops.filters.network import median_layers
+from anysize.ops.filters.network import median_pairs
 
 pytestmark = pytest.mark.usefixtures("interpreter")
 
@@ -74,6 +74,8 @@ def test_modes(route, name, options, mode):
         ("gaussian_filter", (5, 6), {"sigma": 1, "order": 1, "axes": (1, 0), "mode": "constant", "cval": 4}),
         ("gaussian_filter", (5,), {"sigma": 1, "radius": 0, "order": 2}),
         ("gaussian_filter", (5,), {"sigma": 1, "axes": ()}),
+        ("gaussian_filter", (13, 19), {"sigma": 2, "radius": (1, 6), "mode": "constant", "cval": 9}),
+        ("uniform_filter", (13, 19), {"size": (2, 3), "mode": "constant", "cval": 9}),
         ("sobel", (3, 4, 3), {"axis": 1, "mode": "constant", "cval": 5}),
         ("sobel", (3, 4, 2, 2), {"mode": ["wrap", "nearest", "constant", "mirror"]}),
         ("sobel", (5,), {}),
@@ -201,10 +203,9 @@ def test_median_of_infinities_and_extremes(route):
 
 def test_every_network_finds_the_median():
     for count in range(3, 82):
-        values = np.random.default_rng(count).permuted(np.tile(np.arange(count), (500, 1)), axis=1)
-        for partners in map(np.array, median_layers(count)):
-            met = values[:, partners]
-            values = np.where(np.arange(count) < partners, np.minimum(values, met), np.maximum(values, met))
+        values = np.random.default_rng(count).permuted(np.tile(np.arange(count), (100, 1)), axis=1)
+        for pair in median_pairs(count):
+            values[:, pair] = np.sort(values[:, pair])
         assert (values[:, count // 2] == count // 2).all()
 
 

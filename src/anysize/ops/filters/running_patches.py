@@ -10,7 +10,7 @@ from anysize.ops.filters.passes import Stage, combined, finished, neutral
 from anysize.ops.filters.patches import Patch, even_share, patch_rows, placed, row_loader
 
 # The size of a private array is compiled in. With one size, all windows share a program.
-_BLOCK_BYTES = 3 * 2**19
+_BLOCK_BYTES = 5 * 2**18
 _COLUMNS = 4224
 # Along a row each sum waits for the one before, so this many rows go side by side, as the lanes of a vector.
 _LANES = tuple(range(4))
@@ -37,7 +37,7 @@ def run_running_patches(source: Any, target: np.ndarray, stage: Stage, patch: Pa
 
 @lru_cache(maxsize=64)
 def _kernel(kind: str, axes: tuple[int, int], mode: str, work: type) -> Any:
-    load_row, room = row_loader(axes, mode, kind, work), _BLOCK_BYTES // np.dtype(work).itemsize
+    load_row, itemsize = row_loader(axes, mode, kind, work), np.dtype(work).itemsize
 
     def scan_across(rows: Any, size: Any, blocks: Any, lanes: Any, nothing: Any) -> None:
         """Replace the start of each of the rows by its windows."""
@@ -85,7 +85,7 @@ def _kernel(kind: str, axes: tuple[int, int], mode: str, work: type) -> Any:
         rows = az.private_array((len(_LANES), 2 * _COLUMNS), work)
         lanes = az.private_array((2 * _COLUMNS, len(_LANES)), work)
         # Each new row takes the place of the suffix that has just been used.
-        block, prefix = az.private_array(room, work), az.private_array(_COLUMNS, work)
+        block, prefix = az.private_array(_BLOCK_BYTES // itemsize, work), az.private_array(_COLUMNS, work)
         for number in range(blocks_y + 1):
             for x in range(columns):
                 prefix[x] = nothing

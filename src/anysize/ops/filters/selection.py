@@ -7,7 +7,7 @@ import numpy as np
 
 import anysize as az
 from anysize.ops.filters import separable
-from anysize.ops.filters.network import MOST_WIRES, network_kernel
+from anysize.ops.filters.network import CAPACITIES, MOST_UNROLLED, looping_kernel, unrolled_kernel
 from anysize.ops.filters.passes import combined, extended, neutral
 from anysize.ops.filters.windows import launch_windows, over_window, shifted
 
@@ -37,9 +37,12 @@ def select_median(
     source: Any, target: np.ndarray, mask: np.ndarray, starts: tuple[int, ...], mode: str, cval: Any
 ) -> None:
     work, count = target.dtype.type, int(mask.sum())
-    if count <= MOST_WIRES and target.size >= separable.LEAST_SPECIALISED:
+    if count <= MOST_UNROLLED and target.size >= separable.LEAST_SPECIALISED:
         offsets = tuple(map(tuple, (np.argwhere(mask) + starts).tolist()))
-        network_kernel(offsets, mode, work)[target.shape](source, target, cval)
+        unrolled_kernel(offsets, mode, work)[target.shape](source, target, cval)
+    elif count < CAPACITIES[-1]:
+        kernel = looping_kernel(target.ndim, mode, work, next(size for size in CAPACITIES if count < size))
+        launch_windows(kernel, source, target, mask, starts, cval, count, (count - 1).bit_length())
     else:
         ends = neutral("max", work), neutral("min", work)
         launch_windows(

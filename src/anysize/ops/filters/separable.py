@@ -5,6 +5,7 @@ How passes are grouped into launches changes the speed, and never the order of t
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -26,6 +27,7 @@ LEAST_SPECIALISED = 2**17
 _MOST_CPU_TAPS = 27
 # A card reads this many in less time than one more launch takes to copy the array in and out.
 _MOST_GPU_TAPS = 1024
+_MOST_OPEN_ROWS, _LEAST_ROW = 8, 64
 
 
 def run_passes(
@@ -94,8 +96,9 @@ class _Grouping:
             return []
         if self._is_direct and _taps(stage.passes) <= self._most_taps and self._fits(_taps(stage.passes)):
             return [partial(run_direct, stage=stage, unroll=True)]
-        if len(stage.passes) > 2 or is_gpu():
-            return []
+        return self._in_patches(stage) if len(stage.passes) == 2 and not is_gpu() else []
+
+    def _in_patches(self, stage: Stage) -> list[Launch]:
         choose, run = (
             (weighted_patch, run_weighted_patches)
             if stage.passes[0].is_weighted
@@ -106,10 +109,21 @@ class _Grouping:
 
     def _alone(self, stage: Stage, is_last: bool) -> list[Launch]:
         if self._is_direct:
+            if launches := self._down_patches(stage):
+                return launches
             unroll = self._specialises and _taps(stage.passes) <= self._most_taps
             return [partial(run_direct, stage=stage, unroll=unroll)]
         running = partial(run_running, stage=stage)
         return [running, copy] if is_last and self._target.dtype.type is not stage.work else [running]
+
+    def _down_patches(self, stage: Stage) -> list[Launch]:
+        """Many rows that are read side by side can evict each other from the cache. Those in a patch do not."""
+        (only,), last = stage.passes, self._target.ndim - 1
+        is_tall = only.is_weighted and only.axis < last and only.size > _MOST_OPEN_ROWS
+        if not (is_tall and self._specialises) or self._target.shape[last] < _LEAST_ROW or is_gpu():
+            return []
+        unchanged = Pass("even", last, only.mode, 0, 1, weights=(1,))
+        return self._in_patches(replace(stage, passes=(only, unchanged)))
 
     def _fits(self, elements: int) -> bool:
         """Whether one work item's elements fit with room to spare, so that a tile can hold several."""

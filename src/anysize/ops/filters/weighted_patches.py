@@ -75,7 +75,7 @@ def _in_line(values: Any, step: Any, x: Any, number: int) -> Any:
 
 @lru_cache(maxsize=64)
 def _kernel(kinds: tuple[str, str], axes: tuple[int, int], mode: str, work: type) -> Any:
-    load_row, room = row_loader(axes, mode, "sum", work), _RING_BYTES // np.dtype(work).itemsize
+    load_row, itemsize = row_loader(axes, mode, "sum", work), np.dtype(work).itemsize
     weigh_down, weigh_across = _weigher(_in_ring, kinds[0], work), _weigher(_in_line, kinds[1], work)
 
     @az.kernel
@@ -95,7 +95,7 @@ def _kernel(kinds: tuple[str, str], axes: tuple[int, int], mode: str, work: type
         item, taps, width = az.group_index(), 2 * radius + 1, columns + 2 * margin
         top, left = item[axes[0]] * rows, item[axes[1]] * columns
         height, length = target.shape[axes[0]], target.shape[axes[1]]
-        ring, totals = az.private_array(room, work), az.private_array(_MOST_WIDTH, work)
+        ring, totals = az.private_array(_RING_BYTES // itemsize, work), az.private_array(_MOST_WIDTH, work)
         line, twin = az.private_array(_MOST_WIDTH, work), az.private_array(_MOST_WIDTH, work)
         for row in range(rows + 2 * radius):
             corner, y = placed(item, axes, top + row - radius, left - margin), top + row - 2 * radius
