@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from anysize import ops
 from anysize.ops import filters
-from anysize.ops.filters.network import median_pairs
+from anysize.ops.filters.network import MOST_UNROLLED, median_pairs
 
 pytestmark = pytest.mark.usefixtures("interpreter")
 
@@ -57,7 +57,13 @@ def test_signature(name):
 
 @each_call
 @pytest.mark.parametrize("mode", PADDINGS)
-def test_modes(route, name, options, mode):
+def test_modes(name, options, mode):
+    check(name, noise(4, 5), mode=mode, cval=-3.5, **options)
+
+
+@pytest.mark.parametrize(("name", "options"), CALLS[:3] + CALLS[5:9])
+@pytest.mark.parametrize("mode", ["constant", "mirror"])
+def test_edges_on_every_route(route, name, options, mode):
     check(name, noise(7, 9), mode=mode, cval=-3.5, **options)
 
 
@@ -133,6 +139,14 @@ def test_output_is_a_dtype_an_array_or_the_input(name, options):
     assert_array_equal(array, expected)
 
 
+@pytest.mark.parametrize("name", ["uniform_filter", "gaussian_filter", "minimum_filter"])
+@pytest.mark.parametrize(("shape", "setting"), [((9,), 30), ((7, 9), 6), ((2, 3, 2), 4)])
+def test_in_place_on_every_route(route, name, shape, setting):
+    array, setting = noise(*shape), setting / 6 if name == "gaussian_filter" else setting
+    expected = getattr(ops, name)(array, setting)
+    assert_array_equal(getattr(ops, name)(array, setting, output=array), expected)
+
+
 @pytest.mark.parametrize(("name", "options"), CALLS[:5])
 @pytest.mark.parametrize("dtype", [np.complex64, np.complex128])
 def test_complex_input(name, options, dtype):
@@ -202,11 +216,13 @@ def test_median_of_infinities_and_extremes(route):
 
 
 def test_every_network_finds_the_median():
-    for count in range(3, 82):
-        values = np.random.default_rng(count).permuted(np.tile(np.arange(count), (100, 1)), axis=1)
+    for count in range(3, MOST_UNROLLED + 1):
+        # A network that is right for all zeros and ones is right for any values.
+        values = np.arange(2**count)[:, None] >> np.arange(count) & 1
+        expected = np.sort(values)[:, count // 2]
         for pair in median_pairs(count):
             values[:, pair] = np.sort(values[:, pair])
-        assert (values[:, count // 2] == count // 2).all()
+        assert_array_equal(values[:, count // 2], expected)
 
 
 def test_size_beside_a_footprint_warns():

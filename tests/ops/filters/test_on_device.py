@@ -79,11 +79,23 @@ def test_image_fits_and_temporaries_do_not(hardware):
     assert_allclose([result[16, 17, 18], result.sum(dtype=float)], [15.874015, 1000], rtol=1e-6)
 
 
-def test_large_median_window(opencl):
+def test_large_median_window(hardware):
     array = (np.arange(1680).reshape(7, 15, 16) * 37 % 251).astype(np.uint16)
-    result = ops.median_filter(array, size=(5, 13, 13))
+    run = partial(ops.median_filter, array, size=(5, 13, 13))
+    result = with_and_without(hardware, run, max_alloc=4096, max_group=16)
     assert (result[3, 7, 8], result.sum()) == (125, 209519)
-    assert_array_equal(ops.median_filter(array, 3), ndimage.median_filter(array, 3))
+    with az.using(hardware):
+        assert_array_equal(ops.median_filter(array, (5, 13, 13)), result)
+
+
+@pytest.mark.parametrize("size", [16, 17, 127, 128, 1023, 1024])
+def test_median_at_each_change_of_method(hardware, size):
+    array = noise(size)
+    array[:2] = np.inf, -np.inf
+    with az.using(hardware):
+        assert_array_equal(ops.median_filter(array, size, mode="wrap"), np.sort(array)[size // 2])
+        array[5] = np.nan
+        assert np.isnan(ops.median_filter(array, size, mode="wrap")).all()
 
 
 def test_integer_box_keeps_a_plateau(opencl):

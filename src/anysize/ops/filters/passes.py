@@ -49,7 +49,9 @@ class Stage:
     @property
     def weights(self) -> np.ndarray:
         """A row for each pass."""
-        table = np.zeros((len(self.passes), max(len(each.weights) for each in self.passes) or 1), self.work)
+        table: np.ndarray = np.zeros(
+            (len(self.passes), max(len(each.weights) for each in self.passes) or 1), self.work
+        )
         for row, each in zip(table, self.passes, strict=True):
             row[: len(each.weights)] = each.weights
         return table

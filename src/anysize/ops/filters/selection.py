@@ -21,7 +21,7 @@ def select_extreme(
     mode: str,
     cval: Any,
 ) -> None:
-    work = target.dtype.type
+    work: type = target.dtype.type
     launch_windows(
         _extreme_kernel(kind, target.ndim, mode, work),
         source,
@@ -36,7 +36,8 @@ def select_extreme(
 def select_median(
     source: Any, target: np.ndarray, mask: np.ndarray, starts: tuple[int, ...], mode: str, cval: Any
 ) -> None:
-    work, count = target.dtype.type, int(mask.sum())
+    work: type = target.dtype.type
+    count = int(mask.sum())
     if count <= MOST_UNROLLED and target.size >= separable.LEAST_SPECIALISED:
         offsets = tuple(map(tuple, (np.argwhere(mask) + starts).tolist()))
         unrolled_kernel(offsets, mode, work)[target.shape](source, target, cval)

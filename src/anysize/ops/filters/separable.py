@@ -40,12 +40,22 @@ def run_passes(
     launches = _Grouping(source, target, Stage(tuple(passes), work, scale, divisor)).launches()
     # Launches write to two arrays in turn. The result serves as one of them if it has the working type.
     spares = {0: target} if target.dtype == work else {}
+    starts_on_target = len(launches) == 1 or (len(launches) % 2 and spares)
+    if starts_on_target and isinstance(source, np.ndarray) and np.may_share_memory(source, target):
+        source = _copy_of(source)
     for remaining, launch in zip(range(len(launches) - 1, 0, -1), launches, strict=False):
         if remaining % 2 not in spares:
             spares[remaining % 2] = np.empty_like(target, work, subok=False)
         launch(source, spares[remaining % 2])
         source = spares[remaining % 2]
     launches[-1](source, target)
+
+
+def _copy_of(source: np.ndarray) -> np.ndarray:
+    """A work item that gives many results would otherwise read back those that it has written."""
+    kept = np.empty_like(source, subok=False)
+    copy(source, kept)
+    return kept
 
 
 def is_gpu() -> bool:
