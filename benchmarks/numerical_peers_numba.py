@@ -5,6 +5,10 @@ import math
 import numpy as np
 from numba import njit, prange
 
+from anysize.ops.d2q9 import DIRECTIONS, WEIGHTS
+
+OPPOSITE = tuple(DIRECTIONS.index((-x, -y)) for x, y in DIRECTIONS)
+
 
 @njit(fastmath=True)
 def _level(later, earlier, floor, below, above):
@@ -35,38 +39,42 @@ def american_puts(spots, strikes, years, rate, volatility, steps):
     return prices
 
 
-@njit(inline="always")
-def _relaxed(f, weight, rho, along, base, omega):
-    return f + omega * (weight * rho * (base + along * (3 + 4.5 * along)) - f)
+@njit(fastmath=True, error_model="numpy")
+def _cavity_row(solid, old, new, y, omega, lid):
+    """A direction at a time, so that each loop vectorises. One loop over cells does not, and is slower."""
+    count = solid.shape[1] - 2
+    arrived, moments = np.empty((9, count)), np.zeros((3, count))
+    rho, ux, uy = moments[0], moments[1], moments[2]
+    for q in range(9):
+        cx, cy = DIRECTIONS[q]
+        push = 6 * WEIGHTS[q] * cx * lid if cy < 0 else 0.0
+        blocked, streamed = solid[y - cy, 1 - cx :], old[q, y - cy, 1 - cx :]
+        bounced, f = old[OPPOSITE[q], y, 1:], arrived[q]
+        for x in range(count):
+            f[x] = streamed[x]
+        for x in range(count):
+            if blocked[x]:
+                f[x] = bounced[x] + push
+        for x in range(count):
+            rho[x] += f[x]
+            ux[x] += cx * f[x]
+            uy[x] += cy * f[x]
+    for x in range(count):
+        ux[x], uy[x] = ux[x] / rho[x], uy[x] / rho[x]
+    for q in range(9):
+        (cx, cy), weight = DIRECTIONS[q], WEIGHTS[q]
+        f, out, is_solid = arrived[q], new[q, y, 1:], solid[y, 1:]
+        for x in range(count):
+            along = cx * ux[x] + cy * uy[x]
+            balanced = (
+                weight * rho[x] * (1 - 1.5 * (ux[x] * ux[x] + uy[x] * uy[x]) + along * (3 + 4.5 * along))
+            )
+            relaxed = f[x] + omega * (balanced - f[x])
+            out[x] = weight if is_solid[x] else relaxed
 
 
-@njit(parallel=True, fastmath=True, error_model="numpy")
+@njit(parallel=True)
 def cavity_step(solid, old, new, omega, lid):
     """Lattices are [direction, row, column]. The outermost cells are solid, and the last row is the lid."""
-    height, width = solid.shape
-    for y in prange(1, height - 1):
-        push = lid / 6 if y == height - 2 else 0.0
-        for x in range(1, width - 1):
-            if solid[y, x]:
-                continue
-            f0 = old[0, y, x]
-            f1 = old[2, y, x] if solid[y, x - 1] else old[1, y, x - 1]
-            f2 = old[1, y, x] if solid[y, x + 1] else old[2, y, x + 1]
-            f3 = old[4, y, x] if solid[y - 1, x] else old[3, y - 1, x]
-            f4 = old[3, y, x] if solid[y + 1, x] else old[4, y + 1, x]
-            f5 = old[6, y, x] if solid[y - 1, x - 1] else old[5, y - 1, x - 1]
-            f6 = old[5, y, x] - push if solid[y + 1, x + 1] else old[6, y + 1, x + 1]
-            f7 = old[8, y, x] + push if solid[y + 1, x - 1] else old[7, y + 1, x - 1]
-            f8 = old[7, y, x] if solid[y - 1, x + 1] else old[8, y - 1, x + 1]
-            rho = f0 + f1 + f2 + f3 + f4 + f5 + f6 + f7 + f8
-            ux, uy = (f1 - f2 + f5 - f6 + f7 - f8) / rho, (f3 - f4 + f5 - f6 - f7 + f8) / rho
-            base = 1 - 1.5 * (ux * ux + uy * uy)
-            new[0, y, x] = _relaxed(f0, 4 / 9, rho, 0.0, base, omega)
-            new[1, y, x] = _relaxed(f1, 1 / 9, rho, ux, base, omega)
-            new[2, y, x] = _relaxed(f2, 1 / 9, rho, -ux, base, omega)
-            new[3, y, x] = _relaxed(f3, 1 / 9, rho, uy, base, omega)
-            new[4, y, x] = _relaxed(f4, 1 / 9, rho, -uy, base, omega)
-            new[5, y, x] = _relaxed(f5, 1 / 36, rho, ux + uy, base, omega)
-            new[6, y, x] = _relaxed(f6, 1 / 36, rho, -ux - uy, base, omega)
-            new[7, y, x] = _relaxed(f7, 1 / 36, rho, ux - uy, base, omega)
-            new[8, y, x] = _relaxed(f8, 1 / 36, rho, uy - ux, base, omega)
+    for y in prange(1, len(solid) - 1):
+        _cavity_row(solid, old, new, np.int64(y), omega, lid if y == len(solid) - 2 else 0.0)

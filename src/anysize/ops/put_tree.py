@@ -54,7 +54,8 @@ def _in_passes(puts: np.ndarray, steps: int) -> np.ndarray:
         span = np.array([steps, level, levels])
         _roll_back[len(puts), windows](puts, known, earlier, span, _PASS_NODES + _PASS_LEVELS)
         earlier, later, level = later, earlier, level - levels
-    return later[:, 0, :1]
+    roots: np.ndarray = later[:, 0, :1]
+    return roots
 
 
 @az.kernel

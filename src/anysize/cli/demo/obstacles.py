@@ -13,8 +13,8 @@ def tilted_oval(width: int) -> np.ndarray:
     height = width * 2 // 5 + 1
     y, x = np.ogrid[:height, :width]
     across, up = (x + 0.5) / height - 0.5, (y + 0.5) / height - 0.5
-    inside: np.ndarray = across**2 + up**2 + across * up < 0.065**2
-    return inside & (height > 1)
+    inside: np.ndarray = (across**2 + up**2 + across * up < 0.065**2) & (height > 1)
+    return inside
 
 
 def from_picture(path: Path, side: int) -> np.ndarray:

@@ -18,7 +18,7 @@ from anysize.io.errors import failing_to
 from anysize.ops.options import BadOption
 
 # Arguments of binomial_option, each with an element for every option.
-Book = dict[str, np.ndarray]
+Book = dict[str, Any]
 
 _USUAL_SIZE = 4099
 _MOST_CHECKED, _MOST_CHECKED_NODES = 64, 20_000_000
@@ -76,7 +76,7 @@ def _price(book: Book) -> np.ndarray:
     with timed("Priced"):
         for count in np.unique(steps):
             (rows,) = np.nonzero(steps == count)
-            arguments: dict[str, Any] = {name: column[rows] for name, column in book.items()}
+            arguments = {name: column[rows] for name, column in book.items()}
             try:
                 prices[rows] = ops.binomial_option(**arguments | {"steps": count})
             except BadOption as error:
