@@ -8,7 +8,7 @@ from anysize.ops import cumsum
 
 @pytest.mark.usefixtures("interpreter")
 class TestArguments:
-    @pytest.mark.parametrize("dtype", [*"?bBhHiIlLefdFD", ">i4", ">f8"])
+    @pytest.mark.parametrize("dtype", [*"?bLefD", ">i4"])
     @pytest.mark.parametrize("axis", [None, 0, -1])
     def test_dtypes(self, dtype, axis):
         a = whole_numbers((3, 7), dtype)

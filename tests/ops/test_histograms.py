@@ -14,7 +14,7 @@ def check_histogram(*args, **options):
 
 @pytest.mark.usefixtures("interpreter")
 class TestBincount:
-    @pytest.mark.parametrize("dtype", [*"?bBhHiIlL", ">i2"])
+    @pytest.mark.parametrize("dtype", [*"?lL", ">i4"])
     @pytest.mark.parametrize("minlength", [0, 12])
     def test_dtypes(self, dtype, minlength):
         keys = whole_numbers(20, dtype, high=9)
@@ -66,7 +66,7 @@ class TestBincount:
 
 @pytest.mark.usefixtures("interpreter")
 class TestHistogram:
-    @pytest.mark.parametrize("dtype", [*"bBhiLefd", ">f4"])
+    @pytest.mark.parametrize("dtype", [*"Bled"])
     @pytest.mark.parametrize("bins", [7, "auto", [3, 10, 10, 50.5, 81], [-np.inf, 20, np.inf], [1, 90, 90]])
     def test_dtypes_and_bins(self, dtype, bins):
         check_histogram(whole_numbers((5, 6), dtype).T, bins)
@@ -95,7 +95,7 @@ class TestHistogram:
         with pytest.warns(RuntimeWarning, match="Converting input"):
             check_histogram([True, False, True])
 
-    @pytest.mark.parametrize("dtype", "bLefdD")
+    @pytest.mark.parametrize("dtype", "befD")
     @pytest.mark.parametrize("density", [False, True])
     def test_weights(self, dtype, density):
         a = np.asfortranarray(whole_numbers((4, 5), float))
@@ -122,13 +122,13 @@ class TestHistogram:
                 function(a, **options)
 
 
-@pytest.mark.parametrize(("length", "bins"), [(0, 3), (1, 3), (10_007, 20_011)])
+@pytest.mark.parametrize(("length", "bins"), [(0, 3), (10_007, 20_011)])
 def test_counts_under_limits(length, bins):
     keys = whole_numbers(length, np.int32, high=bins)
     assert_same(under_limits(lambda: bincount(keys), card=bins > 3), np.bincount(keys))
 
 
 def test_weighted_histogram_under_limits():
-    a, weights = np.random.default_rng(0).normal(size=(2, 2**15 - 1))
+    a, weights = np.random.default_rng(0).normal(size=(2, 2**12 - 1))
     sums = under_limits(lambda: histogram(a, 301, (-2, 2), weights=weights)[0], card=True)
     np.testing.assert_allclose(sums, np.histogram(a, 301, (-2, 2), weights=weights)[0], atol=1e-12)

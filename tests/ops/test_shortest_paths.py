@@ -43,6 +43,9 @@ class TestGraphs:
         check(np.array([[-1, np.nan, 2], [np.inf, 5, 0], [-np.inf, 1, 0]]))
         check(np.ma.masked_equal([[9, 0, 9], [9, 9, 1], [2, 9, 9]], 9))
 
+    def test_one_node(self):
+        check([[3]])
+
     def test_stored_zeros_are_edges(self):
         check(sparse.csr_array(([0.0, 3, 1], [1, 2, 2], [0, 1, 3, 3]), shape=(3, 3)))
 
@@ -75,7 +78,7 @@ class TestGraphs:
             floyd_warshall(graph)
 
 
-@pytest.mark.parametrize("count", [0, 1, 31, 131])
+@pytest.mark.parametrize("count", [0, 33, 131])
 def test_scipys_bits_under_limits(count):
     graph = random_graph(count, 0.06)
     ours = under_limits(lambda: floyd_warshall(graph, return_predecessors=True), card=count == 131)

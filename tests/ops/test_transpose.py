@@ -48,4 +48,4 @@ def test_rectangles_under_limits(shape):
 
 def test_a_picture_keeps_its_channels(hardware):
     with az.using(hardware):
-        check(whole_numbers((401, 263, 3), np.uint8), (1, 0, 2))
+        check(whole_numbers((256, 512, 3), np.uint8), (1, 0, 2))

@@ -10,8 +10,8 @@ import anysize as az
 from anysize.ops.batches import along, batches, blocks, runs
 from anysize.ops.numpy_arguments import plain_array
 
-# A tile of the result. Its rows keep the prefetcher ahead, and a column of the source's lines stays in the cache.
-_HEIGHT, _WIDTH = 128, 384
+# A tile's rows keep the prefetcher ahead, and a column of the source's lines stays in the cache.
+_SIDE = 256
 _ROWS_AT_ONCE = 4
 # A shorter axis, such as a pixel's channels, cannot be a tile's side.
 _LEAST_SIDE = 16
@@ -47,7 +47,7 @@ def _tile_sides(source: np.ndarray) -> tuple[int, int] | None:
     """
     device = az.device()
     room = min(device.max_alloc, device.memory // 8, source.nbytes)
-    if device.staged or room < _HEIGHT * _WIDTH * source.itemsize:
+    if device.staged or room < _SIDE**2 * source.itemsize:
         return None
     long = [axis for axis, length in enumerate(source.shape) if length >= _LEAST_SIDE]
     closest = min(reversed(long), key=lambda axis: abs(source.strides[axis]), default=None)
@@ -57,8 +57,8 @@ def _tile_sides(source: np.ndarray) -> tuple[int, int] | None:
 def _tiles(planes: list[np.ndarray]) -> Iterator[list[np.ndarray]]:
     """Views of the last two axes as (plane, down, across, y, x), one for each shape of tile."""
     for batch in batches(planes, planes[0].ndim - 2, rank=1):
-        for _, columns in blocks(batch, _WIDTH):
-            for _, tiles in blocks([np.moveaxis(array, 1, -1) for array in columns], _HEIGHT):
+        for _, columns in blocks(batch, _SIDE):
+            for _, tiles in blocks([np.moveaxis(array, 1, -1) for array in columns], _SIDE):
                 yield [array.transpose(0, 3, 1, 4, 2) for array in tiles]
 
 
@@ -72,8 +72,13 @@ def _copy(source: Any, result: Any) -> None:
 def _copy_tiles(source: Any, result: Any) -> None:
     origin, target = source[az.index()], result[az.index()]
     height, width = target.shape
-    for top in range(0, height, _ROWS_AT_ONCE):
-        rows = tuple(min(top + k, height - 1) for k in range(_ROWS_AT_ONCE))
+    for step in range(height // _ROWS_AT_ONCE):
+        top = step * _ROWS_AT_ONCE
         for x in range(width):
-            for y in rows:
-                target[y, x] = origin[y, x]
+            # These lie side by side in the source.
+            column = tuple(origin[top + k, x] for k in range(_ROWS_AT_ONCE))
+            for k in range(_ROWS_AT_ONCE):
+                target[top + k, x] = column[k]
+    for y in range(height - height % _ROWS_AT_ONCE, height):
+        for x in range(width):
+            target[y, x] = origin[y, x]
