@@ -117,3 +117,15 @@ def barrier_in_odd_groups(a, out, m):
 def test_a_barrier_orders_only_the_accesses_that_it_always_lies_between(device, kernel):
     with pytest.raises(az.KernelError, match="barrier"):
         kernel[8](np.zeros(8, np.int32), np.zeros(8, np.int32), 2)
+
+
+@pytest.mark.parametrize(("real", "whole"), [(np.float32, np.int32), (np.float64, np.int64)])
+def test_abs_of_nan_and_of_the_least_integer_is_not_taken_for_positive(device, real, whole):
+    @az.kernel
+    def extremes(x, k, out):
+        size, wrapped = abs(x[0]), abs(k[0]) if k.dtype == np.int64 else az.int32(abs(k[0]))
+        out[0], out[1], out[2], out[3] = int(size), az.int16(size), size > -1, wrapped < 0
+
+    out = np.full(4, 7)
+    extremes[1](np.array([np.nan], real), np.array([np.iinfo(whole).min], whole), out)
+    assert out.tolist() == [0, 0, 0, 1]
