@@ -1,3 +1,4 @@
+import itertools
 import os
 import subprocess
 import sys
@@ -76,7 +77,7 @@ def test_a_cpu_computes_in_the_arrays_themselves():
         assert report.bytes_in == report.bytes_out == 0
 
 
-FULL_SIZE = """
+FULL_SIZE = '''
 import numpy as np, anysize as az
 from kernels import *
 side = 12000
@@ -94,7 +95,19 @@ assert np.array_equal(out, src[keys])
 assert scatter[keys.size](out, keys, dst).strategy == "segmented"
 expected[keys] = out
 assert np.array_equal(dst, expected)
-"""
+
+rows = """
+__kernel void rows(__global const int *a, __global int *b, int w, int h) {
+    int i = get_global_id(0), x = i % w, y = i / w;
+    b[i] = y > 0 && y < h - 1 ? a[(y + 1) * w + x] - a[(y - 1) * w + x] : 0;
+}"""
+assert az.opencl_kernel(rows, "rows")[side * side](src, dst, side, side).strategy == "tiled"
+assert np.array_equal(dst[side:-side], src[2 * side :] - src[: -2 * side])
+
+pattern, counts = numbers(10**6, np.uint8, 256), np.zeros(256, np.int64)
+assert histogram[2 * 10**9](np.tile(pattern, 2000), counts).strategy == "tiled"
+assert np.array_equal(counts, 2000 * np.bincount(pattern))
+'''
 
 
 def test_full_size_where_the_driver_itself_refuses_large_buffers():
@@ -102,3 +115,18 @@ def test_full_size_where_the_driver_itself_refuses_large_buffers():
         pytest.skip("POCL_MEMORY_LIMIT is PoCL's")
     env = os.environ | {"POCL_MEMORY_LIMIT": "1", "ANYSIZE_DEVICE": "cpu"}
     subprocess.run([sys.executable, "-c", FULL_SIZE], cwd=Path(__file__).parents[1], env=env, check=True)
+
+
+def test_tiny_launches_of_many_shapes_share_a_program(hardware):
+    @az.kernel
+    def row_sums(a, out):
+        out[az.index()] = sum(a[az.index()])
+
+    sources = set()
+    for shape in itertools.product((1, 3), (1, 7), (1, 2, 9)):
+        a, out = numbers(shape)[::-1], np.zeros(shape[:2], np.int32)
+        with az.using(hardware):
+            row_sums[out.shape](a, out)
+            sources.add(row_sums[out.shape].source(a, out))
+        np.testing.assert_array_equal(out, a.sum(2))
+    assert len(sources) == 3

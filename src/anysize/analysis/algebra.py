@@ -215,6 +215,8 @@ class Algebra:
                 return self.divide(a, size + 1, facts)[1]
             case "and" if size < 0 and not ~size & -size:
                 return self.divide(a, -size, facts)[0].times(-size)
+            case "or" | "xor":
+                return self._in_low_bits(name, a, b, facts) or self._in_low_bits(name, b, a, facts)
             case "from_end" if left.low >= 0 or left.high < 0:
                 return a if left.low >= 0 else a.plus(b)
             case "from_end" if left.within(Range(-size, size - 1)):
@@ -222,3 +224,14 @@ class Algebra:
             case "reflect" | "mirror" if left.low >= 0 and left.high < right.low:
                 return a
         return None
+
+    def _in_low_bits(self, name: str, index: Term, bits: Term, facts: Facts) -> Term | None:
+        """`y << 8 | x` is a sum, and `i ^ 4` stays within the eight indices around `i`."""
+        low, high, _ = facts.range(bits)
+        size = 1 << high.bit_length()
+        if low < 0 or not index.sources or facts.range(index).within(Range(0, size - 1)):
+            return None
+        above, below = self.divide(index, size, facts)
+        if facts.range(below) == Range(0, 0):
+            return index.plus(bits)
+        return above.times(size).plus(self._generic(name, I64, [below, bits], facts))

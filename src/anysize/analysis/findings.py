@@ -1,5 +1,6 @@
 """What the analysis of one launch is given, and what it finds."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -63,9 +64,17 @@ class Notes:
     lossy: list[Location] = field(default_factory=list)
     # The trip numbers of the loops that hold a barrier.
     synchronised: list[Atom] = field(default_factory=list)
+    # For each loop: its trip number after those of the loops around it, and about the most trips that it takes.
+    trips: list[tuple[tuple[Atom, ...], int]] = field(default_factory=list)
+
+    @property
+    def most_trips(self) -> int:
+        """About how often an item may run the innermost statements."""
+        counts = {nest[-1]: count for nest, count in self.trips}
+        return max((math.prod(counts[trip] for trip in nest) for nest, _ in self.trips), default=1)
 
     def _lists(self) -> tuple[list, ...]:
-        return self.sites, self.held, self.wishes, self.widths, self.lossy, self.synchronised
+        return self.sites, self.held, self.wishes, self.widths, self.lossy, self.synchronised, self.trips
 
     def mark(self) -> list[int]:
         return [len(notes) for notes in self._lists()]

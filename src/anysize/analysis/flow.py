@@ -1,5 +1,6 @@
 """Abstract interpretation of a kernel, for all the work items of a box at once."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import assert_never
@@ -9,7 +10,7 @@ import numpy as np
 from anysize.analysis.algebra import choice, unknown
 from anysize.analysis.facts import Facts, either
 from anysize.analysis.findings import Element, Findings, Notes, Setting, Site
-from anysize.analysis.induction import Guess, carried_variables
+from anysize.analysis.induction import Guess, carried_variables, last_trips
 from anysize.analysis.narrow import narrow_variables
 from anysize.analysis.ranges import INF, NOTHING, Range, type_range
 from anysize.analysis.terms import Atom, Term
@@ -116,8 +117,7 @@ class _Walker:
             case For():
                 return self._counted_loop(stmt, state, out)
             case Loop():
-                trip = Atom("trip", Range(0, _MOST_TRIPS))
-                out.append(Loop(self._iterate(stmt.body, state, trip)[0], stmt.at))
+                out.append(Loop(self._open_loop(stmt.body, state), stmt.at))
                 return None
             case Block():
                 self._exits[stmt.label] = []
@@ -223,6 +223,27 @@ class _Walker:
         out.append(For(loop.counter, start.expr, stop.expr, step.expr, body, loop.at, direction))
         return end if count.low > 0 else self._join([state, end])
 
+    def _open_loop(self, body: Body, entry: State) -> Body:
+        """`while (n--)` ends only by meeting zero, which no range shows unless a last trip is guessed first."""
+        for last in last_trips(body, entry.variables) if self._walked < _PATIENCE else ():
+            undo, trip = self._undoer(), Atom("trip", Range(0, last))
+            result, end = self._iterate(body, entry, trip)
+            if end is None or end.facts.of_atom(trip).high < last:
+                return result
+            undo()
+        return self._iterate(body, entry, Atom("trip", Range(0, _MOST_TRIPS)))[0]
+
+    def _undoer(self) -> Callable[[], None]:
+        """What forgets everything that is noted from now on."""
+        mark, exits = self._notes.mark(), {label: len(states) for label, states in self._exits.items()}
+
+        def undo() -> None:
+            self._notes.undo(mark)
+            for label, count in exits.items():
+                del self._exits[label][count:]
+
+        return undo
+
     def _iterate(self, body: Body, entry: State, trip: Atom) -> tuple[Body, State | None]:
         """The body as it is on any trip, and the state at its end."""
         guesses = {
@@ -232,7 +253,7 @@ class _Walker:
         }
         changing = {var.name for var in walk.assigned(body)}
         fixed = {name: term for name, term in entry.variables.items() if name not in changing}
-        mark, exits = self._notes.mark(), {label: len(states) for label, states in self._exits.items()}
+        undo = self._undoer()
         outer, self._trips = self._trips, (*self._trips, trip)
         while True:
             if self._walked > _PATIENCE:
@@ -244,12 +265,12 @@ class _Walker:
             result, end = self._nested(body, State(fixed | tops, facts, entry.stored))
             revised = _revisions(guesses, tops, end)
             if not revised:
+                most = trip.bounds.high if end is None else end.facts.of_atom(trip).high
+                self._notes.trips.append((self._trips, most + 1))
                 self._trips = outer
                 return result, end
             guesses |= revised
-            self._notes.undo(mark)
-            for label, count in exits.items():
-                del self._exits[label][count:]
+            undo()
 
 
 def _revisions(guesses: dict[str, Guess], tops: dict[str, Term], end: State | None) -> dict[str, Guess]:

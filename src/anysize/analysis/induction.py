@@ -1,5 +1,6 @@
 """What an integer variable holds at the top of a loop: guessed from a trial walk, then proven by induction."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,7 +9,7 @@ from anysize.analysis.facts import Facts
 from anysize.analysis.ranges import NOTHING, Range, exactly, type_range
 from anysize.analysis.terms import Atom, Term
 from anysize.ir import walk
-from anysize.ir.nodes import Body, Var
+from anysize.ir.nodes import Assign, Body, Const, Op, Var
 from anysize.ir.types import Type, is_integer
 
 # In the trial a variable stays this close to its first value, so that stepping it does not seem to wrap.
@@ -25,6 +26,21 @@ def carried_variables(body: Body) -> list[Var]:
         if (var := walk.target(stmt)) and is_integer(var.type):
             carried.setdefault(var, var.name in read)
     return [var for var, is_carried in carried.items() if is_carried]
+
+
+def last_trips(body: Body, variables: Mapping[str, Term]) -> list[int]:
+    """Guesses at the number of the last trip, for a loop that counts a known number down by one."""
+    for stmt in body:
+        if (
+            isinstance(stmt, Assign)
+            and isinstance(change := stmt.value, Op)
+            and isinstance(change.args[-1], Const)
+        ):
+            first = variables.get(stmt.target.name)
+            is_decrement = (change.name, change.args[-1].value) in (("sub", 1), ("add", -1))
+            if is_decrement and is_integer(change.type) and first and not first.parts and first.const > 0:
+                return [first.const, first.const - 1]
+    return []
 
 
 @dataclass(frozen=True, slots=True)

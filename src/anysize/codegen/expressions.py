@@ -107,6 +107,8 @@ class Expressions:
         name, operand = op.name, op.args[0].type
         if self.guard_divisions and name in ("div_exact", "rem_exact"):
             name = name.removesuffix("_exact")
+        if name == "abs" and not self._compiler_builtins and operand.kind != "u":
+            return self._helper(name, op.type, operand, _disguised_abs(operand), args)
         if body := _HELPERS[operand.kind].get(name) or _ANY_TYPE.get(name):
             return self._helper(name, op.type, operand, body, args)
         match name:
@@ -153,16 +155,25 @@ class Expressions:
         if source.kind != "f" or type.kind == "f":
             return f"(({C_TYPES[type]}){value})"
         low, high = LIMITS[type]
-        least, nan = literal(float(low), source), "a != a ? 0 : " if low else ""
+        least = literal(float(low), source)
         if high < 2**24 or (source == F64 and high < 2**53):
             most = literal(float(high), source)
-            body = f"return a > {least} ? (a < {most} ? a : {most}) : {nan}{least};"
+            clamped = f"a > {least} ? (a < {most} ? a : {most}) : {least}"
         else:  # the float cannot hold the greatest integer, so the clamp is made after converting
-            body = (
-                f"return a >= {literal(float(high + 1), source)} ? {literal(high, type)}"
-                f" : a > {least} ? ({C_TYPES[type]})a : {nan}{literal(low, type)};"
+            clamped = (
+                f"a >= {literal(float(high + 1), source)} ? {literal(high, type)}"
+                f" : a > {least} ? ({C_TYPES[type]})a : {literal(low, type)}"
             )
+        # NaN comes first, since NVIDIA's compiler may answer a later comparison without regard for it.
+        body = f"return {'a != a ? 0 : ' if low else ''}{clamped};"
         return self._helper(f"to_{C_TYPES[type]}_from", type, source, body, [value])
+
+
+def _disguised_abs(type: Type) -> str:
+    """NVIDIA's compiler takes any abs that it recognises to be at least 0: of the least integer and of NaN too."""
+    if type.kind == "i":
+        return "return (U)a - 2 * (U)(a < 0 ? a : 0);"
+    return f"return as_{C_TYPES[type]}(as_{C_TYPES[unsigned(type)]}(a) << 1 >> 1);"
 
 
 def _wrapping_type(type: Type) -> str:

@@ -24,6 +24,7 @@ class Bodies:
     lockstep: Lockstep | None = None  # the interior, or else the general body, for blocks of items
     # Set where the compiler could not prove for itself that the items of a strip touch different elements.
     assert_independence: bool = False
+    vectorise: bool = True  # unset where a quick build matters more
 
 
 def schedule_code(schedule: Schedule, bodies: Bodies, context: Context, rank: int) -> list[str]:
@@ -110,7 +111,8 @@ class _Loops:
             row = braced(f"for ({self._type} index{axis} = top; index{axis} < bottom; index{axis}++)", row)
         if self._bodies.streamed:
             # Non-temporal stores are not ordered with the store that says that the kernel is done.
-            row += ["#ifdef __x86_64__", '__asm__ volatile("sfence" ::: "memory");', "#endif"]
+            # (PoCL 5 aborts on an `sfence` in inline assembly.)
+            row.append(f"if ({self._field('stream')}) __atomic_thread_fence(__ATOMIC_SEQ_CST);")
         for array in self._context.tallied:
             name = self._context.maps[array.name].name
             row = [
@@ -129,6 +131,8 @@ class _Loops:
 
     def _row(self) -> list[str]:
         general, interior, lockstep = self._bodies.general, self._bodies.interior, self._bodies.lockstep
+        if not self._bodies.vectorise:
+            return self._stretch(general, "first", "last", vectorise=False)
         if interior is None and lockstep is None:
             return self._fast_stretch(general, "first", "last")
         low, high = self._field(f"inner_low{self._fast}"), self._field(f"inner_high{self._fast}")

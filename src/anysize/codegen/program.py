@@ -19,6 +19,10 @@ from anysize.plan.schedule import Schedule
 
 _POINTER_BYTES = 8
 
+FP64, WIDE_ATOMICS = "cl_khr_fp64", "cl_khr_int64_base_atomics"
+# No name of the user's can match these: each has a suffix.
+_SIGNS = {FP64: r"\bdouble\b", WIDE_ATOMICS: r"\batom_[a-z]+\("}
+
 
 @dataclass(frozen=True, slots=True)
 class Dialect:
@@ -40,8 +44,7 @@ class Source:
     scalar_format: struct.Struct
     checks: tuple[Check, ...]
     parameters_in_buffer: bool  # they are too many to pass by value
-    uses_fp64: bool
-    uses_wide_atomics: bool
+    needs: frozenset[str]  # of FP64 and WIDE_ATOMICS
 
 
 def emit_opencl(
@@ -97,13 +100,9 @@ def emit_opencl(
         *braced(head, [*(shared + line for line in declared("local")), *start, *tables, *code]),
     ]
     text = "\n".join(lines)
-    unquoted = re.sub(r'"[^"]*"', "", text)
-    uses_fp64, uses_wide_atomics = (
-        bool(re.search(r"\bdouble\b", unquoted)),
-        bool(re.search(r"= atom_\w+\(", unquoted)),
-    )
-    extensions = [dialect.fp64_extension] * uses_fp64
-    extensions += ["cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"] * uses_wide_atomics
+    needs = frozenset(need for need, sign in _SIGNS.items() if re.search(sign, re.sub(r'"[^"]*"', "", text)))
+    extensions = [dialect.fp64_extension] * (FP64 in needs)
+    extensions += [WIDE_ATOMICS, "cl_khr_int64_extended_atomics"] * (WIDE_ATOMICS in needs)
     pragmas = [f"#pragma OPENCL EXTENSION {extension} : enable" for extension in extensions]
     pragmas.append(f"#pragma OPENCL FP_CONTRACT {'ON' if program.fastmath else 'OFF'}")
     return Source(
@@ -114,8 +113,7 @@ def emit_opencl(
         scalar_format,
         tuple(symbols.checks),
         in_buffer,
-        uses_fp64,
-        uses_wide_atomics,
+        needs,
     )
 
 

@@ -21,6 +21,7 @@ from anysize.plan.tiles import Tile
 
 # Each round of finding the interior sees through one more clamp.
 _INTERIOR_ROUNDS = 4
+_TINY_WORK = 2**13
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,13 +62,9 @@ class Compiled:
 
 
 def compile_for(arrangement: Arrangement, dialect: Dialect, strips: bool) -> Compiled:
-    binding, findings, tiling = arrangement.binding, arrangement.findings, arrangement.tiling
-    program, layouts = binding.program, arrangement.problem.layouts
+    binding, findings, program = arrangement.binding, arrangement.findings, arrangement.binding.program
     schedule = _schedule(arrangement, strips)
-    maps = {
-        array.name: address_map(identifier(array.name, k), k, layouts[k], tiling, bool(schedule.channels))
-        for k, array in enumerate(program.arrays)
-    }
+    maps = _address_maps(arrangement, schedule)
     interior, inside = _interior(binding, findings, schedule)
     bodies = Bodies(findings.body, None if inside is findings else inside.body)
     if schedule.kind == "strips" and dialect.compiler_builtins and not program.volatile:
@@ -77,6 +74,34 @@ def compile_for(arrangement: Arrangement, dialect: Dialect, strips: bool) -> Com
     return Compiled(
         arrangement, schedule, source, list(maps.values()), interior, bodies.streamed, _work(inside.body)
     )
+
+
+def compile_in_general(arrangement: Arrangement, dialect: Dialect, strips: bool) -> Compiled:
+    """With every check left in and nothing assumed of the arrays: slower, but the same text at any size."""
+    binding = arrangement.binding
+    program, whole = binding.program, binding.setting.whole
+    schedule = Schedule("strips" if strips else "items", tuple(range(len(whole))), wide=False)
+    maps = {
+        name: replace(where, strides=(None,) * len(where.strides))
+        for name, where in _address_maps(arrangement, schedule).items()
+    }
+    source = emit_opencl(program, Bodies(program.body, None, vectorise=False), schedule, maps, dialect)
+    return Compiled(arrangement, schedule, source, list(maps.values()), whole, None, _work(program.body))
+
+
+def is_tiny(arrangement: Arrangement) -> bool:
+    """Whether even slow code would finish the launch in about a millisecond."""
+    binding, findings = arrangement.binding, arrangement.findings
+    work = math.prod(binding.grid) * findings.notes.most_trips
+    return work <= _TINY_WORK and len(arrangement.tiling.tiles) == 1 and not binding.group
+
+
+def _address_maps(arrangement: Arrangement, schedule: Schedule) -> dict[str, AddressMap]:
+    layouts, tiling = arrangement.problem.layouts, arrangement.tiling
+    return {
+        array.name: address_map(identifier(array.name, k), k, layouts[k], tiling, bool(schedule.channels))
+        for k, array in enumerate(arrangement.binding.program.arrays)
+    }
 
 
 def _schedule(arrangement: Arrangement, strips: bool) -> Schedule:

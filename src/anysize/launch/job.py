@@ -6,17 +6,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
+from anysize.analysis.findings import Findings
+from anysize.codegen.program import FP64, WIDE_ATOMICS
 from anysize.errors import DeviceError, KernelError, refusal
-from anysize.ir import walk
 from anysize.ir.call import Box, Call, Shape
-from anysize.ir.nodes import For, Loop
 from anysize.ir.types import Number
 from anysize.launch import tuning_records
-from anysize.launch.arrange import arrange
-from anysize.launch.compile import Compiled, compile_for
+from anysize.launch.arrange import Arrangement, arrange
+from anysize.launch.compile import Compiled, compile_for, compile_in_general, is_tiny
 from anysize.launch.explain import explain
 from anysize.launch.groups import GroupRefused, limits_before_building, refuse_group, with_built_limit
-from anysize.launch.outline import outline_of
+from anysize.launch.outline import Outline, outline_of
 from anysize.launch.report import Plan
 from anysize.launch.shortcut import shortcut_for
 from anysize.launch.specialise import specialise
@@ -29,7 +29,12 @@ from anysize.runtime.stage import Stage
 
 # A launch of fewer statements than this ends within a second or so, and needs no slices to answer Ctrl-C.
 _QUICK_STATEMENTS = 2**32
-_WIDE_ATOMICS = "cl_khr_int64_base_atomics"
+# Once a kernel has this many programs, its further tiny launches share one more.
+_TINY_VARIANTS = 2
+_LOSSY_INDEX = (
+    "this turns an index above 2**24 into a float32, which cannot hold it exactly",
+    "Use az.float64(...) here, or @az.kernel(floats=az.float64).",
+)
 # The work items that keep one compute unit busy enough for a slice of a long launch to run at full speed.
 _BUSY_ITEMS = {"cpu": 16, "display": 1024, "gpu": 16384}
 
@@ -122,39 +127,68 @@ def job_with_group(
     assert device._hardware
     outline = outline_of(call.program)
     binding, findings = specialise(call, scalars, fixed if outline.group_user else None)
-    group_limits = limits_before_building(device, findings.body, binding.group)
-    # Streamed tiles are not timed, so where a long one would be killed, tiles run in order and in slices.
-    has_loops = any(isinstance(stmt, For | Loop) for stmt in walk.statements(findings.body))
-    limits = _limits(device, budget, may_stream and not (has_loops and device._hardware.has_watchdog))
+    group_limits = limits_before_building(device, binding.program.body, binding.group)
+    limits = _limits(device, budget, findings, may_stream)
     arrangement = arrange(call, binding, findings, limits, boxes or [binding.setting.whole])
-    compiled = compile_for(arrangement, device._hardware.dialect, strips=not (device.staged or fixed))
+    compiled = _compile(arrangement, outline, device, strips=not (device.staged or fixed))
     _check_support(call, compiled, device)
+    built, group = _build_and_group(compiled, fixed, group_limits, device)
+    return Job(
+        device,
+        budget,
+        compiled,
+        _stage(compiled, built, group, device),
+        _plan(call, compiled, group, device),
+        fixed,
+        _scalar_sources(compiled, outline),
+        tuple(at.describe(*_LOSSY_INDEX) for at in dict.fromkeys(findings.notes.lossy)),
+        shortcut_for(arrangement, device),
+    )
+
+
+def _compile(arrangement: Arrangement, outline: Outline, device: Device, strips: bool) -> Compiled:
+    """Each degenerate shape proves other facts. A build for each would cost far more than it could save."""
+    assert device._hardware
+    compiled = compile_for(arrangement, device._hardware.dialect, strips)
+    variant = hash(compiled.source.text)
+    if variant not in outline.variants and len(outline.variants) >= _TINY_VARIANTS and is_tiny(arrangement):
+        general = compile_in_general(arrangement, device._hardware.dialect, strips)
+        # Code that is never reached must not make the launch need more of the device.
+        if general.source.needs == compiled.source.needs:
+            return general
+    outline.variants.add(variant)
+    return compiled
+
+
+def _build_and_group(
+    compiled: Compiled, fixed: Shape | None, limits: Sequence[GroupLimit], device: Device
+) -> tuple[programs.Built, Shape]:
+    assert device._hardware
+    binding = compiled.arrangement.binding
     # A flat grid that became rows has its groups along them.
     group = fixed and (1,) * (len(binding.grid) - len(fixed)) + fixed
     if group:  # before the build too, which a group that is far too large may crash
-        _check_group(compiled, group, group_limits, device)
+        _check_group(compiled, group, limits, device)
     source = compiled.source
-    built = programs.build(device._hardware, source.text, source.name, call.program.fastmath)
-    group_limits = with_built_limit(group_limits, built.max_group)
-    group = group or _default_group(compiled, group_limits, device)
-    _check_group(compiled, group, group_limits, device)
-    added = arrangement.binding.added
-    sources = tuple(
-        (None, added[v.name]) if v.name in added else (outline.names.index(v.name), 0) for v in source.scalars
-    )
-    lossy = "this turns an index above 2**24 into a float32, which cannot hold it exactly"
-    cure = "Use az.float64(...) here, or @az.kernel(floats=az.float64)."
-    warnings = tuple(at.describe(lossy, cure) for at in dict.fromkeys(findings.notes.lossy))
-    stage = _stage(compiled, built, group, device)
-    plan = _plan(call, compiled, group, device)
-    return Job(
-        device, budget, compiled, stage, plan, fixed, sources, warnings, shortcut_for(arrangement, device)
+    built = programs.build(device._hardware, source.text, source.name, binding.program.fastmath)
+    limits = with_built_limit(limits, built.max_group)
+    group = group or _default_group(compiled, limits, device)
+    _check_group(compiled, group, limits, device)
+    return built, group
+
+
+def _scalar_sources(compiled: Compiled, outline: Outline) -> tuple[tuple[int | None, int], ...]:
+    added = compiled.arrangement.binding.added
+    return tuple(
+        (None, added[var.name]) if var.name in added else (outline.names.index(var.name), 0)
+        for var in compiled.source.scalars
     )
 
 
-def _limits(device: Device, budget: tuple[int, int], may_stream: bool) -> Limits:
+def _limits(device: Device, budget: tuple[int, int], findings: Findings, may_stream: bool) -> Limits:
     assert device._hardware
-    streams = device.staged and may_stream
+    # Streamed tiles are not timed, so where a long one would be killed, tiles run in order and in slices.
+    streams = device.staged and may_stream and not (findings.notes.trips and device._hardware.has_watchdog)
     # Two of the kernel's arguments are not arrays.
     max_buffers = device._hardware.dialect.max_parameter_bytes // 8 - 2
     return Limits(*budget, max_buffers, device._hardware.lanes if streams else 0, device.staged)
@@ -163,14 +197,14 @@ def _limits(device: Device, budget: tuple[int, int], may_stream: bool) -> Limits
 def _check_support(call: Call, compiled: Compiled, device: Device) -> None:
     assert device._hardware
     name = call.program.name
-    if compiled.source.uses_fp64 and not device.fp64:
+    if FP64 in compiled.source.needs and not device.fp64:
         raise Unsupported(
             f"the kernel '{name}' computes in float64, and {device.name} has no fp64 (cl_khr_fp64 or cl_amd_fp64).\n"
             "Pass float32 arrays, or choose a device that has it."
         )
-    if compiled.source.uses_wide_atomics and _WIDE_ATOMICS not in device._hardware.extensions:
+    if WIDE_ATOMICS in compiled.source.needs and WIDE_ATOMICS not in device._hardware.extensions:
         raise Unsupported(
-            f"the kernel '{name}' updates 64-bit elements atomically, and {device.name} has no {_WIDE_ATOMICS}.\n"
+            f"the kernel '{name}' updates 64-bit elements atomically, and {device.name} has no {WIDE_ATOMICS}.\n"
             "Use a 32-bit array, or choose a device that has it."
         )
 

@@ -1,7 +1,7 @@
 """What is known of a program before any size is."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from anysize.analysis.divergence import check_barriers
@@ -29,6 +29,8 @@ class Outline:
     names: tuple[str, ...]  # of the scalars, the derived ones last
     steering: tuple[int, ...]  # the positions of those that a plan depends on
     derived: tuple[Formula, ...]
+    # Hashes of the specialised sources that have been built for it.
+    variants: set[int] = field(default_factory=set)
 
     def all_scalars(self, call: Call) -> list[Number]:
         values = list(call.scalars)

@@ -67,7 +67,7 @@ def unflatten_arrays(binding: Binding, findings: Findings, reshapable: set[str])
             continue
         sites = [site for site in findings.notes.sites if site.stmt.array == array]
         weights = [abs(weight) for site in sites for _, weight in site.index[0].parts]
-        chain = _nested(w for w in weights if _LEAST_PITCH <= w < view.shape[0] and not view.shape[0] % w)
+        chain = _nested(w for w in weights if _LEAST_PITCH <= w < view.shape[0])
         if chain:
             binding = _in_rows(binding, array, chain)
     return binding
@@ -80,7 +80,10 @@ def _in_rows(binding: Binding, array: Array, chain: list[int]) -> Binding:
         view = View(view.argument, view.shape, view.snapshot_strides, view.itemsize, snapshot=view)
     strides = tuple(view.strides[0] * pitch for pitch in (*chain, 1))
     shape = _shape(view.shape[0], chain)
-    binding = binding.with_array(rows, replace(view, shape=shape, strides=strides, reshaped=True))
+    short = view.shape[0] if view.shape[0] % chain[0] else 0
+    binding = binding.with_array(
+        rows, replace(view, shape=shape, strides=strides, reshaped=True, short_length=short)
+    )
     pitches = []
     for level, pitch in enumerate(chain):
         binding, var = binding.with_scalar(f"{array.name} pitch {level}", pitch)

@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 from anysize.analysis.footprint import Region, whole_region
 from anysize.ir.call import Shape
 from anysize.plan.windows import Layout, memory_order, packed_strides
-from anysize.runtime.storage import part_of, portions
+from anysize.runtime.storage import ShortRows, part_of, portions
 from anysize.runtime.threads import thread_pool
 
 _PORTION_BYTES = 8 * 2**20
@@ -28,6 +28,8 @@ class View:
     copied: Region | None = None
     # Set for a reshaped view of a snapshot, rather than of the argument.
     snapshot: "View | None" = None
+    # Set for a flat array seen in rows, of which the last is short: its real length.
+    short_length: int = 0
 
     @property
     def snapshot_strides(self) -> Shape:
@@ -46,6 +48,8 @@ def realise(view: View, arguments: Sequence[Any], snapshots: dict[View, Any]) ->
     array = realise(view.snapshot, arguments, snapshots) if view.snapshot else arguments[view.argument]
     if view.reshaped:
         moved = as_strided(array, (2,), (view.offset,))[1:] if view.offset else array
+        if view.short_length:
+            return ShortRows(as_strided(moved, (view.short_length,), view.strides[-1:]), view.shape)
         array = as_strided(moved, view.shape, view.strides)
     if view.copied is None:
         return array
@@ -105,6 +109,7 @@ def families(arrays: Sequence[Any]) -> tuple[tuple[int, int] | None, ...] | None
 def layout_of(
     view: View, arguments: Sequence[Any], family: tuple[int, int] | None, shares_memory: bool
 ) -> Layout:
+    shares_memory = shares_memory and not view.short_length
     if view.copied is not None:
         return Layout(view.shape, view.snapshot_strides, view.itemsize, shares_memory)
     if view.snapshot:

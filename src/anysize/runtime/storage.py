@@ -86,8 +86,37 @@ class Sliceable:
             self._source[box] = values
 
 
+class ShortRows:
+    """A flat array seen in the given shape, which it is too short to fill. The rest is never read or written."""
+
+    location = chunks = None
+
+    def __init__(self, flat: np.ndarray, shape: Shape) -> None:
+        self.dtype = flat.dtype.newbyteorder("=")
+        pitch = math.prod(shape[1:])
+        count = len(flat) // pitch
+        self._full = flat[: count * pitch].reshape(count, *shape[1:])
+        self._last = ShortRows(flat[count * pitch :], shape[1:]) if len(flat) % pitch else None
+
+    def read(self, box: Slices, out: np.ndarray) -> None:
+        for own, packed in self._parts(box, out):
+            np.copyto(packed, own)
+
+    def write(self, box: Slices, values: np.ndarray) -> None:
+        for own, packed in self._parts(box, values):
+            np.copyto(own, packed)
+
+    def _parts(self, box: Slices, packed: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        own = self._full[box]
+        yield own, packed[: len(own)]
+        if self._last and box[0].start <= len(self._full) < box[0].stop:
+            yield from self._last._parts(box[1:], packed[len(own)])
+
+
 def storage_of(array: Any) -> Storage:
-    return HostArray(array) if isinstance(array, np.ndarray) else Sliceable(array)
+    if isinstance(array, np.ndarray):
+        return HostArray(array)
+    return array if isinstance(array, ShortRows) else Sliceable(array)
 
 
 def pack(storage: Storage, layout: Layout, region: Region, memory: np.ndarray) -> None:
