@@ -16,12 +16,6 @@ def zeros(*shape):
     return np.zeros(shape, np.int32)
 
 
-@pytest.fixture
-def interpreter():
-    with az.using("python"):
-        yield
-
-
 def test_the_first_number_of_a_grid_is_dimension_zero(interpreter):
     a, b = zeros(2, 3), zeros(12)
     report = kernel("""

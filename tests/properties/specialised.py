@@ -2,8 +2,10 @@
 
 import random
 from collections import defaultdict
+from contextlib import contextmanager
 from dataclasses import replace
 
+import numpy as np
 from properties.cases import Memory
 from properties.reference import address, bind, error_of, expected_of
 
@@ -19,6 +21,7 @@ from anysize.launch.compile import _interior, _schedule
 from anysize.launch.specialise import outline_of, specialise
 from anysize.launch.views import realise
 from anysize.plan.problem import Limits
+from anysize.runtime.storage import ShortRows
 
 _BOXES = 8
 _MAX_BUFFERS = 126
@@ -105,8 +108,9 @@ class _Subject:
             isolated=bool(binding.group),
         )
         values = self._scalars | dict(binding.added)
-        call = Call(program, binding.grid, self._arrays(memory), [values[var.name] for var in scalars])
-        return error_of(lambda: interpret(call, binding.group, observer)), memory
+        with _filled_out(self._arrays(memory), binding.views) as arrays:
+            call = Call(program, binding.grid, arrays, [values[var.name] for var in scalars])
+            return error_of(lambda: interpret(call, binding.group, observer)), memory
 
     def check_body_for(self, box):
         at, what = self.binding.program.at, "group_index" if self.binding.group else "index"
@@ -127,7 +131,9 @@ class _Subject:
         writers, plain = defaultdict(set), {}
         for stmt, item, index in accesses:
             if stmt.array.space == "global" and not isinstance(stmt, Load):
-                writers[place := address(arrays[stmt.array], index)].add(item)
+                array = arrays[stmt.array]
+                place = (array, index) if isinstance(array, ShortRows) else address(array, index)
+                writers[place].add(item)
                 if isinstance(stmt, Update) and not stmt.atomic:
                     plain[place] = stmt
         if self.binding.program.isolated:
@@ -189,3 +195,18 @@ def _with_overflow_checks(body):
         return [*(check for expr in operands for check in checks(expr, stmt)), stmt]
 
     return walk.rewrite(body, change)
+
+
+@contextmanager
+def _filled_out(arrays, views):
+    """The interpreter needs whole arrays, so one with a short last row is copied, and any change copied back."""
+    whole, copies = list(arrays), []
+    for k, (array, view) in enumerate(zip(arrays, views, strict=True)):
+        if isinstance(array, ShortRows):
+            box, whole[k] = tuple(slice(0, n) for n in view.shape), np.zeros(view.shape, array.dtype)
+            array.read(box, whole[k])
+            copies.append((array, box, whole[k], whole[k].tobytes()))
+    yield whole
+    for array, box, copy, before in copies:
+        if copy.tobytes() != before:
+            array.write(box, copy)

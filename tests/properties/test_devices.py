@@ -31,7 +31,7 @@ def test_python_kernels_give_one_answer(check):
 
 def test_c_kernels_give_one_answer(check):
     share = search("C on devices", draw_c_kernel, check, kernels=2)
-    assert share["tiled"] > 0.4
+    assert share["tiled"] + share["segmented"] > 0.4
 
 
 def test_reductions_give_one_answer(check):

@@ -1,18 +1,6 @@
 """Ready-made operations. Each is an ordinary kernel, so it takes arrays of any size."""
 
 from anysize.ops.eigenvalues import eigvalsh_tridiagonal
-from anysize.ops.fluid import LatticeBoltzmann
-from anysize.ops.graphs import path
-from anysize.ops.histograms import bincount, histogram
-from anysize.ops.options import binomial_option
-from anysize.ops.reductions import max, min, sum
-from anysize.ops.scan import cumsum
-from anysize.ops.shortest_paths import floyd_warshall
-from anysize.ops.sobel import sobel_magnitude
-from anysize.ops.transposition import transpose
-
-# isort: split
-# Last, so that the name `sobel` is the function and not the module above.
 from anysize.ops.filters import (
     convolve,
     correlate,
@@ -23,6 +11,15 @@ from anysize.ops.filters import (
     sobel,
     uniform_filter,
 )
+from anysize.ops.fluid import LatticeBoltzmann
+from anysize.ops.gradient import sobel_magnitude
+from anysize.ops.graphs import path
+from anysize.ops.histograms import bincount, histogram
+from anysize.ops.options import binomial_option
+from anysize.ops.reductions import max, min, sum
+from anysize.ops.scan import cumsum
+from anysize.ops.shortest_paths import floyd_warshall
+from anysize.ops.transposition import transpose
 
 __all__ = [
     "LatticeBoltzmann",

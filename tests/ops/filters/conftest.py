@@ -1,14 +1,6 @@
 import pytest
 
-import anysize as az
 from anysize.ops.filters import running_patches, separable, weighted_patches
-
-
-@pytest.fixture
-def interpreter():
-    """For breadth: it builds nothing."""
-    with az.using("python"):
-        yield
 
 
 @pytest.fixture(params=["small", "large", "large on a card"])
