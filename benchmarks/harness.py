@@ -1,6 +1,7 @@
 """Timing peers side by side, and printing each ratio beside its target."""
 
 import statistics
+import sys
 import time
 from collections.abc import Callable, Mapping
 
@@ -30,6 +31,7 @@ class Scoreboard:
 
     def row(self, work: str, ours: str, peer: str, theirs: str, result: str, target: str, met: bool) -> None:
         self.missed += not met
+        print(work, ours, peer, theirs, result, sep="  ", file=sys.stderr)  # the table comes minutes later
         self._table.add_row(work, ours, peer, theirs, result, target, "met" if met else "MISSED")
 
     def faster(self, work: str, ours: float, peer: str, theirs: float, least: float) -> None:

@@ -66,8 +66,8 @@ def numba_sobel(src, dst):
         # Counting from zero lets Numba see that no index is negative, so that the loop vectorises.
         for x in range(w - 2):
             out[x + 1] = _magnitude(above, row, below, x, x + 1, x + 2)
-        out[0] = _magnitude(above, row, below, 0, 0, 1)
-        out[w - 1] = _magnitude(above, row, below, w - 2, w - 1, w - 1)
+        dst[y, 0] = _magnitude(above, row, below, 0, 0, 1)
+        dst[y, w - 1] = _magnitude(above, row, below, w - 2, w - 1, w - 1)
 
 
 def halide_sobel(src: np.ndarray, dst: np.ndarray) -> Callable[[], object]:

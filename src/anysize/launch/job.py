@@ -57,7 +57,9 @@ class Job:
     shortcut: InPlace | None
 
     def packed_scalars(self, scalars: Sequence[Number]) -> bytes:
-        values = [value if position is None else scalars[position] for position, value in self.scalar_sources]
+        values = []
+        for position, value in self.scalar_sources:
+            values.append(value if position is None else scalars[position])
         return self.compiled.source.scalar_format.pack(*values)
 
 

@@ -16,6 +16,7 @@ from anysize.runtime.devices import Device, devices
 from anysize.runtime.drivers import refuse_if_forked
 
 _MOST_JOBS = 512
+_OWNS_DATA = 4  # NPY_ARRAY_OWNDATA
 
 _jobs: dict[tuple, Job] = {}
 _changing = threading.Lock()
@@ -23,20 +24,22 @@ _changing = threading.Lock()
 
 def find_job(call: Call, outline: Outline, scalars: list[Number], device: Device, chosen: bool) -> Job:
     refuse_if_forked()
-    # The key holds all that the plan relied on.
-    key = (
-        call.program,
-        device,
-        chosen,
-        call.grid,
-        call.groups,
-        *[scalars[position] for position in outline.steering],
-        *[
-            (a.shape, a.strides, a.dtype, a.flags.num) if isinstance(a, np.ndarray) else tuple(a.shape)
-            for a in call.arrays
-        ],
-        families(call.arrays),
-    )
+    # The key holds all that the plan relied on. This is the path of every launch, so it is written for speed.
+    # A device's budget stands for the device, and is quicker to hash.
+    facts: list[object] = [call.program, device._budget, chosen, call.grid, call.groups]
+    for position in outline.steering:
+        facts.append(scalars[position])
+    owners = set()
+    for array in call.arrays:
+        if isinstance(array, np.ndarray):
+            flags = array.flags.num
+            facts += array.shape, array.strides, array.dtype, flags
+            if flags & _OWNS_DATA:
+                owners.add(id(array))
+        else:
+            facts.append(tuple(array.shape))
+    # Arrays that own their memory, as most do, are apart unless they are the very same.
+    key = (*facts, None if len(owners) == len(call.arrays) else families(call.arrays))
     job = _jobs.get(key)
     if job and job.budget == job.device._budget.limits:
         return job

@@ -1,6 +1,7 @@
 """What is known of a program before any size is."""
 
 from collections.abc import Callable
+from ctypes import c_float
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
@@ -12,7 +13,7 @@ from anysize.ir.builtins import apply
 from anysize.ir.call import Call
 from anysize.ir.nodes import Body, Const, Expr, Extent, For, Grid, Loop, Program, Stmt, Var
 from anysize.ir.simplify import simplify
-from anysize.ir.types import Number, convert
+from anysize.ir.types import F32, F64, Number
 
 # Drivers take minutes over deeper loops, and the passes recurse once for each level of any kind.
 _DEEPEST_LOOP = 32
@@ -53,8 +54,8 @@ def _formula(expr: Expr, program: Program, names: tuple[str, ...]) -> Formula:
             number = program.arrays.index(array)
             return lambda values, call: int(call.arrays[number].shape[axis])
     args, operand = [_formula(arg, program, names) for arg in expr.args], expr.args[0].type
-    if expr.name == "cast":
-        return lambda values, call: convert(args[0](values, call), expr.type)
+    if expr.name == "cast" and (operand, expr.type) == (F64, F32):  # by far the commonest
+        return lambda values, call: c_float(args[0](values, call)).value
     return lambda values, call: apply(
         expr.name, expr.type, operand, tuple([arg(values, call) for arg in args])
     )

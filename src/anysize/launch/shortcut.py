@@ -15,7 +15,8 @@ def shortcut_for(arrangement: Arrangement, device: Device) -> InPlace | None:
         return None
     (tile,) = tiling.tiles
     is_plain = all(
-        (window.direct or window.region is None)
+        layout.mappable
+        and (window.direct or window.region is None)
         and layout.family is None
         and not view.reshaped
         and view.copied is None
@@ -23,4 +24,4 @@ def shortcut_for(arrangement: Arrangement, device: Device) -> InPlace | None:
     )
     if not (is_plain and device._hardware.is_pocl_cpu):
         return None
-    return InPlace(device._hardware, tile, [view.argument for view in views], arrangement.problem.layouts)
+    return InPlace(device._hardware, tile, [view.argument for view in views])

@@ -42,7 +42,7 @@ def launch(call: Call, device: Device, chosen: bool, progress: Progress | None, 
         scalars = outline.all_scalars(call)
         job = find_job(call, outline, scalars, device, chosen)
         try:
-            report = _warn_and_run(job, call, scalars, progress, started)
+            report = (_warn_and_run if job.warnings else run_job)(job, call, scalars, progress, started)
         except TooLargeError as error:  # the driver gave less than it promised, and nothing has run
             if chosen:
                 raise

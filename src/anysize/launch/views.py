@@ -81,10 +81,6 @@ def families(arrays: Sequence[Any]) -> tuple[tuple[int, int] | None, ...] | None
 
     None if all lie apart, as they mostly do.
     """
-    # Arrays that own their memory, as most do, are apart unless they are the very same.
-    owners = {id(array) for array in arrays if type(array) is np.ndarray and array.flags.owndata}
-    if len(owners) == len(arrays):
-        return None
     first = list(range(len(arrays)))
     related = set()
     for k, array in enumerate(arrays):

@@ -10,6 +10,10 @@ from typing import TypeAlias
 
 from anysize.runtime.devices import Device, select
 
+# Every launch looks for a change in these. `os.environ` takes microseconds to say that a name is absent.
+_ENVIRONMENT: dict[object, object] = os.environ._data  # type: ignore[attr-defined]
+_DEVICE_KEY, _LIMITS_KEY = map(os.environ.encodekey, ("ANYSIZE_DEVICE", "ANYSIZE_LIMITS"))
+
 Progress: TypeAlias = Callable[[int, int], object]
 
 
@@ -41,8 +45,13 @@ def current() -> tuple[Device, bool]:
     """The device, and whether the user chose it, in which case a launch never leaves it for another."""
     if chosen := CHOICE.get().device:
         return chosen, True
+    return _default(_ENVIRONMENT.get(_DEVICE_KEY), _ENVIRONMENT.get(_LIMITS_KEY))
+
+
+@lru_cache(maxsize=64)
+def _default(_selector: object, _limits: object) -> tuple[Device, bool]:
     selector = os.environ.get("ANYSIZE_DEVICE", "")
-    return _selected(selector, os.environ.get("ANYSIZE_LIMITS")), bool(selector.strip())
+    return select(selector), bool(selector.strip())
 
 
 @lru_cache(maxsize=64)
