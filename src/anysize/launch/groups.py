@@ -1,6 +1,7 @@
 """What limits a work-group on a device, and the errors for one that the user fixed."""
 
 import math
+import sys
 from collections.abc import Sequence
 
 from anysize.codegen.program import arrays_in
@@ -12,8 +13,7 @@ from anysize.plan.schedule import GroupLimit
 from anysize.runtime.devices import Device
 from anysize.sizes import format_size
 
-# A CPU driver keeps the private arrays of a whole group on one thread's stack, and crashes if they overflow it.
-_CPU_GROUP_STACK = 2 * 2**20
+_MOST_CPU_PRIVATE = 2 * 2**20
 # Half of what NVIDIA's cards give a thread.
 _GPU_PRIVATE = 256 * 2**10
 
@@ -33,6 +33,18 @@ def scratch_bytes(body: Body, space: str) -> int:
     return sum(math.prod(fixed_shape(array)) * array.type.itemsize for array in arrays_in(body, space))
 
 
+def _cpu_private_bytes() -> int:
+    """A CPU driver keeps a whole group's private arrays on one thread's stack, and crashes if they overflow it."""
+    # Where `ulimit -s` is unlimited, glibc gives a thread 2 MiB.
+    stack = 2 * 2**20
+    if sys.platform == "linux":
+        import resource
+
+        limit = resource.getrlimit(resource.RLIMIT_STACK)[0]
+        stack = stack if limit == resource.RLIM_INFINITY else limit
+    return min(stack // 4, _MOST_CPU_PRIVATE)
+
+
 def limits_before_building(device: Device, body: Body, group: Shape | None) -> list[GroupLimit]:
     """Raises if no group at all will do, before the driver can fail less clearly, or crash."""
     assert device._hardware
@@ -42,7 +54,7 @@ def limits_before_building(device: Device, body: Body, group: Shape | None) -> l
     if group and local > most_local:
         reason = f"its local arrays take {format_size(local)}, and the device has {format_size(most_local)}"
         raise refuse_group(device, group, reason)
-    room = _CPU_GROUP_STACK if device.kind == "cpu" else _GPU_PRIVATE
+    room = _cpu_private_bytes() if device.kind == "cpu" else _GPU_PRIVATE
     if private > room:
         raise DeviceError(
             f"the kernel's private arrays take {format_size(private)} for each work item, and {device.name} "

@@ -18,11 +18,16 @@ from anysize.runtime.drivers import Driver
 from anysize.runtime.memory import READ_HOST, WRITE_HOST
 from anysize.runtime.stage import Stage
 
+# Waking a thread takes as long as a tiny kernel does, so a launch that was that quick last time is polled.
+_MOST_SPIN_SECONDS = 100e-6
+_COMPLETE = cl.command_execution_status.COMPLETE
+
 
 class InPlace:
     def __init__(self, driver: Driver, tile: Tile, arguments: Sequence[int]) -> None:
         self._driver, self._tile, self._arguments = driver, tile, arguments
         self._units = size_of(tile.box)
+        self._patience = 0.0
         # PoCL spends a command on each new buffer. These own no memory, so they can wait for the same addresses.
         self._last: tuple[list[int] | None, list[tuple[cl.Buffer | None]]] = None, []
 
@@ -38,13 +43,21 @@ class InPlace:
                 buffers = [(self._wrap(*pair),) for pair in zip(addresses, self._tile.windows, strict=True)]
                 self._last = addresses, buffers
             event = stage.enqueue(channel, self._tile, self._tile.box, buffers, scalars)
+            while (
+                event.command_execution_status > _COMPLETE and time.perf_counter() < started + self._patience
+            ):
+                pass
             stage.finish(channel)
         except BaseException as error:
             channel.abandon()
             if event is None and isinstance(error, cl.Error | MemoryError):
                 return False
             raise
-        stage.seconds_per_unit = (time.perf_counter() - started) / self._units
+        seconds = time.perf_counter() - started
+        stage.seconds_per_unit = seconds / self._units
+        self._patience = (
+            _MOST_SPIN_SECONDS if seconds < _MOST_SPIN_SECONDS and self._driver.compute_units > 1 else 0
+        )
         return True
 
     def _wrap(self, address: int, window: Window) -> cl.Buffer | None:
