@@ -1,6 +1,9 @@
 """What is kept on disk: built programs, and the results of tuning."""
 
 import hashlib
+import itertools
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -14,6 +17,7 @@ from anysize.runtime import disk, programs
 @pytest.fixture
 def cache(tmp_path, monkeypatch, hardware):
     monkeypatch.setenv("ANYSIZE_CACHE", str(tmp_path))
+    monkeypatch.setattr(programs, "_builds", itertools.count(1))  # the first build is saved only at exit
     as_in_a_new_process()
     with az.using(hardware):
         yield tmp_path
@@ -36,6 +40,14 @@ def test_a_later_process_builds_nothing(cache, monkeypatch):
     as_in_a_new_process()
     monkeypatch.delattr(programs, "_from_source")
     assert doubles_rightly()
+
+
+def test_a_process_leaves_its_first_program_behind(cache):
+    subprocess.run(
+        [sys.executable, "-c", "import anysize; anysize.ops.sobel_magnitude([1.0, 2.0])"], check=True
+    )
+    (entry,) = (cache / "programs").iterdir()
+    assert disk.read("programs", entry.name)
 
 
 def test_a_damaged_program_is_rebuilt(cache):

@@ -21,7 +21,7 @@ def find(program_key: str, grid: Shape) -> Shape | None:
 def keep(program_key: str, grid: Shape, group: Shape | None) -> None:
     """None is the default, which no group beat."""
     name = _name(program_key, grid)
-    if not disk.write(_KIND, name, json.dumps({"group": group}).encode()):
+    if not disk.write(disk.folder(_KIND), name, json.dumps({"group": group}).encode()):
         _unsaved[name] = group
 
 

@@ -22,23 +22,22 @@ def entry_name(*parts: object) -> str:
 
 def read(kind: str, name: str) -> bytes | None:
     try:
-        header, _, rest = (_folder(kind) / name).read_bytes().partition(b"\n")
+        header, _, rest = (folder(kind) / name).read_bytes().partition(b"\n")
     except OSError:
         return None
     digest, payload = rest[:_DIGEST_BYTES], rest[_DIGEST_BYTES:]
     return payload if header == _header(kind) and digest == hashlib.sha256(payload).digest() else None
 
 
-def write(kind: str, name: str, payload: bytes) -> bool:
+def write(into: Path, name: str, payload: bytes) -> bool:
     """Returns whether it was kept: a cache that cannot be written only costs time."""
     temporary = None
     try:
-        folder = _folder(kind)
-        folder.mkdir(parents=True, exist_ok=True)
-        handle, temporary = tempfile.mkstemp(dir=folder, suffix=".tmp")
+        into.mkdir(parents=True, exist_ok=True)
+        handle, temporary = tempfile.mkstemp(dir=into, suffix=".tmp")
         with os.fdopen(handle, "wb") as file:
-            file.write(_header(kind) + b"\n" + hashlib.sha256(payload).digest() + payload)
-        os.replace(temporary, folder / name)
+            file.write(_header(into.name) + b"\n" + hashlib.sha256(payload).digest() + payload)
+        os.replace(temporary, into / name)
     except OSError:
         if temporary:
             with contextlib.suppress(OSError):
@@ -51,5 +50,5 @@ def _header(kind: str) -> bytes:
     return f"anysize {kind} {FORMAT_VERSION}".encode()
 
 
-def _folder(kind: str) -> Path:
+def folder(kind: str) -> Path:
     return Path(os.environ.get("ANYSIZE_CACHE") or platformdirs.user_cache_dir("anysize")).expanduser() / kind

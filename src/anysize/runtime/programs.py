@@ -1,6 +1,9 @@
 """Building programs, once for each text and device, in this process or an earlier one."""
 
+import atexit
 import contextlib
+import itertools
+import os
 import threading
 from functools import lru_cache
 from typing import cast
@@ -13,6 +16,7 @@ from anysize.runtime.drivers import Driver
 from anysize.runtime.setup import linker_problem
 
 _building = threading.Lock()
+_builds = itertools.count()
 
 
 class _BuildFailed(Exception):
@@ -75,8 +79,23 @@ def _build(driver: Driver, text: str, name: str, options: str) -> Built:
             f"{driver.name} could not build the kernel:\n{error}\n"
             "If `anysize doctor` passes, this is a fault in anysize: f[grid].source(...) gives the program."
         ) from None
-    disk.write("programs", key, cast(list[bytes], program.get_info(cl.program_info.BINARIES))[0])
+    _save_binary(driver, program, key)
     return Built(driver, program, name, key)
+
+
+def _save_binary(driver: Driver, program: cl._cl._Program, key: str) -> None:
+    """PoCL compiles a program once more to give its binary. A process's first build is slow enough as it is,
+    since it starts LLVM, so that one is saved at exit."""
+    folder, owner = disk.folder("programs"), os.getpid()
+
+    def save() -> None:
+        if os.getpid() == owner:  # a forked child must not call the driver
+            disk.write(folder, key, cast(list[bytes], program.get_info(cl.program_info.BINARIES))[0])
+
+    if driver.is_pocl_cpu and next(_builds) == 0:
+        atexit.register(save)
+    else:
+        save()
 
 
 def _from_source(driver: Driver, text: str, options: str) -> cl._cl._Program:
