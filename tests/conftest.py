@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -43,3 +44,9 @@ def interpreter():
     """Runs a test on the reference interpreter alone, which builds no programs."""
     with az.using("python"):
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def interruptible():
+    """A job in the background inherits an ignored SIGINT, under which the tests of Ctrl-C would never end."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -79,7 +79,10 @@ def _build(driver: Driver, text: str, name: str, options: str) -> Built:
             f"{driver.name} could not build the kernel:\n{error}\n"
             "If `anysize doctor` passes, this is a fault in anysize: f[grid].source(...) gives the program."
         ) from None
-    _save_binary(driver, program, key)
+    # PoCL's binary holds a version for groups of any size, which PoCL 7 can take minutes to compile where each
+    # item has arrays or barriers. Its own cache serves those programs, a tenth of a second more slowly.
+    if not (driver.is_pocl_cpu and ("__private" in text or "barrier(" in text)):
+        _save_binary(driver, program, key)
     return Built(driver, program, name, key)
 
 
