@@ -66,7 +66,7 @@ def test_a_new_size_needs_no_new_program(hardware):
         first = source(103, 101)
         assert first == source(37, 2000) == source(4001, 3001)
     assert "az_fail" not in first, "every index is provably in range"
-    assert " % " not in first.split("__kernel")[1], "the flat index has become a row and a column"
+    assert " % " not in first, "the flat index has become a row and a column"
 
 
 def test_a_cpu_computes_in_the_arrays_themselves():
@@ -111,8 +111,9 @@ assert np.array_equal(counts, 2000 * np.bincount(pattern))
 
 
 def test_full_size_where_the_driver_itself_refuses_large_buffers():
-    if "Portable" not in az.device("cpu").platform:
-        pytest.skip("POCL_MEMORY_LIMIT is PoCL's")
+    cpu = az.device("cpu")
+    if "Portable" not in cpu.platform or not cpu.driver.startswith(("3.", "4.", "5.")):
+        pytest.skip("POCL_MEMORY_LIMIT is PoCL's, and in PoCL 7 allows one buffer all of the memory")
     env = os.environ | {"POCL_MEMORY_LIMIT": "1", "ANYSIZE_DEVICE": "cpu"}
     subprocess.run([sys.executable, "-c", FULL_SIZE], cwd=Path(__file__).parents[1], env=env, check=True)
 

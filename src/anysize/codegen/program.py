@@ -31,6 +31,7 @@ class Dialect:
     compiler_builtins: bool  # Clang's, for a CPU
     max_parameter_bytes: int
     fp64_extension: str = "cl_khr_fp64"
+    strips_apart: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,8 +88,8 @@ def emit_opencl(
         return [declaration(a, symbols.name("array", a.name)) for a in _arrays(bodies, space)]
 
     name = f"az_{identifier(program.name, 0).removesuffix('_0x')}_kernel"
-    head = f"__kernel void {name}({', '.join(arguments)})"
     start = ["const Parameters p = *parameters;"] if in_buffer else []
+    body = [*(shared + line for line in declared("local")), *start, *tables, *code]
     lines = [
         "typedef struct {",
         *indented(members),
@@ -97,7 +98,7 @@ def emit_opencl(
         *emit.helpers.values(),
         *([REPORT_FAULT] if symbols.checks else []),
         "",
-        *braced(head, [*(shared + line for line in declared("local")), *start, *tables, *code]),
+        *(_apart if dialect.strips_apart and schedule.kind == "strips" else _kernel)(name, arguments, body),
     ]
     text = "\n".join(lines)
     needs = frozenset(need for need, sign in _SIGNS.items() if re.search(sign, re.sub(r'"[^"]*"', "", text)))
@@ -115,6 +116,24 @@ def emit_opencl(
         in_buffer,
         needs,
     )
+
+
+def _kernel(name: str, arguments: list[str], body: list[str]) -> list[str]:
+    return braced(f"__kernel void {name}({', '.join(arguments)})", body)
+
+
+def _apart(name: str, arguments: list[str], body: list[str]) -> list[str]:
+    """The body in a function of its own, out of reach of the driver's passes over work-groups.
+
+    PoCL 7.1 has run a strip's loop twice when it stood in the kernel itself.
+    """
+    parameters = ", ".join([*arguments, *(f"size_t item{k}" for k in range(3))])
+    values = [*(re.split(r"\W", each)[-1] for each in arguments), *(f"get_global_id({k})" for k in range(3))]
+    body = [re.sub(r"get_global_id\((\d)\)", r"item\1", line) for line in body]
+    return [
+        *braced(f"static __attribute__((noinline)) void az_strip({parameters})", body),
+        *_kernel(name, arguments, [f"az_strip({', '.join(values)});"]),
+    ]
 
 
 def arrays_in(body: Body, space: str) -> list[Array]:
