@@ -64,6 +64,5 @@ class InPlace:
         if not window.nbytes:
             return None
         memory: Any = (ctypes.c_char * window.nbytes).from_address(address + window.start)
-        return cl.Buffer(
-            self._driver.context, READ_HOST if window.written is None else WRITE_HOST, hostbuf=memory
-        )
+        flags = READ_HOST if window.written is None else WRITE_HOST
+        return cl.Buffer(self._driver.context, flags, window.nbytes, memory)
