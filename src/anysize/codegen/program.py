@@ -18,6 +18,7 @@ from anysize.ir.types import Type
 from anysize.plan.schedule import Schedule
 
 _POINTER_BYTES = 8
+_QUESTION = r"\bget_(\w+)\((\d)\)"  # such as get_global_id(0)
 
 FP64, WIDE_ATOMICS = "cl_khr_fp64", "cl_khr_int64_base_atomics"
 # No name of the user's can match these: each has a suffix.
@@ -31,7 +32,7 @@ class Dialect:
     compiler_builtins: bool  # Clang's, for a CPU
     max_parameter_bytes: int
     fp64_extension: str = "cl_khr_fp64"
-    strips_apart: bool = False
+    bodies_apart: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +90,7 @@ def emit_opencl(
 
     name = f"az_{identifier(program.name, 0).removesuffix('_0x')}_kernel"
     start = ["const Parameters p = *parameters;"] if in_buffer else []
+    is_alone = Barrier not in kinds and not _arrays(bodies, "local")
     body = [*(shared + line for line in declared("local")), *start, *tables, *code]
     lines = [
         "typedef struct {",
@@ -98,7 +100,7 @@ def emit_opencl(
         *emit.helpers.values(),
         *([REPORT_FAULT] if symbols.checks else []),
         "",
-        *(_apart if dialect.strips_apart and schedule.kind == "strips" else _kernel)(name, arguments, body),
+        *(_apart if dialect.bodies_apart and is_alone else _kernel)(name, arguments, body),
     ]
     text = "\n".join(lines)
     needs = frozenset(need for need, sign in _SIGNS.items() if re.search(sign, re.sub(r'"[^"]*"', "", text)))
@@ -125,14 +127,16 @@ def _kernel(name: str, arguments: list[str], body: list[str]) -> list[str]:
 def _apart(name: str, arguments: list[str], body: list[str]) -> list[str]:
     """The body in a function of its own, out of reach of the driver's passes over work-groups.
 
-    PoCL 7.1 has run a strip's loop twice when it stood in the kernel itself.
+    PoCL 7.1 has run a loop twice that stood in the kernel itself, and has spent minutes on a long body.
     """
-    parameters = ", ".join([*arguments, *(f"size_t item{k}" for k in range(3))])
-    values = [*(re.split(r"\W", each)[-1] for each in arguments), *(f"get_global_id({k})" for k in range(3))]
-    body = [re.sub(r"get_global_id\((\d)\)", r"item\1", line) for line in body]
+    questions = sorted({question for line in body for question in re.findall(_QUESTION, line)})
+    parameters = ", ".join([*arguments, *(f"size_t {what}{axis}" for what, axis in questions)])
+    values = [re.split(r"\W", each)[-1] for each in arguments]
+    values += [f"get_{what}({axis})" for what, axis in questions]
+    body = [re.sub(_QUESTION, r"\1\2", line) for line in body]
     return [
-        *braced(f"static __attribute__((noinline)) void az_strip({parameters})", body),
-        *_kernel(name, arguments, [f"az_strip({', '.join(values)});"]),
+        *braced(f"static __attribute__((noinline)) void az_item({parameters})", body),
+        *_kernel(name, arguments, [f"az_item({', '.join(values)});"]),
     ]
 
 
