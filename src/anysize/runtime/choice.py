@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import TypeAlias
 
 from anysize.runtime.devices import Device, select
+from anysize.sizes import parse_size
 
 # Every launch looks for a change in these. `os.environ` takes microseconds to say that a name is absent.
 _ENVIRONMENT: dict[object, object] = os.environ._data  # type: ignore[attr-defined]
@@ -21,6 +22,7 @@ Progress: TypeAlias = Callable[[int, int], object]
 class Choice:
     device: Device | None = None
     progress: Progress | None = None
+    host_memory: int | None = None
 
 
 CHOICE: ContextVar[Choice] = ContextVar("anysize choice", default=Choice())  # noqa: B039 (it is frozen)
@@ -63,15 +65,25 @@ _resolve = device
 
 
 @contextmanager
-def using(device: str | Device | None = None, *, progress: Progress | None = None) -> Iterator[Device | None]:
+def using(
+    device: str | Device | None = None,
+    *,
+    progress: Progress | None = None,
+    host_memory: int | str | None = None,
+) -> Iterator[Device | None]:
     """Run this thread's or task's launches on `device`, calling `progress(done, total)` as they advance.
 
-    `done` and `total` count work items. What is left out stays as it was.
+    `done` and `total` count work items. `host_memory` bounds what streaming files holds in the host's memory.
+    What is left out stays as it was.
     """
     if progress is not None and not callable(progress):
         raise TypeError(f"progress must be a function of (done, total), not {progress!r}")
     outer = CHOICE.get()
-    choice = Choice(outer.device if device is None else _resolve(device), progress or outer.progress)
+    choice = Choice(
+        outer.device if device is None else _resolve(device),
+        progress or outer.progress,
+        outer.host_memory if host_memory is None else parse_size(host_memory),
+    )
     token = CHOICE.set(choice)
     try:
         yield choice.device
