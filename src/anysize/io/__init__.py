@@ -7,7 +7,7 @@ before a pixel is decoded. Imaging libraries are imported only when a file needs
 from anysize.io.errors import FileError
 from anysize.io.files import create_output, open_pictures, written_layouts
 from anysize.io.layout import Colour, Layout, Picture
-from anysize.io.memory import require_memory
+from anysize.runtime.host import require_memory
 
 __all__ = [
     "Colour",

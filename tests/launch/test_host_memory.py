@@ -1,9 +1,11 @@
 """The host's memory, as a container sees it."""
 
+import psutil
 import pytest
 
+import anysize as az
 from anysize.errors import TooLargeError
-from anysize.io import memory
+from anysize.runtime import host
 
 GIB = 2**30
 
@@ -16,8 +18,8 @@ def container(tmp_path, monkeypatch):
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(f"{limit}\n")
 
-    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "membership")
-    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(host, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(host, "_CGROUPS", tmp_path)
     return container
 
 
@@ -32,9 +34,16 @@ def container(tmp_path, monkeypatch):
 def test_container_limit_counts(container, membership, limits):
     container(membership, limits)
     with pytest.raises(TooLargeError, match="a scan is too large: it needs 1 GiB"):
-        memory.require_memory(GIB, "a scan")
+        host.require_memory(GIB, "a scan")
 
 
 def test_without_a_limit_the_host_decides(container):
     container("0::/\n", {"memory.max": "max"})
-    assert 2**20 < memory.available_memory() <= memory.psutil.virtual_memory().total
+    assert 2**20 < host.available_memory() <= psutil.virtual_memory().total
+
+
+def test_streaming_takes_a_share_of_the_container_unless_told(container):
+    container("0::/\n", {"memory.max": 2 * GIB})
+    assert 2**20 <= host.host_memory_limit() <= GIB // 2
+    with az.using(host_memory="3GiB"):
+        assert host.host_memory_limit() == 3 * GIB

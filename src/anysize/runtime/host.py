@@ -4,13 +4,24 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-import psutil
-
 from anysize.errors import TooLargeError
+from anysize.runtime.choice import CHOICE
 from anysize.sizes import format_size
 
 _MEMBERSHIP = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
+# The rest of what is free is for the user's own arrays, and for the system's cache of the files.
+_DEFAULT_SHARE = 4
+
+
+def host_memory_limit() -> int:
+    """The bytes that streaming may hold: half for the tiles in flight, and half for the files' chunks.
+
+    Without `using(host_memory=)` it is a share of what is free, as a power of two so that plans can be reused.
+    """
+    if chosen := CHOICE.get().host_memory:
+        return chosen
+    return 1 << max(available_memory() // _DEFAULT_SHARE, 2**20).bit_length() - 1
 
 
 def require_memory(needed: int, what: str) -> None:
@@ -24,6 +35,8 @@ def require_memory(needed: int, what: str) -> None:
 
 
 def available_memory() -> int:
+    import psutil  # which most programs never need
+
     # A container's own usage figure counts file cache that would be given up, so take this process's.
     held = psutil.Process().memory_info().rss
     room = [max(limit - held, 0) for limit in _container_limits()]
