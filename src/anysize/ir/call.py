@@ -19,7 +19,7 @@ class Call:
     program: Program
     grid: Shape
     # One for each of `program.arrays`, with its type (in either byte order) and its rank. Each is a NumPy
-    # array, or an input with `shape`, `dtype` and slicing.
+    # array, or something with `shape`, `dtype` and slicing.
     arrays: Sequence[Any]
     # One for each of `program.scalars`: a Python number that the variable's type holds.
     scalars: Sequence[Number]
@@ -29,3 +29,5 @@ class Call:
     stated: Mapping[str, Callable[[Box], slice]] | None = None
     # For `.reduce`: how to combine results, and the axis along which one work item takes a block of indices.
     fold: tuple[str, int] | None = None
+    # Run only these, which lie apart, of the units that `specialise` gives the grid. Indices stay global.
+    boxes: tuple[Box, ...] | None = None

@@ -1,16 +1,20 @@
 """A launch on the reference interpreter. It refuses the same kernels as a device does."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from anysize.ir import walk
 from anysize.ir.call import Call
 from anysize.ir.interpret import interpret
+from anysize.ir.nodes import Load
 from anysize.ir.types import Number
 from anysize.launch.job import candidate_groups
 from anysize.launch.outline import outline_of
 from anysize.launch.report import Plan
 from anysize.launch.specialise import specialise
+from anysize.runtime.storage import storage_of
 
 
 def interpreted_plan(call: Call, scalars: list[Number]) -> Plan:
@@ -25,5 +29,16 @@ def interpreted_plan(call: Call, scalars: list[Number]) -> Plan:
 
 def run_interpreted(call: Call) -> None:
     group = candidate_groups(call)[0] if outline_of(call.program).group_user else None
-    arrays = [array if isinstance(array, np.ndarray) else np.asarray(array[...]) for array in call.arrays]
+    arrays = [array if isinstance(array, np.ndarray) else _loaded(array) for array in call.arrays]
     interpret(replace(call, arrays=arrays), group)
+    written = {stmt.array for stmt in walk.accesses(call.program.body) if not isinstance(stmt, Load)}
+    for parameter, given, result in zip(call.program.arrays, call.arrays, arrays, strict=True):
+        if parameter in written and given is not result:
+            storage_of(given).write(tuple(slice(0, n) for n in result.shape), result)
+
+
+def _loaded(array: Any) -> np.ndarray:
+    storage = storage_of(array)
+    copy = np.empty(array.shape, storage.dtype)
+    storage.read(tuple(slice(0, n) for n in copy.shape), copy)
+    return copy

@@ -5,6 +5,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
+
+import numpy as np
 
 from anysize.analysis.findings import Findings
 from anysize.codegen.program import FP64, WIDE_ATOMICS
@@ -24,6 +27,7 @@ from anysize.plan.problem import Limits, shape_of
 from anysize.plan.schedule import GroupLimit, choose_group, group_problem
 from anysize.runtime import programs
 from anysize.runtime.devices import Device
+from anysize.runtime.host import host_memory_limit
 from anysize.runtime.in_place import InPlace
 from anysize.runtime.stage import Stage
 
@@ -130,8 +134,8 @@ def job_with_group(
     outline = outline_of(call.program)
     binding, findings = specialise(call, scalars, fixed if outline.group_user else None)
     group_limits = limits_before_building(device, binding.program.body, binding.group)
-    limits = _limits(device, budget, findings, may_stream)
-    arrangement = arrange(call, binding, findings, limits, boxes or [binding.setting.whole])
+    limits = limits_of(device, budget, call.arrays, [findings], may_stream)
+    arrangement = arrange(call, binding, findings, limits, boxes or call.boxes or [binding.setting.whole])
     compiled = _compile(arrangement, outline, device, strips=not (device.staged or fixed))
     _check_support(call, compiled, device)
     built, group = _build_and_group(compiled, fixed, group_limits, device)
@@ -187,13 +191,22 @@ def _scalar_sources(compiled: Compiled, outline: Outline) -> tuple[tuple[int | N
     )
 
 
-def _limits(device: Device, budget: tuple[int, int], findings: Findings, may_stream: bool) -> Limits:
+def limits_of(
+    device: Device,
+    budget: tuple[int, int],
+    arrays: Sequence[Any],
+    findings: Sequence[Findings],
+    may_stream: bool,
+) -> Limits:
     assert device._hardware
+    has_files = not all(isinstance(array, np.ndarray) for array in arrays)
     # Streamed tiles are not timed, so where a long one would be killed, tiles run in order and in slices.
-    streams = device.staged and may_stream and not (findings.notes.trips and device._hardware.has_watchdog)
+    may_be_killed = device._hardware.has_watchdog and any(each.notes.trips for each in findings)
+    streams = may_stream and (not may_be_killed if device.staged else has_files)
     # Two of the kernel's arguments are not arrays.
     max_buffers = device._hardware.dialect.max_parameter_bytes // 8 - 2
-    return Limits(*budget, max_buffers, device._hardware.lanes if streams else 0, device.staged)
+    host = host_memory_limit() // 2 if has_files else math.inf  # the files' caches have the other half
+    return Limits(*budget, max_buffers, device._hardware.lanes if streams else 0, device.staged, host)
 
 
 def _check_support(call: Call, compiled: Compiled, device: Device) -> None:

@@ -78,7 +78,9 @@ class Launch:
     def with_group(self, group: int | tuple[int, ...]) -> "Launch":
         """The same launch in work-groups of exactly this shape."""
         shape = checked_shape(group, "group", 1)
-        return Launch(self._kernel, self._grid, shape[::-1] if self._kernel._first_axis_fastest else shape)
+        return type(self)(
+            self._kernel, self._grid, shape[::-1] if self._kernel._first_axis_fastest else shape
+        )
 
     def plan(self, /, *args: Any, **kwargs: Any) -> Plan:
         """What the launch would do, without running it."""

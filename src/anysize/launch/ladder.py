@@ -11,9 +11,10 @@ from anysize.ir.call import Call
 from anysize.ir.types import Number
 from anysize.launch.job import Job, Unsupported, make_job
 from anysize.launch.outline import Outline
-from anysize.launch.views import families
+from anysize.launch.views import chunking, families
 from anysize.runtime.devices import Device, devices
 from anysize.runtime.drivers import refuse_if_forked
+from anysize.runtime.host import host_memory_limit
 
 _MOST_JOBS = 512
 _OWNS_DATA = 4  # NPY_ARRAY_OWNDATA
@@ -25,8 +26,7 @@ _changing = threading.Lock()
 def find_job(call: Call, outline: Outline, scalars: list[Number], device: Device, chosen: bool) -> Job:
     refuse_if_forked()
     # The key holds all that the plan relied on. This is the path of every launch, so it is written for speed.
-    # A device's budget stands for the device, and is quicker to hash.
-    facts: list[object] = [call.program, device._budget, chosen, call.grid, call.groups]
+    facts: list[object] = [call.program, device, chosen, call.grid, call.groups, call.boxes]
     for position in outline.steering:
         facts.append(scalars[position])
     owners = set()
@@ -37,7 +37,7 @@ def find_job(call: Call, outline: Outline, scalars: list[Number], device: Device
             if flags & _OWNS_DATA:
                 owners.add(id(array))
         else:
-            facts.append(tuple(array.shape))
+            facts += tuple(array.shape), chunking(array), host_memory_limit()
     # Arrays that own their memory, as most do, are apart unless they are the very same.
     key = (*facts, None if len(owners) == len(call.arrays) else families(call.arrays))
     job = _jobs.get(key)

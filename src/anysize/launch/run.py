@@ -14,6 +14,7 @@ from anysize.launch.views import View, realise
 from anysize.runtime.budget import AllocationRefused
 from anysize.runtime.choice import Progress
 from anysize.runtime.executor import Execution
+from anysize.runtime.stage import Step
 from anysize.runtime.storage import Storage, storage_of
 from anysize.sizes import format_size
 
@@ -64,14 +65,14 @@ def _execution(
     job: Job, scalars: list[Number], storages: list[Storage], advance: Callable[[int], None] | None
 ) -> Execution:
     arrangement = job.compiled.arrangement
-    stages = [(job.stage, job.packed_scalars(scalars))]
-    return Execution(job.device, arrangement.tiling, stages, arrangement.problem.layouts, storages, advance)
+    steps = [Step(job.stage, job.packed_scalars(scalars))]
+    return Execution(job.device, arrangement.tiling, steps, arrangement.problem.layouts, storages, advance)
 
 
 def _report(job: Job, executions: list[Execution], started: float) -> Report:
     tiles = peak = largest = bytes_in = bytes_out = 0
     for execution in executions:
-        tiles += execution.tiles_done
+        tiles += len(execution.done)
         peak, largest = max(peak, execution.ledger.peak), max(largest, execution.ledger.largest)
         bytes_in += execution.residence.bytes_in
         bytes_out += execution.residence.bytes_out
@@ -114,8 +115,9 @@ def _recover(
     """Plan the tiles that have not run again, under a lower budget, until they have all run."""
     executions, repeats = [execution], 0
     while len(executions) <= _MOST_REFUSALS and repeats < _MOST_REPEATS:
-        left = [tile.box for tile in job.compiled.arrangement.tiling.tiles[executions[-1].tiles_done :]]
-        is_untouched = not any(earlier.tiles_done for earlier in executions)
+        done = {tile.box for tile in executions[-1].done}
+        left = [tile.box for tile in job.compiled.arrangement.tiling.tiles if tile.box not in done]
+        is_untouched = not any(earlier.done for earlier in executions)
         smaller = _smaller_job(refusal, job, call, scalars, None if is_untouched else left)
         repeats = 0 if smaller else repeats + 1
         job = smaller or (job if is_untouched else make_job(call, scalars, job.device, job.budget, left))
@@ -133,7 +135,7 @@ def _recover(
         f"{job.device.name} refused {format_size(refusal.requested)} with {format_size(refusal.held)} in use "
         f"({refusal}), and the launch cannot be cut any smaller.\nFree some of its memory, or use another device."
     )
-    raise (DeviceError if any(earlier.tiles_done for earlier in executions) else TooLargeError)(message)
+    raise (DeviceError if any(earlier.done for earlier in executions) else TooLargeError)(message)
 
 
 def _smaller_job(

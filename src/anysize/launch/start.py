@@ -34,6 +34,12 @@ def recording() -> Iterator[list[Report]]:
         _recorded.reset(token)
 
 
+def record(report: Report) -> Report:
+    if (reports := _recorded.get()) is not None:
+        reports.append(report)
+    return report
+
+
 def launch(call: Call, device: Device, chosen: bool, progress: Progress | None, started: float) -> Report:
     if 0 in call.grid or device._hardware is None:
         report = _launch_without_device(call, device, progress, started)
@@ -49,9 +55,7 @@ def launch(call: Call, device: Device, chosen: bool, progress: Progress | None, 
             report = _warn_and_run(
                 job_elsewhere(call, scalars, job.device, error), call, scalars, progress, started
             )
-    if (reports := _recorded.get()) is not None:
-        reports.append(report)
-    return report
+    return record(report)
 
 
 def _warn_and_run(

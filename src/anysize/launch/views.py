@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 from anysize.analysis.footprint import Region, whole_region
 from anysize.ir.call import Shape
 from anysize.plan.windows import Layout, memory_order, packed_strides
-from anysize.runtime.storage import ShortRows, part_of, portions
+from anysize.runtime.storage import ShortRows, part_of, portions, storage_of
 from anysize.runtime.threads import thread_pool
 
 _PORTION_BYTES = 8 * 2**20
@@ -102,6 +102,12 @@ def families(arrays: Sequence[Any]) -> tuple[tuple[int, int] | None, ...] | None
     )
 
 
+def chunking(array: Any) -> tuple[Shape | None, Shape | None]:
+    """For an array that is not in memory: its chunks' shape, and the place in one of its first element."""
+    storage = storage_of(array)
+    return storage.chunks, getattr(storage, "chunk_offset", None)
+
+
 def layout_of(
     view: View, arguments: Sequence[Any], family: tuple[int, int] | None, shares_memory: bool
 ) -> Layout:
@@ -120,5 +126,8 @@ def layout_of(
             stride % view.itemsize for stride, n in zip(view.strides, view.shape, strict=True) if n > 1
         )
     )
+    if not isinstance(array, np.ndarray):
+        chunks, offset = chunking(array)
+        return Layout(view.shape, view.strides, view.itemsize, False, chunks=chunks, chunk_offset=offset)
     root, distance = family or (None, 0)
     return Layout(view.shape, view.strides, view.itemsize, mappable, root, distance + view.offset)

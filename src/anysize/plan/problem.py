@@ -14,9 +14,11 @@ class Limits:
     max_alloc: int
     memory: int
     max_buffers: int  # how many buffers one kernel may be given
-    # The host threads that may stream tiles side by side; 0 where the device shares the host's memory.
+    # The host threads that may move tiles side by side; 0 where a CPU has all its arrays in memory.
     lanes: int = 0
     staged: bool = False
+    # The host's memory for copies of tiles, all lanes together. It is bounded only where files are streamed.
+    host: float = math.inf
 
     @property
     def segment(self) -> int:
@@ -55,6 +57,8 @@ class Problem:
     def excess(self, windows: Sequence[Window]) -> float:
         """Zero if the windows fit the device, and otherwise a measure of how far they are from it."""
         over = [w.nbytes / most - 1 for w, most in zip(windows, self.largest, strict=True) if w.nbytes > most]
+        if not self.limits.staged:
+            over.append(max(sum(w.nbytes for w in windows if not w.direct) / self.limits.host - 1, 0))
         return sum(over) + max(total_bytes(self.layouts, windows) / self.limits.memory - 1, 0)
 
 

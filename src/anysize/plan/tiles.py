@@ -58,9 +58,13 @@ def plan_tiles(problem: Problem, boxes: Sequence[Box], isolated: bool) -> Tiling
     if finer := _finer_cut(problem, sample, cut):
         tiles = _cut_all(problem, boxes, finer)
         lanes = _usable_lanes(problem, tiles, isolated)
-        if lanes or not problem.limits.lanes:
+        if lanes or not problem.limits.staged:
             return _summarise(problem, tiles, lanes, is_whole)
-    return _summarise(problem, _cut_all(problem, boxes, cut), 0, is_whole)
+    tiles = _cut_all(problem, boxes, cut)
+    is_cut_already = cut.count == 1 < len(boxes)
+    return _summarise(
+        problem, tiles, _usable_lanes(problem, tiles, isolated) if is_cut_already else 0, is_whole
+    )
 
 
 def estimate_cost(problem: Problem, boxes: Sequence[Box]) -> float:
@@ -96,8 +100,8 @@ def _finer_cut(problem: Problem, box: Box, cut: Cut) -> Cut | None:
     limits = problem.limits
     if limits.lanes:
         # Under a small budget it is better to have a few lanes of a fair size than many tiny ones.
-        most = max(min(STREAMED_BYTES, limits.memory // limits.lanes), 2**20)
-        most = min(most, limits.memory // 3)
+        room = int(min(limits.memory, limits.host))
+        most = min(max(min(STREAMED_BYTES, room // limits.lanes), 2**20), room // 3)
     elif limits.staged:
         return None
     else:
@@ -131,7 +135,9 @@ def _cut_all(problem: Problem, boxes: Sequence[Box], cut: Cut) -> list[Tile]:
         for spans in itertools.product(*steps):
             tiles += _fitted(problem, tuple([spans[k] for k in position]))
     # If a late tile had an array segmented, the earlier ones may have placed it in a way that no longer holds.
-    return _with_shared_windows(tiles) if layouts == problem.layouts else _cut_all(problem, boxes, cut)
+    return (
+        _with_shared_windows(problem, tiles) if layouts == problem.layouts else _cut_all(problem, boxes, cut)
+    )
 
 
 def _fitted(problem: Problem, box: Box) -> Iterator[Tile]:
@@ -151,19 +157,24 @@ def _fitted(problem: Problem, box: Box) -> Iterator[Tile]:
         yield from _fitted(problem, (*box[:axis], half, *box[axis + 1 :]))
 
 
-def _with_shared_windows(tiles: list[Tile]) -> list[Tile]:
+def _with_shared_windows(problem: Problem, tiles: list[Tile]) -> list[Tile]:
     """Give an array one window throughout if every tile touches the same part, so that it moves only once."""
     for k, first in enumerate(tiles[0].windows):
         alike = all(t.windows[k].region == first.region and not t.windows[k].direct for t in tiles)
-        if alike and any(tile.windows[k] != first for tile in tiles):
+        if alike and not problem.layouts[k].private and any(tile.windows[k] != first for tile in tiles):
             shared = first._replace(written=first.region, upload=True)
             tiles = [Tile(box, (*windows[:k], shared, *windows[k + 1 :])) for box, windows in tiles]
     return tiles
 
 
-def _streamed(tiles: Sequence[Tile]) -> frozenset[int]:
+def _streamed(problem: Problem, tiles: Sequence[Tile]) -> frozenset[int]:
     return frozenset(
-        k for k, first in enumerate(tiles[0].windows) if any(t.windows[k] != first for t in tiles)
+        k
+        for k, (layout, first) in enumerate(zip(problem.layouts, tiles[0].windows, strict=True))
+        # Windows over one stretch of the host's memory share a buffer, so they stay together.
+        if layout.private
+        or (first.direct and layout.family is not None)
+        or any(t.windows[k] != first for t in tiles)
     )
 
 
@@ -177,9 +188,11 @@ def _usable_lanes(problem: Problem, tiles: Sequence[Tile], isolated: bool) -> in
     """How many lanes may stream these tiles: none if their order matters, or if memory is short."""
     if not problem.limits.lanes:
         return 0
-    streamed, most = _streamed(tiles), _most_bytes(tiles)
+    streamed, most = _streamed(problem, tiles), _most_bytes(tiles)
     slot = sum(most[k] for k in streamed)
-    if not 0 < slot <= 2 * STREAMED_BYTES or any(most[k] > problem.limits.max_alloc for k in streamed):
+    copies = [max(0 if t.windows[k].direct else t.windows[k].nbytes for t in tiles) for k in range(len(most))]
+    copied = sum(copies[k] for k in streamed)
+    if not 0 < copied <= 2 * STREAMED_BYTES or any(most[k] > problem.limits.max_alloc for k in streamed):
         return 0
     for k in streamed:
         # Writing a window back restores its gaps, which would erase another tile's results there. In C a
@@ -191,7 +204,8 @@ def _usable_lanes(problem: Problem, tiles: Sequence[Tile], isolated: bool) -> in
         ):
             return 0
     spare = problem.limits.memory - (sum(most) - slot)
-    return max(min(problem.limits.lanes, spare // slot, len(tiles)), 0)
+    on_host = problem.limits.host - (0 if problem.limits.staged else sum(copies) - copied)
+    return max(int(min(problem.limits.lanes, spare // slot, on_host / copied, len(tiles))), 0)
 
 
 def _any_overlap(regions: list[Region]) -> bool:
@@ -212,7 +226,7 @@ def _summarise(problem: Problem, tiles: list[Tile], lanes: int, is_whole: bool) 
     segments = tuple(_segments(problem, nbytes) for nbytes in most)
     if sum(segments) > problem.limits.max_buffers:
         raise _too_large(problem, max(tiles, key=lambda tile: sum(w.nbytes for w in tile.windows)).box)
-    streamed = _streamed(tiles) if lanes else frozenset()
+    streamed = _streamed(problem, tiles) if lanes else frozenset()
     if lanes:
         peak = sum(nbytes * (lanes if k in streamed else 1) for k, nbytes in enumerate(most))
     else:
@@ -220,7 +234,8 @@ def _summarise(problem: Problem, tiles: list[Tile], lanes: int, is_whole: bool) 
     bytes_in = bytes_out = 0
     for k in range(len(most)):
         windows = [tile.windows[k] for tile in tiles]
-        for window in windows if k in streamed else (window for window, _ in itertools.groupby(windows)):
+        is_kept = k not in streamed and not problem.layouts[k].private
+        for window in (window for window, _ in itertools.groupby(windows)) if is_kept else windows:
             if not window.direct:
                 bytes_in += window.nbytes * window.upload
                 bytes_out += window.nbytes * (window.written is not None)

@@ -23,6 +23,11 @@ class Layout:
     # Arrays whose memory interleaves or overlaps have the same family, and addresses that can be compared.
     family: int | None = None
     address: int = 0
+    # For an array that is not in memory: the blocks in which it is stored, and its first element's place in one.
+    chunks: Shape | None = None
+    chunk_offset: Shape | None = None
+    # Each tile works on a copy of its own, even of the same region: a pipeline's intermediate results.
+    private: bool = False
 
     @cached_property
     def order(self) -> Shape:

@@ -1,53 +1,58 @@
-"""Running a plan: for each tile, bring in its windows, run every stage, and write back."""
+"""Running a plan: for each tile, bring in its windows, run every step, and write back."""
 
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import pyopencl as cl
 
 from anysize.errors import DeviceError
 from anysize.plan.problem import size_of
-from anysize.plan.tiles import Tiling
+from anysize.plan.tiles import Tile, Tiling
 from anysize.plan.windows import Layout
 from anysize.runtime.budget import AllocationRefused
 from anysize.runtime.devices import Device
 from anysize.runtime.drivers import Channel
 from anysize.runtime.lanes import run_in_lanes, slot_pool
 from anysize.runtime.memory import Ledger
-from anysize.runtime.residence import SharedResidence, StagedResidence
-from anysize.runtime.stage import Stage
+from anysize.runtime.residence import Buffers, Residence, SharedResidence, StagedResidence
+from anysize.runtime.stage import Step
 from anysize.runtime.storage import Storage
 from anysize.runtime.stream import Stream
+from anysize.runtime.timeline import Span, Stopwatch
 
 
 class Execution:
-    """One attempt at a plan. If `run` raises `AllocationRefused`, the first `tiles_done` tiles have landed
-    whole, and nothing of the others has."""
+    """One attempt at a plan. If `run` raises `AllocationRefused`, the tiles in `done` have landed whole, and
+    nothing of the others has."""
 
     def __init__(
         self,
         device: Device,
         tiling: Tiling,
-        stages: Sequence[tuple[Stage, bytes]],
+        steps: Sequence[Step],
         layouts: Sequence[Layout],
         storages: Sequence[Storage],
         advance: Callable[[int], None] | None,
     ) -> None:
         assert device._hardware
         self._device, self._driver = device, device._hardware
-        self.tiling, self._stages = tiling, stages
+        self.tiling, self._steps = tiling, steps
         self._advance = advance
         self.ledger = Ledger(device, self._driver)
-        residence = StagedResidence if device.staged else SharedResidence
-        self.residence = residence(self._driver, self.ledger, tiling, layouts, storages)
-        self.tiles_done = 0
+        kind = StagedResidence if device.staged else SharedResidence
+        self.residence: Residence = kind(self._driver, self.ledger, tiling, layouts, storages)
+        self.done: list[Tile] = []
+        self.spans: list[Span] = []
 
-    def run(self) -> None:
+    def run(self, tiles: Iterable[Tile] | None = None) -> None:
+        """Run the plan's tiles, or those of them that `tiles` gives, which is asked as each lane comes free."""
+        tiles = self.tiling.tiles if tiles is None else tiles
         budget = self._device._budget
         budget.reserve(self.tiling.peak_bytes)
         try:
             try:
-                self._stream() if self.tiling.lanes else self._run_in_order()
+                self._run_side_by_side(tiles) if self.tiling.lanes else self._run_in_order(tiles)
             except AllocationRefused:
                 self.residence.hold({})
                 slot_pool(self._driver).free_device_memory()
@@ -63,37 +68,102 @@ class Execution:
             budget.release()
 
     def _reserve_fault_buffer(self, channel: Channel) -> None:
-        for stage, _ in self._stages:
-            if stage.source.checks:
-                try:
-                    channel.fault_buffer()
-                except (cl.Error, MemoryError) as error:
-                    raise self.ledger.refusal(error, 0) from None
+        if any(step.stage.source.checks for step in self._steps):
+            try:
+                channel.fault_buffer()
+            except (cl.Error, MemoryError) as error:
+                raise self.ledger.refusal(error, 0) from None
 
-    def _run_in_order(self) -> None:
-        channel, residence = self._driver.channel, self.residence
+    def _run_in_order(self, tiles: Iterable[Tile]) -> None:
+        channel, residence, watch = self._driver.channel, self.residence, Stopwatch(self.spans, 0)
         self._reserve_fault_buffer(channel)
-        for tile in self.tiling.tiles:
-            residence.hold(dict(enumerate(tile.windows)))
-            for stage, scalars in self._stages:
-                for box in (tile.box,) if stage.is_quick(size_of(tile.box)) else stage.slices(tile.box):
-                    started = time.perf_counter()
-                    stage.enqueue(channel, tile, box, residence.buffers, scalars)
-                    stage.finish(channel)
-                    stage.seconds_per_unit = (time.perf_counter() - started) / size_of(box)
-                    if self._advance and stage is self._stages[-1][0]:
-                        self._advance(size_of(box))
+        for tile in tiles:
+            windows = dict(enumerate(tile.windows))
+            residence.let_go(windows)
+            if self.done:
+                watch.lap("download", self.done[-1].box)
+            residence.take_in(windows)
+            watch.lap("upload", tile.box)
+            self._compute(channel, tile, residence.buffers)
+            watch.lap("compute", tile.box)
             residence.mark_used()
-            self.tiles_done += 1
+            self.done.append(tile)
+        if self.done:
+            residence.let_go({})
+            watch.lap("download", self.done[-1].box)
 
-    def _stream(self) -> None:
-        tiles = self.tiling.tiles
-        self.residence.hold({k: w for k, w in enumerate(tiles[0].windows) if k not in self.tiling.streamed})
-        stream = Stream(self.tiling, self._stages, self.residence, self._advance)
+    def _compute(self, channel: Channel, tile: Tile, buffers: Sequence[Buffers]) -> None:
+        """Returns once the device is done, and raises the error of the first check that failed."""
+        (first, *others), size = self._steps, size_of(tile.box)
+        if not others and not first.parts:
+            self._compute_in_slices(first, channel, tile, buffers, self._advance)
+            return
+        for step in self._steps:
+            own = step.buffers(buffers)
+            for part in step.parts_of(tile):
+                if step.stage.source.checks or not step.stage.is_quick(size_of(part.box)):
+                    channel.queue.finish()  # so that the step is timed alone
+                    self._compute_in_slices(step, channel, part, own, None)
+                else:
+                    step.stage.enqueue(channel, part, part.box, own, step.scalars)
+        channel.queue.finish()
+        if self._advance:
+            self._advance(size)
+
+    @staticmethod
+    def _compute_in_slices(
+        step: Step,
+        channel: Channel,
+        tile: Tile,
+        buffers: Sequence[Buffers],
+        advance: Callable[[int], None] | None,
+    ) -> None:
+        stage = step.stage
+        for box in (tile.box,) if stage.is_quick(size_of(tile.box)) else stage.slices(tile.box):
+            started = time.perf_counter()
+            stage.enqueue(channel, tile, box, buffers, step.scalars)
+            stage.finish(channel)
+            stage.seconds_per_unit = (time.perf_counter() - started) / size_of(box)
+            if advance:
+                advance(size_of(box))
+
+    def _run_side_by_side(self, tiles: Iterable[Tile]) -> None:
+        first, streamed = self.tiling.tiles[0], self.tiling.streamed
+        self.residence.hold({k: window for k, window in enumerate(first.windows) if k not in streamed})
+        self._stream(tiles) if self._device.staged else self._overlap_copies(tiles)
+
+    def _stream(self, tiles: Iterable[Tile]) -> None:
+        stream = Stream(self.tiling, self._steps, self.residence, self._advance, self.done, self.spans)
         with slot_pool(self._driver).borrow(self.tiling.lanes) as slots:
             for slot in slots:
                 slot.prepare(stream.staging_bytes, stream.buffer_bytes, self.ledger)
                 self._reserve_fault_buffer(slot.channel)
             run_in_lanes(slots, tiles, stream.run)
-        self.residence.mark_used()
-        self.tiles_done = len(tiles)
+
+    def _overlap_copies(self, tiles: Iterable[Tile]) -> None:
+        """On a CPU, lanes read and write their tiles at once, and take turns to compute on all the cores."""
+        shared, streamed, turn = self.residence, self.tiling.streamed, threading.Lock()
+        channel = self._driver.channel
+        self._reserve_fault_buffer(channel)
+        lanes = [shared.lane() for _ in range(self.tiling.lanes)]
+
+        def visit(number: int, tile: Tile) -> None:
+            lane, watch = lanes[number], Stopwatch(self.spans, number)
+            lane.hold({k: tile.windows[k] for k in sorted(streamed)})
+            watch.lap("upload", tile.box)
+            buffers = [(lane if k in streamed else shared).buffers[k] for k in range(len(tile.windows))]
+            with turn:
+                watch = Stopwatch(self.spans, number)
+                self._compute(channel, tile, buffers)
+            watch.lap("compute", tile.box)
+            shared.mark_used()
+            lane.mark_used()
+            lane.write_back()
+            watch.lap("download", tile.box)
+            self.done.append(tile)
+
+        try:
+            run_in_lanes(range(len(lanes)), tiles, visit)
+        finally:
+            for lane in lanes:
+                shared.absorb(lane)

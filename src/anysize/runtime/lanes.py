@@ -8,20 +8,27 @@ import contextlib
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import wait
+from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
 import pyopencl as cl
 
+from anysize.plan.tiles import STREAMED_BYTES
 from anysize.runtime.drivers import Channel, Driver
 from anysize.runtime.memory import Ledger, is_shortage
-from anysize.runtime.threads import thread_pool
+from anysize.runtime.threads import lane_pool
 
 # Rounding up lets launches of about the same size reuse what was pinned.
 _PIN_STEP = 2**20
 
+PORTION_BYTES = STREAMED_BYTES // 3
+# Below this, pinning memory costs more than it saves.
+_PAGEABLE_BYTES = 2**19
+
 Task = TypeVar("Task")
+Lane = TypeVar("Lane")
 
 
 class Slot:
@@ -88,27 +95,42 @@ class SlotPool:
 slot_pool = cache(SlotPool)
 
 
-def run_in_lanes(slots: Sequence[Slot], tasks: Iterable[Task], run: Callable[[Slot, Task], None]) -> None:
-    """Deal the tasks out as the slots come free, each in a thread of its own."""
+def through_slots(
+    driver: Driver, nbytes: int, portions: Sequence[Task], move: Callable[[Channel, np.ndarray, Task], None]
+) -> None:
+    """Move `nbytes` to a card or back: `move` gets a queue and staging memory for each of the portions."""
+    if nbytes <= _PAGEABLE_BYTES:
+        for portion in portions:
+            move(driver.channel, np.empty(nbytes, np.uint8), portion)
+        return
+    with slot_pool(driver).borrow(min(driver.lanes, len(portions))) as slots:
+        for slot in slots:
+            slot.pin(PORTION_BYTES)
+        run_in_lanes(slots, portions, lambda slot, portion: move(slot.channel, slot.staging, portion))
+
+
+def run_in_lanes(lanes: Sequence[Lane], tasks: Iterable[Task], run: Callable[[Lane, Task], None]) -> None:
+    """Deal the tasks out as the lanes come free, each in a thread of its own."""
     pending, taking, stopped = iter(tasks), threading.Lock(), threading.Event()
 
-    def lane(slot: Slot) -> None:
+    def serve(lane: Lane) -> None:
         try:
             while not stopped.is_set():
                 with taking:
                     task = next(pending, None)
                 if task is None:
                     return
-                run(slot, task)
+                run(lane, task)
         except BaseException:
             stopped.set()
-            slot.channel.abandon()
+            if isinstance(lane, Slot):
+                lane.channel.abandon()
             raise
 
     futures = []
     try:
-        for slot in slots:
-            futures.append(thread_pool().submit(lane, slot))
+        for lane in lanes:
+            futures.append(lane_pool().submit(copy_context().run, serve, lane))
         wait(futures)
     finally:
         # After Ctrl-C too, no thread may go on writing to the user's arrays.

@@ -1,6 +1,7 @@
 """Allocating device memory. Every refusal shows itself here, before a tile starts, where it can be survived."""
 
 import ctypes
+import threading
 from typing import Any
 
 import numpy as np
@@ -31,16 +32,18 @@ def is_shortage(error: BaseException) -> bool:
 class Ledger:
     """The buffers of one launch. It holds them to the device's limits, as a driver would."""
 
-    __slots__ = ("_context", "_device", "held", "largest", "peak")
+    __slots__ = ("_context", "_device", "_lock", "held", "largest", "peak")
 
     def __init__(self, device: Device, driver: Driver) -> None:
         self._device, self._context = device, driver.context
         self.held = self.peak = self.largest = 0
+        self._lock = threading.Lock()
 
     def charge(self, nbytes: int) -> None:
-        self._admit(nbytes)
-        self.held += nbytes
-        self.peak, self.largest = max(self.peak, self.held), max(self.largest, nbytes)
+        with self._lock:
+            self._admit(nbytes)
+            self.held += nbytes
+            self.peak, self.largest = max(self.peak, self.held), max(self.largest, nbytes)
 
     def _admit(self, nbytes: int) -> None:
         if nbytes > self._device.max_alloc:
@@ -49,7 +52,8 @@ class Ledger:
             raise AllocationRefused(nbytes, self.held, "out of device memory")
 
     def refund(self, nbytes: int) -> None:
-        self.held -= nbytes
+        with self._lock:
+            self.held -= nbytes
 
     def wrap(self, address: int, nbytes: int, writable: bool) -> cl.Buffer:
         """A buffer that is the host's memory itself. The caller keeps that memory alive."""

@@ -1,28 +1,25 @@
 """Windows that stay on the device for as long as one tile after another has the same."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import pyopencl as cl
 
 from anysize.analysis.footprint import Region, overlap
-from anysize.plan.tiles import STREAMED_BYTES, Tiling
+from anysize.plan.tiles import Tiling
 from anysize.plan.windows import Layout, Window
 from anysize.runtime.drivers import Channel, Driver
-from anysize.runtime.lanes import run_in_lanes, slot_pool
+from anysize.runtime.lanes import PORTION_BYTES, through_slots
 from anysize.runtime.memory import Ledger
 from anysize.runtime.storage import Storage, pack, portions, unpack
 from anysize.runtime.threads import thread_pool
-
-_PORTION_BYTES = STREAMED_BYTES // 3
-# Below this, pinning memory costs more than it saves.
-_PAGEABLE_BYTES = 2**19
 
 Buffers = list[cl.Buffer | None]
 
 
 class Residence:
-    """`hold` swaps windows in and out. Subclasses say how one is opened, and how it is written back."""
+    """`hold` swaps windows in and out. Subclasses say how one gets its memory, is filled and is written back."""
 
     def __init__(
         self,
@@ -31,35 +28,82 @@ class Residence:
         tiling: Tiling,
         layouts: Sequence[Layout],
         storages: Sequence[Storage],
+        is_lane: bool = False,
     ) -> None:
         self._driver, self._ledger, self._tiling = driver, ledger, tiling
         self.layouts, self.storages = layouts, storages
-        self._channel: Channel = driver.channel
+        self._is_lane = is_lane
         self._windows: dict[int, Window] = {}
         self.buffers: list[Buffers] = [[None] * count for count in tiling.segments]
         self.bytes_in = self.bytes_out = 0
         # Whether a tile has run since the last swap. Until then a window may hold nothing worth keeping.
         self._used: set[int] = set()
+        # Windows that are gone, whose memory the next tile's will take over.
+        self._vacant: dict[int, Window] = {}
+        self._copies: dict[int, np.ndarray] = {}
+        self._borrowers: set[int] = set()
 
     def hold(self, windows: dict[int, Window]) -> None:
         """Have exactly these windows on the device. Results go back before anything new is read."""
-        for k in [k for k, window in self._windows.items() if window.direct or windows.get(k) != window]:
-            self._drop(k)
+        self.let_go(windows)
+        self.take_in(windows)
+
+    def let_go(self, windows: dict[int, Window]) -> None:
+        """Write back and drop all but those that `windows` has too."""
+        for k, old in [*self._windows.items(), *self._vacant.items()]:
+            new = windows.get(k)
+            if new == old and k in self._windows and not (old.direct or self.layouts[k].private):
+                continue
+            self._retire(k)
+            if new and new.nbytes == old.nbytes and not (new.direct or old.direct):
+                self._vacant[k] = old
+            else:
+                self._vacant.pop(k, None)
+                self._close(k)
+
+    def take_in(self, windows: dict[int, Window]) -> None:
         for k, window in windows.items():
-            if window.region is not None and k not in self._windows:
-                self._windows[k] = window
+            if window.region is None or k in self._windows:
+                continue
+            self._windows[k] = window
+            if not self._vacant.pop(k, None):
                 self._open(k, window, windows)
+            if window.upload:
+                self._fill(k, window)
+                self.bytes_in += window.nbytes
 
     def mark_used(self) -> None:
         self._used.update(self._windows)
 
-    def _drop(self, k: int) -> None:
-        window = self._windows.pop(k)
-        if window.written is not None and k in self._used:
+    def write_back(self) -> None:
+        """Send all results home now, and keep the memory for the next tile."""
+        for k, window in list(self._windows.items()):
+            self._retire(k)
+            self._vacant[k] = window
+
+    def lane(self) -> "Residence":
+        """Another, for the windows of a thread that runs tiles beside others."""
+        return type(self)(self._driver, self._ledger, self._tiling, self.layouts, self.storages, True)
+
+    def absorb(self, lane: "Residence") -> None:
+        lane._used.clear()  # what a lane has not written back by now belongs to a tile that failed
+        lane.let_go({})
+        self.bytes_in += lane.bytes_in
+        self.bytes_out += lane.bytes_out
+
+    def _retire(self, k: int) -> None:
+        window = self._windows.pop(k, None)
+        if window and window.written is not None and k in self._used:
             self._write_back(k, window)
+            self.bytes_out += 0 if window.direct else window.nbytes
         self._used.discard(k)
-        self._close(k, window)
+
+    def _close(self, k: int) -> None:
+        if k not in self._borrowers:
+            self._ledger.refund(sum(buffer.size for buffer in self.buffers[k] if buffer))
+        self._borrowers.discard(k)
         self.buffers[k] = [None] * len(self.buffers[k])
+        self._copies.pop(k, None)
 
     def _segments(self, k: int, window: Window) -> list[tuple[int, int]]:
         """The start and size of each of the window's buffers."""
@@ -71,24 +115,19 @@ class Residence:
     def _open(self, k: int, window: Window, windows: dict[int, Window]) -> None:
         raise NotImplementedError
 
-    def _write_back(self, k: int, window: Window) -> None:
+    def _fill(self, k: int, window: Window) -> None:
         raise NotImplementedError
 
-    def _close(self, k: int, window: Window) -> None:
-        self._ledger.refund(sum(buffer.size for buffer in self.buffers[k] if buffer))
+    def _write_back(self, k: int, window: Window) -> None:
+        raise NotImplementedError
 
 
 class SharedResidence(Residence):
     """For a device that computes in the host's memory: the array itself, or else a packed copy."""
 
-    def __init__(self, *args: object) -> None:
-        super().__init__(*args)  # type: ignore[arg-type]
-        self._copies: dict[int, np.ndarray] = {}
-        self._borrowers: set[int] = set()
-
     def _open(self, k: int, window: Window, windows: dict[int, Window]) -> None:
-        writable = window.written is not None
-        address = self._address(k, window) if window.direct else self._copy(k, window)
+        writable = window.written is not None or not window.direct
+        address = self._address(k, window) if window.direct else self._allocate(k, window)
         if window.direct and self.layouts[k].family is not None:
             sharers = [
                 j
@@ -109,47 +148,46 @@ class SharedResidence(Residence):
         assert location is not None
         return location + window.start
 
-    def _copy(self, k: int, window: Window) -> int:
-        assert window.region is not None
+    def _allocate(self, k: int, window: Window) -> int:
         try:
             memory = self._copies[k] = np.empty(window.nbytes, np.uint8)
         except MemoryError as error:
             raise self._ledger.refusal(error, window.nbytes) from None
-        if window.upload:
-            self._in_portions(
-                k, window, lambda part, at: pack(self.storages[k], self.layouts[k], part, memory[at:])
-            )
-            self.bytes_in += window.nbytes
         return memory.ctypes.data
+
+    def _fill(self, k: int, window: Window) -> None:
+        storage, layout, memory = self.storages[k], self.layouts[k], self._copies[k]
+        with self._mapped(k, cl.map_flags.WRITE_INVALIDATE_REGION):
+            self._in_portions(k, window, lambda part, at: pack(storage, layout, part, memory[at:]))
+
+    def _write_back(self, k: int, window: Window) -> None:
+        with self._mapped(k, cl.map_flags.READ):
+            if not window.direct:
+                storage, layout, memory = self.storages[k], self.layouts[k], self._copies[k]
+                written = window.written or ()
+                self._in_portions(
+                    k, window, lambda part, at: unpack(storage, layout, part, written, memory[at:])
+                )
+
+    @contextmanager
+    def _mapped(self, k: int, flags: int) -> Iterator[None]:
+        """A driver may work on a copy of the host's memory, which mapping brings into step with it."""
+        buffers = [] if self._driver.is_pocl_cpu else filter(None, self.buffers[k])
+        mappings = [self._driver.channel.map(buffer, flags).base for buffer in buffers]
+        try:
+            yield
+        finally:
+            for mapping in mappings:
+                mapping.release(self._driver.channel.queue).wait()
 
     def _in_portions(self, k: int, window: Window, copy: Callable[[Region, int], None]) -> None:
         assert window.region is not None
-        parts = list(portions(window.region, self.layouts[k], _PORTION_BYTES))
+        if self._is_lane:  # the other lanes keep the other threads busy
+            copy(window.region, 0)
+            return
+        parts = list(portions(window.region, self.layouts[k], PORTION_BYTES))
         each = map if len(parts) == 1 else thread_pool().map
         list(each(lambda portion: copy(portion[2], portion[0]), parts))
-
-    def _write_back(self, k: int, window: Window) -> None:
-        if not self._driver.is_pocl_cpu:
-            # A driver may have worked on a copy, which mapping brings home.
-            for buffer in filter(None, self.buffers[k]):
-                self._channel.map(buffer, cl.map_flags.READ).base.release(self._channel.queue).wait()
-        if not window.direct:
-            storage, layout, memory, written = (
-                self.storages[k],
-                self.layouts[k],
-                self._copies[k],
-                window.written,
-            )
-            assert written is not None
-            self._in_portions(k, window, lambda part, at: unpack(storage, layout, part, written, memory[at:]))
-            self.bytes_out += window.nbytes
-
-    def _close(self, k: int, window: Window) -> None:
-        if k in self._borrowers:
-            self._borrowers.remove(k)
-        else:
-            super()._close(k, window)
-        self._copies.pop(k, None)
 
 
 class StagedResidence(Residence):
@@ -157,14 +195,13 @@ class StagedResidence(Residence):
 
     def _open(self, k: int, window: Window, windows: dict[int, Window]) -> None:
         for position, (_, nbytes) in enumerate(self._segments(k, window)):
-            self.buffers[k][position] = self._ledger.allocate(nbytes, self._channel)
-        if window.upload:
-            self._transfer(k, window, None)
-            self.bytes_in += window.nbytes
+            self.buffers[k][position] = self._ledger.allocate(nbytes, self._driver.channel)
+
+    def _fill(self, k: int, window: Window) -> None:
+        self._transfer(k, window, None)
 
     def _write_back(self, k: int, window: Window) -> None:
         self._transfer(k, window, window.written)
-        self.bytes_out += window.nbytes
 
     def _transfer(self, k: int, window: Window, written: Region | None) -> None:
         """Download the part of the window that is `written`, or with None upload it all."""
@@ -179,15 +216,9 @@ class StagedResidence(Residence):
             if written is not None:
                 unpack(storage, layout, part, written, memory)
 
-        parts = list(portions(window.region, layout, _PORTION_BYTES))
-        if window.nbytes <= _PAGEABLE_BYTES:
-            move(self._channel, np.empty(window.nbytes, np.uint8), parts[0])
-            return
-        parts = [part for part in parts if not written or overlap(part[2], written)]
-        with slot_pool(self._driver).borrow(min(self._driver.lanes, len(parts))) as slots:
-            for slot in slots:
-                slot.pin(_PORTION_BYTES)
-            run_in_lanes(slots, parts, lambda slot, part: move(slot.channel, slot.staging, part))
+        parts = portions(window.region, layout, PORTION_BYTES)
+        wanted = [part for part in parts if not written or overlap(part[2], written)]
+        through_slots(self._driver, window.nbytes, wanted, move)
 
     def _copy(self, channel: Channel, k: int, memory: np.ndarray, start: int, upload: bool) -> None:
         """One copy for each of the window's buffers that the stretch lies in."""

@@ -1,8 +1,9 @@
 """One built kernel, ready to be enqueued for any tile of its plan."""
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
 
 import pyopencl as cl
 
@@ -21,6 +22,8 @@ _FIRST_SLICE = 64
 _GROWTH = 8
 _MOST_PREPARED = 4096
 
+Held = TypeVar("Held")
+
 
 @dataclass(slots=True, eq=False)
 class Stage:
@@ -33,7 +36,8 @@ class Stage:
     least_slice: int
     may_be_long: bool
     seconds_per_unit: float | None = None
-    _prepared: dict[tuple[Box, Box], tuple[bytes, Shape, Shape]] = field(default_factory=dict)
+    # By the tile's identity: `describe` keeps the plan's tiles alive.
+    _prepared: dict[tuple[int, Box], tuple[bytes, Shape, Shape]] = field(default_factory=dict)
 
     def enqueue(
         self,
@@ -44,7 +48,7 @@ class Stage:
         scalars: bytes,
         after: list[cl.Event] | None = None,
     ) -> cl.Event:
-        numbers, global_size, local_size = self._prepared.get((tile.box, box)) or self._prepare(tile, box)
+        numbers, global_size, local_size = self._prepared.get((id(tile), box)) or self._prepare(tile, box)
         kernel, position = self.built.kernel, 0
         for segments in buffers:
             for buffer in segments:
@@ -68,7 +72,7 @@ class Stage:
         numbers = struct.pack(f"={len(fields)}q", *[values[name] for name in fields])
         prepared = numbers, dispatch.global_size, dispatch.local_size
         if len(self._prepared) < _MOST_PREPARED:
-            self._prepared[tile.box, box] = prepared
+            self._prepared[id(tile), box] = prepared
         return prepared
 
     def finish(self, channel: Channel) -> None:
@@ -103,3 +107,18 @@ class Stage:
             high = min(low + step, end)
             yield (*box[:axis], (low, high), *box[axis + 1 :])
             low = high
+
+
+class Step(NamedTuple):
+    """A stage with its scalars. In a pipeline it has some of the tile's arrays, and work items of its own."""
+
+    stage: Stage
+    scalars: bytes
+    arrays: tuple[int, ...] | None = None  # the position of each of its arrays among the tile's
+    parts: Mapping[Box, Sequence[Tile]] | None = None  # what it runs, by the box of the pipeline's tile
+
+    def buffers(self, of_tile: Sequence[Held]) -> Sequence[Held]:
+        return of_tile if self.arrays is None else [of_tile[k] for k in self.arrays]
+
+    def parts_of(self, tile: Tile) -> Sequence[Tile]:
+        return (tile,) if self.parts is None else self.parts[tile.box]

@@ -10,8 +10,9 @@ from anysize.plan.problem import size_of
 from anysize.plan.tiles import Tile, Tiling
 from anysize.runtime.lanes import Slot
 from anysize.runtime.residence import Residence
-from anysize.runtime.stage import Stage
+from anysize.runtime.stage import Step
 from anysize.runtime.storage import pack, unpack
+from anysize.runtime.timeline import Span, Stopwatch
 
 _ALIGNMENT = 256
 
@@ -20,11 +21,15 @@ class Stream:
     def __init__(
         self,
         tiling: Tiling,
-        stages: Sequence[tuple[Stage, bytes]],
+        steps: Sequence[Step],
         residence: Residence,
         advance: Callable[[int], None] | None,
+        done: list[Tile],
+        spans: list[Span],
     ) -> None:
-        self._stages, self._residence, self._advance = stages, residence, advance
+        self._steps, self._residence, self._advance = steps, residence, advance
+        self._done, self._spans = done, spans
+        self._lanes: dict[Slot, int] = {}
         windows = {k: [tile.windows[k] for tile in tiling.tiles] for k in sorted(tiling.streamed)}
         self.buffer_bytes = {k: max(window.nbytes for window in own) for k, own in windows.items()}
         # Results come back into the memory that the inputs left from, which is still in the host's cache.
@@ -52,6 +57,8 @@ class Stream:
 
     def run(self, slot: Slot, tile: Tile) -> None:
         residence, windows = self._residence, tile.windows
+        with self._counting:
+            watch = Stopwatch(self._spans, self._lanes.setdefault(slot, len(self._lanes)))
         inputs = {
             k: slot.staging[at : at + windows[k].nbytes] for k, at in self._up.items() if windows[k].upload
         }
@@ -62,16 +69,20 @@ class Stream:
         }
         for k, memory in inputs.items():
             pack(residence.storages[k], residence.layouts[k], windows[k].region or (), memory)
+        watch.lap("upload", tile.box)
         with self._submitting:
             # PyOpenCL waits for a copy whose event is dropped, so all are kept until the tile is done.
             events = self._submit(slot, tile, inputs, outputs)
-        for stage, _ in self._stages:
-            stage.finish(slot.channel)
+        self._steps[-1].stage.finish(slot.channel)
         events.clear()
+        watch.lap("compute", tile.box)
         for k, memory in outputs.items():
             region, written = windows[k].region or (), windows[k].written or ()
             unpack(residence.storages[k], residence.layouts[k], region, written, memory)
+        watch.lap("download", tile.box)
         with self._counting:
+            residence.mark_used()
+            self._done.append(tile)
             residence.bytes_in += sum(memory.size for memory in inputs.values())
             residence.bytes_out += sum(memory.size for memory in outputs.values())
             if self._advance:
@@ -87,12 +98,14 @@ class Stream:
         events = [
             cl.enqueue_copy(queue, slot.buffers[k], data, is_blocking=False) for k, data in inputs.items()
         ]
-        for stage, scalars in self._stages:
-            events.append(
-                stage.enqueue(slot.channel, tile, tile.box, buffers, scalars, self._last_kernel or None)
-            )
-            if self._shares_output:
-                self._last_kernel = events[-1:]
+        for step in self._steps:
+            own, after = step.buffers(buffers), self._last_kernel or None
+            for part in step.parts_of(tile):
+                events.append(step.stage.enqueue(slot.channel, part, part.box, own, step.scalars, after))
+            if step.stage.source.checks and step is not self._steps[-1]:
+                step.stage.finish(slot.channel)  # the steps share one buffer for their faults
+        if self._shares_output and events:
+            self._last_kernel = events[-1:]
         events += [
             cl.enqueue_copy(queue, data, slot.buffers[k], is_blocking=False) for k, data in outputs.items()
         ]

@@ -17,3 +17,9 @@ def host_threads() -> int:
 @cache
 def thread_pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(host_threads(), "anysize")
+
+
+@cache
+def lane_pool() -> ThreadPoolExecutor:
+    """Lanes wait for devices, so those of launches that run at once must not wait for each other's threads too."""
+    return ThreadPoolExecutor(16 * _MOST_LANES, "anysize lane")

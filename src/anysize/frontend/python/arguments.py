@@ -222,7 +222,7 @@ def reaches_its_owner(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return True
     if _is_sliced(value):
-        return False
+        return hasattr(value, "__setitem__")
     # Two conversions share their memory only if neither is a copy.
     first, second = _as_array("", value), _as_array("", value)
     return bool(first.size == 0 or np.may_share_memory(first, second))
@@ -235,7 +235,7 @@ def _as_pairs(array: np.ndarray) -> np.ndarray:
 
 
 class _SlicedAsPairs:
-    """`_as_pairs` for an array that is read by slicing."""
+    """`_as_pairs` for an array that is reached by slicing."""
 
     def __init__(self, array: Any) -> None:
         self._array = array
@@ -247,3 +247,10 @@ class _SlicedAsPairs:
         rank = len(self._array.shape)
         block = np.asarray(self._array[index[:rank]], self._array.dtype.newbyteorder("="))
         return _as_pairs(block)[(..., *index[rank:])]
+
+    def __setitem__(self, index: tuple[slice, ...], values: np.ndarray) -> None:
+        elements, parts = index[:-1], index[-1]
+        is_partial = values.shape[-1] < 2
+        pairs = np.array(self[elements]) if is_partial else np.empty(values.shape, self.dtype)
+        pairs[..., parts] = values
+        self._array[elements] = pairs.view(self._array.dtype.newbyteorder("="))[..., 0]
