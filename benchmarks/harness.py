@@ -1,12 +1,27 @@
-"""Timing peers side by side, and printing each ratio beside its target."""
+"""Timing peers side by side, and noting each ratio beside its target."""
 
+import importlib.util
+import os
 import statistics
 import sys
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
 
-from rich.console import Console
-from rich.table import Table
+T = TypeVar("T")
+
+SMALL = "ANYSIZE_BENCH_SMALL"  # in the environment, so that a benchmark's child processes see it too
+CORES = len(os.sched_getaffinity(0))
+
+
+def sized(full: T, small: T) -> T:
+    """A size for the real run, and one for `--small`, which only shows that everything runs and agrees."""
+    return small if os.environ.get(SMALL) else full
+
+
+def installed(module: str) -> bool:
+    return importlib.util.find_spec(module) is not None
 
 
 def medians(runs: Mapping[str, Callable[[], object]], repeats: int = 11) -> dict[str, float]:
@@ -14,52 +29,75 @@ def medians(runs: Mapping[str, Callable[[], object]], repeats: int = 11) -> dict
     times: dict[str, list[float]] = {name: [] for name in runs}
     for _ in range(repeats + 1):
         for name, run in runs.items():
-            started = time.perf_counter()
-            run()
-            times[name].append(time.perf_counter() - started)
+            times[name].append(once(run))
     return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
 
 
+def once(run: Callable[[], object]) -> float:
+    """Seconds for one call: enough for a peer that takes many, and compiles nothing."""
+    started = time.perf_counter()
+    run()
+    return time.perf_counter() - started
+
+
 def show_time(seconds: float) -> str:
-    return f"{seconds * 1e6:.1f} µs" if seconds < 1e-3 else f"{seconds * 1e3:.1f} ms"
+    if seconds < 1e-3:
+        return f"{seconds * 1e6:.1f} µs"
+    return f"{seconds * 1e3:.2f} ms" if seconds < 1e-2 else f"{seconds * 1e3:,.1f} ms"
+
+
+@dataclass(frozen=True)
+class Row:
+    work: str
+    ours: str
+    peer: str
+    theirs: str
+    result: str
+    target: str  # empty if there is none
+    met: bool
+    speedup: float | None = None  # over a rival, which a floor or anysize itself is not
+    bandwidth: float | None = None  # bytes a second
 
 
 class Scoreboard:
-    def __init__(self, title: str) -> None:
-        self._table = Table("work", "anysize", "beside", "its figure", "result", "target", "", title=title)
-        self.missed = 0
+    """The rows of one family. Times are in seconds, and `nbytes` is the least that the work reads and writes."""
+
+    def __init__(self) -> None:
+        self.rows: list[Row] = []
 
     def row(self, work: str, ours: str, peer: str, theirs: str, result: str, target: str, met: bool) -> None:
-        self.missed += not met
-        print(work, ours, peer, theirs, result, sep="  ", file=sys.stderr)  # the table comes minutes later
-        self._table.add_row(work, ours, peer, theirs, result, target, "met" if met else "MISSED")
+        self._add(Row(work, ours, peer, theirs, result, target, bool(met)))
 
-    def faster(self, work: str, ours: float, peer: str, theirs: float, least: float) -> None:
+    def faster(
+        self, work: str, ours: float, peer: str, theirs: float, least: float | None = None, nbytes: int = 0
+    ) -> None:
+        """Beside a rival. These rows are the ones in the chart."""
         ratio = theirs / ours
-        self.row(
-            work,
-            show_time(ours),
-            peer,
-            show_time(theirs),
-            f"{ratio:.2f}× faster",
-            f"≥ {least}×",
-            ratio >= least,
-        )
+        result = f"{ratio:.2f}× faster" if ratio >= 1 else f"{ratio:.2f}×: slower"
+        target, met = (f"≥ {least}×", ratio >= least) if least else ("", True)
+        figures = show_time(ours), peer, show_time(theirs), result
+        self._add(Row(work, *figures, target, bool(met), ratio, nbytes / ours or None))
 
-    def within(self, work: str, ours: float, peer: str, theirs: float, most: float) -> None:
+    def within(self, work: str, ours: float, peer: str, theirs: float, most: float, nbytes: int = 0) -> None:
+        """Beside a floor, such as a copy."""
         ratio = ours / theirs
-        self.row(
-            work,
-            show_time(ours),
-            peer,
-            show_time(theirs),
-            f"{ratio:.2f}× its time",
-            f"≤ {most}×",
-            ratio <= most,
-        )
+        figures = show_time(ours), peer, show_time(theirs), f"{ratio:.2f}× its time"
+        self._add(Row(work, *figures, f"≤ {most}×", bool(ratio <= most), None, nbytes / ours or None))
 
     def under(self, work: str, seconds: float, most: float) -> None:
         self.row(work, show_time(seconds), "", "", "", f"< {most} s", seconds < most)
 
-    def print(self) -> None:
-        Console(width=150).print(self._table)
+    def _add(self, row: Row) -> None:
+        self.rows.append(row)
+        verdict = "" if row.met else "MISSED"
+        print(
+            row.work,
+            row.ours,
+            row.peer,
+            row.theirs,
+            row.result,
+            row.target,
+            verdict,
+            sep="  ",
+            file=sys.stderr,
+        )

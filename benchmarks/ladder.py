@@ -1,7 +1,6 @@
 """The cost of segments, the default work-group beside every other, and the time that planning takes."""
 
 import itertools
-import sys
 import time
 
 import numpy as np
@@ -107,15 +106,10 @@ def planning(board: Scoreboard) -> None:
     )
 
 
-def main() -> int:
-    with az.using(sys.argv[1] if len(sys.argv) > 1 else "cpu") as device:
-        board = Scoreboard(f"{device.name}, driver {device.driver}")
-        segmented_gather(board)
-        default_groups(board)
-        planning(board)
-    board.print()
-    return board.missed
+def cpu_rows(board: Scoreboard) -> None:
+    segmented_gather(board)
+    default_groups(board)
+    planning(board)
 
 
-if __name__ == "__main__":
-    sys.exit(main())
+gpu_rows = cpu_rows

@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import pyopencl as cl
 from harness import Scoreboard, medians, show_time
+from raw_opencl import RawProgram
 
 import anysize as az
 
@@ -48,15 +48,10 @@ def in_new_process(script: str, cache: str) -> float:
 def repeated_launch(board: Scoreboard) -> None:
     src = np.arange(64, dtype=np.float32)
     ours, theirs = np.zeros_like(src), np.zeros_like(src)
-    platform, number = map(int, az.device().id.split(":"))
-    queue = cl.CommandQueue(cl.Context([cl.get_platforms()[platform].get_devices()[number]]))
     text = "kernel void scale(global float *a, global float *b, float f) { int i = get_global_id(0); b[i] = f * a[i]; }"
-    raw = cl.Program(queue.context, text).build().scale
-    raw.set_scalar_arg_dtypes([None, None, np.float32])
-    buffers = [cl.Buffer(queue.context, cl.mem_flags.USE_HOST_PTR, hostbuf=array) for array in (src, theirs)]
     runs = {
         "ours": lambda: scale[64](src, ours, 2.5),
-        "raw": lambda: raw(queue, (64,), None, *buffers, 2.5).wait(),
+        "raw": RawProgram(text).launch("scale", (64,), None, src, theirs, np.float32(2.5)),
     }
     times = medians(runs, 5000)
     assert np.array_equal(ours, theirs) and ours[2] == 5
@@ -82,15 +77,7 @@ def memory(board: Scoreboard) -> None:
     board.row(work, f"{beyond:.0f} MB", "", "", "", "≤ 400 MB", beyond <= 400)
 
 
-def main() -> int:
-    with az.using("cpu") as device:
-        board = Scoreboard(f"{device.name}, driver {device.driver}")
-        repeated_launch(board)
-        first_calls(board)
-        memory(board)
-    board.print()
-    return board.missed
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+def cpu_rows(board: Scoreboard) -> None:
+    repeated_launch(board)
+    first_calls(board)
+    memory(board)

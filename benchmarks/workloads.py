@@ -1,10 +1,11 @@
 """The main job's kernel and data, with answers computed by NumPy."""
 
 import numpy as np
+from harness import sized
 
 import anysize as az
 
-SIDE = 12000
+SIDE = sized(12000, 1500)
 SMALL_CARD = {"max_alloc": "256MiB", "memory": "1GiB", "max_group": 256}
 
 

@@ -1,0 +1,87 @@
+"""Writing docs/scoreboard.md and its charts from the results."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from harness import Row
+
+DOCS = Path(__file__).parent.parent / "docs"
+_AHEAD, _BEHIND = "#2a78b5", "#c8452d"
+
+_INTRODUCTION = """\
+# Scoreboard
+
+`python benchmarks/scoreboard.py` writes this page; `--help` tells how to run a part of it, or on a card. It runs each
+workload beside every peer that is installed (`pip install '.[bench]'`, and CuPy and PyTorch for a card), and checks
+that the answers agree.
+
+Times are medians after a warm-up, with the contenders taking turns. They move from run to run, so trust the ratios.
+*Of a copy* is the least that the work must read and write, over its time, as a share of what a plain copy moves in
+the device's memory. Losses and missed targets are in bold. Each chart shows the fastest rival for each workload.
+"""
+
+
+def write(machines: Mapping[str, dict[str, Any]], titles: Mapping[str, str]) -> None:
+    lines = [_INTRODUCTION]
+    for name, machine in machines.items():
+        families = {titles[key]: machine["families"][key] for key in titles if key in machine["families"]}
+        rows = [Row(**row) for family in families.values() for row in family["rows"]]
+        targets = [row.met for row in rows if row.target]
+        lines += [
+            f"## {machine['device']}\n",
+            f"Driver {machine['driver']}, with {machine['cores']} host cores. "
+            f"{sum(targets)} of {len(targets)} targets are met.\n",
+        ]
+        if rivals := _closest_rivals(rows):
+            _draw(rivals, DOCS / "charts" / f"{name}.svg")
+            lines.append(f"![Speed over the fastest rival, for each workload](charts/{name}.svg)\n")
+        for title, family in families.items():
+            lines += [f"### {title}\n", *_table(family), ""]
+    (DOCS / "scoreboard.md").write_text("\n".join(lines), encoding="utf-8")
+
+
+def _table(family: dict[str, Any]) -> Iterator[str]:
+    copy, last = family["copy_bandwidth"], None
+    yield f"Measured on {family['date']}, when a copy moved {copy / 1e9:,.1f} GB/s.\n"
+    yield "| Work | anysize | Of a copy | Beside | Its figure | Result | Target |"
+    yield "|---|--:|--:|---|--:|---|---|"
+    for row in (Row(**row) for row in family["rows"]):
+        ours = row.work, row.ours, f"{row.bandwidth / copy:.0%}" if row.bandwidth else ""
+        is_loss = not row.met or (row.speedup or 1) < 1
+        result = f"**{row.result}**" if is_loss and row.result else row.result
+        target = row.target if row.met else f"**{row.target}: missed**"
+        cells = *(("",) * 3 if ours[:2] == last else ours), row.peer, row.theirs, result, target
+        yield f"| {' | '.join(cells)} |"
+        last = ours[:2]
+
+
+def _closest_rivals(rows: list[Row]) -> dict[str, float]:
+    by_work: dict[str, list[tuple[float, str]]] = {}
+    for row in rows:
+        if row.speedup:
+            by_work.setdefault(row.work, []).append((row.speedup, row.peer))
+    return {f"{work}  ·  {min(rivals)[1]}": min(rivals)[0] for work, rivals in by_work.items()}
+
+
+def _draw(speedups: Mapping[str, float], path: Path) -> None:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    ratios = list(speedups.values())
+    figure = Figure(figsize=(10, 0.8 + 0.26 * len(ratios)), layout="constrained")
+    axes = figure.subplots()
+    colours = [_AHEAD if ratio >= 1 else _BEHIND for ratio in ratios]
+    bars = axes.barh(list(speedups), [ratio - 1 for ratio in ratios], left=1, color=colours)
+    axes.bar_label(bars, [f"{ratio:.2f}×" for ratio in ratios], padding=3, fontsize=8)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.set_xscale("log", base=2)
+    axes.set(xlim=(min(*ratios, 1) / 2, max(*ratios, 1) * 2), ylim=(len(ratios) - 0.4, -0.6))
+    axes.set_xlabel("the fastest rival's time over anysize's")
+    axes.xaxis.set_major_formatter("{x:g}×")
+    axes.tick_params(labelsize=8)
+    axes.spines[["top", "right"]].set_visible(False)
+    path.parent.mkdir(exist_ok=True)
+    # Text stays text, and the same results give the same file.
+    with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": ""}):
+        figure.savefig(path, metadata={"Date": None, "Creator": None})
