@@ -1,20 +1,22 @@
 """Which device a launch uses: the innermost `using`, else ANYSIZE_DEVICE, else the best."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TypeAlias
 
-from anysize.runtime.devices import Device, select
+from anysize.runtime.devices import Device, devices, select
+from anysize.runtime.team import Team, assemble
 from anysize.sizes import parse_size
 
 # Every launch looks for a change in these. `os.environ` takes microseconds to say that a name is absent.
 _ENVIRONMENT: dict[object, object] = os.environ._data  # type: ignore[attr-defined]
 _DEVICE_KEY, _LIMITS_KEY = map(os.environ.encodekey, ("ANYSIZE_DEVICE", "ANYSIZE_LIMITS"))
 
+Selector: TypeAlias = str | Device
 Progress: TypeAlias = Callable[[int, int], object]
 
 
@@ -23,6 +25,7 @@ class Choice:
     device: Device | None = None
     progress: Progress | None = None
     host_memory: int | None = None
+    team: Team | None = None  # of which `device` is the first
 
 
 CHOICE: ContextVar[Choice] = ContextVar("anysize choice", default=Choice())  # noqa: B039 (it is frozen)
@@ -50,10 +53,22 @@ def current() -> tuple[Device, bool]:
     return _default(_ENVIRONMENT.get(_DEVICE_KEY), _ENVIRONMENT.get(_LIMITS_KEY))
 
 
+def current_team() -> Team | None:
+    """The devices that share launches now, if there are several. `current` gives the first."""
+    choice = CHOICE.get()
+    if choice.device:
+        return choice.team
+    return _default_team(_ENVIRONMENT.get(_DEVICE_KEY), _ENVIRONMENT.get(_LIMITS_KEY))[1]
+
+
 @lru_cache(maxsize=64)
-def _default(_selector: object, _limits: object) -> tuple[Device, bool]:
-    selector = os.environ.get("ANYSIZE_DEVICE", "")
-    return select(selector), bool(selector.strip())
+def _default(selector: object, limits: object) -> tuple[Device, bool]:
+    return _default_team(selector, limits)[0], bool(os.environ.get("ANYSIZE_DEVICE", "").strip())
+
+
+@lru_cache(maxsize=64)
+def _default_team(_selector: object, _limits: object) -> tuple[Device, Team | None]:
+    return _resolve(os.environ.get("ANYSIZE_DEVICE", ""))
 
 
 @lru_cache(maxsize=64)
@@ -61,28 +76,41 @@ def _selected(selector: str, _limits: str | None) -> Device:
     return select(selector)
 
 
-_resolve = device
+def _resolve(wanted: Selector | Sequence[Selector]) -> tuple[Device, Team | None]:
+    listed: list[Device] = []
+    for selector in wanted if isinstance(wanted, list | tuple) else [wanted]:
+        if not isinstance(selector, str | Device):
+            raise TypeError(
+                f'a device is a string such as "gpu", one of az.devices(), or a list of them; not {selector!r}'
+            )
+        is_all = isinstance(selector, str) and selector.strip().lower() == "all"
+        # With no device at all, asking for the best one says what to install.
+        listed += (devices() or [device("")]) if is_all else [device(selector)]
+    return assemble(listed)
 
 
 @contextmanager
 def using(
-    device: str | Device | None = None,
+    device: Selector | Sequence[Selector] | None = None,
     *,
     progress: Progress | None = None,
     host_memory: int | str | None = None,
 ) -> Iterator[Device | None]:
     """Run this thread's or task's launches on `device`, calling `progress(done, total)` as they advance.
 
+    A list of devices, or "all", shares each launch among them; the block is given the first.
     `done` and `total` count work items. `host_memory` bounds what streaming files holds in the host's memory.
     What is left out stays as it was.
     """
     if progress is not None and not callable(progress):
         raise TypeError(f"progress must be a function of (done, total), not {progress!r}")
     outer = CHOICE.get()
+    first, team = (outer.device, outer.team) if device is None else _resolve(device)
     choice = Choice(
-        outer.device if device is None else _resolve(device),
+        first,
         progress or outer.progress,
         outer.host_memory if host_memory is None else parse_size(host_memory),
+        team,
     )
     token = CHOICE.set(choice)
     try:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, lru_cache
 from numbers import Integral
 from typing import Any
 
 from anysize.errors import DeviceError
-from anysize.runtime import programs
+from anysize.runtime import partition, programs
 from anysize.runtime.budget import Budget
 from anysize.runtime.drivers import KINDS, Driver, drivers
 from anysize.runtime.setup import missing_runtime_advice
@@ -29,6 +30,12 @@ _FLAGS = {
     "no": False,
     "off": False,
 }
+_LIMITS: dict[str, Any] = {
+    "max_alloc": parse_size,
+    "memory": parse_size,
+    "max_group": int,
+    **dict.fromkeys(("fp64", "images", "staged"), lambda value: _FLAGS[value.lower()]),
+}
 _IMAGE_EXTENSIONS = ("cl_khr_3d_image_writes", "cl_khr_image2d_from_buffer")
 _FP64_EXTENSIONS = ("cl_khr_fp64", "cl_amd_fp64")
 
@@ -38,7 +45,7 @@ class Device:
     """An OpenCL device, or the reference interpreter, with the limits that launches on it keep to."""
 
     name: str
-    id: str  # "platform:device", which selects it
+    id: str  # "platform:device", which selects it; a sub-device adds its units, as in "0:0/2-3"
     kind: str  # "gpu", "accelerator", "cpu" or "python"
     platform: str
     driver: str  # the driver's version
@@ -82,6 +89,23 @@ class Device:
         )
         return _shared(limited)
 
+    def split(
+        self, *, equally: int | None = None, counts: Iterable[int] | None = None, by: str | None = None
+    ) -> list[Device]:
+        """Sub-devices: of `equally` compute units each, of these `counts` of them, or `by="numa"` node.
+
+        They have this device's limits, and share its memory.
+        """
+        properties = partition.request(equally, counts, by)
+        if self._hardware is None:
+            raise DeviceError('the interpreter cannot be split.\nSplit a device such as az.device("cpu").')
+        return [self._on(part) for part in partition.split(self._hardware, properties)]
+
+    def _on(self, hardware: Driver) -> Device:
+        """These limits on another part of the same device, or on the whole of it."""
+        names = {"name": hardware.title, "id": hardware.id, "compute_units": hardware.compute_units}
+        return _shared(replace(self, _hardware=hardware, **names))  # type: ignore[arg-type]
+
     def __repr__(self) -> str:
         if self._hardware is None:
             return "<the reference interpreter>"
@@ -99,8 +123,17 @@ class Device:
     @cached_property
     def _budget(self) -> Budget:
         assert self._hardware
+        if self._hardware.parent:
+            return self._on(self._hardware.root)._budget
         usable = int(self._hardware.device.global_mem_size * _USABLE_SHARE)
         return Budget(self.max_alloc, min(self.memory, usable))
+
+    @property
+    def _lowered(self) -> dict[str, object]:
+        """The limits that are not the hardware's own."""
+        assert self._hardware
+        full = _describe(self._hardware)
+        return {name: getattr(self, name) for name in _LIMITS if getattr(self, name) != getattr(full, name)}
 
     @cached_property
     def _macros(self) -> tuple[tuple[str, str], ...]:
@@ -161,6 +194,12 @@ def select(selector: str) -> Device:
     for choice in choices:
         if choice == "python":
             return INTERPRETER
+        if choice == "all":
+            raise DeviceError(
+                '"all" is several devices, where one is needed.\nPass it to az.using by itself.'
+            )
+        if part := partition.made(choice):
+            return select(part.root.id)._on(part)
         if found := next((device for device in devices() if _matches(device, choice)), None):
             return found
     present = devices()
@@ -184,17 +223,15 @@ def _matches(device: Device, choice: str) -> bool:
 
 
 def _parse_limits(text: str) -> dict[str, Any]:
-    parsers: dict[str, Any] = {"max_alloc": parse_size, "memory": parse_size, "max_group": int}
-    parsers |= dict.fromkeys(("fp64", "images", "staged"), lambda value: _FLAGS[value.lower()])
     limits = {}
     for item in filter(str.strip, text.split(",")):
         name, _, value = (part.strip() for part in item.partition("="))
         try:
-            limits[name.lower()] = parsers[name.lower()](value)
+            limits[name.lower()] = _LIMITS[name.lower()](value)
             INTERPRETER.limited(**limits)
         except (KeyError, ValueError):
             raise DeviceError(
                 f"ANYSIZE_LIMITS has {item.strip()!r}, which is not a limit. Write such as "
-                f"max_alloc=256MiB,memory=1GiB,max_group=256,staged=1; the names are {', '.join(parsers)}."
+                f"max_alloc=256MiB,memory=1GiB,max_group=256,staged=1; the names are {', '.join(_LIMITS)}."
             ) from None
     return limits

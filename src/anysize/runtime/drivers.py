@@ -27,8 +27,9 @@ _is_forked = False
 class Driver:
     """One device as its driver reports it."""
 
-    def __init__(self, device: cl.Device, id: str) -> None:
+    def __init__(self, device: cl.Device, id: str, twin: int = 1) -> None:
         self.device, self.id = device, id
+        self.twin = twin  # counts the devices of one name under one driver
         self.name, self.platform = device.name.strip(), device.platform.name.strip()
         self.driver = device.driver_version.strip()
         # A simulator such as Oclgrind claims every type; it runs on the CPU.
@@ -40,9 +41,22 @@ class Driver:
         self.is_pocl_cpu = self.platform == POCL and self.kind == "cpu"
         # Oclgrind aborts if two of its queues run at once.
         self.lanes = 1 if self.platform == "Oclgrind" else host_threads()
+        self.title = self.name  # as users see it, which tells sub-devices apart
+        self.parent: Driver | None = None
+        self.first_unit = 0
         self._lock = threading.Lock()
         self._context: cl.Context | None = None
         self._local = threading.local()
+
+    def part(self, device: cl.Device, id: str, label: str, first_unit: int) -> "Driver":
+        """One of this device's sub-devices."""
+        part = Driver(device, id)
+        part.title, part.parent, part.first_unit = f"{self.name} ({label})", self, first_unit
+        return part
+
+    @property
+    def root(self) -> "Driver":
+        return self.parent.root if self.parent else self
 
     @property
     def context(self) -> cl.Context:
@@ -79,6 +93,21 @@ class Driver:
         return self.kind == "gpu"
 
     @cached_property
+    def pci_address(self) -> tuple[int, int] | None:
+        """A card's bus and device numbers, where its driver tells them."""
+        with contextlib.suppress(cl.Error):
+            if "cl_nv_device_attribute_query" in self.extensions:
+                return self.device.pci_bus_id_nv, self.device.pci_slot_id_nv >> 3
+            if "cl_amd_device_attribute_query" in self.extensions:
+                return self.device.topology_amd.bus, self.device.topology_amd.device
+        return None
+
+    @property
+    def model(self) -> str:
+        """The name, without the marks and the notes in brackets in which drivers differ."""
+        return re.sub(r"\(.*?\)|\[.*?\]|^Mesa|\s", "", self.name).lower()
+
+    @cached_property
     def opencl_version(self) -> int:
         """As `__OPENCL_VERSION__` gives it."""
         match = re.search(r"(\d+)\.(\d+)", self.device.version)
@@ -90,7 +119,8 @@ class Channel:
 
     def __init__(self, driver: Driver) -> None:
         self._context = driver.context
-        self.queue = cl.CommandQueue(self._context)
+        # PoCL lists a sub-device's parent in its context, so the default would be the whole device.
+        self.queue = cl.CommandQueue(self._context, driver.device)
         self._faults: cl.Buffer | None = None
         self._report = np.zeros(FAULT_WORDS, np.int64)
 
@@ -145,7 +175,7 @@ def _discover() -> tuple[Driver, ...]:
             twins[device.name] += 1
             if device.available and device.compiler_available:
                 key = platform.name, platform.version, device.name, twins[device.name]
-                found.setdefault(key, Driver(device, f"{p}:{d}"))
+                found.setdefault(key, Driver(device, f"{p}:{d}", twins[device.name]))
     if found and hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_note_fork)
     return tuple(sorted(found.values(), key=_rank))
