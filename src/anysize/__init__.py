@@ -6,6 +6,7 @@ The names here and in `anysize.ops` are public. Every other module is private.
 from anysize import language as _language
 from anysize.c_kernel import LocalMemory, opencl_kernel
 from anysize.errors import DeviceError, Error, KernelError, TooLargeError
+from anysize.image import Image
 from anysize.language import *  # noqa: F403
 from anysize.python_kernel import kernel
 from anysize.runtime.choice import device, using
@@ -17,6 +18,7 @@ from anysize import ops  # isort: skip
 __all__ = [
     "DeviceError",
     "Error",
+    "Image",
     "KernelError",
     "LocalMemory",
     "TooLargeError",

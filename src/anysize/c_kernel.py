@@ -10,12 +10,11 @@ from typing import Any
 
 from anysize.errors import KernelError, refusal
 from anysize.frontend.c.buffers import LocalMemory
-from anysize.frontend.c.ctype import PointerTo
 from anysize.frontend.c.options import read_options
 from anysize.frontend.c.prelude import TYPICAL_DEVICE, Macros
-from anysize.frontend.c.signature import Signature, Statement, check_stated, in_order
+from anysize.frontend.c.signature import Signature, Statement, check_stated, in_order, variant_of
 from anysize.frontend.c.source import BuildLog, ParsedKernel, Source
-from anysize.frontend.c.translate import translate
+from anysize.frontend.c.translate import Variant, translate
 from anysize.ir.call import Call, Shape
 from anysize.launch import Kernel
 from anysize.runtime.choice import current
@@ -53,7 +52,7 @@ class OpenCLKernel(Kernel):
         self._text, self._access = source, access
         self._lock = threading.RLock()
         self._parsed: dict[Macros, ParsedKernel] = {}
-        self._signatures: dict[tuple[Macros, int, tuple[int, ...]], tuple[Signature, tuple[Shape, ...]]] = {}
+        self._signatures: dict[tuple[Macros, int, Variant], tuple[Signature, tuple[Shape, ...]]] = {}
         self._report_errors_early()
 
     def __repr__(self) -> str:
@@ -93,15 +92,15 @@ class OpenCLKernel(Kernel):
             raise refusal(kernel.at, "an OpenCL C kernel returns nothing to reduce", "Write to an array.")
         if kwargs or len(args) != len(kernel.parameters):
             args = in_order(kernel, args, kwargs)
-        key = macros, len(grid), tuple([i for i, value in enumerate(args) if value is None])
+        key = macros, len(grid), variant_of(kernel, args)
         signature, groups = self._signatures.get(key) or self._translate(parsed, key)
         arrays, scalars = signature.bind(args)
         return Call(signature.program, grid, arrays, scalars, groups, signature.stated)
 
     def _translate(
-        self, parsed: ParsedKernel, key: tuple[Macros, int, tuple[int, ...]]
+        self, parsed: ParsedKernel, key: tuple[Macros, int, Variant]
     ) -> tuple[Signature, tuple[Shape, ...]]:
-        _, rank, absent = key
+        _, rank, variant = key
         kernel = parsed.function
         if rank > 3:
             raise refusal(
@@ -109,8 +108,7 @@ class OpenCLKernel(Kernel):
             )
         with self._lock:
             if key not in self._signatures:
-                nulls = frozenset(i for i in absent if isinstance(kernel.parameters[i].type, PointerTo))
-                translation = translate(parsed, rank, nulls)
+                translation = translate(parsed, rank, variant)
                 self._signatures[key] = Signature(translation, self._access), _required_groups(parsed, rank)
             return self._signatures[key]
 

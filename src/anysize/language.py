@@ -32,6 +32,7 @@ __all__ = [  # noqa: RUF022 (grouped by topic)
     "local_index", "group_index", "group_shape", "barrier", "local_array", "private_array",
     "atomic_add", "atomic_sub", "atomic_min", "atomic_max", "atomic_and", "atomic_or", "atomic_xor",
     "atomic_exchange", "atomic_cas", "vload", "vstore", "random_uniform", "random_normal",
+    "read", "write", "sample",
     "bool_", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
     "float32", "float64", "complex64", "complex128",
     "char2", "char3", "char4", "char8", "char16", "uchar2", "uchar3", "uchar4", "uchar8", "uchar16",
@@ -176,6 +177,33 @@ def random_uniform(seed: Any, index: Any, draw: Any = 0, dtype: Any = None) -> A
 def random_normal(seed: Any, index: Any, draw: Any = 0, dtype: Any = None) -> Any:
     """A standard normal float that depends on the three integers alone."""
     raise _kernel_only("random_normal")
+
+
+def read(image: Any, index: Any) -> Any:
+    """The colour of a pixel, as a vector of red, green, blue and alpha: floats, or an integer image's ints."""
+    raise _kernel_only("read")
+
+
+def write(image: Any, index: Any, value: Any) -> None:
+    """Set a pixel to a colour, which is rounded and saturated to the image's type."""
+    raise _kernel_only("write")
+
+
+def sample(
+    image: Any,
+    index: Any,
+    filter: str = "linear",
+    mode: str = "nearest",
+    hardware: bool = False,
+    *,
+    cval: Any = None,
+) -> Any:
+    """The colour at a point, where pixels have their centres at whole numbers.
+
+    `filter` is "linear" or "nearest". `mode` extends the image as in `at`; under "constant" its border is
+    `cval`, or else OpenCL's. `hardware=True` uses the device's sampler, whose precision is its own.
+    """
+    raise _kernel_only("sample")
 
 
 @dataclass(frozen=True, slots=True)

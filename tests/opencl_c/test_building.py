@@ -132,17 +132,6 @@ def test_refusals(before, body, message):
         result(body, before)
 
 
-def test_images_are_refused_by_name_but_do_not_spoil_the_file():
-    images = """
-        __constant sampler_t NEAREST = CLK_ADDRESS_CLAMP | CLK_FILTER_NEAREST;
-        kernel void read(read_only image2d_t image, global float4 *out) {
-            *out = read_imagef(image, NEAREST, (int2)0);
-        }"""
-    assert result("*out = 1;", images) == 1
-    with az.using("python"), pytest.raises(az.KernelError, match="image2d_t is not supported"):
-        az.opencl_kernel(images, "read")[1](None, np.zeros(4, np.float32))
-
-
 @pytest.mark.parametrize("options", ["-fplugin=x", "-D", "'", "-cl-std=CL9"])
 def test_bad_options(options):
     with pytest.raises(az.KernelError):
@@ -162,7 +151,7 @@ def test_any_text_gives_a_program_or_a_kernel_error():
             "mutant.cl", before + rng.choice(alike) + "".join(tokens[position + 1 :]), read_options(""), "."
         )
         try:
-            translate(parse_kernel(mutant, name, TYPICAL_DEVICE, None), 1, frozenset())
+            translate(parse_kernel(mutant, name, TYPICAL_DEVICE, None), 1, ())
             translated += 1
         except az.KernelError as error:
             assert "mutant.cl" in str(error)

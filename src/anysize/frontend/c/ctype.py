@@ -97,7 +97,7 @@ class Record:
 
 @dataclass(frozen=True, slots=True)
 class Opaque:
-    """A type that a kernel may point at or declare, but not compute with: half, an image, a sampler."""
+    """A type that a kernel may point at or declare, but not compute with: half, a pipe, a queue."""
 
     name: str
     size: int = 0

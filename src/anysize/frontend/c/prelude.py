@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from itertools import product
 from typing import TypeAlias
 
+from anysize.frontend.c import samplers
+from anysize.frontend.images.formats import ORDERS, TYPES
+
 Macros: TypeAlias = tuple[tuple[str, object], ...]
 
 # Stands for any device, until a launch names one.
@@ -91,23 +94,8 @@ _CONSTANTS = {
     "CLK_LOCAL_MEM_FENCE": "1",
     "CLK_GLOBAL_MEM_FENCE": "2",
     "CLK_IMAGE_MEM_FENCE": "4",
-    # A file may hold kernels with images beside the one that is wanted, and must still parse.
-    "CLK_NORMALIZED_COORDS_FALSE": "0",
-    "CLK_NORMALIZED_COORDS_TRUE": "1",
-    "CLK_ADDRESS_NONE": "0",
-    "CLK_ADDRESS_CLAMP_TO_EDGE": "2",
-    "CLK_ADDRESS_CLAMP": "4",
-    "CLK_ADDRESS_REPEAT": "6",
-    "CLK_ADDRESS_MIRRORED_REPEAT": "8",
-    "CLK_FILTER_NEAREST": "0x10",
-    "CLK_FILTER_LINEAR": "0x20",
 }
 _FLOAT_LIMITS = "DIG MANT_DIG MAX_10_EXP MAX_EXP MIN_10_EXP MIN_EXP MAX MIN EPSILON"
-_CHANNEL_ORDERS = "R A RG RA RGB RGBA BGRA ARGB INTENSITY LUMINANCE Rx RGx RGBx DEPTH"
-_CHANNEL_TYPES = (
-    "SNORM_INT8 SNORM_INT16 UNORM_INT8 UNORM_INT16 UNORM_SHORT_565 UNORM_SHORT_555 UNORM_INT_101010 "
-    "SIGNED_INT8 SIGNED_INT16 SIGNED_INT32 UNSIGNED_INT8 UNSIGNED_INT16 UNSIGNED_INT32 HALF_FLOAT FLOAT"
-)
 _MATHS = {
     "E": math.e,
     "LOG2E": 1.4426950408889634,
@@ -160,5 +148,6 @@ def _constants() -> Iterator[tuple[str, object]]:
     for name, value in _MATHS.items():
         yield f"M_{name}", repr(value)
         yield f"M_{name}_F", f"{value!r}f"
-    for first, names in ((0x10B0, _CHANNEL_ORDERS), (0x10D0, _CHANNEL_TYPES)):
-        yield from ((f"CLK_{name}", code) for code, name in enumerate(names.split(), first))
+    yield from samplers.FLAGS.items()
+    yield from ((f"CLK_{name}", order.code) for name, order in ORDERS.items())
+    yield from ((f"CLK_{name.upper()}", type.code) for name, type in TYPES.items())

@@ -1,5 +1,6 @@
 """libclang's types as ours."""
 
+import re
 from typing import Any
 
 from anysize.frontend.c import libclang
@@ -15,10 +16,17 @@ _EVENT, _VECTOR, _ATOMIC = 158, 176, 177
 # `long long` has 128 bits in clang's OpenCL C, but kernels write it, and `1LL`, to mean 64.
 _SCALARS |= {11: U64, 19: I64}
 _SPACES: dict[int, Space] = {1: "global", 2: "local", 3: "constant"}
+_HANDLE = re.compile(r"(?:const |volatile |__\w+ )*(sampler_t|image[123]d(?:_array|_buffer)?(?:_depth)?_t)")
 
 
 def space_of(type: Any) -> Space:
     return _SPACES.get(type.get_canonical().get_address_space(), "private")
+
+
+def handle_of(type: Any) -> str:
+    """ "image2d_t", "sampler_t" and so on. Empty for any other type."""
+    found = _HANDLE.fullmatch(type.get_canonical().spelling)
+    return found[1] if found else ""
 
 
 class TypeReader:
@@ -40,6 +48,8 @@ class TypeReader:
             return Void()
         if code == _EVENT:  # copies finish at once, so an event carries nothing
             return Numeric(U64)
+        if handle_of(type):  # which image, or a sampler's flags
+            return Numeric(U32)
         if code == _ENUM:
             return self.read(type.get_declaration().enum_type)
         if code == _ATOMIC:

@@ -16,7 +16,7 @@ from anysize.frontend.c.limits import (
     too_deep,
     too_long,
 )
-from anysize.frontend.c.read_types import TypeReader, space_of
+from anysize.frontend.c.read_types import TypeReader, handle_of, space_of
 from anysize.frontend.c.spelling import Spelling, string_value
 from anysize.frontend.c.syntax import Expression, Statement
 from anysize.ir.types import BOOL, convert
@@ -98,6 +98,7 @@ class _Declarations:
     def _parameter(self, cursor: Cursor) -> syntax.Variable:
         type, declared = self.types.read(cursor.type), cursor.type.get_canonical()
         variable = syntax.Variable(cursor.spelling, _decayed(type), self.unit.location(cursor))
+        variable.handle = handle_of(declared)
         if isinstance(variable.type, PointerTo):
             variable.points_into = space_of(declared if isinstance(type, ArrayOf) else declared.get_pointee())
         self._variables[libclang.identity(cursor)] = variable

@@ -5,12 +5,13 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from anysize.errors import KernelError, Location
-from anysize.frontend.c import syntax
+from anysize.frontend.c import samplers, syntax
 from anysize.frontend.c.buffers import Buffer, local_units
 from anysize.frontend.c.ctype import PointerTo
 from anysize.frontend.c.storage import Storage
-from anysize.frontend.c.translate import Parameter, Translation
-from anysize.frontend.c.values import Mismatch, converter
+from anysize.frontend.c.translate import Parameter, Translation, Variant
+from anysize.frontend.c.values import Mismatch, converter, describe
+from anysize.frontend.images.formats import Form, ImageArgument
 from anysize.ir.call import Box
 from anysize.ir.types import Number
 
@@ -38,6 +39,36 @@ def in_order(kernel: syntax.Function, args: tuple[Any, ...], kwargs: Mapping[str
     return (*args, *(kwargs[name] for name in rest))
 
 
+def variant_of(kernel: syntax.Function, args: tuple[Any, ...]) -> Variant:
+    return tuple(
+        [
+            (position, _handle(parameter, value) if parameter.handle else None)
+            for position, (parameter, value) in enumerate(zip(kernel.parameters, args, strict=True))
+            if parameter.handle or (value is None and isinstance(parameter.type, PointerTo))
+        ]
+    )
+
+
+def _handle(parameter: syntax.Variable, value: Any) -> Form | int:
+    if parameter.handle == "sampler_t":
+        if (flags := samplers.flags_of(value)) is not None:
+            return flags
+        given = repr(value) if isinstance(value, str) else describe(value)
+        cure = (
+            'Pass its flags, such as "CLK_NORMALIZED_COORDS_TRUE | CLK_ADDRESS_REPEAT | CLK_FILTER_LINEAR".'
+        )
+        raise _misfit(parameter.at, f"'{parameter.name}' is a sampler_t, but was given {given}", cure)
+    kind = parameter.handle.removeprefix("image").removesuffix("_t").removesuffix("_depth")
+    if isinstance(value, ImageArgument) and value._form.kind == kind:
+        return value._form
+    given = f"a {value._form.kind} image" if isinstance(value, ImageArgument) else describe(value)
+    raise _misfit(
+        parameter.at,
+        f"'{parameter.name}' is an {parameter.handle}, but was given {given}",
+        f'Pass az.Image(array, kind="{kind}", order=..., type=...).',
+    )
+
+
 def check_stated(kernel: syntax.Function, access: Mapping[str, Statement]) -> None:
     names = [each.name for each in kernel.parameters if each.points_into in ("global", "constant")]
     for name, statement in access.items():
@@ -53,7 +84,7 @@ def check_stated(kernel: syntax.Function, access: Mapping[str, Statement]) -> No
 class Signature:
     def __init__(self, translation: Translation, access: Mapping[str, Statement]) -> None:
         self.program = translation.program
-        self._tables = translation.tables
+        self._tables, self._images = translation.tables, translation.images
         self._parameters = translation.parameters
         self._arrays: list[tuple[int, Buffer, bool]] = []
         self._scalars: list[tuple[int, Callable[[Any], Sequence[Number]]]] = []
@@ -65,7 +96,7 @@ class Signature:
                 self._arrays.append((position, Buffer(storage), is_used))
                 if is_used and storage.name in access:
                     stated[storage.name] = partial(_stated_units, access[storage.name], parameter, storage)
-            elif storage or not isinstance(parameter.variable.type, PointerTo):
+            elif storage or parameter.scalars:
                 self._scalars.append((position, _scalar_converter(parameter)))
         self.stated = stated or None
         every = [var for parameter in translation.parameters for var in parameter.scalars]
@@ -85,6 +116,7 @@ class Signature:
         except Mismatch as mismatch:
             variable, (problem, cure) = self._parameters[position].variable, mismatch.args
             raise _misfit(variable.at, f"'{variable.name}' {problem}", cure) from None
+        arrays += [args[position]._words for position in self._images]
         return [*arrays, *self._tables], [scalars[i] for i in self._used]
 
 

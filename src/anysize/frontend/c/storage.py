@@ -19,6 +19,7 @@ import numpy as np
 from anysize.frontend.c.ctype import CType, Numeric, Slot, grain, innermost, slots
 from anysize.frontend.c.numbers import calc
 from anysize.frontend.c.syntax import Space
+from anysize.frontend.images.code import Pixels
 from anysize.ir.build import const, op
 from anysize.ir.nodes import Array, Const, Expr
 from anysize.ir.types import BOOL, I32, U8, Type
@@ -148,6 +149,7 @@ class Facts:
         self.storages: dict[Hashable, Storage] = {}
         # The objects whose address has been turned into an integer, or kept in memory.
         self.exposed: tuple[Storage | None, ...] = (None,)
+        self.images: dict[int, Pixels] = {}  # by the position of the parameter
         self.has_learnt = False
         self._uses_of_name = dict.fromkeys(reserved, 1)
 

@@ -23,6 +23,8 @@ class Variable:
     initial: Expression | None = None
     # For a kernel's pointer parameter.
     points_into: Space = "private"
+    # For a parameter that is an image or a sampler: the name of its type.
+    handle: str = ""
 
 
 @dataclass(eq=False, slots=True)

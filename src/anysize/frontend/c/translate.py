@@ -1,6 +1,7 @@
 """From a kernel's syntax tree to a program of the IR."""
 
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,9 +16,15 @@ from anysize.frontend.c.pruning import prune
 from anysize.frontend.c.source import ParsedKernel
 from anysize.frontend.c.statements import Lowering
 from anysize.frontend.c.storage import NULL, Facts, Storage, Value
+from anysize.frontend.images.code import Pixels
+from anysize.frontend.images.formats import Form
 from anysize.ir import walk
+from anysize.ir.build import const
 from anysize.ir.nodes import Array, Body, Program, Var
-from anysize.ir.types import U64
+from anysize.ir.types import U32, U64
+
+# The arguments that are compiled in, by position: None for a null pointer, an image's form, a sampler's flags.
+Variant: TypeAlias = tuple[tuple[int, Form | int | None], ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +36,8 @@ class Parameter:
     storage: Storage | None
     # One for each slot of a value, or the length of a __local array. The program takes those that it uses.
     scalars: tuple[Var, ...]
+    # What stands for an image or a sampler in the code.
+    handle: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,13 +46,14 @@ class Translation:
     parameters: tuple[Parameter, ...]
     # The contents of the program's last arrays: constants too large to be inside it.
     tables: tuple[np.ndarray, ...]
+    # The positions of the images, whose arrays come just before those.
+    images: tuple[int, ...]
 
 
-def translate(parsed: ParsedKernel, rank: int, nulls: frozenset[int]) -> Translation:
-    """`nulls` holds the positions of the pointer arguments that are null."""
-    kernel = parsed.function
+def translate(parsed: ParsedKernel, rank: int, variant: Variant) -> Translation:
+    kernel, fixed = parsed.function, dict(variant)
     facts = Facts(_name(each, position) for position, each in enumerate(kernel.parameters))
-    parameters = [_parameter(each, i, i in nulls, facts) for i, each in enumerate(kernel.parameters)]
+    parameters = [_parameter(each, i, fixed, facts) for i, each in enumerate(kernel.parameters)]
     try:
         body, hidden = _lower(kernel, rank, parameters, facts)
         body = free_from_group(prune(body))
@@ -51,6 +61,7 @@ def translate(parsed: ParsedKernel, rank: int, nulls: frozenset[int]) -> Transla
         raise too_deep(kernel.at) from None
     used = walk.variables(*(expr for stmt in walk.statements(body) for expr in walk.operands(stmt)))
     arrays = [each.storage.usage.array for each in parameters if each.storage]
+    arrays += [image.array for image in facts.images.values()]
     program = Program(
         kernel.name,
         rank,
@@ -62,7 +73,7 @@ def translate(parsed: ParsedKernel, rank: int, nulls: frozenset[int]) -> Transla
         isolated=False,
         volatile=parsed.volatile,
     )
-    return Translation(program, tuple(parameters), tuple(hidden.values()))
+    return Translation(program, tuple(parameters), tuple(hidden.values()), tuple(facts.images))
 
 
 def _lower(
@@ -83,8 +94,15 @@ def _name(variable: syntax.Variable, position: int) -> str:
     return variable.name or f"argument {position + 1}"
 
 
-def _parameter(variable: syntax.Variable, position: int, is_null: bool, facts: Facts) -> Parameter:
+def _parameter(
+    variable: syntax.Variable, position: int, fixed: dict[int, Form | int | None], facts: Facts
+) -> Parameter:
     name, type, space = _name(variable, position), variable.type, variable.points_into
+    if isinstance(given := fixed.get(position), Form):
+        facts.images[position] = Pixels.named(name, given)
+        return Parameter(variable, None, (), position)
+    if given is not None:
+        return Parameter(variable, None, (), given)
     if isinstance(type, Opaque):
         raise library.unsupported_type(variable.at, type)
     if not isinstance(type, PointerTo):
@@ -95,13 +113,15 @@ def _parameter(variable: syntax.Variable, position: int, is_null: bool, facts: F
         return Parameter(variable, None, tuple(map(Var, names, types)))
     if space == "private":
         raise refusal(variable.at, f"'{name}' points into no named space", "Declare it __global or __local.")
-    if is_null:
+    if position in fixed:
         return Parameter(variable, None, ())
     storage = facts.storage(position, name, type.target, space, is_argument=True)
     return Parameter(variable, storage, (local_length(storage),) if space == "local" else ())
 
 
 def _value(parameter: Parameter) -> Value:
+    if parameter.handle is not None:
+        return (const(parameter.handle, U32),)
     if isinstance(parameter.variable.type, PointerTo):
         return (parameter.storage.start if parameter.storage else NULL,)
     return parameter.scalars

@@ -10,8 +10,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anysize.errors import KernelError
+from anysize.frontend.images.formats import ImageArgument
 from anysize.frontend.python.conversions import COMPLEX_TYPES, component_type
-from anysize.frontend.python.parameters import ArgumentType, array_type, constant_type, scalar_type
+from anysize.frontend.python.parameters import (
+    ArgumentType,
+    array_type,
+    constant_type,
+    image_type,
+    scalar_type,
+)
 from anysize.ir.types import BOOL, F64, I64, LIMITS, TYPES, U64, Number
 
 MAX_RANK = 5
@@ -154,6 +161,9 @@ def add(label: str, value: Any, arrays: list[Any], scalars: list[Number]) -> Arg
     """Append an argument of any kind to the launch's arrays or scalars, and give its type."""
     if value is None or isinstance(value, str):
         return constant_type(value)
+    if isinstance(value, ImageArgument):
+        arrays.append(value._words)
+        return image_type(value._form)
     if isinstance(value, np.generic):
         dtype, weak, value = _supported(label, value.dtype), False, value.item()
     elif isinstance(value, int):
@@ -219,7 +229,7 @@ def _as_array(label: str, value: Any) -> Any:
 
 def reaches_its_owner(value: Any) -> bool:
     """Whether writing to the array that `add` made of `value` changes `value` itself."""
-    if isinstance(value, np.ndarray):
+    if isinstance(value, np.ndarray | ImageArgument):
         return True
     if _is_sliced(value):
         return hasattr(value, "__setitem__")

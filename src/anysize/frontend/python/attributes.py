@@ -4,6 +4,7 @@ from functools import reduce
 
 import numpy as np
 
+from anysize.frontend.images.code import Pixels
 from anysize.frontend.python import arithmetic, memory, sequences
 from anysize.frontend.python.captures import MISSING, Captures, is_too_large
 from anysize.frontend.python.conversions import COMPLEX_TYPES, coerce
@@ -69,6 +70,10 @@ def attribute(emit: Emitter, captures: Captures, owner: Value, name: str) -> Val
             if (value := _of_array(emit, owner, name)) is not None:
                 return value
             cure = "In a kernel an array has .shape, .ndim, .size and .dtype. Loop over its elements."
+        case Pixels() if name == "shape":
+            return Tuple(tuple(map(Scalar, owner.shape)))
+        case Pixels():
+            cure = "In a kernel an image has .shape. Use az.read, az.write and az.sample for its pixels."
         case Tuple(items, fields) if name in fields:
             return items[fields.index(name)]
         case Vector(lanes):

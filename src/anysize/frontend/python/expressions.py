@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from anysize.frontend.images.code import Pixels
 from anysize.frontend.python import attributes, memory, operators, sequences, syntax
 from anysize.frontend.python.captures import MISSING, Captures
 from anysize.frontend.python.conversions import constant_integer, convert, pinned_value, select, truth, unify
@@ -139,6 +140,8 @@ class Expressions(ABC):
         emit = self.emit
         if isinstance(owner, View):
             return memory.read(emit, memory.narrow(emit, owner, self.index(index)))
+        if isinstance(owner, Pixels):
+            raise emit.refuse(f"{name} is an image, and cannot be indexed", "Use az.read and az.write.")
         if isinstance(owner, Static) and type(owner.value) is dict:
             return self._look_up(owner.value, self.evaluate(index), name)
         if isinstance(owner, Static):

@@ -6,6 +6,8 @@ from typing import Literal
 
 import numpy as np
 
+from anysize.frontend.images.code import Pixels
+from anysize.frontend.images.formats import Form
 from anysize.frontend.python.conversions import component_type
 from anysize.frontend.python.emitter import Emitter
 from anysize.frontend.python.values import Complex, Scalar, Static, Value, View, widened
@@ -16,11 +18,12 @@ from anysize.ir.nodes import Array, Var
 class ArgumentType:
     """Equal types are one object, so that a signature is quick to hash. Get one from a function below."""
 
-    form: Literal["array", "scalar", "constant"]
+    form: Literal["array", "scalar", "constant", "image"]
     dtype: np.dtype | None = None
     rank: int = 0
     weak: bool = False
     constant: str | None = None
+    image: Form | None = None
 
 
 @functools.cache
@@ -38,8 +41,17 @@ def constant_type(constant: str | None) -> ArgumentType:
     return ArgumentType("constant", constant=constant)
 
 
+@functools.cache
+def image_type(form: Form) -> ArgumentType:
+    return ArgumentType("image", image=form)
+
+
 def declare(emit: Emitter, name: str, type: ArgumentType, arrays: list[Array], scalars: list[Var]) -> Value:
     """Add one parameter to the program's, and give the value that its name starts with."""
+    if type.image:
+        image = Pixels.named(emit.array_name(name), type.image)
+        arrays.append(image.array)
+        return image
     if type.dtype is None:
         return Static(type.constant)
     element, is_complex = component_type(type.dtype), type.dtype.kind == "c"

@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from anysize.frontend.images.code import Pixels
 from anysize.ir import build
 from anysize.ir.nodes import Array, Const, Expr, Extent
 from anysize.ir.types import BOOL, F32, F64, I64, U64, Number, Type, is_float
@@ -124,7 +125,7 @@ class Unusable:
 
 
 Numeric: TypeAlias = Scalar | Complex | Vector
-Value: TypeAlias = Numeric | Tuple | View | Range | Stream | Static | Bound | Unusable
+Value: TypeAlias = Numeric | Tuple | View | Pixels | Range | Stream | Static | Bound | Unusable
 
 NONE = Static(None)
 
@@ -226,6 +227,8 @@ def describe(value: Value) -> str:
             return f"a tuple of {len(value.items)}"
         case View():
             return f"{'a part of ' if value.prefix else ''}the array '{value.name}'"
+        case Pixels():
+            return f"the image '{value.array.name}'"
         case Range():
             return "a range"
         case Stream():

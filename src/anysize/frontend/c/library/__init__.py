@@ -3,19 +3,26 @@
 from anysize.errors import KernelError, Location, refusal
 from anysize.frontend.c import syntax
 from anysize.frontend.c.ctype import Opaque
-from anysize.frontend.c.library import atomics, conversions, maths, printing, transfers, vectors, work_items
+from anysize.frontend.c.library import (
+    atomics,
+    conversions,
+    images,
+    maths,
+    printing,
+    transfers,
+    vectors,
+    work_items,
+)
 from anysize.frontend.c.library.site import Handler, Site
 from anysize.frontend.c.memory import Memory
 from anysize.frontend.c.storage import Value
 
-_FAMILIES = (work_items, maths, vectors, conversions, transfers, atomics, printing)
+_FAMILIES = (work_items, maths, vectors, conversions, transfers, atomics, printing, images)
 
 
 def require_known(node: syntax.Call) -> None:
     if _handler(node.name):
         return
-    if "image" in node.name:
-        raise _no_images(node.at, f"{node.name}()")
     raise refusal(
         node.at,
         f"'{node.name}' has no body here, and is not a built-in function that anysize supports",
@@ -34,13 +41,7 @@ def unsupported_type(at: Location, type: Opaque) -> KernelError:
         return refusal(
             at, "arithmetic in half is not supported", "Use vload_half and vstore_half, and float."
         )
-    if "image" in type.name or "sampler" in type.name:
-        return _no_images(at, type.name)
     return refusal(at, f"the type {type.name} is not supported", "Write the kernel in OpenCL C 1.2.")
-
-
-def _no_images(at: Location, what: str) -> KernelError:
-    return refusal(at, f"{what} is not supported: images are not", "Pass the pixels as a __global array.")
 
 
 def _handler(name: str) -> Handler | None:

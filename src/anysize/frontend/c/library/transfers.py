@@ -3,12 +3,12 @@
 import re
 from functools import partial
 
-from anysize.frontend.c.library.conversions import from_half, to_half
 from anysize.frontend.c.library.site import Handler, Site
 from anysize.frontend.c.library.work_items import flat_position
 from anysize.frontend.c.memory import Place
 from anysize.frontend.c.numbers import convert
 from anysize.frontend.c.storage import Pointer
+from anysize.frontend.halves import from_half, to_half
 from anysize.ir.build import const, op
 from anysize.ir.nodes import Expr, For
 from anysize.ir.types import I64, U16, U64, Type
@@ -36,11 +36,11 @@ def _element(site: Site, position: int, stride: int, type: Type) -> Pointer:
 def _load(site: Site, lanes: int, stride: int, is_half: bool) -> list[Expr]:
     type = U16 if is_half else site.scalar_pointee(1)
     values = site.load(_element(site, 1, stride, type), type, lanes)
-    return [from_half(site.out, value) for value in values] if is_half else values
+    return [from_half(site.out.hold, value) for value in values] if is_half else values
 
 
 def _store(site: Site, stride: int, half_mode: str | None) -> list[Expr]:
-    values = [to_half(site.out, lane, half_mode) if half_mode else lane for lane in site.lanes(0)]
+    values = [to_half(site.out.hold, lane, half_mode) if half_mode else lane for lane in site.lanes(0)]
     site.store(_element(site, 2, stride, values[0].type), values)
     return []
 

@@ -10,12 +10,22 @@ import numpy as np
 from anysize import language
 from anysize.frontend.python.conversions import cast, element_type
 from anysize.frontend.python.emitter import Emitter
-from anysize.frontend.python.intrinsics import arrays, containers, grid, mathematics, philox
+from anysize.frontend.python.intrinsics import arrays, containers, grid, images, mathematics, philox
 from anysize.frontend.python.intrinsics.registry import HANDLERS, Handler, WrittenInPython
 from anysize.frontend.python.values import Static, Value, number
 
 # Importing a module is what registers its handlers.
-__all__ = ["WrittenInPython", "advice", "arrays", "call", "containers", "grid", "mathematics", "philox"]
+__all__ = [
+    "WrittenInPython",
+    "advice",
+    "arrays",
+    "call",
+    "containers",
+    "grid",
+    "images",
+    "mathematics",
+    "philox",
+]
 
 _signature = functools.cache(inspect.signature)
 

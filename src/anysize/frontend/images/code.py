@@ -1,0 +1,57 @@
+"""The statements that one use of an image turns into."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from anysize.errors import Location
+from anysize.frontend.images.formats import Form
+from anysize.ir.nodes import Array, Assign, Expr, Extent, Load, Op, Stmt, Store, Var
+from anysize.ir.types import Type
+
+
+@dataclass(frozen=True, slots=True)
+class Pixels:
+    """An image as a program has it."""
+
+    array: Array
+    form: Form
+
+    @staticmethod
+    def named(name: str, form: Form) -> "Pixels":
+        return Pixels(Array(name, form.word, form.rank + 1), form)
+
+    @property
+    def shape(self) -> tuple[Expr, ...]:
+        return tuple(Extent(self.array, axis) for axis in range(self.form.rank))
+
+
+class Code:
+    """Collects statements in `body`, which the front end then takes as its own."""
+
+    def __init__(self, at: Location, temporary: Callable[[Type], Var]) -> None:
+        self.at, self.temporary = at, temporary
+        self.body: list[Stmt] = []
+
+    def hold(self, value: Expr) -> Expr:
+        """`value` in a form that is cheap to mention several times."""
+        if not isinstance(value, Op):
+            return value
+        held = self.temporary(value.type)
+        self.body.append(Assign(held, value, self.at))
+        return held
+
+    def load(self, array: Array, index: Sequence[Expr]) -> Expr:
+        loaded = self.temporary(array.type)
+        self.body.append(Load(loaded, array, tuple(index), self.at))
+        return loaded
+
+    def store(self, array: Array, index: Sequence[Expr], value: Expr) -> None:
+        self.body.append(Store(array, tuple(index), value, self.at))
+
+    @contextmanager
+    def aside(self) -> Iterator[list[Stmt]]:
+        """Collect statements for the caller to place."""
+        outer, self.body = self.body, []
+        yield self.body
+        self.body = outer
