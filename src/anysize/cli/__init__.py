@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from anysize.cli import demo, devices, doctor, filter
+from anysize.cli import conformance, demo, devices, doctor, filter
 from anysize.cli.terminal import fail
 from anysize.errors import Error
 
@@ -19,6 +19,10 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.run,
     "devices": devices.run,
     "doctor": doctor.run,
+}
+# Commands that have commands of their own, with their help.
+_FAMILIES: dict[str, tuple[str, list[Callable[..., None]]]] = {
+    "conformance": ("Check a driver against the OpenCL specification.", [conformance.images]),
 }
 
 
@@ -30,6 +34,11 @@ def main(arguments: Sequence[str] | None = None) -> None:
     app.callback()(_anysize)
     for name, command in _COMMANDS.items():
         app.command(name)(_reporting_failures()(command))
+    for name, (summary, commands) in _FAMILIES.items():
+        family = typer.Typer(no_args_is_help=True, help=summary)
+        for command in commands:
+            family.command()(_reporting_failures()(command))
+        app.add_typer(family, name=name)
     app(arguments, prog_name="anysize")
 
 

@@ -1,10 +1,11 @@
 """What the doctor finds, and the child processes that it finds it out in."""
 
-import signal
 import subprocess
 import sys
 from dataclasses import dataclass
 from typing import Literal
+
+from anysize.runtime.probes.isolated import ending
 
 TIMEOUT_SECONDS = 60.0
 
@@ -39,9 +40,5 @@ def run_python(*arguments: str) -> str:
         return child.stdout.strip().rpartition("\n")[2]  # drivers may print before it
     last_words = child.stderr.strip().splitlines()[-8:]
     if child.returncode != 1 or not last_words:
-        last_words.insert(0, f"the process crashed ({_ending(child.returncode)})")
+        last_words.insert(0, f"the process crashed ({ending(child.returncode)})")
     raise ChildFailed("\n".join(last_words))
-
-
-def _ending(status: int) -> str:
-    return (signal.strsignal(-status) if status < 0 else None) or f"exit status {status}"

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import anysize as az
+from anysize.cli.measured import identity
 from anysize.runtime.devices import Device
 from anysize.runtime.setup import linker_problem
 
@@ -30,16 +31,12 @@ def _run(device: Device) -> None:
         raise az.DeviceError("a test kernel gave the wrong answer")
 
 
-def _describe(device: Device) -> dict[str, str]:
-    return {"id": device.id, "name": device.name, "platform": device.platform, "driver": device.driver}
-
-
 def _answer(question: list[str]) -> object:
     match question:
         case ["list"]:
-            return [_describe(device) for device in az.devices()]
+            return [identity(device) for device in az.devices()]
         case ["default"]:
-            return _describe(az.device())
+            return identity(az.device())
         case ["run", selector]:
             _run(az.device(selector))
             return True
