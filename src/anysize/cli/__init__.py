@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from anysize.cli import conformance, demo, devices, doctor, filter
+from anysize.cli import bench, conformance, demo, devices, doctor, filter
 from anysize.cli.terminal import fail
 from anysize.errors import Error
 
@@ -22,6 +22,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
 }
 # Commands that have commands of their own, with their help.
 _FAMILIES: dict[str, tuple[str, list[Callable[..., None]]]] = {
+    "bench": ("Measure what a device can do.", [bench.bandwidth, bench.math]),
     "conformance": ("Check a driver against the OpenCL specification.", [conformance.images]),
 }
 

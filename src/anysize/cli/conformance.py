@@ -2,18 +2,18 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
 
 import anysize as az
-from anysize.cli.measured import JsonOption, identity, picked, real_device, title
+from anysize.cli.measured import JsonOption, identity, only, picked, real_device, title
 from anysize.cli.options import DeviceOption, MaxAllocOption, MemoryOption
 from anysize.cli.tables import figures, print_table
 from anysize.cli.terminal import counted, progress_bar
-from anysize.io.memory import available_memory
+from anysize.runtime.host import available_memory
 from anysize.runtime.devices import Device
 from anysize.runtime.probes.conformance import Mismatch, Scope, Tally, check_images
 from anysize.runtime.probes.image_cases import MOST_FILLED_BYTES, Sampling
@@ -29,10 +29,6 @@ class Sizes(StrEnum):
     random = "random"
 
 
-def _only(name: str, choices: Iterable[str]) -> Any:
-    return typer.Option(f"--{name}", metavar=name.upper(), help=f"Only these, of: {', '.join(choices)}.")
-
-
 def images(
     sizes: Annotated[
         Sizes, typer.Option(help="Every small size, the extremes of each dimension, or random sizes.")
@@ -40,13 +36,13 @@ def images(
     pitch: Annotated[bool, typer.Option("--pitch", help="Pad the rows and slices of the host's data.")] = False,
     seed: Annotated[int, typer.Option(help="For random sizes and padding.")] = 0,
     count: Annotated[int, typer.Option(min=1, max=10_000, help="Random sizes for each combination.")] = 4,
-    kinds: Annotated[list[str] | None, _only("kind", DIMENSIONS)] = None,
+    kinds: Annotated[list[str] | None, only("kind", DIMENSIONS)] = None,
     formats: Annotated[
         list[str] | None,
         typer.Option("--format", metavar="FORMAT", help="Only these, such as RGBA/float, RGBA or float."),
     ] = None,
-    accesses: Annotated[list[str] | None, _only("access", ACCESSES)] = None,
-    hosts: Annotated[list[str] | None, _only("host", HOSTS)] = None,
+    accesses: Annotated[list[str] | None, only("access", ACCESSES)] = None,
+    hosts: Annotated[list[str] | None, only("host", HOSTS)] = None,
     timeout: Annotated[
         float, typer.Option(min=0.1, max=86_400, help="Seconds that the driver may take over one image.")
     ] = 30,

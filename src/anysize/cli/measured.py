@@ -1,7 +1,7 @@
 """What the commands that ask a driver directly have in common."""
 
-from collections.abc import Collection, Sequence
-from typing import Annotated
+from collections.abc import Collection, Iterable, Sequence
+from typing import Annotated, Any
 
 import typer
 
@@ -26,6 +26,10 @@ def identity(device: Device) -> dict[str, str]:
 
 def title(device: Device) -> str:
     return f"{device.id} {device.name} ({device.platform}, driver {device.driver})"
+
+
+def only(name: str, choices: Iterable[str]) -> Any:
+    return typer.Option(f"--{name}", metavar=name.upper(), help=f"Only these, of: {', '.join(choices)}.")
 
 
 def picked(option: str, given: Sequence[str] | None, choices: Collection[str]) -> list[str]:

@@ -15,11 +15,12 @@ from anysize.runtime import disk
 from anysize.runtime.drivers import Driver
 from anysize.runtime.setup import linker_problem
 
-_building = threading.Lock()
+# One for each platform, so that a CPU's build does not hold up a card's.
+_building: dict[str, threading.Lock] = {}
 _builds = itertools.count()
 
 
-class _BuildFailed(Exception):
+class BuildFailed(Exception):
     """Holds the driver's log."""
 
 
@@ -49,23 +50,22 @@ def build(driver: Driver, text: str, name: str, fastmath: bool) -> Built:
         options.append("-cl-mad-enable")
     elif driver.device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
         options.append("-cl-fp32-correctly-rounded-divide-sqrt")
-    with _building:
+    with _building.setdefault(driver.platform, threading.Lock()):
         return _build(driver, text, name, " ".join(options))
 
 
 def build_log(driver: Driver, text: str, options: str) -> str | None:
     """What the driver says against the text, or None if it builds."""
     try:
-        _from_source(driver, text, options)
-    except _BuildFailed as error:
+        from_source(driver, text, options)
+    except (BuildFailed, DeviceError) as error:
         return str(error)
     return None
 
 
 @lru_cache(maxsize=1024)
 def _build(driver: Driver, text: str, name: str, options: str) -> Built:
-    if problem := linker_problem(driver):
-        raise DeviceError(problem)
+    _require_linker(driver)
     key = disk.entry_name(driver.device.platform.version, driver.name, driver.driver, options, text)
     if binary := disk.read("programs", key):
         with contextlib.suppress(cl.Error):
@@ -73,8 +73,8 @@ def _build(driver: Driver, text: str, name: str, options: str) -> Built:
             program._build(options.encode(), [driver.device])
             return Built(driver, program, name, key)
     try:
-        program = _from_source(driver, text, options)
-    except _BuildFailed as error:
+        program = from_source(driver, text, options)
+    except BuildFailed as error:
         raise DeviceError(
             f"{driver.name} could not build the kernel:\n{error}\n"
             "If `anysize doctor` passes, this is a fault in anysize: f[grid].source(...) gives the program."
@@ -101,12 +101,18 @@ def _save_binary(driver: Driver, program: cl._cl._Program, key: str) -> None:
         save()
 
 
-def _from_source(driver: Driver, text: str, options: str) -> cl._cl._Program:
+def from_source(driver: Driver, text: str, options: str) -> cl._cl._Program:
+    _require_linker(driver)
     # `pyopencl.Program` would add a cache with lock files, and warn of the log that NVIDIA always gives.
     program = cl._cl._Program(driver.context, text)
     try:
         program._build(options.encode(), [driver.device])
     except cl.Error as error:
         log = str(program.get_build_info(driver.device, cl.program_build_info.LOG))
-        raise _BuildFailed(log.strip() or str(error)) from None
+        raise BuildFailed(log.strip() or str(error)) from None
     return program
+
+
+def _require_linker(driver: Driver) -> None:
+    if problem := linker_problem(driver):
+        raise DeviceError(problem)

@@ -1,5 +1,6 @@
 """All that a driver says of a device: versions, limits, extensions and image formats."""
 
+from contextlib import suppress
 from typing import Any
 
 import pyopencl as cl
@@ -12,7 +13,7 @@ _VERSIONS = ("vendor", "version", "opencl_c_version", "driver_version", "profile
 # As the specification names them, less CL_DEVICE_.
 BYTE_LIMITS = (
     *("global_mem_size", "max_mem_alloc_size", "global_mem_cache_size", "global_mem_cacheline_size"),
-    *("local_mem_size", "max_constant_buffer_size", "max_parameter_size", "printf_buffer_size"),
+    *("local_mem_size", "max_constant_buffer_size", "max_parameter_size"),
 )
 _OTHER_LIMITS = (
     *("max_compute_units", "max_clock_frequency", "max_work_group_size", "max_work_item_sizes"),
@@ -43,4 +44,8 @@ def capabilities(driver: Driver, with_images: bool) -> dict[str, Any]:
 
 
 def _reported(driver: Driver, names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: driver.device.get_info(getattr(cl.device_info, name.upper())) for name in names}
+    answers = {}
+    for name in names:
+        with suppress(cl.LogicError):  # older drivers do not know every query
+            answers[name] = driver.device.get_info(getattr(cl.device_info, name.upper()))
+    return answers

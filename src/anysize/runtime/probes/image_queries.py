@@ -1,7 +1,6 @@
 """Asking a driver about images: its limits, its formats, and what it says of one that it has just created."""
 
 from contextlib import ExitStack
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -51,7 +50,7 @@ class ImageQueries:
 
     def formats(self, kind: str, access: str) -> list[Format]:
         listed = cl.get_supported_image_formats(self._driver.context, _access_flag(access), _image_type(kind))
-        return list(dict.fromkeys(_named(each.channel_order, each.channel_data_type) for each in listed))
+        return list(dict.fromkeys(map(_named, listed)))
 
     def answers(self, case: Case) -> Answers:
         """Create the image, and make every query of it."""
@@ -71,8 +70,7 @@ class ImageQueries:
             buffer = cl.Buffer(context, flags, case.nbytes, data)
             created.callback(buffer.release)
             flags, data = _access_flag(access), None
-        codes = getattr(cl.channel_order, format.order), getattr(cl.channel_type, format.type.upper())
-        image = cl.Image(context, flags, cl.ImageFormat(*codes), hostbuf=data, desc=_descriptor(case, buffer))
+        image = cl.Image(context, flags, cl.ImageFormat(*format.codes), hostbuf=data, desc=_descriptor(case, buffer))
         created.callback(image.release)
         return image, buffer
 
@@ -89,9 +87,8 @@ def _image_type(kind: str) -> Any:
     return getattr(cl.mem_object_type, f"IMAGE{kind.upper()}")
 
 
-@cache
-def _named(order: int, type: int) -> Format:
-    return Format(cl.channel_order.to_string(order, "%#x"), cl.channel_type.to_string(type, "%#x").lower())
+def _named(format: cl.ImageFormat) -> Format:
+    return Format.of_codes(format.channel_order, format.channel_data_type)
 
 
 def _host_data(case: Case) -> np.ndarray | None:
@@ -119,7 +116,7 @@ def _answer(image: cl.Image, query: str, buffer: cl.Buffer | None) -> int | str:
     except cl.Error as error:
         return status_of(error)
     if query == "format":
-        return str(_named(answer.channel_order, answer.channel_data_type))
+        return str(_named(answer))
     if query != "buffer":
         return int(answer)
     if answer is None:

@@ -23,18 +23,23 @@ HOSTS_WITH_DATA = ("copy", "use", "allocate_copy")
 
 NO_BUFFER, ITS_BUFFER, ANOTHER_BUFFER = "none", "its buffer", "another object"
 
+# Each order with its channels, and each type with its bytes, in the order of their codes in cl.h.
 _CHANNELS = {
-    **dict.fromkeys(("R", "A", "DEPTH", "LUMINANCE", "INTENSITY"), 1),
-    **dict.fromkeys(("RG", "RA", "Rx"), 2),
-    **dict.fromkeys(("RGB", "RGx", "sRGB"), 3),
-    **dict.fromkeys(("RGBA", "ARGB", "BGRA", "ABGR", "RGBx", "sRGBA", "sBGRA", "sRGBx"), 4),
+    **{"R": 1, "A": 1, "RG": 2, "RA": 2, "RGB": 3, "RGBA": 4, "BGRA": 4, "ARGB": 4, "INTENSITY": 1},
+    **{"LUMINANCE": 1, "Rx": 2, "RGx": 3, "RGBx": 4, "DEPTH": 1, "DEPTH_STENCIL": 0},
+    **{"sRGB": 3, "sRGBx": 4, "sRGBA": 4, "sBGRA": 4, "ABGR": 4},
 }
-_CHANNEL_BYTES = {
-    **dict.fromkeys(("snorm_int8", "unorm_int8", "signed_int8", "unsigned_int8"), 1),
-    **dict.fromkeys(("snorm_int16", "unorm_int16", "signed_int16", "unsigned_int16", "half_float"), 2),
-    **dict.fromkeys(("signed_int32", "unsigned_int32", "float"), 4),
+_BYTES = {
+    **{"snorm_int8": 1, "snorm_int16": 2, "unorm_int8": 1, "unorm_int16": 2},
+    **{"unorm_short_565": 2, "unorm_short_555": 2, "unorm_int_101010": 4},
+    **{"signed_int8": 1, "signed_int16": 2, "signed_int32": 4},
+    **{"unsigned_int8": 1, "unsigned_int16": 2, "unsigned_int32": 4},
+    **{"half_float": 2, "float": 4, "unorm_int24": 0, "unorm_int_101010_2": 4},
 }
-_PACKED_BYTES = {"unorm_short_565": 2, "unorm_short_555": 2, "unorm_int_101010": 4, "unorm_int_101010_2": 4}
+_PACKED = ("unorm_short_565", "unorm_short_555", "unorm_int_101010", "unorm_int_101010_2")
+# PyOpenCL's own tables lack some, such as ARGB.
+_ORDERS, _TYPES = dict(enumerate(_CHANNELS, 0x10B0)), dict(enumerate(_BYTES, 0x10D0))
+_CODES = {name: code for code, name in (_ORDERS | _TYPES).items()}
 
 Answers: TypeAlias = dict[str, int | str]
 
@@ -45,6 +50,14 @@ class Format(NamedTuple):
     order: str
     type: str
 
+    @classmethod
+    def of_codes(cls, order: int, type: int) -> "Format":
+        return cls(_ORDERS.get(order, hex(order)), _TYPES.get(type, hex(type)))
+
+    @property
+    def codes(self) -> tuple[int, int]:
+        return _CODES[self.order], _CODES[self.type]
+
     def __str__(self) -> str:
         return f"{self.order}/{self.type}"
 
@@ -52,7 +65,7 @@ class Format(NamedTuple):
     def element_size(self) -> int:
         """0 for a format that the core specification does not define."""
         channels = _CHANNELS.get(self.order, 0)
-        return channels and (_PACKED_BYTES.get(self.type) or channels * _CHANNEL_BYTES.get(self.type, 0))
+        return channels and _BYTES.get(self.type, 0) * (1 if self.type in _PACKED else channels)
 
 
 class Combination(NamedTuple):

@@ -1,0 +1,104 @@
+"""`anysize bench math`."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+import anysize as az
+from anysize.cli.bench.shared import PlotOption, WidthOption, gathered, picked_widths, rounded
+from anysize.cli.measured import JsonOption, identity, only, picked, real_device, title
+from anysize.cli.options import DeviceOption, MaxAllocOption, MemoryOption
+from anysize.cli.plots import Panel, plotting
+from anysize.cli.tables import figures, print_table
+from anysize.cli.terminal import progress_bar
+from anysize.runtime.devices import Device
+from anysize.runtime.probes.bench import bench_on, vector_type
+from anysize.runtime.probes.functions import FUNCTIONS, USUAL
+from anysize.runtime.probes.maths import TYPES, Score, scores
+
+# The reference is itself rounded, by a thousandth of an ulp or two.
+_REFERENCE_ULPS = 0.005
+
+
+def math(
+    functions: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--function", metavar="NAME", help=f"all, or some of: {', '.join(FUNCTIONS)}. Else the first nine."
+        ),
+    ] = None,
+    types: Annotated[list[str] | None, only("type", TYPES)] = None,
+    widths: WidthOption = None,
+    device: DeviceOption = None,
+    max_alloc: MaxAllocOption = None,
+    memory: MemoryOption = None,
+    as_json: JsonOption = False,
+    plot: PlotOption = None,
+) -> None:
+    """Measure the speed and the worst error of the driver's built-in functions."""
+    names, lanes = picked("--function", functions or USUAL, FUNCTIONS), picked_widths(widths)
+    asked = picked("--type", types, TYPES)
+    chosen, _ = real_device(device, max_alloc, memory)
+    able = [type for type in asked if chosen.fp64 or type != "float64"]
+    if not able:
+        raise az.DeviceError(f"{chosen.name} has no float64")
+    with plotting(plot, title(chosen)) as panels:
+        with bench_on(chosen) as bench, progress_bar() as bar:
+            found = gathered(bar, "Timing", scores(bench, names, able, lanes), len(names) * len(able) * len(lanes))
+        notes = ["float64 is skipped, since the device lacks it"] * (able != asked) + list(_notes(found))
+        if as_json:
+            print(json.dumps({"device": identity(chosen), "results": list(map(asdict, found)), "notes": notes}))
+        else:
+            _print(chosen, found, notes)
+        panels += _panels(found)
+
+
+def _notes(found: list[Score]) -> Iterator[str]:
+    if any(score.ulps is None for score in found):
+        yield "errors in float64 are not measured, since NumPy has no wider type on this machine"
+    for score in found:
+        if score.ulps is not None and score.ulps > score.allowed_ulps + _REFERENCE_ULPS:
+            yield (
+                f"{score.function} of {_vector(score)} is off by {rounded(score.ulps)} ulps at "
+                f"{', '.join(map(repr, score.worst_at or ()))}, and OpenCL allows {score.allowed_ulps}"
+            )
+
+
+def _vector(score: Score) -> str:
+    return vector_type(TYPES[score.type][0], score.width)
+
+
+def _grouped(found: list[Score], field: str) -> dict[str, list[Score]]:
+    return {key: [each for each in found if getattr(each, field) == key] for key in dict.fromkeys(getattr(each, field) for each in found)}
+
+
+def _print(device: Device, found: list[Score], notes: list[str]) -> None:
+    print(f"{title(device)}\nMillions of results a second, and the worst error in ulps")
+    for type, of_type in _grouped(found, "type").items():
+        print()
+        by_function = _grouped(of_type, "function").values()
+        headings = figures(*dict.fromkeys(map(_vector, of_type)))
+        print_table([type, "", *headings], (row for widths in by_function for row in _rows(widths)))
+    for text in notes:
+        print(f"note: {text}")
+
+
+def _rows(widths: list[Score]) -> Iterator[list[str]]:
+    yield [widths[0].function, "independent", *(rounded(each.independent / 1e6) for each in widths)]
+    yield ["", "dependent", *(rounded(each.dependent / 1e6) for each in widths)]
+    errors = ("?" if each.ulps is None else rounded(each.ulps) for each in widths)
+    yield ["", f"ulps (≤ {widths[0].allowed_ulps})", *errors]
+
+
+def _panels(found: list[Score]) -> Iterator[Panel]:
+    by_type = _grouped(found, "type")
+    for mode in ("independent", "dependent"):
+        for type, some in by_type.items():
+            rates = [(each.function, _vector(each), getattr(each, mode) / 1e6) for each in some]
+            yield Panel.of(f"{type}, {mode} calls", "millions of results a second", rates)
+    for type, some in by_type.items():
+        if errors := [(each.function, _vector(each), each.ulps) for each in some if each.ulps is not None]:
+            yield Panel.of(f"{type}, worst error", "ulps", errors, logarithmic=max(e for *_, e in errors) > 100)
