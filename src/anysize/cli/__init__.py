@@ -21,9 +21,9 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "doctor": doctor.run,
 }
 # Commands that have commands of their own, with their help.
-_FAMILIES: dict[str, tuple[str, list[Callable[..., None]]]] = {
-    "bench": ("Measure what a device can do.", [bench.bandwidth, bench.math]),
-    "conformance": ("Check a driver against the OpenCL specification.", [conformance.images]),
+_FAMILIES: dict[str, tuple[str, tuple[Callable[..., None], ...]]] = {
+    "bench": ("Measure what a device can do.", (bench.bandwidth, bench.math)),
+    "conformance": ("Check a driver against the OpenCL specification.", (conformance.images,)),
 }
 
 

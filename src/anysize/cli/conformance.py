@@ -13,8 +13,8 @@ from anysize.cli.measured import JsonOption, identity, only, picked, real_device
 from anysize.cli.options import DeviceOption, MaxAllocOption, MemoryOption
 from anysize.cli.tables import figures, print_table
 from anysize.cli.terminal import counted, progress_bar
-from anysize.runtime.host import available_memory
 from anysize.runtime.devices import Device
+from anysize.runtime.host import available_memory
 from anysize.runtime.probes.conformance import Mismatch, Scope, Tally, check_images
 from anysize.runtime.probes.image_cases import MOST_FILLED_BYTES, Sampling
 from anysize.runtime.probes.image_rules import ACCESSES, DIMENSIONS, HOSTS, Format
@@ -33,7 +33,9 @@ def images(
     sizes: Annotated[
         Sizes, typer.Option(help="Every small size, the extremes of each dimension, or random sizes.")
     ] = Sizes.small,
-    pitch: Annotated[bool, typer.Option("--pitch", help="Pad the rows and slices of the host's data.")] = False,
+    pitch: Annotated[
+        bool, typer.Option("--pitch", help="Pad the rows and slices of the host's data.")
+    ] = False,
     seed: Annotated[int, typer.Option(help="For random sizes and padding.")] = 0,
     count: Annotated[int, typer.Option(min=1, max=10_000, help="Random sizes for each combination.")] = 4,
     kinds: Annotated[list[str] | None, only("kind", DIMENSIONS)] = None,
@@ -91,14 +93,19 @@ def _most_bytes(device: Device) -> int:
 
 
 def _summary(device: Device, sampling: Sampling, tallies: Mapping[str, Tally]) -> dict[str, Any]:
-    checked, failed = sum(each.checked for each in tallies.values()), sum(each.failed for each in tallies.values())
+    checked, failed = (
+        sum(each.checked for each in tallies.values()),
+        sum(each.failed for each in tallies.values()),
+    )
     unchecked = sum((each.unchecked for each in tallies.values()), Counter[str]())
     notes = [f"{counted(count, 'image')} went unchecked: {reason}" for reason, count in unchecked.items()]
     if not checked:
         notes.append("no image could be checked" if device.images else "the device has no image support")
     elif sampling.sizes == "max":
         filled = format_size(min(MOST_FILLED_BYTES, sampling.most_bytes))
-        notes.append(f"images take at most {format_size(sampling.most_bytes)}, or {filled} if copied or pinned")
+        notes.append(
+            f"images take at most {format_size(sampling.most_bytes)}, or {filled} if copied or pinned"
+        )
     return {
         "device": identity(device),
         "status": "failed" if failed else "passed" if checked else "skipped",
@@ -129,8 +136,12 @@ def _as_record(mismatch: Mismatch) -> dict[str, Any]:
     return {**image, "pitches": pitches, "query": query, "expected": expected, "reported": reported}
 
 
-def _print_summary(device: Device, summary: dict[str, Any], mismatches: list[Mismatch], show_all: bool) -> None:
-    print(f"{title(device)}\n{summary['sizes']} sizes{', padded' * summary['pitch']}, seed {summary['seed']}\n")
+def _print_summary(
+    device: Device, summary: dict[str, Any], mismatches: list[Mismatch], show_all: bool
+) -> None:
+    print(
+        f"{title(device)}\n{summary['sizes']} sizes{', padded' * summary['pitch']}, seed {summary['seed']}\n"
+    )
     if summary["kinds"]:
         rows = ([kind, *(f"{n:,}" for n in counts.values())] for kind, counts in summary["kinds"].items())
         print_table(["Kind", *figures("Formats", "Checked", "Failed", "Unchecked")], rows)

@@ -16,7 +16,9 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print the results as J
 def real_device(selector: str | None, max_alloc: int | None, memory: int | None) -> tuple[Device, Driver]:
     device = chosen_device(selector, max_alloc, memory) or az.device()
     if device._hardware is None:
-        raise az.DeviceError("the interpreter has no OpenCL driver. Choose one of `anysize devices` with --device.")
+        raise az.DeviceError(
+            "the interpreter has no OpenCL driver. Choose one of `anysize devices` with --device."
+        )
     return device, device._hardware
 
 

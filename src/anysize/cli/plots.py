@@ -26,7 +26,9 @@ class Panel:
     logarithmic: bool
 
     @classmethod
-    def of(cls, title: str, unit: str, bars: Sequence[tuple[str, str, float]], logarithmic: bool = True) -> "Panel":
+    def of(
+        cls, title: str, unit: str, bars: Sequence[tuple[str, str, float]], logarithmic: bool = True
+    ) -> "Panel":
         """Each bar is a label, a series and a height. Every series has every label."""
         heights = {(label, name): height for label, name, height in bars}
         labels = list(dict.fromkeys(label for label, _ in heights))
@@ -74,6 +76,8 @@ def _draw_panel(axes: Any, panel: Panel) -> None:
     for k, (name, heights) in enumerate(panel.series.items()):
         axes.bar([place - 0.4 + (k + 0.5) * width for place in places], heights, width, label=name)
     axes.set_xticks(places, panel.labels, rotation=30, ha="right")
-    axes.set(title=panel.title, ylabel=panel.unit, yscale="log" if panel.logarithmic else "linear", axisbelow=True)
+    axes.set(
+        title=panel.title, ylabel=panel.unit, yscale="log" if panel.logarithmic else "linear", axisbelow=True
+    )
     axes.grid(axis="y", which="both", alpha=0.3)
     axes.legend(fontsize="small", loc="upper left", bbox_to_anchor=(1, 1))

@@ -9,7 +9,9 @@ from rich.table import Column, Table
 _UNWRAPPED = 1000  # columns: a pipe has no width, and a row should stay on one line for grep
 
 
-def print_table(columns: Iterable[Column | str], rows: Iterable[Sequence[object]], header: bool = True) -> None:
+def print_table(
+    columns: Iterable[Column | str], rows: Iterable[Sequence[object]], header: bool = True
+) -> None:
     table = Table(
         *(Column(each, overflow="fold") if isinstance(each, str) else each for each in columns),
         box=box.SIMPLE_HEAD,

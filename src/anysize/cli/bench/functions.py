@@ -1,6 +1,7 @@
 """`anysize bench math`."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Annotated
@@ -21,13 +22,16 @@ from anysize.runtime.probes.maths import TYPES, Score, scores
 
 # The reference is itself rounded, by a thousandth of an ulp or two.
 _REFERENCE_ULPS = 0.005
+_MOST_DRAWN = 20  # ulps: more than OpenCL allows any of the functions
 
 
 def math(
     functions: Annotated[
         list[str] | None,
         typer.Option(
-            "--function", metavar="NAME", help=f"all, or some of: {', '.join(FUNCTIONS)}. Else the first nine."
+            "--function",
+            metavar="NAME",
+            help=f"all, or some of: {', '.join(FUNCTIONS)}. Else the first nine.",
         ),
     ] = None,
     types: Annotated[list[str] | None, only("type", TYPES)] = None,
@@ -47,10 +51,14 @@ def math(
         raise az.DeviceError(f"{chosen.name} has no float64")
     with plotting(plot, title(chosen)) as panels:
         with bench_on(chosen) as bench, progress_bar() as bar:
-            found = gathered(bar, "Timing", scores(bench, names, able, lanes), len(names) * len(able) * len(lanes))
+            found = gathered(
+                bar, "Timing", scores(bench, names, able, lanes), len(names) * len(able) * len(lanes)
+            )
         notes = ["float64 is skipped, since the device lacks it"] * (able != asked) + list(_notes(found))
         if as_json:
-            print(json.dumps({"device": identity(chosen), "results": list(map(asdict, found)), "notes": notes}))
+            print(
+                json.dumps({"device": identity(chosen), "results": list(map(asdict, found)), "notes": notes})
+            )
         else:
             _print(chosen, found, notes)
         panels += _panels(found)
@@ -72,7 +80,10 @@ def _vector(score: Score) -> str:
 
 
 def _grouped(found: list[Score], field: str) -> dict[str, list[Score]]:
-    return {key: [each for each in found if getattr(each, field) == key] for key in dict.fromkeys(getattr(each, field) for each in found)}
+    groups = defaultdict(list)
+    for score in found:
+        groups[getattr(score, field)].append(score)
+    return groups
 
 
 def _print(device: Device, found: list[Score], notes: list[str]) -> None:
@@ -89,8 +100,12 @@ def _print(device: Device, found: list[Score], notes: list[str]) -> None:
 def _rows(widths: list[Score]) -> Iterator[list[str]]:
     yield [widths[0].function, "independent", *(rounded(each.independent / 1e6) for each in widths)]
     yield ["", "dependent", *(rounded(each.dependent / 1e6) for each in widths)]
-    errors = ("?" if each.ulps is None else rounded(each.ulps) for each in widths)
-    yield ["", f"ulps (≤ {widths[0].allowed_ulps})", *errors]
+    yield ["", "ulps, ordinary", *(_ulps(each.ordinary_ulps) for each in widths)]
+    yield ["", f"ulps (≤ {widths[0].allowed_ulps})", *(_ulps(each.ulps) for each in widths)]
+
+
+def _ulps(error: float | None) -> str:
+    return "?" if error is None else rounded(error)
 
 
 def _panels(found: list[Score]) -> Iterator[Panel]:
@@ -100,5 +115,6 @@ def _panels(found: list[Score]) -> Iterator[Panel]:
             rates = [(each.function, _vector(each), getattr(each, mode) / 1e6) for each in some]
             yield Panel.of(f"{type}, {mode} calls", "millions of results a second", rates)
     for type, some in by_type.items():
-        if errors := [(each.function, _vector(each), each.ulps) for each in some if each.ulps is not None]:
-            yield Panel.of(f"{type}, worst error", "ulps", errors, logarithmic=max(e for *_, e in errors) > 100)
+        errors = [(each.function, _vector(each), min(each.ulps, _MOST_DRAWN)) for each in some if each.ulps]
+        if errors:
+            yield Panel.of(f"{type}, worst error", f"ulps, cut off at {_MOST_DRAWN}", errors, logarithmic=False)

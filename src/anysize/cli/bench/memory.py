@@ -8,7 +8,7 @@ import typer
 
 from anysize.cli.bench.shared import PlotOption, WidthOption, gathered, picked_widths, rounded
 from anysize.cli.measured import JsonOption, identity, only, picked, real_device, title
-from anysize.cli.options import DeviceOption, MaxAllocOption, MemoryOption, size_option
+from anysize.cli.options import DeviceOption, MaxAllocOption, MemoryOption, _size
 from anysize.cli.plots import Panel, plotting
 from anysize.cli.tables import figures, print_table
 from anysize.cli.terminal import progress_bar
@@ -34,7 +34,7 @@ def bandwidth(
     widths: WidthOption = None,
     size: Annotated[
         int | None,
-        typer.Option(parser=size_option, metavar="SIZE", help="Each buffer: a power of two, from 1MiB."),
+        typer.Option(parser=_size, metavar="SIZE", help="Each buffer: a power of two, from 1MiB."),
     ] = None,
     allocatable: Annotated[
         bool, typer.Option("--allocatable", help="Also find how much memory can really be allocated.")
@@ -60,15 +60,21 @@ def bandwidth(
         panels += _panels(results)
 
 
-def _measure(bench: Bench, nbytes: int, patterns: list[str], widths: list[int], allocatable: bool) -> dict[str, Any]:
+def _measure(
+    bench: Bench, nbytes: int, patterns: list[str], widths: list[int], allocatable: bool
+) -> dict[str, Any]:
     with progress_bar() as bar:
-        rates = gathered(bar, "Memory", global_rates(bench, nbytes, patterns, widths), len(patterns) * len(widths))
+        rates = gathered(
+            bar, "Memory", global_rates(bench, nbytes, patterns, widths), len(patterns) * len(widths)
+        )
         copies = gathered(bar, "Copies", link.transfers(bench, min(nbytes, link.MOST_BYTES)), 4)
         latency = link.latency(bench)
         bar.begin("Capacity")
         found = asdict(capacity(bench)) if allocatable else None
     cache = bench.driver.device.global_mem_cache_size
-    note = f"the buffers are small beside the cache of {format_size(cache)}, so memory seems faster than it is"
+    note = (
+        f"the buffers are small beside the cache of {format_size(cache)}, so memory seems faster than it is"
+    )
     return {
         "device": identity(bench.device),
         "buffer_bytes": nbytes,
@@ -103,6 +109,12 @@ def _print(device: Device, results: dict[str, Any]) -> None:
 
 
 def _panels(results: dict[str, Any]) -> list[Panel]:
-    by_width = [(each["pattern"], vector_type("float", each["width"]), each["gb_per_second"]) for each in results["global"]]
+    by_width = [
+        (each["pattern"], vector_type("float", each["width"]), each["gb_per_second"])
+        for each in results["global"]
+    ]
     by_memory = [(each["direction"], each["memory"], each["gb_per_second"]) for each in results["transfers"]]
-    return [Panel.of("Global memory", "GB/s", by_width), Panel.of("Copies", "GB/s", by_memory, logarithmic=False)]
+    return [
+        Panel.of("Global memory", "GB/s", by_width),
+        Panel.of("Copies", "GB/s", by_memory, logarithmic=False),
+    ]

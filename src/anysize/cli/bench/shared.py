@@ -16,7 +16,9 @@ _WIDTH_NAMES = [str(width) for width in WIDTHS]
 WidthOption = Annotated[list[str] | None, only("width", _WIDTH_NAMES)]
 PlotOption = Annotated[
     Path | None,
-    typer.Option("--plot", metavar="FILE", readable=False, help="Draw the results: .png, .svg, .pdf or .jpg."),
+    typer.Option(
+        "--plot", metavar="FILE", readable=False, help="Draw the results: .png, .svg, .pdf or .jpg."
+    ),
 ]
 
 

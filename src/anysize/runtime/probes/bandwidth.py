@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -30,25 +30,38 @@ _SECONDS_EACH = 0.12
 _WINDOWS, _WINDOW = 5, 2**10  # the stretches of an output that are checked
 
 
-class Pattern(NamedTuple):
-    """Where the k-th read of work item `i` goes.
+@dataclass(frozen=True, slots=True)
+class _Reads:
+    """The k-th read of work item `i`, for many of each. A kernel has variables of the same names."""
 
-    The expression is both OpenCL C and NumPy, so that the host can work out what the item must have summed. In it
-    `linear` is the read's place if each group takes one stretch of memory, and its items read side by side.
-    """
+    i: np.ndarray
+    k: np.ndarray
+    linear: np.ndarray  # the read's place if each group takes one stretch, and its items read side by side
+    items: int
+    count: int
+    stride: int
+    cached: int
+
+
+@dataclass(frozen=True, slots=True)
+class Pattern:
+    """Where a read goes: in OpenCL C, and again in NumPy to work out what the item must have summed."""
 
     index: str
+    on_host: Callable[[_Reads], np.ndarray]
     # Scattered reads each cost a cache line, so they make one read for each stride and not for each element.
     is_scattered: bool = False
 
 
 READS = {
-    "read_single": Pattern("k * zero"),
-    "read_cached": Pattern("linear & (cached - 1)"),
-    "read_linear": Pattern("linear"),
-    "read_uncached": Pattern("i + k * items"),
-    "read_strided": Pattern("linear * stride", is_scattered=True),
-    "read_random": Pattern("mixed(linear) & (count - 1)", is_scattered=True),
+    "read_single": Pattern("k * zero", lambda r: np.zeros_like(r.k)),
+    "read_cached": Pattern("linear & (cached - 1)", lambda r: r.linear % r.cached),
+    "read_linear": Pattern("linear", lambda r: r.linear),
+    "read_uncached": Pattern("i + k * items", lambda r: r.i + r.k * r.items),
+    "read_strided": Pattern("linear * stride", lambda r: r.linear * r.stride, is_scattered=True),
+    "read_random": Pattern(
+        "mixed(linear) & (count - 1)", lambda r: _mixed(r.linear) % r.count, is_scattered=True
+    ),
 }
 # The bytes that are counted for each byte of the buffer.
 WRITES = {"write_linear": 1, "copy": 2}
@@ -126,7 +139,9 @@ class _Vectors:
         return Rate(name, self._width, WRITES[name] * self._count * 4 * self._width, seconds)
 
     def _time(self, kernel: cl.Kernel, items: int, written: int, *scalars: Any) -> float:
-        self._bench.fill(self._target, written, 0xFFFFFFFF)  # NaNs, so that no earlier result can pass for this one
+        self._bench.fill(
+            self._target, written, 0xFFFFFFFF
+        )  # NaNs, so that no earlier result can pass for this one
         launch = partial(self._bench.launch, kernel, items, self._source, self._target, *scalars)
         return median_seconds(launch, _SECONDS_EACH)
 
@@ -135,21 +150,23 @@ class _Vectors:
             raise WrongResult(self._bench.device, f"{name} of {vector_type('float', self._width)}")
 
     def _contents(self, places: np.ndarray) -> np.ndarray:
-        return _mixed(places[..., None] * self._lanes + np.arange(self._width)) & 1023
+        return np.asarray(_mixed(places[..., None] * self._lanes + np.arange(self._width)) & 1023)
 
     def _sums(self, pattern: Pattern, some: np.ndarray, items: int, group: int) -> np.ndarray:
         i, k = np.meshgrid(some, np.arange(_READS), indexing="ij")
-        names: dict[str, int | np.ndarray | Callable] = {"i": i, "k": k, "items": items, "zero": 0, "mixed": _mixed}
-        names |= {"count": self._count, "stride": self._stride, "cached": self._cached}
-        names["linear"] = i // group * group * _READS + i % group + k * group
-        return np.asarray(self._contents(eval(pattern.index, names)).sum(axis=(1, 2)))
+        linear = i // group * group * _READS + i % group + k * group
+        places = pattern.on_host(_Reads(i, k, linear, items, self._count, self._stride, self._cached))
+        return np.asarray(self._contents(places).sum(axis=(1, 2)))
 
     def _program(self) -> str:
         vector = vector_type("float", self._width)
         total = " + ".join(f"sum.s{lane:x}" for lane in range(self._width)) if self._width > 1 else "sum"
         parts = [_COMMON, f"#define stride {self._stride}u\n#define cached {self._cached}u"]
         parts += [_reading(name, vector, pattern.index, total) for name, pattern in READS.items()]
-        parts += [_writing("write_linear", vector, f"({vector})(linear & 1023)"), _writing("copy", vector, "in[linear]")]
+        parts += [
+            _writing("write_linear", vector, f"({vector})(linear & 1023)"),
+            _writing("copy", vector, "in[linear]"),
+        ]
         return "\n".join(parts)
 
 

@@ -36,9 +36,9 @@ class Bench:
         return cl.Buffer(self.driver.context, cl.mem_flags.READ_WRITE | flags, nbytes)
 
     def kernels(self, text: str) -> dict[str, cl.Kernel]:
-        """Built as a user's own program would be: with no options."""
+        """Built as a user's own program would be: with no option that changes the code."""
         try:
-            program = programs.from_source(self.driver, text, "")
+            program = programs.from_source(self.driver, text, "-w")
         except programs.BuildFailed as log:
             raise DeviceError(f"{self.device.name} could not build the benchmark:\n{log}") from None
         return {kernel.function_name: kernel for kernel in program.all_kernels()}

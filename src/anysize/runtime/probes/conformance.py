@@ -119,7 +119,9 @@ def _examine(examiner: Isolated, cases: list[Case], tally: Tally) -> None:
 def _resembles(combination: Combination, losses: Sequence[Combination]) -> bool:
     """Whether it has all that two or more losses have in common. Each loss costs a process, or a long wait."""
     shared = (set(values) for values in zip(*losses, strict=True))
-    return len(losses) > 1 and all(len(seen) > 1 or own in seen for own, seen in zip(combination, shared, strict=True))
+    return len(losses) > 1 and all(
+        len(seen) > 1 or own in seen for own, seen in zip(combination, shared, strict=True)
+    )
 
 
 class _Examiner:

@@ -32,7 +32,7 @@ def _any(u: np.ndarray, top: int) -> np.ndarray:
 
 
 def _from_one(u: np.ndarray, top: int) -> np.ndarray:
-    return 1 + _any_positive(u, top)
+    return np.asarray(1 + _any_positive(u, top))
 
 
 def _near_zero_and_one(u: np.ndarray, _: int) -> np.ndarray:
@@ -41,7 +41,7 @@ def _near_zero_and_one(u: np.ndarray, _: int) -> np.ndarray:
 
 
 def _up_to_overflow(u: np.ndarray, top: int) -> np.ndarray:
-    return (2 * u - 1) * top
+    return np.asarray((2 * u - 1) * top)
 
 
 _SIGNED = (_between(-10, 10), _any)

@@ -42,7 +42,9 @@ class Sampling:
     def _room(self, combination: Combination) -> int:
         if self.sizes == "random":
             return min(self.most_bytes, _MOST_RANDOM_BYTES)
-        return min(self.most_bytes, MOST_FILLED_BYTES) if combination.host in _FILLED_HOSTS else self.most_bytes
+        return (
+            min(self.most_bytes, MOST_FILLED_BYTES) if combination.host in _FILLED_HOSTS else self.most_bytes
+        )
 
     def _sizes(
         self, combination: Combination, limits: Sequence[int], rng: random.Random

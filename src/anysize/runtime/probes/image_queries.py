@@ -70,13 +70,16 @@ class ImageQueries:
             buffer = cl.Buffer(context, flags, case.nbytes, data)
             created.callback(buffer.release)
             flags, data = _access_flag(access), None
-        image = cl.Image(context, flags, cl.ImageFormat(*format.codes), hostbuf=data, desc=_descriptor(case, buffer))
+        image = cl.Image(
+            context, flags, cl.ImageFormat(*format.codes), hostbuf=data, desc=_descriptor(case, buffer)
+        )
         created.callback(image.release)
         return image, buffer
 
 
 def status_of(error: cl.Error) -> str:
-    return "CL_" + cl.status_code.to_string(error.code, "ERROR_%d")
+    names: Any = cl.status_code
+    return f"CL_{names.to_string(error.code, 'ERROR_%d')}"
 
 
 def _access_flag(access: str) -> Any:

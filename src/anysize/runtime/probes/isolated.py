@@ -74,7 +74,9 @@ def ending(status: int) -> str:
 
 
 def _serve(make: Callable[[], object], pipe: Any, position: Any) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches both processes, and is the parent's to handle
+    signal.signal(
+        signal.SIGINT, signal.SIG_IGN
+    )  # Ctrl-C reaches both processes, and is the parent's to handle
     try:
         subject = make()
         pipe.send(None)

@@ -44,8 +44,9 @@ def transfers(bench: Bench, nbytes: int) -> Iterator[Transfer]:
 
 @contextmanager
 def _pinned(bench: Bench, nbytes: int) -> Iterator[np.ndarray]:
-    buffer, access = bench.buffer(nbytes, cl.mem_flags.ALLOC_HOST_PTR), cl.map_flags.READ | cl.map_flags.WRITE
-    mapped: Any = cl.enqueue_map_buffer(bench.queue, buffer, access, 0, (nbytes // 4,), np.dtype(np.uint32))[0]
+    buffer = bench.buffer(nbytes, cl.mem_flags.ALLOC_HOST_PTR)
+    access: Any = cl.map_flags.READ | cl.map_flags.WRITE
+    mapped: Any = cl.enqueue_map_buffer(bench.queue, buffer, access, 0, (nbytes // 4,), np.dtype("u4"))[0]
     try:
         yield mapped
     finally:

@@ -39,12 +39,16 @@ class Score:
     # Results each second, counting every lane. In the second, each call waits for the one before.
     independent: float
     dependent: float
-    ulps: float | None  # the worst error, or None if the host has no wider type to measure it in
-    worst_at: list[float] | None
     allowed_ulps: float
+    # The worst errors, unless the host has no wider type to measure them in.
+    ordinary_ulps: float | None = None  # among the arguments that were timed
+    ulps: float | None = None  # over the whole domain
+    worst_at: list[float] | None = None
 
 
-def scores(bench: Bench, names: Sequence[str], types: Sequence[str], widths: Sequence[int]) -> Iterator[Score]:
+def scores(
+    bench: Bench, names: Sequence[str], types: Sequence[str], widths: Sequence[int]
+) -> Iterator[Score]:
     rig = _Rig(bench)
     for type in types:
         # A build costs much the same however little is in it.
@@ -54,9 +58,11 @@ def scores(bench: Bench, names: Sequence[str], types: Sequence[str], widths: Seq
             arguments = functions.samples(function, np.dtype(type), _SAMPLES)
             true, allowed = functions.true_values(function, arguments), function.allowed[type == "float64"]
             for width in widths:
-                trial = _Trial(rig, kernels[f"{name}_{width}"], f"{name} of {type} × {width}", arguments, width)
-                ulps, worst_at = (None, None) if true is None else trial.worst_error(true)
-                yield Score(name, type, width, trial.rate(False), trial.rate(True), ulps, worst_at, allowed)
+                trial = _Trial(
+                    rig, kernels[f"{name}_{width}"], f"{name} of {type} × {width}", arguments, width
+                )
+                errors = (None, None, None) if true is None else trial.worst_errors(true)
+                yield Score(name, type, width, trial.rate(False), trial.rate(True), allowed, *errors)
 
 
 class _Rig:
@@ -89,10 +95,11 @@ class _Trial:
         self._launch(self._vectors, self._vectors, 1, False)
         self._once = self._sums(self._vectors)
 
-    def worst_error(self, true: np.ndarray) -> tuple[float, list[float]]:
+    def worst_errors(self, true: np.ndarray) -> tuple[float, float, list[float]]:
         errors = functions.ulp_errors(self._once.view(self._arguments.dtype), self._by_vector(true))
         vector, lane = np.unravel_index(errors.argmax(), errors.shape)
-        return float(errors.max()), self._arguments[:, vector * self._lanes + lane].tolist()
+        worst_at = self._arguments[:, vector * self._lanes + lane].tolist()
+        return float(errors[: self._vectors // 2].max()), float(errors.max()), worst_at
 
     def rate(self, dependent: bool) -> float:
         items, ordinary = self._rig.items, self._vectors // 2
@@ -125,7 +132,9 @@ class _Trial:
 
 def _program(names: Sequence[str], type: str, widths: Sequence[int]) -> str:
     pragma = "#ifdef cl_khr_fp64\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n#endif\n"
-    return pragma * (type == "float64") + "".join(_kernel(name, type, width) for name in names for width in widths)
+    return pragma * (type == "float64") + "".join(
+        _kernel(name, type, width) for name in names for width in widths
+    )
 
 
 def _kernel(name: str, type: str, width: int) -> str:
