@@ -117,4 +117,6 @@ def _panels(found: list[Score]) -> Iterator[Panel]:
     for type, some in by_type.items():
         errors = [(each.function, _vector(each), min(each.ulps, _MOST_DRAWN)) for each in some if each.ulps]
         if errors:
-            yield Panel.of(f"{type}, worst error", f"ulps, cut off at {_MOST_DRAWN}", errors, logarithmic=False)
+            yield Panel.of(
+                f"{type}, worst error", f"ulps, cut off at {_MOST_DRAWN}", errors, logarithmic=False
+            )
