@@ -4,6 +4,7 @@ The names here and in `anysize.ops` are public. Every other module is private.
 """
 
 from anysize import language as _language
+from anysize.arrays import asarray, empty, synchronize, temporary, zeros
 from anysize.c_kernel import LocalMemory, opencl_kernel
 from anysize.errors import DeviceError, Error, KernelError, TooLargeError
 from anysize.image import Image
@@ -22,11 +23,16 @@ __all__ = [
     "KernelError",
     "LocalMemory",
     "TooLargeError",
+    "asarray",
     "device",
     "devices",
+    "empty",
     "kernel",
     "opencl_kernel",
     "ops",
+    "synchronize",
+    "temporary",
     "using",
+    "zeros",
 ]
 __all__ += _language.__all__

@@ -1,11 +1,13 @@
 """What a front end hands to the rest of the pipeline for one launch."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from anysize.ir.nodes import Program
 from anysize.ir.types import Number
+
+MAX_RANK = 5
 
 Shape: TypeAlias = tuple[int, ...]
 # For each axis of the grid, the half-open range of indices that a set of work items covers.
@@ -31,3 +33,7 @@ class Call:
     fold: tuple[str, int] | None = None
     # Run only these, which lie apart, of the units that `specialise` gives the grid. Indices stay global.
     boxes: tuple[Box, ...] | None = None
+    # The allocation of each resident array, by its position. `arrays` then has a view of its host memory.
+    homes: Mapping[int, Any] = field(default_factory=dict)
+    # If all the arrays are resident: equal only for the very same ones.
+    identity: tuple | None = None

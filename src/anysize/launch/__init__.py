@@ -1,7 +1,20 @@
 """`f[grid](...)`: the steps from a front end's program to a finished launch."""
 
+from anysize.launch.arguments import may_overlap, without_tensor
+from anysize.launch.fusion import is_fusing
 from anysize.launch.kernel import Kernel, Launch
 from anysize.launch.report import Plan, Report
+from anysize.launch.resident_array import ResidentArray
 from anysize.launch.start import recording
 
-__all__ = ["Kernel", "Launch", "Plan", "Report", "recording"]
+__all__ = [
+    "Kernel",
+    "Launch",
+    "Plan",
+    "Report",
+    "ResidentArray",
+    "is_fusing",
+    "may_overlap",
+    "recording",
+    "without_tensor",
+]

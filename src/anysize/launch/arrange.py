@@ -1,19 +1,22 @@
 """Cutting a specialised launch for one device, trying other views of its arrays where the plain one is poor."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from anysize.analysis.findings import Findings
 from anysize.analysis.footprint import Footprint, Region
-from anysize.errors import KernelError
+from anysize.errors import KernelError, TooLargeError
 from anysize.ir import walk
 from anysize.ir.call import Box, Call
 from anysize.ir.nodes import Update
 from anysize.launch.binding import Binding
+from anysize.launch.paging import paged_layouts
 from anysize.launch.reshape import separate_reads, unflatten_arrays
 from anysize.launch.views import families, layout_of
+from anysize.plan.paging import paged_problem
 from anysize.plan.problem import Limits, Problem
 from anysize.plan.tiles import Tiling, estimate_cost, plan_tiles
 
@@ -30,6 +33,16 @@ class Arrangement:
 
 
 def arrange(
+    call: Call, binding: Binding, findings: Findings, limits: Limits, boxes: Sequence[Box]
+) -> Arrangement:
+    if call.homes and limits.staged:
+        # One item may span more pieces than a kernel takes, where the host could pack what it needs.
+        with suppress(TooLargeError):
+            return _arrange(call, binding, findings, limits, boxes)
+    return _arrange(replace(call, homes={}), binding, findings, limits, boxes)
+
+
+def _arrange(
     call: Call, binding: Binding, findings: Findings, limits: Limits, boxes: Sequence[Box]
 ) -> Arrangement:
     problem = _problem(call, binding, findings, limits)
@@ -81,6 +94,10 @@ def _problem(call: Call, binding: Binding, findings: Findings, limits: Limits) -
         if family is None and sum(other.argument == view.argument for other in binding.views) > 1:
             family = view.argument, 0
         layouts.append(layout_of(view, call.arrays, family, not limits.staged and array not in partial))
+    if call.homes:
+        return paged_problem(
+            footprints, layouts, paged_layouts(call, binding.views, limits), limits, setting.whole
+        )
     return Problem(footprints, layouts, limits)
 
 

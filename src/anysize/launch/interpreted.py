@@ -5,10 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from anysize.ir import walk
 from anysize.ir.call import Call
 from anysize.ir.interpret import interpret
-from anysize.ir.nodes import Load
 from anysize.ir.types import Number
 from anysize.launch.job import candidate_groups
 from anysize.launch.outline import outline_of
@@ -31,10 +29,9 @@ def run_interpreted(call: Call) -> None:
     group = candidate_groups(call)[0] if outline_of(call.program).group_user else None
     arrays = [array if isinstance(array, np.ndarray) else _loaded(array) for array in call.arrays]
     interpret(replace(call, arrays=arrays), group)
-    written = {stmt.array for stmt in walk.accesses(call.program.body) if not isinstance(stmt, Load)}
-    for parameter, given, result in zip(call.program.arrays, call.arrays, arrays, strict=True):
-        if parameter in written and given is not result:
-            storage_of(given).write(tuple(slice(0, n) for n in result.shape), result)
+    for k in outline_of(call.program).written:
+        if arrays[k] is not call.arrays[k]:
+            storage_of(call.arrays[k]).write(tuple(slice(0, n) for n in arrays[k].shape), arrays[k])
 
 
 def _loaded(array: Any) -> np.ndarray:

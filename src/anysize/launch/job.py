@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -29,6 +29,7 @@ from anysize.runtime import programs
 from anysize.runtime.devices import Device
 from anysize.runtime.host import host_memory_limit
 from anysize.runtime.in_place import InPlace
+from anysize.runtime.resident.ready import Table
 from anysize.runtime.stage import Stage
 
 # A launch of fewer statements than this ends within a second or so, and needs no slices to answer Ctrl-C.
@@ -59,6 +60,7 @@ class Job:
     scalar_sources: tuple[tuple[int | None, int], ...]
     warnings: tuple[str, ...]
     shortcut: InPlace | None
+    tables: dict[int, Table] = field(default_factory=dict)
 
     def packed_scalars(self, scalars: Sequence[Number]) -> bytes:
         values = []
@@ -206,7 +208,14 @@ def limits_of(
     # Two of the kernel's arguments are not arrays.
     max_buffers = device._hardware.dialect.max_parameter_bytes // 8 - 2
     host = host_memory_limit() // 2 if has_files else math.inf  # the files' caches have the other half
-    return Limits(*budget, max_buffers, device._hardware.lanes if streams else 0, device.staged, host)
+    return Limits(
+        *budget,
+        max_buffers,
+        device._hardware.lanes if streams else 0,
+        device.staged,
+        host,
+        device._budget.stated,
+    )
 
 
 def _check_support(call: Call, compiled: Compiled, device: Device) -> None:
@@ -266,7 +275,7 @@ def _plan(call: Call, compiled: Compiled, group: Shape, device: Device) -> Plan:
         tiling.strategy,
         len(tiling.tiles),
         shown if call.program.isolated else shown[::-1],
-        tiling.peak_bytes,
+        tiling.peak_bytes + compiled.arrangement.problem.limits.paged,
         tiling.largest_alloc,
         tiling.bytes_in,
         tiling.bytes_out,

@@ -8,18 +8,19 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from anysize.errors import KernelError
-from anysize.ir.call import Call, Shape
+from anysize.ir.call import MAX_RANK, Call, Shape
+from anysize.launch.arguments import PLAIN, bind_unusual
 from anysize.launch.job import Job
 from anysize.launch.ladder import find_job
 from anysize.launch.outline import outline_of
 from anysize.launch.reduce import reduce
 from anysize.launch.report import Plan, Report
+from anysize.launch.resident_run import spilled
 from anysize.launch.start import launch, plan_without_device
 from anysize.launch.tuning import tune
 from anysize.runtime.choice import CHOICE, current
 from anysize.runtime.devices import Device, select
 
-MAX_RANK = 5
 _MAX_ITEMS = 2**62
 
 
@@ -112,11 +113,16 @@ class Launch:
         call = self._call(args, kwargs, device)
         if 0 in call.grid or device._hardware is None:
             return plan_without_device(call, device)
-        tune(call, _job(call, device, chosen))
+        on_host = spilled(call)
+        tune(on_host, _job(on_host, device, chosen))
         return replace(_job(call, device, chosen).plan)
 
     def _call(self, args: tuple, kwargs: dict[str, Any], device: Device, reducing: bool = False) -> Call:
-        call = self._kernel._bind(self._grid, args, kwargs, device, reducing)
+        bind, grid = self._kernel._bind, self._grid
+        if PLAIN.issuperset(map(type, (*args, *kwargs.values()) if kwargs else args)):
+            call = bind(grid, args, kwargs, device, reducing)
+        else:
+            call = bind_unusual(lambda args, kwargs: bind(grid, args, kwargs, device, reducing), args, kwargs)
         if self._group:
             if call.groups and not call.program.isolated and self._group not in call.groups:
                 raise KernelError(

@@ -11,6 +11,7 @@ from anysize.ir.call import Call
 from anysize.ir.types import Number
 from anysize.launch.job import Job, Unsupported, make_job
 from anysize.launch.outline import Outline
+from anysize.launch.paging import placement
 from anysize.launch.views import chunking, families
 from anysize.runtime.devices import Device, devices
 from anysize.runtime.drivers import refuse_if_forked
@@ -29,6 +30,8 @@ def find_job(call: Call, outline: Outline, scalars: list[Number], device: Device
     facts: list[object] = [call.program, device, chosen, call.grid, call.groups, call.boxes]
     for position in outline.steering:
         facts.append(scalars[position])
+    if call.homes and device.staged:
+        facts.append(placement(call))
     owners = set()
     for array in call.arrays:
         if isinstance(array, np.ndarray):
@@ -71,7 +74,7 @@ def job_elsewhere(call: Call, scalars: list[Number], device: Device, error: Erro
     for other in devices():
         if other.id != device.id:
             with contextlib.suppress(TooLargeError, Unsupported):
-                job = _on_device(call, scalars, other)
+                job = _on_device(replace(call, homes={}), scalars, other)
                 reason = str(error).splitlines()[0]
                 moved = (
                     f"'{call.program.name}' runs on {other.name} instead of {device.name}, because {reason}"

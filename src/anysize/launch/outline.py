@@ -11,7 +11,7 @@ from anysize.errors import refusal
 from anysize.ir import walk
 from anysize.ir.builtins import apply
 from anysize.ir.call import Call
-from anysize.ir.nodes import Body, Const, Expr, Extent, For, Grid, Loop, Program, Stmt, Var
+from anysize.ir.nodes import Body, Const, Expr, Extent, For, Grid, Load, Loop, Program, Stmt, Var
 from anysize.ir.simplify import simplify
 from anysize.ir.types import F32, F64, Number
 
@@ -30,6 +30,7 @@ class Outline:
     names: tuple[str, ...]  # of the scalars, the derived ones last
     steering: tuple[int, ...]  # the positions of those that a plan depends on
     derived: tuple[Formula, ...]
+    written: frozenset[int]  # the positions of the arrays that it may write
     # Hashes of the specialised sources that have been built for it.
     variants: set[int] = field(default_factory=set)
 
@@ -71,7 +72,10 @@ def outline_of(program: Program) -> Outline:
     steering = steering_variables(body)
     positions = tuple(k for k, name in enumerate(names) if name in steering)
     derived = tuple(_formula(expr, program, names) for _, expr in program.derived)
-    return Outline(replace(program, body=body), walk.needs_group(program.body), names, positions, derived)
+    stored = {stmt.array for stmt in walk.accesses(body) if not isinstance(stmt, Load)}
+    written = frozenset(k for k, array in enumerate(program.arrays) if array in stored)
+    user = walk.needs_group(program.body)
+    return Outline(replace(program, body=body), user, names, positions, derived, written)
 
 
 def _check_nesting(body: Body) -> None:

@@ -22,6 +22,7 @@ from anysize.launch.interpreted import interpreted_plan, run_interpreted
 from anysize.launch.job import Unsupported
 from anysize.launch.ladder import find_job
 from anysize.launch.outline import outline_of
+from anysize.launch.resident_run import spilled
 from anysize.launch.start import launch
 from anysize.runtime.choice import CHOICE
 from anysize.runtime.devices import Device
@@ -113,6 +114,7 @@ def _storing(call: Call, operation: str, axis: int, block: int, type: Type) -> C
         arrays=[*call.arrays, np.empty(shape, type)],
         scalars=[*call.scalars, block],
         fold=fold,
+        identity=None,
     )
 
 
@@ -145,7 +147,7 @@ def _interpreted(call: Call, operation: str, axis: int, type: Type) -> Any:
     """The same tree, written apart from the kernels that it is the reference for."""
     storing = _storing(call, operation, axis, 1, type)
     interpreted_plan(storing, outline_of(storing.program).all_scalars(storing))
-    run_interpreted(storing)
+    run_interpreted(spilled(storing))
 
     def pairwise(values: np.ndarray) -> np.ndarray:
         while len(values) > 1:

@@ -1,97 +1,104 @@
 """Running a job to its end, with less memory if the driver refuses what its own figures allowed."""
 
 import math
+import os
+import sys
 import time
+import traceback
+import warnings
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from anysize.errors import DeviceError, TooLargeError
 from anysize.ir.call import Box, Call
 from anysize.ir.types import Number
 from anysize.launch.job import Job, make_job
-from anysize.launch.report import Report
+from anysize.launch.placing import Placing
+from anysize.launch.report import Plan, Report
 from anysize.launch.views import View, realise
 from anysize.runtime.budget import AllocationRefused
 from anysize.runtime.choice import Progress
 from anysize.runtime.executor import Execution
 from anysize.runtime.stage import Step
-from anysize.runtime.storage import Storage, storage_of
+from anysize.runtime.storage import storage_of
 from anysize.sizes import format_size
 
 _MOST_REFUSALS = 24
 # With the least memory that the launch can run in, only waiting for the shortage to pass is left.
 _MOST_REPEATS = 3
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 
-def run_job(job: Job, call: Call, scalars: list[Number], progress: Progress | None, started: float) -> Report:
+def warn_of(job: Job) -> Job:
+    """Give the job's warnings, at the user's line."""
+    for message in job.warnings:
+        frames = enumerate(traceback.walk_stack(sys._getframe()), 1)
+        level = next((n for n, (frame, _) in frames if not frame.f_code.co_filename.startswith(_PACKAGE)), 1)
+        warnings.warn(message, RuntimeWarning, stacklevel=level)
+    return job
+
+
+def run_job(
+    job: Job,
+    call: Call,
+    scalars: list[Number],
+    progress: Progress | None,
+    started: float,
+    placing: Placing | None = None,
+) -> Report:
     if (
         job.shortcut
         and not progress
         and job.shortcut.run(job.stage, call.arrays, job.packed_scalars(scalars))
     ):
-        plan, seconds = job.plan, time.perf_counter() - started
-        return Report(
-            plan.device,
-            plan.strategy,
-            1,
-            plan.group,
-            plan.peak_bytes,
-            plan.largest_alloc,
-            0,
-            0,
-            plan._explain,
-            seconds,
-        )
-    arrangement = job.compiled.arrangement
-    snapshots: dict[View, Any] = {}
-    storages = _storages(job, call, snapshots)
-    advance = progress and _counter(
-        progress, math.prod(call.grid), math.prod(arrangement.binding.setting.units)
-    )
-    execution = _execution(job, scalars, storages, advance)
+        return report_of_plan(job, time.perf_counter() - started)
+    run = _Run(job, call, scalars, progress)
     try:
-        execution.run()
+        run.attempt(placing)
     except AllocationRefused as refusal:
-        return _recover(refusal, job, execution, call, scalars, snapshots, advance, started)
-    return _report(job, [execution], started)
+        if placing:
+            placing.spill(run.snapshots)
+        run.recover(refusal)
+    return report_of(run.job.plan, run.executions, started)
 
 
-def _storages(job: Job, call: Call, snapshots: dict[View, Any]) -> list[Storage]:
-    views = job.compiled.arrangement.binding.views
-    return [storage_of(realise(view, call.arrays, snapshots)) for view in views]
-
-
-def _execution(
-    job: Job, scalars: list[Number], storages: list[Storage], advance: Callable[[int], None] | None
-) -> Execution:
-    arrangement = job.compiled.arrangement
-    steps = [Step(job.stage, job.packed_scalars(scalars))]
-    return Execution(job.device, arrangement.tiling, steps, arrangement.problem.layouts, storages, advance)
-
-
-def _report(job: Job, executions: list[Execution], started: float) -> Report:
-    tiles = peak = largest = bytes_in = bytes_out = 0
-    for execution in executions:
-        tiles += len(execution.done)
-        peak, largest = max(peak, execution.ledger.peak), max(largest, execution.ledger.largest)
-        bytes_in += execution.residence.bytes_in
-        bytes_out += execution.residence.bytes_out
-    plan, seconds = job.plan, time.perf_counter() - started
+def report_of_plan(job: Job, seconds: float) -> Report:
+    """For a launch that went as planned, and copied nothing."""
+    plan = job.plan
     return Report(
         plan.device,
         plan.strategy,
-        tiles,
+        plan.tiles,
         plan.group,
-        peak,
-        largest,
-        bytes_in,
-        bytes_out,
+        plan.peak_bytes,
+        plan.largest_alloc,
+        0,
+        0,
         plan._explain,
         seconds,
     )
 
 
-def _counter(progress: Progress, items: int, units: int) -> Callable[[int], None]:
+def report_of(plan: Plan, executions: list[Execution], started: float) -> Report:
+    pieces = [layout.pages.piece for layout in executions[0].residence.layouts if layout.pages]
+    paged = plan.peak_bytes - executions[0].tiling.peak_bytes if pieces and len(executions) == 1 else 0
+    return Report(
+        plan.device,
+        plan.strategy,
+        sum(len(each.done) for each in executions),
+        plan.group,
+        max(each.ledger.peak for each in executions) + paged,
+        max(*pieces, *(each.ledger.largest for each in executions), 0),
+        sum(each.residence.bytes_in for each in executions),
+        sum(each.residence.bytes_out for each in executions),
+        plan._explain,
+        time.perf_counter() - started,
+    )
+
+
+def counter(progress: Progress, items: int, units: int) -> Callable[[int], None]:
     done = 0
 
     def advance(count: int) -> None:
@@ -102,54 +109,73 @@ def _counter(progress: Progress, items: int, units: int) -> Callable[[int], None
     return advance
 
 
-def _recover(
-    refusal: AllocationRefused,
-    job: Job,
-    execution: Execution,
-    call: Call,
-    scalars: list[Number],
-    snapshots: dict[View, Any],
-    advance: Callable[[int], None] | None,
-    started: float,
-) -> Report:
-    """Plan the tiles that have not run again, under a lower budget, until they have all run."""
-    executions, repeats = [execution], 0
-    while len(executions) <= _MOST_REFUSALS and repeats < _MOST_REPEATS:
-        done = {tile.box for tile in executions[-1].done}
-        left = [tile.box for tile in job.compiled.arrangement.tiling.tiles if tile.box not in done]
-        is_untouched = not any(earlier.done for earlier in executions)
-        smaller = _smaller_job(refusal, job, call, scalars, None if is_untouched else left)
-        repeats = 0 if smaller else repeats + 1
-        job = smaller or (job if is_untouched else make_job(call, scalars, job.device, job.budget, left))
-        storages = _storages(job, call, snapshots)
-        executions.append(_execution(job, scalars, storages, advance))
-        try:
-            executions[-1].run()
-        except AllocationRefused as again:
-            refusal = again
-        else:
-            if job.budget != job.device._budget.stated:
-                job.device._budget.learn(job.budget)
-            return _report(job, executions, started)
-    message = (
-        f"{job.device.name} refused {format_size(refusal.requested)} with {format_size(refusal.held)} in use "
-        f"({refusal}), and the launch cannot be cut any smaller.\nFree some of its memory, or use another device."
-    )
-    raise (DeviceError if any(earlier.done for earlier in executions) else TooLargeError)(message)
+class _Run:
+    """The attempts at one launch. Each after the first takes up the tiles that are left."""
 
+    def __init__(self, job: Job, call: Call, scalars: list[Number], progress: Progress | None) -> None:
+        self.job, self._call, self._scalars = job, replace(call, homes={}), scalars
+        self.snapshots: dict[View, Any] = {}
+        self.executions: list[Execution] = []
+        units = math.prod(job.compiled.arrangement.binding.setting.units)
+        self._advance = progress and counter(progress, math.prod(call.grid), units)
 
-def _smaller_job(
-    refusal: AllocationRefused, job: Job, call: Call, scalars: list[Number], left: list[Box] | None
-) -> Job | None:
-    """Drivers do not say which limit was met: a first buffer that fails was too large, a later one too many."""
-    max_alloc, memory = job.budget
-    wanted = refusal.held + refusal.requested
-    fewer = (max_alloc, min(memory, wanted) * 3 // 4)
-    smaller = (min(max_alloc, refusal.requested) // 2, memory)
-    for largest, total in (fewer, smaller) if refusal.held else (smaller, fewer):
-        if min(largest, total) > 0 and refusal.requested:
+    def attempt(self, placing: Placing | None = None) -> None:
+        job, arrangement = self.job, self.job.compiled.arrangement
+        layouts = arrangement.problem.layouts
+        # The host's copy of an array that is on the card is never read, so it needs no snapshot.
+        views = [
+            replace(view, copied=None) if layout.pages else view
+            for view, layout in zip(arrangement.binding.views, layouts, strict=True)
+        ]
+        storages = [storage_of(realise(view, self._call.arrays, self.snapshots)) for view in views]
+        steps = [Step(job.stage, job.packed_scalars(self._scalars))]
+        paged = placing.buffers if placing else None
+        self.executions.append(
+            Execution(job.device, arrangement.tiling, steps, layouts, storages, self._advance, paged)
+        )
+        self.executions[-1].run()
+
+    def recover(self, refusal: AllocationRefused) -> None:
+        """Plan the tiles that have not run again, under a lower budget, until they have all run."""
+        repeats, device = 0, self.job.device
+        while len(self.executions) <= _MOST_REFUSALS and repeats < _MOST_REPEATS:
+            smaller = self._smaller_job(refusal)
+            repeats = 0 if smaller else repeats + 1
+            self.job = smaller or self._job_for_the_rest(self.job.budget)
             try:
-                return make_job(call, scalars, job.device, (min(largest, total), total), left)
-            except TooLargeError:
-                continue
-    return None
+                self.attempt()
+            except AllocationRefused as again:
+                refusal = again
+            else:
+                if self.job.budget != device._budget.stated:
+                    device._budget.learn(self.job.budget)
+                return
+        message = (
+            f"{device.name} refused {format_size(refusal.requested)} with {format_size(refusal.held)} in use "
+            f"({refusal}), and the launch cannot be cut any smaller.\nFree some of its memory, or use another device."
+        )
+        raise (DeviceError if self._has_landed else TooLargeError)(message)
+
+    @property
+    def _has_landed(self) -> bool:
+        return any(execution.done for execution in self.executions)
+
+    def _job_for_the_rest(self, budget: tuple[int, int]) -> Job:
+        last = self.executions[-1]
+        done = {tile.box for tile in last.done}
+        left: list[Box] = [tile.box for tile in last.tiling.tiles if tile.box not in done]
+        return make_job(
+            self._call, self._scalars, self.job.device, budget, left if self._has_landed else None
+        )
+
+    def _smaller_job(self, refusal: AllocationRefused) -> Job | None:
+        """Drivers do not say which limit was met: a first buffer that fails was too large, a later one too many."""
+        max_alloc, memory = self.job.budget
+        wanted = refusal.held + refusal.requested
+        fewer = (max_alloc, min(memory, wanted) * 3 // 4)
+        smaller = (min(max_alloc, refusal.requested) // 2, memory)
+        for largest, total in (fewer, smaller) if refusal.held else (smaller, fewer):
+            if min(largest, total) > 0 and refusal.requested:
+                with suppress(TooLargeError):
+                    return self._job_for_the_rest((min(largest, total), total))
+        return None

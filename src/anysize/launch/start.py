@@ -2,7 +2,6 @@
 
 import math
 import time
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,13 +9,12 @@ from dataclasses import fields
 
 from anysize.errors import TooLargeError
 from anysize.ir.call import Call
-from anysize.ir.types import Number
 from anysize.launch.interpreted import interpreted_plan, run_interpreted
-from anysize.launch.job import Job
 from anysize.launch.ladder import find_job, job_elsewhere
 from anysize.launch.outline import outline_of
 from anysize.launch.report import Plan, Report
-from anysize.launch.run import run_job
+from anysize.launch.resident_run import launch_resident, spilled
+from anysize.launch.run import run_job, warn_of
 from anysize.runtime.choice import Progress
 from anysize.runtime.devices import Device
 
@@ -42,28 +40,19 @@ def record(report: Report) -> Report:
 
 def launch(call: Call, device: Device, chosen: bool, progress: Progress | None, started: float) -> Report:
     if 0 in call.grid or device._hardware is None:
-        report = _launch_without_device(call, device, progress, started)
-    else:
-        outline = outline_of(call.program)
-        scalars = outline.all_scalars(call)
-        job = find_job(call, outline, scalars, device, chosen)
-        try:
-            report = (_warn_and_run if job.warnings else run_job)(job, call, scalars, progress, started)
-        except TooLargeError as error:  # the driver gave less than it promised, and nothing has run
-            if chosen:
-                raise
-            report = _warn_and_run(
-                job_elsewhere(call, scalars, job.device, error), call, scalars, progress, started
-            )
-    return record(report)
-
-
-def _warn_and_run(
-    job: Job, call: Call, scalars: list[Number], progress: Progress | None, started: float
-) -> Report:
-    for message in job.warnings:
-        warnings.warn(message, RuntimeWarning, stacklevel=4)
-    return run_job(job, call, scalars, progress, started)
+        return record(_launch_without_device(call, device, progress, started))
+    if call.homes:
+        return record(launch_resident(call, device, chosen, progress, started))
+    outline = outline_of(call.program)
+    scalars = outline.all_scalars(call)
+    job = find_job(call, outline, scalars, device, chosen)
+    try:
+        return record(run_job(warn_of(job) if job.warnings else job, call, scalars, progress, started))
+    except TooLargeError as error:  # the driver gave less than it promised, and nothing has run
+        if chosen:
+            raise
+        job = warn_of(job_elsewhere(call, scalars, job.device, error))
+        return record(run_job(job, call, scalars, progress, started))
 
 
 def plan_without_device(call: Call, device: Device) -> Plan:
@@ -75,7 +64,7 @@ def plan_without_device(call: Call, device: Device) -> Plan:
 def _launch_without_device(call: Call, device: Device, progress: Progress | None, started: float) -> Report:
     plan = plan_without_device(call, device)
     if plan.tiles:
-        run_interpreted(call)
+        run_interpreted(spilled(call))
     if progress:
         progress(math.prod(call.grid), math.prod(call.grid))
     figures = {field.name: getattr(plan, field.name) for field in fields(plan)}

@@ -54,11 +54,11 @@ def realise(view: View, arguments: Sequence[Any], snapshots: dict[View, Any]) ->
     if view.copied is None:
         return array
     if view not in snapshots:
-        snapshots[view] = _snapshot(array, view, view.copied)
+        snapshots[view] = snapshot(array, view, view.copied)
     return snapshots[view]
 
 
-def _snapshot(array: np.ndarray, view: View, region: Region) -> np.ndarray:
+def snapshot(array: np.ndarray, view: View, region: Region) -> np.ndarray:
     # Pages that are never touched cost nothing, so the copy can have the whole array's shape.
     memory = np.empty(array.size * view.itemsize, np.uint8)
     copy = np.ndarray(view.shape, array.dtype.newbyteorder("="), memory, 0, view.snapshot_strides)
@@ -102,10 +102,10 @@ def families(arrays: Sequence[Any]) -> tuple[tuple[int, int] | None, ...] | None
     )
 
 
-def chunking(array: Any) -> tuple[Shape | None, Shape | None]:
-    """For an array that is not in memory: its chunks' shape, and the place in one of its first element."""
+def chunking(array: Any) -> tuple[Shape | None, Shape, int]:
+    """For an array that is not in memory: `chunks`, `chunk_origin` and `cached_bytes`, as `Layout` has them."""
     storage = storage_of(array)
-    return storage.chunks, getattr(storage, "chunk_offset", None)
+    return storage.chunks, getattr(storage, "chunk_origin", ()), getattr(storage, "cached_bytes", 0)
 
 
 def layout_of(
@@ -127,7 +127,15 @@ def layout_of(
         )
     )
     if not isinstance(array, np.ndarray):
-        chunks, offset = chunking(array)
-        return Layout(view.shape, view.strides, view.itemsize, False, chunks=chunks, chunk_offset=offset)
+        chunks, origin, cached = chunking(array)
+        return Layout(
+            view.shape,
+            view.strides,
+            view.itemsize,
+            False,
+            chunks=chunks,
+            chunk_origin=origin,
+            cached_bytes=cached,
+        )
     root, distance = family or (None, 0)
     return Layout(view.shape, view.strides, view.itemsize, mappable, root, distance + view.offset)

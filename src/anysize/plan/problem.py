@@ -19,11 +19,15 @@ class Limits:
     staged: bool = False
     # The host's memory for copies of tiles, all lanes together. It is bounded only where files are streamed.
     host: float = math.inf
+    stated: tuple[int, int] = (0, 0)  # `max_alloc` and `memory` before any refusal lowered them
+    # For resident arrays: the bytes of their pieces, which `memory` leaves out, and one's size if any is split.
+    paged: int = 0
+    piece: int = 0
 
     @property
     def segment(self) -> int:
         """The bytes in each buffer of a segmented array: a power of two, to split addresses cheaply."""
-        return 1 << self.max_alloc.bit_length() - 1
+        return self.piece or 1 << self.max_alloc.bit_length() - 1
 
 
 def shape_of(box: Box) -> Shape:

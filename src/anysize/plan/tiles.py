@@ -47,6 +47,11 @@ class Tiling:
     bytes_in: int
     bytes_out: int
 
+    def segments_of(self, k: int, window: Window) -> list[tuple[int, int]]:
+        """The start and size of each of the window's buffers."""
+        size = window.nbytes if self.segments[k] == 1 else self.segment_bytes
+        return [(start, min(size, window.nbytes - start)) for start in range(0, window.nbytes, size)]
+
 
 def plan_tiles(problem: Problem, boxes: Sequence[Box], isolated: bool) -> Tiling:
     """Cut `boxes`, which are the whole grid or what is left of it, or raise `TooLargeError`."""
@@ -84,15 +89,21 @@ def _segment_where_needed(problem: Problem, box: Box) -> None:
     for tile in probes(box, (1,) * len(box)):
         copies = [packed(layout, t) for layout, t in zip(problem.layouts, problem.touches(tile), strict=True)]
         for k, copy in enumerate(copies):
-            if copy.nbytes > limits.max_alloc and limits.segment >= _WIDEST_ELEMENT:
-                others = sum(_segments(problem, other.nbytes) for other in copies if other is not copy)
+            is_large = copy.nbytes > limits.max_alloc and not problem.layouts[k].pages
+            if is_large and limits.segment >= _WIDEST_ELEMENT:
+                others = sum(_segments(problem, j, other.nbytes) for j, other in enumerate(copies) if j != k)
                 problem.allow_segments(k, limits.max_buffers - others)
         if problem.excess(problem.windows(tile)):
             raise _too_large(problem, tile)
 
 
-def _segments(problem: Problem, nbytes: int) -> int:
-    return 1 if nbytes <= problem.limits.max_alloc else -(-nbytes // problem.limits.segment)
+def _segments(problem: Problem, k: int, nbytes: int) -> int:
+    pages = problem.layouts[k].pages
+    return (
+        1
+        if nbytes <= (pages.piece if pages else problem.limits.max_alloc)
+        else -(-nbytes // problem.limits.segment)
+    )
 
 
 def _finer_cut(problem: Problem, box: Box, cut: Cut) -> Cut | None:
@@ -168,20 +179,24 @@ def _with_shared_windows(problem: Problem, tiles: list[Tile]) -> list[Tile]:
 
 
 def _streamed(problem: Problem, tiles: Sequence[Tile]) -> frozenset[int]:
-    return frozenset(
-        k
-        for k, (layout, first) in enumerate(zip(problem.layouts, tiles[0].windows, strict=True))
+    def is_streamed(k: int) -> bool:
+        layout, first = problem.layouts[k], tiles[0].windows[k]
         # Windows over one stretch of the host's memory share a buffer, so they stay together.
-        if layout.private
-        or (first.direct and layout.family is not None)
-        or any(t.windows[k] != first for t in tiles)
-    )
+        if layout.private or (first.direct and layout.family is not None):
+            return True
+        return not layout.pages and any(tile.windows[k] != first for tile in tiles)
+
+    return frozenset(filter(is_streamed, range(len(problem.layouts))))
 
 
 def _most_bytes(tiles: Sequence[Tile]) -> list[int]:
     return [
         max(window.nbytes for window in windows) for windows in zip(*(t.windows for t in tiles), strict=True)
     ]
+
+
+def _shared_bytes(problem: Problem, most: Sequence[int], streamed: frozenset[int]) -> int:
+    return sum(nbytes for k, nbytes in enumerate(most) if k not in streamed and not problem.layouts[k].pages)
 
 
 def _usable_lanes(problem: Problem, tiles: Sequence[Tile], isolated: bool) -> int:
@@ -203,7 +218,7 @@ def _usable_lanes(problem: Problem, tiles: Sequence[Tile], isolated: bool) -> in
             [region for region in regions if region is not None]
         ):
             return 0
-    spare = problem.limits.memory - (sum(most) - slot)
+    spare = problem.limits.memory - _shared_bytes(problem, most, streamed)
     on_host = problem.limits.host - (0 if problem.limits.staged else sum(copies) - copied)
     return max(int(min(problem.limits.lanes, spare // slot, on_host / copied, len(tiles))), 0)
 
@@ -223,12 +238,12 @@ def _any_overlap(regions: list[Region]) -> bool:
 
 def _summarise(problem: Problem, tiles: list[Tile], lanes: int, is_whole: bool) -> Tiling:
     most = _most_bytes(tiles)
-    segments = tuple(_segments(problem, nbytes) for nbytes in most)
+    segments = tuple(_segments(problem, k, nbytes) for k, nbytes in enumerate(most))
     if sum(segments) > problem.limits.max_buffers:
         raise _too_large(problem, max(tiles, key=lambda tile: sum(w.nbytes for w in tile.windows)).box)
     streamed = _streamed(problem, tiles) if lanes else frozenset()
     if lanes:
-        peak = sum(nbytes * (lanes if k in streamed else 1) for k, nbytes in enumerate(most))
+        peak = sum(most[k] for k in streamed) * lanes + _shared_bytes(problem, most, streamed)
     else:
         peak = max(total_bytes(problem.layouts, tile.windows) for tile in tiles)
     bytes_in = bytes_out = 0

@@ -12,6 +12,18 @@ from anysize.ir.call import Shape
 _WORD = 4
 
 
+class Pages(NamedTuple):
+    """A resident array's memory: `nbytes` in all, in buffers of `piece` bytes."""
+
+    owner: int  # the same for all views of it
+    piece: int
+    nbytes: int
+
+    @property
+    def is_split(self) -> bool:
+        return self.piece < self.nbytes
+
+
 @dataclass(frozen=True)
 class Layout:
     """How an array lies in its storage."""
@@ -25,9 +37,12 @@ class Layout:
     address: int = 0
     # For an array that is not in memory: the blocks in which it is stored, and its first element's place in one.
     chunks: Shape | None = None
-    chunk_offset: Shape | None = None
+    chunk_origin: Shape = ()
+    cached_bytes: int = 0  # how much of its decoded chunks it keeps
     # Each tile works on a copy of its own, even of the same region: a pipeline's intermediate results.
     private: bool = False
+    # For an array that is on the card already. `address` is then counted from the start of its first piece.
+    pages: Pages | None = None
 
     @cached_property
     def order(self) -> Shape:
@@ -94,10 +109,12 @@ def direct(layout: Layout, touch: Touch) -> Window | None:
         first, last = pieces[0][0] * stride, (pieces[-1][1] - 1) * stride
         start, end = (start + first, end + last) if stride > 0 else (start + last, end + first)
     size = layout.itemsize
+    end += size
+    if pages := layout.pages:  # whole pieces
+        start -= (layout.address + start) % pages.piece
+        end = min(end + -(layout.address + end) % pages.piece, pages.nbytes - layout.address)
     strides = layout.element_strides
-    return Window(
-        touch.region, touch.written, False, True, end - start + size, strides, -start // size, start
-    )
+    return Window(touch.region, touch.written, False, True, end - start, strides, -start // size, start)
 
 
 def place(
@@ -108,13 +125,17 @@ def place(
     if [layout for layout in layouts if layout.family is not None]:
         _share_overlapping(layouts, spans)
     windows = [
-        span if span and span.nbytes <= limit else packed(layout, touch)
+        span if span and (span.nbytes <= limit or layout.pages) else packed(layout, touch)
         for span, layout, touch, limit in zip(spans, layouts, touches, largest, strict=True)
     ]
     if total_bytes(layouts, windows) > memory:
         copies = [packed(layout, touch) for layout, touch in zip(layouts, touches, strict=True)]
         for k in sorted(range(len(windows)), key=lambda k: copies[k].nbytes - windows[k].nbytes):
-            if copies[k].nbytes < windows[k].nbytes and total_bytes(layouts, windows) > memory:
+            if (
+                copies[k].nbytes < windows[k].nbytes
+                and not layouts[k].pages
+                and total_bytes(layouts, windows) > memory
+            ):
                 windows[k] = copies[k]
     return tuple(windows)
 
@@ -125,7 +146,7 @@ def total_bytes(layouts: Sequence[Layout], windows: Sequence[Window]) -> int:
     for layout, window in zip(layouts, windows, strict=True):
         if window.direct and layout.family is not None:
             shared.add((layout.family, layout.address + window.start, window.nbytes))
-        else:
+        elif not layout.pages:  # whose pieces were set aside before planning
             total += window.nbytes
     return total + sum([nbytes for _, _, nbytes in shared]) if shared else total
 

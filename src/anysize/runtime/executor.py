@@ -15,7 +15,8 @@ from anysize.runtime.devices import Device
 from anysize.runtime.drivers import Channel
 from anysize.runtime.lanes import run_in_lanes, slot_pool
 from anysize.runtime.memory import Ledger
-from anysize.runtime.residence import Buffers, Residence, SharedResidence, StagedResidence
+from anysize.runtime.residence import Buffers, Paged, Residence, SharedResidence, StagedResidence
+from anysize.runtime.resident import heap
 from anysize.runtime.stage import Step
 from anysize.runtime.storage import Storage
 from anysize.runtime.stream import Stream
@@ -34,6 +35,7 @@ class Execution:
         layouts: Sequence[Layout],
         storages: Sequence[Storage],
         advance: Callable[[int], None] | None,
+        paged: Paged | None = None,
     ) -> None:
         assert device._hardware
         self._device, self._driver = device, device._hardware
@@ -41,7 +43,7 @@ class Execution:
         self._advance = advance
         self.ledger = Ledger(device, self._driver)
         kind = StagedResidence if device.staged else SharedResidence
-        self.residence: Residence = kind(self._driver, self.ledger, tiling, layouts, storages)
+        self.residence: Residence = kind(self._driver, self.ledger, tiling, layouts, storages, paged)
         self.done: list[Tile] = []
         self.spans: list[Span] = []
 
@@ -52,10 +54,12 @@ class Execution:
         budget.reserve(self.tiling.peak_bytes)
         try:
             try:
+                heap.make_room(self._device, self.tiling.peak_bytes)
                 self._run_side_by_side(tiles) if self.tiling.lanes else self._run_in_order(tiles)
             except AllocationRefused:
                 self.residence.hold({})
                 slot_pool(self._driver).free_device_memory()
+                heap.vacate(self._device)
                 raise
             self.residence.hold({})
         except cl.Error as error:
@@ -84,7 +88,7 @@ class Execution:
                 watch.lap("download", self.done[-1].box)
             residence.take_in(windows)
             watch.lap("upload", tile.box)
-            self._compute(channel, tile, residence.buffers)
+            self._compute(channel, tile, residence.buffers_for(tile))
             watch.lap("compute", tile.box)
             residence.mark_used()
             self.done.append(tile)

@@ -3,10 +3,8 @@
 The general executor's bookkeeping would cost such a launch twice what the driver does.
 """
 
-import ctypes
 import time
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyopencl as cl
@@ -15,7 +13,7 @@ from anysize.plan.problem import size_of
 from anysize.plan.tiles import Tile
 from anysize.plan.windows import Window
 from anysize.runtime.drivers import Driver
-from anysize.runtime.memory import READ_HOST, WRITE_HOST
+from anysize.runtime.memory import wrap
 from anysize.runtime.stage import Stage
 
 # Waking a thread takes as long as a tiny kernel does, so a launch that was that quick last time is polled.
@@ -63,6 +61,4 @@ class InPlace:
     def _wrap(self, address: int, window: Window) -> cl.Buffer | None:
         if not window.nbytes:
             return None
-        memory: Any = (ctypes.c_char * window.nbytes).from_address(address + window.start)
-        flags = READ_HOST if window.written is None else WRITE_HOST
-        return cl.Buffer(self._driver.context, flags, window.nbytes, memory)
+        return wrap(self._driver.context, address + window.start, window.nbytes, window.written is not None)

@@ -2,6 +2,7 @@
 
 import ctypes
 import threading
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from anysize.runtime.devices import Device
 from anysize.runtime.drivers import Channel, Driver
 
 _FLAGS = cl.mem_flags
-READ_HOST = _FLAGS.READ_ONLY | _FLAGS.USE_HOST_PTR
-WRITE_HOST = _FLAGS.READ_WRITE | _FLAGS.USE_HOST_PTR
+_READ_HOST = _FLAGS.READ_ONLY | _FLAGS.USE_HOST_PTR
+_WRITE_HOST = _FLAGS.READ_WRITE | _FLAGS.USE_HOST_PTR
 _ONE_BYTE = np.zeros(1, np.uint8)
 _SHORTAGES = {
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
@@ -27,6 +28,12 @@ def is_shortage(error: BaseException) -> bool:
     if isinstance(error, MemoryError | cl.MemoryError):
         return True
     return isinstance(error, cl.Error) and getattr(error, "code", None) in _SHORTAGES
+
+
+def wrap(context: cl.Context, address: int, nbytes: int, writable: bool) -> cl.Buffer:
+    """A buffer that is the host's memory itself. The caller keeps that memory alive."""
+    memory: Any = (ctypes.c_char * nbytes).from_address(address)
+    return cl.Buffer(context, _WRITE_HOST if writable else _READ_HOST, nbytes, memory)
 
 
 class Ledger:
@@ -56,20 +63,21 @@ class Ledger:
             self.held -= nbytes
 
     def wrap(self, address: int, nbytes: int, writable: bool) -> cl.Buffer:
-        """A buffer that is the host's memory itself. The caller keeps that memory alive."""
-        memory = (ctypes.c_char * nbytes).from_address(address)
-        return self._create(nbytes, WRITE_HOST if writable else READ_HOST, memory, None)
+        return self._create(nbytes, lambda: wrap(self._context, address, nbytes, writable))
 
     def allocate(self, nbytes: int, channel: Channel) -> cl.Buffer:
-        return self._create(nbytes, _FLAGS.READ_WRITE, None, channel)
+        def touched() -> cl.Buffer:
+            buffer = cl.Buffer(self._context, _FLAGS.READ_WRITE, nbytes)
+            # Drivers allocate at first use, so that is when they refuse.
+            cl.enqueue_copy(channel.queue, buffer, _ONE_BYTE)
+            return buffer
 
-    def _create(self, nbytes: int, flags: int, memory: Any, channel: Channel | None) -> cl.Buffer:
+        return self._create(nbytes, touched)
+
+    def _create(self, nbytes: int, create: Callable[[], cl.Buffer]) -> cl.Buffer:
         self._admit(nbytes)
         try:
-            buffer = cl.Buffer(self._context, flags, nbytes, memory)
-            if channel:
-                # Drivers allocate at first use, so that is when they refuse.
-                cl.enqueue_copy(channel.queue, buffer, _ONE_BYTE)
+            buffer = create()
         except (cl.Error, MemoryError) as error:
             raise self.refusal(error, nbytes) from None
         self.charge(nbytes)

@@ -7,7 +7,7 @@ import numpy as np
 import pyopencl as cl
 
 from anysize.analysis.footprint import Region, overlap
-from anysize.plan.tiles import Tiling
+from anysize.plan.tiles import Tile, Tiling
 from anysize.plan.windows import Layout, Window
 from anysize.runtime.drivers import Channel, Driver
 from anysize.runtime.lanes import PORTION_BYTES, through_slots
@@ -16,6 +16,8 @@ from anysize.runtime.storage import Storage, pack, portions, unpack
 from anysize.runtime.threads import thread_pool
 
 Buffers = list[cl.Buffer | None]
+# The pieces that hold a window of the resident array with this number.
+Paged = Callable[[int, Window], Buffers]
 
 
 class Residence:
@@ -28,11 +30,12 @@ class Residence:
         tiling: Tiling,
         layouts: Sequence[Layout],
         storages: Sequence[Storage],
+        paged: Paged | None = None,
         is_lane: bool = False,
     ) -> None:
         self._driver, self._ledger, self._tiling = driver, ledger, tiling
         self.layouts, self.storages = layouts, storages
-        self._is_lane = is_lane
+        self._paged, self._is_lane = paged, is_lane
         self._windows: dict[int, Window] = {}
         self.buffers: list[Buffers] = [[None] * count for count in tiling.segments]
         self.bytes_in = self.bytes_out = 0
@@ -63,7 +66,7 @@ class Residence:
 
     def take_in(self, windows: dict[int, Window]) -> None:
         for k, window in windows.items():
-            if window.region is None or k in self._windows:
+            if window.region is None or k in self._windows or self.layouts[k].pages:
                 continue
             self._windows[k] = window
             if not self._vacant.pop(k, None):
@@ -71,6 +74,15 @@ class Residence:
             if window.upload:
                 self._fill(k, window)
                 self.bytes_in += window.nbytes
+
+    def buffers_for(self, tile: Tile) -> list[Buffers]:
+        """Each array's buffers, once the tile's windows are held."""
+        found = list(self.buffers)
+        for k, layout in enumerate(self.layouts):
+            if layout.pages and self._paged:
+                pieces = self._paged(k, tile.windows[k])
+                found[k] = pieces + found[k][len(pieces) :]
+        return found
 
     def mark_used(self) -> None:
         self._used.update(self._windows)
@@ -83,7 +95,7 @@ class Residence:
 
     def lane(self) -> "Residence":
         """Another, for the windows of a thread that runs tiles beside others."""
-        return type(self)(self._driver, self._ledger, self._tiling, self.layouts, self.storages, True)
+        return type(self)(self._driver, self._ledger, self._tiling, self.layouts, self.storages, None, True)
 
     def absorb(self, lane: "Residence") -> None:
         lane._used.clear()  # what a lane has not written back by now belongs to a tile that failed
@@ -104,13 +116,6 @@ class Residence:
         self._borrowers.discard(k)
         self.buffers[k] = [None] * len(self.buffers[k])
         self._copies.pop(k, None)
-
-    def _segments(self, k: int, window: Window) -> list[tuple[int, int]]:
-        """The start and size of each of the window's buffers."""
-        if self._tiling.segments[k] == 1:
-            return [(0, window.nbytes)]
-        size = self._tiling.segment_bytes
-        return [(start, min(size, window.nbytes - start)) for start in range(0, window.nbytes, size)]
 
     def _open(self, k: int, window: Window, windows: dict[int, Window]) -> None:
         raise NotImplementedError
@@ -140,7 +145,7 @@ class SharedResidence(Residence):
                 self._borrowers.add(k)
                 return
             writable = any(windows[j].written is not None for j in sharers)
-        for position, (start, nbytes) in enumerate(self._segments(k, window)):
+        for position, (start, nbytes) in enumerate(self._tiling.segments_of(k, window)):
             self.buffers[k][position] = self._ledger.wrap(address + start, nbytes, writable)
 
     def _address(self, k: int, window: Window) -> int:
@@ -194,7 +199,7 @@ class StagedResidence(Residence):
     """For a device with memory of its own. A large window travels in portions, through the pinned slots."""
 
     def _open(self, k: int, window: Window, windows: dict[int, Window]) -> None:
-        for position, (_, nbytes) in enumerate(self._segments(k, window)):
+        for position, (_, nbytes) in enumerate(self._tiling.segments_of(k, window)):
             self.buffers[k][position] = self._ledger.allocate(nbytes, self._driver.channel)
 
     def _fill(self, k: int, window: Window) -> None:

@@ -79,12 +79,15 @@ class Stage:
         """Wait for the channel's queue, and raise the error of a check that failed."""
         if not self.source.checks:
             channel.queue.finish()
-        elif fault := channel.take_fault():
-            check = self.source.checks[fault[0] - 1]
-            values = [
-                n % 2**64 if e.type == U64 else n for n, e in zip(fault[1:], check.values, strict=False)
-            ]
-            raise check.error(check.at.describe(check.message.format(*values)))
+        elif error := self.error(channel):
+            raise error
+
+    def error(self, channel: Channel) -> Exception | None:
+        if not (fault := channel.take_fault()):
+            return None
+        check = self.source.checks[fault[0] - 1]
+        values = [n % 2**64 if e.type == U64 else n for n, e in zip(fault[1:], check.values, strict=False)]
+        return check.error(check.at.describe(check.message.format(*values)))
 
     def is_quick(self, size: int) -> bool:
         """Whether so many units of the grid are too few, or known to be too quick, to be run in slices."""

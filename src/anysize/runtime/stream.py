@@ -40,7 +40,10 @@ class Stream:
         self.staging_bytes = max(sent, received)
         # OpenCL does not let kernels on different queues write one buffer at the same time.
         self._shares_output = any(
-            window.written is not None for k, window in enumerate(tiling.tiles[0].windows) if k not in windows
+            window.written is not None
+            for tile in tiling.tiles
+            for k, window in enumerate(tile.windows)
+            if k not in windows
         )
         self._last_kernel: list[cl.Event] = []
         # Each call into the driver lets go of the GIL, and winning it back from a crowd costs more than the
@@ -93,7 +96,8 @@ class Stream:
     ) -> list[cl.Event]:
         queue = slot.channel.queue
         buffers = [
-            [slot.buffers[k]] if k in slot.buffers else own for k, own in enumerate(self._residence.buffers)
+            [slot.buffers[k]] if k in slot.buffers else own
+            for k, own in enumerate(self._residence.buffers_for(tile))
         ]
         events = [
             cl.enqueue_copy(queue, slot.buffers[k], data, is_blocking=False) for k, data in inputs.items()

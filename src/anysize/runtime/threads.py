@@ -4,9 +4,12 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
+import numpy as np
+
 # One lane each to upload, compute and download; and past the most, the host's memory is the limit.
 _FEWEST_LANES = 3
 _MOST_LANES = 16
+_PORTION_BYTES = 8 * 2**20
 
 
 def host_threads() -> int:
@@ -23,3 +26,10 @@ def thread_pool() -> ThreadPoolExecutor:
 def lane_pool() -> ThreadPoolExecutor:
     """Lanes wait for devices, so those of launches that run at once must not wait for each other's threads too."""
     return ThreadPoolExecutor(16 * _MOST_LANES, "anysize lane")
+
+
+def copy_in_parallel(target: np.ndarray, source: np.ndarray) -> None:
+    """For two stretches of bytes. One thread can neither fill the memory's bandwidth nor fault pages in quickly."""
+    parts = [slice(start, start + _PORTION_BYTES) for start in range(0, target.size, _PORTION_BYTES)]
+    each = map if len(parts) < 2 else thread_pool().map
+    list(each(lambda part: np.copyto(target[part], source[part]), parts))

@@ -19,9 +19,8 @@ from anysize.frontend.python.parameters import (
     image_type,
     scalar_type,
 )
+from anysize.ir.call import MAX_RANK as MAX_RANK
 from anysize.ir.types import BOOL, F64, I64, LIMITS, TYPES, U64, Number
-
-MAX_RANK = 5
 
 
 class ArgumentTypeError(KernelError, TypeError):

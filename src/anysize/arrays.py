@@ -1,0 +1,51 @@
+"""Arrays that stay on the device, and blocks of launches that run as one."""
+
+import operator
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from anysize.ir.call import Shape
+from anysize.launch import fusion
+from anysize.launch.arguments import without_tensor
+from anysize.launch.resident_array import ResidentArray, checked_dtype, resident_copy
+from anysize.launch.temporary import Temporary
+from anysize.runtime.resident import pending
+
+
+def asarray(a: Any, dtype: DTypeLike | None = None) -> ResidentArray:
+    """A copy of `a` that stays on the device. Launches on such arrays return before they have run."""
+    if isinstance(a, np.ma.MaskedArray):
+        raise TypeError("a device would ignore this array's mask: pass .filled()")
+    if not isinstance(a, ResidentArray):
+        fusion.run_recorded()  # which may write to it
+    return resident_copy(without_tensor(a), dtype)
+
+
+def empty(shape: int | Shape, dtype: DTypeLike = np.float64) -> ResidentArray:
+    """An array on the device, with any contents."""
+    return ResidentArray._new(_checked_shape(shape), checked_dtype(dtype), "any")
+
+
+def zeros(shape: int | Shape, dtype: DTypeLike = np.float64) -> ResidentArray:
+    """An array of zeros on the device."""
+    return ResidentArray._new(_checked_shape(shape), checked_dtype(dtype), "zero")
+
+
+def temporary(shape: int | Shape, dtype: DTypeLike = np.float64) -> Temporary:
+    """An array for the launches of one `with az.fuse():` block, or for a result of `f[grid].lazy(...)`."""
+    return Temporary(_checked_shape(shape), checked_dtype(dtype))
+
+
+def synchronize() -> None:
+    """Wait for every launch so far, and raise the error of one that failed."""
+    fusion.run_recorded()
+    pending.settle()
+
+
+def _checked_shape(shape: Any) -> Shape:
+    sizes = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
+    if min(sizes, default=0) < 0:
+        raise ValueError(f"negative dimensions are not allowed, and the shape is {sizes}")
+    return sizes

@@ -1,0 +1,63 @@
+"""`az.temporary`: an array between the launches of a fused block, of which only a tile exists at a time."""
+
+from __future__ import annotations
+
+import math
+import mmap
+import sys
+from typing import Any
+
+import numpy as np
+
+from anysize.ir.call import Shape
+from anysize.launch import fusion
+from anysize.launch.resident_array import ResidentArray, Unusable
+from anysize.runtime.resident.allocation import ALIGNMENT, Allocation
+
+_OUTSIDE = (
+    "this temporary is used outside its `with az.fuse():` block, where its elements do not exist.\n"
+    "Use az.empty for an array that outlives the block."
+)
+_MAP_NORESERVE = 0x4000
+
+
+class Temporary(ResidentArray):
+    """It belongs to the block that it is made in, or else first used in. Until then it is a shape and a dtype."""
+
+    __slots__ = ("_dtype", "_shape")
+
+    def __init__(self, shape: Shape, dtype: np.dtype) -> None:
+        self._shape, self._dtype, self._identity = shape, dtype, None
+        if fusion.is_fusing():
+            self._join_block()
+
+    shape = property(lambda self: self._shape)
+    dtype = property(lambda self: self._dtype)
+
+    def __repr__(self) -> str:
+        return f"<temporary of {self.shape} {self.dtype}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Temporary, (self._shape, self._dtype)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("_view", "_allocation"):
+            raise AttributeError(f"a temporary has no attribute {name!r}")
+        if not fusion.is_fusing():
+            raise Unusable(_OUTSIDE)
+        self._join_block()
+        return getattr(self, name)
+
+    def _join_block(self) -> None:
+        nbytes = math.prod(self._shape) * self._dtype.itemsize
+        self._allocation = Allocation(nbytes, "any", None, _addresses(nbytes + 2 * ALIGNMENT))
+        self._view = np.ndarray(self._shape, self._dtype, self._allocation.host)
+        fusion.adopt(self._allocation, _OUTSIDE)
+
+
+def _addresses(nbytes: int) -> np.ndarray:
+    """Memory that is touched only if the launches cannot be fused, so it may be more than the host has."""
+    if sys.platform != "linux":
+        return np.empty(nbytes, np.uint8)
+    memory = mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE)
+    return np.frombuffer(memory, np.uint8)

@@ -1,0 +1,202 @@
+"""The pieces of arrays that are on a card. When it is full, those used least recently go back to the host."""
+
+import itertools
+from collections import deque
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyopencl as cl
+
+from anysize.runtime.budget import AllocationRefused, Budget
+from anysize.runtime.devices import Device
+from anysize.runtime.drivers import Channel, Driver
+from anysize.runtime.lanes import PORTION_BYTES, slot_pool, through_slots
+from anysize.runtime.memory import Ledger
+from anysize.runtime.resident import pending
+from anysize.runtime.resident.pools import buffer_pool
+
+clock = itertools.count(1).__next__
+
+# "any" and "zero" are those of a new array, which need not be moved.
+Contents = Literal["any", "zero", "data"]
+
+
+@dataclass(slots=True, eq=False)
+class Piece:
+    """A stretch of an array's bytes. While it has a buffer, that is up to date."""
+
+    driver: Driver
+    host: np.ndarray
+    contents: Contents
+    buffer: cl.Buffer | None = None
+    is_dirty: bool = False  # whether `host` is out of date
+    last_used: int = 0
+
+
+@dataclass(slots=True)
+class Traffic:
+    bytes_in: int = 0
+    bytes_out: int = 0
+
+
+# All that pieces have moved, from which a launch takes its own share for its report.
+TRAFFIC = Traffic()
+
+# A piece, a place in it, and the host's bytes that go there or come from there.
+Stretch = tuple[Piece, int, np.ndarray]
+
+
+def transfer(stretches: Sequence[Stretch], upload: bool) -> None:
+    if not stretches:
+        return
+    pending.drain()
+
+    def move(channel: Channel, staging: np.ndarray, portion: Stretch) -> None:
+        piece, offset, data = portion
+        staging = staging[: data.size]
+        assert piece.buffer
+        if upload:
+            staging[:] = data
+            cl.enqueue_copy(channel.queue, piece.buffer, staging, dst_offset=offset)
+        else:
+            cl.enqueue_copy(channel.queue, staging, piece.buffer, src_offset=offset)
+            data[:] = staging
+
+    portions = [
+        (piece, offset + start, data[start : start + PORTION_BYTES])
+        for piece, offset, data in stretches
+        for start in range(0, data.size, PORTION_BYTES)
+    ]
+    nbytes = sum(data.size for _, _, data in stretches)
+    through_slots(stretches[0][0].driver, nbytes, portions, move)
+    TRAFFIC.bytes_in += nbytes * upload
+    TRAFFIC.bytes_out += nbytes * (not upload)
+
+
+def flush(pieces: Collection[Piece]) -> None:
+    """Bring the host's bytes up to date."""
+    transfer([(piece, 0, piece.host) for piece in pieces if piece.is_dirty], upload=False)
+    for piece in pieces:
+        piece.is_dirty = False
+
+
+class Heap:
+    """What resident arrays hold of one budget, which a device shares with its sub-devices."""
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
+        self._pieces: dict[Piece, int] = {}  # with their sizes
+        self._held = 0
+        self._pinned: Collection[Piece] = ()
+        self._freed: deque[Piece] = deque()
+
+    @property
+    def room(self) -> int:
+        while self._freed:
+            piece = self._freed.popleft()
+            piece.is_dirty = False
+            self.evict([piece])
+            piece.host = piece.host[:0].copy()  # a launch that is kept ready must not keep the memory
+        return self._budget.limits[1] - self._held
+
+    def free(self, pieces: Collection[Piece]) -> None:
+        """For an array that is gone. The garbage collector may call this at any moment, so it only takes a note."""
+        self._freed.extend(pieces)
+
+    @contextmanager
+    def holding(self, device: Device, pieces: Collection[Piece], beside: int) -> Iterator[None]:
+        """Have these pieces on the device throughout, with room for `beside` more bytes."""
+        self._pinned = pieces
+        try:
+            missing = [piece for piece in pieces if piece.buffer is None]
+            if missing or beside:
+                self.make_room(device, sum(piece.host.size for piece in missing) + beside)
+                self._bring(device, missing)
+            now = clock()
+            for piece in pieces:
+                piece.last_used = now
+            yield
+        finally:
+            self._pinned = ()
+
+    def make_room(self, device: Device, nbytes: int) -> None:
+        assert device._hardware
+        lacking, leaving = nbytes - self.room, []
+        for piece in sorted(self._pieces, key=lambda piece: piece.last_used) if lacking > 0 else ():
+            if lacking > 0 and piece not in self._pinned:
+                leaving.append(piece)
+                lacking -= piece.host.size
+        self.evict(leaving)
+
+    def vacate(self, device: Device) -> bool:
+        """After a refusal: give the driver back all that can be spared. False if no array had anything."""
+        assert device._hardware
+        before = self.room
+        self.evict([piece for piece in self._pieces if piece not in self._pinned])
+        pending.drain()
+        buffer_pool(device._hardware).trim(0)
+        slot_pool(device._hardware).free_device_memory()
+        return self.room > before
+
+    def evict(self, pieces: Collection[Piece]) -> None:
+        for driver in {piece.driver for piece in pieces}:
+            flush([piece for piece in pieces if piece.driver is driver])
+        for piece in pieces:
+            self._held -= self._pieces.pop(piece, 0)
+            if piece.buffer:
+                buffer_pool(piece.driver).give(piece.buffer)
+            piece.buffer = None
+
+    def trim_pool(self, device: Device, nbytes: int) -> None:
+        """Spare buffers count against the device too, once `nbytes` more are to be allocated."""
+        assert device._hardware
+        buffer_pool(device._hardware).trim(max(self.room - nbytes, 0))
+
+    def _bring(self, device: Device, pieces: Sequence[Piece]) -> None:
+        try:
+            for piece in pieces:
+                piece.buffer = self._allocate(device, piece)
+                self._pieces[piece] = piece.host.size
+                self._held += piece.host.size
+                if piece.contents == "zero":
+                    queue = pending.line_of(piece.driver).in_order()
+                    cl.enqueue_fill_buffer(queue, piece.buffer, np.zeros(1, np.uint32), 0, piece.host.size)
+            transfer([(piece, 0, piece.host) for piece in pieces if piece.contents == "data"], upload=True)
+        except BaseException:
+            self.evict(pieces)  # a buffer that was never filled must not pass for up to date
+            raise
+
+    def _allocate(self, device: Device, piece: Piece) -> cl.Buffer:
+        driver, nbytes = piece.driver, piece.host.size
+        if buffer := buffer_pool(driver).take(nbytes):
+            return buffer
+        self.trim_pool(device, nbytes)
+        try:
+            return Ledger(device, driver).allocate(nbytes, driver.channel)
+        except AllocationRefused:
+            self.vacate(device)
+            return Ledger(device, driver).allocate(nbytes, driver.channel)
+
+
+_heaps: dict[Budget, Heap] = {}
+
+
+def heap_of(device: Device) -> Heap:
+    return _heaps.get(device._budget) or _heaps.setdefault(device._budget, Heap(device._budget))
+
+
+def make_room(device: Device, nbytes: int) -> None:
+    """For a launch's own buffers, which come before resident arrays that it does not use."""
+    if heap := _heaps.get(device._budget):
+        with pending.LOCK:
+            heap.make_room(device, nbytes)
+            heap.trim_pool(device, nbytes)
+
+
+def vacate(device: Device) -> None:
+    if heap := _heaps.get(device._budget):
+        with pending.LOCK:
+            heap.vacate(device)
