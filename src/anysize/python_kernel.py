@@ -8,6 +8,7 @@ from typing import Any, overload
 
 import numpy as np
 
+from anysize.frontend.python import pickling, source
 from anysize.frontend.python.arguments import MAX_RANK, ArgumentTypeError, ArgumentValueError
 from anysize.frontend.python.binder import Binder
 from anysize.ir.call import Call, Shape
@@ -27,15 +28,30 @@ class PythonKernel(Kernel):
         super().__init__()
         functools.update_wrapper(self, function)
         self._function = function
-        self._binder = Binder(function, floats, fastmath, groups)
+        self._options = floats, fastmath, groups
+        self._binder = Binder(function, *self._options)
 
     def __repr__(self) -> str:
         return f"<kernel {self._function.__qualname__}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By value, since a worker may lack the module, and a script or a notebook has none."""
+        return _unpickled, (pickling.dumps((self._function, *self._options)),)
 
     def _bind(
         self, grid: Shape, args: tuple[Any, ...], kwargs: dict[str, Any], device: Device, reducing: bool
     ) -> Call:
         return self._binder.bind(grid, args, kwargs, reducing)
+
+
+@functools.lru_cache(maxsize=64)
+def _unpickled(data: bytes) -> PythonKernel:
+    """Each task of a cluster may bring its own copy, which need not be translated again."""
+    arguments, texts = pickling.loads(data)
+    restored = PythonKernel(*arguments)
+    for function, text in texts:
+        source.adopt(function, text)
+    return restored
 
 
 @overload

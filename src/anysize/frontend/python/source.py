@@ -44,6 +44,11 @@ def remember(function: FunctionType) -> None:
     _text_when_defined[function] = _last_text_of_file[function.__code__.co_filename] = _read(function)
 
 
+def adopt(function: FunctionType, text: str) -> None:
+    """Give a function from another process the text of its file there."""
+    _text_when_defined[function] = [text]
+
+
 def find(function: FunctionType) -> Source:
     code = function.__code__
     if (known := _found.get(function)) and known[0] is code:
