@@ -33,6 +33,8 @@ class Call:
     fold: tuple[str, int] | None = None
     # Run only these, which lie apart, of the units that `specialise` gives the grid. Indices stay global.
     boxes: tuple[Box, ...] | None = None
+    # Shared by calls that differ only in their boxes and in where their arrays lie. It keeps the analysis.
+    analyses: dict[Shape | None, Any] | None = None
     # The allocation of each resident array, by its position. `arrays` then has a view of its host memory.
     homes: Mapping[int, Any] = field(default_factory=dict)
     # If all the arrays are resident: equal only for the very same ones.

@@ -85,11 +85,8 @@ def _problem(call: Call, binding: Binding, findings: Findings, limits: Limits) -
         for stmt in walk.accesses(findings.body)
         if isinstance(stmt, Update) and stmt.atomic and stmt.array.type.itemsize < 4
     }
-    footprints, layouts = [], []
+    footprints, layouts = footprints_of(call, binding, findings), []
     for array, view in zip(binding.program.arrays, binding.views, strict=True):
-        stated = (call.stated or {}).get(array.name)
-        region_of = stated and _stated_region(stated, array.name, binding)
-        footprints.append(Footprint(array.name, findings, setting, region_of))
         family = related[view.argument] if related else None
         if family is None and sum(other.argument == view.argument for other in binding.views) > 1:
             family = view.argument, 0
@@ -99,6 +96,15 @@ def _problem(call: Call, binding: Binding, findings: Findings, limits: Limits) -
             footprints, layouts, paged_layouts(call, binding.views, limits), limits, setting.whole
         )
     return Problem(footprints, layouts, limits)
+
+
+def footprints_of(call: Call, binding: Binding, findings: Findings) -> list[Footprint]:
+    footprints = []
+    for array in binding.program.arrays:
+        stated = (call.stated or {}).get(array.name)
+        region_of = stated and _stated_region(stated, array.name, binding)
+        footprints.append(Footprint(array.name, findings, binding.setting, region_of))
+    return footprints
 
 
 def _stated_region(stated: Callable[[Box], slice], name: str, binding: Binding) -> Callable[[Box], Region]:

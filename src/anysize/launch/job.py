@@ -150,7 +150,7 @@ def job_with_group(
         fixed,
         _scalar_sources(compiled, outline),
         tuple(at.describe(*_LOSSY_INDEX) for at in dict.fromkeys(findings.notes.lossy)),
-        shortcut_for(arrangement, device),
+        shortcut_for(arrangement, device) if all(isinstance(a, np.ndarray) for a in call.arrays) else None,
     )
 
 

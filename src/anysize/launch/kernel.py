@@ -5,6 +5,7 @@ import operator
 import time
 from abc import ABC, abstractmethod
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 from anysize.errors import KernelError
@@ -12,6 +13,7 @@ from anysize.ir.call import MAX_RANK, Call, Shape
 from anysize.launch.arguments import PLAIN, bind_unusual
 from anysize.launch.job import Job
 from anysize.launch.ladder import find_job
+from anysize.launch.lazy import cluster, holds_dask
 from anysize.launch.outline import outline_of
 from anysize.launch.reduce import reduce
 from anysize.launch.report import Plan, Report
@@ -74,7 +76,17 @@ class Launch:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Report:
         started = time.perf_counter()
         device, chosen = current()
-        return launch(self._call(args, kwargs, device), device, chosen, CHOICE.get().progress, started)
+        if PLAIN.issuperset(map(type, (*args, *kwargs.values()) if kwargs else args)):
+            call = self._grouped(self._kernel._bind(self._grid, args, kwargs, device, False))
+        elif holds_dask(args, kwargs) and (report := cluster().run(self._bound, args, kwargs)):
+            return report  # type: ignore[no-any-return]
+        else:
+            call = self._call(args, kwargs, device)
+        return launch(call, device, chosen, CHOICE.get().progress, started)
+
+    def lazy(self, /, *args: Any, **kwargs: Any) -> Any:
+        """A Dask array for each `az.temporary` among the arguments; a tuple of them if there are several."""
+        return cluster().lazy(self._bound, args, kwargs)
 
     def with_group(self, group: int | tuple[int, ...]) -> "Launch":
         """The same launch in work-groups of exactly this shape."""
@@ -105,6 +117,10 @@ class Launch:
         The order depends on the grid alone, so every device and tiling gives the same bits.
         """
         device, chosen = current()
+        if holds_dask(args, kwargs):
+            result = cluster().reduce(operation, partial(self._bound, reducing=True), args, kwargs)
+            if result is not None:
+                return result
         return reduce(self._call(args, kwargs, device, reducing=True), operation, device, chosen)
 
     def tune(self, /, *args: Any, **kwargs: Any) -> Plan:
@@ -117,12 +133,15 @@ class Launch:
         tune(on_host, _job(on_host, device, chosen))
         return replace(_job(call, device, chosen).plan)
 
+    def _bound(self, args: tuple, kwargs: dict[str, Any], reducing: bool = False) -> Call:
+        return self._call(args, kwargs, current()[0], reducing)
+
     def _call(self, args: tuple, kwargs: dict[str, Any], device: Device, reducing: bool = False) -> Call:
         bind, grid = self._kernel._bind, self._grid
-        if PLAIN.issuperset(map(type, (*args, *kwargs.values()) if kwargs else args)):
-            call = bind(grid, args, kwargs, device, reducing)
-        else:
-            call = bind_unusual(lambda args, kwargs: bind(grid, args, kwargs, device, reducing), args, kwargs)
+        call = bind_unusual(lambda args, kwargs: bind(grid, args, kwargs, device, reducing), args, kwargs)
+        return self._grouped(call)
+
+    def _grouped(self, call: Call) -> Call:
         if self._group:
             if call.groups and not call.program.isolated and self._group not in call.groups:
                 raise KernelError(

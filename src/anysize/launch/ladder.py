@@ -12,7 +12,7 @@ from anysize.ir.types import Number
 from anysize.launch.job import Job, Unsupported, make_job
 from anysize.launch.outline import Outline
 from anysize.launch.paging import placement
-from anysize.launch.views import chunking, families
+from anysize.launch.views import chunking, families, placed_strides
 from anysize.runtime.devices import Device, devices
 from anysize.runtime.drivers import refuse_if_forked
 from anysize.runtime.host import host_memory_limit
@@ -32,7 +32,7 @@ def find_job(call: Call, outline: Outline, scalars: list[Number], device: Device
         facts.append(scalars[position])
     if call.homes and device.staged:
         facts.append(placement(call))
-    owners = set()
+    owners, host = set(), 0
     for array in call.arrays:
         if isinstance(array, np.ndarray):
             flags = array.flags.num
@@ -40,7 +40,8 @@ def find_job(call: Call, outline: Outline, scalars: list[Number], device: Device
             if flags & _OWNS_DATA:
                 owners.add(id(array))
         else:
-            facts += tuple(array.shape), chunking(array), host_memory_limit()
+            host = host or host_memory_limit()
+            facts += tuple(array.shape), chunking(array), placed_strides(array), host
     # Arrays that own their memory, as most do, are apart unless they are the very same.
     key = (*facts, None if len(owners) == len(call.arrays) else families(call.arrays))
     job = _jobs.get(key)

@@ -44,7 +44,10 @@ class BadReduction(KernelError, ValueError):
     pass
 
 
-def reduce(call: Call, operation: str, device: Device, chosen: bool) -> Any:
+def reduce(
+    call: Call, operation: str, device: Device, chosen: bool, first: Callable[..., np.ndarray] | None = None
+) -> Any:
+    """`first` stands in for `_first_partials`."""
     if not isinstance(operation, str) or operation not in _OPERATIONS:
         raise BadReduction(f'.reduce takes "sum", "min" or "max" first, not {operation!r}')
     if call.program.result is None:
@@ -57,7 +60,7 @@ def reduce(call: Call, operation: str, device: Device, chosen: bool) -> Any:
     axis = len(call.grid) - 1 if call.grid[-1] >= CHUNK else call.grid.index(max(call.grid))
     if device._hardware is None:
         return _interpreted(call, operation, axis, type)
-    partials = _first_partials(call, operation, axis, type, device, chosen)
+    partials = (first or _first_partials)(call, operation, axis, type, device, chosen)
     return _combined(np.moveaxis(partials, axis, -1), operation, device, chosen)
 
 
@@ -69,9 +72,9 @@ def _first_partials(
         longest = min(max(items // _FEWEST_BLOCKS, CHUNK), 2 * call.grid[axis] - 1, _LONGEST_BLOCK)
         block = max(1 << longest.bit_length() - 1, CHUNK)
     # A block is never cut, so where its footprint is too large, a shorter one will do.
-    while block > 1 and _is_too_large(_storing(call, operation, axis, block, type), device):
+    while block > 1 and _is_too_large(storing_call(call, operation, axis, block, type), device):
         block = 1 if block == CHUNK else max(block // 16, CHUNK)
-    storing = _storing(call, operation, axis, block, type)
+    storing = storing_call(call, operation, axis, block, type)
     launch(storing, device, chosen, CHOICE.get().progress, time.perf_counter())
     return storing.arrays[-1]  # type: ignore[no-any-return]
 
@@ -105,13 +108,15 @@ def _combined(partials: np.ndarray, operation: str, device: Device, chosen: bool
     return values[0]
 
 
-def _storing(call: Call, operation: str, axis: int, block: int, type: Type) -> Call:
+def storing_call(
+    call: Call, operation: str, axis: int, block: int, type: Type, new: Callable[..., Any] = np.empty
+) -> Call:
     shape: Shape = (*call.grid[:axis], -(-call.grid[axis] // block), *call.grid[axis + 1 :])
     fold = (operation, axis) if block > 1 else None
     return replace(
         call,
         program=_storing_program(call.program, type, fold),
-        arrays=[*call.arrays, np.empty(shape, type)],
+        arrays=[*call.arrays, new(shape, type)],
         scalars=[*call.scalars, block],
         fold=fold,
         identity=None,
@@ -145,7 +150,7 @@ def _combiner(operation: str, type: Type) -> Program:
 
 def _interpreted(call: Call, operation: str, axis: int, type: Type) -> Any:
     """The same tree, written apart from the kernels that it is the reference for."""
-    storing = _storing(call, operation, axis, 1, type)
+    storing = storing_call(call, operation, axis, 1, type)
     interpreted_plan(storing, outline_of(storing.program).all_scalars(storing))
     run_interpreted(spilled(storing))
 

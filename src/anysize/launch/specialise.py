@@ -24,6 +24,13 @@ from anysize.launch.views import view_of
 
 def specialise(call: Call, scalars: list[Number], group: Shape | None) -> tuple[Binding, Findings]:
     """`group` is given only to a kernel whose meaning depends on it."""
+    analyses: dict[Shape | None, tuple[Binding, Findings]] = {} if call.analyses is None else call.analyses
+    if group not in analyses:
+        analyses[group] = _specialised(call, scalars, group)
+    return analyses[group]
+
+
+def _specialised(call: Call, scalars: list[Number], group: Shape | None) -> tuple[Binding, Findings]:
     outline = outline_of(call.program)
     known = {outline.names[k]: scalars[k] for k in outline.steering}
     views = tuple(view_of(number, array) for number, array in enumerate(call.arrays))

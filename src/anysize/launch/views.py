@@ -54,7 +54,8 @@ def realise(view: View, arguments: Sequence[Any], snapshots: dict[View, Any]) ->
     if view.copied is None:
         return array
     if view not in snapshots:
-        snapshots[view] = snapshot(array, view, view.copied)
+        takes_own = hasattr(array, "_snapshot")
+        snapshots[view] = array._snapshot() if takes_own else snapshot(array, view, view.copied)
     return snapshots[view]
 
 
@@ -108,15 +109,22 @@ def chunking(array: Any) -> tuple[Shape | None, Shape, int]:
     return storage.chunks, getattr(storage, "chunk_origin", ()), getattr(storage, "cached_bytes", 0)
 
 
+def placed_strides(array: Any) -> Shape | None:
+    """For an array that is no NumPy array: its strides, if what a launch touches of it lies in memory."""
+    storage: Any = storage_of(array)
+    return None if storage.location is None else tuple(storage.strides)
+
+
 def layout_of(
     view: View, arguments: Sequence[Any], family: tuple[int, int] | None, shares_memory: bool
 ) -> Layout:
     shares_memory = shares_memory and not view.short_length
+    array = arguments[view.argument]
     if view.copied is not None:
-        return Layout(view.shape, view.snapshot_strides, view.itemsize, shares_memory)
+        is_packed = not hasattr(array, "_snapshot")
+        return Layout(view.shape, view.snapshot_strides, view.itemsize, shares_memory and is_packed)
     if view.snapshot:
         return Layout(view.shape, view.strides, view.itemsize, shares_memory)
-    array = arguments[view.argument]
     mappable = (
         shares_memory
         and isinstance(array, np.ndarray)
@@ -127,6 +135,8 @@ def layout_of(
         )
     )
     if not isinstance(array, np.ndarray):
+        if shares_memory and (strides := placed_strides(array)) is not None:
+            return Layout(view.shape, strides, view.itemsize, True)
         chunks, origin, cached = chunking(array)
         return Layout(
             view.shape,

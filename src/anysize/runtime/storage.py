@@ -116,7 +116,7 @@ class ShortRows:
 def storage_of(array: Any) -> Storage:
     if isinstance(array, np.ndarray):
         return HostArray(array)
-    return array if isinstance(array, ShortRows) else Sliceable(array)
+    return array if isinstance(array, ShortRows) else getattr(array, "_storage", None) or Sliceable(array)
 
 
 def pack(storage: Storage, layout: Layout, region: Region, memory: np.ndarray) -> None:

@@ -1,0 +1,74 @@
+"""Where a launch is cut into tasks: as its inputs are chunked, wherever its footprints allow."""
+
+import itertools
+import math
+from collections.abc import Iterable, Sequence
+from typing import TypeAlias
+
+from anysize.ir.call import Box
+from anysize.launch.cluster.chunking import Chunks, automatic_chunks
+from anysize.launch.cluster.deferred import Deferred
+from anysize.launch.cluster.parts import common
+from anysize.launch.cluster.reach import Reach
+
+Spans: TypeAlias = list[tuple[int, int]]
+
+# Items that write on both sides of a cut run twice. Past this share of a chunk, the cut is moved instead.
+_MOST_REPEATED = 1 / 8
+
+
+def spans_of(sizes: Iterable[int]) -> Spans:
+    return list(itertools.pairwise(itertools.accumulate(sizes, initial=0)))
+
+
+def _sizes(cuts: Iterable[int], length: int) -> tuple[int, ...]:
+    return tuple(high - low for low, high in itertools.pairwise(sorted({0, *cuts, length})))
+
+
+class Cuts:
+    def __init__(self, reach: Reach, arrays: Sequence[Deferred]) -> None:
+        self._reach, self._arrays = reach, arrays
+        inputs = [k for k, each in enumerate(reach.footprints) if each and arrays[k].fill is None]
+        self._inputs = sorted(inputs, key=lambda k: (k in reach.outputs, -arrays[k].size))
+
+    def wanted(self, number: int) -> Chunks:
+        """The chunks of an output, as its user sees them."""
+        output = self._arrays[number]
+        if output.required_chunks:
+            return output.required_chunks
+        followed = zip(self._reach.followed(number), output.shape, strict=True)
+        guided = [self._guided(axis, length, output.size) or "auto" for axis, length in followed]
+        return automatic_chunks(output.shape, output.dtype, tuple(guided))
+
+    def computed(self, number: int, wanted: Chunks) -> Chunks:
+        """The chunks in which an output is computed. A scatter, which may write anywhere, has one."""
+        found = []
+        for axis, sizes in enumerate(wanted):
+            cuts = []
+            for cut, stop in spans_of(sizes)[1:]:
+                start = self._reach.written_from(number, axis, cut)
+                cuts.append(cut if cut - start <= (stop - cut) * _MOST_REPEATED and start else start)
+            found.append(_sizes(cuts, sum(sizes)))
+        return tuple(found)
+
+    def divided(self, number: int, boxes: tuple[Box, ...]) -> list[tuple[Box, ...]]:
+        """The items that accumulate into one chunk, in sets that each read about one chunk of the inputs."""
+        followed = self._reach.followed(number)
+        spans = [
+            spans_of((axis not in followed and self._guided(axis, length, math.inf)) or [length])
+            for axis, length in enumerate(self._reach.units)
+        ]
+        sets = (
+            tuple(filter(None, (common(box, cell) for box in boxes))) for cell in itertools.product(*spans)
+        )
+        return [each for each in sets if each]
+
+    def _guided(self, grid_axis: int | None, length: int, size: float) -> tuple[int, ...] | None:
+        """`length`, cut as the largest input is along an axis of the grid. A small one in one piece has no say."""
+        for number in self._inputs if grid_axis is not None else ():
+            array = self._arrays[number]
+            for sizes, followed in zip(array.contents.chunks, self._reach.followed(number), strict=True):
+                if followed == grid_axis and (len(sizes) > 1 or array.size >= size):
+                    total = sum(sizes)
+                    return _sizes((stop * length // total for stop in itertools.accumulate(sizes)), length)
+        return None

@@ -1,0 +1,167 @@
+"""Launches with Dask arrays, on the threaded scheduler."""
+
+import dask
+import dask.array as da
+import numpy as np
+import pytest
+import zarr
+from kernels import double, edges, edges_by_numpy, gather, histogram, matmul, numbers, scatter
+
+import anysize as az
+from anysize.launch.cluster import entry
+
+UNEVEN = ((9, 1, 0, 13), (10, 2, 19))
+
+
+@az.kernel
+def turn_and_count(src, turned, counts):
+    y, x = az.index()
+    turned[x, y] = src[(y + 3) % src.shape[0], x] + 1000 * y
+    counts[src[y, x]] += 1
+
+
+@az.kernel
+def shift_and_mirror(src, dst):
+    i = az.index()
+    dst[(i + 3) % len(dst)] = src[i] + dst[len(dst) - 1 - i]
+
+
+@az.kernel
+def compact(values, count, kept):
+    value = values[az.index()]
+    if value % 2:
+        kept[az.atomic_add(count, 0, 1)] = value
+
+
+@az.kernel
+def square(values):
+    return values[az.index()] ** 2
+
+
+def task_count(array, kernel_name):
+    return sum(key[0].startswith(f"{kernel_name}-") for key in array.dask)
+
+
+def test_several_outputs_share_their_tasks_and_wait_to_be_asked(never_computes):
+    a = numbers((23, 31))
+    with never_computes():
+        outputs = az.temporary((31, 23), np.int32), az.temporary(100, np.int64)
+        turned, counts = turn_and_count[a.shape].lazy(da.from_array(a, UNEVEN), *outputs)
+    assert turned.chunks == ((10, 2, 19), (9, 1, 13))
+    assert task_count(counts, "turn_and_count") == 9
+    turned, counts = dask.compute(turned, counts)
+    assert np.array_equal(turned, (np.roll(a, -3, 0) + 1000 * np.arange(23)[:, None]).T)
+    assert np.array_equal(counts, np.bincount(a.ravel(), minlength=100))
+
+
+def test_a_flat_index_keeps_its_meaning_and_gaps_keep_their_contents(tmp_path):
+    src, before = numbers(23 * 31, high=2**24), numbers(23 * 31, seed=1)
+    expected, x = edges_by_numpy(src, before, 31, 23), da.from_array(src, 200)
+    in_memory = before.copy()
+    report = edges[src.size](x, in_memory, 31, 23)
+    assert np.array_equal(in_memory, expected)
+    assert "4 Dask tasks" in str(report)
+    stored = zarr.create_array(tmp_path / "out.zarr", data=before, chunks=(16,), shards=(128,))
+    edges[src.size](x, stored, 31, 23)
+    assert np.array_equal(stored[...], expected)
+
+
+def test_a_gather_a_scatter_and_a_product():
+    keys, values = np.random.default_rng(0).permutation(60).astype(np.int32), numbers(60)
+    x, out = da.from_array(keys, 25), az.temporary(60, np.int32)
+    assert np.array_equal(gather[60].lazy(da.from_array(values, 7), x, out).compute(), values[keys])
+    assert np.array_equal(scatter[60].lazy(values, x, out).compute(), values[np.argsort(keys)])
+    a, b = numbers((20, 30)), numbers((30, 24), seed=1)
+    product = matmul[20, 24].lazy(
+        da.from_array(a, 10), da.from_array(b, 12), az.temporary((20, 24), np.int32)
+    )
+    assert product.chunks == ((10, 10), (12, 12))
+    assert np.array_equal(product.compute(), a @ b)
+
+
+def test_reads_see_an_output_as_it_was_and_stores_may_wrap():
+    src, dst = numbers(100), numbers(100, seed=1)
+    expected = np.roll(src + dst[::-1], 3)
+    shift_and_mirror[100](da.from_array(src, 25), dst)
+    assert np.array_equal(dst, expected)
+
+
+def test_a_histogram_adds_to_what_the_output_held():
+    values, counts = numbers(500, np.uint8), np.full(256, 7, np.int32)
+    assert histogram[500](da.from_array(values, 50), counts).tiles == 10
+    assert np.array_equal(counts, 7 + np.bincount(values, minlength=256))
+
+
+def test_an_atomic_whose_result_is_used_makes_one_task():
+    values = numbers(90)
+    outputs = az.temporary(1, np.int32), az.temporary(90, np.int32)
+    count, kept = dask.compute(*compact[90].lazy(da.from_array(values, 20), *outputs))
+    assert sorted(kept[: count[0]]) == sorted(values[values % 2 == 1])
+    with az.using(host_memory=500), pytest.raises(az.TooLargeError, match="result of this atomic is used"):
+        compact[90].lazy(da.from_array(values, 20), *outputs)
+
+
+def test_a_task_that_no_host_could_hold_is_refused():
+    keys = da.zeros(10**13, dtype=np.int64, chunks=10**11)
+    with pytest.raises(az.TooLargeError, match=r"(?s)one task would hold.*table\[keys\[i\]\]"):
+        gather[10**13].lazy(keys, keys, az.temporary(10**13, np.int64))
+
+
+def test_reduce_has_the_bits_that_it_has_in_memory(monkeypatch):
+    monkeypatch.setattr(entry, "_MOST_GATHERED", 100)
+    a = np.random.default_rng(0).random(20_011, np.float32)
+    assert square[a.size].reduce("sum", da.from_array(a, 7001)) == square[a.size].reduce("sum", a)
+
+
+def test_opencl_c_sees_an_array_flat_and_in_its_own_units():
+    source = (
+        "kernel void f(global const uint* s, global uint* d) { d[get_global_id(0)] = ~s[get_global_id(0)]; }"
+    )
+    pixels = numbers((9, 7, 4), np.uint8)
+    x, out = da.from_array(pixels, (5, 7, 3)), az.temporary(pixels.shape, np.uint8)
+    assert np.array_equal(az.opencl_kernel(source, "f")[63].lazy(x, out).compute(), ~pixels)
+
+
+@pytest.mark.usefixtures("interpreter")
+def test_complex_arrays_and_files_are_inputs_too(tmp_path):
+    a = numbers((5, 4)) + 1j * numbers((5, 4), seed=1)
+    stored = zarr.create_array(tmp_path / "in.zarr", data=a, chunks=(2, 2))
+    assert np.array_equal(double[a.shape].lazy(stored, az.temporary(a.shape, complex)).compute(), 2 * a)
+
+
+def test_names_depend_on_what_is_computed_and_on_nothing_else():
+    def name(gain, seed=0):
+        @az.kernel
+        def scale(src, dst):
+            dst[az.index()] = gain * src[az.index()]
+
+        return scale[9].lazy(da.from_array(numbers(9, seed=seed), 4), az.temporary(9, np.int32)).name
+
+    assert name(2) == name(2)
+    assert len({name(2), name(3), name(2, seed=1)}) == 3
+
+
+def test_a_zarr_output_is_never_one_that_is_read(tmp_path):
+    data = numbers(256)
+    stored = zarr.create_array(tmp_path / "a.zarr", data=data, chunks=(64,))
+    with pytest.raises(az.KernelError, match="the same Zarr array, or reads it"):
+        double[256](da.from_zarr(str(tmp_path / "a.zarr"))[::-1] + 1, stored)
+    with pytest.raises(az.KernelError, match="read too"):
+        histogram[256](da.from_array(data, 64), stored)
+    assert np.array_equal(stored[...], data)
+
+
+@pytest.mark.parametrize(
+    ("launch", "message"),
+    [
+        (lambda x: double[8](x, x + 1), "Dask array cannot be changed"),
+        (lambda x: double[8](x, az.temporary(8, x.dtype)), r"\.lazy"),
+        (lambda x: double[8].lazy(x, np.empty(8)), "was passed none"),
+        (lambda x: scatter[8].lazy(x, az.temporary(8, x.dtype), np.empty(8)), "changes no argument"),
+        (lambda x: double[8].lazy(x[x > 2], az.temporary(8, x.dtype)), "compute_chunk_sizes"),
+        (lambda x: double[8](x.map_blocks(np.sqrt, dtype=x.dtype), np.empty(8)), "promises plain int32"),
+    ],
+)
+def test_refusals(launch, message):
+    with pytest.raises(az.KernelError, match=message):
+        launch(da.from_array(numbers(8), 4))
