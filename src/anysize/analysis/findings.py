@@ -1,8 +1,9 @@
 """What the analysis of one launch is given, and what it finds."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from anysize.analysis.facts import Facts
 from anysize.analysis.ranges import Range
@@ -95,3 +96,5 @@ class Findings:
     stored: frozenset[Element]  # what every item stores on every path
     full_loops: frozenset[Atom]  # the trip numbers that certainly take every value in their bounds
     slack: float
+    # What has been compiled from it. The tasks of a cluster share one analysis, and mostly one program.
+    compiled: dict[Hashable, Any] = field(default_factory=dict, init=False, compare=False, repr=False)

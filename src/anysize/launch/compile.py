@@ -1,7 +1,7 @@
 """From an arrangement of tiles to the program that runs them: schedule, interior, address maps and source."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
 from anysize.analysis.findings import Findings
@@ -62,9 +62,19 @@ class Compiled:
 
 
 def compile_for(arrangement: Arrangement, dialect: Dialect, strips: bool) -> Compiled:
-    binding, findings, program = arrangement.binding, arrangement.findings, arrangement.binding.program
     schedule = _schedule(arrangement, strips)
     maps = _address_maps(arrangement, schedule)
+    known: dict[Hashable, Compiled] = arrangement.findings.compiled
+    key = schedule, dialect, *maps.values()
+    if key not in known:
+        known[key] = _compiled(arrangement, dialect, schedule, maps)
+    return replace(known[key], arrangement=arrangement)
+
+
+def _compiled(
+    arrangement: Arrangement, dialect: Dialect, schedule: Schedule, maps: dict[str, AddressMap]
+) -> Compiled:
+    binding, findings, program = arrangement.binding, arrangement.findings, arrangement.binding.program
     interior, inside = _interior(binding, findings, schedule)
     bodies = Bodies(findings.body, None if inside is findings else inside.body)
     if schedule.kind == "strips" and dialect.compiler_builtins and not program.volatile:
