@@ -280,4 +280,5 @@ def _plan(call: Call, compiled: Compiled, group: Shape, device: Device) -> Plan:
         tiling.bytes_in,
         tiling.bytes_out,
         partial(explain, compiled.arrangement),
+        _arrangement=compiled.arrangement,
     )

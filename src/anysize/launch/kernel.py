@@ -18,9 +18,10 @@ from anysize.launch.outline import outline_of
 from anysize.launch.reduce import reduce
 from anysize.launch.report import Plan, Report
 from anysize.launch.resident_run import spilled
+from anysize.launch.sharing import first_able_job
 from anysize.launch.start import launch, plan_without_device
 from anysize.launch.tuning import tune
-from anysize.runtime.choice import CHOICE, current
+from anysize.runtime.choice import CHOICE, current, current_team
 from anysize.runtime.devices import Device, select
 
 _MAX_ITEMS = 2**62
@@ -153,5 +154,7 @@ class Launch:
 
 
 def _job(call: Call, device: Device, chosen: bool) -> Job:
+    if chosen and not call.homes and (team := current_team()):
+        return first_able_job(team, call)
     outline = outline_of(call.program)
     return find_job(call, outline, outline.all_scalars(call), device, chosen)

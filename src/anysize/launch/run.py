@@ -6,7 +6,7 @@ import sys
 import time
 import traceback
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -25,7 +25,7 @@ from anysize.runtime.stage import Step
 from anysize.runtime.storage import storage_of
 from anysize.sizes import format_size
 
-_MOST_REFUSALS = 24
+MOST_REFUSALS = 24
 # With the least memory that the launch can run in, only waiting for the shortage to pass is left.
 _MOST_REPEATS = 3
 _PACKAGE = os.path.dirname(os.path.dirname(__file__))
@@ -47,14 +47,16 @@ def run_job(
     progress: Progress | None,
     started: float,
     placing: Placing | None = None,
+    snapshots: dict[View, Any] | None = None,
 ) -> Report:
+    """`snapshots` has those that were taken before another device began the launch, and gets any new ones."""
     if (
         job.shortcut
         and not progress
         and job.shortcut.run(job.stage, call.arrays, job.packed_scalars(scalars))
     ):
-        return report_of_plan(job, time.perf_counter() - started)
-    run = _Run(job, call, scalars, progress)
+        return report_of_plan(job, time.perf_counter() - started, started)
+    run = _Run(job, call, scalars, progress, {} if snapshots is None else snapshots)
     try:
         run.attempt(placing)
     except AllocationRefused as refusal:
@@ -64,8 +66,8 @@ def run_job(
     return report_of(run.job.plan, run.executions, started)
 
 
-def report_of_plan(job: Job, seconds: float) -> Report:
-    """For a launch that went as planned, and copied nothing."""
+def report_of_plan(job: Job, seconds: float, started: float = 0.0) -> Report:
+    """For a launch that went as planned, and copied nothing. One that was only queued has no `started`."""
     plan = job.plan
     return Report(
         plan.device,
@@ -78,6 +80,7 @@ def report_of_plan(job: Job, seconds: float) -> Report:
         0,
         plan._explain,
         seconds,
+        started,
     )
 
 
@@ -95,6 +98,8 @@ def report_of(plan: Plan, executions: list[Execution], started: float) -> Report
         sum(each.residence.bytes_out for each in executions),
         plan._explain,
         time.perf_counter() - started,
+        started,
+        {plan.device: [span for each in executions for span in each.spans]},
     )
 
 
@@ -112,9 +117,16 @@ def counter(progress: Progress, items: int, units: int) -> Callable[[int], None]
 class _Run:
     """The attempts at one launch. Each after the first takes up the tiles that are left."""
 
-    def __init__(self, job: Job, call: Call, scalars: list[Number], progress: Progress | None) -> None:
+    def __init__(
+        self,
+        job: Job,
+        call: Call,
+        scalars: list[Number],
+        progress: Progress | None,
+        snapshots: dict[View, Any],
+    ) -> None:
         self.job, self._call, self._scalars = job, replace(call, homes={}), scalars
-        self.snapshots: dict[View, Any] = {}
+        self.snapshots = snapshots
         self.executions: list[Execution] = []
         units = math.prod(job.compiled.arrangement.binding.setting.units)
         self._advance = progress and counter(progress, math.prod(call.grid), units)
@@ -138,7 +150,7 @@ class _Run:
     def recover(self, refusal: AllocationRefused) -> None:
         """Plan the tiles that have not run again, under a lower budget, until they have all run."""
         repeats, device = 0, self.job.device
-        while len(self.executions) <= _MOST_REFUSALS and repeats < _MOST_REPEATS:
+        while len(self.executions) <= MOST_REFUSALS and repeats < _MOST_REPEATS:
             smaller = self._smaller_job(refusal)
             repeats = 0 if smaller else repeats + 1
             self.job = smaller or self._job_for_the_rest(self.job.budget)
@@ -169,13 +181,18 @@ class _Run:
         )
 
     def _smaller_job(self, refusal: AllocationRefused) -> Job | None:
-        """Drivers do not say which limit was met: a first buffer that fails was too large, a later one too many."""
-        max_alloc, memory = self.job.budget
-        wanted = refusal.held + refusal.requested
-        fewer = (max_alloc, min(memory, wanted) * 3 // 4)
-        smaller = (min(max_alloc, refusal.requested) // 2, memory)
-        for largest, total in (fewer, smaller) if refusal.held else (smaller, fewer):
-            if min(largest, total) > 0 and refusal.requested:
-                with suppress(TooLargeError):
-                    return self._job_for_the_rest((min(largest, total), total))
+        for budget in lower_budgets(refusal, self.job.budget):
+            with suppress(TooLargeError):
+                return self._job_for_the_rest(budget)
         return None
+
+
+def lower_budgets(refusal: AllocationRefused, budget: tuple[int, int]) -> Iterator[tuple[int, int]]:
+    """Drivers do not say which limit was met: a first buffer that fails was too large, a later one too many."""
+    max_alloc, memory = budget
+    wanted = refusal.held + refusal.requested
+    fewer = (max_alloc, min(memory, wanted) * 3 // 4)
+    smaller = (min(max_alloc, refusal.requested) // 2, memory)
+    for largest, total in (fewer, smaller) if refusal.held else (smaller, fewer):
+        if min(largest, total) > 0 and refusal.requested:
+            yield min(largest, total), total

@@ -15,7 +15,8 @@ from anysize.launch.outline import outline_of
 from anysize.launch.report import Plan, Report
 from anysize.launch.resident_run import launch_resident, spilled
 from anysize.launch.run import run_job, warn_of
-from anysize.runtime.choice import Progress
+from anysize.launch.sharing import launch_on_team
+from anysize.runtime.choice import Progress, current_team
 from anysize.runtime.devices import Device
 
 _recorded: ContextVar[list[Report] | None] = ContextVar("anysize reports", default=None)
@@ -43,6 +44,8 @@ def launch(call: Call, device: Device, chosen: bool, progress: Progress | None, 
         return record(_launch_without_device(call, device, progress, started))
     if call.homes:
         return record(launch_resident(call, device, chosen, progress, started))
+    if chosen and (team := current_team()) and device is team.devices[0]:
+        return record(launch_on_team(team, call, progress, started))
     outline = outline_of(call.program)
     scalars = outline.all_scalars(call)
     job = find_job(call, outline, scalars, device, chosen)
@@ -68,4 +71,4 @@ def _launch_without_device(call: Call, device: Device, progress: Progress | None
     if progress:
         progress(math.prod(call.grid), math.prod(call.grid))
     figures = {field.name: getattr(plan, field.name) for field in fields(plan)}
-    return Report(**figures, seconds=time.perf_counter() - started)
+    return Report(**figures, seconds=time.perf_counter() - started, _started=started)

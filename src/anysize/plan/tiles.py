@@ -214,7 +214,7 @@ def _usable_lanes(problem: Problem, tiles: Sequence[Tile], isolated: bool) -> in
         # read may also see another item's write, and must not see half of one.
         windows = [tile.windows[k] for tile in tiles]
         regions = [(w.written if isolated else w.region) for w in windows]
-        if problem.footprints[k].is_written and _any_overlap(
+        if problem.footprints[k].is_written and any_overlap(
             [region for region in regions if region is not None]
         ):
             return 0
@@ -223,7 +223,7 @@ def _usable_lanes(problem: Problem, tiles: Sequence[Tile], isolated: bool) -> in
     return max(int(min(problem.limits.lanes, spare // slot, on_host / copied, len(tiles))), 0)
 
 
-def _any_overlap(regions: list[Region]) -> bool:
+def any_overlap(regions: list[Region]) -> bool:
     if len(regions) < 2 or not regions[0]:
         return len(regions) > 1
     axis = max(range(len(regions[0])), key=lambda axis: len({region[axis] for region in regions}))

@@ -117,10 +117,11 @@ class Driver:
 class Channel:
     """A queue, and the buffer in which the kernels on it report a failed check."""
 
-    def __init__(self, driver: Driver) -> None:
+    def __init__(self, driver: Driver, timed: bool = False) -> None:
         self._context = driver.context
+        properties: Any = cl.command_queue_properties.PROFILING_ENABLE if timed else 0
         # PoCL lists a sub-device's parent in its context, so the default would be the whole device.
-        self.queue = cl.CommandQueue(self._context, driver.device)
+        self.queue = cl.CommandQueue(self._context, driver.device, properties)
         self._faults: cl.Buffer | None = None
         self._report = np.zeros(FAULT_WORDS, np.int64)
 
@@ -178,10 +179,10 @@ def _discover() -> tuple[Driver, ...]:
                 found.setdefault(key, Driver(device, f"{p}:{d}", twins[device.name]))
     if found and hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_note_fork)
-    return tuple(sorted(found.values(), key=_rank))
+    return tuple(sorted(found.values(), key=rank))
 
 
-def _rank(driver: Driver) -> tuple:
+def rank(driver: Driver) -> tuple:
     return list(KINDS).index(driver.kind), bool(driver.device.host_unified_memory), -driver.compute_units
 
 

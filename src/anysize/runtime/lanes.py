@@ -35,7 +35,7 @@ class Slot:
     """A queue with pinned memory, and device buffers that it keeps for the next launch."""
 
     def __init__(self, driver: Driver) -> None:
-        self.channel = Channel(driver)
+        self.channel = Channel(driver, timed=True)
         self._context = driver.context
         self.staging = np.empty(0, np.uint8)
         self.buffers: dict[int, cl.Buffer] = {}

@@ -1,6 +1,7 @@
 """Tiles in flight side by side, each in a slot: the host fills one while the device works on others."""
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -72,13 +73,14 @@ class Stream:
         }
         for k, memory in inputs.items():
             pack(residence.storages[k], residence.layouts[k], windows[k].region or (), memory)
-        watch.lap("upload", tile.box)
         with self._submitting:
+            submitted = time.perf_counter()
             # PyOpenCL waits for a copy whose event is dropped, so all are kept until the tile is done.
             events = self._submit(slot, tile, inputs, outputs)
         self._steps[-1].stage.finish(slot.channel)
+        kernels = slice(len(inputs), len(events) - len(outputs))
+        watch.lap_on_device(tile.box, submitted, events[: kernels.start], events[kernels])
         events.clear()
-        watch.lap("compute", tile.box)
         for k, memory in outputs.items():
             region, written = windows[k].region or (), windows[k].written or ()
             unpack(residence.storages[k], residence.layouts[k], region, written, memory)

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from anysize.errors import DeviceError
 from anysize.runtime.devices import Device
-from anysize.runtime.drivers import Driver
+from anysize.runtime.drivers import KINDS, Driver, rank
 
 
 class Team:
@@ -14,6 +14,9 @@ class Team:
 
     def __init__(self, devices: tuple[Device, ...]) -> None:
         self.devices = devices
+        self.ranked = sorted(
+            devices, key=lambda device: (list(KINDS).index(device.kind), rank(_driver(device)))
+        )
         # Each keeps its thread, and with that its queue and its kernel objects.
         self.threads = {device: ThreadPoolExecutor(1, "anysize device") for device in devices}
         plain = [device.name for device in devices]
@@ -21,6 +24,27 @@ class Team:
             device: name if plain.count(name) == 1 else f"{name} #{plain[: k + 1].count(name)}"
             for k, (device, name) in enumerate(zip(devices, plain, strict=True))
         }
+
+    @staticmethod
+    def are_alike(a: Device, b: Device) -> bool:
+        """Parts or views of one device, or cards of one model: a build for one makes the other's cheap."""
+        return (a.kind, a.platform, a.driver, _driver(a).name) == (
+            b.kind,
+            b.platform,
+            b.driver,
+            _driver(b).name,
+        )
+
+    def trusts(self, device: Device) -> bool:
+        """Whether it is the best card among lesser devices, which may help it but must never slow it."""
+        best = self.ranked[0]
+        is_mixed = not all(self.are_alike(best, other) for other in self.devices)
+        return is_mixed and device.kind != "cpu" and self.are_alike(best, device)
+
+
+def _driver(device: Device) -> Driver:
+    assert device._hardware
+    return device._hardware
 
 
 def assemble(listed: Iterable[Device]) -> tuple[Device, Team | None]:

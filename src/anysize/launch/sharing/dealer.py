@@ -1,0 +1,124 @@
+"""Handing out parts as devices come free, each no larger than the device can finish before the others do."""
+
+import math
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+# Speeds are rough, so a device takes only what it should finish with this much to spare.
+_MARGIN = 1.25
+# Devices whose speeds differ by less than this are equals, and neither waits for the other.
+_EQUAL = 1.5
+_LEAST_WAIT_SECONDS = 0.002
+
+
+@dataclass(slots=True, eq=False)
+class Pace:
+    """One device's progress, in units of the grid."""
+
+    # A card beside lesser devices takes all it can: the launch is then never slower than on the card alone.
+    is_trusted: bool = False
+    # Drivers finish compiling at the first enqueue, so the first part's time says nothing of the speed.
+    is_cold: bool = False
+    held: int = 0  # drawn, and not yet done
+    done: int = 0
+    seconds: float = 0.0  # in which those were done
+    since: float = 0.0  # when it was last heard of
+    is_waiting: bool = False
+
+    @property
+    def speed(self) -> float | None:
+        return self.done / self.seconds if self.done else None
+
+    def likely_speed(self, now: float) -> float:
+        """It cannot be so fast that it would have finished what it holds."""
+        seconds = self.seconds + (now - self.since if self.held else 0)
+        most = (self.done + self.held) / max(seconds, 1e-9)
+        return most if self.is_trusted else min(self.speed or math.inf, most)
+
+
+class Dealer:
+    def __init__(self, sizes: Sequence[int], in_order: bool) -> None:
+        """`in_order` keeps to the order of the parts. Otherwise they must go from the largest to the smallest."""
+        self._sizes, self._in_order = sizes, in_order
+        self.undrawn = list(range(len(sizes)))
+        self._undrawn_units = sum(sizes)
+        self._paces: set[Pace] = set()
+        self._changed = threading.Condition()
+        self._started = time.perf_counter()
+        self.is_stopped = False
+
+    @property
+    def is_over(self) -> bool:
+        return self.is_stopped or not self.undrawn
+
+    def draw(self, pace: Pace) -> int | None:
+        """The number of the device's next part. One that would only hold the others up waits for the end."""
+        with self._changed:
+            while not self.is_over:
+                if (part := self.offer(pace)) is not None:
+                    return part
+                # It is not sent away: the others may yet slow down, or fail.
+                self._changed.wait(max(_LEAST_WAIT_SECONDS, (time.perf_counter() - self._started) / 50))
+            return None
+
+    def offer(self, pace: Pace) -> int | None:
+        """A part for the device, or None if for now it had better wait."""
+        with self._changed:
+            self._paces.add(pace)
+            now = time.perf_counter()
+            position = self._choose(pace, now)
+            pace.is_waiting = position is None
+            return None if position is None else self._hand_over(pace, position, now)
+
+    def _hand_over(self, pace: Pace, position: int, now: float) -> int:
+        part = self.undrawn.pop(position)
+        if not pace.held:
+            pace.since = now
+        pace.held += self._sizes[part]
+        self._undrawn_units -= self._sizes[part]
+        if not self.undrawn:
+            self._changed.notify_all()
+        return part
+
+    def _choose(self, pace: Pace, now: float) -> int | None:
+        if pace.is_trusted:
+            return 0
+        offers = self.undrawn[:1] if self._in_order else self.undrawn
+        smallest = len(offers) - 1
+        others = [other for other in self._paces if other is not pace and not other.is_waiting]
+        if pace.speed is None:
+            return None if pace.held and others else smallest
+        speeds = [other.likely_speed(now) for other in others]
+        if not any(speeds):
+            return 0
+        left = self._undrawn_units + sum(other.held for other in others)
+        with_it = (left + pace.held) / (sum(speeds) + pace.speed)
+        for position, part in enumerate(offers):
+            if (pace.held + self._sizes[part]) / pace.speed * _MARGIN <= with_it:
+                return position
+        size = self._sizes[offers[smallest]]
+        without_it = max(left / sum(speeds), _EQUAL * size / max(speeds))
+        return smallest if (pace.held + size) / pace.speed <= without_it else None
+
+    def advance(self, pace: Pace, units: int) -> None:
+        with self._changed:
+            now = time.perf_counter()
+            pace.held -= units
+            if not pace.is_cold:
+                pace.done += units
+                pace.seconds += now - pace.since
+            pace.since, pace.is_cold = now, False
+            if pace.is_waiting:
+                self._changed.notify_all()
+
+    def leave(self, pace: Pace) -> None:
+        with self._changed:
+            self._paces.discard(pace)
+            self._changed.notify_all()
+
+    def stop(self) -> None:
+        with self._changed:
+            self.is_stopped = True
+            self._changed.notify_all()

@@ -1,0 +1,127 @@
+"""One device's turn in a shared launch, which runs in the device's own thread."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from anysize.errors import DeviceError, TooLargeError
+from anysize.ir.call import Box, Call
+from anysize.ir.types import Number
+from anysize.launch.job import Job, make_job
+from anysize.launch.report import Report
+from anysize.launch.run import MOST_REFUSALS, lower_budgets, report_of
+from anysize.launch.sharing.dealer import Dealer, Pace
+from anysize.launch.sharing.hazards import Clash, doubtful_boxes, updated_array
+from anysize.launch.sharing.lineup import Lineup, Seat
+from anysize.launch.sharing.relay import cannot_go_on, reason_of
+from anysize.plan.problem import size_of
+from anysize.plan.tiles import Tile
+from anysize.runtime.budget import AllocationRefused
+from anysize.runtime.devices import Device
+from anysize.runtime.executor import Execution
+from anysize.runtime.stage import Step
+from anysize.runtime.storage import Storage
+
+
+class _Stopped(Exception):
+    """Ends a long tile early, once the launch has failed or been interrupted elsewhere."""
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """What all the workers of a launch have in common."""
+
+    lineup: Lineup
+    dealer: Dealer
+    call: Call
+    scalars: list[Number]
+    storages: Callable[[Job], list[Storage]]
+    advance: Callable[[int], None]
+
+
+@dataclass(slots=True)
+class Worker:
+    device: Device
+    table: Table
+    executions: list[Execution] = field(default_factory=list)
+    landed: list[Box] = field(default_factory=list)
+    unfinished: list[Box] = field(default_factory=list)  # which another device may run
+    failure: DeviceError | None = None
+    note: str = ""
+
+    def run(self) -> None:
+        """What it raises ends the launch."""
+        try:
+            self._run()
+        except _Stopped:
+            pass
+        except BaseException:
+            self.table.dealer.stop()
+            raise
+
+    def _run(self) -> None:
+        seat = self.table.lineup.seat_of(self.device)
+        for refusals in range(MOST_REFUSALS):
+            if seat is None or (self.table.dealer.is_over and not refusals):
+                return
+            try:
+                self._attempt(seat)
+            except AllocationRefused as refusal:
+                seat = self._smaller_seat(refusal, seat.job)
+            else:
+                if refusals and not self.failure:
+                    self.device._budget.learn(seat.job.budget)
+                return
+
+    def _attempt(self, seat: Seat) -> None:
+        table, job = self.table, seat.job
+        pace = Pace(table.lineup.team.trusts(self.device), seat.is_cold)
+        drawn: list[Tile] = []
+
+        def tiles() -> Iterator[Tile]:
+            while (part := table.dealer.draw(pace)) is not None:
+                seat.is_cold = False
+                drawn.extend(seat.tiles_by_part[part])
+                yield from seat.tiles_by_part[part]
+
+        def advance(units: int) -> None:
+            table.dealer.advance(pace, units)
+            table.advance(units)
+            if table.dealer.is_stopped:
+                raise _Stopped
+
+        arrangement, steps = job.compiled.arrangement, [Step(job.stage, job.packed_scalars(table.scalars))]
+        execution = Execution(
+            self.device, arrangement.tiling, steps, arrangement.problem.layouts, table.storages(job), advance
+        )
+        self.executions.append(execution)
+        doubtful: set[Box] = set()
+        try:
+            execution.run(tiles())
+        except DeviceError as error:
+            doubtful = doubtful_boxes(job, execution, drawn)
+            if doubtful and (name := updated_array(job)):
+                raise cannot_go_on(error, name) from error
+            self.failure, self.note = error, reason_of(error)
+        finally:
+            table.dealer.leave(pace)
+            landed = {tile.box for tile in execution.done} - doubtful
+            self.landed += landed
+            self.unfinished += [tile.box for tile in drawn if tile.box not in landed]
+
+    def _smaller_seat(self, refusal: AllocationRefused, job: Job) -> Seat | None:
+        lineup, call = self.table.lineup, self.table.call
+        for budget in lower_budgets(refusal, job.budget):
+            with suppress(TooLargeError, Clash):
+                return lineup.admit(
+                    make_job(lineup.over_parts(call), self.table.scalars, self.device, budget)
+                )
+        self.note = f"it refused memory ({reason_of(refusal)})"
+        return None
+
+    def report(self, started: float) -> Report:
+        return report_of(self.table.lineup.seats[self.device].job.plan, self.executions, started)
+
+    @property
+    def units(self) -> int:
+        return sum(map(size_of, self.landed))

@@ -1,0 +1,82 @@
+"""The decisions behind a shared launch, against a clock that the test turns."""
+
+import heapq
+import itertools
+from types import SimpleNamespace
+
+import pytest
+
+from anysize.launch.sharing import dealer as dealing
+from anysize.launch.sharing.dealer import Dealer, Pace
+from anysize.launch.sharing.record import Record
+from anysize.plan.parts import cut_parts
+from anysize.plan.problem import size_of
+
+UNITS = 10**6
+
+
+def parts_of(whole, devices, least=1):
+    return cut_parts(SimpleNamespace(footprints=[]), whole, tuple(range(len(whole))), devices, least, devices)
+
+
+@pytest.mark.parametrize("shape", [(1,), (2,), (7, 3), (3, 5000), (1_000_003,), (100, 100, 100)])
+@pytest.mark.parametrize("devices", [2, 16])
+def test_parts_cover_the_grid_once_and_shrink(shape, devices):
+    parts = parts_of(tuple((0, n) for n in shape), devices)
+    sizes = [size_of(part) for part in parts]
+    assert sizes == sorted(sizes, reverse=True) and min(sizes) > 0
+    for axis, n in enumerate(shape):
+        spans = list(dict.fromkeys(part[axis] for part in parts))
+        assert len(spans) in (1, len(parts)) and (spans[0][0], spans[-1][1]) == (0, n)
+        assert all(a[1] == b[0] for a, b in itertools.pairwise(spans))
+
+
+def makespan(monkeypatch, speeds):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(dealing, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+    sizes = [size_of(part) for part in parts_of(((0, UNITS),), len(speeds))]
+    dealer, paces = Dealer(sizes, in_order=False), [Pace() for _ in speeds]
+    events, end = [(0.0, k, 0) for k in range(len(speeds))], 0.0
+    while events:
+        clock.now, k, units = heapq.heappop(events)
+        if units:
+            dealer.advance(paces[k], units)
+            end = clock.now
+        if not dealer.is_over:
+            part = dealer.offer(paces[k])
+            size = 0 if part is None else sizes[part]
+            heapq.heappush(events, (clock.now + (size / speeds[k] or UNITS / sum(speeds) / 200), k, size))
+    return end
+
+
+@pytest.mark.parametrize("speeds", [(1, 1), (1, 3), (3, 1), (1, 20), (300, 1), (1,) * 16, (9, 1, 1, 3)])
+def test_devices_end_together_and_a_slow_one_never_holds_up_a_fast_one(monkeypatch, speeds):
+    seconds = makespan(monkeypatch, speeds)
+    assert seconds <= UNITS / max(speeds) and seconds <= 1.05 * UNITS / sum(speeds)
+
+
+def history(times, launches, cards_share=0.6):
+    record, ways = Record("card", prefers_leader=True), []
+    for _ in range(launches):
+        ways.append(way := record.choose(1, may_be_long=False))
+        if way is None:
+            record.note_together(1, times[None], {"card": cards_share, "cpu": 1 - cards_share})
+        else:
+            record.note(way, 1, times[way])
+    return ways
+
+
+def test_sharing_that_does_not_pay_is_rare():
+    times = {"card": 0.05, None: 0.08}
+    ways = history(times, 200)
+    assert ways[:3] == ["card"] * 3 and ways.count(None) >= 3
+    assert sum(map(times.get, ways)) <= 1.02 * 200 * times["card"]
+
+
+def test_sharing_that_pays_is_kept_and_a_short_launch_never_tries():
+    assert history({"card": 0.05, None: 0.03}, 50)[3:].count(None) >= 44
+    assert set(history({"card": 1e-4}, 100)) == {"card"}
+
+
+def test_the_cpu_runs_alone_where_that_is_best():
+    assert history({"card": 0.05, None: 0.03, "cpu": 0.02}, 100, cards_share=0.1)[-20:].count("cpu") >= 19
