@@ -38,7 +38,7 @@ def doubles_rightly():
 def test_a_later_process_builds_nothing(cache, monkeypatch):
     assert doubles_rightly()
     as_in_a_new_process()
-    monkeypatch.delattr(programs, "_from_source")
+    monkeypatch.delattr(programs, "from_source")
     assert doubles_rightly()
 
 

@@ -147,11 +147,10 @@ def test_any_text_gives_a_program_or_a_kernel_error():
         alike = [each for each in tokens[1::2] if each[0].isalpha() == tokens[position][0].isalpha()]
         before = "".join(tokens[:position])
         name = (re.findall(r"KERNEL\((\w+)\) \{", before) or re.findall(r"KERNEL\((\w+)\) \{", text))[-1]
-        mutant = Source(
-            "mutant.cl", before + rng.choice(alike) + "".join(tokens[position + 1 :]), read_options(""), "."
-        )
+        changed = before + rng.choice(alike) + "".join(tokens[position + 1 :])
+        mutant = Source("mutant.cl", changed, read_options(""), ())
         try:
-            translate(parse_kernel(mutant, name, TYPICAL_DEVICE, None), 1, ())
+            translate(parse_kernel(mutant, name, TYPICAL_DEVICE), 1, ())
             translated += 1
         except az.KernelError as error:
             assert "mutant.cl" in str(error)

@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from anysize.cli import bench, conformance, demo, devices, doctor, filter
+from anysize.cli import bench, compile, conformance, demo, devices, doctor, filter
 from anysize.cli.terminal import fail
 from anysize.errors import Error
 
@@ -19,6 +19,7 @@ _COMMANDS: dict[str, Callable[..., None]] = {
     "demo": demo.run,
     "devices": devices.run,
     "doctor": doctor.run,
+    "compile": compile.run,
 }
 # Commands that have commands of their own, with their help.
 _FAMILIES: dict[str, tuple[str, tuple[Callable[..., None], ...]]] = {

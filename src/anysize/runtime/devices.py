@@ -11,7 +11,7 @@ from numbers import Integral
 from typing import Any
 
 from anysize.errors import DeviceError
-from anysize.runtime import partition, programs
+from anysize.runtime import partition
 from anysize.runtime.budget import Budget
 from anysize.runtime.drivers import KINDS, Driver, drivers
 from anysize.runtime.setup import missing_runtime_advice
@@ -144,9 +144,6 @@ class Device:
         flags = [*sorted(extensions), "__ENDIAN_LITTLE__", *["__IMAGE_SUPPORT__"] * self.images]
         version = hardware.opencl_version if hardware else 120
         return (("__OPENCL_VERSION__", str(version)), *((flag, "1") for flag in flags))
-
-    def _build_log(self, source: str, options: str) -> str | None:
-        return programs.build_log(self._hardware, source, options) if self._hardware else None
 
 
 INTERPRETER = Device(

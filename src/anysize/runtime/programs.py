@@ -5,7 +5,7 @@ import contextlib
 import itertools
 import os
 import threading
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import cast
 
 import pyopencl as cl
@@ -29,10 +29,16 @@ class Built:
 
     def __init__(self, driver: Driver, program: cl._cl._Program, name: str, key: str) -> None:
         self.key = key
-        self._program, self._name = program, name
+        self._program, self._name, self._device = program, name, driver.device
         self._local = threading.local()
         query = cl.kernel_work_group_info.WORK_GROUP_SIZE
         self.max_group: int = cast(int, self.kernel.get_work_group_info(query, driver.device))
+
+    @cached_property
+    def local_bytes(self) -> int:
+        """What the kernel itself declares. Drivers differ on counting arguments, so this asks one that has none."""
+        query = cl.kernel_work_group_info.LOCAL_MEM_SIZE
+        return cast(int, cl.Kernel(self._program, self._name).get_work_group_info(query, self._device))
 
     @property
     def kernel(self) -> cl.Kernel:
@@ -54,24 +60,12 @@ def build(driver: Driver, text: str, name: str, fastmath: bool) -> Built:
         return _build(driver, text, name, " ".join(options))
 
 
-def build_log(driver: Driver, text: str, options: str) -> str | None:
-    """What the driver says against the text, or None if it builds."""
-    try:
-        from_source(driver, text, options)
-    except (BuildFailed, DeviceError) as error:
-        return str(error)
-    return None
-
-
 @lru_cache(maxsize=1024)
 def _build(driver: Driver, text: str, name: str, options: str) -> Built:
-    _require_linker(driver)
     key = disk.entry_name(driver.device.platform.version, driver.name, driver.driver, options, text)
     if binary := disk.read("programs", key):
-        with contextlib.suppress(cl.Error):
-            program = cl._cl._Program(driver.context, [driver.device], [binary])
-            program._build(options.encode(), [driver.device])
-            return Built(driver, program, name, key)
+        with contextlib.suppress(BuildFailed, cl.Error):
+            return Built(driver, from_binary(driver, binary, options), name, key)
     try:
         program = from_source(driver, text, options)
     except BuildFailed as error:
@@ -93,7 +87,7 @@ def _save_binary(driver: Driver, program: cl._cl._Program, key: str) -> None:
 
     def save() -> None:
         if os.getpid() == owner:  # a forked child must not call the driver
-            disk.write(folder, key, cast(list[bytes], program.get_info(cl.program_info.BINARIES))[0])
+            disk.write(folder, key, binary_of(program))
 
     if driver.is_pocl_cpu and next(_builds) == 0:
         atexit.register(save)
@@ -111,6 +105,24 @@ def from_source(driver: Driver, text: str, options: str) -> cl._cl._Program:
         log = str(program.get_build_info(driver.device, cl.program_build_info.LOG))
         raise BuildFailed(log.strip() or str(error)) from None
     return program
+
+
+def from_binary(driver: Driver, binary: bytes, options: str) -> cl._cl._Program:
+    _require_linker(driver)
+    try:
+        program = cl._cl._Program(driver.context, [driver.device], [binary])
+        program._build(options.encode(), [driver.device])
+    except cl.Error as error:
+        raise BuildFailed(str(error)) from None
+    return program
+
+
+def binary_of(program: cl._cl._Program) -> bytes:
+    return cast(list[bytes], program.get_info(cl.program_info.BINARIES))[0]
+
+
+def kernel_names(program: cl._cl._Program) -> list[str]:
+    return sorted(filter(None, cast(str, program.get_info(cl.program_info.KERNEL_NAMES)).split(";")))
 
 
 def _require_linker(driver: Driver) -> None:

@@ -12,6 +12,7 @@ from clang import cindex
 
 from anysize.errors import KernelError, Location
 from anysize.frontend.c.prelude import PROBE, PROBED_KINDS, Macros, prelude
+from anysize.frontend.c.source import Headers, Inclusion
 from anysize.ir.types import Number
 
 Cursor: TypeAlias = Any
@@ -24,6 +25,7 @@ _FLAGS = (
     # This also lets through what only recent versions of clang reject, such as an implicit int.
     "-Wno-everything",
 )
+RECORD_INCLUSIONS = ("-Xclang", "-detailed-preprocessing-record")
 _STACK_BYTES = 255 << 20  # the most that Windows allows; only the pages that are used cost anything
 _setting_stack_size = threading.Lock()
 _EVALUATED_INT, _EVALUATED_FLOAT = 1, 2
@@ -99,6 +101,10 @@ def is_anonymous_member(record: Cursor) -> bool:
     return bool(_call("Cursor_isAnonymousRecordDecl", ctypes.c_uint, cindex.Cursor)(record))
 
 
+def is_invalid(declaration: Cursor) -> bool:
+    return bool(_call("isInvalidDeclaration", ctypes.c_uint, cindex.Cursor)(declaration))
+
+
 def atomic_value_type(type: Any) -> Any:
     found = _call("Type_getValueType", cindex.Type, cindex.Type)(type)
     found._tu = type._tu
@@ -123,16 +129,17 @@ def evaluate(cursor: Cursor) -> Number | None:
 class Unit:
     """A parsed file."""
 
-    def __init__(self, file: str, text: str, flags: Sequence[str], macros: Macros) -> None:
+    def __init__(self, file: str, text: str, flags: Sequence[str], macros: Macros, headers: Headers) -> None:
         self._file = file
         self._lines: dict[str, list[str]] = {}
         self._hidden_kinds: dict[int, str] = {}
         supported = "".join(f",+{name}" for name, _ in macros if name.startswith("cl_"))
         if "cl_khr_fp64" in dict(macros):
             supported += ",+__opencl_c_fp64"
-        supported += ",+__opencl_c_images,+__opencl_c_3d_image_writes,+cl_khr_3d_image_writes"
+        supported += ",+__opencl_c_images,+__opencl_c_read_write_images"
+        supported += ",+__opencl_c_3d_image_writes,+cl_khr_3d_image_writes"
         arguments = [*_FLAGS, "-Xclang", f"-cl-ext=-all{supported}", *flags]
-        files = [(file, text.encode(errors="replace")), (_PRELUDE_FILE, prelude(macros).encode())]
+        files = [(file, text.encode(errors="replace")), (_PRELUDE_FILE, prelude(macros).encode()), *headers]
         try:
             self._unit = cindex.Index.create().parse(file, arguments, files)
         except cindex.TranslationUnitLoadError:
@@ -152,6 +159,16 @@ class Unit:
 
     def functions(self) -> dict[str, Cursor]:
         return self._functions
+
+    def inclusions(self) -> list[Inclusion]:
+        """Every #include that was met, even if a guard made it idle. It takes the flags `RECORD_INCLUSIONS`."""
+        included = _call("getIncludedFile", ctypes.c_void_p, cindex.Cursor)
+        found = []
+        for cursor in self._unit.cursor.get_children():
+            if kind(cursor) == "INCLUSION_DIRECTIVE" and cursor.location.file and included(cursor):
+                start, file = cursor.extent.start, cursor.get_included_file()
+                found.append(Inclusion(start.file.name, start.offset, file.name, self._contents(file)))
+        return found
 
     def location(self, cursor: Cursor) -> Location:
         extent = cursor.extent

@@ -9,6 +9,14 @@ MAX_CHAIN = 10_000  # operators in a row, as in a + b + c
 MAX_VARIABLE_BYTES = 4 << 20
 
 
+class Unrunnable(KernelError):
+    """A refusal that the driver's own build would not cure: it would fail too, hang or crash."""
+
+
+def unrunnable(at: Location, problem: str, cure: str) -> Unrunnable:
+    return Unrunnable(at.describe(problem, cure))
+
+
 def too_deep(at: Location) -> KernelError:
     return refusal(
         at,
@@ -18,7 +26,7 @@ def too_deep(at: Location) -> KernelError:
 
 
 def too_long(at: Location) -> KernelError:
-    return refusal(
+    return unrunnable(
         at,
         f"with its helpers inlined, the kernel has more than {MAX_OPERATIONS:,} operations",
         "Call the helpers from a loop, or split the kernel in two.",

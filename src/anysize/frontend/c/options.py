@@ -1,17 +1,25 @@
 """The build options of clBuildProgram."""
 
 import os
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeAlias
 
 from anysize.errors import KernelError
+from anysize.frontend.c.text import decoded
 
 _WITH_VALUE = ("-D", "-U", "-I")
 _FOR_THE_PARSER = ("-cl-single-precision-constant", "-cl-fast-relaxed-math", "-cl-finite-math-only")
 _FAST = ("-cl-fast-relaxed-math", "-cl-mad-enable", "-cl-unsafe-math-optimizations")
 # These permit something, or tune the driver's compiler or its messages. None changes what a kernel means.
 _IGNORED = ("-cl-", "-w", "-W", "-g", "-O", "-nv-")
+_COMMENT_OR_CONTINUATION = re.compile(r"(?:^|\s)#.*|\\\r?$", re.MULTILINE)
+
+# A path is a file of options.
+GivenOptions: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,9 +30,10 @@ class Options:
     fastmath: bool
 
 
-def read_options(options: str | Sequence[str]) -> Options:
+def read_options(options: GivenOptions) -> Options:
     # As in PyOpenCL, a list is joined first, so that one item may be "-I inc".
-    text = options if isinstance(options, str) else " ".join(options)
+    parts = [options] if isinstance(options, str | os.PathLike) else options
+    text = " ".join(part if isinstance(part, str) else _in_file(Path(part)) for part in parts)
     try:
         pending = iter(shlex.split(text.replace("\\", "/") if os.name == "nt" else text))
     except ValueError as error:
@@ -47,3 +56,7 @@ def read_options(options: str | Sequence[str]) -> Options:
         standards[-1] if standards else None,
         any(word in _FAST for word in words),
     )
+
+
+def _in_file(path: Path) -> str:
+    return " ".join(_COMMENT_OR_CONTINUATION.sub(" ", decoded(path.read_bytes())).splitlines())

@@ -1,42 +1,45 @@
 """From the text of a file to the syntax tree of one of its kernels."""
 
-import os
 import re
-import shlex
-from importlib.util import find_spec
 
 from anysize.errors import KernelError, Location
 from anysize.frontend.c import libclang
-from anysize.frontend.c.libclang import Unit
+from anysize.frontend.c.headers import with_headers
+from anysize.frontend.c.libclang import Cursor, Unit
 from anysize.frontend.c.limits import too_deep
 from anysize.frontend.c.prelude import Macros
-from anysize.frontend.c.reader import read_kernel
-from anysize.frontend.c.source import BuildLog, ParsedKernel, Source
+from anysize.frontend.c.reader import read_kernel, read_parameters
+from anysize.frontend.c.source import Declaration, ParsedKernel, Source, no_such_kernel
 from anysize.frontend.c.spelling import is_kernel, required_group
 
-
-def parse_kernel(source: Source, name: str, macros: Macros, build_log: BuildLog | None) -> ParsedKernel:
-    try:
-        return libclang.on_large_stack(lambda: _read(source, name, macros))
-    except _Rejected as rejected:
-        lines = list(rejected.args)
-    if build_log and (log := build_log(_numbered(source), _driver_options(source))):
-        lines += ["The driver's log:", log.strip()]
-    raise KernelError("\n".join(lines))
+# What clang rejects in a body, such as a vendor's built-in, must not stop it before the end of the file.
+_TO_THE_END = "-ferror-limit=0"
 
 
-class _Rejected(Exception):
-    """clang found errors, which are the arguments."""
+def parse_kernel(source: Source, name: str, macros: Macros) -> ParsedKernel:
+    return libclang.on_large_stack(lambda: _read(source, name, macros))
+
+
+def declare_kernel(source: Source, name: str, macros: Macros) -> Declaration | None:
+    """What the kernel takes, whatever its body holds; or None if not even that can be told."""
+    return libclang.on_large_stack(lambda: _declare(source, name, macros))
+
+
+def self_contained(source: Source, macros: Macros) -> Source:
+    """The source with its headers, so that it parses the same when they are gone or have changed."""
+    flags = _TO_THE_END, *libclang.RECORD_INCLUSIONS
+    return with_headers(source, libclang.on_large_stack(lambda: _parse(source, macros, *flags).inclusions()))
 
 
 def _read(source: Source, name: str, macros: Macros) -> ParsedKernel:
     unit = _parse(source, macros)
+    if errors := unit.errors():
+        raise KernelError("\n".join(errors))
     cursor = unit.functions().get(name)
     printed = "" if cursor is None else libclang.printed(cursor)
     if not is_kernel(printed):
         names = [name for name, each in unit.functions().items() if is_kernel(libclang.printed(each))]
-        listing = f"Its kernels are: {', '.join(names)}." if names else "It has no __kernel function."
-        raise KernelError(f"{source.file} has no kernel named {name!r}\n{listing}")
+        raise no_such_kernel(source.file, name, names)
     helpers = [text for text in map(libclang.printed, unit.functions().values()) if not is_kernel(text)]
     volatile = any(re.search(r"\bvolatile\b", text) for text in (printed, *helpers))
     try:
@@ -47,33 +50,27 @@ def _read(source: Source, name: str, macros: Macros) -> ParsedKernel:
         raise too_deep(Location(source.file, cursor.location.line)) from None  # type: ignore[union-attr]
 
 
-def _parse(source: Source, macros: Macros) -> Unit:
-    flags = [*source.options.parser_flags, *(f"-I{each}" for each in _header_directories(source))]
+def _declare(source: Source, name: str, macros: Macros) -> Declaration | None:
+    unit = _parse(source, macros, _TO_THE_END)
+    cursor = unit.functions().get(name)
+    if cursor is None or any(map(libclang.is_invalid, cursor.get_arguments())):
+        return None
+    constant = frozenset(i for i, each in enumerate(cursor.get_arguments()) if _points_at_const(each))
+    return Declaration(read_parameters(unit, cursor), required_group(libclang.printed(cursor)), constant)
+
+
+def _points_at_const(parameter: Cursor) -> bool:
+    return bool(parameter.type.get_canonical().get_pointee().is_const_qualified())
+
+
+def _parse(source: Source, macros: Macros, *more_flags: str) -> Unit:
+    """Under the first standard that accepts the source, or else the one that finds the fewest errors."""
+    flags = [*source.options.parser_flags, *(f"-I{each}" for each in source.directories), *more_flags]
     # The standard makes 1.2 the default, but drivers such as PoCL accept later features without -cl-std.
     standards = [source.options.standard] if source.options.standard else ["CL1.2", "CL2.0"]
-    failures = []
+    units = []
     for standard in standards:
-        unit = Unit(source.file, source.text, [f"-cl-std={standard}", *flags], macros)
-        if not (errors := unit.errors()):
-            return unit
-        failures.append(errors)
-    raise _Rejected(*min(failures, key=len))
-
-
-def _header_directories(source: Source) -> list[str]:
-    # Kernels written for PyOpenCL include its headers, such as pyopencl-complex.h, without any -I.
-    pyopencl = find_spec("pyopencl")
-    packages = pyopencl.submodule_search_locations if pyopencl else None
-    return [source.directory, *(os.path.join(package, "cl") for package in packages or ())]
-
-
-def _numbered(source: Source) -> str:
-    """The text, such that the driver names the user's file and not its own temporary one."""
-    name = source.file.replace("\\", "/").replace('"', "'")
-    return f'#line 1 "{name}"\n{source.text}'
-
-
-def _driver_options(source: Source) -> str:
-    beside = os.path.dirname(source.file)
-    directories = [each for each in (beside, *_header_directories(source)) if each]
-    return shlex.join([*source.options.words, *(f"-I{each}" for each in directories)]).replace("'", '"')
+        units.append(Unit(source.file, source.text, [f"-cl-std={standard}", *flags], macros, source.headers))
+        if not units[-1].errors():
+            break
+    return min(units, key=lambda unit: len(unit.errors()))

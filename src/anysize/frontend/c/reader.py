@@ -15,6 +15,7 @@ from anysize.frontend.c.limits import (
     MAX_VARIABLE_BYTES,
     too_deep,
     too_long,
+    unrunnable,
 )
 from anysize.frontend.c.read_types import TypeReader, handle_of, space_of
 from anysize.frontend.c.spelling import Spelling, string_value
@@ -47,6 +48,11 @@ def read_kernel(unit: Unit, cursor: Cursor) -> syntax.Function:
     return kernel
 
 
+def read_parameters(unit: Unit, cursor: Cursor) -> syntax.Function:
+    """The kernel without its body."""
+    return _Declarations(unit).function(cursor)
+
+
 def _inlined_size(function: syntax.Function, known: dict[syntax.Function, int]) -> int:
     if function not in known:
         known[function] = 0  # ends a recursion, which lowering refuses at its line
@@ -75,7 +81,7 @@ class _Declarations:
     def declare(self, cursor: Cursor) -> syntax.Variable:
         type, space, at = self.types.read(cursor.type), space_of(cursor.type), self.unit.location(cursor)
         if type.size > MAX_VARIABLE_BYTES:
-            raise refusal(
+            raise unrunnable(
                 at,
                 f"'{cursor.spelling}' takes more than {MAX_VARIABLE_BYTES:,} bytes",
                 "Pass a __global array instead.",

@@ -8,6 +8,7 @@ from anysize.frontend.c import syntax
 from anysize.frontend.c.ctype import Void, slots
 from anysize.frontend.c.emitter import Emitter, ends_in_exit
 from anysize.frontend.c.expressions import Expressions
+from anysize.frontend.c.limits import unrunnable
 from anysize.frontend.c.loops import emit_loop, leave_unless
 from anysize.frontend.c.memory import Place
 from anysize.frontend.c.numbers import calc, negation
@@ -50,7 +51,9 @@ class Lowering(Expressions):
     def inline(self, call: syntax.Call, function: syntax.Function, arguments: list[Value]) -> Value:
         out = self.out
         if any(outer.function is function for outer in self.calls):
-            raise out.refuse(f"'{function.name}' calls itself, which OpenCL C forbids", "Write it as a loop.")
+            raise unrunnable(
+                out.at, f"'{function.name}' calls itself, which OpenCL C forbids", "Write it as a loop."
+            )
         if len(arguments) != len(function.parameters):
             raise out.refuse(f"'{function.name}' takes {len(function.parameters)} arguments")
         frame = _Frame(out.name(function.name))

@@ -1,0 +1,88 @@
+"""An OpenCL C program in the driver's hands: built as it is written, saved as a binary, and loaded again."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from anysize.errors import DeviceError, KernelError
+from anysize.frontend.c.plain import may_write, plain_arguments, takes_plain_arguments
+from anysize.frontend.c.saved import Saved, Target
+from anysize.frontend.c.source import Declaration, Source
+from anysize.launch.untranslated import Untranslated
+from anysize.runtime import programs
+from anysize.runtime.devices import Device
+from anysize.runtime.drivers import Driver
+
+
+def save(source: Source, device: Device) -> Saved:
+    from anysize.frontend.c.parse import self_contained
+
+    assert device._hardware
+    with _explaining(f"{device.name} cannot build {source.file}"):
+        program = _build(source, device._hardware)
+    if not (kernels := programs.kernel_names(program)):
+        raise KernelError(f"{source.file} has no __kernel function")
+    whole = self_contained(source, device._macros)
+    return Saved(whole, tuple(kernels), _target(device._hardware), programs.binary_of(program))
+
+
+def check_target(saved: Saved, device: Device) -> None:
+    if device._hardware and _target(device._hardware) == saved.target:
+        return
+    here = _target(device._hardware) if device._hardware else "the interpreter"
+    raise DeviceError(
+        f"the binary of {saved.source.file} was compiled for {saved.target}, and this launch is on {here}.\n"
+        "Choose that device with az.using(...), or run `anysize compile` on the source again for this one."
+    )
+
+
+def untranslated(
+    program: Source | Saved, name: str, device: Device, refusal: str
+) -> tuple[Declaration, Untranslated]:
+    """The driver's own build of a kernel that the front end refused. If there can be none, the refusal stands."""
+    from anysize.frontend.c.parse import declare_kernel
+
+    if isinstance(program, Saved):
+        check_target(program, device)
+    driver, source = device._hardware, program.source if isinstance(program, Saved) else program
+    # A driver cannot be told to lack float64, so it would build another program than the one that was read.
+    if driver is None or ("cl_khr_fp64" in driver.extensions and not device.fp64):
+        raise KernelError(refusal)
+    with _explaining(refusal):
+        built = _build(program, driver)
+    declaration = declare_kernel(source, name, device._macros)
+    if not (declaration and takes_plain_arguments(declaration) and name in programs.kernel_names(built)):
+        raise KernelError(refusal)
+    parameters = declaration.function.parameters
+    return declaration, Untranslated(
+        name,
+        device,
+        programs.Built(driver, built, name, ""),
+        refusal.partition("\n")[0],
+        "the saved binary" if isinstance(program, Saved) else "the source",
+        [each.name for each in parameters],
+        {position for position in range(len(parameters)) if may_write(declaration, position)},
+        partial(plain_arguments, declaration),
+    )
+
+
+def _build(program: Source | Saved, driver: Driver) -> Any:
+    from anysize.frontend.c.libclang import on_large_stack
+
+    if isinstance(program, Saved):
+        return programs.from_binary(driver, program.machine_code, program.source.driver_options)
+    # Most drivers' compilers are clang too, and recurse as deep as the source nests.
+    return on_large_stack(partial(programs.from_source, driver, program.driver_text, program.driver_options))
+
+
+@contextmanager
+def _explaining(problem: str) -> Iterator[None]:
+    try:
+        yield
+    except programs.BuildFailed as log:
+        raise KernelError(f"{problem}\nThe driver's log:\n{log}") from None
+
+
+def _target(driver: Driver) -> Target:
+    return Target(driver.name, driver.platform, driver.driver)
