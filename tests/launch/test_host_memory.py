@@ -44,6 +44,7 @@ def test_without_a_limit_the_host_decides(container):
 
 def test_streaming_takes_a_share_of_the_container_unless_told(container):
     container("0::/\n", {"memory.max": 2 * GIB})
+    host._default_limit.cache_clear()
     assert 2**20 <= host.host_memory_limit() <= GIB // 2
     with az.using(host_memory="3GiB"):
         assert host.host_memory_limit() == 3 * GIB

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from anysize.errors import Error
-from anysize.io.layout import Layout
 from anysize.sizes import format_size
 
 
@@ -18,8 +17,8 @@ class Unsuitable(Exception):
     """The reason alone, from code that does not know the file's name. `failing_to` adds it."""
 
 
-def truncated(layout: Layout) -> Unsuitable:
-    claim = f"{layout} ({format_size(layout.nbytes)})"
+def truncated(content: object, nbytes: int) -> Unsuitable:
+    claim = f"{content} ({format_size(nbytes)})"
     return Unsuitable(f"it is truncated: its header claims {claim}, and the file ends too soon")
 
 
@@ -32,7 +31,13 @@ def failing_to(verb: str, path: Path) -> Iterator[None]:
         raise
     # A decoder that meets damaged bytes may raise anything, from struct.error to ZeroDivisionError.
     except Exception as error:
-        raise FileError(f"cannot {verb} {path}: {_cause(error, verb)}") from error
+        raise failure(verb, path, error) from error
+
+
+def failure(verb: str, path: Path, error: Exception, place: str = "") -> Error:
+    if isinstance(error, Error):
+        return error
+    return FileError(f"cannot {verb} {path}: {_cause(error, verb)}{place and ', '}{place}")
 
 
 def _cause(error: Exception, verb: str) -> str:
@@ -43,6 +48,8 @@ def _cause(error: Exception, verb: str) -> str:
             return reason[0].lower() + reason[1:]
         case MemoryError():
             return "out of memory"
+        case ImportError(name="zarr"):
+            return "Zarr needs a package that is missing. Install it with: pip install 'anysize[zarr]'"
         case ImportError():
             return f"it needs a library that is missing ({error}); install anysize with its dependencies"
     detail = " ".join(str(error).split()) or type(error).__name__

@@ -1,5 +1,6 @@
 """The file formats: how each is recognised, and what it can hold."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,8 @@ class Format:
     """One format. A limit of None is no limit."""
 
     name: str
-    module: str  # has open_pictures(file) and write(file, layouts, arrays); imported on first use
+    module: str  # has open_array and open_pictures; imported on first use
+    writer: str  # has create_array, create_pictures or both
     suffixes: tuple[str, ...]
     signatures: tuple[bytes, ...]
     longest_side: int | None = None
@@ -24,10 +26,12 @@ class Format:
     most_channels: int | None = None
     pages: bool = True
     unlike_pages: bool = False
+    is_array: bool = False  # it holds any one array, and says nothing of what the values mean
 
 
 JPEG = Format(
     "JPEG",
+    "anysize.io.jpeg",
     "anysize.io.jpeg",
     (".jpg", ".jpeg", ".jpe", ".jfif"),
     (b"\xff\xd8\xff",),
@@ -40,6 +44,7 @@ JPEG = Format(
 PNG = Format(
     "PNG",
     "anysize.io.png",
+    "anysize.io.png",
     (".png",),
     (b"\x89PNG\r\n\x1a\n",),
     longest_side=10_000_000,  # libvips's limit
@@ -51,16 +56,26 @@ PNG = Format(
 TIFF = Format(
     "TIFF",
     "anysize.io.tiff",
+    "anysize.io.tiff_write",
     (".tif", ".tiff"),
     (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
     longest_side=2**32 - 1,
     most_channels=65535,
     unlike_pages=True,
 )
-NPY = Format(".npy", "anysize.io.npy", (".npy",), (b"\x93NUMPY",))
-FORMATS = (JPEG, PNG, TIFF, NPY)
+NPY = Format(".npy", "anysize.io.npy", "anysize.io.npy", (".npy",), (b"\x93NUMPY",), is_array=True)
+ZARR = Format("Zarr", "anysize.io.zarr_folder", "anysize.io.zarr_folder", (".zarr",), (), is_array=True)
+FORMATS = (JPEG, PNG, TIFF, NPY, ZARR)
 
+ZARR_HEADERS = ("zarr.json", ".zarray", ".zgroup")
 SIGNATURE_BYTES = max(len(signature) for format in FORMATS for signature in format.signatures)
+
+
+def is_zarr_array(folder: Path) -> bool:
+    """Not a group, which holds other arrays."""
+    if (folder / "zarr.json").is_file():
+        return bool(json.loads((folder / "zarr.json").read_bytes()).get("node_type") == "array")
+    return (folder / ".zarray").is_file()
 
 
 def format_of_content(start: bytes) -> Format:
@@ -75,7 +90,7 @@ def format_of_name(path: Path) -> Format:
     for format in FORMATS:
         if path.suffix.lower() in format.suffixes:
             return format
-    raise Unsuitable("its name must end in .jpg, .png, .tif or .npy, which chooses the format")
+    raise Unsuitable("its name must end in .jpg, .png, .tif, .npy or .zarr, which chooses the format")
 
 
 def check_holds(format: Format, layouts: Sequence[Layout]) -> None:

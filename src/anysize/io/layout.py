@@ -1,11 +1,12 @@
 """What a file's header says about its pixels."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 
 import numpy as np
+
+from anysize.io.metadata import Metadata
 
 
 class Colour(Enum):
@@ -33,6 +34,10 @@ class Layout:
     stack: tuple[int, ...] = ()  # how the pages are arranged, such as (times, depths)
     reduced: bool = False  # a thumbnail, or a lower level of a pyramid
     lone_channel_axis: bool = False  # an array stored as (rows, columns, 1) keeps that shape
+    # These do not tell one kind of page from another.
+    metadata: Metadata = field(default_factory=Metadata, compare=False)
+    tile: tuple[int, int] | None = field(default=None, compare=False)  # rows and columns, for a TIFF
+    planar: bool = field(default=False, compare=False)  # a TIFF with each channel apart
 
     @property
     def pages(self) -> int:
@@ -40,8 +45,13 @@ class Layout:
 
     @property
     def shape(self) -> tuple[int, int, int, int]:
-        """The shape in which pixels are handed to and from this package."""
+        """The shape in which a whole picture is read into memory and written from it."""
         return self.pages, self.rows, self.columns, self.channels
+
+    @property
+    def full_shape(self) -> tuple[int, ...]:
+        """The shape of the pixels as a lazy array."""
+        return *self.stack, self.rows, self.columns, self.channels
 
     @property
     def stored_shape(self) -> tuple[int, ...]:
@@ -64,13 +74,3 @@ class Layout:
             kind = f"{self.channels} channels"
         pages = f"{self.pages} pages of " if self.pages > 1 else ""
         return f"{pages}{self.columns}×{self.rows} pixels, {kind}, {self.dtype}"
-
-
-@dataclass(frozen=True, slots=True)
-class Picture:
-    """Pixels in an open file. `read` decodes them, once, to an array of `layout.shape` with any strides."""
-
-    layout: Layout
-    read: Callable[[], np.ndarray]
-    scratch_bytes: int = 0  # what the decoder holds beside the result while it works
-    notes: tuple[str, ...] = ()  # what the user should be told about how the file was understood

@@ -1,22 +1,41 @@
 """The eight orientations of EXIF and TIFF. Any other value counts as upright, as it does in viewers."""
 
-import numpy as np
+from dataclasses import replace
+
+from anysize.io.array import FileArray
+from anysize.io.layout import Layout
 
 _TRANSPOSED = (5, 6, 7, 8)
 _BOTTOM_UP = (3, 4, 7, 8)
 _RIGHT_TO_LEFT = (2, 3, 6, 7)
 
 
-def upright_size(rows: int, columns: int, orientation: int) -> tuple[int, int]:
-    return (columns, rows) if orientation in _TRANSPOSED else (rows, columns)
+def is_turned(orientation: int) -> bool:
+    return orientation in _TRANSPOSED + _BOTTOM_UP + _RIGHT_TO_LEFT
 
 
-def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
-    """A view of (pages, rows, columns, channels) the right way up. Kernels take any strides: no copy."""
+def keeps_row_order(orientation: int) -> bool:
+    return orientation not in _TRANSPOSED + _BOTTOM_UP
+
+
+def upright_layout(stored: Layout) -> Layout:
+    metadata = stored.metadata
+    if not is_turned(metadata.orientation):
+        return replace(stored, metadata=replace(metadata, orientation=1))
+    # GeoTIFF's coordinates are those of the stored rows and columns.
+    turned = replace(metadata, orientation=1, geotiff=())
+    if metadata.orientation not in _TRANSPOSED:
+        return replace(stored, metadata=turned)
+    turned = replace(turned, resolution=metadata.resolution and metadata.resolution[::-1])
+    return replace(stored, rows=stored.columns, columns=stored.rows, metadata=turned)
+
+
+def upright(pixels: FileArray, orientation: int) -> FileArray:
+    """A view of (..., rows, columns, channels) the right way up."""
     if orientation in _TRANSPOSED:
-        pixels = pixels.swapaxes(1, 2)
+        pixels = pixels.transpose(*range(pixels.ndim - 3), -2, -3, -1)
     if orientation in _BOTTOM_UP:
-        pixels = pixels[:, ::-1]
+        pixels = pixels[..., ::-1, :, :]
     if orientation in _RIGHT_TO_LEFT:
-        pixels = pixels[:, :, ::-1]
+        pixels = pixels[..., ::-1, :]
     return pixels

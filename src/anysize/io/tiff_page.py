@@ -1,15 +1,20 @@
 """What the samples of one TIFF page mean. tifffile hands them over as stored."""
 
-import os
-from collections.abc import Callable
+import re
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
-from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
+from tifffile import COMPRESSION, DATATYPE, EXTRASAMPLE, PHOTOMETRIC
 
+from anysize.io.array import FileArray
+from anysize.io.composed import Converted
 from anysize.io.errors import Unsuitable
-from anysize.io.layout import Colour, Layout, Picture
-from anysize.io.orientation import upright, upright_size
+from anysize.io.layout import Colour, Layout
+from anysize.io.metadata import INCH, NO_UNIT, Metadata, Tag
+from anysize.io.orientation import upright, upright_layout
+from anysize.io.picture import Picture
 from anysize.io.samples import stretch, to_working_dtype, working_dtype
 
 Page = Any  # a tifffile.TiffPage
@@ -22,39 +27,86 @@ _COLOURS = {
     PHOTOMETRIC.PALETTE: Colour.RGB,
     PHOTOMETRIC.SEPARATED: Colour.CMYK,
 }
+# GeoTIFF's own, then the coefficients of a camera model, and GDAL's two.
+_GEOTIFF_TAGS = (33550, 33922, 34264, 34735, 34736, 34737, 50844, 42112, 42113)
+_GDAL_METADATA = 42112
+_STATISTIC = re.compile(rb'\s*<Item name="STATISTICS_[^>]*>[^<]*</Item>')
+_TURNED_NOTE = "the picture is turned upright, where its GeoTIFF tags would be wrong: they are left out"
 
 
-def picture_of(page: Page, decode: Callable[..., np.ndarray], count: int = 1) -> Picture:
-    """The picture of `count` pages that `page` describes, whose samples `decode` returns."""
-    orientation = page.tags.valueof("Orientation", 1)
-    layout = _layout(page, count, orientation)
+def picture_of(page: Page, samples: FileArray) -> Picture:
+    """The picture of the pages that `page` describes. `samples` has the shape (..., *page.shaped)."""
+    stored = _layout(page, samples.shape[:-5])
+    pixels = channels_last(samples).reshape(*stored.full_shape[:-1], page.samplesperpixel)
+    if _has_palette(page) or stored.dtype != page.dtype or _is_inverted(page) or _bits(page) % 8:
+        convert = (
+            partial(_look_up, palette=_palette(page)) if _has_palette(page) else partial(_levels, page=page)
+        )
+        pixels = FileArray(Converted(pixels, convert, stored.channels, stored.dtype))
+    layout = upright_layout(stored)
+    notes = _notes(page) + ((_TURNED_NOTE,) if layout.metadata.geotiff != stored.metadata.geotiff else ())
+    return Picture(layout, upright(pixels, stored.metadata.orientation), notes=notes)
 
-    def read() -> np.ndarray:
-        samples = _channels_last(decode(maxworkers=os.cpu_count()), page)
-        return upright(_look_up(samples, page) if _has_palette(page) else _levels(samples, page), orientation)
 
-    converted = _has_palette(page) or page.dtype.itemsize != layout.dtype.itemsize
-    return Picture(layout, read, page.nbytes * count if converted else 0, _notes(page))
+def stored_layout(page: Page) -> Layout:
+    """One page as it is stored, with no regard for palettes or orientation."""
+    colour = _COLOURS.get(page.photometric, Colour.RGB if _is_decoded_to_rgb(page) else Colour.GREY)
+    return Layout(
+        page.imagelength,
+        page.imagewidth,
+        page.samplesperpixel,
+        page.dtype,
+        Colour.GREY if _has_palette(page) or page.samplesperpixel < colour.channels else colour,
+        _alpha(page),
+        reduced=bool(page.is_reduced),
+        metadata=_metadata(page),
+        tile=(page.tilelength, page.tilewidth) if page.is_tiled else None,
+        planar=page.shaped[0] > 1,
+    )
 
 
-def _layout(page: Page, count: int, orientation: int) -> Layout:
-    if page.dtype is None:
-        raise Unsuitable(f"its samples are of an unknown kind ({page.bitspersample} bits)")
-    if not all(page.shaped):
-        raise Unsuitable("it has a page with no pixels")
-    dtype, channels, alpha = working_dtype(page.dtype), page.samplesperpixel, _alpha(page)
+def _layout(page: Page, outer: tuple[int, ...]) -> Layout:
+    stored = stored_layout(page)
+    dtype, channels, alpha = working_dtype(page.dtype), stored.channels, stored.alpha
     if _has_palette(page):
         dtype, channels, alpha = np.dtype(np.uint8), channels + 2, alpha and alpha + 2
-    size = upright_size(page.imagelength, page.imagewidth, orientation)
-    pages = count * page.imagedepth
-    stack = (pages,) if pages > 1 else ()
-    return Layout(*size, channels, dtype, _colour(page), alpha, stack, reduced=bool(page.is_reduced))
+    stack = (*outer, page.imagedepth) if page.imagedepth > 1 else outer
+    return replace(
+        stored, channels=channels, dtype=dtype, colour=_colour(page), alpha=alpha, stack=stack, planar=False
+    )
+
+
+def _metadata(page: Page) -> Metadata:
+    tags = page.tags
+    across, down = tags.valueof("XResolution"), tags.valueof("YResolution")
+    is_stated = all(isinstance(each, tuple) and len(each) == 2 and all(each) for each in (across, down))
+    return Metadata(
+        resolution=(across, down) if is_stated else None,
+        unit=int(tags.valueof("ResolutionUnit", INCH)) if is_stated else NO_UNIT,
+        icc=tags.valueof("InterColorProfile"),
+        geotiff=tuple(_copy_of(tags[code]) for code in _GEOTIFF_TAGS if code in tags),
+        orientation=int(tags.valueof("Orientation", 1)),
+    )
+
+
+def _copy_of(tag: Any) -> Tag:
+    if tag.dtype != DATATYPE.ASCII:
+        return tag.code, tag.dtype, tag.count, tuple(np.ravel(tag.value).tolist())
+    # The stored bytes, since GeoTIFF's keys count their way into the text, and tifffile trims it.
+    text = tag.astuple()[3].rstrip(b"\0")
+    if tag.code == _GDAL_METADATA:
+        text = _STATISTIC.sub(b"", text)  # a result has its own mean and range
+    return tag.code, tag.dtype, 0, text
+
+
+def _is_decoded_to_rgb(page: Page) -> bool:
+    """The JPEG decoder turns YCbCr into RGB, provided that it sees the three channels together."""
+    is_jpeg = page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG)
+    return bool(page.photometric == PHOTOMETRIC.YCBCR and is_jpeg and page.shaped[-1] == 3)
 
 
 def _colour(page: Page) -> Colour:
-    # The JPEG decoder turns YCbCr into RGB, provided that it sees the three channels together.
-    decoded_to_rgb = page.compression in (COMPRESSION.JPEG, COMPRESSION.OJPEG) and page.shaped[-1] == 3
-    if page.photometric == PHOTOMETRIC.YCBCR and decoded_to_rgb:
+    if _is_decoded_to_rgb(page):
         return Colour.RGB
     if page.photometric not in _COLOURS:
         name = getattr(page.photometric, "name", page.photometric)
@@ -89,18 +141,23 @@ def _bits(page: Page) -> int:
     return int(page.bitspersample if packed else 8 * page.dtype.itemsize)
 
 
-def _channels_last(samples: np.ndarray, page: Page) -> np.ndarray:
-    """A view as (pages, rows, columns, channels), whether channels are interleaved or in planes."""
-    planes, _, rows, columns, interleaved = page.shaped
-    samples = np.moveaxis(samples.reshape(-1, *page.shaped), 1, -1)
-    return samples.reshape(-1, rows, columns, planes * interleaved)
+def channels_last(samples: FileArray) -> FileArray:
+    """(..., planes, depth, rows, columns, interleaved) as (..., depth, rows, columns, channels)."""
+    *outer, planes, depth, rows, columns, interleaved = samples.shape
+    moved = samples.transpose(*range(len(outer)), -4, -3, -2, -5, -1)
+    return moved.reshape(*outer, depth, rows, columns, planes * interleaved)
+
+
+def _is_inverted(page: Page) -> bool:
+    # tifffile reports a missing tag as min-is-white too.
+    stated = page.tags.valueof("PhotometricInterpretation")
+    return bool(stated == PHOTOMETRIC.MINISWHITE and page.dtype.kind in "ub")
 
 
 def _levels(samples: np.ndarray, page: Page) -> np.ndarray:
     """Samples with 0 as black. Up to 8 bits they are shades and fill a byte; above, they are measurements."""
     samples, bits, alpha = to_working_dtype(samples), _bits(page), _alpha(page)
-    # tifffile reports a missing tag as min-is-white too.
-    if page.tags.valueof("PhotometricInterpretation") == PHOTOMETRIC.MINISWHITE and samples.dtype.kind == "u":
+    if _is_inverted(page):
         samples[..., 0] ^= 2**bits - 1
     if bits < 8:
         stretch(samples, bits)
@@ -109,15 +166,17 @@ def _levels(samples: np.ndarray, page: Page) -> np.ndarray:
     return samples
 
 
-def _look_up(samples: np.ndarray, page: Page) -> np.ndarray:
+def _palette(page: Page) -> np.ndarray:
     if page.colormap is None:
         raise ValueError("its palette is missing")
+    if page.samplesperpixel > 1 and _bits(page) != 8:
+        raise Unsuitable("it has a palette and further channels that are not of 8 bits")
     # Entries have 16 bits, but some writers store 8-bit values in them; libtiff guesses the same way.
-    palette = (page.colormap >> 8 if page.colormap.max() > 255 else page.colormap).T.astype(np.uint8, "C")
+    entries: np.ndarray = page.colormap >> 8 if page.colormap.max() > 255 else page.colormap
+    return entries.T.astype(np.uint8, "C")
+
+
+def _look_up(samples: np.ndarray, palette: np.ndarray) -> np.ndarray:
     indices = samples[..., 0]
     colours: np.ndarray = palette[indices.view(np.uint8) if indices.dtype == bool else indices]
-    if page.samplesperpixel == 1:
-        return colours
-    if _bits(page) != 8:
-        raise Unsuitable("it has a palette and further channels that are not of 8 bits")
-    return np.concatenate([colours, samples[..., 1:]], axis=-1)
+    return colours if samples.shape[-1] == 1 else np.concatenate([colours, samples[..., 1:]], axis=-1)

@@ -1,20 +1,33 @@
 """What JPEG and PNG share: libvips.
 
-It is given descriptors, never names, since it would read the end of "scan[2]" as options.
+It is given descriptors, never the user's names, since it would read the end of "scan[2]" as options.
 """
 
 import logging
-from collections.abc import Callable, Iterator
+import os
+from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, BinaryIO, TypeVar
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
 
 import numpy as np
 import pyvips
 
+from anysize.io.array import FileArray
+from anysize.io.atomic import Staging
+from anysize.io.blueprint import Unfinished
 from anysize.io.errors import complaints
-from anysize.io.layout import Colour, Layout, Picture
-from anysize.io.orientation import upright, upright_size
+from anysize.io.handle import Handle
+from anysize.io.layout import Colour, Layout
+from anysize.io.metadata import CENTIMETRE, INCH, Metadata
+from anysize.io.orientation import keeps_row_order, upright, upright_layout
+from anysize.io.picture import Picture
+from anysize.io.raw import RawStore
+from anysize.io.rows import RowStore
+from anysize.runtime.host import require_memory
 
 T = TypeVar("T")
 
@@ -27,53 +40,120 @@ _INTERPRETATIONS = {
     (Colour.CMYK, "uchar"): "cmyk",
 }
 _COLOURS = {name: colour for (colour, _), name in _INTERPRETATIONS.items()}
+# libvips always writes a resolution. Viewers assume this one where a file has none.
+_USUAL_PER_MILLIMETRE = 72 / 25.4
 
 
-def load(file: BinaryIO, loader: str, is_damage: Callable[[str], bool]) -> Picture:
-    """The file's picture. `is_damage` picks out the decoder's warnings that mean wrong pixels."""
-    image = _open(file, loader)
-    orientation = _field(image, "orientation", 1)
+def load(
+    handle: Handle,
+    loader: str,
+    is_damage: Callable[[str], bool],
+    in_order: bool,
+    states_resolution: bool = False,
+) -> Picture:
+    """The file's picture. `is_damage` picks out the decoder's warnings that mean wrong pixels.
+
+    Some come only at the end, so `in_order` is for a caller that will read every row.
+    """
+    image = _open(handle, loader)
     colour = _COLOURS[image.interpretation]
     alpha = colour.channels if image.bands > colour.channels else None
-    size = upright_size(image.height, image.width, orientation)
-    layout = Layout(*size, image.bands, _DTYPES[image.format], colour, alpha)
-
-    def read() -> np.ndarray:
-        with complaints("pyvips", logging.WARNING) as warnings:
-            pixels = _decode(file, loader)
-        if damage := next(filter(is_damage, warnings), None):
-            raise ValueError(damage.removeprefix("VIPS: "))
-        return upright(pixels, orientation)
-
+    metadata = _metadata(image, states_resolution)
+    stored = Layout(
+        image.height, image.width, image.bands, _DTYPES[image.format], colour, alpha, metadata=metadata
+    )
     # Progressive JPEG holds two bytes for every sample until its last scan; interlaced PNG holds less.
-    return Picture(layout, read, scratch_bytes=2 * layout.nbytes if _field(image, "interlaced", 0) else 0)
+    scratch = 2 * stored.nbytes if _field(image, "interlaced", 0) else 0
+    decoder = partial(_bands, handle, loader, is_damage)
+    store = RowStore(handle, stored, decoder, in_order and keeps_row_order(metadata.orientation))
+    return Picture(upright_layout(stored), upright(FileArray(store), metadata.orientation), scratch)
 
 
-def _open(file: BinaryIO, loader: str) -> pyvips.Image:
+def as_array(picture: Picture) -> FileArray:
+    require_memory(picture.scratch_bytes, f"{picture.pixels._store.name}, which is interlaced,")
+    picture.pixels._store.metadata, picture.pixels._store.page = picture.layout.metadata, picture.layout
+    return picture.pixels.reshape(picture.layout.stored_shape)
+
+
+def _metadata(image: pyvips.Image, states_resolution: bool) -> Metadata:
+    metadata = Metadata(
+        icc=image.get("icc-profile-data") if image.get_typeof("icc-profile-data") else None,
+        orientation=_field(image, "orientation", 1),
+    )
+    # Where a file gives no resolution, libvips makes one up.
+    unit = image.get("resolution-unit") if image.get_typeof("resolution-unit") else None
+    if not (unit or states_resolution):
+        return metadata
+    millimetres, code = (10, CENTIMETRE) if unit == "cm" else (25.4, INCH)
+    across, down = (round(each * millimetres, 4) for each in (image.xres, image.yres))
+    return replace(metadata, resolution=(across, down), unit=code) if across and down else metadata
+
+
+def _open(handle: Handle, loader: str) -> pyvips.Image:
     pyvips.vips_lib.vips_error_clear()  # or an earlier file's warnings would be quoted with this one's
-    file.seek(0)
-    source = pyvips.Source.new_from_descriptor(file.fileno())
-    # Sequential access decodes straight into the result; random access would keep a second copy.
+    handle.file.seek(0)
+    source = pyvips.Source.new_from_descriptor(handle.file.fileno())
+    # Sequential access decodes only what is asked for; random access would keep a copy of it all.
     with _giving_detail():
         return pyvips.Operation.call(loader, source, access="sequential", fail_on="error", unlimited=True)
 
 
-def _decode(file: BinaryIO, loader: str) -> np.ndarray:
-    """Decode through an image that ends with this call: only then does libvips log libjpeg's warnings."""
-    image = _open(file, loader)
-    with _giving_detail():
-        memory = _interruptibly(image, image.write_to_memory)
-    return np.frombuffer(memory, _DTYPES[image.format]).reshape(1, image.height, image.width, image.bands)
+def _bands(
+    handle: Handle, loader: str, is_damage: Callable[[str], bool], height: int
+) -> Generator[np.ndarray, None, None]:
+    image = _open(handle, loader)
+    rows, shape, dtype = image.height, (-1, image.width, image.bands), _DTYPES[image.format]
+    region = pyvips.Region.new(image)
+    for top in range(0, rows, height):
+        with _failing_on_damage(is_damage), _giving_detail():
+            memory = region.fetch(0, top, shape[1], min(height, rows - top))
+        yield np.frombuffer(memory, dtype).reshape(shape)
+    with _failing_on_damage(is_damage):
+        del region, image  # only now does libvips log libjpeg's warnings
 
 
-def save(file: BinaryIO, layout: Layout, pixels: np.ndarray, saver: str, **options: Any) -> None:
+@contextmanager
+def _failing_on_damage(is_damage: Callable[[str], bool]) -> Iterator[None]:
+    with complaints("pyvips", logging.WARNING) as warnings:
+        yield
+    if damage := next(filter(is_damage, warnings), None):
+        raise ValueError(damage.removeprefix("VIPS: "))
+
+
+def create(staging: Staging, layout: Layout, *, saver: str, **options: Any) -> Unfinished:
+    """The encoder wants rows in order, and tiles come in any, so they are gathered in a file first."""
+    spool = staging.folder / "pixels"
+    with spool.open("wb") as file:
+        file.truncate(layout.nbytes)
+    store = RawStore(Handle(spool, staging.name, writable=True), 0, layout.shape[1:], layout.dtype)
+
+    def finish() -> None:
+        image = _described(_mapped(spool, layout), layout)
+        keep = "icc" if layout.metadata.icc else "none"
+        with staging.path.open("wb") as file, _giving_detail():
+            target = pyvips.Target.new_to_descriptor(file.fileno())
+            _interruptibly(image, lambda: pyvips.Operation.call(saver, image, target, keep=keep, **options))
+        image.invalidate()  # or libvips's cache would keep the spool open
+
+    return Unfinished([FileArray(store).reshape(layout.full_shape)], finish)
+
+
+def _mapped(spool: Path, layout: Layout) -> pyvips.Image:
+    """libvips maps a few rows at a time."""
     band_format = next(name for name, dtype in _DTYPES.items() if dtype == layout.dtype)
-    memory = np.ascontiguousarray(pixels).data
-    image = pyvips.Image.new_from_memory(memory, layout.columns, layout.rows, layout.channels, band_format)
-    image = image.copy(interpretation=_INTERPRETATIONS[layout.colour, band_format])
-    target = pyvips.Target.new_to_descriptor(file.fileno())
-    with _giving_detail():
-        _interruptibly(image, lambda: pyvips.Operation.call(saver, image, target, keep="none", **options))
+    interpretation = _INTERPRETATIONS[layout.colour, band_format]
+    size = layout.columns, layout.rows, layout.channels
+    return pyvips.Image.rawload(os.fsencode(spool), *size, format=band_format, interpretation=interpretation)
+
+
+def _described(image: pyvips.Image, layout: Layout) -> pyvips.Image:
+    metadata = layout.metadata
+    across, down = metadata.per_millimetre or (_USUAL_PER_MILLIMETRE,) * 2
+    image = image.copy(xres=across, yres=down)
+    image.set_type(pyvips.GValue.gstr_type, "resolution-unit", "cm" if metadata.unit == CENTIMETRE else "in")
+    if metadata.icc:
+        image.set_type(pyvips.GValue.blob_type, "icc-profile-data", metadata.icc)
+    return image
 
 
 @contextmanager

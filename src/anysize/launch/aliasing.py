@@ -1,7 +1,8 @@
 """Arguments that share memory become one array, so that every later step sees which accesses can meet."""
 
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +13,7 @@ from anysize.ir import build, walk
 from anysize.ir.nodes import Access, Array, Expr, For, Load, Loop
 from anysize.launch.binding import Binding
 from anysize.launch.views import View, everything
+from anysize.runtime.storage import identity, share_elements
 
 # Whether two views share an element is a hard problem in general; past this effort we take it that they do.
 _EFFORT = 10_000
@@ -30,11 +32,32 @@ def resolve_aliases(binding: Binding, arguments: Sequence[Any]) -> Binding:
             for group in groups:
                 binding = _merge(binding, group, data, writes)
             continue
+        if not isinstance(data[family[0]], np.ndarray):
+            raise _entangled_views(family, writes)
         # The flat array spans the gaps of its views too, so it must take in whatever is written there.
         group = [array for array in family if array in writes or any(array in group for group in groups)]
         main = next(array for array in group if array in writes)
         binding = _rebase(binding, group, main, data, writes[main])
     return binding
+
+
+def relations(arrays: Sequence[Any]) -> tuple[tuple[int, int, bool], ...]:
+    """For a job's key: the pairs of arrays outside memory that share elements, and whether each is one view."""
+    stored = [(k, array) for k, array in enumerate(arrays) if not isinstance(array, np.ndarray)]
+    return tuple(
+        (j, k, identity(a) == identity(b))
+        for (j, a), (k, b) in itertools.combinations(stored, 2)
+        if share_elements(a, b)
+    )
+
+
+def _entangled_views(family: list[Array], writes: dict[Array, Access]) -> KernelError:
+    names = " and ".join(f"'{array.name}'" for array in family)
+    return refusal(
+        next(writes[array] for array in family if array in writes).at,
+        f"{names} are overlapping parts of one file, and the kernel may use one after writing to the other",
+        "Write to another file.",
+    )
 
 
 class BadOutput(KernelError, ValueError):
@@ -47,6 +70,10 @@ def bad_output(write: Access, problem: str, cure: str) -> BadOutput:
 
 def _check_output(write: Access, array: Any) -> None:
     name = write.array.name
+    if getattr(array, "writable", True) is False:
+        raise bad_output(
+            write, f"the kernel writes to '{name}', which is open for reading", "Write to az.create(...)."
+        )
     if not isinstance(array, np.ndarray) or not array.size:
         return
     if not array.flags.writeable:
@@ -75,10 +102,14 @@ def _repeats_elements(array: np.ndarray) -> bool:
 
 
 def _interleave(a: Any, b: Any) -> bool:
-    return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and bool(np.may_share_memory(a, b))
+    if isinstance(a, np.ndarray) != isinstance(b, np.ndarray):
+        return False
+    return bool(np.may_share_memory(a, b)) if isinstance(a, np.ndarray) else share_elements(a, b)
 
 
-def _share(a: np.ndarray, b: np.ndarray) -> bool:
+def _share(a: Any, b: Any) -> bool:
+    if not isinstance(a, np.ndarray):
+        return share_elements(a, b)
     try:
         return bool(np.shares_memory(a, b, max_work=_EFFORT))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
@@ -98,7 +129,9 @@ def _connected(arrays: list[Array], tied: Callable[[Array, Array], bool]) -> lis
 def _twins(group: list[Array], data: dict[Array, Any], writes: dict[Array, Access]) -> list[Array]:
     """The first array that is written, and those that are the very same view."""
 
-    def place(array: Array) -> tuple:
+    def place(array: Array) -> Hashable:
+        if not isinstance(data[array], np.ndarray):
+            return identity(data[array])
         return data[array].ctypes.data, data[array].shape, data[array].strides, data[array].dtype
 
     main = next(array for array in group if array in writes)

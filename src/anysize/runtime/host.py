@@ -1,7 +1,9 @@
 """How much of the host's memory a job may take."""
 
+import time
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 
 from anysize.errors import TooLargeError
@@ -19,8 +21,12 @@ def host_memory_limit() -> int:
 
     Without `using(host_memory=)` it is a share of what is free, as a power of two so that plans can be reused.
     """
-    if chosen := CHOICE.get().host_memory:
-        return chosen
+    return CHOICE.get().host_memory or _default_limit(int(time.monotonic()))
+
+
+@lru_cache(maxsize=1)
+def _default_limit(_second: int) -> int:
+    """Every read of a slice asks, and asking the system takes longer than reading a small one."""
     return 1 << max(available_memory() // _DEFAULT_SHARE, 2**20).bit_length() - 1
 
 

@@ -3,7 +3,7 @@
 import itertools
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any, Protocol
 
 import numpy as np
@@ -77,6 +77,16 @@ class Sliceable:
         # Nothing says that it may be used from several threads at once.
         self._lock = threading.Lock()
 
+    @property
+    def identity(self) -> Hashable:
+        """h5py and zarr make a new object each time that a dataset is looked up."""
+        source = getattr(self._source, "_array", self._source)  # of a complex array, seen as pairs
+        if hasattr(source, "_storage"):
+            return identity(source)
+        if hasattr(source, "store_path"):
+            return str(source.store_path)
+        return source.id if type(source).__module__.startswith("h5py") else id(source)
+
     def read(self, box: Slices, out: np.ndarray) -> None:
         with self._lock:
             out[...] = self._source[box]
@@ -116,7 +126,22 @@ class ShortRows:
 def storage_of(array: Any) -> Storage:
     if isinstance(array, np.ndarray):
         return HostArray(array)
-    return array if isinstance(array, ShortRows) else getattr(array, "_storage", None) or Sliceable(array)
+    if isinstance(array, ShortRows):
+        return array
+    own: Storage | None = getattr(array, "_storage", None)
+    return own or Sliceable(array)
+
+
+def identity(array: Any) -> Hashable:
+    """For an array that is not in memory: equal for two that are the very same elements, in the same order."""
+    storage = storage_of(array)
+    return getattr(storage, "identity", id(array))
+
+
+def share_elements(a: Any, b: Any) -> bool:
+    """For two arrays that are not in memory."""
+    overlaps = getattr(storage_of(a), "overlaps", None)
+    return overlaps(storage_of(b)) if overlaps else identity(a) == identity(b)
 
 
 def pack(storage: Storage, layout: Layout, region: Region, memory: np.ndarray) -> None:

@@ -1,0 +1,200 @@
+"""A file as an array. Slicing gives a view, and nothing is read until values are asked for."""
+
+import math
+import operator
+from collections.abc import Hashable, Iterator
+from typing import Any, Self
+
+import numpy as np
+
+from anysize.io.errors import FileError
+from anysize.io.selection import Selection
+from anysize.io.store import Store
+from anysize.ir.call import Shape
+from anysize.runtime.host import host_memory_limit, require_memory
+from anysize.runtime.storage import Slices
+
+_SMALL_BYTES = 16 * 2**20
+
+
+class FileStorage:
+    """A view of a store, as the executor sees it."""
+
+    location = None
+    cached_bytes = 0
+
+    def __init__(self, store: Store, selection: Selection) -> None:
+        self.store, self.selection = store, selection
+        self.dtype = store.dtype
+
+    @property
+    def chunks(self) -> Shape | None:
+        grain = self.store.grain
+        return None if grain is None else self.selection.chunk_grid(grain)[0]
+
+    @property
+    def chunk_origin(self) -> Shape:
+        grain = self.store.grain
+        return () if grain is None else self.selection.chunk_grid(grain)[1]
+
+    @property
+    def identity(self) -> Hashable:
+        """Equal for the very same view."""
+        return self._file, self.selection
+
+    def overlaps(self, other: object) -> bool:
+        return (
+            isinstance(other, FileStorage)
+            and self._file == other._file
+            and self.selection.overlaps(other.selection)
+        )
+
+    @property
+    def _file(self) -> Hashable:
+        return self.store.origin or id(self.store)
+
+    def read(self, box: Slices, out: np.ndarray) -> None:
+        if out.size:
+            part = self.selection[box]
+            self.store.read(part.box, part.as_stored(out))
+
+    def write(self, box: Slices, values: np.ndarray) -> None:
+        if not self.store.writable:
+            raise FileError(
+                f"cannot write {self.store.name}: it is open for reading. Write to az.create(...)"
+            )
+        if values.size:
+            part = self.selection[box]
+            self.store.write(part.box, part.as_stored(values))
+
+    def is_finished(self, box: Slices) -> bool:
+        return self.store.is_finished(self.selection[box].box)
+
+
+class FileArray:
+    """An array in a file. It takes NumPy's basic indexing, and `np.asarray` reads it."""
+
+    def __init__(self, store: Store, selection: Selection | None = None) -> None:
+        self._store = store
+        self._selection = selection or Selection.whole(store.shape)
+
+    @property
+    def shape(self) -> Shape:
+        return self._selection.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._store.dtype
+
+    @property
+    def chunks(self) -> Shape | None:
+        """The shape of the blocks that the file is encoded in, if it has any."""
+        chunks = self._store.chunks
+        return None if chunks is None else self._selection.chunk_grid(chunks)[0]
+
+    @property
+    def writable(self) -> bool:
+        return self._store.writable
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def T(self) -> "FileArray":
+        return self.transpose()
+
+    def transpose(self, *axes: Any) -> "FileArray":
+        order = _listed(axes) or tuple(reversed(range(self.ndim)))
+        return FileArray(self._store, self._selection.transposed(order))
+
+    def reshape(self, *shape: Any) -> "FileArray":
+        """A view with axes of length 1 added or taken away. No other change of shape is possible."""
+        return FileArray(self._store, self._selection.reshaped(_listed(shape)))
+
+    def squeeze(self, axis: int | Shape | None = None) -> "FileArray":
+        return self.reshape(np.broadcast_to(0, self.shape).squeeze(axis).shape)
+
+    def __getitem__(self, index: Any) -> Any:
+        view = FileArray(self._store, self._selection[index])
+        has_dots = any(item is ... for item in (index if isinstance(index, tuple) else (index,)))
+        return view if view.ndim or has_dots else np.asarray(view)[()]
+
+    def __setitem__(self, index: Any, values: Any) -> None:
+        view = FileArray(self._store, self._selection[index])
+        array = np.asarray(values, self.dtype)
+        spare = max(array.ndim - view.ndim, 0)  # NumPy lets leading axes of length 1 go
+        view._storage.write((), np.broadcast_to(array.squeeze(tuple(range(spare))), view.shape))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if copy is False:
+            raise ValueError(f"{self._store.name} cannot be made an array without a copy")
+        if self.nbytes > _SMALL_BYTES:
+            require_memory(self.nbytes, f"an array of {self.shape} from {self._store.name}")
+        values = np.empty(self.shape, self.dtype)
+        self._storage.read((), values)
+        return values if dtype is None else values.astype(dtype, copy=False)
+
+    def __len__(self) -> int:
+        if not self.ndim:
+            raise TypeError("an array with no dimensions has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __eq__(self, other: object) -> Any:
+        """Element by element. Python's own answer, False, would pass for a mask."""
+        return np.asarray(self) == other
+
+    def __ne__(self, other: object) -> Any:
+        return np.asarray(self) != other
+
+    def __repr__(self) -> str:
+        return f"<{self._store.name}: shape {self.shape}, {self.dtype}, chunks {self.chunks}>"
+
+    def close(self) -> None:
+        """Close the file, for all views of it. It is also closed when the last of them is collected."""
+        self._store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FileArray, (self._store, self._selection)
+
+    def __dask_tokenize__(self) -> str:
+        return repr(self._storage.identity)
+
+    @property
+    def _storage(self) -> FileStorage:
+        """Asked for in the launching thread, which alone knows the limit that `using` has set."""
+        storage = FileStorage(self._store, self._selection)
+        storage.cached_bytes = self._store.allow_memory(host_memory_limit() // 2)
+        return storage
+
+    def _part(self) -> FileStorage:
+        """For a store that is made of other arrays, and passes on the limit itself."""
+        return FileStorage(self._store, self._selection)
+
+
+def _listed(arguments: tuple[Any, ...]) -> Shape:
+    """From f(1, 0), f((1, 0)) or f(None)."""
+    if len(arguments) == 1 and not isinstance(arguments[0], int | np.integer):
+        arguments = () if arguments[0] is None else arguments[0]
+    return tuple(map(operator.index, arguments))

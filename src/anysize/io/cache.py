@@ -1,0 +1,63 @@
+"""The decoded chunks that all files keep between them."""
+
+import threading
+from collections import OrderedDict
+
+import numpy as np
+
+from anysize.ir.call import Shape
+
+Key = tuple[int, Shape]  # a store's number, and the chunk's index
+
+
+class ChunkCache:
+    """Drops the chunks that were used longest ago, but first those that were not expected to be used again."""
+
+    def __init__(self) -> None:
+        self._chunks: OrderedDict[Key, np.ndarray] = OrderedDict()
+        self._wishes: dict[int, int] = {}
+        self._capacity = self.nbytes = 0
+        # A store may be collected, and so forgotten, in a thread that holds this.
+        self._lock = threading.RLock()
+
+    def allow(self, store: int, wish: int, limit: int) -> int:
+        """The cache is as large as its most demanding store wishes, within the latest limit."""
+        with self._lock:
+            self._wishes[store] = wish
+            self._capacity = min(max(list(self._wishes.values())), limit)
+            self._shrink()
+        return min(wish, limit)
+
+    def get(self, key: Key, wanted_again: bool) -> np.ndarray | None:
+        with self._lock:
+            chunk = self._chunks.get(key)
+            if chunk is not None and wanted_again:
+                self._chunks.move_to_end(key)
+            return chunk
+
+    def put(self, key: Key, chunk: np.ndarray, wanted_again: bool) -> None:
+        with self._lock:
+            self._drop(key)
+            self._chunks[key] = chunk
+            self._chunks.move_to_end(key, last=wanted_again)
+            self.nbytes += chunk.nbytes
+            self._shrink()
+
+    def forget(self, store: int) -> None:
+        with self._lock:
+            self._wishes.pop(store, None)
+            for key in list(self._chunks):
+                if key[0] == store:
+                    self._drop(key)
+
+    def _shrink(self) -> None:
+        # The last chunk was in memory anyway, and the next tile may lie in it too.
+        while self.nbytes > self._capacity and len(self._chunks) > 1:
+            self.nbytes -= self._chunks.popitem(last=False)[1].nbytes
+
+    def _drop(self, key: Key) -> None:
+        if (chunk := self._chunks.pop(key, None)) is not None:
+            self.nbytes -= chunk.nbytes
+
+
+CACHE = ChunkCache()

@@ -1,0 +1,98 @@
+"""Stores that are made of other arrays."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from anysize.io.array import FileArray, FileStorage
+from anysize.io.errors import failing_to
+from anysize.io.selection import Ranges, slices_of
+from anysize.io.store import Store
+from anysize.ir.call import Shape
+
+
+class Stacked(Store):
+    """Arrays of one shape and type, such as a TIFF's pages, arranged along new first axes."""
+
+    def __init__(self, arrays: Sequence[FileArray], stack: Shape) -> None:
+        first = arrays[0]
+        super().__init__(first._store.name, (*stack, *first.shape), first.dtype, first.writable)
+        self._pages, self._stack = [array._part() for array in arrays], stack
+        self.chunks = first.chunks and (1,) * len(stack) + first.chunks
+        self._allowed = 0
+
+    @property
+    def grain(self) -> Shape | None:
+        grain = self._pages[0].chunks
+        return grain and (1,) * len(self._stack) + grain
+
+    def allow_memory(self, limit: int) -> int:
+        if limit != self._allowed:  # there may be very many pages
+            for page in self._pages:
+                page.store.allow_memory(limit)
+            self._allowed = limit
+        return self._pages[0].store.allow_memory(limit)
+
+    def read(self, box: Ranges, out: np.ndarray) -> None:
+        within = slices_of(box[len(self._stack) :])
+        for page, position in self._met_by(box):
+            page.read(within, out[position])
+
+    def write(self, box: Ranges, values: np.ndarray) -> None:
+        within = slices_of(box[len(self._stack) :])
+        for page, position in self._met_by(box):
+            page.write(within, values[position])
+
+    def share(self) -> None:
+        for page in self._pages:
+            page.store.share()
+
+    def flush(self) -> None:
+        for page in self._pages:
+            page.store.flush()
+
+    def close(self) -> None:
+        for page in self._pages:
+            page.store.close()
+
+    def _met_by(self, box: Ranges) -> Iterator[tuple[FileStorage, Shape]]:
+        """Each page, and its place in the box."""
+        outer = box[: len(self._stack)]
+        for position, index in zip(np.ndindex(*map(len, outer)), itertools.product(*outer), strict=True):
+            yield self._pages[np.ravel_multi_index(index, self._stack)], position
+
+
+def stacked(arrays: Sequence[FileArray], stack: Shape) -> FileArray:
+    if len(arrays) == 1:
+        return arrays[0].reshape(*stack, *arrays[0].shape)
+    return FileArray(Stacked(arrays, stack))
+
+
+class Converted(Store):
+    """A whole stored array with its channels last, and each pixel changed by a function as it is read."""
+
+    def __init__(
+        self, samples: FileArray, convert: Callable[[np.ndarray], np.ndarray], channels: int, dtype: np.dtype
+    ) -> None:
+        super().__init__(samples._store.name, (*samples.shape[:-1], channels), dtype)
+        self._samples, self._convert, self._stored_channels = samples._part(), convert, samples.shape[-1]
+        self.chunks = samples.chunks and (*samples.chunks[:-1], channels)
+
+    @property
+    def grain(self) -> Shape | None:
+        grain = self._samples.chunks
+        return grain and (*grain[:-1], self.shape[-1])
+
+    def allow_memory(self, limit: int) -> int:
+        return self._samples.store.allow_memory(limit)
+
+    def read(self, box: Ranges, out: np.ndarray) -> None:
+        *where, channels = slices_of(box)
+        samples = np.empty((*out.shape[:-1], self._stored_channels), self._samples.dtype)
+        self._samples.read(tuple(where), samples)
+        with failing_to("read", self.name):
+            out[...] = self._convert(samples)[..., channels]
+
+    def close(self) -> None:
+        self._samples.store.close()

@@ -1,0 +1,137 @@
+"""Zarr arrays of versions 2 and 3, in a folder."""
+
+import math
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from anysize.io.array import FileArray
+from anysize.io.atomic import Staging
+from anysize.io.blueprint import Blueprint, Unfinished
+from anysize.io.chunks import ChunkedStore
+from anysize.io.errors import Unsuitable
+from anysize.io.metadata import Metadata
+from anysize.io.origin import Origin
+from anysize.io.picture import Picture, array_layout, picture_of_array
+from anysize.io.selection import Ranges, slices_of
+from anysize.io.store import describe
+from anysize.ir.call import Shape
+
+_CHUNK_BYTES = 2**20
+_MOST_CHANNELS = 4
+_NAMED_MEMBERS = 5
+# Each as version 3 and version 2 spell it.
+_COMPRESSORS: dict[str, tuple[Any, Any]] = {
+    "zstd": ({"name": "zstd", "configuration": {"level": 1}}, {"id": "zstd", "level": 1}),
+    "gzip": ({"name": "gzip", "configuration": {"level": 5}}, {"id": "gzip", "level": 5}),
+    "blosc": ({"name": "blosc", "configuration": {"cname": "lz4"}}, {"id": "blosc", "cname": "lz4"}),
+    "none": (None, None),
+}
+
+
+class _ZarrStore(ChunkedStore):
+    def __init__(self, origin: Origin, array: zarr.Array) -> None:
+        super().__init__(origin.name, array.shape, np.dtype(array.dtype), array.chunks, origin.writable)
+        self._array, self._folder = array, origin.path
+        self._inode: int | None = origin.path.stat().st_ino
+        own = {"zarr_format": array.metadata.zarr_format, "attributes": dict(array.attrs)}
+        names = getattr(array.metadata, "dimension_names", None)
+        self.metadata = Metadata(zarr={**own, "dimension_names": names})
+
+    def _decode(self, chunk: Shape) -> np.ndarray:
+        values = np.asarray(self._array[slices_of(self._box(chunk))])
+        self._check_in_place()
+        return values
+
+    def _encode(self, chunk: Shape, values: np.ndarray) -> None:
+        self._check_in_place()
+        self._array[slices_of(self._box(chunk))] = values
+
+    def _check_in_place(self) -> None:
+        """Chunks are found by name, and one that is missing reads as the fill value."""
+        if self._inode is None:
+            raise Unsuitable("it has been closed")
+        if not self._folder.exists() or self._folder.stat().st_ino != self._inode:
+            raise Unsuitable("it has been replaced or removed since it was opened")
+
+    def _place(self, chunk: Shape) -> str:
+        box = self._box(chunk)
+        return f"in {self._key(box)}, at {describe(box)}"
+
+    def _key(self, box: Ranges) -> str:
+        """The file that holds a chunk."""
+        sides = self._array.shards or self.chunks
+        index = tuple(each.start // side for each, side in zip(box, sides, strict=True))
+        return str(self._array.metadata.encode_chunk_key(index))
+
+    def sync(self, boxes: Sequence[Ranges]) -> None:
+        files = {self._folder / self._key(box) for box in boxes}
+        folders = {each for file in files for each in file.parents if each.is_relative_to(self._folder)}
+        for file in files:
+            with suppress(FileNotFoundError):  # a chunk of nothing but the fill value is left out
+                _sync(file, os.O_RDWR)
+        for folder in folders:
+            with suppress(FileNotFoundError, PermissionError):  # Windows cannot open a folder
+                _sync(folder, os.O_RDONLY)
+
+    def close(self) -> None:
+        super().close()
+        self._inode = None
+
+
+def _sync(path: Path, mode: int) -> None:
+    descriptor = os.open(path, mode)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def open_array(origin: Origin) -> FileArray:
+    folder = zarr.storage.LocalStore(origin.path, read_only=not origin.writable)
+    node = zarr.open(folder, mode="r+" if origin.writable else "r")
+    if isinstance(node, zarr.Group):
+        names = sorted(name for name, each in node.members(max_depth=None) if isinstance(each, zarr.Array))
+        listed = ", ".join(str(origin.name / name) for name in names[:_NAMED_MEMBERS])
+        raise Unsuitable(f"it is a Zarr group. Name one of its {len(names)} arrays: {listed}")
+    return FileArray(_ZarrStore(origin, node))
+
+
+def open_pictures(origin: Origin) -> list[Picture]:
+    array = open_array(origin)
+    metadata = array._store.metadata
+    names = metadata.zarr["dimension_names"] or metadata.zarr["attributes"].get("_ARRAY_DIMENSIONS") or ()
+    ends_in_plane = [str(name).lower() for name in names[-2:]] == ["y", "x"]
+    layout = array_layout(array.shape, array.dtype, has_channels=not ends_in_plane)
+    return [picture_of_array(array, replace(layout, metadata=metadata))]
+
+
+def create_array(staging: Staging, blueprint: Blueprint) -> Unfinished:
+    own = dict(blueprint.metadata.zarr if blueprint.metadata else {})
+    if len(own.get("dimension_names") or ()) != len(blueprint.shape):
+        own["dimension_names"] = None
+    spellings = _COMPRESSORS[blueprint.checked_compression("Zarr", _COMPRESSORS, "zstd")]
+    zarr.create_array(
+        zarr.storage.LocalStore(staging.path),
+        shape=blueprint.shape,
+        dtype=blueprint.dtype,
+        chunks=blueprint.chunks or blueprint.like_chunks or _default_chunks(blueprint),
+        compressors=spellings[own.get("zarr_format") == 2],
+        **own,
+    )
+    return Unfinished([Origin(staging.path, staging.name, None).open()])
+
+
+def _default_chunks(blueprint: Blueprint) -> Shape:
+    """About as long along each axis, by powers of two. A few channels stay together."""
+    sides = [max(n, 1) for n in blueprint.shape]
+    while math.prod(sides) * blueprint.dtype.itemsize > _CHUNK_BYTES and max(sides) > _MOST_CHANNELS:
+        axis = sides.index(max(sides))
+        sides[axis] = 1 << (sides[axis] - 1).bit_length() - 1
+    return tuple(sides)
