@@ -8,6 +8,7 @@ from anysize.arrays import asarray, empty, synchronize, temporary, zeros
 from anysize.c_kernel import LocalMemory, opencl_kernel
 from anysize.errors import DeviceError, Error, KernelError, TooLargeError
 from anysize.image import Image
+from anysize.io import create, open
 from anysize.language import *  # noqa: F403
 from anysize.python_kernel import kernel
 from anysize.runtime.choice import device, using
@@ -24,10 +25,12 @@ __all__ = [
     "LocalMemory",
     "TooLargeError",
     "asarray",
+    "create",
     "device",
     "devices",
     "empty",
     "kernel",
+    "open",
     "opencl_kernel",
     "ops",
     "synchronize",

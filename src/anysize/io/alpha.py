@@ -38,6 +38,10 @@ class _WithAlpha(Store):
             self._alpha.read(slices_of(tuple(where)), pixels[..., channels.index(self._channel)])
         self._output.write(slices_of((*where, channels)), pixels)
 
+    @property
+    def is_resumed(self) -> bool:
+        return self._output.is_resumed
+
     def is_finished(self, box: Ranges) -> bool:
         return self._output.is_finished(slices_of(self._widened(box)))
 

@@ -67,6 +67,10 @@ class FileStorage:
             part = self.selection[box]
             self.store.write(part.box, part.as_stored(values))
 
+    @property
+    def is_resumed(self) -> bool:
+        return self.store.is_resumed
+
     def is_finished(self, box: Slices) -> bool:
         return self.store.is_finished(self.selection[box].box)
 
@@ -187,6 +191,10 @@ class FileArray:
         storage = FileStorage(self._store, self._selection)
         storage.cached_bytes = self._store.allow_memory(host_memory_limit() // 2)
         return storage
+
+    def _zarr(self) -> Any:
+        """For Dask's workers to write: the `zarr.Array` that this is the whole of, or None."""
+        return self._store.shared_zarr() if self._selection == Selection.whole(self._store.shape) else None
 
     def _part(self) -> FileStorage:
         """For a store that is made of other arrays, and passes on the limit itself."""

@@ -58,7 +58,7 @@ class Journal:
         self._path, self._sync = path, sync
         self._earlier = np.array(finished, np.int64)  # box, axis, end
         self._pending: list[Ranges] = []
-        self.has_progress = bool(finished)
+        self.is_resumed = self.has_progress = bool(finished)
         fresh = path.with_suffix(".new")
         _append(fresh, "w", {"version": _VERSION, "fingerprint": dict(fingerprint)}, finished)
         fresh.replace(path)
@@ -73,7 +73,7 @@ class Journal:
 
     def covers(self, box: Ranges) -> bool:
         """Whether earlier runs finished all of the box. Theirs may have been cut in other ways, and may overlap."""
-        if not len(self._earlier):
+        if not self.is_resumed:
             return False
         low, high = np.array([(each[0], each[-1] + 1) for each in box]).T
         met = np.clip(self._earlier, low[:, None], high[:, None])

@@ -44,12 +44,19 @@ class Store(ABC):
         """Note how much all files together may hold. Returns how much of that this one uses for reading."""
         return 0
 
+    @property
+    def is_resumed(self) -> bool:
+        return self.journal is not None and self.journal.is_resumed
+
     def is_finished(self, box: Ranges) -> bool:
         """Whether an earlier run has written all of the box."""
         return self.journal is not None and self.journal.covers(box)
 
     def share(self) -> None:  # noqa: B027
         """From now on other processes may write too, so hold nothing back and rewrite no neighbours."""
+
+    def shared_zarr(self) -> Any:
+        return None
 
     def flush(self) -> None:  # noqa: B027
         """Write what has been held back."""

@@ -70,6 +70,11 @@ class _ZarrStore(ChunkedStore):
         index = tuple(each.start // side for each, side in zip(box, sides, strict=True))
         return str(self._array.metadata.encode_chunk_key(index))
 
+    def shared_zarr(self) -> zarr.Array:
+        self._check_in_place()
+        self.share()
+        return self._array
+
     def sync(self, boxes: Sequence[Ranges]) -> None:
         files = {self._folder / self._key(box) for box in boxes}
         folders = {each for file in files for each in file.parents if each.is_relative_to(self._folder)}

@@ -9,6 +9,7 @@ import numpy as np
 from anysize.errors import Error, TooLargeError
 from anysize.ir.call import Call
 from anysize.ir.types import Number
+from anysize.launch.aliasing import relations
 from anysize.launch.job import Job, Unsupported, make_job
 from anysize.launch.outline import Outline
 from anysize.launch.paging import placement
@@ -44,6 +45,8 @@ def find_job(call: Call, outline: Outline, scalars: list[Number], device: Device
             facts += tuple(array.shape), chunking(array), placed_strides(array), host
     # Arrays that own their memory, as most do, are apart unless they are the very same.
     key = (*facts, None if len(owners) == len(call.arrays) else families(call.arrays))
+    if host:
+        key += (relations(call.arrays),)
     job = _jobs.get(key)
     if job and job.budget == job.device._budget.limits:
         return job

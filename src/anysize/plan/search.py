@@ -8,6 +8,7 @@ from functools import cache
 
 from anysize.analysis.footprint import lengths
 from anysize.ir.call import Box, Shape
+from anysize.plan.chunks import find_seams, waste
 from anysize.plan.problem import Problem, probes, shape_of
 from anysize.plan.windows import Layout, Window
 
@@ -34,22 +35,27 @@ def find_cut(problem: Problem, box: Box, most_copied: float = math.inf, reuse: b
     With `reuse`, a window that the previous tile also used is not sent again.
     """
 
+    seams, whole = find_seams(problem, box), shape_of(box)
+
     @cache
     def judge(shape: Shape) -> Cut:
-        return _judge(problem, box, shape, most_copied, reuse)
+        sides = [
+            n if n == most else along.snapped(n) for n, most, along in zip(shape, whole, seams, strict=True)
+        ]
+        return _judge(problem, box, tuple(sides), most_copied, reuse)
 
     useful = set().union(*problem.axes)
-    cut = judge(shape_of(box))
+    cut = judge(whole)
     while cut.excess:
         halves = [
-            judge(_with_side(cut.shape, axis, -(-n // 2)))
+            judge(_with_side(cut.shape, axis, seams[axis].halved(n)))
             for axis, n in enumerate(cut.shape)
             if n > 1 and axis in useful
         ]
         if not halves:
             break
         cut = _best_step(cut, halves)
-    return _refined(cut, shape_of(box), judge) if reuse and cut.count > 1 and not cut.excess else cut
+    return _refined(cut, whole, judge) if reuse and cut.count > 1 and not cut.excess else cut
 
 
 def _refined(cut: Cut, whole: Shape, judge: Callable[[Shape], Cut]) -> Cut:
@@ -106,7 +112,8 @@ def _judge(problem: Problem, box: Box, shape: Shape, most_copied: float, reuse: 
     by_array = list(zip(*samples, strict=True))
     moved = [sum(map(_moved, windows)) / len(windows) for windows in by_array]
     effort = [
-        sum(_moved(window) * _slowdown(layout, window) for window in windows) / len(windows)
+        sum(_moved(window) * _slowdown(layout, window) * waste(layout, window) for window in windows)
+        / len(windows)
         for layout, windows in zip(problem.layouts, by_array, strict=True)
     ]
 

@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 from anysize.analysis.footprint import Region, overlap
 from anysize.errors import TooLargeError
 from anysize.ir.call import Box
+from anysize.plan.chunks import tile_boxes
 from anysize.plan.problem import Problem, probes, shape_of, size_of
 from anysize.plan.search import Cut, find_cut
 from anysize.plan.windows import Window, packed, total_bytes
@@ -135,16 +136,8 @@ def _cut_all(problem: Problem, boxes: Sequence[Box], cut: Cut) -> list[Tile]:
     tiles: list[Tile] = []
     layouts = list(problem.layouts)
     for box in boxes:
-        steps = [
-            [
-                (start, min(start + cut.shape[axis], box[axis][1]))
-                for start in range(*box[axis], cut.shape[axis])
-            ]
-            for axis in cut.order
-        ]
-        position = [cut.order.index(axis) for axis in range(len(box))]
-        for spans in itertools.product(*steps):
-            tiles += _fitted(problem, tuple([spans[k] for k in position]))
+        for tile in tile_boxes(problem, box, cut.shape, cut.order):
+            tiles += _fitted(problem, tile)
     # If a late tile had an array segmented, the earlier ones may have placed it in a way that no longer holds.
     return (
         _with_shared_windows(problem, tiles) if layouts == problem.layouts else _cut_all(problem, boxes, cut)
