@@ -16,6 +16,7 @@ from anysize.ops.gradient import sobel_magnitude
 from anysize.ops.graphs import path
 from anysize.ops.histograms import bincount, histogram
 from anysize.ops.options import binomial_option
+from anysize.ops.overlay import overlay
 from anysize.ops.reductions import max, min, sum
 from anysize.ops.scan import cumsum
 from anysize.ops.shortest_paths import floyd_warshall
@@ -37,6 +38,7 @@ __all__ = [
     "median_filter",
     "min",
     "minimum_filter",
+    "overlay",
     "path",
     "sobel",
     "sobel_magnitude",

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import anysize as az
-from anysize.cli.demo import arrays, eigenvalues, fluid, options, paths, sobel
+from anysize.cli.demo import arrays, eigenvalues, fluid, options, overlay, paths, sobel
 from anysize.cli.options import DeviceOption, MaxAllocOption, MemoryOption, chosen_device
 
 # A demo's parameters are the options that it takes, with their defaults.
@@ -21,6 +21,7 @@ _DEMOS: dict[str, Callable[..., None]] = {
     "eigenvalues": eigenvalues.run,
     "options": options.run,
     "fluid": fluid.run,
+    "overlay": overlay.run,
 }
 
 

@@ -1,0 +1,90 @@
+"""Blending one picture over another."""
+
+from typing import Any
+
+import numpy as np
+
+import anysize as az
+from anysize.ops.arguments import input_array
+
+
+def overlay(base: Any, top: Any, alpha: Any) -> Any:
+    """`(1 - alpha) * base + alpha * top`, in every channel.
+
+    `base` and `top` are two arrays, which broadcast, or two `az.Image`s of one size. `alpha` is from 0 to 1:
+    a number, or an array with one for each pixel or element. The result is a new array of their common type,
+    or a new image in the format of `base`. Integers are rounded to nearest, ties to even.
+    """
+    if isinstance(base, az.Image) or isinstance(top, az.Image):
+        return _overlay_images(base, top, alpha)
+    base, top = input_array(base), input_array(top)
+    shape, dtype = np.broadcast_shapes(base.shape, top.shape), np.result_type(base.dtype, top.dtype)
+    if dtype.kind == "b":
+        raise TypeError("bools cannot be blended: convert them with .astype(np.float32)")
+    is_wide = dtype.itemsize > (4 if dtype.kind == "f" else 2)
+    weights, result = _weights(alpha, shape, is_wide), np.empty(shape, dtype)
+    _blend[shape or 1](_spread(base, shape), _spread(top, shape), *weights, result)
+    return result
+
+
+def _overlay_images(base: Any, top: Any, alpha: Any) -> az.Image:
+    if not (isinstance(base, az.Image) and isinstance(top, az.Image)):
+        raise TypeError("base and top must both be images, or both arrays: wrap the array in az.Image")
+    if base.shape != top.shape:
+        raise ValueError(f"base has {base.shape} pixels and top has {top.shape}: they must be the same")
+    info, types = base.info, (base.info.type, top.info.type)
+    if len({"signed" in type for type in types}) > 1:
+        raise TypeError(
+            f"{types[0]} and {types[1]} have no common scale: only one of them holds plain integers"
+        )
+    weights = _weights(alpha, base.shape, is_wide=any(type.endswith("signed_int32") for type in types))
+    result = az.Image(base.numpy(), info.kind, info.order, info.type, copy=False)
+    _blend_images[base.shape](base, top, *weights, result)
+    return result
+
+
+def _spread(array: Any, shape: tuple[int, ...]) -> Any:
+    return array if tuple(array.shape) == shape else np.broadcast_to(array, shape)
+
+
+def _weights(alpha: Any, shape: tuple[int, ...], is_wide: bool) -> tuple[Any, np.floating]:
+    """`alpha` as the kernels take it, and a 1 of the type to blend in."""
+    real = np.float64 if is_wide else np.float32
+    alpha = input_array(alpha)
+    if not alpha.shape:
+        if not 0 <= alpha <= 1:
+            raise ValueError(f"alpha must be from 0 to 1, not {alpha}")
+        return real(alpha), real(1)
+    if isinstance(alpha, np.ndarray) and alpha.dtype.kind == "f":
+        alpha = alpha.astype(real, copy=False)
+    if len(shape) > 2 and tuple(alpha.shape) == shape[:-1]:
+        return alpha, real(1)
+    try:
+        return _spread(alpha, shape), real(1)
+    except ValueError:
+        raise ValueError(
+            f"alpha has the shape {alpha.shape}, which does not suit pictures of {shape}"
+        ) from None
+
+
+def _mixed(base: Any, top: Any, alpha: Any, one: Any) -> Any:
+    if isinstance(alpha, np.ndarray):
+        weight = one * alpha[az.index()[: alpha.ndim]]
+        if not 0 <= weight <= 1:
+            raise ValueError("alpha must be from 0 to 1 everywhere: divide an 8-bit mask by 255")
+    else:
+        weight = alpha
+    return (one - weight) * base + weight * top
+
+
+@az.kernel
+def _blend(base: Any, top: Any, alpha: Any, one: Any, result: Any) -> None:
+    p = az.index()[: result.ndim]
+    value = _mixed(base[p], top[p], alpha, one)
+    result[p] = az.saturate(value, result.dtype) if np.issubdtype(result.dtype, np.integer) else value
+
+
+@az.kernel
+def _blend_images(base: Any, top: Any, alpha: Any, one: Any, result: Any) -> None:
+    p = az.index()
+    az.write(result, p, _mixed(az.read(base, p), az.read(top, p), alpha, one))
