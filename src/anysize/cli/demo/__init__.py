@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import anysize as az
-from anysize.cli.demo import arrays, eigenvalues, fluid, options, overlay, paths, sobel
+from anysize.cli.demo import arrays, eigenvalues, fission, fluid, options, overlay, paths, sobel
 from anysize.cli.options import DeviceOption, MaxAllocOption, MemoryOption, chosen_device
 
 # A demo's parameters are the options that it takes, with their defaults.
@@ -22,6 +22,7 @@ _DEMOS: dict[str, Callable[..., None]] = {
     "options": options.run,
     "fluid": fluid.run,
     "overlay": overlay.run,
+    "fission": fission.run,
 }
 
 
@@ -31,7 +32,7 @@ def run(
         int | None, typer.Option(min=1, max=2**40, help="The length of a side, or how many elements.")
     ] = None,
     steps: Annotated[
-        int | None, typer.Option(min=1, max=2**30, help="options, fluid: how many time steps.")
+        int | None, typer.Option(min=1, max=2**30, help="options, fluid, fission: how many steps.")
     ] = None,
     input: Annotated[
         Path | None, typer.Option("--input", "-i", readable=False, help="options: a CSV file to price.")
@@ -41,7 +42,7 @@ def run(
     ] = None,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", readable=False, help="sobel, options, fluid: the file to write."),
+        typer.Option("--output", "-o", readable=False, help="sobel, options, fluid, fission: the file to write."),
     ] = None,
     device: DeviceOption = None,
     max_alloc: MaxAllocOption = None,
