@@ -15,6 +15,7 @@ from kernels import double, edges, edges_by_numpy, histogram, numbers
 import anysize as az
 from anysize.launch.sharing import entry
 from anysize.runtime.choice import current_team
+from anysize.runtime.executor import Execution
 from anysize.runtime.stage import Stage
 
 N = 30_011
@@ -232,18 +233,45 @@ def test_a_slow_device_gets_little(meddle, slow):
     assert 0 < report.shares[devices[slow].name] < 0.1
 
 
-def test_a_card_does_not_wait_for_the_cpus_build(monkeypatch):
-    card, cpu = cores(staged=True)[0], cores()[1]
-    card, released = replace(card, kind="gpu"), threading.Event()
+@pytest.fixture
+def card_and_cpu(monkeypatch):
+    """A core that passes for a card, beside one that does not, in a launch that looks long."""
     monkeypatch.setattr(entry, "_LONG_WORK", 0)
-    monkeypatch.setattr("anysize.launch.job._QUICK_STATEMENTS", 0)
-    src, dst = numbers(N), np.zeros(N, np.int32)
+    monkeypatch.setattr("anysize.launch.job._BUSY_ITEMS", {"cpu": 16, "gpu": 16, "display": 16})
+    card, cpu = replace(cores(staged=True)[0], kind="gpu"), cores()[1]
     with az.using([cpu, card]):
-        current_team().threads[cpu].submit(released.wait, 20)
-        report = double[N](src, dst)
-        released.set()
+        yield card, cpu
+
+
+def test_a_card_does_not_wait_for_the_cpus_build(card_and_cpu):
+    (card, cpu), released = card_and_cpu, threading.Event()
+    src, dst = numbers(N), np.zeros(N, np.int32)
+    current_team().threads[cpu].submit(released.wait, 20)
+    report = double[N](src, dst)
+    released.set()
     np.testing.assert_array_equal(dst, 2 * src)
     assert report.shares == {cpu.name: 0, card.name: 1} and report.tiles > 1
+
+
+def test_a_cpu_takes_only_a_sliver_while_a_card_is_starting(card_and_cpu, monkeypatch):
+    (card, cpu), a = card_and_cpu, numbers(N)
+    run, waited = Execution.run, threading.Event()
+
+    def late(execution, tiles):
+        if execution.tiling.lanes:
+            waited.wait(20)
+            time.sleep(0.1)
+        elif execution.tiling.peak_bytes:  # and not the run that only makes PoCL compile
+            waited.set()
+        run(execution, tiles)
+
+    monkeypatch.setattr(Execution, "run", late)
+    report = increment[N](a)
+    np.testing.assert_array_equal(a, numbers(N) + 1)
+    computed = {
+        name: [s.start for s in spans if s.activity == "compute"] for name, spans in report._spans.items()
+    }
+    assert sum(start < min(computed[card.name]) - 0.05 for start in computed[cpu.name]) == 1
 
 
 @pytest.mark.parametrize("at", [1, 2])

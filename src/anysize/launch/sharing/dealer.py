@@ -10,6 +10,8 @@ from dataclasses import dataclass
 _MARGIN = 1.25
 # Devices whose speeds differ by less than this are equals, and neither waits for the other.
 _EQUAL = 1.5
+# With no other device to compare with yet, a part may be this many times all that the device has done.
+_GROWTH = 8
 _LEAST_WAIT_SECONDS = 0.002
 
 
@@ -33,6 +35,8 @@ class Pace:
 
     def likely_speed(self, now: float) -> float:
         """It cannot be so fast that it would have finished what it holds."""
+        if self.is_trusted and not (self.done or self.held):
+            return math.inf
         seconds = self.seconds + (now - self.since if self.held else 0)
         most = (self.done + self.held) / max(seconds, 1e-9)
         return most if self.is_trusted else min(self.speed or math.inf, most)
@@ -52,6 +56,11 @@ class Dealer:
     @property
     def is_over(self) -> bool:
         return self.is_stopped or not self.undrawn
+
+    def expect(self, pace: Pace) -> None:
+        """Count on a device that has yet to start. It must `leave`, even if it never does."""
+        with self._changed:
+            self._paces.add(pace)
 
     def draw(self, pace: Pace) -> int | None:
         """The number of the device's next part. One that would only hold the others up waits for the end."""
@@ -92,7 +101,9 @@ class Dealer:
             return None if pace.held and others else smallest
         speeds = [other.likely_speed(now) for other in others]
         if not any(speeds):
-            return 0
+            return next(
+                (k for k, part in enumerate(offers) if self._sizes[part] <= _GROWTH * pace.done), smallest
+            )
         left = self._undrawn_units + sum(other.held for other in others)
         with_it = (left + pace.held) / (sum(speeds) + pace.speed)
         for position, part in enumerate(offers):
@@ -112,6 +123,11 @@ class Dealer:
             pace.since, pace.is_cold = now, False
             if pace.is_waiting:
                 self._changed.notify_all()
+
+    def put_down(self, pace: Pace) -> None:
+        """The device will not finish what it holds."""
+        with self._changed:
+            pace.held = 0
 
     def leave(self, pace: Pace) -> None:
         with self._changed:

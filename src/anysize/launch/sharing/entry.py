@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from anysize.errors import DeviceError, Error, TooLargeError
-from anysize.ir.call import Call
+from anysize.ir.call import Call, Shape
 from anysize.ir.nodes import Program
 from anysize.launch.job import Job
 from anysize.launch.ladder import find_job
@@ -24,8 +24,8 @@ from anysize.runtime.team import Team
 
 # Fewer statements than this take about as long as it takes to wake a thread for each device.
 _LEAST_SHARED_WORK = 2**21
-# A card may need a while for this many.
-_LONG_WORK = 2**32
+# A card may need a second for this many on each compute unit, or to copy this many bytes.
+_LONG_WORK, _LONG_BYTES = 2**35, 2**33
 _STATEMENTS_PER_TRIP = 16
 _MOST_CASES = 32
 
@@ -51,13 +51,13 @@ class _History:
 
 
 @lru_cache(maxsize=256)
-def _history(team: Team, program: Program) -> _History:
+def _history(team: Team, program: Program, groups: tuple[Shape, ...]) -> _History:
     return _History(list(team.ranked))
 
 
 def launch_on_team(team: Team, call: Call, progress: Progress | None, started: float) -> Report:
     errand = Errand(call, outline_of(call.program).all_scalars(call), progress, started)
-    history = _history(team, call.program)
+    history = _history(team, call.program, call.groups)
     job = _first_able(errand, history)
     case = history.cases.get(job.stage) or _new_case(team, history, job)
     if case.tiny_shares and (report := run_alone(errand, job)):
@@ -72,7 +72,7 @@ def launch_on_team(team: Team, call: Call, progress: Progress | None, started: f
 def first_able_job(team: Team, call: Call) -> Job:
     """The job of the best device that can run the call by itself."""
     errand = Errand(call, outline_of(call.program).all_scalars(call), None, 0)
-    return _first_able(errand, _history(team, call.program))
+    return _first_able(errand, _history(team, call.program, call.groups))
 
 
 def _first_able(errand: Errand, history: _History) -> Job:
@@ -114,7 +114,8 @@ def _launch(team: Team, history: _History, case: _Case, errand: Errand, job: Job
         kind, Record(job.device, team.trusts(job.device))
     )
     errand.keep_group_of(job)
-    way = record.choose(items, job.stage.may_be_long and case.work > _LONG_WORK)
+    copied = job.plan.bytes_in + job.plan.bytes_out
+    way = record.choose(items, case.work > _LONG_WORK * job.device.compute_units or copied > _LONG_BYTES)
     reason = "one device is as quick for a launch like this, as far as timings show"
     if way is None:
         lineup = _lineup(team, case, errand, job)

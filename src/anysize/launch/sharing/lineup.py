@@ -19,9 +19,12 @@ from anysize.plan.parts import cut_parts
 from anysize.plan.problem import size_of
 from anysize.plan.tiles import Tile
 from anysize.runtime import programs
+from anysize.runtime.budget import AllocationRefused
 from anysize.runtime.choice import using
 from anysize.runtime.devices import Device
+from anysize.runtime.executor import Execution
 from anysize.runtime.host import host_memory_limit
+from anysize.runtime.stage import Step
 from anysize.runtime.team import Team
 
 
@@ -101,8 +104,14 @@ class Lineup:
             else:
                 host = host_memory_limit() // len(self.team.devices) if self.has_files else None
                 with using(host_memory=host):
-                    self.admit(self._job(device, self.over_parts(call), scalars))
+                    seat = self.admit(self._job(device, self.over_parts(call), scalars))
+                if seat.job.compiled.schedule.kind == "strips" and not self.team.are_alike(
+                    device, self.leader
+                ):
+                    _warm_up(seat.job, scalars)
+                    seat.is_cold = False
         except (Error, Clash) as error:
+            self.seats.pop(device, None)
             self.absent[device] = reason_of(error)
             if isinstance(error, Error) and is_failure(error):
                 self._failures[device] = error
@@ -143,6 +152,20 @@ def _by_part(tiles: Sequence[Tile], parts: Sequence[Box]) -> list[list[Tile]]:
             left -= size_of(own[-1].box)
         groups.append(own)
     return groups
+
+
+def _warm_up(job: Job, scalars: list[Number]) -> None:
+    """Run no items, on no buffers. PoCL compiles at the first enqueue, and a card must not wait for that."""
+    arrangement, fast = job.compiled.arrangement, job.compiled.schedule.order[-1]
+    tile = arrangement.tiling.tiles[-1]
+    numbers, sizes = job.stage.describe(tile, tile.box)
+    numbers[f"high{fast}"] = numbers[f"low{fast}"]
+    idle = replace(job.stage, describe=lambda *_: (numbers, sizes), may_be_long=False, _prepared={})
+    tiling = replace(arrangement.tiling, lanes=0, peak_bytes=0)
+    blank = Tile(tile.box, tuple(window._replace(region=None) for window in tile.windows))
+    steps = [Step(idle, job.packed_scalars(scalars))]
+    with suppress(AllocationRefused):
+        Execution(job.device, tiling, steps, arrangement.problem.layouts, [], None).run([blank])
 
 
 def _are_twins(a: Device, b: Device) -> bool:

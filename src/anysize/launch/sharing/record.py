@@ -51,7 +51,7 @@ class Record:
                 {None: known[best]} | {way: each * items for way, each in self._guesses.items()} | known
             )
             for way in sorted(expected, key=expected.__getitem__):
-                if way != best and self._is_due(way, expected[way] - known[best]):
+                if way != best and self._is_due(way, expected[way], known[best]):
                     self._launches, self._seconds = 0, 0.0
                     return way
             return best
@@ -60,11 +60,12 @@ class Record:
         with self._lock:
             return any(min(times) * items < _LONG_SECONDS for times in self._times.values())
 
-    def _is_due(self, way: Way, loss: float) -> bool:
+    def _is_due(self, way: Way, seconds: float, best: float) -> bool:
         runs, affordable = len(self._times.get(way, ())), _TRIAL_SHARE * self._seconds
         if runs >= 2:
-            return self._launches >= _SPACING and loss <= affordable
-        return self._launches >= _FIRST_SPACING and (runs == 1 or loss <= affordable + _FIRST_TRIAL_SECONDS)
+            return self._launches >= _SPACING and seconds - best <= affordable
+        loss = seconds / (1 + runs) - best  # a first run may have been cold
+        return self._launches >= _FIRST_SPACING and loss <= affordable + _FIRST_TRIAL_SECONDS
 
     def note(self, way: Way, items: int, seconds: float) -> None:
         with self._lock:

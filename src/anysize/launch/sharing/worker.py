@@ -48,6 +48,13 @@ class Worker:
     unfinished: list[Box] = field(default_factory=list)  # which another device may run
     failure: DeviceError | None = None
     note: str = ""
+    pace: Pace = field(default_factory=Pace)
+
+    def __post_init__(self) -> None:
+        # A card takes milliseconds to set up its lanes, in which a CPU would think itself alone.
+        if self.table.lineup.team.trusts(self.device):
+            self.pace.is_trusted = True
+            self.table.dealer.expect(self.pace)
 
     def run(self) -> None:
         """What it raises ends the launch."""
@@ -58,6 +65,8 @@ class Worker:
         except BaseException:
             self.table.dealer.stop()
             raise
+        finally:
+            self.table.dealer.leave(self.pace)
 
     def _run(self) -> None:
         seat = self.table.lineup.seat_of(self.device)
@@ -74,8 +83,8 @@ class Worker:
                 return
 
     def _attempt(self, seat: Seat) -> None:
-        table, job = self.table, seat.job
-        pace = Pace(table.lineup.team.trusts(self.device), seat.is_cold)
+        table, job, pace = self.table, seat.job, self.pace
+        pace.is_cold = seat.is_cold
         drawn: list[Tile] = []
 
         def tiles() -> Iterator[Tile]:
@@ -104,7 +113,7 @@ class Worker:
                 raise cannot_go_on(error, name) from error
             self.failure, self.note = error, reason_of(error)
         finally:
-            table.dealer.leave(pace)
+            table.dealer.put_down(pace)
             landed = {tile.box for tile in execution.done} - doubtful
             self.landed += landed
             self.unfinished += [tile.box for tile in drawn if tile.box not in landed]
