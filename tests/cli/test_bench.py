@@ -35,7 +35,7 @@ def test_bandwidth(anysize):
 
 
 def test_a_kernel_that_reads_the_wrong_place_is_caught(anysize, monkeypatch):
-    lazy = replace(bandwidth.READS["read_linear"], index="linear & 255")
+    lazy = replace(bandwidth.READS["read_linear"], index="at & 255")
     monkeypatch.setitem(bandwidth.READS, "read_linear", lazy)
     error = anysize(*SMALL, "--pattern", "read_linear", "--plot", "rates.svg").error
     assert "wrong result for read_linear of float3" in error

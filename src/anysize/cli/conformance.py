@@ -104,7 +104,7 @@ def _summary(device: Device, sampling: Sampling, tallies: Mapping[str, Tally]) -
     elif sampling.sizes == "max":
         filled = format_size(min(MOST_FILLED_BYTES, sampling.most_bytes))
         notes.append(
-            f"images take at most {format_size(sampling.most_bytes)}, or {filled} if copied or pinned"
+            f"images take at most {format_size(sampling.most_bytes)}, or {filled} with a host-pointer flag"
         )
     return {
         "device": identity(device),

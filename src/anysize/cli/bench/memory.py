@@ -20,7 +20,7 @@ from anysize.runtime.probes.capacity import capacity
 from anysize.sizes import format_size
 
 # A buffer smaller than this many caches is partly served by them.
-_CACHES = 4
+_CACHES = 2
 _STOPS = {
     "driver": "the driver refused more",
     "reported memory": "that is all that it reports",

@@ -1,7 +1,7 @@
 """How fast kernels read, write and copy the device's global memory."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
@@ -21,23 +21,19 @@ from anysize.runtime.probes.bench import (
 from anysize.sizes import format_size
 
 LEAST_BYTES = 2**20
-_MOST_BYTES = 2**33  # the kernels count floats in 32 bits
+_MOST_BYTES = 2**32  # the kernels count floats in an int
 _USUAL_BYTES = {"shared": 2**29, "own": 2**31}  # by whose memory it is
 _READS, _WRITES = 16, 4  # by each work item
 _STRIDE_BYTES = 256  # past any cache line, and the neighbour that a CPU fetches with it
 _CACHED_BYTES = 2**14
-_SECONDS_EACH = 0.12
+_SECONDS_EACH = 0.25
 _WINDOWS, _WINDOW = 5, 2**10  # the stretches of an output that are checked
 
 
 @dataclass(frozen=True, slots=True)
-class _Reads:
-    """The k-th read of work item `i`, for many of each. A kernel has variables of the same names."""
+class _Sizes:
+    """Counts of vectors, which a program has under the same names."""
 
-    i: np.ndarray
-    k: np.ndarray
-    linear: np.ndarray  # the read's place if each group takes one stretch, and its items read side by side
-    items: int
     count: int
     stride: int
     cached: int
@@ -45,22 +41,27 @@ class _Reads:
 
 @dataclass(frozen=True, slots=True)
 class Pattern:
-    """Where a read goes: in OpenCL C, and again in NumPy to work out what the item must have summed."""
+    """Where read number `at` goes: in OpenCL C, and again in NumPy to work out what an item must have summed.
+
+    Neighbouring items make reads with neighbouring numbers.
+    """
 
     index: str
-    on_host: Callable[[_Reads], np.ndarray]
+    on_host: Callable[[np.ndarray, _Sizes], np.ndarray]
+    # Whether an item's own reads are the whole grid apart. Otherwise they are a group apart.
+    is_spread: bool = False
     # Scattered reads each cost a cache line, so they make one read for each stride and not for each element.
     is_scattered: bool = False
 
 
 READS = {
-    "read_single": Pattern("k * zero", lambda r: np.zeros_like(r.k)),
-    "read_cached": Pattern("linear & (cached - 1)", lambda r: r.linear % r.cached),
-    "read_linear": Pattern("linear", lambda r: r.linear),
-    "read_uncached": Pattern("i + k * items", lambda r: r.i + r.k * r.items),
-    "read_strided": Pattern("linear * stride", lambda r: r.linear * r.stride, is_scattered=True),
+    "read_single": Pattern("at & zero", lambda at, _: np.zeros_like(at)),
+    "read_cached": Pattern("at & (cached - 1)", lambda at, sizes: at % sizes.cached),
+    "read_linear": Pattern("at", lambda at, _: at),
+    "read_uncached": Pattern("at", lambda at, _: at, is_spread=True),
+    "read_strided": Pattern("at * stride", lambda at, sizes: at * sizes.stride, is_scattered=True),
     "read_random": Pattern(
-        "mixed(linear) & (count - 1)", lambda r: _mixed(r.linear) % r.count, is_scattered=True
+        "mixed((uint)at) & (count - 1)", lambda at, sizes: _mixed(at) % sizes.count, is_scattered=True
     ),
 }
 # The bytes that are counted for each byte of the buffer.
@@ -96,7 +97,7 @@ def buffer_bytes(bench: Bench, wanted: int | None) -> int:
             f"and on {device.name} there is room for two of {format_size(room)}"
         )
     usual = _USUAL_BYTES["shared" if bench.shares_host_memory else "own"]
-    usual = max(usual, 8 * bench.driver.device.global_mem_cache_size)
+    usual = max(usual, 4 * bench.driver.device.global_mem_cache_size)
     return power_of_two_within(wanted or max(min(usual, room, device.memory // 4), LEAST_BYTES))
 
 
@@ -115,15 +116,16 @@ class _Vectors:
     def __init__(self, bench: Bench, source: cl.Buffer, target: cl.Buffer, width: int) -> None:
         self._bench, self._source, self._target = bench, source, target
         self._width, self._lanes = width, lanes_in_memory(width)
-        self._count = source.size // (4 * self._lanes)
-        self._stride = _STRIDE_BYTES // (4 * self._lanes)
-        self._cached = _CACHED_BYTES // (4 * self._lanes)
+        self._sizes = _Sizes(
+            *(nbytes // (4 * self._lanes) for nbytes in (source.size, _STRIDE_BYTES, _CACHED_BYTES))
+        )
+        self._count = self._sizes.count
         self._kernels = bench.kernels(self._program())
 
     def read(self, name: str) -> Rate:
         bench, pattern, kernel = self._bench, READS[name], self._kernels[name]
-        items = self._count // (self._stride if pattern.is_scattered else 1) // _READS
-        seconds = self._time(kernel, items, 4 * items, np.uint32(0), np.uint32(self._count))
+        items = self._count // (self._sizes.stride if pattern.is_scattered else 1) // _READS
+        seconds = self._time(kernel, items, 4 * items, np.int32(0))
         for start, length in _windows(items):
             sums = self._sums(pattern, np.arange(start, start + length), items, bench.group_for(kernel))
             self._verify(name, bench.read(self._target, np.float32, start, length), sums)
@@ -154,15 +156,15 @@ class _Vectors:
 
     def _sums(self, pattern: Pattern, some: np.ndarray, items: int, group: int) -> np.ndarray:
         i, k = np.meshgrid(some, np.arange(_READS), indexing="ij")
-        linear = i // group * group * _READS + i % group + k * group
-        places = pattern.on_host(_Reads(i, k, linear, items, self._count, self._stride, self._cached))
+        at = i + k * items if pattern.is_spread else i // group * group * _READS + i % group + k * group
+        places = pattern.on_host(at, self._sizes)
         return np.asarray(self._contents(places).sum(axis=(1, 2)))
 
     def _program(self) -> str:
         vector = vector_type("float", self._width)
         total = " + ".join(f"sum.s{lane:x}" for lane in range(self._width)) if self._width > 1 else "sum"
-        parts = [_COMMON, f"#define stride {self._stride}u\n#define cached {self._cached}u"]
-        parts += [_reading(name, vector, pattern.index, total) for name, pattern in READS.items()]
+        parts = [_COMMON, *(f"#define {name} {size}" for name, size in asdict(self._sizes).items())]
+        parts += [_reading(name, vector, pattern, total) for name, pattern in READS.items()]
         parts += [
             _writing("write_linear", vector, f"({vector})(linear & 1023)"),
             _writing("copy", vector, "in[linear]"),
@@ -170,15 +172,16 @@ class _Vectors:
         return "\n".join(parts)
 
 
-def _reading(name: str, vector: str, index: str, total: str) -> str:
-    reads = "\n".join(f"k = {k}; sum += in[{index}]; linear += group;" for k in range(_READS))
+def _reading(name: str, vector: str, pattern: Pattern, total: str) -> str:
+    """Four reads in each trip of a loop, as in clpeak. On PoCL the shape of the loop decides narrow reads' speed."""
+    first, step = ("get_global_id(0)", "global") if pattern.is_spread else (f"PLACE({_READS})", "local")
+    read = f"sum += in[{pattern.index}]; at += get_{step}_size(0); "
     return f"""
-        __kernel void {name}(__global const {vector} *in, __global float *out, uint zero, uint count) {{
-            uint i = get_global_id(0), items = get_global_size(0), group = get_local_size(0), k;
-            uint linear = PLACE({_READS});
+        __kernel void {name}(__global const {vector} *in, __global float *out, int zero) {{
+            int at = {first};
             {vector} sum = 0;
-            {reads}
-            out[i] = {total};
+            for (int trip = 0; trip < {_READS // 4}; trip++) {{ {read * 4}}}
+            out[get_global_id(0)] = {total};
         }}"""
 
 

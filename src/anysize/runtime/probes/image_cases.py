@@ -13,9 +13,8 @@ Sizes: TypeAlias = Literal["small", "max", "random"]
 
 # The longest side of a small image, by the number of its dimensions.
 SMALL_SIDES = {1: 12, 2: 5, 3: 3}
-# Thousands of images are copied or pinned as they are created, which at gigabytes each would take hours.
+# With any host-pointer flag a driver may copy or pin an image as it creates it: hours, at gigabytes each.
 MOST_FILLED_BYTES = 2**24
-_FILLED_HOSTS = ("copy", "allocate", "allocate_copy")
 _MOST_RANDOM_BYTES = 2**20
 _MOST_PADDING = 7  # elements after a row, and rows after a slice
 
@@ -42,9 +41,7 @@ class Sampling:
     def _room(self, combination: Combination) -> int:
         if self.sizes == "random":
             return min(self.most_bytes, _MOST_RANDOM_BYTES)
-        return (
-            min(self.most_bytes, MOST_FILLED_BYTES) if combination.host in _FILLED_HOSTS else self.most_bytes
-        )
+        return min(self.most_bytes, MOST_FILLED_BYTES) if combination.host != "none" else self.most_bytes
 
     def _sizes(
         self, combination: Combination, limits: Sequence[int], rng: random.Random
@@ -59,7 +56,7 @@ class Sampling:
                 yield [round(limit ** rng.random()) for limit in limits], None
         else:
             yield [1 for _ in axes], None
-            others = (1, 3) if combination.host in _FILLED_HOSTS else (1, 3, max(limits))
+            others = (1, 3) if combination.host != "none" else (1, 3, max(limits))
             for axis, other in itertools.product(axes, others):
                 yield [limit if k == axis else min(other, limit) for k, limit in enumerate(limits)], axis
 

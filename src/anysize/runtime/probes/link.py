@@ -13,8 +13,8 @@ import pyopencl as cl
 
 from anysize.runtime.probes.bench import Bench, WrongResult, median_seconds
 
-# Enough that a copy's fixed cost vanishes. Pinning takes most of a second for each GiB.
-MOST_BYTES = 2**28
+# Past the largest caches of a host, which would speed a pageable copy. Pinning it takes most of a second.
+MOST_BYTES = 2**30
 _SECONDS_EACH = 0.25
 _LAUNCHES = 300
 _COUNTING = "__kernel void count(__global uint *launches) { *launches += 1; }"
