@@ -20,10 +20,12 @@ import anysize as az
 from anysize.runtime.devices import Device
 
 FAMILIES = {
+    "user_kernels": "Kernels as users write them",
     "main_job": "The main job",
     "ops_filters": "Filters",
     "ops_arrays": "Array operations",
     "ops_numerical": "Numerical operations",
+    "several_devices": "Several devices",
     "launch_cost": "The cost of a launch",
     "ladder": "Segments, work-groups and planning",
 }

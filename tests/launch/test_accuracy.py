@@ -1,34 +1,113 @@
-"""The bounds that the manual states for the device's own functions."""
+"""The bounds that the manual states for mathematical functions, over their whole domains."""
 
+import itertools
 import math
 
 import numpy as np
+import pytest
+from properties.search import SCALE, SEED
+from scipy import special
 
 import anysize as az
 
-ULPS = {
-    2: (math.cbrt, math.log1p),
-    3: (math.exp, math.exp2, math.expm1, math.log, math.log2, math.log10),
-    4: (math.sin, math.cos, math.asin, math.acos, math.sinh, math.cosh, math.asinh),
-    5: (math.tan, math.atan, math.tanh, math.atanh),
-    16: (math.erf, math.erfc, math.gamma),
+# Each function's most error in ulps, and its oracle.
+UNARY = {
+    math.cbrt: (2, np.cbrt),
+    math.log1p: (2, np.log1p),
+    **{getattr(math, name): (3, getattr(np, name)) for name in ("exp", "exp2", "expm1", "log", "log2", "log10")},
+    **{getattr(math, name): (4, getattr(np, name)) for name in ("sin", "cos", "sinh", "cosh")},
+    **{getattr(math, f"a{name}"): (4, getattr(np, f"arc{name}")) for name in ("sin", "cos", "sinh", "cosh")},
+    **{getattr(math, name): (5, getattr(np, name)) for name in ("tan", "tanh")},
+    **{getattr(math, f"a{name}"): (5, getattr(np, f"arc{name}")) for name in ("tan", "tanh")},
+    **{f: (16, lambda x, f=f: np.vectorize(f)(x.astype(float))) for f in (math.erf, math.erfc)},
 }
-FUNCTIONS = tuple(function for functions in ULPS.values() for function in functions)
+BINARY = {
+    math.hypot: (4, np.hypot),
+    math.atan2: (6, np.arctan2),
+    math.pow: (16, np.power),
+}
+EXACT = (math.fmod, np.mod, np.floor_divide)
+OF_ONE, OF_TWO = tuple(UNARY), (*BINARY, *EXACT)
 
 
-def test_float32_functions_are_within_their_stated_ulps(hardware):
+@az.kernel
+def table(x, y, out):
+    i = az.index()
+    for k, function in enumerate(OF_ONE):
+        out[k, i] = function(x[i])
+    for k, of_two in enumerate(OF_TWO):
+        out[len(OF_ONE) + k, i] = of_two(x[i], y[i])
+
+
+def operands(dtype):
+    rng, form, n = np.random.default_rng(SEED), np.finfo(dtype), 2000 * SCALE
+    edges = [0, form.smallest_subnormal, form.tiny, 0.5, 1, 2, 3, 10, 2.0**form.nmant + 1, form.max, np.inf, np.nan]
+    pairs = np.array(list(itertools.product([*edges, *(-edge for edge in edges)], repeat=2)), dtype).T
+    bits = rng.integers(0, 256, (2, n * form.bits // 8), np.uint8).view(dtype)
+    near_one = 1 + rng.normal(size=n) * 2.0 ** -rng.integers(1, form.nmant, n)
+    base = rng.uniform(0.5, 2, n)
+    pieces = [
+        pairs,
+        bits,
+        *(rng.uniform(-reach, reach, (2, n)) for reach in (1, 6, 30, 1.1 * np.log(form.max))),
+        [near_one, 1 / (near_one - 1)],
+        [base, rng.uniform(-1, 1, n) * np.log(form.max) / np.log(base)],
+        [np.pi / 2 * np.rint(2 ** rng.uniform(0, 44, n)), rng.integers(-9, 9, n)],
+    ]
+    return np.concatenate([np.array(piece, dtype) for piece in pieces], axis=1)
+
+
+def ulps(found, exact):
+    rounded = exact.astype(found.dtype)
+    is_same = (np.isnan(found) & np.isnan(exact)) | ((found == rounded) & (np.signbit(found) == np.signbit(exact)))
+    error = abs(found - exact) / np.spacing(np.minimum(abs(rounded), np.finfo(found.dtype).max / 2))
+    return np.where(is_same, 0, np.where(np.isnan(error) | (error == 0), np.inf, error))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@np.errstate(all="ignore")
+def test_functions_are_within_their_stated_ulps(hardware, dtype):
+    x, y = operands(dtype)
+    out = np.zeros((len(OF_ONE) + len(OF_TWO), x.size), dtype)
+    with az.using(hardware):
+        table[x.size](x, y, out)
+    found, wide = dict(zip((*OF_ONE, *OF_TWO), out, strict=True)), (x.astype(np.longdouble), y.astype(np.longdouble))
+    errors = {f: (ulps(found[f], oracle(wide[0])), most) for f, (most, oracle) in UNARY.items()}
+    errors |= {f: (ulps(found[f], oracle(*wide)), most) for f, (most, oracle) in BINARY.items()}
+    oracles = (np.fmod, np.mod, np.floor_divide)
+    errors |= {f: (ulps(found[f], oracle(x, y)), 0) for f, oracle in zip(EXACT, oracles, strict=True)}
+    worst = {f.__name__: (float(e.max()), most, x[e.argmax()], y[e.argmax()]) for f, (e, most) in errors.items()}
+    assert not {name: case for name, case in worst.items() if case[0] > case[1]}
+
+    # A row too short for a vector gives the same bits.
+    for start in range(0, x.size - 7, x.size // 50):
+        few, alone = slice(start, start + 7), np.zeros((len(out), 7), dtype)
+        with az.using(hardware):
+            table[7](x[few], y[few], alone)
+        np.testing.assert_array_equal(alone, out[:, few])
+
+
+def test_whole_results_are_exact():
     @az.kernel
-    def table(x, out):
+    def exact(k, out):
         i = az.index()
-        for k, function in enumerate(FUNCTIONS):
-            out[k, i] = function(x[i])
+        out[0, i], out[1, i] = math.pow(10, k[i]), math.log10(math.pow(10, k[i]))
+        out[2, i], out[3, i] = math.log2(math.exp2(k[i])), math.cbrt(k[i] * k[i] * k[i])
+
+    for dtype, count in ((np.float32, 11), (np.float64, 23)):
+        k, out = np.arange(count, dtype=dtype), np.zeros((4, count), dtype)
+        with az.using("cpu"):
+            exact[count](k, out)
+        assert out.tolist() == [[10**n for n in range(count)], *[k.tolist()] * 3]
+
+
+def test_gamma_is_within_its_stated_ulps(hardware):
+    @az.kernel
+    def gamma(x, out):
+        out[az.index()] = math.gamma(x[az.index()])
 
     x = np.random.default_rng(0).uniform(0.01, 0.99, 5000).astype(np.float32)
-    out = np.zeros((len(FUNCTIONS), x.size), np.float32)
+    out = np.zeros_like(x)
     with az.using(hardware):
-        table[x.size](x, out)
-    for most, functions in ULPS.items():
-        for function in functions:
-            exact = np.array([function(value) for value in x.tolist()])
-            error = abs(out[FUNCTIONS.index(function)] - exact) / np.spacing(abs(exact).astype(np.float32))
-            assert error.max() <= most, function
+        gamma[x.size](x, out)
+    assert ulps(out, special.gamma(x.astype(float))).max() <= 16

@@ -47,7 +47,7 @@ def test_a_product_runs_in_lockstep():
     a, b, c = numbers((70, 50)), numbers((50, 101)), np.zeros((70, 101), np.int32)
     with az.using("cpu") as device:
         matmul[c.shape](a, b, c)
-        assert ("lane" in matmul[c.shape].source(a, b, c)) == (
+        assert ("_lanes" in matmul[c.shape].source(a, b, c)) == (
             "Portable" in device.platform and not device.staged
         )
     np.testing.assert_array_equal(c, a @ b)

@@ -13,11 +13,8 @@ from properties.search import search
 
 
 @pytest.fixture
-def check(hardware, monkeypatch, tmp_path):
-    # Thousands of programs that nobody will run again do not belong in the user's cache.
-    monkeypatch.setenv("ANYSIZE_CACHE", str(tmp_path))
+def check(hardware, monkeypatch, eager_compiler):
     # These small arrays then take the paths of large ones.
-    monkeypatch.setattr("anysize.launch.compile.LEAST_STREAMED_BYTES", 0)
     monkeypatch.setattr("anysize.launch.reduce._LEAST_FOLDED_ITEMS", 100)
     monkeypatch.setattr("anysize.runtime.residence._PAGEABLE_BYTES", 256)
     monkeypatch.setattr("anysize.runtime.residence._PORTION_BYTES", 256)

@@ -1,44 +1,65 @@
-"""Generated nests of shared and own control flow: one block in lockstep equals its items run one by one."""
+"""Generated nests of shared and own control flow: items that run in lockstep, or in patches, equal the interpreter's."""
 
 import linecache
 import random
-from dataclasses import replace
 
 import numpy as np
+import pytest
+from properties.reference import error_of
 from properties.search import SCALE, SEED
 
 import anysize as az
-from anysize.codegen.lockstep import in_lockstep
-from anysize.ir.interpret import interpret
-from anysize.launch.outline import outline_of
-from anysize.launch.specialise import specialise
 
-SHARED, OWN = ["s", "t", "n"], ["u", "v", "i", "a[i]"]
+SHARED, OWN = ["s", "t", "n", "y"], ["u", "v", "i", "a[i]", "b[y, i]"]
 HEAD = [
-    "def f(a, out, n):",
-    " i = az.index()",
-    " s, t, u, v = 1, n, a[i], 2",
-    " own = az.private_array(4, az.int64)",
+    "def f(a, b, out, marks, counts, n):",
+    " y, i = az.index()",
+    " s, t, u, v, w = 1, n, a[i], 2, 0.5",
+    " own = az.private_array(4, az.int32)",
 ]
+TABLE = np.arange(16)[::-1].copy()
+ROWS, COLUMNS = 19, 77
+TYPES = ["bool", "int8", "uint8", "int16", "uint32", "int32", "int64", "float32", "float64"]
 
 
 def value(rng, names):
     left, right = rng.choice(names), rng.choice([*names, "1", "3"])
-    return f"(({left} {rng.choice('+-*^')} {right}) & 15)"
+    form = rng.choice(["{} + {}", "{} - {}", "{} * {}", "{} ^ {}", "min({}, {})", "({} - 7) // (1 + ({} & 3))"])
+    return f"(int({form.format(f'int({left})', f'int({right})')}) & 15)"
+
+
+def element(rng, names):
+    """A read at a step from its neighbour's, or anywhere; some are in range only because of a guard."""
+    near, some = rng.randint(1, 9), value(rng, names)
+    return rng.choice(
+        [
+            f"a[{rng.randint(1, 5)} * i + {some}]",
+            f"a[{COLUMNS * 3} - {rng.randint(1, 3)} * i]",
+            f"(b[y, i - {near}] if i >= {near} and {some} > 3 else 1)",
+            f"(b[y, i + {some}] if i + {some} < {COLUMNS} else 2)",
+            f"az.at(b, (y + {rng.randint(-2, 2)}, i + {some} - 8), mode='{rng.choice(['wrap', 'mirror', 'reflect'])}')",
+            f"az.at(b, (y + {rng.randint(-2, 2)}, i + {rng.randint(-2, 2)}), mode='nearest')",
+            f"TABLE[{some}]",
+            f"own[{some} & 3]",
+            f"a[(int(a[i]) + {some}) * {rng.choice([1, 1, 1, 14])}]",
+        ]
+    )
 
 
 def statements(rng, depth, names, in_loop):
     lines = []
     for _ in range(rng.randint(1, 4)):
-        pool = names if rng.random() < 0.7 else names + OWN
-        mixed, kind = names + OWN, rng.random() * (1 if depth < 3 else 0.6)
-        if kind < 0.15:
+        pool = names if rng.random() < 0.6 else names + OWN
+        mixed, kind = names + OWN, rng.random() * (1 if depth < 3 else 0.65)
+        if kind < 0.12:
             lines.append(f"{rng.choice('st')} = {value(rng, names)}")
+        elif kind < 0.3:
+            lines.append(f"{rng.choice('uv')} = {value(rng, mixed)} + int({element(rng, pool)})")
         elif kind < 0.35:
-            lines.append(f"{rng.choice('uv')} = {value(rng, mixed)} + own[{value(rng, pool)} & 3]")
-        elif kind < 0.45:
-            lines.append(f"{rng.choice(['out[i]', f'own[{value(rng, pool)} & 3]'])} += {value(rng, mixed)}")
-        elif kind < 0.6:
+            lines.append(f"w = w * 0.5 - {element(rng, pool)} / (1 + {value(rng, pool)})")
+        elif kind < 0.5:
+            lines.append(f"{effect(rng, pool)} {value(rng, mixed)}")
+        elif kind < 0.65:
             jump = rng.choice(["break", "continue"] * 4 * in_loop + ["return"])
             lines.append(f"if {value(rng, pool)} == {rng.randrange(16)}: {jump}")
         else:
@@ -46,39 +67,70 @@ def statements(rng, depth, names, in_loop):
     return lines
 
 
+def effect(rng, names):
+    some = value(rng, names)
+    return rng.choice(
+        ["out[y, i] +=", f"own[{some} & 3] +=", "marks[y, 0, i] =", f"marks[y, {some} & 1, i] =", f"counts[{some}] +="]
+    )
+
+
 def compound(rng, depth, names, in_loop, pool):
     k, j = f"k{depth}", f"j{rng.randrange(10**6)}"
     head, inner, loops = rng.choice(
         [
             ([f"if {value(rng, pool)} > 5:"], names, in_loop),
+            ([f"if {value(rng, pool)} > 9:", *indented(statements(rng, 3, names, in_loop)), "else:"], names, in_loop),
             ([f"for {k} in range({value(rng, pool)} & 3):"], [*names, k], True),
-            ([f"{k} = n", f"while {k} > 0:", f" {k} -= 1"], [*names, k], True),
-            (
-                [f"{j} = i + {rng.choice(names)}", f"for {k} in range(n):", f" v += a[{j} & 31]"],
-                [*names, k],
-                True,
-            ),
+            ([f"for {k} in range({value(rng, pool)}, {value(rng, pool)}, -3):"], [*names, k], True),
+            ([f"{k} = {value(rng, pool)} & 3", f"while {k} > 0:", f" {k} -= 1"], [*names, k], True),
+            ([f"{j} = i + {rng.choice(names)}", f"for {k} in range(n):", f" v += int(a[{j} + {k}])"], [*names, k], True),
         ]
     )
-    return [*head, *(f" {line}" for line in statements(rng, depth + 1, inner, loops))]
+    return [*head, *indented(statements(rng, depth + 1, inner, loops))]
 
 
-def test_lockstep_changes_no_result():
-    interchanged = 0
-    for number in range(60 * SCALE):
+def indented(lines):
+    return [f" {line}" for line in lines]
+
+
+def draw_kernel(rng, number):
+    body = statements(rng, rng.choice([0, 0, 3]), SHARED, False)
+    body += compound(rng, 0, SHARED, False, SHARED + OWN) if rng.random() < 0.7 else []
+    last = f"out[y, i] {rng.choice(['=', '+='])} s + 2 * t + 3 * u + 5 * v + int(8 * w)"
+    source = "\n".join([*HEAD, *indented([*body, last]), ""])
+    name, scope = f"<lockstep {number}>", {"az": az, "TABLE": TABLE}
+    linecache.cache[name] = len(source), None, source.splitlines(True), name
+    exec(compile(source, name, "exec"), scope)
+    return az.kernel(scope["f"]), source
+
+
+def draw_arguments(rng):
+    numbers = np.random.default_rng(rng.randrange(2**32))
+    a, b = (numbers.integers(0, 16, shape).astype(rng.choice(TYPES)) for shape in (5 * COLUMNS + 16, (ROWS, COLUMNS)))
+    marks = np.zeros((ROWS, 2, COLUMNS), rng.choice(TYPES))
+    return a, b, np.zeros((ROWS, COLUMNS), rng.choice(["int32", "int64"])), marks, np.zeros(16, np.int32)
+
+
+def outcome(kernel, arrays, device):
+    copies = [array.copy() for array in arrays]
+    with az.using(device):
+        error = error_of(lambda: kernel[ROWS, COLUMNS](*copies, 3))
+        return error or [array.tolist() for array in copies]
+
+
+@pytest.mark.usefixtures("eager_compiler")
+def test_lockstep_changes_no_result(hardware):
+    in_lockstep = finished = 0
+    for number in range(6 * SCALE):
         rng = random.Random(f"{SEED} {number}")
-        body = [*statements(rng, 0, SHARED, False), *compound(rng, 0, SHARED, False, SHARED)]
-        source = "\n".join([*HEAD, *(f" {line}" for line in body), " out[i] += s + 2 * t + 3 * u + 5 * v\n"])
-        name, scope = f"<lockstep {number}>", {"az": az}
-        linecache.cache[name] = len(source), None, source.splitlines(True), name
-        exec(compile(source, name, "exec"), scope)
-        a, expected, actual = np.array(rng.choices(range(16), k=32)), np.zeros(32, int), np.zeros(32, int)
-        call = az.kernel(scope["f"])[32]._call((a, expected, 3), {}, az.device("python"))
-        interpret(call)
-        _, findings = specialise(call, outline_of(call.program).all_scalars(call), None)
-        if lockstep := in_lockstep(findings.body, 0, wide=False):
-            interchanged += 1
-            program = replace(call.program, body=lockstep.body)
-            interpret(replace(call, program=program, grid=(1,), arrays=[a, actual]))
-            assert actual.tolist() == expected.tolist(), source
-    assert interchanged > 20 * SCALE
+        (kernel, source), arrays = draw_kernel(rng, number), draw_arguments(rng)
+        try:
+            expected = outcome(kernel, arrays, "python")
+        except az.KernelError:
+            continue
+        assert outcome(kernel, arrays, hardware) == expected, source
+        finished += isinstance(expected, list)
+        with az.using(hardware):
+            in_lockstep += "_lanes" in kernel[ROWS, COLUMNS].source(*arrays, 3)
+    assert finished >= 3 * SCALE
+    assert in_lockstep >= 3 * SCALE or "Portable" not in hardware.platform or hardware.staged

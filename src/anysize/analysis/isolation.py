@@ -163,7 +163,7 @@ def _refuse_racing_sum(load: Site, writes: list[Site], body: Body, findings: Fin
         if not (isinstance(store, Store) and _same_element(load, write)):
             continue
         if meet_in_other_items(write, write, findings.items) and load.stmt.target.name in walk.sources(
-            body, walk.variables(store.value), _arithmetic_inputs
+            body, walk.variables(store.value), walk.arithmetic_inputs
         ):
             name = store.array.name
             raise refusal(
@@ -184,7 +184,3 @@ def _same_element(load: Site, write: Site) -> bool:
         ]
 
     return load.order < write.order and outline(load) == outline(write)
-
-
-def _arithmetic_inputs(stmt: Stmt) -> set[str]:
-    return walk.variables(stmt.value) if isinstance(stmt, Assign) else set()

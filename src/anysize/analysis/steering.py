@@ -26,7 +26,7 @@ def steering_variables(body: Body) -> set[str]:
     for expr in walk.expressions(body):
         if isinstance(expr, Op) and expr.name in _SECOND_OPERAND_STEERS:
             deciding.update(_integers(expr.args[1]))
-    return walk.sources(body, placing, _computed_from) | walk.sources(body, deciding, _integer_inputs)
+    return walk.sources(body, placing, walk.arithmetic_inputs) | walk.sources(body, deciding, _integer_inputs)
 
 
 def _integers(expr: Expr) -> Iterator[str]:
@@ -36,10 +36,6 @@ def _integers(expr: Expr) -> Iterator[str]:
         elif isinstance(expr, Op):
             for arg in expr.args:
                 yield from _integers(arg)
-
-
-def _computed_from(stmt: Stmt) -> set[str]:
-    return walk.variables(stmt.value) if isinstance(stmt, Assign) else set()
 
 
 def _integer_inputs(stmt: Stmt) -> set[str]:

@@ -1,16 +1,24 @@
 """Address maps: how an index into the whole array finds its element in a tile's buffers.
 
-This module holds both halves, the C that reads a tile's numbers and the Python that fills them in.
+This module holds both halves, the expression that reads a tile's numbers and the Python that fills them in.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 
+from anysize.codegen.symbols import TILE_SCALAR, fixed_shape
+from anysize.ir import build
+from anysize.ir.nodes import Access, Expr, Var
+from anysize.ir.types import I64
 from anysize.plan.schedule import MAX_CHANNELS
 from anysize.plan.tiles import Tiling
-from anysize.plan.windows import Layout, Window
+from anysize.plan.windows import Layout, Window, packed_strides
 
+_ZERO = build.const(0)
 _NEVER = 2**62
+# A little under 2**31, since the idle lanes of a vector may lie outside a window.
+_MOST_NARROW = 2**31 - 2**24
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,25 +29,11 @@ class AddressMap:
     strides: tuple[int | None, ...]  # None where it is not built into the code
     pieces: tuple[int, ...]  # the most pieces along each axis
     segments: int
+    wide: bool  # whether a position may need more than 32 bits
 
     @property
     def pointers(self) -> list[str]:
         return [self.name] if self.segments == 1 else [f"{self.name}_{k}" for k in range(self.segments)]
-
-    def address(self, index: Sequence[str], field: Callable[[str], str]) -> str:
-        """C for the element's position among the window's elements. `field` names one of the tile's numbers."""
-        terms = [field(f"{self.name}_offset")]
-        for axis, (at, stride, count) in enumerate(zip(index, self.strides, self.pieces, strict=True)):
-            gaps = "".join(
-                f" - ({at} >= {field(f'{self.name}_split{axis}_{k}')} ? {field(f'{self.name}_gap{axis}_{k}')} : 0)"
-                for k in range(1, count)
-            )
-            place = f"({at}{gaps})" if gaps else at
-            if stride != 0:
-                terms.append(
-                    place if stride == 1 else f"{place} * {stride or field(f'{self.name}_stride{axis}')}"
-                )
-        return " + ".join(terms)
 
     def fields(self, window: Window, itemsize: int, segment_bytes: int) -> dict[str, int]:
         values = {
@@ -71,4 +65,29 @@ def address_map(name: str, number: int, layout: Layout, tiling: Tiling, channels
         strides.append(stride if small and fixed else None)
     copies = [window.region for window in windows if window.region and not window.direct]
     pieces = tuple(max((len(region[axis]) for region in copies), default=1) for axis in range(len(strides)))
-    return AddressMap(name, tuple(strides), pieces, tiling.segments[number])
+    wide = any(window.nbytes > _MOST_NARROW * layout.itemsize for window in windows)
+    return AddressMap(name, tuple(strides), pieces, tiling.segments[number], wide)
+
+
+def position(access: Access, maps: Mapping[str, AddressMap]) -> Expr:
+    """The element's place among its window's elements, or among its array's if that is not global."""
+    array = access.array
+
+    def field(what: str) -> Var:
+        return Var(f"{TILE_SCALAR}{array.name} {what}", I64)
+
+    terms: list[Expr] = []
+    strides: Sequence[int | None]
+    if array.space == "global":
+        strides, pieces, terms = maps[array.name].strides, maps[array.name].pieces, [field("offset")]
+    else:
+        strides, pieces = packed_strides(tuple(fixed_shape(array)), tuple(range(array.rank))), (1,) * array.rank
+    for axis, (index, stride, count) in enumerate(zip(access.index, strides, pieces, strict=True)):
+        place = index
+        for k in range(1, count):
+            is_past = build.op("ge", index, field(f"split{axis}_{k}"))
+            place = build.op("sub_exact", place, build.op("select", is_past, field(f"gap{axis}_{k}"), _ZERO))
+        if stride != 0:
+            factor = build.const(stride) if stride else field(f"stride{axis}")
+            terms.append(place if stride == 1 else build.op("mul_exact", place, factor))
+    return reduce(partial(build.op, "add_exact"), terms) if terms else _ZERO

@@ -2,9 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from anysize.codegen.functions import recipe_for
+from anysize.codegen.functions.recipes import Recipe
+from anysize.ir import build
 from anysize.ir.builtins import BUILTINS
 from anysize.ir.nodes import Const, Expr, Extent, Grid, Op, Var
 from anysize.ir.types import BOOL, F32, F64, LIMITS, TYPES, U32, Type, unsigned
@@ -17,7 +21,7 @@ C_TYPES: dict[Type, str] = dict(
     )
 )
 
-_OPERATORS = {
+OPERATORS = {
     **{"add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%", "and": "&", "or": "|", "xor": "^"},
     **{"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=", "shl": "<<", "shr": ">>"},
 }
@@ -88,22 +92,59 @@ def literal(value: bool | int | float, type: Type) -> str:
     return f"({text})" if text.startswith("-") else text
 
 
+@dataclass(frozen=True, slots=True)
+class Library:
+    """Where the code's mathematical functions come from, if not from the driver."""
+
+    compiler_builtins: bool  # Clang's, for a CPU
+    own_functions: bool
+
+    def recipe(self, op: Op) -> Recipe | None:
+        return recipe_for(op.name, op.args[0].type) if self.own_functions else None
+
+
+def recipe_lines(
+    recipe: Recipe, type: Callable[[Type], str], spelled: Callable[[Expr], str], unless: Callable[[str], str]
+) -> list[str]:
+    """A function's body. `unless` gives the statement that returns the general answer if a condition is false."""
+    lines = [f"const {type(var.type)} {var.name} = {spelled(value)};" for var, value in recipe.steps.items()]
+    lines += [] if recipe.ordinary == build.TRUE else [unless(spelled(recipe.ordinary))]
+    return [*lines, f"return {spelled(recipe.result)};"]
+
+
 class Expressions:
-    def __init__(self, leaf: Callable[[Var | Grid | Extent], str], compiler_builtins: bool) -> None:
+    def __init__(self, leaf: Callable[[Var | Grid | Extent], str], library: Library) -> None:
         self.helpers: dict[str, str] = {}
         # Set where an item carries on after a failed check, so that what the check proved may be false.
         self.guard_divisions = False
-        self._leaf, self._compiler_builtins = leaf, compiler_builtins
+        self.recipe = library.recipe
+        self._leaf, self._compiler_builtins = leaf, library.compiler_builtins
 
     def __call__(self, expr: Expr) -> str:
         """Text that can stand as an operand of anything, and has the expression's type."""
         if isinstance(expr, Const):
             return literal(expr.value, expr.type)
         if isinstance(expr, Op):
-            return self._operation(expr, [self(arg) for arg in expr.args])
+            return self.operation(expr, [self(arg) for arg in expr.args])
         return self._leaf(expr)
 
-    def _operation(self, op: Op, args: list[str]) -> str:
+    def operation(self, op: Op, args: list[str]) -> str:
+        recipe = self.recipe(op)
+        if recipe is None:
+            return self._general(op, args)
+
+        def spelled(expr: Expr) -> str:
+            if isinstance(expr, Op):
+                return self.operation(expr, [spelled(arg) for arg in expr.args])
+            return expr.name if isinstance(expr, Var) else self(expr)
+
+        def unless(ordinary: str) -> str:
+            return f"if (!{ordinary}) return {self._general(op, [var.name for var in recipe.parameters])};"
+
+        lines = recipe_lines(recipe, C_TYPES.__getitem__, spelled, unless)
+        return self._helper(f"own_{op.name}", op.type, op.type, "\n    ".join(["", *lines]), args)
+
+    def _general(self, op: Op, args: list[str]) -> str:
         name, operand = op.name, op.args[0].type
         if self.guard_divisions and name in ("div_exact", "rem_exact"):
             name = name.removesuffix("_exact")
@@ -193,5 +234,5 @@ def _operator(name: str, type: Type, operand: Type, args: list[str]) -> str:
     wraps = name in ("add", "sub", "mul", "neg", "shl") and (operand.kind == "i" or operand.itemsize < 4)
     if wraps:
         args = [f"({_wrapping_type(operand)}){arg}" for arg in args]
-    text = f"-{args[0]}" if name == "neg" else f" {_OPERATORS[name.removesuffix('_exact')]} ".join(args)
+    text = f"-{args[0]}" if name == "neg" else f" {OPERATORS[name.removesuffix('_exact')]} ".join(args)
     return f"(({C_TYPES[type]})({text}))" if wraps else _typed(text, type)

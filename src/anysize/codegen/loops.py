@@ -4,15 +4,11 @@ import math
 from dataclasses import dataclass
 
 from anysize.codegen import tallies
-from anysize.codegen.lockstep import Lockstep
+from anysize.codegen.lanes.statements import Lockstep, block_code
 from anysize.codegen.statements import BARRIER, Context, braced, item_code
-from anysize.codegen.streaming import StreamedStore
-from anysize.codegen.symbols import stored_type
 from anysize.ir.nodes import Body
+from anysize.ir.types import I32, I64
 from anysize.plan.schedule import Schedule
-
-_CACHE_LINE = 64
-_GATHERED_BYTES = 512
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +16,6 @@ class Bodies:
     general: Body
     # The body for the items inside the tile's `inner` bounds, where clamps, wraps and checks are proven away.
     interior: Body | None
-    streamed: StreamedStore | None = None
     lockstep: Lockstep | None = None  # the interior, or else the general body, for blocks of items
     # Set where the compiler could not prove for itself that the items of a strip touch different elements.
     assert_independence: bool = False
@@ -109,10 +104,12 @@ class _Loops:
             (axis,) = dimensions[1]
             lines += self._share(axis, 1, "rows", "top", "bottom")
             row = braced(f"for ({self._type} index{axis} = top; index{axis} < bottom; index{axis}++)", row)
-        if self._bodies.streamed:
+        if self._bodies.lockstep and self._bodies.lockstep.streamed:
             # Non-temporal stores are not ordered with the store that says that the kernel is done.
             # (PoCL 5 aborts on an `sfence` in inline assembly.)
-            row.append(f"if ({self._field('stream')}) __atomic_thread_fence(__ATOMIC_SEQ_CST);")
+            names = (self._context.maps[store.array.name].name for store in self._bodies.lockstep.streamed)
+            streams = " || ".join(dict.fromkeys(self._field(f"{name}_streams") for name in names))
+            row.append(f"if ({streams}) __atomic_thread_fence(__ATOMIC_SEQ_CST);")
         for array in self._context.tallied:
             name = self._context.maps[array.name].name
             row = [
@@ -134,7 +131,7 @@ class _Loops:
         if not self._bodies.vectorise:
             return self._stretch(general, "first", "last", vectorise=False)
         if interior is None and lockstep is None:
-            return self._fast_stretch(general, "first", "last")
+            return self._stretch(general, "first", "last", vectorise=True)
         low, high = self._field(f"inner_low{self._fast}"), self._field(f"inner_high{self._fast}")
         return [
             f"{self._type} from = last, to = last;",
@@ -142,73 +139,43 @@ class _Loops:
                 f"if ({self._inside(self._schedule.order[:-1])} && {low} < last && {high} > first)",
                 [f"from = {low} > first ? {low} : first;", f"to = {high} < last ? {high} : last;"],
             ),
-            *(self._blocks(lockstep) if lockstep else self._fast_stretch(interior or (), "from", "to")),
-            *self._both_ends(general, ("first", "from", "to", "last"), vectorise=False),
+            *(self._blocks(lockstep) if lockstep else self._stretch(interior or (), "from", "to", vectorise=True)),
+            *self._both_ends(general),
         ]
 
     def _blocks(self, lockstep: Lockstep) -> list[str]:
-        """Whole blocks only: what is left of the stretch joins the edge after it."""
-        index = f"index{self._fast}"
-        head = f"for ({self._type} {index} = from; {index} < to; {index} += {lockstep.width})"
+        """Whole blocks only. The last overlaps the one before if it may; else what is left joins the edge."""
+        index, width = f"index{self._fast}", lockstep.width
+        block = block_code(lockstep, self._context, I64 if self._schedule.wide else I32)
+        place = f"next < to - {width} ? next : to - {width}" if lockstep.repeatable else "next"
+        trip = [
+            f"const {self._type} {index} = {place};",
+            f"int advance = {width};",
+            *braced("", self._pixel(block, unroll=False)),
+            f"next = {index} + advance;",
+        ]
         return [
-            f"to -= (to - from) % {lockstep.width};",
-            *braced(head, self._pixel(lockstep.body, vectorise=True)),
+            f"if (to - from < {width}) to = from;" if lockstep.repeatable else f"to -= (to - from) % {width};",
+            "#pragma nounroll",
+            *braced(f"for ({self._type} next = from; next < to;)", trip),
         ]
 
-    def _pixel(self, body: Body, vectorise: bool) -> list[str]:
-        lines = item_code(body, self._context, unroll=vectorise)
+    def _pixel(self, lines: list[str], unroll: bool) -> list[str]:
         if not self._schedule.channels:
             return lines
         (axis,) = set(range(self._rank)) - set(self._schedule.order)
         head = f"for (int index{axis} = 0; index{axis} < {self._schedule.channels}; index{axis}++)"
-        return ["#pragma unroll" if vectorise else "#pragma nounroll", *braced(head, lines)]
+        return ["#pragma unroll" if unroll else "#pragma nounroll", *braced(head, lines)]
 
     def _stretch(self, body: Body, start: str, stop: str, vectorise: bool) -> list[str]:
         index = f"index{self._fast}"
         # Edges are a few items of each row: vectorising them would only slow the build.
         hint = self._independent if vectorise else ["#pragma clang loop unroll(disable) vectorize(disable)"]
-        return hint + braced(
-            f"for ({self._type} {index} = {start}; {index} < {stop}; {index}++)", self._pixel(body, vectorise)
-        )
+        pixel = self._pixel(item_code(body, self._context, unroll=vectorise), unroll=vectorise)
+        return hint + braced(f"for ({self._type} {index} = {start}; {index} < {stop}; {index}++)", pixel)
 
-    def _both_ends(self, body: Body, marks: tuple[str, str, str, str], vectorise: bool) -> list[str]:
+    def _both_ends(self, body: Body) -> list[str]:
         """One copy of the body serves the stretches before and after the middle."""
-        bounds = f"const {self._type} begin = side ? {marks[2]} : {marks[0]}, end = side ? {marks[3]} : {marks[1]};"
-        stretch = self._stretch(body, "begin", "end", vectorise)
+        bounds = f"const {self._type} begin = side ? to : first, end = side ? last : from;"
+        stretch = self._stretch(body, "begin", "end", vectorise=False)
         return ["#pragma nounroll", *braced("for (int side = 0; side < 2; side++)", [bounds, *stretch])]
-
-    def _fast_stretch(self, body: Body, start: str, stop: str) -> list[str]:
-        streamed = self._bodies.streamed
-        if streamed is None:
-            return self._stretch(body, start, stop, vectorise=True)
-        array = streamed.store.array
-        element, size = stored_type(array.type), array.type.itemsize
-        count = _GATHERED_BYTES // size
-        steps = "".join(
-            f" + index{axis} * {self._field(f'stream_step{axis}')}" for axis in self._schedule.order[:-1]
-        )
-        gather = [
-            f"const {self._type} index{self._fast} = block + slot;",
-            *item_code(body, self._context, unroll=True, diverted={streamed.store: "gathered[slot]"}),
-        ]
-        block = [
-            f"{element} gathered[{count}] __attribute__((aligned({_CACHE_LINE})));",
-            *self._independent,
-            *braced(f"for (int slot = 0; slot < {count}; slot++)", gather),
-            f"for (int k = 0; k < {_GATHERED_BYTES // 32}; k++)",
-            "    __builtin_nontemporal_store(((az_line *)gathered)[k], (__global az_line *)(row + block) + k);",
-        ]
-        middle = [
-            f"__global {element} *row = {self._context.maps[array.name].name} + ({self._field('stream_base')}{steps});",
-            f"head = {start} + (-(size_t)(row + {start}) & {_CACHE_LINE - 1}) / {size};",
-            f"for (tail = head; tail <= {stop} - {count}; tail += {count}) {{",
-            f"    const {self._type} block = tail;",
-            *(f"    {line}" for line in block),
-            "}",
-        ]
-        return [
-            "typedef uint az_line __attribute__((vector_size(32), may_alias));",
-            f"{self._type} head = {stop}, tail = {stop};",
-            *braced(f"if ({self._field('stream')} && {stop} - {start} >= {2 * count})", middle),
-            *self._both_ends(body, (start, "head", "tail", stop), vectorise=True),
-        ]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from anysize.analysis.divergence import check_barriers
 from anysize.codegen.addressing import AddressMap
-from anysize.codegen.expressions import Expressions
+from anysize.codegen.expressions import Expressions, Library
 from anysize.codegen.loops import Bodies, schedule_code
 from anysize.codegen.statements import REPORT_FAULT, Context, braced, indented
 from anysize.codegen.symbols import Symbols, declaration, identifier, stored_type
@@ -34,6 +34,10 @@ class Dialect:
     fp64_extension: str = "cl_khr_fp64"
     bodies_apart: bool = False
 
+    def library(self, program: Program) -> Library:
+        """OpenCL C keeps the driver's functions, and so the bits that it gave before, unless it asks for speed."""
+        return Library(self.compiler_builtins, self.compiler_builtins and (program.isolated or program.fastmath))
+
 
 @dataclass(frozen=True, slots=True)
 class Source:
@@ -53,7 +57,7 @@ def emit_opencl(
     program: Program, bodies: Bodies, schedule: Schedule, maps: Mapping[str, AddressMap], dialect: Dialect
 ) -> Source:
     symbols = Symbols(program, schedule, {name: where.name for name, where in maps.items()})
-    emit = Expressions(symbols.leaf, dialect.compiler_builtins)
+    emit = Expressions(symbols.leaf, dialect.library(program))
     kinds = {type(stmt) for stmt in walk.statements(bodies.general)}
     emit.guard_divisions = Barrier in kinds and Check in kinds
     uneven_loops = check_barriers(bodies.general) if emit.guard_divisions else set()

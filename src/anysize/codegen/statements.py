@@ -1,13 +1,13 @@
 """One work item's statements in OpenCL C."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import assert_never
 
-from anysize.codegen.addressing import AddressMap
+from anysize.codegen.addressing import AddressMap, position
 from anysize.codegen.atomics import atomic_update, instruction
 from anysize.codegen.expressions import C_TYPES, Expressions
-from anysize.codegen.lockstep import LANE
 from anysize.codegen.symbols import Symbols, declaration, fixed_shape
 from anysize.ir import walk
 from anysize.ir.nodes import (
@@ -34,7 +34,6 @@ from anysize.ir.nodes import (
 )
 from anysize.ir.simplify import constant_trips, unrolled_size
 from anysize.ir.types import BOOL, F32, F64, is_integer, unsigned
-from anysize.plan.windows import packed_strides
 
 BARRIER = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
 # A strip vectorises only if no loop is left inside it, which is worth a long body.
@@ -70,37 +69,35 @@ class Context:
     tallied: Sequence[Array]
 
 
-def item_code(
-    body: Body, context: Context, unroll: bool = False, diverted: Mapping[Stmt, str] = {}
-) -> list[str]:
-    """The body with its declarations. Each store in `diverted` goes to the given C lvalue instead."""
-    symbols = context.symbols
-    counters = {stmt.counter for stmt in walk.statements(body) if isinstance(stmt, For)}
+def own_variables(body: Body, symbols: Symbols) -> list[Var]:
     mentioned = [expr for expr in walk.expressions(body) if isinstance(expr, Var)]
-    variables = [
-        var for var in dict.fromkeys([*walk.assigned(body), *mentioned]) if not symbols.is_parameter(var)
-    ]
+    return [var for var in dict.fromkeys([*walk.assigned(body), *mentioned]) if not symbols.is_parameter(var)]
+
+
+def item_code(body: Body, context: Context, unroll: bool = False) -> list[str]:
+    """The body with its declarations."""
+    symbols = context.symbols
     private = dict.fromkeys(stmt.array for stmt in walk.accesses(body) if stmt.array.space == "private")
     by_type: dict[str, list[str]] = {}
-    for var in sorted(variables, key=lambda var: var in counters):
+    for var in own_variables(body, symbols):
         by_type.setdefault(C_TYPES[var.type], []).append(f"{context.emit(var)} = 0")
     return [
         *(f"{c_type} {', '.join(names)};" for c_type, names in by_type.items()),
         *(declaration(array, symbols.name("array", array.name)) for array in private),
-        *_Writer(context, unroll, diverted).body(body),
+        *Writer(context, unroll).body(body),
     ]
 
 
-class _Writer:
-    def __init__(self, context: Context, unroll: bool, diverted: Mapping[Stmt, str]) -> None:
-        self._context, self._unroll, self._diverted = context, unroll, diverted
+class Writer:
+    def __init__(self, context: Context, unroll: bool) -> None:
+        self._context, self._unroll = context, unroll
         self._symbols, self._emit = context.symbols, context.emit
         self._labels: dict[str, str] = {}
 
     def body(self, body: Body) -> list[str]:
-        return [line for stmt in body for line in self._statement(stmt)]
+        return [line for stmt in body for line in self.statement(stmt)]
 
-    def _statement(self, stmt: Stmt) -> list[str]:
+    def statement(self, stmt: Stmt) -> list[str]:
         emit = self._emit
         match stmt:
             case Assign():
@@ -133,7 +130,7 @@ class _Writer:
                 assert_never(stmt)
 
     def _access(self, stmt: Access) -> list[str]:
-        setup, element = ([], self._diverted[stmt]) if stmt in self._diverted else self._element(stmt)
+        setup, element = self._element(stmt)
         fetched = f"({element} != 0)" if stmt.array.type == BOOL else element
         if isinstance(stmt, Load):
             lines = [f"{self._emit(stmt.target)} = {fetched};"]
@@ -154,19 +151,12 @@ class _Writer:
 
     def _element(self, stmt: Access) -> tuple[list[str], str]:
         """Statements to run first, and the element as an lvalue."""
-        array, index, field = stmt.array, [self._emit(expr) for expr in stmt.index], self._symbols.field
+        array, at, field = stmt.array, self._emit(position(stmt, self._context.maps)), self._symbols.field
         is_clamped = self._context.survives_faults and isinstance(stmt, Load)
         if array.space != "global":
-            shape = tuple(fixed_shape(array))
-            strides = packed_strides(shape, tuple(range(array.rank)))
-            at = " + ".join(i if s == 1 else f"{i} * {s}" for i, s in zip(index, strides, strict=True)) or "0"
-            last = max(strides[0] * shape[0] - 1, 0) if shape else 0
-            return (
-                [],
-                f"{self._symbols.name('array', array.name)}[{_clamped(at, last) if is_clamped else at}]",
-            )
+            at = _clamped(at, max(math.prod(fixed_shape(array)) - 1, 0)) if is_clamped else at
+            return [], f"{self._symbols.name('array', array.name)}[{at}]"
         where = self._context.maps[array.name]
-        at = where.address(index, field)
         if is_clamped:
             at = _clamped(at, field(f"{where.name}_last"))
         # An address that mentions the variable being assigned, or is used twice, is worked out first.
@@ -176,10 +166,13 @@ class _Writer:
         shift = field(f"{where.name}_shift")
         return setup, f"{where.name}[at >> {shift}][at & ((1l << {shift}) - 1)]"
 
-    def _check(self, check: Check) -> list[str]:
+    def _report(self, check: Check, values: Sequence[str]) -> str:
         self._symbols.checks.append(check)
-        values = [*map(self._emit, check.values), *["0"] * (FAULT_WORDS - 1 - len(check.values))]
-        report = f"az_fail(fault, {len(self._symbols.checks)}, {', '.join(values)});"
+        words = [*values, *["0"] * (FAULT_WORDS - 1 - len(values))]
+        return f"az_fail(fault, {len(self._symbols.checks)}, {', '.join(words)});"
+
+    def _check(self, check: Check) -> list[str]:
+        report = self._report(check, [self._emit(value) for value in check.values])
         after = "failed = true;" if self._context.survives_faults else "return;"
         return [f"if (!{self._emit(check.condition)}) {{ {report} {after} }}"]
 
@@ -205,7 +198,7 @@ class _Writer:
             test = f"{counter} {'<' if loop.direction > 0 else '>'} {stop}"
             head = f"for ({counter} = {start}; {test}; {counter} += {step})"
             unrolls = self._unroll and constant_trips(loop) and unrolled_size((loop,)) <= _MOST_UNROLLED
-            hint = [_vectorise(loop)] if loop.counter == LANE else ["#pragma unroll"] if unrolls else []
+            hint = ["#pragma unroll"] if unrolls else []
             return braced("", [bounds, *hint, *braced(head, body)])
         # Counting trips cannot overflow, and serves a step of either sign.
         wide = C_TYPES[unsigned(loop.counter.type)]
@@ -234,12 +227,6 @@ class _Writer:
             for byte in text.encode(errors="replace").replace(b"\0", b"")
         )
         return f"printf({', '.join([f'{chr(34)}{escaped}{chr(34)}', *args])});"
-
-
-def _vectorise(lanes: For) -> str:
-    """One trip of the vector loop takes all lanes. Unrolled first, the loop would never reach the vectoriser."""
-    vectors = len(constant_trips(lanes) or ()) // 8
-    return f"#pragma clang loop unroll(disable) vectorize(assume_safety) vectorize_width(8) interleave_count({vectors})"
 
 
 def _clamped(address: str, last: object) -> str:

@@ -1,7 +1,8 @@
 """Visiting and rebuilding the IR."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import assert_never
 
 from anysize.ir import build
@@ -103,6 +104,11 @@ def variables(*roots: Expr) -> set[str]:
     return {expr.name for expr in subexpressions(roots) if isinstance(expr, Var)}
 
 
+def arithmetic_inputs(stmt: Stmt) -> set[str]:
+    """The variables from which the statement computes its target: none, if it loads it."""
+    return variables(stmt.value) if isinstance(stmt, Assign) else set()
+
+
 def sources(body: Body, names: Iterable[str], inputs: Callable[[Stmt], set[str]] | None = None) -> set[str]:
     """`names`, and every variable whose value may flow into one of them.
 
@@ -154,23 +160,47 @@ def with_operands(stmt: Stmt, change: Callable[[Expr], Expr]) -> Stmt:
             assert_never(stmt)
 
 
+def with_leaves(stmt: Stmt, leaf: Callable[[Expr], Expr]) -> Stmt:
+    return with_operands(stmt, lambda expr: substitute(expr, leaf))
+
+
+def with_target(stmt: Stmt, var: Var) -> Stmt:
+    """For a statement that has a target."""
+    if isinstance(stmt, Assign | Load):
+        return replace(stmt, target=var)
+    if isinstance(stmt, Update):
+        return replace(stmt, old=var)
+    assert isinstance(stmt, For)
+    return replace(stmt, counter=var)
+
+
+def with_bodies(stmt: Stmt, change: Callable[[Body], Body]) -> Stmt:
+    """The statement itself if it has no body."""
+    if isinstance(stmt, If):
+        return If(stmt.condition, change(stmt.then), change(stmt.otherwise), stmt.at)
+    return replace(stmt, body=change(stmt.body)) if isinstance(stmt, For | Loop | Block) else stmt
+
+
 def rewrite(body: Body, change: Callable[[Stmt], Iterable[Stmt]]) -> Body:
     """Replace each statement by what `change` gives for it, inner ones first.
 
     A statement without a body reaches `change` as the very object that `body` holds.
     """
-    result: list[Stmt] = []
-    for stmt in body:
-        if isinstance(stmt, If):
-            stmt = If(stmt.condition, rewrite(stmt.then, change), rewrite(stmt.otherwise, change), stmt.at)
-        elif isinstance(stmt, For | Loop | Block):
-            stmt = replace(stmt, body=rewrite(stmt.body, change))
-        result.extend(change(stmt))
-    return tuple(result)
+    inside = partial(rewrite, change=change)
+    return tuple([new for stmt in body for new in change(with_bodies(stmt, inside))])
 
 
 def replace_leaves(body: Body, leaf: Callable[[Expr], Expr]) -> Body:
-    return rewrite(body, lambda stmt: [with_operands(stmt, lambda expr: substitute(expr, leaf))])
+    return rewrite(body, lambda stmt: [with_leaves(stmt, leaf)])
+
+
+def renamed(body: Body, names: Mapping[Var, Var]) -> Body:
+    def change(stmt: Stmt) -> list[Stmt]:
+        stmt = with_leaves(stmt, lambda leaf: names.get(leaf, leaf) if isinstance(leaf, Var) else leaf)
+        var = target(stmt)
+        return [with_target(stmt, names[var]) if var and var in names else stmt]
+
+    return rewrite(body, change)
 
 
 def needs_group(body: Body) -> Stmt | None:

@@ -8,9 +8,8 @@ from anysize.analysis.findings import Findings
 from anysize.codegen.addressing import AddressMap, address_map
 from anysize.codegen.loops import Bodies
 from anysize.codegen.program import Dialect, Source, emit_opencl
-from anysize.codegen.streaming import LEAST_STREAMED_BYTES, StreamedStore
 from anysize.codegen.symbols import identifier
-from anysize.codegen.vectorising import vectorised
+from anysize.codegen.vectorising import LEAST_STREAMED_BYTES, vectorised
 from anysize.ir import walk
 from anysize.ir.call import Box, Shape
 from anysize.ir.nodes import Body, Const, For, Loop
@@ -31,7 +30,6 @@ class Compiled:
     source: Source
     maps: Sequence[AddressMap]
     interior: Box
-    streamed: StreamedStore | None
     work: int | None  # the statements that an item runs, unless loops make that unknown
 
     def describe(
@@ -45,19 +43,14 @@ class Compiled:
             values[f"grid{axis}"] = length
             values[f"low{axis}"], values[f"high{axis}"] = box[axis]
             values[f"inner_low{axis}"], values[f"inner_high{axis}"] = self.interior[axis]
-        for array, view, where, window in zip(
-            binding.program.arrays, binding.views, self.maps, tile.windows, strict=True
-        ):
+        for view, where, window in zip(binding.views, self.maps, tile.windows, strict=True):
             values |= where.fields(window, view.itemsize, tiling.segment_bytes)
             values |= {f"{where.name}_extent{axis}": length for axis, length in enumerate(view.shape)}
             values[f"{where.name}_from"], values[f"{where.name}_to"] = (
                 window.region[0][0] if window.region else (0, 0)
             )
-            if self.streamed and self.streamed.store.array == array:
-                values |= self.streamed.fields(window)
-                values["stream"] = (
-                    window.direct and math.prod(view.shape) * view.itemsize >= LEAST_STREAMED_BYTES
-                )
+            is_large = math.prod(view.shape) * view.itemsize >= LEAST_STREAMED_BYTES
+            values[f"{where.name}_streams"] = window.direct and is_large
         return values, sizes
 
 
@@ -78,11 +71,11 @@ def _compiled(
     interior, inside = _interior(binding, findings, schedule)
     bodies = Bodies(findings.body, None if inside is findings else inside.body)
     if schedule.kind == "strips" and dialect.compiler_builtins and not program.volatile:
-        bodies = vectorised(bodies, inside, maps, schedule)
+        bodies = vectorised(bodies, inside, maps, schedule.order[-1], dialect.library(program).recipe)
         schedule = replace(schedule, block=bodies.lockstep.width if bodies.lockstep else 1)
     source = emit_opencl(program, bodies, schedule, maps, dialect)
     return Compiled(
-        arrangement, schedule, source, list(maps.values()), interior, bodies.streamed, _work(inside.body)
+        arrangement, schedule, source, list(maps.values()), interior, _work(inside.body)
     )
 
 
@@ -96,7 +89,7 @@ def compile_in_general(arrangement: Arrangement, dialect: Dialect, strips: bool)
         for name, where in _address_maps(arrangement, schedule).items()
     }
     source = emit_opencl(program, Bodies(program.body, None, vectorise=False), schedule, maps, dialect)
-    return Compiled(arrangement, schedule, source, list(maps.values()), whole, None, _work(program.body))
+    return Compiled(arrangement, schedule, source, list(maps.values()), whole, _work(program.body))
 
 
 def is_tiny(arrangement: Arrangement) -> bool:

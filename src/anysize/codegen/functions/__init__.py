@@ -1,0 +1,25 @@
+"""Our own mathematical functions, for a CPU. A call to the driver's stops a loop from vectorising.
+
+Each is straight-line arithmetic, written once for float32 and float64, that gives the same bits in a scalar and
+in a vector. It is right on zeros, infinities, NaN and subnormals, and within the bounds that the manual states.
+"""
+
+import decimal
+from collections.abc import Callable
+from functools import cache
+
+from anysize.codegen.functions import circular, exponential, remainders
+from anysize.codegen.functions.fitting import PRECISE
+from anysize.codegen.functions.recipes import Recipe, Value, trace
+from anysize.ir.builtins import BUILTINS
+from anysize.ir.types import Type
+
+_FUNCTIONS: dict[str, Callable[..., Value]] = circular.FUNCTIONS | exponential.FUNCTIONS | remainders.FUNCTIONS
+
+
+@cache
+def recipe_for(name: str, type: Type) -> Recipe | None:
+    if type.kind != "f" or name not in _FUNCTIONS:
+        return None
+    with decimal.localcontext(PRECISE):
+        return trace(_FUNCTIONS[name], *[type] * BUILTINS[name].arity)

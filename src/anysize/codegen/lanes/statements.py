@@ -1,0 +1,245 @@
+"""The statements of a block of items. `active` is the mask of running lanes, and code is reached only if it has any."""
+
+import math
+from collections.abc import Set
+from dataclasses import dataclass
+
+from anysize.analysis.narrow import low_bits
+from anysize.codegen.addressing import position
+from anysize.codegen.expressions import C_TYPES
+from anysize.codegen.lanes.expressions import Vectors, is_native
+from anysize.codegen.lanes.memory import STREAMED_ALIGNMENT, Memory, Place
+from anysize.codegen.lanes.uniformity import Uniformity
+from anysize.codegen.statements import Context, Writer, braced, own_variables
+from anysize.codegen.symbols import fixed_shape, stored_type
+from anysize.ir import build, walk
+from anysize.ir.nodes import Access, Assign, Block, Body, Check, Exit, Expr, If, Load, Op, Stmt, Store, Update, Var
+from anysize.ir.types import BOOL, I32, I64, U8, U32, Type
+
+# Running this many operations for no lane costs less than a branch that is hard to predict.
+_MOST_SPECULATED = 24
+_CACHE_LINE = 64
+_LEAST_STREAMED_STRETCH = 4096  # bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Lockstep:
+    body: Body
+    uniformity: Uniformity
+    width: int
+    repeatable: bool  # whether an item may run twice, so that blocks may overlap
+    streamed: tuple[Store, ...]  # the stores that go past the cache, if their arrays are large
+
+
+def block_code(lockstep: Lockstep, context: Context, index_type: Type) -> list[str]:
+    """Runs a block of the stretch between `from` and `to`. The first may lower `advance`, to align the rest."""
+    return _BlockWriter(lockstep, context, index_type).run()
+
+
+class _BlockWriter(Writer):
+    def __init__(self, lockstep: Lockstep, context: Context, index_type: Type) -> None:
+        super().__init__(context, unroll=True)
+        self._lockstep, self._lanes, self._index_type = lockstep, lockstep.uniformity, index_type
+        self._vectors = Vectors(context.emit, lockstep.width, self._lanes.varies, self._vector_name)
+        self._mask_type = self._vectors.type(BOOL)
+        self._scalar = Writer(context, unroll=False)
+        self._resume = ""  # where to go when no lane is left running
+        self._left: dict[str, str] = {}  # for each open block that is tangled, the mask of lanes that have left
+
+    def run(self) -> list[str]:
+        body, vectors = self._lockstep.body, self._vectors
+        lines = [f"{self._mask_type} active = -1;"]
+        for var in own_variables(body, self._symbols):
+            if not self._lanes.varies(var):
+                lines.append(f"{C_TYPES[var.type]} {self._emit(var)} = 0;")
+                continue
+            lines.append(f"{vectors.type(var.type)} {self._vector_name(var)} = 0;")
+            lines += [f"uint {self._emit(_first(var))} = 0;"] if self._lanes.step(var) else []
+        for array in dict.fromkeys(s.array for s in walk.accesses(body) if s.array.space == "private"):
+            count = max(math.prod(fixed_shape(array)), 1) * vectors.width
+            name = self._symbols.name("array", array.name)
+            lines.append(f"__private {stored_type(array.type)} {name}[{count}] __attribute__((aligned(64)));")
+        return lines + self.body(body)
+
+    def _vector_name(self, leaf: Expr) -> str:
+        if isinstance(leaf, Var):
+            return f"{self._emit(leaf)}_lanes"
+        vectors, type = self._vectors, self._index_type
+        first = vectors.splat(f"index{self._lanes.index.axis}", type)
+        return vectors.converted(f"{first} + {vectors.numbers(type)}", I64)
+
+    def _first_lane(self, expr: Expr) -> Expr:
+        """The low 32 bits of a value that has a step, in the first lane, whether or not that one is running."""
+        if expr == self._lanes.index or not self._lanes.varies(expr):
+            return build.cast(expr, U32)
+        if isinstance(expr, Var):
+            return _first(expr)
+        assert isinstance(expr, Op)
+        args = [self._first_lane(arg) for arg in expr.args]
+        return args[0] if expr.name in ("cast", "bitcast") else build.op(expr.name.removesuffix("_exact"), *args)
+
+    def statement(self, stmt: Stmt) -> list[str]:
+        varies = self._lanes.varies
+        match stmt:
+            case Assign() if varies(stmt.target):
+                lines = [self._assign(stmt, stmt.target, self._vectors(stmt.value))]
+                if self._lanes.step(stmt.target):
+                    lines.append(f"{self._emit(_first(stmt.target))} = {self._emit(self._first_lane(stmt.value))};")
+                return lines
+            case Load() if varies(stmt.target):
+                return self._load(stmt, stmt.target)
+            case Store() if varies(*walk.operands(stmt)) or stmt.array.space == "private":
+                return self._store(stmt)
+            case Update() if stmt.atomic or (stmt.array.space != "private" and not self._place(stmt).step):
+                return self._lane_by_lane(stmt)
+            case Update():
+                return self._load(stmt, stmt.old) + self._store(stmt)
+            case Check() if varies(*walk.operands(stmt)):
+                return self._check_lanes(stmt)
+            case If() if varies(stmt.condition):
+                return self._parting(stmt)
+            case Block() if stmt.label in self._lanes.tangled:
+                return self._tangled(stmt)
+            case Exit() if stmt.label in self._lanes.tangled:
+                return [f"{self._left[stmt.label]} |= active;", "active = 0;", f"goto {self._resume};"]
+        return super().statement(stmt)
+
+    def _assign(self, stmt: Stmt, var: Var, value: str) -> str:
+        name = self._vector_name(var)
+        if stmt in self._lanes.blended:
+            value = self._vectors.select("active", value, name, var.type)
+        return f"{name} = {value};"
+
+    def _place(self, stmt: Access) -> Place:
+        array, vectors = stmt.array, self._vectors
+        at, mask = position(stmt, self._context.maps), "active" if stmt in self._lanes.masked else None
+        step, positions = self._lanes.step(at), vectors(low_bits(at, I32))
+        first = "" if step is None else f"(int){self._emit(self._first_lane(at))}"
+        if array.space == "global":
+            name = self._context.maps[array.name].name
+            return Place(name, self._symbols.field(f"{name}_last"), positions, step, first, mask)
+        name, count = self._symbols.name("array", array.name), math.prod(fixed_shape(array))
+        if array.space == "constant":
+            return Place(name, str(count - 1), positions, step, first, mask)
+        # The lanes' private arrays interleave. Where all have one index, all may read there.
+        positions = f"({positions} * {vectors.width} + {vectors.numbers(I32)})"
+        if step == 0:
+            return Place(name, "", positions, 1, f"{first} * {vectors.width}", None)
+        return Place(name, "", positions, None, "", mask)
+
+    def _load(self, stmt: Access, var: Var) -> list[str]:
+        place = self._place(stmt)
+        if place.step == 0:
+            return [self._assign(stmt, var, self._vectors.splat(f"({C_TYPES[var.type]}){place.pointer}[{place.first}]", var.type))]
+        return [self._assign(stmt, var, Memory(self._vectors, stmt.array).load(place))]
+
+    def _store(self, stmt: Store | Update) -> list[str]:
+        place, memory, type = self._place(stmt), Memory(self._vectors, stmt.array), stmt.array.type
+        value = self._vectors(stmt.value)
+        if stmt.array.space == "private" and place.step and stmt in self._lanes.masked:
+            value = self._vectors.select("active", value, memory.load(place), type)
+        lines = memory.store(place, "value")
+        if stmt in self._lockstep.streamed:
+            lines = self._streaming(stmt, place, memory, lines)
+        return braced("", [f"const {self._vectors.type(type)} value = {value};", *lines])
+
+    def _streaming(self, stmt: Store | Update, place: Place, memory: Memory, plain: list[str]) -> list[str]:
+        """A line that gets both kinds of store costs as much as many lines, so the ends of a stretch get one."""
+        width, size, index = self._vectors.width, stmt.array.type.itemsize, f"index{self._lanes.index.axis}"
+        to = f"{place.pointer} + {place.first}"
+        least = max(_LEAST_STREAMED_STRETCH // size, 2 * width)
+        streams = f"{self._symbols.field(f'{place.pointer}_streams')} && to - from >= {least}"
+        if self._lockstep.repeatable and stmt is self._lockstep.streamed[0]:
+            skew = f"(size_t)({to}) % {min(width * size, _CACHE_LINE)} / {size}"
+            plain = [*plain, f"if ({streams} && {index} == from) advance = {width} - {skew};"]
+        is_inner = f"{index} > from + {width} && {index} < to - {2 * width}"
+        is_aligned = f"(size_t)({to}) % {STREAMED_ALIGNMENT} == 0"
+        return [f"if ({streams} && {is_inner} && {is_aligned}) {memory.stream(to, 'value')}", *braced("else", plain)]
+
+    def _lane_by_lane(self, stmt: Update) -> list[str]:
+        """Through arrays, since a vector in registers would be stored anew for each lane that is read."""
+        vectors, lanes = self._vectors, self._lanes
+        leaves = walk.subexpressions((stmt.old, *walk.operands(stmt)))
+        varying = dict.fromkeys(leaf for leaf in leaves if isinstance(leaf, Var) and lanes.varies(leaf))
+        index = f"index{lanes.index.axis}"
+        before = [f"const {C_TYPES[self._index_type]} first_index = {index};"]
+        each = [f"const {C_TYPES[self._index_type]} {index} = first_index + k;"]
+        for var in varying:
+            name, held = self._emit(var), I32 if var.type == BOOL else var.type
+            before += [
+                f"{C_TYPES[held]} {name}_each[{vectors.width}];",
+                f"*({vectors.type(held)}_in_memory *){name}_each = {name}_lanes;",
+            ]
+            each.append(f"{C_TYPES[var.type]} {name} = {name}_each[k];")
+        old = self._emit(stmt.old)
+        each += [*self._scalar.statement(stmt), f"{old}_each[k] = {'-(int)' * (stmt.old.type == BOOL)}{old};"]
+        if stmt in lanes.masked:
+            before += [f"int running[{vectors.width}];", f"*({self._mask_type}_in_memory *)running = active;"]
+            each = braced("if (running[k])", each)
+        after = f"{old}_lanes = *({vectors.type(stmt.old.type)}_in_memory *){old}_each;"
+        return braced("", [*before, *braced(f"for (int k = 0; k < {vectors.width}; k++)", each), after])
+
+    def _check_lanes(self, check: Check) -> list[str]:
+        vectors = self._vectors
+        report = self._report(check, [f"{vectors(value)}[k]" for value in check.values])
+        failing = [f"int k = 0;", "while (!failing[k]) k++;", report, "return;"]
+        return braced(
+            "",
+            [
+                f"const {self._mask_type} failing = active & ~{vectors(check.condition)};",
+                *braced(f"if (__builtin_expect({vectors.any('failing')}, 0))", failing),
+            ],
+        )
+
+    def _until_resumed(self, body: Body) -> list[str]:
+        outer, self._resume = self._resume, self._symbols.label()
+        lines = [*self.body(body), f"{self._resume}: ;"]
+        self._resume = outer
+        return lines
+
+    def _rejoined(self, stmt: Stmt, entered: str, arrived: str) -> list[str]:
+        if not self._lanes.escapes(stmt):
+            return [f"active = {entered};"]
+        return [f"active |= {arrived};", f"if (!{self._vectors.any('active')}) goto {self._resume};"]
+
+    def _parting(self, stmt: If) -> list[str]:
+        tag = self._symbols.label()
+        entered, others, arrived = (f"{what}_{tag}" for what in ("entered", "others", "arrived"))
+        lines = [
+            f"const {self._mask_type} {entered} = active;",
+            f"active &= {self._vectors(stmt.condition)};",
+            f"const {self._mask_type} {others} = {entered} & ~active;",
+            *self._branch(stmt.then),
+            f"const {self._mask_type} {arrived} = active;",
+            f"active = {others};",
+            *self._branch(stmt.otherwise),
+        ]
+        return braced("", lines + self._rejoined(stmt, entered, arrived))
+
+    def _branch(self, body: Body) -> list[str]:
+        lines = self._until_resumed(body) if body else []
+        return lines if self._may_run_idle(body) else braced(f"if ({self._vectors.any('active')})", lines)
+
+    def _may_run_idle(self, body: Body) -> bool:
+        """What was proven of a scalar under the branch's condition need not hold when no lane meets it."""
+        operations = [expr for expr in walk.expressions(body) if isinstance(expr, Op)]
+        return (
+            all(isinstance(stmt, Assign | Exit) for stmt in body)
+            and sum(map(self._cost, operations)) <= _MOST_SPECULATED
+            and not any(op.name in ("div_exact", "rem_exact") for op in operations)
+            and all(self._lanes.varies(op) for op in operations if op.name.endswith("_exact"))
+        )
+
+    def _cost(self, op: Op) -> int:
+        recipe = self._emit.recipe(op)
+        return len(recipe.steps) if recipe else 1 if is_native(op) else _MOST_SPECULATED + 1
+
+    def _tangled(self, block: Block) -> list[str]:
+        tag = self._symbols.label()
+        entered, self._left[block.label] = f"entered_{tag}", f"left_{tag}"
+        lines = [f"const {self._mask_type} {entered} = active;", f"{self._mask_type} left_{tag} = 0;"]
+        return braced("", lines + self._until_resumed(block.body) + self._rejoined(block, entered, f"left_{tag}"))
+
+
+def _first(var: Var) -> Var:
+    return Var(f"{var.name} (first lane)", U32)

@@ -1,0 +1,107 @@
+"""How values differ between neighbouring work items, and where some of those items wait while others run."""
+
+from anysize.codegen.lanes.liveness import Liveness, Place
+from anysize.ir import walk
+from anysize.ir.nodes import Assign, Block, Body, Const, Exit, Expr, For, Grid, If, Load, Loop, Op, Stmt, Var
+from anysize.ir.types import is_integer
+
+_MOST_STEP = 2**16
+
+
+class Uniformity:
+    """For items that differ only in their index along `axis`. All of them must agree on the bounds of a `For`."""
+
+    def __init__(self, body: Body, axis: int) -> None:
+        self.index = Grid("index", axis)
+        self.tangled: set[str] = set()  # the blocks that some lanes leave before others
+        self.masked: set[Stmt] = set()  # what may run while some lanes wait
+        self.blended: set[Stmt] = set()  # what assigns a variable whose old value a waiting lane needs
+        self._liveness = Liveness(body)
+        self._steps: dict[Expr, int | None] = {self.index: 1, **dict.fromkeys(self._liveness.at_start, 0)}
+        self._escapes: dict[Stmt, frozenset[str]] = {}
+        known = None
+        while known != (known := (dict(self._steps), len(self.tangled))):
+            self._walk(body, frozenset(), frozenset(), frozenset())
+
+    def varies(self, *roots: Expr) -> bool:
+        return any(isinstance(e, Var | Grid) and self._steps.get(e, 0) != 0 for e in walk.subexpressions(roots))
+
+    def step(self, expr: Expr) -> int | None:
+        """What each lane adds to the one before, modulo 2**32, if that is constant. 0 only if all are equal."""
+        if not isinstance(expr, Op):
+            return self._steps.get(expr, 0)
+        steps = [self.step(arg) for arg in expr.args]
+        known = [step for step in steps if step is not None]
+        if len(known) == len(steps) and not any(known):
+            return 0
+        factors = linear_factors(expr)
+        if factors is None or len(known) < len(steps):
+            return None
+        step = sum(step * factor for step, factor in zip(known, factors, strict=True))
+        return step if 0 < abs(step) <= _MOST_STEP else None
+
+    def escapes(self, stmt: Stmt) -> frozenset[str]:
+        """The blocks around the statement that it may leave."""
+        if stmt not in self._escapes:
+            inner = (self.escapes(each) for body in walk.bodies(stmt) for each in body)
+            labels = frozenset([stmt.label] if isinstance(stmt, Exit) else []).union(*inner)
+            self._escapes[stmt] = labels - {stmt.label} if isinstance(stmt, Block) else labels
+        return self._escapes[stmt]
+
+    def _walk(self, body: Body, waiting: frozenset[Place], around: frozenset[str], split: frozenset[str]) -> None:
+        """`around` are the open blocks, and `split` those of them inside which lanes may be waiting."""
+        for stmt in body:
+            if waiting:
+                self.masked.add(stmt)
+            if var := walk.target(stmt):
+                self._assign(stmt, var, waiting)
+            left = waiting | (self.escapes(stmt) & self.tangled)
+            match stmt:
+                case If() if self.varies(stmt.condition):
+                    self._walk(stmt.then, waiting | {(stmt, True)}, around, around)
+                    self._walk(stmt.otherwise, left | {(stmt, False)}, around, around)
+                case If():
+                    self._walk(stmt.then, waiting, around, split)
+                    self._walk(stmt.otherwise, waiting, around, split)
+                case For() | Loop():
+                    self._walk(stmt.body, left, around, split)
+                case Block():
+                    inside = around if stmt.label in self.tangled else split
+                    self._walk(stmt.body, waiting, around | {stmt.label}, inside)
+                case Exit() if stmt.label in split:
+                    self.tangled.add(stmt.label)
+            waiting = left
+
+    def _assign(self, stmt: Stmt, var: Var, waiting: frozenset[Place]) -> None:
+        step: int | None = None
+        if isinstance(stmt, For):
+            step = 0  # nothing reads a counter after its loop
+        elif any(var in self._liveness.at[place] for place in waiting):
+            self.blended.add(stmt)
+        elif isinstance(stmt, Assign):
+            step = self.step(stmt.value)
+        elif isinstance(stmt, Load) and stmt.array.space != "private" and not self.varies(*stmt.index):
+            step = 0
+        self._steps[var] = step if self._steps.get(var, step) == step else None
+
+
+def linear_factors(op: Op) -> tuple[int, ...] | None:
+    """What multiplies each operand, if the result's low 32 bits are such a sum. A constant factor itself gets 0."""
+    if not all(is_integer(each.type) and each.type.itemsize >= 4 for each in (op, *op.args)):
+        return None
+    match op.name.removesuffix("_exact"), op.args:
+        case "cast" | "bitcast", _:
+            return (1,)
+        case "neg", _:
+            return (-1,)
+        case "add", _:
+            return 1, 1
+        case "sub", _:
+            return 1, -1
+        case "mul", (_, Const(value=factor)):
+            return int(factor), 0
+        case "mul", (Const(value=factor), _):
+            return 0, int(factor)
+        case "shl", (_, Const(value=count)) if 0 <= count < 32:
+            return 1 << int(count), 0
+    return None
