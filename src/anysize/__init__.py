@@ -10,6 +10,7 @@ from anysize.errors import DeviceError, Error, KernelError, TooLargeError
 from anysize.image import Image
 from anysize.io import create, open
 from anysize.language import *  # noqa: F403
+from anysize.launch.pipeline import fuse
 from anysize.python_kernel import kernel
 from anysize.runtime.choice import device, using
 from anysize.runtime.devices import devices
@@ -29,6 +30,7 @@ __all__ = [
     "device",
     "devices",
     "empty",
+    "fuse",
     "kernel",
     "open",
     "opencl_kernel",

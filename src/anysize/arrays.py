@@ -25,12 +25,12 @@ def asarray(a: Any, dtype: DTypeLike | None = None) -> ResidentArray:
 
 def empty(shape: int | Shape, dtype: DTypeLike = np.float64) -> ResidentArray:
     """An array on the device, with any contents."""
-    return ResidentArray._new(_checked_shape(shape), checked_dtype(dtype), "any")
+    return ResidentArray._allocated(_checked_shape(shape), checked_dtype(dtype), "any")
 
 
 def zeros(shape: int | Shape, dtype: DTypeLike = np.float64) -> ResidentArray:
     """An array of zeros on the device."""
-    return ResidentArray._new(_checked_shape(shape), checked_dtype(dtype), "zero")
+    return ResidentArray._allocated(_checked_shape(shape), checked_dtype(dtype), "zero")
 
 
 def temporary(shape: int | Shape, dtype: DTypeLike = np.float64) -> Temporary:

@@ -1,7 +1,7 @@
 """`f[grid](...)`: the steps from a front end's program to a finished launch."""
 
 from anysize.launch.arguments import may_overlap, without_tensor
-from anysize.launch.fusion import is_fusing
+from anysize.launch.fusion import is_fusing, run_recorded
 from anysize.launch.kernel import Kernel, Launch
 from anysize.launch.report import Plan, Report
 from anysize.launch.resident_array import ResidentArray
@@ -16,5 +16,6 @@ __all__ = [
     "is_fusing",
     "may_overlap",
     "recording",
+    "run_recorded",
     "without_tensor",
 ]

@@ -11,7 +11,7 @@ from anysize.analysis.footprint import Footprint, Region
 from anysize.errors import KernelError, TooLargeError
 from anysize.ir import walk
 from anysize.ir.call import Box, Call
-from anysize.ir.nodes import Update
+from anysize.ir.nodes import Array, Update
 from anysize.launch.binding import Binding
 from anysize.launch.paging import paged_layouts
 from anysize.launch.reshape import separate_reads, unflatten_arrays
@@ -79,12 +79,7 @@ def _reshaped(call: Call, binding: Binding, findings: Findings) -> Binding | Non
 
 def _problem(call: Call, binding: Binding, findings: Findings, limits: Limits) -> Problem:
     setting, related = binding.setting, families(call.arrays)
-    # An atomic on a part of a word rewrites the whole word, which may reach past the user's array.
-    partial = {
-        stmt.array
-        for stmt in walk.accesses(findings.body)
-        if isinstance(stmt, Update) and stmt.atomic and stmt.array.type.itemsize < 4
-    }
+    partial = updated_in_part(findings)
     footprints, layouts = footprints_of(call, binding, findings), []
     for array, view in zip(binding.program.arrays, binding.views, strict=True):
         family = related[view.argument] if related else None
@@ -96,6 +91,15 @@ def _problem(call: Call, binding: Binding, findings: Findings, limits: Limits) -
             footprints, layouts, paged_layouts(call, binding.views, limits), limits, setting.whole
         )
     return Problem(footprints, layouts, limits)
+
+
+def updated_in_part(findings: Findings) -> set[Array]:
+    """An atomic on a part of a word rewrites the whole word, which may reach past the user's array."""
+    return {
+        stmt.array
+        for stmt in walk.accesses(findings.body)
+        if isinstance(stmt, Update) and stmt.atomic and stmt.array.type.itemsize < 4
+    }
 
 
 def footprints_of(call: Call, binding: Binding, findings: Findings) -> list[Footprint]:

@@ -135,9 +135,16 @@ def job_with_group(
     assert device._hardware
     outline = outline_of(call.program)
     binding, findings = specialise(call, scalars, fixed if outline.group_user else None)
-    group_limits = limits_before_building(device, binding.program.body, binding.group)
     limits = limits_of(device, budget, call.arrays, [findings], may_stream)
     arrangement = arrange(call, binding, findings, limits, boxes or call.boxes or [binding.setting.whole])
+    return job_for(arrangement, call, device, budget, fixed)
+
+
+def job_for(
+    arrangement: Arrangement, call: Call, device: Device, budget: tuple[int, int], fixed: Shape | None
+) -> Job:
+    outline, binding, findings = outline_of(call.program), arrangement.binding, arrangement.findings
+    group_limits = limits_before_building(device, binding.program.body, binding.group)
     compiled = _compile(arrangement, outline, device, strips=not (device.staged or fixed))
     _check_support(call, compiled, device)
     built, group = _build_and_group(compiled, fixed, group_limits, device)
@@ -146,7 +153,7 @@ def job_with_group(
         budget,
         compiled,
         _stage(compiled, built, group, device),
-        _plan(call, compiled, group, device),
+        plan_of(arrangement, device, _shown(group, call)),
         fixed,
         _scalar_sources(compiled, outline),
         tuple(at.describe(*_LOSSY_INDEX) for at in dict.fromkeys(findings.notes.lossy)),
@@ -267,18 +274,23 @@ def _stage(compiled: Compiled, built: programs.Built, group: Shape, device: Devi
     )
 
 
-def _plan(call: Call, compiled: Compiled, group: Shape, device: Device) -> Plan:
-    tiling = compiled.arrangement.tiling
+def _shown(group: Shape, call: Call) -> Shape:
+    """In the order of the user's own grid."""
     shown = group if len(group) == len(call.grid) else (math.prod(group),)
+    return shown if call.program.isolated else shown[::-1]
+
+
+def plan_of(arrangement: Arrangement, device: Device, group: Shape) -> Plan:
+    tiling = arrangement.tiling
     return Plan(
         device.name,
         tiling.strategy,
         len(tiling.tiles),
-        shown if call.program.isolated else shown[::-1],
-        tiling.peak_bytes + compiled.arrangement.problem.limits.paged,
+        group,
+        tiling.peak_bytes + arrangement.problem.limits.paged,
         tiling.largest_alloc,
         tiling.bytes_in,
         tiling.bytes_out,
-        partial(explain, compiled.arrangement),
-        _arrangement=compiled.arrangement,
+        partial(explain, arrangement),
+        _arrangement=arrangement,
     )

@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 from anysize.errors import KernelError
 from anysize.ir.call import MAX_RANK, Call, Shape
 from anysize.launch.arguments import PLAIN, bind_unusual
+from anysize.launch.fusion import run_recorded
 from anysize.launch.job import Job
 from anysize.launch.ladder import find_job
 from anysize.launch.lazy import cluster, holds_dask
@@ -130,6 +131,7 @@ class Launch:
         call = self._call(args, kwargs, device)
         if 0 in call.grid or device._hardware is None:
             return plan_without_device(call, device)
+        run_recorded()
         on_host = spilled(call)
         tune(on_host, _job(on_host, device, chosen))
         return replace(_job(call, device, chosen).plan)

@@ -12,7 +12,8 @@ from anysize.ir.types import Number
 from anysize.launch.aliasing import relations
 from anysize.launch.job import Job, Unsupported, make_job
 from anysize.launch.outline import Outline
-from anysize.launch.paging import placement
+from anysize.launch.paging import placement_key
+from anysize.launch.shifting import shifted_to
 from anysize.launch.views import chunking, families, placed_strides
 from anysize.runtime.devices import Device, devices
 from anysize.runtime.drivers import refuse_if_forked
@@ -27,12 +28,26 @@ _changing = threading.Lock()
 
 def find_job(call: Call, outline: Outline, scalars: list[Number], device: Device, chosen: bool) -> Job:
     refuse_if_forked()
+    key = job_key(call, outline, scalars, device, chosen)
+    job = _jobs.get(key)
+    if job and job.budget == job.device._budget.limits:
+        return shifted_to(job, call) if call.homes and device.staged else job
+    job = _on_first_able_device(call, scalars, device, chosen)
+    if not call.stated:  # the user's functions may answer differently next time
+        with _changing:
+            if len(_jobs) >= _MOST_JOBS:
+                del _jobs[next(iter(_jobs))]
+            _jobs[key] = job
+    return job
+
+
+def job_key(call: Call, outline: Outline, scalars: list[Number], device: Device, chosen: bool) -> tuple:
     # The key holds all that the plan relied on. This is the path of every launch, so it is written for speed.
     facts: list[object] = [call.program, device, chosen, call.grid, call.groups, call.boxes]
     for position in outline.steering:
         facts.append(scalars[position])
     if call.homes and device.staged:
-        facts.append(placement(call))
+        facts.append(placement_key(call, device))
     owners, host = set(), 0
     for array in call.arrays:
         if isinstance(array, np.ndarray):
@@ -45,18 +60,7 @@ def find_job(call: Call, outline: Outline, scalars: list[Number], device: Device
             facts += tuple(array.shape), chunking(array), placed_strides(array), host
     # Arrays that own their memory, as most do, are apart unless they are the very same.
     key = (*facts, None if len(owners) == len(call.arrays) else families(call.arrays))
-    if host:
-        key += (relations(call.arrays),)
-    job = _jobs.get(key)
-    if job and job.budget == job.device._budget.limits:
-        return job
-    job = _on_first_able_device(call, scalars, device, chosen)
-    if not call.stated:  # the user's functions may answer differently next time
-        with _changing:
-            if len(_jobs) >= _MOST_JOBS:
-                del _jobs[next(iter(_jobs))]
-            _jobs[key] = job
-    return job
+    return (*key, relations(call.arrays)) if host else key
 
 
 def forget_jobs() -> None:

@@ -7,6 +7,10 @@ from anysize.launch.views import View
 from anysize.plan.paging import piece_bytes
 from anysize.plan.problem import Limits
 from anysize.plan.windows import Layout, Pages
+from anysize.runtime.devices import Device
+
+# Of the widest load that generated code may make.
+_ALIGNMENT = 16
 
 
 def placement(call: Call) -> tuple:
@@ -16,6 +20,17 @@ def placement(call: Call) -> tuple:
         [
             (k, owners.setdefault(home.serial, k), home.nbytes, call.arrays[k].ctypes.data - home.address)
             for k, home in call.homes.items()
+        ]
+    )
+
+
+def placement_key(call: Call, device: Device) -> tuple:
+    """One plan serves a view wherever it lies in a single piece, so a loop over rows is planned once."""
+    stated = device._budget.stated
+    return tuple(
+        [
+            (k, owner, nbytes, offset % _ALIGNMENT if piece_bytes(nbytes, *stated) == nbytes else offset)
+            for k, owner, nbytes, offset in placement(call)
         ]
     )
 
@@ -60,4 +75,6 @@ def paged_layouts(call: Call, views: tuple[View, ...], limits: Limits) -> list[L
 def _own_pieces(layout: Layout, view: View, number: int) -> Layout:
     """A snapshot is a copy of the pieces, made on the card."""
     assert layout.pages
-    return layout if view.copied is None else replace(layout, pages=layout.pages._replace(owner=-1 - number))
+    return (
+        layout if view.copied is None else replace(layout, pages=layout.pages._replace(snapshot=1 + number))
+    )

@@ -8,13 +8,16 @@ from typing import Any
 import numpy as np
 
 from anysize.ir.call import Call
+from anysize.launch.arrange import Arrangement
 from anysize.launch.job import Job
 from anysize.launch.views import View, realise, snapshot
 from anysize.plan.problem import size_of
 from anysize.plan.windows import Window
+from anysize.runtime.devices import Device
 from anysize.runtime.resident.allocation import Allocation
 from anysize.runtime.resident.heap import Piece, heap_of
 from anysize.runtime.resident.ready import Ready, Source, Table, pieces_of, wrapped
+from anysize.runtime.stage import Stage
 from anysize.runtime.storage import pack, storage_of
 
 _MOST_TABLE_BYTES = 2**16
@@ -23,9 +26,8 @@ _MOST_TABLE_BYTES = 2**16
 class Placing:
     """Its user holds `pending.LOCK`."""
 
-    def __init__(self, job: Job, call: Call) -> None:
-        self._job, self._call = job, call
-        arrangement = job.compiled.arrangement
+    def __init__(self, device: Device, arrangement: Arrangement, call: Call) -> None:
+        self._device, self._call = device, call
         self._tiling, self._layouts = arrangement.tiling, arrangement.problem.layouts
         self._views = arrangement.binding.views
         self._is_written = [footprint.is_written for footprint in arrangement.problem.footprints]
@@ -37,7 +39,7 @@ class Placing:
 
     @contextmanager
     def on_device(self) -> Iterator[None]:
-        device = self._job.device
+        device = self._device
         for home in self._call.homes.values():
             home.move_to(device)
         paged = [k for k in self._homes if self._layouts[k].pages]
@@ -77,9 +79,9 @@ class Placing:
         for home in self._call.homes.values():
             home.to_host(True)
 
-    def needs_no_host(self) -> bool:
+    def needs_no_host(self, stage: Stage) -> bool:
         """Whether every result stays on the device, and nothing has to be fed to it while it runs."""
-        hardware, stage = self._job.device._hardware, self._job.stage
+        hardware = self._device._hardware
         assert hardware
         if hardware.has_watchdog and not all(
             stage.is_quick(size_of(tile.box)) for tile in self._tiling.tiles
@@ -89,16 +91,16 @@ class Placing:
             return False
         return all(self._is_in_place(k) or self._is_table(k) for k in range(len(self._views)))
 
-    def ready(self) -> Ready:
-        driver = self._job.device._hardware
+    def ready(self, job: Job) -> Ready:
+        driver = self._device._hardware
         assert driver
-        by_array = [self._sources(k) for k in range(len(self._views))]
+        by_array = [self._sources(k, job.tables) for k in range(len(self._views))]
         written: dict[int, list[Piece]] = {}
         for k, home in self._homes.items():
             if self._is_written[k]:
                 written.setdefault(home.serial, []).extend(self._all_pieces(k, home) if home.pieces else ())
         by_tile = [[own[number] for own in by_array] for number in range(len(self._tiling.tiles))]
-        return Ready(driver, self._job.stage, self._tiling, by_tile, written)
+        return Ready(driver, job.stage, self._tiling, by_tile, written)
 
     def _owner(self, k: int) -> Allocation:
         return self.snapshots.get(k) or self._homes[k]
@@ -115,7 +117,7 @@ class Placing:
     def _is_in_place(self, k: int) -> bool:
         if self._layouts[k].pages:
             return True
-        view, hardware = self._views[k], self._job.device._hardware
+        view, hardware = self._views[k], self._device._hardware
         # Only PoCL is known to compute in the very memory that buffers wrap, however they overlap.
         return (
             k in self._homes
@@ -131,13 +133,13 @@ class Placing:
         return (
             not (k in self._homes or self._is_written[k] or view.snapshot or view.copied)
             and isinstance(self._call.arrays[view.argument], np.ndarray)
-            and first.nbytes <= min(_MOST_TABLE_BYTES, self._job.device.max_alloc)
+            and first.nbytes <= min(_MOST_TABLE_BYTES, self._device.max_alloc)
             and all(window == first for window in others)
         )
 
-    def _sources(self, k: int) -> list[list[Source]]:
+    def _sources(self, k: int, tables: dict[int, Table]) -> list[list[Source]]:
         """For each tile."""
-        driver, windows, layout = self._job.device._hardware, self._windows(k), self._layouts[k]
+        driver, windows, layout = self._device._hardware, self._windows(k), self._layouts[k]
         assert driver
         if layout.pages:
             return [[*pieces_of(self._owner(k), layout, window)] for window in windows]
@@ -152,4 +154,4 @@ class Placing:
         else:
             pack(storage, layout, window.region, memory := np.zeros(window.nbytes, np.uint8))
             contents = memory.tobytes()
-        return [[self._job.tables.setdefault(k, Table()).holding(driver, contents)]] * len(windows)
+        return [[tables.setdefault(k, Table()).holding(driver, contents)]] * len(windows)

@@ -18,6 +18,7 @@ from anysize.ir.call import Call, Shape
 from anysize.ir.nodes import Array, Expr, Grid, If, Program, Stmt, Store, Var
 from anysize.ir.types import BOOL, I64, Type
 from anysize.launch.folding import BLOCK, CHUNK, neutral, tree
+from anysize.launch.fusion import run_recorded, suspended
 from anysize.launch.interpreted import interpreted_plan, run_interpreted
 from anysize.launch.job import Unsupported
 from anysize.launch.ladder import find_job
@@ -59,9 +60,12 @@ def reduce(
         return type.type(0)
     axis = len(call.grid) - 1 if call.grid[-1] >= CHUNK else call.grid.index(max(call.grid))
     if device._hardware is None:
+        run_recorded()
         return _interpreted(call, operation, axis, type)
     partials = (first or _first_partials)(call, operation, axis, type, device, chosen)
-    return _combined(np.moveaxis(partials, axis, -1), operation, device, chosen)
+    run_recorded()
+    with suspended():
+        return _combined(np.moveaxis(partials, axis, -1), operation, device, chosen)
 
 
 def _first_partials(

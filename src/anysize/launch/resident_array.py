@@ -41,12 +41,13 @@ class ResidentArray:
         self._identity: tuple | None = None
 
     @classmethod
-    def _new(cls, shape: Shape, dtype: np.dtype, contents: Contents) -> ResidentArray:
+    def _allocated(cls, shape: Shape, dtype: np.dtype, contents: Contents) -> ResidentArray:
         device = current()[0]
         allocation = Allocation(math.prod(shape) * dtype.itemsize, contents, device)
         with pending.LOCK:
             allocation.move_to(device)
-        return cls(allocation, np.ndarray(shape, dtype, allocation.host))
+        allocation.whole = np.ndarray(shape, dtype, allocation.host)
+        return cls(allocation, allocation.whole)
 
     shape = property(lambda self: self._view.shape)
     dtype = property(lambda self: self._view.dtype)
@@ -91,12 +92,13 @@ class ResidentArray:
         if isinstance(value, ResidentArray) and value.dtype == self.dtype:
             target._copy_from(value)
             return
+        if isinstance(value, np.ndarray):
+            fusion.run_recorded()  # which may write to it
         values = np.asarray(value, self.dtype)
-        is_same_stretch = values.shape == target.shape and target._view.flags.c_contiguous
-        if is_same_stretch and not fusion.is_fusing():
+        if values.shape == target.shape and target._view.flags.c_contiguous and not fusion.is_fusing():
             target._upload(values)
         else:
-            target._copy_from(values)
+            target._copy_from(values.copy() if fusion.is_fusing() else values)
 
     def transpose(self, *axes: Any) -> ResidentArray:
         return self._viewed(lambda view: view.transpose(*axes))
@@ -115,7 +117,7 @@ class ResidentArray:
         return self._viewed(lambda view: view.view(dtype))
 
     def copy(self) -> ResidentArray:
-        copy = ResidentArray._new(self.shape, self.dtype, "any")
+        copy = ResidentArray._allocated(self.shape, self.dtype, "any")
         copy._copy_from(self)
         return copy
 
@@ -126,7 +128,8 @@ class ResidentArray:
         if not result.nbytes:
             return result
         if not view.flags.forc and allocation.pieces and _as_words(view) is not None:
-            self._move(self, result, allocation.device)
+            with fusion.suspended():
+                self._move(self, result, allocation.device)
             return result
         with pending.LOCK:
             pending.settle({allocation.serial})
@@ -253,7 +256,7 @@ def resident_copy(values: Any, dtype: DTypeLike | None = None) -> ResidentArray:
     if isinstance(values, ResidentArray) and (dtype is None or values.dtype == dtype):
         return values.copy()
     values = np.asarray(values, dtype)
-    array = ResidentArray._new(values.shape, checked_dtype(values.dtype), "any")
+    array = ResidentArray._allocated(values.shape, checked_dtype(values.dtype), "any")
     array._upload(np.asarray(values, array.dtype))
     return array
 

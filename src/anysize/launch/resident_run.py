@@ -100,12 +100,12 @@ def _enqueue_again(job: Job, ready: Ready, call: Call, scalars: list[Number]) ->
 def _run(
     job: Job, call: Call, scalars: list[Number], progress: Progress | None, started: float, key: tuple | None
 ) -> Report:
-    placing = Placing(job, call)
+    placing = Placing(job.device, job.compiled.arrangement, call)
     with placing.on_device():
-        if progress or not placing.needs_no_host():
+        if progress or not placing.needs_no_host(job.stage):
             pending.settle({home.serial for home in call.homes.values()})
             return run_job(job, call, scalars, progress, started, placing)
-        ready = placing.ready()
+        ready = placing.ready(job)
         ready.enqueue(call.homes.values(), job.packed_scalars(scalars))
     if key and not (job.warnings or placing.snapshots or call.stated):
         if len(_ready) >= _MOST_READY:

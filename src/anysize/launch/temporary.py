@@ -12,13 +12,15 @@ import numpy as np
 from anysize.ir.call import Shape
 from anysize.launch import fusion
 from anysize.launch.resident_array import ResidentArray, Unusable
+from anysize.runtime.choice import current
 from anysize.runtime.resident.allocation import ALIGNMENT, Allocation
 
-_OUTSIDE = (
+OUTSIDE = (
     "this temporary is used outside its `with az.fuse():` block, where its elements do not exist.\n"
     "Use az.empty for an array that outlives the block."
 )
 _MAP_NORESERVE = 0x4000
+_SURELY_GRANTED = 2**30
 
 
 class Temporary(ResidentArray):
@@ -44,20 +46,22 @@ class Temporary(ResidentArray):
         if name not in ("_view", "_allocation"):
             raise AttributeError(f"a temporary has no attribute {name!r}")
         if not fusion.is_fusing():
-            raise Unusable(_OUTSIDE)
+            raise Unusable(OUTSIDE)
         self._join_block()
         return getattr(self, name)
 
     def _join_block(self) -> None:
-        nbytes = math.prod(self._shape) * self._dtype.itemsize
-        self._allocation = Allocation(nbytes, "any", None, _addresses(nbytes + 2 * ALIGNMENT))
-        self._view = np.ndarray(self._shape, self._dtype, self._allocation.host)
-        fusion.adopt(self._allocation, _OUTSIDE)
+        block, nbytes = fusion.open_block(), math.prod(self._shape) * self._dtype.itemsize
+        assert block
+        self._allocation = allocation = Allocation(nbytes, "any", current()[0], _addresses(nbytes))
+        self._view = allocation.whole = np.ndarray(self._shape, self._dtype, allocation.host)
+        allocation.is_temporary = True
+        block.scopes[-1].append(allocation)
 
 
-def _addresses(nbytes: int) -> np.ndarray:
-    """Memory that is touched only if the launches cannot be fused, so it may be more than the host has."""
-    if sys.platform != "linux":
-        return np.empty(nbytes, np.uint8)
-    memory = mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE)
-    return np.frombuffer(memory, np.uint8)
+def _addresses(nbytes: int) -> np.ndarray | None:
+    """Its memory is touched only if the launches cannot be fused, so it may be more than the host would grant."""
+    if sys.platform != "linux" or nbytes < _SURELY_GRANTED:
+        return None
+    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE
+    return np.frombuffer(mmap.mmap(-1, nbytes + 2 * ALIGNMENT, flags), np.uint8)

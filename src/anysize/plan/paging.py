@@ -16,7 +16,7 @@ _WIDEST_ELEMENT = 8
 _ONE_PIECE_SHARE = 2
 _PIECE_SHARE = 16
 # Of the device's memory, for the tiles of the arrays that stream.
-_STREAMING_SHARE = 4
+_STREAMING_SHARE = 16
 
 
 def piece_bytes(nbytes: int, max_alloc: int, memory: int) -> int:
@@ -72,12 +72,14 @@ def paged_problem(
 
 
 def _bytes_by_owner(layouts: Sequence[Layout | None], windows: Sequence[Window | None]) -> dict[int, int]:
-    sizes: dict[int, dict[int, int]] = {}
+    sizes: dict[int, dict[tuple[int, int], int]] = {}
     for layout, window in zip(layouts, windows, strict=True):
         if layout and (pages := layout.pages):
             own = sizes.setdefault(pages.owner, {})
             for number in piece_numbers(layout, window) if window else ():
-                own[number] = min(pages.piece, pages.nbytes - number * pages.piece)
+                own[0, number] = own[pages.snapshot, number] = min(
+                    pages.piece, pages.nbytes - number * pages.piece
+                )
     return {owner: sum(own.values()) for owner, own in sizes.items()}
 
 

@@ -58,7 +58,7 @@ def plan_tiles(problem: Problem, boxes: Sequence[Box], isolated: bool) -> Tiling
     """Cut `boxes`, which are the whole grid or what is left of it, or raise `TooLargeError`."""
     sample = max(boxes, key=size_of)
     if problem.excess(problem.windows(sample)):
-        _segment_where_needed(problem, sample)
+        segment_where_needed(problem, sample)
     cut = find_cut(problem, sample)
     is_whole = cut.count == 1 == len(boxes)
     if finer := _finer_cut(problem, sample, cut):
@@ -73,18 +73,26 @@ def plan_tiles(problem: Problem, boxes: Sequence[Box], isolated: bool) -> Tiling
     )
 
 
+def cut_into(problem: Problem, boxes: Sequence[Box], cut: Cut, isolated: bool) -> Tiling:
+    """For a cut that was chosen elsewhere."""
+    tiles = _cut_all(problem, boxes, cut)
+    return _summarise(
+        problem, tiles, _usable_lanes(problem, tiles, isolated) if tiles[1:] else 0, not tiles[1:]
+    )
+
+
 def estimate_cost(problem: Problem, boxes: Sequence[Box]) -> float:
     """Roughly what the best cut costs, in bytes moved: for choosing between two ways to pose a launch."""
     sample = max(boxes, key=size_of)
     try:
-        _segment_where_needed(problem, sample)
+        segment_where_needed(problem, sample)
     except TooLargeError:
         return math.inf
     is_segmented = any(most > problem.limits.max_alloc for most in problem.largest)
     return find_cut(problem, sample).cost * (_SEGMENTED_PENALTY if is_segmented else 1)
 
 
-def _segment_where_needed(problem: Problem, box: Box) -> None:
+def segment_where_needed(problem: Problem, box: Box) -> None:
     """Let an array take several buffers if a single work item needs more of it than one holds."""
     limits = problem.limits
     for tile in probes(box, (1,) * len(box)):
@@ -152,7 +160,7 @@ def _fitted(problem: Problem, box: Box) -> Iterator[Tile]:
         return
     shape = shape_of(box)
     if max(shape) == 1:
-        _segment_where_needed(problem, box)
+        segment_where_needed(problem, box)
         yield Tile(box, problem.windows(box))
         return
     axis = shape.index(max(shape))
@@ -200,7 +208,8 @@ def _usable_lanes(problem: Problem, tiles: Sequence[Tile], isolated: bool) -> in
     slot = sum(most[k] for k in streamed)
     copies = [max(0 if t.windows[k].direct else t.windows[k].nbytes for t in tiles) for k in range(len(most))]
     copied = sum(copies[k] for k in streamed)
-    if not 0 < copied <= 2 * STREAMED_BYTES or any(most[k] > problem.limits.max_alloc for k in streamed):
+    moved = sum(copies[k] for k in streamed if any(_moves(tile.windows[k]) for tile in tiles))
+    if not 0 < moved <= 2 * STREAMED_BYTES or any(most[k] > problem.limits.max_alloc for k in streamed):
         return 0
     for k in streamed:
         # Writing a window back restores its gaps, which would erase another tile's results there. In C a
@@ -214,6 +223,10 @@ def _usable_lanes(problem: Problem, tiles: Sequence[Tile], isolated: bool) -> in
     spare = problem.limits.memory - _shared_bytes(problem, most, streamed)
     on_host = problem.limits.host - (0 if problem.limits.staged else sum(copies) - copied)
     return max(int(min(problem.limits.lanes, spare // slot, on_host / copied, len(tiles))), 0)
+
+
+def _moves(window: Window) -> bool:
+    return window.upload or window.written is not None
 
 
 def any_overlap(regions: list[Region]) -> bool:

@@ -18,6 +18,7 @@ class Pages(NamedTuple):
     owner: int  # the same for all views of it
     piece: int
     nbytes: int
+    snapshot: int = 0  # numbers a copy of the pieces, made on the card before the launch
 
     @property
     def is_split(self) -> bool:

@@ -15,9 +15,9 @@ from anysize.runtime.devices import Device
 from anysize.runtime.drivers import Channel
 from anysize.runtime.lanes import run_in_lanes, slot_pool
 from anysize.runtime.memory import Ledger
-from anysize.runtime.residence import Buffers, Paged, Residence, SharedResidence, StagedResidence
+from anysize.runtime.residence import Paged, Residence, SharedResidence, StagedResidence
 from anysize.runtime.resident import heap
-from anysize.runtime.stage import Step
+from anysize.runtime.stage import Buffers, Step
 from anysize.runtime.storage import Storage, is_finished, is_resumed
 from anysize.runtime.stream import Stream
 from anysize.runtime.timeline import Span, Stopwatch

@@ -12,10 +12,10 @@ from anysize.plan.windows import Layout, Window
 from anysize.runtime.drivers import Channel, Driver
 from anysize.runtime.lanes import PORTION_BYTES, through_slots
 from anysize.runtime.memory import Ledger
+from anysize.runtime.stage import Buffers
 from anysize.runtime.storage import Storage, pack, portions, unpack
 from anysize.runtime.threads import thread_pool
 
-Buffers = list[cl.Buffer | None]
 # The pieces that hold a window of the resident array with this number.
 Paged = Callable[[int, Window], Buffers]
 

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import pyopencl as cl
 
@@ -20,9 +20,9 @@ from anysize.runtime.programs import Built
 _SLICE_SECONDS = 0.25
 _FIRST_SLICE = 64
 _GROWTH = 8
-_MOST_PREPARED = 4096
+_MOST_PREPARED = 2**15
 
-Held = TypeVar("Held")
+Buffers = list[cl.Buffer | None]
 
 
 @dataclass(slots=True, eq=False)
@@ -36,8 +36,8 @@ class Stage:
     least_slice: int
     may_be_long: bool
     seconds_per_unit: float | None = None
-    # By the tile's identity: `describe` keeps the plan's tiles alive.
-    _prepared: dict[tuple[int, Box], tuple[bytes, Shape, Shape]] = field(default_factory=dict)
+    # By the tile's identity. Each entry keeps its tile alive.
+    _prepared: dict[tuple[int, Box], tuple[bytes, Shape, Shape, Tile]] = field(default_factory=dict)
 
     def enqueue(
         self,
@@ -48,7 +48,7 @@ class Stage:
         scalars: bytes,
         after: list[cl.Event] | None = None,
     ) -> cl.Event:
-        numbers, global_size, local_size = self._prepared.get((id(tile), box)) or self._prepare(tile, box)
+        numbers, global_size, local_size, _ = self._prepared.get((id(tile), box)) or self._prepare(tile, box)
         kernel, position = self.built.kernel, 0
         for segments in buffers:
             for buffer in segments:
@@ -66,11 +66,11 @@ class Stage:
             kernel._set_arg_buf(position, numbers + scalars)  # type: ignore[attr-defined]
         return cl.enqueue_nd_range_kernel(channel.queue, kernel, global_size, local_size, None, after)
 
-    def _prepare(self, tile: Tile, box: Box) -> tuple[bytes, Shape, Shape]:
+    def _prepare(self, tile: Tile, box: Box) -> tuple[bytes, Shape, Shape, Tile]:
         values, dispatch = self.describe(tile, box)
         fields = self.source.fields
         numbers = struct.pack(f"={len(fields)}q", *[values[name] for name in fields])
-        prepared = numbers, dispatch.global_size, dispatch.local_size
+        prepared = numbers, dispatch.global_size, dispatch.local_size, tile
         if len(self._prepared) < _MOST_PREPARED:
             self._prepared[id(tile), box] = prepared
         return prepared
@@ -117,11 +117,11 @@ class Step(NamedTuple):
 
     stage: Stage
     scalars: bytes
-    arrays: tuple[int, ...] | None = None  # the position of each of its arrays among the tile's
+    arrays: tuple[int | None, ...] | None = None  # the place among the tile's of each array that it touches
     parts: Mapping[Box, Sequence[Tile]] | None = None  # what it runs, by the box of the pipeline's tile
 
-    def buffers(self, of_tile: Sequence[Held]) -> Sequence[Held]:
-        return of_tile if self.arrays is None else [of_tile[k] for k in self.arrays]
+    def buffers(self, of_tile: Sequence[Buffers]) -> Sequence[Buffers]:
+        return of_tile if self.arrays is None else [[None] if k is None else of_tile[k] for k in self.arrays]
 
     def parts_of(self, tile: Tile) -> Sequence[Tile]:
         return (tile,) if self.parts is None else self.parts[tile.box]

@@ -11,7 +11,7 @@ from anysize.plan.problem import size_of
 from anysize.plan.tiles import Tile, Tiling
 from anysize.runtime.lanes import Slot
 from anysize.runtime.residence import Residence
-from anysize.runtime.stage import Step
+from anysize.runtime.stage import Buffers, Step
 from anysize.runtime.storage import pack, unpack
 from anysize.runtime.timeline import Span, Stopwatch
 
@@ -97,7 +97,7 @@ class Stream:
         self, slot: Slot, tile: Tile, inputs: dict[int, np.ndarray], outputs: dict[int, np.ndarray]
     ) -> list[cl.Event]:
         queue = slot.channel.queue
-        buffers = [
+        buffers: list[Buffers] = [
             [slot.buffers[k]] if k in slot.buffers else own
             for k, own in enumerate(self._residence.buffers_for(tile))
         ]

@@ -43,6 +43,8 @@ class Allocation:
         self.memory = self._new_memory(device) if memory is None else memory
         self.host = self.memory[-self.memory.ctypes.data % ALIGNMENT :][: self.nbytes]
         self.address: int = self.host.ctypes.data
+        self.whole = self.host  # the array as it was made, of which all others are views
+        self.is_temporary = False
         self.problem: str | None = None  # why it can no longer be used
 
     def _new_memory(self, device: Device | None) -> np.ndarray:
@@ -62,7 +64,7 @@ class Allocation:
         if self._is_pooled and not self.is_shared:
             host_pool().give(self.memory)
         self._is_pooled = False
-        self.memory = self.host = np.empty(0, np.uint8)
+        self.memory = self.host = self.whole = np.empty(0, np.uint8)
 
     def __del__(self) -> None:
         with suppress(TypeError, AttributeError):  # the interpreter may be shutting down

@@ -14,8 +14,7 @@ import pyopencl as cl
 from anysize.errors import DeviceError
 from anysize.plan.tiles import Tile
 from anysize.runtime.drivers import Channel, Driver
-from anysize.runtime.residence import Buffers
-from anysize.runtime.stage import Stage
+from anysize.runtime.stage import Buffers, Stage
 from anysize.runtime.threads import lane_pool
 
 LOCK = threading.RLock()

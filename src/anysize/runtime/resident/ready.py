@@ -9,11 +9,10 @@ from anysize.plan.tiles import Tiling
 from anysize.plan.windows import Layout, Window
 from anysize.runtime.drivers import Driver
 from anysize.runtime.memory import wrap
-from anysize.runtime.residence import Buffers
 from anysize.runtime.resident import pending
 from anysize.runtime.resident.allocation import Allocation
 from anysize.runtime.resident.heap import Piece, clock
-from anysize.runtime.stage import Stage
+from anysize.runtime.stage import Buffers, Stage
 
 
 class Wrapped:

@@ -1,0 +1,205 @@
+"""From a run of launches to its tiles, and to a built kernel for each launch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache, partial
+
+from anysize.analysis.footprint import Touch
+from anysize.ir.call import Box
+from anysize.ir.nodes import Array
+from anysize.ir.types import U8
+from anysize.launch.arrange import Arrangement, updated_in_part
+from anysize.launch.binding import Binding
+from anysize.launch.explain import explain
+from anysize.launch.job import Job, job_for, plan_of
+from anysize.launch.pipeline.members import Member
+from anysize.launch.pipeline.spec import Place, Spec
+from anysize.launch.report import Plan
+from anysize.launch.views import View
+from anysize.plan.chain import Chain, Link, Role, roles_of
+from anysize.plan.chain_cut import BEARABLE, SLIGHT, ChainCut
+from anysize.plan.paging import paged_problem
+from anysize.plan.problem import Problem
+from anysize.plan.search import Cut
+from anysize.plan.tiles import Tile, Tiling
+from anysize.plan.windows import Layout, packed
+
+# A card waits for its link, so it can afford to repeat more work to save a visit.
+_CARD_WASTE = 3.0
+# A CPU must copy an array that changes in place into each tile and out, which only this many launches repay.
+_FEWEST_TO_CARRY = 6
+_UNTOUCHED = Touch(None, None, False)
+
+
+@lru_cache(maxsize=256)
+def pipeline_for(spec: Spec, at_any_cost: bool, boxes: tuple[Box, ...] | None = None) -> Pipeline | None:
+    """None if the launches cannot run as one, or are better off apart. A temporary is worth some cost."""
+    links = [_link(place) for place in spec.places]
+    roles = roles_of(links, set(spec.scratch), len(spec.layouts))
+    chain = Chain(links, roles, [layout.shape for layout in spec.layouts])
+    if not _is_sound(spec, chain) or (problem := _problem(spec, chain)) is None:
+        return None
+    staged = spec.device.staged
+    is_copied = staged or not all(each.mappable or each.private for each in spec.layouts)
+    if not (at_any_cost or is_copied) and "carried" in roles and len(links) < _FEWEST_TO_CARRY:
+        return None
+    cutter = ChainCut(chain, problem, boxes or [chain.whole])
+    cut = cutter.best(
+        at_any_cost or is_copied, BEARABLE if at_any_cost else _CARD_WASTE if is_copied else SLIGHT
+    )
+    return Pipeline(spec, chain, cutter, cut) if cut else None
+
+
+def _link(place: Place) -> Link:
+    member = place.member
+    footprints = tuple(
+        (k, each) for k, each in zip(place.arrays, member.footprints, strict=True) if k is not None
+    )
+    return Link(member.binding.setting.units, footprints, place.births)
+
+
+def _is_sound(spec: Spec, chain: Chain) -> bool:
+    for k, family in enumerate(spec.families):
+        if chain.roles[k] != "input" and spec.families.count(family) > 1:
+            return False
+        if chain.roles[k] in ("result", "carried") and not chain.shapes[k]:
+            return False
+    return all(
+        place.member.may_repeat or chain.is_sink(link)
+        for place, link in zip(spec.places, chain.links, strict=True)
+    )
+
+
+def _problem(spec: Spec, chain: Chain) -> Problem | None:
+    footprints, limits = chain.footprints(_names(spec)), spec.limits
+    layouts = [_layout(spec, k, role) for k, role in enumerate(chain.roles)]
+    carried = [k for k, role in enumerate(chain.roles) if role == "carried"]
+    if not any(spec.paged):
+        return Problem(footprints, layouts, limits)
+    # An array that a card holds is better changed there, launch by launch, than copied into each tile.
+    sizes = [each.pages.nbytes for each in spec.paged if each and each.pages]
+    if any(spec.paged[k] for k in carried) and sum(sizes) <= limits.memory:
+        return None
+    paged = [None if k in carried else layout for k, layout in enumerate(spec.paged)]
+    return paged_problem(footprints, layouts, paged, limits, chain.whole)
+
+
+def _layout(spec: Spec, k: int, role: Role) -> Layout:
+    layout, hardware = spec.layouts[k], spec.device._hardware
+    if role == "carried":
+        return replace(layout, mappable=False, private=True)
+    is_partly_updated = any(
+        number == k and array in updated_in_part(place.member.findings)
+        for place in spec.places
+        for number, array in zip(place.arrays, place.member.binding.program.arrays, strict=True)
+    )
+    # Only PoCL is known to bear buffers that overlap, and writes beyond the share that a tile declares.
+    is_delicate = role == "result" or spec.families.count(spec.families[k]) > 1
+    if is_partly_updated or (is_delicate and not (hardware and hardware.is_pocl_cpu)):
+        return replace(layout, mappable=False)
+    return layout
+
+
+def _names(spec: Spec) -> list[str]:
+    names: dict[int, str] = {}
+    for place in spec.places:
+        program = place.member.binding.program
+        for k, array in zip(place.arrays, program.arrays, strict=True):
+            if k is not None:
+                names.setdefault(k, f"{array.name.removesuffix(' (whole)')} of {program.name}")
+    return [names[k] + " (temporary)" * (k in spec.scratch) for k in range(len(names))]
+
+
+@dataclass(frozen=True, slots=True)
+class Station:
+    """What runs at one place of the pipeline."""
+
+    job: Job
+    arrays: tuple[int | None, ...]
+    parts: dict[Box, list[Tile]]
+    launch: int  # whose scalars it takes
+
+
+class Pipeline:
+    """Its tiles are listed, and its kernels built, only once it has been chosen."""
+
+    def __init__(self, spec: Spec, chain: Chain, cutter: ChainCut, cut: Cut) -> None:
+        self.spec, self.roles, self._chain, self._cutter, self._cut = spec, chain.roles, chain, cutter, cut
+
+    @cached_property
+    def arrangement(self) -> Arrangement:
+        """As of one launch on the last one's grid, with all the arrays."""
+        last, problem = self.spec.places[-1].member, self._cutter.problem
+        isolated = all(place.member.binding.program.isolated for place in self.spec.places)
+        arrays = tuple(Array(f"{k}", U8, len(layout.shape)) for k, layout in enumerate(problem.layouts))
+        views = tuple(
+            View(k, each.shape, each.strides, each.itemsize) for k, each in enumerate(problem.layouts)
+        )
+        binding = Binding(
+            replace(last.binding.program, arrays=arrays, body=()),
+            views,
+            last.binding.grid,
+            last.binding.group,
+            {},
+            {},
+        )
+        return Arrangement(binding, last.findings, problem, self._cutter.tiling(self._cut, isolated))
+
+    @cached_property
+    def stations(self) -> list[Station]:
+        tiling, places = self.arrangement.tiling, self.spec.places
+        parts: list[dict[Box, list[Tile]]] = [{} for _ in places]
+        for tile in tiling.tiles:
+            for place, own, boxes in zip(places, parts, self._chain.visit(tile.box).boxes, strict=True):
+                windows = tuple(
+                    packed(self._unused_layout(view), _UNTOUCHED) if k is None else tile.windows[k]
+                    for k, view in zip(place.arrays, place.member.binding.views, strict=True)
+                )
+                own[tile.box] = [Tile(box, windows) for box in boxes]
+        # The steps of a loop are a few launches over and over, each of which is built once.
+        tiles: dict[tuple[Member, tuple[int | None, ...]], list[Tile]] = {}
+        for place, own in zip(places, parts, strict=True):
+            tiles.setdefault((place.member, place.arrays), []).extend(
+                each for some in own.values() for each in some
+            )
+        jobs = {key: self._job(*key, own, tiling) for key, own in tiles.items() if own}
+        return [
+            Station(jobs[place.member, place.arrays], place.arrays, own, place.launch)
+            for place, own in zip(places, parts, strict=True)
+            if (place.member, place.arrays) in jobs
+        ]
+
+    @cached_property
+    def plan(self) -> Plan:
+        group = self.stations[-1].job.plan.group
+        return replace(
+            plan_of(self.arrangement, self.spec.device, group),
+            _explain=partial(_explain, self.spec.places, self.arrangement),
+        )
+
+    def _job(self, member: Member, arrays: tuple[int | None, ...], tiles: list[Tile], tiling: Tiling) -> Job:
+        problem, limits = self._cutter.problem, self.spec.limits
+        layouts = [
+            self._unused_layout(view) if k is None else problem.layouts[k]
+            for k, view in zip(arrays, member.binding.views, strict=True)
+        ]
+        own = replace(
+            tiling, tiles=tiles, segments=tuple(1 if k is None else tiling.segments[k] for k in arrays)
+        )
+        arrangement = Arrangement(
+            member.binding, member.findings, Problem(member.footprints, layouts, problem.limits), own
+        )
+        return job_for(
+            arrangement, member.call, self.spec.device, (limits.max_alloc, limits.memory), member.fixed
+        )
+
+    @staticmethod
+    def _unused_layout(view: View) -> Layout:
+        return Layout(view.shape, view.strides, view.itemsize, False)
+
+
+def _explain(places: Sequence[Place], arrangement: Arrangement) -> list[str]:
+    names = ", ".join(dict.fromkeys(place.member.binding.program.name for place in places))
+    return [f"{places[-1].launch + 1} launches are fused ({names})", *explain(arrangement)]

@@ -1,0 +1,114 @@
+"""Running one pipeline, with less memory if the driver refuses what its own figures allowed."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from anysize.errors import DeviceError, TooLargeError
+from anysize.launch.fusion import Recorded
+from anysize.launch.groups import GroupRefused
+from anysize.launch.job import Unsupported
+from anysize.launch.outline import outline_of
+from anysize.launch.pipeline.building import Pipeline, pipeline_for
+from anysize.launch.pipeline.roots import Root
+from anysize.launch.pipeline.spec import pseudo_call
+from anysize.launch.placing import Placing
+from anysize.launch.report import Report
+from anysize.launch.resident_run import with_traffic
+from anysize.launch.run import MOST_REFUSALS, counter, lower_budgets, report_of, warn_of
+from anysize.runtime.borders import WithBorders
+from anysize.runtime.budget import AllocationRefused
+from anysize.runtime.executor import Execution
+from anysize.runtime.residence import Paged
+from anysize.runtime.resident import pending
+from anysize.runtime.stage import Step
+from anysize.runtime.storage import Storage, storage_of
+
+
+def run_pipeline(
+    pipeline: Pipeline, launches: Sequence[Recorded], arrays: Sequence[Root], started: float
+) -> Report | None:
+    """None, with no array changed, if the launches must run one by one after all."""
+    try:
+        jobs = {id(station.job): station.job for station in pipeline.stations}
+    except (TooLargeError, Unsupported, GroupRefused):  # on its own, a launch has more ways out
+        return None
+    if not jobs:
+        return None
+    for job in jobs.values():
+        warn_of(job)
+    run = _Run(pipeline, launches, arrays, started)
+    try:
+        return with_traffic(run.run) if run.call.homes else run.run()
+    except AllocationRefused as refusal:
+        if not any(execution.done for execution in run.executions):
+            return None
+        raise DeviceError(
+            f"{pipeline.spec.device.name} refused memory in the middle of a fused block ({refusal}), and its tiles "
+            "cannot be cut any smaller.\nFree some of its memory, or use another device."
+        ) from None
+
+
+class _Run:
+    def __init__(
+        self, pipeline: Pipeline, launches: Sequence[Recorded], arrays: Sequence[Root], started: float
+    ) -> None:
+        self._pipeline, self._started = pipeline, started
+        self._scalars = [outline_of(each.call.program).all_scalars(each.call) for each in launches]
+        spec, last = pipeline.spec, launches[-1]
+        self.call = pseudo_call(arrays, spec.scratch, spec.places[-1].member)
+        self._storages: list[Storage] = [storage_of(array) for array in self.call.arrays]
+        units = math.prod(pipeline.arrangement.binding.setting.units)
+        self._advance = last.progress and counter(last.progress, math.prod(last.call.grid), units)
+        self.executions: list[Execution] = []
+
+    def run(self) -> Report:
+        placing = Placing(self._pipeline.spec.device, self._pipeline.arrangement, self.call)
+        with placing.on_device():
+            if self.call.homes:
+                pending.settle({home.serial for home in self.call.homes.values()})
+            try:
+                self._attempt(placing.buffers)
+            except AllocationRefused as refusal:
+                placing.spill({})
+                self._recover(refusal)
+        return report_of(self._pipeline.plan, self.executions, self._started)
+
+    def _attempt(self, paged: Paged | None = None) -> None:
+        pipeline = self._pipeline
+        tiling, layouts = pipeline.arrangement.tiling, pipeline.arrangement.problem.layouts
+        for k, role in enumerate(pipeline.roles):
+            if role == "carried" and len(tiling.tiles) > 1:
+                self._storages[k] = WithBorders(self._storages[k], [tile.windows[k] for tile in tiling.tiles])
+        steps = [
+            Step(each.job.stage, each.job.packed_scalars(self._scalars[each.launch]), each.arrays, each.parts)
+            for each in pipeline.stations
+        ]
+        self.executions.append(
+            Execution(pipeline.spec.device, tiling, steps, layouts, self._storages, self._advance, paged)
+        )
+        self.executions[-1].run()
+
+    def _recover(self, refusal: AllocationRefused) -> None:
+        while len(self.executions) <= MOST_REFUSALS and (smaller := self._smaller(refusal)):
+            self._pipeline = smaller
+            try:
+                self._attempt()
+            except AllocationRefused as again:
+                refusal = again
+            else:
+                smaller.spec.device._budget.learn((smaller.spec.limits.max_alloc, smaller.spec.limits.memory))
+                return
+        raise refusal
+
+    def _smaller(self, refusal: AllocationRefused) -> Pipeline | None:
+        spec, last = self._pipeline.spec, self.executions[-1]
+        done = {tile.box for tile in last.done}
+        left = tuple(tile.box for tile in last.tiling.tiles if tile.box not in done)
+        is_untouched = not any(execution.done for execution in self.executions)
+        for max_alloc, memory in lower_budgets(refusal, (spec.limits.max_alloc, spec.limits.memory)):
+            limits = replace(spec.limits, max_alloc=max_alloc, memory=memory)
+            lower = replace(spec, limits=limits, paged=(None,) * len(spec.paged))
+            if pipeline := pipeline_for(lower, True, None if is_untouched else left):
+                return pipeline
+        return None
