@@ -22,6 +22,7 @@ from anysize.runtime.devices import Device
 FAMILIES = {
     "user_kernels": "Kernels as users write them",
     "main_job": "The main job",
+    "pipelines": "Resident arrays and fused pipelines",
     "ops_filters": "Filters",
     "ops_arrays": "Array operations",
     "ops_numerical": "Numerical operations",
