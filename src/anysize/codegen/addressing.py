@@ -9,7 +9,7 @@ from functools import partial, reduce
 
 from anysize.codegen.symbols import TILE_SCALAR, fixed_shape
 from anysize.ir import build
-from anysize.ir.nodes import Access, Expr, Var
+from anysize.ir.nodes import Access, Array, Expr, Texture, Var
 from anysize.ir.types import I64
 from anysize.plan.schedule import MAX_CHANNELS
 from anysize.plan.tiles import Tiling
@@ -30,6 +30,7 @@ class AddressMap:
     pieces: tuple[int, ...]  # the most pieces along each axis
     segments: int
     wide: bool  # whether a position may need more than 32 bits
+    texture: Texture | None = None  # set if the kernel is also given the window as an image
 
     @property
     def pointers(self) -> list[str]:
@@ -44,6 +45,7 @@ class AddressMap:
         for axis, count in enumerate(self.pieces):
             values[f"{self.name}_stride{axis}"] = window.strides[axis]
             pieces = window.region[axis] if window.region and not window.direct else ()
+            values[f"{self.name}_origin{axis}"] = pieces[0][0] if pieces else 0
             for k in range(1, count):
                 split, gap = (
                     (pieces[k][0], pieces[k][0] - pieces[k - 1][1]) if k < len(pieces) else (_NEVER, 0)
@@ -66,28 +68,35 @@ def address_map(name: str, number: int, layout: Layout, tiling: Tiling, channels
     copies = [window.region for window in windows if window.region and not window.direct]
     pieces = tuple(max((len(region[axis]) for region in copies), default=1) for axis in range(len(strides)))
     wide = any(window.nbytes > _MOST_NARROW * layout.itemsize for window in windows)
-    return AddressMap(name, tuple(strides), pieces, tiling.segments[number], wide)
+    return AddressMap(name, tuple(strides), pieces, tiling.segments[number], wide, layout.texture)
 
 
 def position(access: Access, maps: Mapping[str, AddressMap]) -> Expr:
     """The element's place among its window's elements, or among its array's if that is not global."""
     array = access.array
-
-    def field(what: str) -> Var:
-        return Var(f"{TILE_SCALAR}{array.name} {what}", I64)
-
     terms: list[Expr] = []
     strides: Sequence[int | None]
     if array.space == "global":
-        strides, pieces, terms = maps[array.name].strides, maps[array.name].pieces, [field("offset")]
+        strides, pieces, terms = maps[array.name].strides, maps[array.name].pieces, [tile_number(array, "offset")]
     else:
         strides, pieces = packed_strides(tuple(fixed_shape(array)), tuple(range(array.rank))), (1,) * array.rank
     for axis, (index, stride, count) in enumerate(zip(access.index, strides, pieces, strict=True)):
-        place = index
-        for k in range(1, count):
-            is_past = build.op("ge", index, field(f"split{axis}_{k}"))
-            place = build.op("sub_exact", place, build.op("select", is_past, field(f"gap{axis}_{k}"), _ZERO))
+        place = without_gaps(array, axis, index, count)
         if stride != 0:
-            factor = build.const(stride) if stride else field(f"stride{axis}")
+            factor = build.const(stride) if stride else tile_number(array, f"stride{axis}")
             terms.append(place if stride == 1 else build.op("mul_exact", place, factor))
     return reduce(partial(build.op, "add_exact"), terms) if terms else _ZERO
+
+
+def without_gaps(array: Array, axis: int, index: Expr, pieces: int) -> Expr:
+    """The index, less the gaps between those of a window's pieces that come before it."""
+    place = index
+    for k in range(1, pieces):
+        is_past = build.op("ge", index, tile_number(array, f"split{axis}_{k}"))
+        gap = build.op("select", is_past, tile_number(array, f"gap{axis}_{k}"), _ZERO)
+        place = build.op("sub_exact", place, gap)
+    return place
+
+
+def tile_number(array: Array, what: str) -> Var:
+    return Var(f"{TILE_SCALAR}{array.name} {what}", I64)

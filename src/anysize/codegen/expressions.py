@@ -117,6 +117,7 @@ class Expressions:
         self.helpers: dict[str, str] = {}
         # Set where an item carries on after a failed check, so that what the check proved may be false.
         self.guard_divisions = False
+        self.sampler_call: Callable[[Op], str] | None = None
         self.recipe = library.recipe
         self._leaf, self._compiler_builtins = leaf, library.compiler_builtins
 
@@ -124,6 +125,8 @@ class Expressions:
         """Text that can stand as an operand of anything, and has the expression's type."""
         if isinstance(expr, Const):
             return literal(expr.value, expr.type)
+        if isinstance(expr, Op) and expr.name == "sampled" and self.sampler_call:
+            return self.sampler_call(expr)
         if isinstance(expr, Op):
             return self.operation(expr, [self(arg) for arg in expr.args])
         return self._leaf(expr)

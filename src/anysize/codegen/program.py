@@ -4,6 +4,7 @@ import re
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from anysize.analysis.divergence import check_barriers
 from anysize.codegen.addressing import AddressMap
@@ -12,8 +13,9 @@ from anysize.codegen.loops import Bodies, schedule_code
 from anysize.codegen.statements import REPORT_FAULT, Context, braced, indented
 from anysize.codegen.symbols import Symbols, declaration, identifier, stored_type
 from anysize.codegen.tallies import tallied_arrays
+from anysize.codegen.textures import image_parameter, sampler_call
 from anysize.ir import walk
-from anysize.ir.nodes import Array, Barrier, Body, Check, Load, Program, Var
+from anysize.ir.nodes import Array, Barrier, Body, Check, Load, Program, Texture, Var
 from anysize.ir.types import Type
 from anysize.plan.schedule import Schedule
 
@@ -41,7 +43,7 @@ class Dialect:
 
 @dataclass(frozen=True, slots=True)
 class Source:
-    """The kernel takes each array's buffers, the fault buffer if it has checks, and then the parameters."""
+    """The kernel takes each array's buffers, any images, the fault buffer if it has checks, and the parameters."""
 
     text: str
     name: str
@@ -51,6 +53,7 @@ class Source:
     checks: tuple[Check, ...]
     parameters_in_buffer: bool  # they are too many to pass by value
     needs: frozenset[str]  # of FP64 and WIDE_ATOMICS
+    textures: tuple[tuple[int, Texture], ...]  # the arrays that it takes as images too, by number
 
 
 def emit_opencl(
@@ -58,6 +61,7 @@ def emit_opencl(
 ) -> Source:
     symbols = Symbols(program, schedule, {name: where.name for name, where in maps.items()})
     emit = Expressions(symbols.leaf, dialect.library(program))
+    emit.sampler_call = partial(sampler_call, maps, emit)
     kinds = {type(stmt) for stmt in walk.statements(bodies.general)}
     emit.guard_divisions = Barrier in kinds and Check in kinds
     uneven_loops = check_barriers(bodies.general) if emit.guard_divisions else set()
@@ -76,6 +80,7 @@ def emit_opencl(
         arguments += [f"{pointer}{'restrict ' if alone else ''}{name}" for name in where.pointers]
         if where.segments > 1:
             tables.append(f"{pointer}{where.name}[] = {{{', '.join(where.pointers)}}};")
+    arguments += [image_parameter(where) for where in maps.values() if where.texture]
     if symbols.checks:
         arguments.append("__global long *fault")
 
@@ -121,6 +126,7 @@ def emit_opencl(
         tuple(symbols.checks),
         in_buffer,
         needs,
+        tuple((k, where.texture) for k, where in enumerate(maps.values()) if where.texture),
     )
 
 

@@ -17,6 +17,7 @@ from anysize.codegen.loops import Bodies
 from anysize.codegen.symbols import fixed_shape
 from anysize.ir import walk
 from anysize.ir.nodes import Access, Body, Check, Const, Fence, For, Load, Loop, Op, Print, Stmt, Store, Update
+from anysize.ir.textures import sampled_arrays
 from anysize.ir.types import F64
 
 # An ordinary store first reads its cache line, so a filter moves three arrays' worth of bytes where a copy moves
@@ -55,6 +56,7 @@ def _may_run_together(body: Body, maps: Mapping[str, AddressMap]) -> bool:
     spins = any(_is_atomic(inner) for s in walk.statements(body) if isinstance(s, Loop) for inner in walk.accesses(s.body))
     return (
         not spins
+        and not sampled_arrays(body)
         and not any(isinstance(stmt, Print | Fence) for stmt in walk.statements(body))
         and all(where.segments == 1 and not where.wide for where in maps.values())
     )

@@ -273,6 +273,8 @@ BUILTINS: dict[str, Builtin] = {
     "erfc": library(math.erfc, "erfc"),
     "tgamma": library(_gamma, "tgamma"),
     "lgamma": library(_log_gamma, "lgamma"),
+    # One lane of a colour. See textures.py, which needs the operands after the colour to stay as they are.
+    "sampled": Builtin(13, "f", plain(lambda *args: args[args[4]]), result="given", exact=False),
 }
 
 # The rest of OpenCL C's library, for kernels written in it.

@@ -71,6 +71,16 @@ Expr: TypeAlias = Const | Var | Op | Grid | Extent
 
 
 @dataclass(frozen=True, slots=True)
+class Texture:
+    """The image that a global array can become, for a sampler. The array's last axis holds a pixel's words."""
+
+    kind: str  # "1d", "1d_array", "2d", "2d_array" or "3d"
+    order: int  # by OpenCL's numbers
+    type: int
+    words: int
+
+
+@dataclass(frozen=True, slots=True)
 class Array:
     """Memory, indexed by `rank` int64 values that are each in range. Names are unique in a program.
 
@@ -86,6 +96,7 @@ class Array:
     space: Literal["global", "local", "private", "constant"] = "global"
     shape: tuple[Expr, ...] = ()
     values: bytes = field(default=b"", repr=False)
+    texture: Texture | None = None
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -18,6 +18,7 @@ from anysize.launch.reshape import separate_reads, unflatten_arrays
 from anysize.launch.views import families, layout_of
 from anysize.plan.paging import paged_problem
 from anysize.plan.problem import Limits, Problem
+from anysize.plan.textures import with_textures
 from anysize.plan.tiles import Tiling, estimate_cost, plan_tiles
 
 # The other views cost a division at each access, so they must save this much in bytes moved and tiles.
@@ -46,6 +47,9 @@ def _arrange(
     call: Call, binding: Binding, findings: Findings, limits: Limits, boxes: Sequence[Box]
 ) -> Arrangement:
     problem = _problem(call, binding, findings, limits)
+    if textured := with_textures(problem, binding.program.arrays, findings.body, boxes[0]):
+        with suppress(TooLargeError):  # its samples can still be emulated
+            return _cut(binding, findings, textured, boxes)
     if not problem.excess(problem.windows(binding.setting.whole)) or not (
         other := _reshaped(call, binding, findings)
     ):

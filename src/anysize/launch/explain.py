@@ -1,6 +1,7 @@
 """The lines with which a plan explains itself."""
 
 from anysize.analysis.footprint import Region
+from anysize.ir.textures import sampled_arrays
 from anysize.launch.arrange import Arrangement
 from anysize.plan.problem import shape_of
 from anysize.plan.windows import total_bytes
@@ -26,8 +27,9 @@ def explain(arrangement: Arrangement) -> list[str]:
         lines.append(
             f"a tile of {size} {'groups' if binding.group else 'items'}, at {items} of {binding.setting.units}:"
         )
-    for footprint, view, window, segments in zip(
-        problem.footprints, binding.views, tile.windows, tiling.segments, strict=True
+    sampled = {array.name for array in sampled_arrays(arrangement.findings.body)}
+    for footprint, layout, view, window, segments in zip(
+        problem.footprints, problem.layouts, binding.views, tile.windows, tiling.segments, strict=True
     ):
         if window.region is None:
             lines.append(f"{footprint.name}: not touched")
@@ -36,6 +38,8 @@ def explain(arrangement: Arrangement) -> list[str]:
         uses += [f"writes {_region(window.written)}"] if window.written is not None else []
         how = "in place" if window.direct else "copied"
         how += f", in {segments} buffers" * (segments > 1) + ", from a snapshot" * (view.copied is not None)
+        if footprint.name in sampled:
+            how += ", through the device's sampler" if layout.texture else ", with the sampler emulated"
         lines.append(
             f"{footprint.name}: {' and '.join(uses)} of {view.shape}, {format_size(window.nbytes)}, {how}"
         )

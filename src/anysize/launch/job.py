@@ -31,6 +31,7 @@ from anysize.runtime.host import host_memory_limit
 from anysize.runtime.in_place import InPlace
 from anysize.runtime.resident.ready import Table
 from anysize.runtime.stage import Stage
+from anysize.runtime.textures import image_sides
 
 # A launch of fewer statements than this ends within a second or so, and needs no slices to answer Ctrl-C.
 _QUICK_STATEMENTS = 2**32
@@ -222,6 +223,7 @@ def limits_of(
         device.staged,
         host,
         device._budget.stated,
+        image_sides=partial(image_sides, device),
     )
 
 

@@ -1,11 +1,12 @@
 """What the planner is given: footprints, layouts and a device's limits."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 
 from anysize.analysis.footprint import Footprint, Touch
 from anysize.ir.call import Box, Shape
+from anysize.ir.nodes import Texture
 from anysize.plan.windows import Layout, Window, place, total_bytes
 
 
@@ -23,6 +24,8 @@ class Limits:
     # For resident arrays: the bytes of their pieces, which `memory` leaves out, and one's size if any is split.
     paged: int = 0
     piece: int = 0
+    # The sides of the largest such image that the device has; none if it has none.
+    image_sides: Callable[[Texture], Shape] = field(default=lambda _: (), compare=False)
 
     @property
     def segment(self) -> int:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from anysize.analysis.footprint import Region, Touch, lengths
 from anysize.ir.call import Shape
+from anysize.ir.nodes import Texture
 
 # Atomics on 8- and 16-bit elements work on the 32-bit word around them.
 _WORD = 4
@@ -44,6 +45,8 @@ class Layout:
     private: bool = False
     # For an array that is on the card already. `address` is then counted from the start of its first piece.
     pages: Pages | None = None
+    # Set if each window is also copied into an image, for the device's sampler.
+    texture: Texture | None = None
 
     @cached_property
     def order(self) -> Shape:

@@ -15,6 +15,7 @@ from anysize.plan.schedule import Dispatch
 from anysize.plan.tiles import Tile
 from anysize.runtime.drivers import Channel
 from anysize.runtime.programs import Built
+from anysize.runtime.textures import image_of
 
 # Well under the two seconds after which Windows resets a card, and soon enough to answer Ctrl-C.
 _SLICE_SECONDS = 0.25
@@ -50,6 +51,11 @@ class Stage:
     ) -> cl.Event:
         numbers, global_size, local_size, _ = self._prepared.get((id(tile), box)) or self._prepare(tile, box)
         kernel, position = self.built.kernel, 0
+        if self.source.textures:
+            images = [
+                image_of(channel.queue, t, tile.windows[k], buffers[k][0]) for k, t in self.source.textures
+            ]
+            buffers = [*buffers, images]  # type: ignore[list-item]
         for segments in buffers:
             for buffer in segments:
                 kernel.set_arg(position, buffer)

@@ -19,7 +19,7 @@ class Pixels:
 
     @staticmethod
     def named(name: str, form: Form) -> "Pixels":
-        return Pixels(Array(name, form.word, form.rank + 1), form)
+        return Pixels(Array(name, form.word, form.rank + 1, texture=form.texture), form)
 
     @property
     def shape(self) -> tuple[Expr, ...]:

@@ -54,7 +54,7 @@ def read(code: Code, image: Pixels, index: Sequence[Expr]) -> Colour:
 
 def write(code: Code, image: Pixels, index: Sequence[Expr], colour: Colour) -> None:
     form = image.form
-    for k in range(form.element_size // form.word.itemsize):
+    for k in range(form.words):
         parts = [
             _placed(_encoded(code, form, field, colour[LANES.index(field.lanes[0])]), field, form.word)
             for field in form.fields

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from anysize.ir.nodes import Texture
 from anysize.ir.types import U16, U32, Type
 
 LANES = "rgba"
@@ -149,6 +150,19 @@ class Form:
         if dtype.itemsize == 4:
             return dtype
         return np.dtype(f"u{next(size for size in (4, 2, 1) if self.element_size % size == 0)}")
+
+    @property
+    def words(self) -> int:
+        return self.element_size // self.word.itemsize
+
+    @property
+    def texture(self) -> Texture | None:
+        """None for what no sampler filters, or gives as four floats from every word of a pixel."""
+        if self.is_integer or self.order == "DEPTH" or self.order.endswith("x"):
+            return None
+        return Texture(
+            self.kind.removesuffix("_buffer"), ORDERS[self.order].code, self.channel_type.code, self.words
+        )
 
     @cached_property
     def fields(self) -> tuple[Field, ...]:

@@ -8,6 +8,7 @@ from anysize.frontend.images import colours, sampling
 from anysize.frontend.images.code import Code, Pixels
 from anysize.frontend.images.colours import Colour
 from anysize.frontend.images.formats import KINDS, LANES
+from anysize.frontend.images.hardware import through_sampler
 from anysize.frontend.python import memory, sequences
 from anysize.frontend.python.conversions import constant_integer, constant_text, convert, integer, scalar
 from anysize.frontend.python.emitter import Emitter
@@ -61,11 +62,11 @@ def _sample(
         raise emit.refuse(f"{name!r} is not a filter", "Use 'linear' or 'nearest'.")
     edges = _edges(emit, pixels, mode, cval)
     coordinates = [_coordinate(emit, item) for item in _items(emit, pixels, index)]
-    constant_integer(emit, hardware, "hardware=")
+    take = through_sampler if constant_integer(emit, hardware, "hardware=") else sampling.sample
     with _code(emit) as code:
         layers = [sampling.layer(code, coordinates.pop(0), pixels.shape[0])] if pixels.form.is_layered else []
         positions = [*layers, *(_FILTERS[name](code, coordinate) for coordinate in coordinates)]
-        colour = sampling.sample(code, pixels, positions, edges)
+        colour = take(code, pixels, positions, edges)
     return _vector([convert(emit, Scalar(lane), F32) for lane in colour] if name == "linear" else colour)
 
 
