@@ -76,6 +76,14 @@ def test_each_kind_agrees_with_the_interpreter(card, kind, size, filter):
     np.testing.assert_allclose(found, expected, atol=TOLERANCE)
 
 
+@pytest.mark.parametrize(("order", "type"), [("R", "half_float"), ("RGB", "unorm_int8")])
+def test_formats_that_a_driver_may_lack_or_misread(hardware, order, type):
+    pixels = random_pixels((9,), order, type)
+    found, _, _ = scaled(hardware, az.Image(pixels, "1d", order, type), (12,), 0.75, -0.125)
+    expected = sampled(colours_of(pixels, order, type), points((12,), 0.75, -0.125))
+    np.testing.assert_allclose(found, expected, atol=TOLERANCE)
+
+
 def test_it_is_emulated_on_a_device_without_images(hardware):
     pixels = random_pixels((9, 11), "RGBA", "unorm_int8")
     found, report, uses_sampler = scaled(

@@ -13,6 +13,9 @@ from anysize.plan.windows import Window
 from anysize.runtime.devices import Device
 from anysize.runtime.drivers import Driver
 
+# PoCL 3 lists these, but reads a lone half as if it were a byte.
+_WRONG_ON_POCL = {(order, cl.channel_type.HALF_FLOAT) for order in (cl.channel_order.R, cl.channel_order.A)}
+
 
 def image_sides(device: Device, texture: Texture) -> Shape:
     """The largest such image that the device has, in NumPy's order. Empty if it has none."""
@@ -32,7 +35,8 @@ def image_sides(device: Device, texture: Texture) -> Shape:
 @cache
 def _formats(driver: Driver, kind: str) -> set[tuple[int, int]]:
     listed = cl.get_supported_image_formats(driver.context, cl.mem_flags.READ_ONLY, _image_type(kind))
-    return {(format.channel_order, format.channel_data_type) for format in listed}
+    formats = {(format.channel_order, format.channel_data_type) for format in listed}
+    return formats - _WRONG_ON_POCL if driver.is_pocl_cpu else formats
 
 
 def _image_type(kind: str) -> Any:
