@@ -98,10 +98,17 @@ class Image(ImageArgument):
         """A copy of the pixels as they are stored, in the shape of the array that the image was made from."""
         return (self._pixels if self._has_channel_axis else self._pixels[..., 0]).copy()
 
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        if copy is False:
+            raise ValueError("an image gives only copies of its pixels")
+        return np.asarray(self.numpy(), dtype)
+
     def fill(self, color: Any, region: Any = None) -> None:
         """Set pixels to `color`, converted as by `az.write`. `region` is a slice or an index for each axis."""
         lanes, box = _lanes(color, self._form), _box(region, self.shape)
         form = self._form
+        if not self._pixels.flags.writeable:
+            raise ValueError("the image is the memory of a read-only array: make it without copy=False")
         if all(part.start < part.stop for part in box):
             part = Image(self._pixels[box], form.kind, form.order, form.type, copy=False)
             _fill[part.shape](part, *lanes)

@@ -11,9 +11,9 @@ TOLERANCE = 3 / 256
 
 
 @az.kernel
-def scale(image, out, factor, shift, mode="nearest", filter="linear"):
+def scale(image, out, factor, shift, mode="nearest", filter="linear", hardware=True):
     p = az.index()
-    out[p] = az.sample(image, tuple(i * factor + shift for i in p), filter, mode, hardware=True)
+    out[p] = az.sample(image, tuple(i * factor + shift for i in p), filter, mode, hardware)
 
 
 def scaled(device, image, shape, *args):
@@ -84,12 +84,12 @@ def test_formats_that_a_driver_may_lack_or_misread(hardware, order, type):
     np.testing.assert_allclose(found, expected, atol=TOLERANCE)
 
 
-def test_it_is_emulated_on_a_device_without_images(hardware):
+@pytest.mark.parametrize(("images", "wanted"), [(False, True), (True, False)])
+def test_it_is_emulated_without_images_or_unless_wanted(hardware, images, wanted):
     pixels = random_pixels((9, 11), "RGBA", "unorm_int8")
-    found, report, uses_sampler = scaled(
-        hardware.limited(images=False), az.Image(pixels), (12, 13), 0.83, -0.3
-    )
-    assert not uses_sampler and "with the sampler emulated" in str(report)
+    device, arguments = hardware.limited(images=images), (0.83, -0.3, "nearest", "linear", wanted)
+    found, report, uses_sampler = scaled(device, az.Image(pixels), (12, 13), *arguments)
+    assert not uses_sampler and ("with the sampler emulated" in str(report)) == wanted
     expected = sampled(colours_of(pixels, "RGBA", "unorm_int8"), points((12, 13), 0.83, -0.3))
     np.testing.assert_allclose(found, expected, atol=1e-6)
 

@@ -28,6 +28,7 @@ def test_info_answers_as_opencl_does(kind, shape, sizes, slice_pitch):
     assert (info.element_size, info.row_pitch, info.slice_pitch) == (8, 40, slice_pitch)
     assert (info.kind, info.order, info.type, image.shape) == (kind, "RGBA", "unorm_int16", shape)
     np.testing.assert_array_equal(image.numpy(), pixels)
+    np.testing.assert_array_equal(np.asarray(image), pixels)
 
 
 def test_pitches_are_given_or_are_the_arrays_own():

@@ -108,6 +108,17 @@ def test_every_kind_and_query(device):
     assert facts.tolist() == [5, 2, 4, 0, 6, 3, 4, 2, 1, 1]
 
 
+@pytest.mark.parametrize(("type", "order"), [("image2d_t", "R"), ("image2d_depth_t", "DEPTH")])
+def test_images_that_are_read_and_written(interpreter, type, order):
+    source = f"""kernel void halve(read_write {type} image) {{
+        int2 at = (int2)(get_global_id(0), 0);
+        write_imagef(image, at, read_imagef(image, at) / 2);
+    }}"""
+    image = az.Image(np.array([[2, 6]], np.float32), order=order, type="float")
+    az.opencl_kernel(source, "halve", "-cl-std=CL2.0")[2](image)
+    assert image.numpy().tolist() == [[1, 3]]
+
+
 def test_what_opencl_leaves_undefined_is_an_error(interpreter):
     small, large = (az.Image(np.zeros((n, n, 4), np.uint8)) for n in (2, 3))
     with pytest.raises(IndexError, match="coordinate 2 is out of range for 'source', whose width is 2"):

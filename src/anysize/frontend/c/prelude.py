@@ -53,11 +53,13 @@ typedef enum memory_order {{
 #define ATOMIC_VAR_INIT(x) (x)
 #define __opencl_c_atomic_order_seq_cst 1
 #define __opencl_c_atomic_scope_device 1
+#define cl_khr_depth_images 1
 #define __opencl_c_work_group_collective_functions 1
 #endif
 #if __OPENCL_C_VERSION__ == 200
 #define __opencl_c_generic_address_space 1
 #define __opencl_c_images 1
+#define __opencl_c_read_write_images 1
 #endif
 #ifndef __opencl_c_generic_address_space
 #define __opencl_c_named_address_space_builtins 1

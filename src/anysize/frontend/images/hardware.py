@@ -7,22 +7,25 @@ from anysize.frontend.images import sampling
 from anysize.frontend.images.code import Code, Pixels
 from anysize.frontend.images.colours import Colour
 from anysize.frontend.images.sampling import Edges, Position
-from anysize.ir.build import all_of
-from anysize.ir.nodes import Assign, If
+from anysize.ir.build import FALSE, all_of
+from anysize.ir.nodes import Assign, Expr, If
 from anysize.ir.textures import sampled
 from anysize.ir.types import F32
 
 
-def through_sampler(code: Code, image: Pixels, positions: Sequence[Position], edges: Edges) -> Colour:
+def through_sampler(
+    code: Code, image: Pixels, positions: Sequence[Position], edges: Edges, is_wanted: Expr
+) -> Colour:
     """The sampler sees only a tile's window, whose edges are not the image's. So it takes the points whose
     pixels all lie inside the image, and those at the rim are emulated, under any mode."""
-    if image.array.texture is None:
+    if image.array.texture is None or is_wanted == FALSE:
         return sampling.sample(code, image, positions, edges)
     inside = all_of(
+        is_wanted,
         *(
             sampling.is_inside(pixel, calc("sub", length, int(fraction is not None)))
             for (pixel, fraction), length in zip(positions, image.shape, strict=True)
-        )
+        ),
     )
     result = [code.temporary(F32) for _ in range(4)]
 

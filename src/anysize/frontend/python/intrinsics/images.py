@@ -10,7 +10,7 @@ from anysize.frontend.images.colours import Colour
 from anysize.frontend.images.formats import KINDS, LANES
 from anysize.frontend.images.hardware import through_sampler
 from anysize.frontend.python import memory, sequences
-from anysize.frontend.python.conversions import constant_integer, constant_text, convert, integer, scalar
+from anysize.frontend.python.conversions import constant_text, convert, integer, scalar, truth
 from anysize.frontend.python.emitter import Emitter
 from anysize.frontend.python.intrinsics.registry import meaning_of
 from anysize.frontend.python.values import NONE, Scalar, Static, Tuple, Value, Vector, View, describe, number
@@ -62,11 +62,11 @@ def _sample(
         raise emit.refuse(f"{name!r} is not a filter", "Use 'linear' or 'nearest'.")
     edges = _edges(emit, pixels, mode, cval)
     coordinates = [_coordinate(emit, item) for item in _items(emit, pixels, index)]
-    take = through_sampler if constant_integer(emit, hardware, "hardware=") else sampling.sample
+    is_wanted = truth(emit, hardware)
     with _code(emit) as code:
         layers = [sampling.layer(code, coordinates.pop(0), pixels.shape[0])] if pixels.form.is_layered else []
         positions = [*layers, *(_FILTERS[name](code, coordinate) for coordinate in coordinates)]
-        colour = take(code, pixels, positions, edges)
+        colour = through_sampler(code, pixels, positions, edges, is_wanted)
     return _vector([convert(emit, Scalar(lane), F32) for lane in colour] if name == "linear" else colour)
 
 
