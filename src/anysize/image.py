@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from anysize import language
-from anysize.frontend.images.formats import KINDS, TYPES, Form, ImageArgument, form_of
+from anysize.frontend.images.code import ImageArgument
 from anysize.ir.call import Shape
+from anysize.ir.image_formats import KINDS, TYPES, Form, form_of
 from anysize.ir.types import I64, LIMITS
 from anysize.python_kernel import kernel
 

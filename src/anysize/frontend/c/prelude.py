@@ -6,7 +6,7 @@ from itertools import product
 from typing import TypeAlias
 
 from anysize.frontend.c import samplers
-from anysize.frontend.images.formats import ORDERS, TYPES
+from anysize.ir.image_formats import ORDERS, TYPES
 
 Macros: TypeAlias = tuple[tuple[str, object], ...]
 

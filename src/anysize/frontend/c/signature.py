@@ -11,8 +11,9 @@ from anysize.frontend.c.ctype import PointerTo
 from anysize.frontend.c.storage import Storage
 from anysize.frontend.c.translate import Parameter, Translation, Variant
 from anysize.frontend.c.values import Mismatch, converter, describe
-from anysize.frontend.images.formats import Form, ImageArgument
+from anysize.frontend.images.code import ImageArgument
 from anysize.ir.call import Box
+from anysize.ir.image_formats import Form
 from anysize.ir.types import Number
 
 # The elements of a pointer's array that a box of work items touches. The ranges are in C's order.

@@ -17,9 +17,9 @@ from anysize.frontend.c.source import ParsedKernel
 from anysize.frontend.c.statements import Lowering
 from anysize.frontend.c.storage import NULL, Facts, Storage, Value
 from anysize.frontend.images.code import Pixels
-from anysize.frontend.images.formats import Form
 from anysize.ir import walk
 from anysize.ir.build import const
+from anysize.ir.image_formats import Form
 from anysize.ir.nodes import Array, Body, Program, Var
 from anysize.ir.types import U32, U64
 

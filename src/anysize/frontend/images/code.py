@@ -1,13 +1,23 @@
-"""The statements that one use of an image turns into."""
+"""An image as an argument and in a program, and the statements that one use of it turns into."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+import numpy as np
+
 from anysize.errors import Location
-from anysize.frontend.images.formats import Form
+from anysize.ir.image_formats import Form
 from anysize.ir.nodes import Array, Assign, Expr, Extent, Load, Op, Stmt, Store, Var
 from anysize.ir.types import Type
+
+
+class ImageArgument:
+    """What a front end sees of an `az.Image`."""
+
+    _form: Form
+    # The pixels, with an axis for each of the kind's and a last one for a pixel's words.
+    _words: np.ndarray
 
 
 @dataclass(frozen=True, slots=True)

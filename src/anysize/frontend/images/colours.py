@@ -12,8 +12,8 @@ import numpy as np
 from anysize.frontend.c.numbers import calc
 from anysize.frontend.halves import from_half, to_half
 from anysize.frontend.images.code import Code, Pixels
-from anysize.frontend.images.formats import LANES, Field, Form
 from anysize.ir.build import cast, const, op
+from anysize.ir.image_formats import LANES, Field, Form
 from anysize.ir.nodes import Array, Expr
 from anysize.ir.types import F32, I32, I64, LIMITS, Type, unsigned
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anysize.errors import KernelError
-from anysize.frontend.images.formats import ImageArgument
+from anysize.frontend.images.code import ImageArgument
 from anysize.frontend.python.conversions import COMPLEX_TYPES, component_type
 from anysize.frontend.python.parameters import (
     ArgumentType,

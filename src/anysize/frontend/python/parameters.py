@@ -7,10 +7,10 @@ from typing import Literal
 import numpy as np
 
 from anysize.frontend.images.code import Pixels
-from anysize.frontend.images.formats import Form
 from anysize.frontend.python.conversions import component_type
 from anysize.frontend.python.emitter import Emitter
 from anysize.frontend.python.values import Complex, Scalar, Static, Value, View, widened
+from anysize.ir.image_formats import Form
 from anysize.ir.nodes import Array, Var
 
 

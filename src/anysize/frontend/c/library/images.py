@@ -10,8 +10,8 @@ from anysize.frontend.c.numbers import calc, convert
 from anysize.frontend.c.samplers import Sampler
 from anysize.frontend.images import colours, sampling
 from anysize.frontend.images.code import Code, Pixels
-from anysize.frontend.images.formats import KINDS, ORDERS
 from anysize.ir.build import cast, const, op
+from anysize.ir.image_formats import KINDS, ORDERS
 from anysize.ir.nodes import Const, Expr
 from anysize.ir.types import F32, I64, is_float
 

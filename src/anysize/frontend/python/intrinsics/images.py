@@ -7,13 +7,13 @@ from anysize import language
 from anysize.frontend.images import colours, sampling
 from anysize.frontend.images.code import Code, Pixels
 from anysize.frontend.images.colours import Colour
-from anysize.frontend.images.formats import KINDS, LANES
 from anysize.frontend.images.hardware import through_sampler
 from anysize.frontend.python import memory, sequences
 from anysize.frontend.python.conversions import constant_text, convert, integer, scalar, truth
 from anysize.frontend.python.emitter import Emitter
 from anysize.frontend.python.intrinsics.registry import meaning_of
 from anysize.frontend.python.values import NONE, Scalar, Static, Tuple, Value, Vector, View, describe, number
+from anysize.ir.image_formats import KINDS, LANES
 from anysize.ir.nodes import Expr
 from anysize.ir.types import F32, is_float
 

@@ -185,11 +185,3 @@ def _name(given: object, known: dict, what: str) -> str:
         if isinstance(given, str) and given.lower().removeprefix("cl_") == name.lower():
             return str(name)
     raise ValueError(f"{given!r} is not an image's {what}. Choose from: {', '.join(known)}")
-
-
-class ImageArgument:
-    """What a front end sees of an `az.Image`."""
-
-    _form: Form
-    # The pixels, with an axis for each of the kind's and a last one for a pixel's words.
-    _words: np.ndarray
