@@ -12,6 +12,7 @@ from anysize.frontend.images.code import ImageArgument
 from anysize.ir.call import Shape
 from anysize.ir.image_formats import KINDS, TYPES, Form, form_of
 from anysize.ir.types import I64, LIMITS
+from anysize.launch.fusion import run_recorded
 from anysize.python_kernel import kernel
 
 _NO_COLOUR = (0, 0, 0, 1)
@@ -58,7 +59,7 @@ class Image(ImageArgument):
         copy: bool = True,
     ) -> None:
         self._form = form = form_of(kind, order, type)
-        array = np.asarray(array)
+        array = np.asarray(array, copy=None if copy else False)
         pixels = _with_channels(array, form)
         self._has_channel_axis = pixels.ndim == array.ndim
         own = _own_pitches(pixels, form)
@@ -97,6 +98,7 @@ class Image(ImageArgument):
 
     def numpy(self) -> np.ndarray:
         """A copy of the pixels as they are stored, in the shape of the array that the image was made from."""
+        run_recorded()
         return (self._pixels if self._has_channel_axis else self._pixels[..., 0]).copy()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:

@@ -47,6 +47,16 @@ def test_tiles_change_no_bit_even_where_the_image_wraps(card):
     np.testing.assert_array_equal(tiled, whole)
 
 
+def test_the_output_may_be_resident(card):
+    image = az.Image(random_pixels((150, 170), "RGBA", "unorm_int8"))
+    whole, _, _ = scaled(card, image, (190, 230), 0.83, -6.3, "wrap")
+    with az.using(card.limited(max_alloc="64KiB", staged=True)):
+        out = az.empty(whole.shape, np.float32)
+        report = scale[190, 230](image, out, 0.83, -6.3, "wrap")
+    assert "through the device's sampler" in str(report)
+    np.testing.assert_array_equal(out.numpy(), whole)
+
+
 def test_an_image_wider_than_the_device_allows_is_cut_without_a_seam(card):
     width = card._hardware.device.image2d_max_width + 1001
     pixels, shape = random_pixels((4, width), "RGBA", "unorm_int8"), (5, width * 4 // 3)

@@ -21,6 +21,7 @@ class _Textured(Problem):
         ]
         # Each image is a second copy of its window, so half the memory is left for them.
         super().__init__(plain.footprints, layouts, replace(plain.limits, memory=plain.limits.memory // 2))
+        self.largest = list(plain.largest)
         self._sides = {k: sides for k, (_, sides) in textures.items()}
 
     def allow_segments(self, k: int, buffers: int) -> None:
