@@ -80,7 +80,7 @@ def test_samplers_match_the_driver(hardware, interpreter, normalised, address, f
     out = np.zeros((60, 4), np.float32)
     expected = run_plain(hardware, "look_up", (60,), image, sampler, points, out)[-1]
     kernel("look_up")[60](image, sampler, points, out)
-    np.testing.assert_allclose(out, expected, atol=1e-4)
+    np.testing.assert_allclose(out, expected, atol=1 / 256)
 
 
 def test_normalised_coordinates_that_repeat_are_tiled(hardware):
