@@ -104,6 +104,13 @@ def test_it_is_emulated_without_images_or_unless_wanted(hardware, images, wanted
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
+def test_a_sub_device_samples_too():
+    pixels = random_pixels((9, 11), "RGBA", "unorm_int8")
+    found, _, _ = scaled(az.device("cpu").split(equally=1)[0], az.Image(pixels), (12, 13), 0.83, -0.3)
+    expected = sampled(colours_of(pixels, "RGBA", "unorm_int8"), points((12, 13), 0.83, -0.3))
+    np.testing.assert_allclose(found, expected, atol=TOLERANCE)
+
+
 def test_it_is_emulated_where_one_item_may_read_more_than_an_image_holds(card):
     @az.kernel
     def look_up(image, points, out):

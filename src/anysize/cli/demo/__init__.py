@@ -42,7 +42,9 @@ def run(
     ] = None,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", readable=False, help="sobel, options, fluid, fission: the file to write."),
+        typer.Option(
+            "--output", "-o", readable=False, help="sobel, options, fluid, fission: the file to write."
+        ),
     ] = None,
     device: DeviceOption = None,
     max_alloc: MaxAllocOption = None,
