@@ -23,13 +23,13 @@ kernel void jump(global int *a) { goto in; if (*a) { in: a[get_global_id(0)] += 
 def binary(tmp_path_factory):
     """Compiled from files that are then deleted."""
     folder = tmp_path_factory.mktemp("compiled")
-    sources = folder / "sources"
+    sources = folder / "my sources"
     (sources / "inc" / "sub").mkdir(parents=True)
     (sources / "main.cl").write_text(MAIN.replace("\n", "\r\n"), "utf-8-sig")
     (sources / "near.h").write_bytes(b"#pragma once\n// caf\xe9\nint near(void) { return 20; }\n")
     (sources / "inc" / "far.h").write_text('#include "../near.h"\n#include "sub/deep.h"\n')
     (sources / "inc" / "sub" / "deep.h").write_text("#define DEEP 100\n")
-    (sources / "options.txt").write_text(f"-DFAR=<far.h>\n-I {sources}/inc\n")
+    (sources / "options.txt").write_text(f"-DFAR=<far.h>\n-I '{sources}/inc'\n")
     options = "--options-file", str(sources / "options.txt"), "--options", "-D R=3"
     with pytest.raises(SystemExit) as stop:
         main(

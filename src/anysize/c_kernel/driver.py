@@ -1,8 +1,11 @@
 """An OpenCL C program in the driver's hands: built as it is written, saved as a binary, and loaded again."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from anysize.errors import DeviceError, KernelError
@@ -71,9 +74,21 @@ def _build(program: Source | Saved, driver: Driver) -> Any:
     from anysize.frontend.c.libclang import on_large_stack
 
     if isinstance(program, Saved):
-        return programs.from_binary(driver, program.machine_code, program.source.driver_options)
-    # Most drivers' compilers are clang too, and recurse as deep as the source nests.
-    return on_large_stack(partial(programs.from_source, driver, program.driver_text, program.driver_options))
+        return programs.from_binary(driver, program.machine_code, " ".join(program.source.driver_flags))
+    with TemporaryDirectory() as links:
+        folders = (_as_option(folder, Path(links, str(k))) for k, folder in enumerate(program.header_folders))
+        options = " ".join([*program.driver_flags, *folders])
+        # Most drivers' compilers are clang too, and recurse as deep as the source nests.
+        return on_large_stack(partial(programs.from_source, driver, program.driver_text, options))
+
+
+def _as_option(folder: str, link: Path) -> str:
+    if " " not in folder:
+        return f"-I {folder}"
+    if os.name == "nt":  # where making a link takes a privilege
+        return f'-I "{folder}"'
+    link.symlink_to(folder)  # PoCL 3 splits its options at every space, even within quotes
+    return f"-I {link}"
 
 
 @contextmanager

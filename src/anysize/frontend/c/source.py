@@ -40,12 +40,14 @@ class Source:
         return "\n".join([*macros, f'#line 1 "{name}"', self.text])
 
     @property
-    def driver_options(self) -> str:
-        words = self.options.words
-        given = [word[2:] for word in words if word.startswith("-I")]
-        folders = filter(os.path.isdir, (os.path.dirname(self.file), *given, *self.directories))
-        includes = (f'-I "{folder}"' if " " in folder else f"-I {folder}" for folder in folders)
-        return " ".join([*(word for word in words if word.startswith(("-cl-", "-nv-"))), "-w", *includes])
+    def driver_flags(self) -> list[str]:
+        """The options other than macros and folders."""
+        return [*(word for word in self.options.words if word.startswith(("-cl-", "-nv-"))), "-w"]
+
+    @property
+    def header_folders(self) -> list[str]:
+        given = [word[2:] for word in self.options.words if word.startswith("-I")]
+        return list(filter(os.path.isdir, (os.path.dirname(self.file), *given, *self.directories)))
 
 
 def usual_directories() -> tuple[str, ...]:
