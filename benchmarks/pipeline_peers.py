@@ -106,5 +106,10 @@ def cumsums(data: np.ndarray) -> Rivals:
 def raw_axpy(values: np.ndarray) -> tuple[Callable[[], object], Any]:
     import cupy
 
-    kernel, x, y, a = cupy.RawKernel(_AXPY, "axpy"), cupy.asarray(values), cupy.zeros_like(cupy.asarray(values)), np.float32(2)
+    kernel, x, y, a = (
+        cupy.RawKernel(_AXPY, "axpy"),
+        cupy.asarray(values),
+        cupy.zeros_like(cupy.asarray(values)),
+        np.float32(2),
+    )
     return lambda: kernel((values.size // 256,), (256,), (x, y, a)), y

@@ -63,7 +63,9 @@ def _chain(board: Scoreboard, least: float, with_halide: bool) -> None:
 
     def fused() -> None:
         with az.fuse():
-            find_edges(image, az.temporary(image.shape, np.float32), az.temporary(image.shape, np.float32), ours)
+            find_edges(
+                image, az.temporary(image.shape, np.float32), az.temporary(image.shape, np.float32), ours
+            )
 
     runs = {"fused": fused, "apart": lambda: find_edges(image, smooth, slopes, apart)}
     if with_halide:
@@ -103,7 +105,15 @@ def _stencil_steps(board: Scoreboard) -> None:
     board.faster(work, fused, "itself, unfused", apart, 10)
     share = moved[True] / moved[False]
     sizes = [f"{moved[each] / 2**30:.1f} GiB" for each in (True, False)]
-    board.row(f"{work}: bytes moved", sizes[0], "itself, unfused", sizes[1], f"{share:.3f} of them", "≤ 0.1", share <= 0.1)
+    board.row(
+        f"{work}: bytes moved",
+        sizes[0],
+        "itself, unfused",
+        sizes[1],
+        f"{share:.3f} of them",
+        "≤ 0.1",
+        share <= 0.1,
+    )
 
 
 def _on_card(runs: dict[str, Callable[[], object]]) -> dict[str, float]:
@@ -130,7 +140,9 @@ def _resident_ops(board: Scoreboard) -> None:
         expected = ours(resident).numpy()
         for run in rivals.values():
             theirs = peers.to_numpy(run())
-            np.testing.assert_allclose(expected[::1001], theirs[::1001], 1e-3) if data is line else assert_close(expected, theirs)
+            np.testing.assert_allclose(
+                expected[::1001], theirs[::1001], 1e-3
+            ) if data is line else assert_close(expected, theirs)
         copy = {"copy": peers.device_copy(data)} if ours is az.ops.sobel_magnitude else {}
         times = _on_card({"ours": lambda ours=ours, resident=resident: ours(resident), **rivals, **copy})
         if copy:
@@ -156,4 +168,6 @@ def _repeated_launch(board: Scoreboard) -> None:
     rounds = [(host_time(ours, az.synchronize), host_time(theirs, peers.wait_for_cuda)) for _ in range(9)]
     assert np.array_equal(y.numpy(), peers.to_numpy(their_result))
     our_time, their_time = (statistics.median(times[1:]) for times in zip(*rounds, strict=True))
-    board.within("A repeated launch on resident arrays: the host's time", our_time, "CuPy's RawKernel", their_time, 2)
+    board.within(
+        "A repeated launch on resident arrays: the host's time", our_time, "CuPy's RawKernel", their_time, 2
+    )

@@ -11,8 +11,6 @@ import numpy as np
 import user_kernels_anysize
 from harness import Scoreboard, installed, medians, sized
 
-import anysize as az
-
 PEERS = {"numba": "Numba, parallel", "taichi": "Taichi"}
 
 
@@ -34,7 +32,9 @@ class Work:
 
     def check(self, ours: np.ndarray, theirs: np.ndarray) -> None:
         differing = np.mean(~(abs(ours - theirs) <= self.tolerance * abs(theirs).max()))
-        assert theirs.any() and differing <= self.on_edges, f"{self.name}: {differing:.2%} of the results differ"
+        assert theirs.any() and differing <= self.on_edges, (
+            f"{self.name}: {differing:.2%} of the results differ"
+        )
 
 
 def workloads(scale: int = 1) -> Iterator[Work]:
@@ -52,19 +52,33 @@ def workloads(scale: int = 1) -> Iterator[Work]:
     count = sized(16384, 4096) * scale
     bodies = random((count, 3)), random(count)
     yield Work("nbody", f"n-body, {count} bodies", (count,), bodies, zeros((count, 3)), 1e-4, streams=False)
-    options = (random(n // 4) * 60 + 70, random(n // 4) * 20 + 90, random(n // 4) * 2 + 0.25, f32(0.05), f32(0.3))
-    yield Work("black_scholes", f"Black-Scholes, 2^{power - 2} calls", (n // 4,), options, zeros(n // 4), 1e-5)
+    options = (
+        random(n // 4) * 60 + 70,
+        random(n // 4) * 20 + 90,
+        random(n // 4) * 2 + 0.25,
+        f32(0.05),
+        f32(0.3),
+    )
+    yield Work(
+        "black_scholes", f"Black-Scholes, 2^{power - 2} calls", (n // 4,), options, zeros(n // 4), 1e-5
+    )
     yield Work("histogram", f"histogram, 2^{power} into 256", (n,), (random(n),), np.zeros(256, np.int32), 0)
     square = (sized(1000, 400) * scale,) * 2
     factors = random(square), random(square)
-    yield Work("matmul", f"naive matrix product, {square[0]}²", square, factors, zeros(square), 1e-5, streams=False)
+    yield Work(
+        "matmul", f"naive matrix product, {square[0]}²", square, factors, zeros(square), 1e-5, streams=False
+    )
     square = (sized(6000, 2000),) * 2
     turn = random(square), f32(math.cos(0.3)), f32(math.sin(0.3))
     yield Work("warp", f"bilinear warp, {square[0]}²", square, turn, zeros(square), 2e-3, 1e-5)
 
 
 def cpu_rows(board: Scoreboard) -> None:
-    peers = {title: importlib.import_module(f"user_kernels_{name}") for name, title in PEERS.items() if installed(name)}
+    peers = {
+        title: importlib.import_module(f"user_kernels_{name}")
+        for name, title in PEERS.items()
+        if installed(name)
+    }
     speedups = []
     for work in workloads() if peers else ():
         kernels = {"ours": getattr(user_kernels_anysize, work.name)[work.grid]}
@@ -77,4 +91,6 @@ def cpu_rows(board: Scoreboard) -> None:
         speedups.append(min(times[title] for title in peers) / times["ours"])
     if speedups:
         mean = statistics.geometric_mean(speedups)
-        board.row("geometric mean", "", "the faster peer of each", "", f"{mean:.2f}× faster", "≥ 1.5×", mean >= 1.5)
+        board.row(
+            "geometric mean", "", "the faster peer of each", "", f"{mean:.2f}× faster", "≥ 1.5×", mean >= 1.5
+        )

@@ -16,7 +16,14 @@ def stencil(u, out):
     z, y, x = az.index()
     depth, height, width = u.shape
     if 0 < z < depth - 1 and 0 < y < height - 1 and 0 < x < width - 1:
-        around = u[z - 1, y, x] + u[z + 1, y, x] + u[z, y - 1, x] + u[z, y + 1, x] + u[z, y, x - 1] + u[z, y, x + 1]
+        around = (
+            u[z - 1, y, x]
+            + u[z + 1, y, x]
+            + u[z, y - 1, x]
+            + u[z, y + 1, x]
+            + u[z, y, x - 1]
+            + u[z, y, x + 1]
+        )
         out[z, y, x] = 0.4 * u[z, y, x] + 0.1 * around
 
 

@@ -23,7 +23,9 @@ def stencil(u, out):
             # Counting from zero lets Numba see that no index is negative, so that the loop vectorises.
             for x in range(width - 2):
                 around = u[z - 1, y, x + 1] + u[z + 1, y, x + 1] + u[z, y - 1, x + 1] + u[z, y + 1, x + 1]
-                out[z, y, x + 1] = f32(0.4) * u[z, y, x + 1] + f32(0.1) * (around + u[z, y, x] + u[z, y, x + 2])
+                out[z, y, x + 1] = f32(0.4) * u[z, y, x + 1] + f32(0.1) * (
+                    around + u[z, y, x] + u[z, y, x + 2]
+                )
 
 
 @parallel

@@ -14,7 +14,10 @@ import anysize as az
 UNARY = {
     math.cbrt: (2, np.cbrt),
     math.log1p: (2, np.log1p),
-    **{getattr(math, name): (3, getattr(np, name)) for name in ("exp", "exp2", "expm1", "log", "log2", "log10")},
+    **{
+        getattr(math, name): (3, getattr(np, name))
+        for name in ("exp", "exp2", "expm1", "log", "log2", "log10")
+    },
     **{getattr(math, name): (4, getattr(np, name)) for name in ("sin", "cos", "sinh", "cosh")},
     **{getattr(math, f"a{name}"): (4, getattr(np, f"arc{name}")) for name in ("sin", "cos", "sinh", "cosh")},
     **{getattr(math, name): (5, getattr(np, name)) for name in ("tan", "tanh")},
@@ -41,7 +44,20 @@ def table(x, y, out):
 
 def operands(dtype):
     rng, form, n = np.random.default_rng(SEED), np.finfo(dtype), 2000 * SCALE
-    edges = [0, form.smallest_subnormal, form.tiny, 0.5, 1, 2, 3, 10, 2.0**form.nmant + 1, form.max, np.inf, np.nan]
+    edges = [
+        0,
+        form.smallest_subnormal,
+        form.tiny,
+        0.5,
+        1,
+        2,
+        3,
+        10,
+        2.0**form.nmant + 1,
+        form.max,
+        np.inf,
+        np.nan,
+    ]
     pairs = np.array(list(itertools.product([*edges, *(-edge for edge in edges)], repeat=2)), dtype).T
     bits = rng.integers(0, 256, (2, n * form.bits // 8), np.uint8).view(dtype)
     near_one = 1 + rng.normal(size=n) * 2.0 ** -rng.integers(1, form.nmant, n)
@@ -59,7 +75,9 @@ def operands(dtype):
 
 def ulps(found, exact):
     rounded = exact.astype(found.dtype)
-    is_same = (np.isnan(found) & np.isnan(exact)) | ((found == rounded) & (np.signbit(found) == np.signbit(exact)))
+    is_same = (np.isnan(found) & np.isnan(exact)) | (
+        (found == rounded) & (np.signbit(found) == np.signbit(exact))
+    )
     error = abs(found - exact) / np.spacing(np.minimum(abs(rounded), np.finfo(found.dtype).max / 2))
     return np.where(is_same, 0, np.where(np.isnan(error) | (error == 0), np.inf, error))
 
@@ -71,12 +89,17 @@ def test_functions_are_within_their_stated_ulps(hardware, dtype):
     out = np.zeros((len(OF_ONE) + len(OF_TWO), x.size), dtype)
     with az.using(hardware):
         table[x.size](x, y, out)
-    found, wide = dict(zip((*OF_ONE, *OF_TWO), out, strict=True)), (x.astype(np.longdouble), y.astype(np.longdouble))
+    found, wide = (
+        dict(zip((*OF_ONE, *OF_TWO), out, strict=True)),
+        (x.astype(np.longdouble), y.astype(np.longdouble)),
+    )
     errors = {f: (ulps(found[f], oracle(wide[0])), most) for f, (most, oracle) in UNARY.items()}
     errors |= {f: (ulps(found[f], oracle(*wide)), most) for f, (most, oracle) in BINARY.items()}
     oracles = (np.fmod, np.mod, np.floor_divide)
     errors |= {f: (ulps(found[f], oracle(x, y)), 0) for f, oracle in zip(EXACT, oracles, strict=True)}
-    worst = {f.__name__: (float(e.max()), most, x[e.argmax()], y[e.argmax()]) for f, (e, most) in errors.items()}
+    worst = {
+        f.__name__: (float(e.max()), most, x[e.argmax()], y[e.argmax()]) for f, (e, most) in errors.items()
+    }
     assert not {name: case for name, case in worst.items() if case[0] > case[1]}
 
     # A row too short for a vector gives the same bits.

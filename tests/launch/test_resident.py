@@ -336,3 +336,38 @@ def test_jax():
         assert shared.unsafe_buffer_pointer() == np.from_dlpack(d).ctypes.data
         with pytest.raises(az.KernelError, match="read-only"):
             add[100](array, 1)
+
+
+def test_a_repeated_launch_sees_new_scalars_and_captured_values(hardware):
+    factor = 2.0
+
+    @az.kernel
+    def put(out, place, value):
+        out[place] = factor / value
+
+    with az.using(hardware):
+        out, seen = az.zeros(2, np.float64), []
+        for place, value, factor in (
+            (0, 4.0, 2.0),
+            (0, 4.0, 2.0),
+            (0, 0.0, 2.0),
+            (0, -0.0, 2.0),
+            (1, 4.0, 2.0),
+            (1, 4.0, 8.0),
+        ):  # noqa: B007
+            put[1](out, place, value)
+            seen.append(out[place])
+        assert seen == [0.5, 0.5, np.inf, -np.inf, 0.5, 2.0]
+
+
+def test_a_loop_over_rows_is_planned_once(hardware, monkeypatch):
+    from anysize.launch import ladder
+
+    plans, real = [], ladder.make_job
+    monkeypatch.setattr(ladder, "make_job", lambda *args: plans.append(args) or real(*args))
+    with az.using(card(hardware)):
+        d = az.zeros((20, 64), np.int32)
+        for row in range(20):
+            add[64](d[row], row)
+        np.testing.assert_array_equal(d, np.arange(20).repeat(64).reshape(20, 64))
+    assert len(plans) == 1

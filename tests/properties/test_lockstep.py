@@ -24,7 +24,9 @@ TYPES = ["bool", "int8", "uint8", "int16", "uint32", "int32", "int64", "float32"
 
 def value(rng, names):
     left, right = rng.choice(names), rng.choice([*names, "1", "3"])
-    form = rng.choice(["{} + {}", "{} - {}", "{} * {}", "{} ^ {}", "min({}, {})", "({} - 7) // (1 + ({} & 3))"])
+    form = rng.choice(
+        ["{} + {}", "{} - {}", "{} * {}", "{} ^ {}", "min({}, {})", "({} - 7) // (1 + ({} & 3))"]
+    )
     return f"(int({form.format(f'int({left})', f'int({right})')}) & 15)"
 
 
@@ -70,7 +72,13 @@ def statements(rng, depth, names, in_loop):
 def effect(rng, names):
     some = value(rng, names)
     return rng.choice(
-        ["out[y, i] +=", f"own[{some} & 3] +=", "marks[y, 0, i] =", f"marks[y, {some} & 1, i] =", f"counts[{some}] +="]
+        [
+            "out[y, i] +=",
+            f"own[{some} & 3] +=",
+            "marks[y, 0, i] =",
+            f"marks[y, {some} & 1, i] =",
+            f"counts[{some}] +=",
+        ]
     )
 
 
@@ -79,11 +87,19 @@ def compound(rng, depth, names, in_loop, pool):
     head, inner, loops = rng.choice(
         [
             ([f"if {value(rng, pool)} > 5:"], names, in_loop),
-            ([f"if {value(rng, pool)} > 9:", *indented(statements(rng, 3, names, in_loop)), "else:"], names, in_loop),
+            (
+                [f"if {value(rng, pool)} > 9:", *indented(statements(rng, 3, names, in_loop)), "else:"],
+                names,
+                in_loop,
+            ),
             ([f"for {k} in range({value(rng, pool)} & 3):"], [*names, k], True),
             ([f"for {k} in range({value(rng, pool)}, {value(rng, pool)}, -3):"], [*names, k], True),
             ([f"{k} = {value(rng, pool)} & 3", f"while {k} > 0:", f" {k} -= 1"], [*names, k], True),
-            ([f"{j} = i + {rng.choice(names)}", f"for {k} in range(n):", f" v += int(a[{j} + {k}])"], [*names, k], True),
+            (
+                [f"{j} = i + {rng.choice(names)}", f"for {k} in range(n):", f" v += int(a[{j} + {k}])"],
+                [*names, k],
+                True,
+            ),
         ]
     )
     return [*head, *indented(statements(rng, depth + 1, inner, loops))]
@@ -106,7 +122,10 @@ def draw_kernel(rng, number):
 
 def draw_arguments(rng):
     numbers = np.random.default_rng(rng.randrange(2**32))
-    a, b = (numbers.integers(0, 16, shape).astype(rng.choice(TYPES)) for shape in (5 * COLUMNS + 16, (ROWS, COLUMNS)))
+    a, b = (
+        numbers.integers(0, 16, shape).astype(rng.choice(TYPES))
+        for shape in (5 * COLUMNS + 16, (ROWS, COLUMNS))
+    )
     marks = np.zeros((ROWS, 2, COLUMNS), rng.choice(TYPES))
     return a, b, np.zeros((ROWS, COLUMNS), rng.choice(["int32", "int64"])), marks, np.zeros(16, np.int32)
 

@@ -37,5 +37,7 @@ class Call:
     analyses: dict[Shape | None, Any] | None = None
     # The allocation of each resident array, by its position. `arrays` then has a view of its host memory.
     homes: Mapping[int, Any] = field(default_factory=dict)
-    # If all the arrays are resident: equal only for the very same ones.
-    identity: tuple | None = None
+    # Whether the same arguments would still give this program, if anything outside them could change it.
+    is_current: Callable[[], bool] | None = None
+    # It is told of a launch that can be enqueued again as it is.
+    on_ready: Callable[..., None] | None = None

@@ -20,16 +20,13 @@ class BadTensor(KernelError, TypeError):
 
 def bind_unusual(bind: Callable[[tuple, dict[str, Any]], Call], args: tuple, kwargs: dict[str, Any]) -> Call:
     homes: dict[int, Allocation] = {}
-    identity: list[object] = [*kwargs]
     values = []
     for value in (*args, *kwargs.values()) if kwargs else args:
         if isinstance(value, ResidentArray):
             view = value._usable()
             homes[id(view)] = value._allocation
-            identity.append(value._identity or value._identify())
             values.append(view)
         else:
-            identity.append(None)
             values.append(value if type(value) in PLAIN else without_tensor(value))
     count = len(args)
     call = bind(tuple(values[:count]), kwargs and dict(zip(kwargs, values[count:], strict=True)))
@@ -38,8 +35,6 @@ def bind_unusual(bind: Callable[[tuple, dict[str, Any]], Call], args: tuple, kwa
         for k, array in enumerate(call.arrays):
             if home := homes.get(id(array)) or _home_by_address(array, homes):
                 found[k] = home
-        if len(found) == len(call.arrays):
-            call.identity = tuple(identity)
     return call
 
 

@@ -74,9 +74,7 @@ def _compiled(
         bodies = vectorised(bodies, inside, maps, schedule.order[-1], dialect.library(program).recipe)
         schedule = replace(schedule, block=bodies.lockstep.width if bodies.lockstep else 1)
     source = emit_opencl(program, bodies, schedule, maps, dialect)
-    return Compiled(
-        arrangement, schedule, source, list(maps.values()), interior, _work(inside.body)
-    )
+    return Compiled(arrangement, schedule, source, list(maps.values()), interior, _work(inside.body))
 
 
 def compile_in_general(arrangement: Arrangement, dialect: Dialect, strips: bool) -> Compiled:

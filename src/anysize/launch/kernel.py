@@ -5,22 +5,23 @@ import operator
 import time
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
 from anysize.errors import KernelError
 from anysize.ir.call import MAX_RANK, Call, Shape
 from anysize.launch.arguments import PLAIN, bind_unusual
-from anysize.launch.fusion import run_recorded
+from anysize.launch.fusion import BLOCK, run_recorded
 from anysize.launch.job import Job
 from anysize.launch.ladder import find_job
 from anysize.launch.lazy import cluster, holds_dask
 from anysize.launch.outline import outline_of
 from anysize.launch.reduce import reduce
+from anysize.launch.repeats import Repeats
 from anysize.launch.report import Plan, Report
 from anysize.launch.resident_run import spilled
 from anysize.launch.sharing import first_able_job
-from anysize.launch.start import launch, plan_without_device
+from anysize.launch.start import launch, plan_without_device, record
 from anysize.launch.tuning import tune
 from anysize.runtime.choice import CHOICE, current, current_team
 from anysize.runtime.devices import Device, select
@@ -56,6 +57,10 @@ class Kernel(ABC):
     def _bind(self, grid: Shape, args: tuple, kwargs: dict[str, Any], device: Device, reducing: bool) -> Call:
         """The program for these arguments. While nothing has changed, it is the same object each time."""
 
+    @cached_property
+    def _repeats(self) -> Repeats:
+        return Repeats()
+
     def __getitem__(self, grid: int | tuple[int, ...]) -> "Launch":
         shape = checked_shape(grid, "grid", 0)
         return Launch(self, shape[::-1] if self._first_axis_fastest else shape, None)
@@ -78,13 +83,20 @@ class Launch:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Report:
         started = time.perf_counter()
         device, chosen = current()
+        progress = CHOICE.get().progress
         if PLAIN.issuperset(map(type, (*args, *kwargs.values()) if kwargs else args)):
             call = self._grouped(self._kernel._bind(self._grid, args, kwargs, device, False))
         elif holds_dask(args, kwargs) and (report := cluster().run(self._bound, args, kwargs)):
             return report  # type: ignore[no-any-return]
-        else:
+        elif kwargs or progress or BLOCK.get():
             call = self._call(args, kwargs, device)
-        return launch(call, device, chosen, CHOICE.get().progress, started)
+        else:
+            key: list[object] = [self._grid, self._group, device]
+            outcome = self._kernel._repeats.run(key, args, partial(self._call, args, kwargs, device), started)
+            if isinstance(outcome, Report):
+                return record(outcome)
+            call = outcome
+        return launch(call, device, chosen, progress, started)
 
     def lazy(self, /, *args: Any, **kwargs: Any) -> Any:
         """A Dask array for each `az.temporary` among the arguments; a tuple of them if there are several."""
@@ -134,6 +146,7 @@ class Launch:
         run_recorded()
         on_host = spilled(call)
         tune(on_host, _job(on_host, device, chosen))
+        self._kernel._repeats.forget()
         return replace(_job(call, device, chosen).plan)
 
     def _bound(self, args: tuple, kwargs: dict[str, Any], reducing: bool = False) -> Call:

@@ -123,7 +123,6 @@ def storing_call(
         arrays=[*call.arrays, new(shape, type)],
         scalars=[*call.scalars, block],
         fold=fold,
-        identity=None,
     )
 
 

@@ -38,7 +38,7 @@ class ResidentArray:
     def __init__(self, allocation: Allocation, view: np.ndarray) -> None:
         """`view` lies in the allocation's host memory, which may be out of date: it serves for its geometry."""
         self._allocation, self._view = allocation, view
-        self._identity: tuple | None = None
+        self._identity: str | None = None
 
     @classmethod
     def _allocated(cls, shape: Shape, dtype: np.dtype, contents: Contents) -> ResidentArray:
@@ -200,16 +200,18 @@ class ResidentArray:
     def _offset(self) -> int:
         return int(self._view.ctypes.data - self._allocation.address)
 
-    def _identify(self) -> tuple:
+    def _identify(self) -> str:
+        """Equal only for the same view of the same array. A string, since that remembers its hash."""
         view = self._view
-        self._identity = (
+        facts = (
             self._allocation.serial,
             self._offset,
             view.shape,
             view.strides,
-            view.dtype.str,
+            hash(view.dtype),
             view.flags.writeable,
         )
+        self._identity = str(facts)
         return self._identity
 
     def _upload(self, values: np.ndarray) -> None:

@@ -15,40 +15,21 @@ from anysize.launch.run import report_of_plan, run_job, warn_of
 from anysize.runtime.budget import AllocationRefused
 from anysize.runtime.choice import Progress
 from anysize.runtime.devices import Device
-from anysize.runtime.drivers import refuse_if_forked
 from anysize.runtime.resident import pending
 from anysize.runtime.resident.heap import TRAFFIC, vacate
-from anysize.runtime.resident.ready import Ready
-
-_MOST_READY = 1024
-
-# By the very arrays, which makes a loop of launches little more than its enqueues.
-_ready: dict[tuple, tuple[Job, Ready]] = {}
 
 
 def launch_resident(
     call: Call, device: Device, chosen: bool, progress: Progress | None, started: float
 ) -> Report:
-    refuse_if_forked()
     outline = outline_of(call.program)
-    scalars, key = outline.all_scalars(call), None
-    if call.identity and not progress:
-        key = (
-            call.program,
-            device,
-            call.grid,
-            call.groups,
-            call.identity,
-            *[scalars[k] for k in outline.steering],
-        )
-        if (known := _ready.get(key)) and _enqueue_again(*known, call, scalars):
-            return report_of_plan(known[0], time.perf_counter() - started)
+    scalars = outline.all_scalars(call)
     job = find_job(call, outline, scalars, device, chosen)
     warn_of(job)
 
     def run() -> Report:
         try:
-            return _run(job, call, scalars, progress, started, key)
+            return _run(job, call, scalars, progress, started)
         except AllocationRefused:  # the card has less room than it said, and nothing has run
             vacate(job.device)
             return run_job(
@@ -60,10 +41,6 @@ def launch_resident(
             )
 
     return with_traffic(run)
-
-
-def forget_ready() -> None:
-    _ready.clear()
 
 
 def with_traffic(run: Callable[[], Report]) -> Report:
@@ -85,21 +62,10 @@ def spilled(call: Call) -> Call:
         pending.settle({home.serial for home in call.homes.values()})
         for k, home in call.homes.items():
             home.to_host(k in written)
-    return replace(call, homes={}, identity=None)
+    return replace(call, homes={})
 
 
-def _enqueue_again(job: Job, ready: Ready, call: Call, scalars: list[Number]) -> bool:
-    with pending.LOCK:
-        homes = call.homes.values()
-        for home in homes:
-            if home.device is not job.device or home.is_shared:
-                return False
-        return ready.enqueue(homes, job.packed_scalars(scalars))
-
-
-def _run(
-    job: Job, call: Call, scalars: list[Number], progress: Progress | None, started: float, key: tuple | None
-) -> Report:
+def _run(job: Job, call: Call, scalars: list[Number], progress: Progress | None, started: float) -> Report:
     placing = Placing(job.device, job.compiled.arrangement, call)
     with placing.on_device():
         if progress or not placing.needs_no_host(job.stage):
@@ -107,8 +73,6 @@ def _run(
             return run_job(job, call, scalars, progress, started, placing)
         ready = placing.ready(job)
         ready.enqueue(call.homes.values(), job.packed_scalars(scalars))
-    if key and not (job.warnings or placing.snapshots or call.stated):
-        if len(_ready) >= _MOST_READY:
-            del _ready[next(iter(_ready))]
-        _ready[key] = job, ready
+    if call.on_ready and not (job.warnings or placing.snapshots or call.stated):
+        call.on_ready(call, job, ready)
     return report_of_plan(job, time.perf_counter() - started)

@@ -15,7 +15,6 @@ from anysize.launch.groups import GroupRefused
 from anysize.launch.job import Job, candidate_groups, first_legal_job, job_with_group
 from anysize.launch.ladder import forget_jobs
 from anysize.launch.outline import outline_of
-from anysize.launch.resident_run import forget_ready
 from anysize.launch.views import realise
 from anysize.plan.problem import size_of
 from anysize.runtime.devices import Device
@@ -40,7 +39,6 @@ def tune(call: Call, current: Job) -> None:
                 best, least = group, seconds
     tuning_records.keep(default.stage.built.key, call.grid, best)
     forget_jobs()
-    forget_ready()
 
 
 def _usual_groups(grid: Shape) -> Sequence[Shape]:

@@ -5,7 +5,7 @@ import copy
 import os
 import sys
 import threading
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -59,12 +59,15 @@ class Line:
         except cl.Error as error:
             raise DeviceError(f"{self._name} failed during the launch: {error}") from error
         self._count += 1
+
+    def limit(self) -> None:
         if self._count >= _MOST_PENDING:
             self.drain()
 
-    def keep(self, memory: object) -> None:
+    def keep(self, memories: Iterable[object]) -> None:
         """A CPU computes in the host's memory, which must not be freed until it is done."""
-        self._kept[id(memory)] = memory
+        for memory in memories:
+            self._kept[id(memory)] = memory
 
     def in_order(self) -> cl.CommandQueue:
         """The queue, for a command that goes between the launches."""

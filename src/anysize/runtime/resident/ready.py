@@ -93,9 +93,12 @@ class Ready:
             piece.last_used = now
         for piece in self._written:
             piece.is_dirty = True
+        if not self._pieces:
+            self._line.keep([home.memory for home in homes])
         for tile, arrays in self._tiles:
-            for home in () if self._pieces else homes:
-                self._line.keep(home.memory)
-            buffers: list[Buffers] = [[source.buffer for source in own] for own in arrays]
+            buffers: list[Buffers] = []
+            for own in arrays:
+                buffers.append([own[0].buffer] if len(own) == 1 else [source.buffer for source in own])
             self._line.enqueue(self._stage, tile, buffers, scalars, self._serials)
+        self._line.limit()
         return True
