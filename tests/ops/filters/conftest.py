@@ -1,6 +1,6 @@
 import pytest
 
-from anysize.ops.filters import running_patches, separable, weighted_patches
+from anysize.ops.filters import patches, running_patches, separable, weighted_patches
 
 
 @pytest.fixture(params=["small", "large", "large on a card"])
@@ -8,8 +8,12 @@ def route(request, monkeypatch, interpreter):
     """Sends tiny arrays the way that large ones go, in patches so small that there are several."""
     if request.param != "small":
         monkeypatch.setattr(separable, "LEAST_SPECIALISED", 0)
-        monkeypatch.setattr(running_patches, "_COLUMNS", 8)
-        monkeypatch.setattr(running_patches, "_BLOCK_BYTES", 512)
+        monkeypatch.setattr(running_patches, "_ROW_BYTES", 192)
+        monkeypatch.setattr(running_patches, "_USUAL_COLUMNS", 8)
+        monkeypatch.setattr(running_patches, "_LEAST_PART", 2)
+        monkeypatch.setattr(running_patches, "_MOST_ROWS", 6)
+        monkeypatch.setattr(running_patches, "_SUFFIX_BYTES", 512)
+        monkeypatch.setattr(patches, "_LEAST_ROWS", 1)
         monkeypatch.setattr(weighted_patches, "_MOST_WIDTH", 32)
         monkeypatch.setattr(weighted_patches, "_RING_BYTES", 8192)
     monkeypatch.setattr(separable, "is_gpu", lambda: request.param == "large on a card")

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 import anysize as az
 from anysize.ops.filters.passes import Stage, combined, finished, loaded, moved, with_pair
 
@@ -15,20 +13,20 @@ Sampler = Callable[[Any, Any, Any], Any]
 Window = tuple[int, int] | None
 
 
-def run_direct(source: Any, target: np.ndarray, stage: Stage, unroll: bool) -> None:
+def run_direct(source: Any, target: Any, stage: Stage, unroll: bool) -> None:
     windows = [(each.start, each.size) for each in stage.passes]
     steps = tuple((each.kind, each.axis) for each in stage.passes)
     if unroll:
-        kernel = _kernel(steps, stage.passes[0].mode, stage.work, tuple(windows))
+        kernel = _kernel(steps, stage.passes[0].mode, stage.work, stage.kept, tuple(windows))
         kernel[target.shape](source, target, stage.weights, stage.cvals, *stage.scaling, 0, 0)
     else:
         (window,) = windows
-        kernel = _kernel(steps, stage.passes[0].mode, stage.work, (None,))
+        kernel = _kernel(steps, stage.passes[0].mode, stage.work, stage.kept, (None,))
         kernel[target.shape](source, target, stage.weights, stage.cvals, *stage.scaling, *window)
 
 
 @lru_cache(maxsize=256)
-def _kernel(steps: tuple[tuple[str, int], ...], mode: str, work: type, windows: tuple[Window, ...]) -> Any:
+def _kernel(steps: tuple[tuple[str, int], ...], mode: str, work: type, kept: type, windows: tuple[Window, ...]) -> Any:
     last_kind = steps[-1][0]
 
     def element(source: Any, position: Any, given: Any) -> Any:
@@ -37,7 +35,7 @@ def _kernel(steps: tuple[tuple[str, int], ...], mode: str, work: type, windows: 
 
     sampler: Sampler = element
     for number, ((kind, axis), window) in enumerate(zip(steps, windows, strict=True)):
-        sampler = _along(sampler, number, kind, axis, mode, work, window)
+        sampler = _along(sampler, number, kind, axis, mode, work, kept, window)
 
     @az.kernel
     def direct(
@@ -51,7 +49,7 @@ def _kernel(steps: tuple[tuple[str, int], ...], mode: str, work: type, windows: 
 
 
 def _along(
-    inner: Sampler, number: int, kind: str, axis: int, mode: str, work: type, fixed: Window
+    inner: Sampler, number: int, kind: str, axis: int, mode: str, work: type, kept: type, fixed: Window
 ) -> Sampler:
     def tap(source: Any, position: Any, step: Any, given: Any) -> Any:
         place = position[axis] + step
@@ -65,7 +63,7 @@ def _along(
         for step in range(radius, 0, -1):
             before, after = tap(source, position, -step, given), tap(source, position, step, given)
             total = with_pair(total, before, after, weights[step], kind, work)
-        return total
+        return work(kept(total))
 
     def unweighted(source: Any, position: Any, given: Any) -> Any:
         start, size = fixed or given[3]

@@ -19,7 +19,7 @@ from anysize.ops.arguments import (
     per_axis,
     real_cval,
 )
-from anysize.ops.filters.passes import Pass, box_passes
+from anysize.ops.filters.passes import Pass, Stage, box_passes
 from anysize.ops.filters.samples import converted_cval, fastest_float, widest_float
 from anysize.ops.filters.separable import run_passes
 
@@ -51,7 +51,7 @@ def uniform_filter(
             replace(each, cval=converted_cval(outside * (scale * count), work))
             for each, count in zip(passes, counts, strict=False)
         ]
-        run_passes(source, target, padded, work, scale, scale * counts[-1])
+        run_passes(source, target, Stage(tuple(padded), work, work, scale, scale * counts[-1]))
     return result
 
 
@@ -128,7 +128,9 @@ def _run_weighted(image: Any, result: np.ndarray, passes: list[Pass], cval: comp
         # Two taps are added before they are weighted, and float32's least value often marks missing data.
         scale = 0.25 if work is np.float32 else 1.0
         padded = [replace(each, cval=converted_cval(outside * scale, work)) for each in passes]
-        run_passes(source, target, padded, work, scale, scale)
+        # Rounded between passes as in SciPy, a float32 derivative has SciPy's bits.
+        kept = np.float32 if target.dtype.type is np.float32 else work
+        run_passes(source, target, Stage(tuple(padded), work, kept, scale, scale))
 
 
 def _working_type(source: Any, target: np.ndarray, passes: list[Pass]) -> type:

@@ -15,7 +15,7 @@ from anysize.ops.arguments import (
     output_array,
     per_axis,
 )
-from anysize.ops.filters.passes import box_passes
+from anysize.ops.filters.passes import Stage, box_passes
 from anysize.ops.filters.samples import converted_cval
 from anysize.ops.filters.selection import select_extreme, select_median
 from anysize.ops.filters.separable import run_passes
@@ -118,7 +118,7 @@ def _extreme(
     outside = converted_cval(cval, work)
     if mask is None or mask.all():
         passes = box_passes(kind, filtered, size if mask is None else mask.shape, origin, mode)
-        run_passes(image, result, [replace(each, cval=outside) for each in passes], work)
+        run_passes(image, result, Stage(tuple(replace(each, cval=outside) for each in passes), work, work))
     else:
         mask, origins = spread_window(mask, origin, filtered, rank, "footprint")
         starts = window_starts(mask.shape, origins)

@@ -31,12 +31,13 @@ class Pass:
 
 @dataclass(frozen=True, slots=True)
 class Stage:
-    """The passes that one launch makes. They share a mode."""
+    """Passes that follow each other. Those of one launch share a mode."""
 
     passes: tuple[Pass, ...]
-    work: type  # of the values between passes
-    scale: float  # multiplies the input: a power of two, which keeps sums of huge values finite
-    divisor: float  # divides the result
+    work: type  # of the arithmetic
+    kept: type  # of the values between passes; only weighted ones may have a narrower one
+    scale: float = 1  # multiplies the input: a power of two, which keeps sums of huge values finite
+    divisor: float = 1  # divides the result
 
     @property
     def scaling(self) -> tuple[Any, Any]:
@@ -58,7 +59,7 @@ class Stage:
 
 
 def box_passes(kind: Kind, axes: Sequence[int], size: Any, origin: Any, mode: Any) -> list[Pass]:
-    """Their order does not change the result, so the last axis comes first, as patches need."""
+    """The last axis comes last, as patches need, whatever the order of `axes`."""
     count = len(axes)
     sizes, origins = per_axis(size, count, "size"), per_axis(origin, count, "origin")
     passes = [
@@ -66,7 +67,7 @@ def box_passes(kind: Kind, axes: Sequence[int], size: Any, origin: Any, mode: An
         for axis, name, length, shift in zip(axes, boundary_modes(mode, count), sizes, origins, strict=True)
         if length > 1
     ]
-    return sorted(passes, key=lambda each: -each.axis)
+    return sorted(passes, key=lambda each: each.axis)
 
 
 def neutral(kind: str, work: type) -> Any:

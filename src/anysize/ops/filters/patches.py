@@ -8,7 +8,7 @@ from typing import Any
 import anysize as az
 from anysize.ops.filters.passes import Pass, extended, moved
 
-_ROWS = 256
+_LEAST_ROWS = 32
 _PATCHES_PER_CORE = 4
 
 
@@ -45,12 +45,12 @@ def even_share(length: int, most: int, step: int) -> int:
     return -(-length // (parts * step)) * step
 
 
-def patch_rows(shape: tuple[int, ...], down: Pass, across: Pass, columns: int, step: int) -> int:
-    """Enough that few rows are read by two patches, unless that would leave cores with nothing to do."""
+def patch_rows(shape: tuple[int, ...], down: Pass, across: Pass, columns: int, step: int, most: int) -> int:
+    """A multiple of `step` near `most`, unless that would leave cores with nothing to do."""
     height, length = shape[down.axis], shape[across.axis]
     side_by_side = math.prod(shape) // (height * length) * -(-length // columns)
     shared = height * side_by_side // (_PATCHES_PER_CORE * az.device().compute_units)
-    return even_share(height, max(min(max(_ROWS, 16 * down.size), shared), 4 * down.size), step)
+    return even_share(height, max(min(most, shared), step, _LEAST_ROWS), step)
 
 
 @az.func
@@ -58,19 +58,30 @@ def placed(item: Any, axes: Any, y: Any, x: Any) -> Any:
     return moved(moved(item, axes[0], y), axes[1], x)
 
 
-def row_loader(axes: tuple[int, int], mode: str, kind: str, work: type) -> Callable[..., None]:
-    """A kernel function that copies `count` elements, from `corner` on, to a place (array, start)."""
+def row_reader(visit: Callable[..., None], axes: tuple[int, int], mode: str, kind: str, work: type) -> Any:
+    """A kernel function that calls `visit(x, value, context)` for the elements of a row, from `corner` on."""
 
-    def copy(source: Any, corner: Any, start: Any, stop: Any, place: Any, scale: Any, cval: Any) -> None:
+    def read(reading: Any, corner: Any, start: Any, stop: Any, context: Any) -> None:
+        source, _, scale, cval = reading
         for x in range(start, stop):
             value = extended(source, moved(corner, axes[1], x), mode, kind, work, scale, cval)
-            place[0][place[1] + x - corner[axes[1]]] = value
+            visit(x - corner[axes[1]], value, context)
 
-    def load_row(source: Any, corner: Any, count: Any, place: Any, scale: Any, cval: Any) -> None:
+    def read_row(reading: Any, corner: Any, context: Any) -> None:
+        """`reading` is the array, the number of elements, their scale, and cval."""
         # Apart from the margins, the part inside the array needs no test of each index, and is vectorised.
-        left, right, length = corner[axes[1]], corner[axes[1]] + count, source.shape[axes[1]]
-        copy(source, corner, left, min(0, right), place, scale, cval)
-        copy(source, corner, max(left, 0), min(right, length), place, scale, cval)
-        copy(source, corner, max(left, length), right, place, scale, cval)
+        left, right, length = corner[axes[1]], corner[axes[1]] + reading[1], reading[0].shape[axes[1]]
+        read(reading, corner, left, min(0, right), context)
+        read(reading, corner, max(left, 0), min(right, length), context)
+        read(reading, corner, max(left, length), right, context)
 
-    return load_row
+    return read_row
+
+
+@az.func
+def pad(row: Any, left: Any, width: Any, length: Any, cval: Any) -> None:
+    """As in SciPy, the second pass finds `cval` anew beyond the array. `row` begins at the column `left`."""
+    for x in range(min(-left, width)):
+        row[x] = cval
+    for x in range(max(length - left, 0), width):
+        row[x] = cval

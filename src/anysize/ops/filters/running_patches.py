@@ -1,5 +1,10 @@
-"""Two passes of van Herk's method over a patch, across and then down. The sums are those of `running`."""
+"""Two passes of van Herk's method over a patch, down and then across. The sums are those of `running`.
 
+The suffixes of a tall block would not stay in the cache. So the block is taken in parts: a first sweep up keeps
+only the suffix below each part, from which the part's own are worked out when their turn comes.
+"""
+
+import math
 from functools import lru_cache
 from typing import Any
 
@@ -7,63 +12,75 @@ import numpy as np
 
 import anysize as az
 from anysize.ops.filters.passes import Stage, combined, finished, neutral
-from anysize.ops.filters.patches import Patch, even_share, patch_rows, placed, row_loader
+from anysize.ops.filters.patches import Patch, even_share, pad, patch_rows, placed, row_reader
 
-# The size of a private array is compiled in. With one size, all windows share a program.
-_BLOCK_BYTES = 5 * 2**18
-_COLUMNS = 4224
+# The sizes of private arrays are compiled in. With one size, all windows share a program.
+_SUFFIX_BYTES = 5 * 2**17
+_ROW_BYTES = 40 * 2**10
+# Rows are no longer than this where the window allows, so that a part stays in the second-level cache.
+_USUAL_COLUMNS = 4200
+_LEAST_PART = 16
+_MOST_ROWS = 1024
 # Along a row each sum waits for the one before, so this many rows go side by side, as the lanes of a vector.
 _LANES = tuple(range(4))
 
 
 def running_patch(shape: tuple[int, ...], stage: Stage) -> Patch | None:
     """Whole blocks both ways, or None if the window is too large for that."""
-    across, down = stage.passes
-    room = min(_BLOCK_BYTES // np.dtype(stage.work).itemsize // down.size, _COLUMNS)
+    down, across = stage.passes
+    row_bytes = min(_SUFFIX_BYTES // _part_rows(down.size), _ROW_BYTES)
+    room = row_bytes // max(np.dtype(stage.work).itemsize, 4) - across.size
     if room < across.size:
         return None
-    columns = even_share(shape[across.axis], room, across.size)
-    return Patch(down, across, patch_rows(shape, down, across, columns, down.size), columns)
+    columns = even_share(shape[across.axis], min(room, max(_USUAL_COLUMNS, 16 * across.size)), across.size)
+    return Patch(down, across, patch_rows(shape, down, across, columns, down.size, _MOST_ROWS), columns)
 
 
-def run_running_patches(source: Any, target: np.ndarray, stage: Stage, patch: Patch) -> None:
-    down, across = patch.down, patch.across
+def _part_rows(size: int) -> int:
+    """No fewer than there are parts."""
+    return min(max(math.isqrt(size - 1) + 1, _LEAST_PART), size)
+
+
+def run_running_patches(source: Any, target: Any, stage: Stage, patch: Patch) -> None:
+    down, across = stage.passes
     kernel = _kernel(down.kind, patch.axes, down.mode, stage.work)
-    along_y = down.start, down.size, patch.rows // down.size
+    along_y = down.start, down.size, patch.rows // down.size, _part_rows(down.size)
     along_x = across.start, across.size, patch.columns // across.size
     values = stage.cvals, *stage.scaling, neutral(down.kind, stage.work)
     patch.launcher(kernel, target.shape)(source, target, *along_y, *along_x, *values)
 
 
+def _scan_across(rows: Any, size: Any, blocks: Any, suffixes: Any, nothing: Any, kind: str) -> None:
+    """Replace the start of each of the rows by its windows."""
+    for block in range(blocks):
+        suffix = prefix = tuple(nothing for _ in _LANES)
+        for turn in range(size):
+            k = size - 1 - turn
+            suffix = tuple(combined(suffix[lane], rows[lane, block * size + k], kind) for lane in _LANES)
+            suffixes[k] = suffix
+        for k in range(size):
+            x = block * size + k
+            window = tuple(combined(suffixes[k, lane], prefix[lane], kind) for lane in _LANES)
+            prefix = tuple(combined(prefix[lane], rows[lane, x + size], kind) for lane in _LANES)
+            for lane in _LANES:
+                rows[lane, x] = window[lane]
+
+
 @lru_cache(maxsize=64)
 def _kernel(kind: str, axes: tuple[int, int], mode: str, work: type) -> Any:
-    load_row, itemsize = row_loader(axes, mode, kind, work), np.dtype(work).itemsize
+    itemsize = max(np.dtype(work).itemsize, 4)
+    longest, room = _ROW_BYTES // itemsize, _SUFFIX_BYTES // itemsize
 
-    def scan_across(rows: Any, size: Any, blocks: Any, lanes: Any, nothing: Any) -> None:
-        """Replace the start of each of the rows by its windows."""
-        for x in range(blocks * size + size):
-            lanes[x] = tuple(rows[lane, x] for lane in _LANES)
-        for block in range(blocks):
-            suffix = prefix = tuple(nothing for _ in _LANES)
-            for k in range(size):
-                x = block * size + size - 1 - k
-                suffix = tuple(combined(suffix[lane], lanes[x, lane], kind) for lane in _LANES)
-                lanes[x] = suffix
-            for k in range(size):
-                x = block * size + k
-                window = tuple(combined(lanes[x, lane], prefix[lane], kind) for lane in _LANES)
-                prefix = tuple(combined(prefix[lane], lanes[x + size, lane], kind) for lane in _LANES)
-                lanes[x] = window
-        for x in range(blocks * size):
-            for lane in _LANES:
-                rows[lane, x] = lanes[x, lane]
+    def add_and_keep(x: Any, value: Any, place: Any) -> None:
+        totals, kept, start = place
+        totals[x] = kept[start + x] = combined(totals[x], value, kind)
 
-    def scan_up(block: Any, size: Any, columns: Any) -> None:
-        """Turn the rows of a block into its suffixes."""
-        for k in range(size - 1):
-            row = (size - 2 - k) * columns
-            for x in range(columns):
-                block[row + x] = combined(block[row + columns + x], block[row + x], kind)
+    def give_and_add(x: Any, value: Any, place: Any) -> None:
+        prefix, suffixes, start, row = place
+        row[x] = combined(suffixes[start + x], prefix[x], kind)
+        prefix[x] = combined(prefix[x], value, kind)
+
+    rise, descend = (row_reader(visit, axes, mode, kind, work) for visit in (add_and_keep, give_and_add))
 
     @az.kernel
     def running(
@@ -72,6 +89,7 @@ def _kernel(kind: str, axes: tuple[int, int], mode: str, work: type) -> Any:
         start_y: int,
         size_y: int,
         blocks_y: int,
+        part_rows: int,
         start_x: int,
         size_x: int,
         blocks_x: int,
@@ -80,32 +98,47 @@ def _kernel(kind: str, axes: tuple[int, int], mode: str, work: type) -> Any:
         divisor: Any,
         nothing: Any,
     ) -> None:
-        item, columns = az.group_index(), blocks_x * size_x
-        top, left = item[axes[0]] * (blocks_y * size_y), item[axes[1]] * columns
-        rows = az.private_array((len(_LANES), 2 * _COLUMNS), work)
-        lanes = az.private_array((2 * _COLUMNS, len(_LANES)), work)
-        # Each new row takes the place of the suffix that has just been used.
-        block, prefix = az.private_array(_BLOCK_BYTES // itemsize, work), az.private_array(_COLUMNS, work)
-        for number in range(blocks_y + 1):
-            for x in range(columns):
-                prefix[x] = nothing
-            for k in range(size_y):
-                y = top + (number - 1) * size_y + k
-                if number > 0 and y < target.shape[axes[0]]:
-                    for x in range(min(columns, target.shape[axes[1]] - left)):
-                        total = combined(block[k * columns + x], prefix[x], kind)
-                        target[placed(item, axes, y, left + x)] = finished(total, kind, target, divisor)
-                y += size_y + start_y
-                turn = (number * size_y + k) % len(_LANES)
-                if turn == 0:
-                    for lane in range(min(len(_LANES), (blocks_y + 1 - number) * size_y - k)):
-                        corner = placed(item, axes, y + lane, left + start_x)
-                        load_row(source, corner, columns + size_x, (rows[lane], 0), scale, cvals[0])
-                    scan_across(rows, size_x, blocks_x, lanes, nothing)
-                is_padding, padding = mode == "constant" and not 0 <= y < source.shape[axes[0]], cvals[1]
-                for x in range(columns):
-                    value = padding if is_padding else rows[turn, x]
-                    block[k * columns + x], prefix[x] = value, combined(prefix[x], value, kind)
-            scan_up(block, size_y, columns)
+        item, parts = az.group_index(), -(-size_y // part_rows)
+        top, left = item[axes[0]] * (blocks_y * size_y), item[axes[1]] * (blocks_x * size_x)
+        height, length = target.shape[axes[0]], target.shape[axes[1]]
+        pitch, columns = blocks_x * size_x + size_x, min(blocks_x * size_x, length - left)
+        width = columns + size_x
+        bottom, reading = min(top + blocks_y * size_y, height), (source, width, scale, cvals[0])
+        rows, lanes = az.private_array((len(_LANES), longest), work), az.private_array((longest // 2, len(_LANES)), work)
+        suffix, prefix = az.private_array(longest, work), az.private_array(longest, work)
+        suffixes, below = az.private_array(room, work), az.private_array(room, work)
+        for block in range(blocks_y):
+            first = top + block * size_y
+            if first >= height:
+                break
+            for x in range(width):
+                suffix[x] = prefix[x] = below[(parts - 1) * pitch + x] = nothing
+            for turn in range(size_y - part_rows):
+                k = size_y - 1 - turn
+                corner = placed(item, axes, first + start_y + k, left + start_x)
+                rise(reading, corner, (suffix, below, (k // part_rows - 1) * pitch))
+            for part in range(parts):
+                count = min(part_rows, size_y - part * part_rows)
+                for x in range(width):
+                    suffix[x] = below[part * pitch + x]
+                for turn in range(count):
+                    k = count - 1 - turn
+                    corner = placed(item, axes, first + part * part_rows + start_y + k, left + start_x)
+                    rise(reading, corner, (suffix, suffixes, k * pitch))
+                for k in range(min(count, bottom - first - part * part_rows)):
+                    y = first + part * part_rows + k
+                    turn = (y - top) % len(_LANES)
+                    corner = placed(item, axes, y + start_y + size_y, left + start_x)
+                    descend(reading, corner, (prefix, suffixes, k * pitch, rows[turn]))
+                    if mode == "constant":
+                        pad(rows[turn], left + start_x, width, length, cvals[1])
+                    if turn < len(_LANES) - 1 and y < bottom - 1:
+                        continue
+                    if size_x > 1:
+                        _scan_across(rows, size_x, min(blocks_x, -(-columns // size_x)), lanes, nothing, kind)
+                    for lane in range(turn + 1):
+                        place = max(y - turn + lane, top)  # it is never less, which the compiler cannot see
+                        for x in range(columns):
+                            target[placed(item, axes, place, left + x)] = finished(rows[lane, x], kind, target, divisor)
 
     return running

@@ -24,20 +24,17 @@ Launch = Callable[[Any, np.ndarray], None]  # (source, target)
 # A smaller array is filtered in less time than a program made for its windows takes to build.
 LEAST_SPECIALISED = 2**17
 # How many elements a work item may read for one result, rather than have them stored by an earlier pass.
-_MOST_CPU_TAPS = 27
-# A card reads this many in less time than one more launch takes to copy the array in and out.
-_MOST_GPU_TAPS = 1024
+_MOST_TAPS = 27
+# Along one axis, a card reads this many in less time than van Herk's method takes.
+_MOST_CARD_TAPS = 129
 _MOST_OPEN_ROWS, _LEAST_ROW = 8, 64
 
 
-def run_passes(
-    source: Any, target: np.ndarray, passes: Sequence[Pass], work: type, scale: float = 1, divisor: float = 1
-) -> None:
-    """The input is multiplied by `scale` first, and the result is divided by `divisor` last."""
-    if not passes or not target.size:
+def run_passes(source: Any, target: Any, whole: Stage) -> None:
+    if not whole.passes or not target.size:
         copy(source, target)
         return
-    launches = _Grouping(source, target, Stage(tuple(passes), work, scale, divisor)).launches()
+    launches, work = _Grouping(source, target, whole).launches(), whole.kept
     # Launches write to two arrays in turn. The result serves as one of them if it has the working type.
     spares = {0: target} if target.dtype == work else {}
     starts_on_target = len(launches) == 1 or (len(launches) % 2 and spares)
@@ -67,28 +64,15 @@ class _Grouping:
         self._target, self._whole = target, whole
         self._itemsize = max(source.dtype.itemsize, target.itemsize, np.dtype(whole.work).itemsize)
         self._specialises = target.size >= LEAST_SPECIALISED
-        self._most_taps = _MOST_GPU_TAPS if is_gpu() else _MOST_CPU_TAPS
-        self._is_direct = self._reads_whole_windows(whole.passes)
-
-    def _reads_whole_windows(self, passes: Sequence[Pass]) -> bool:
-        """For sums this does change the bits, so the limits have no say in it."""
-        if passes[0].is_weighted:
-            return True
-        # On a CPU, boxes of all sizes take one method, and so one time.
-        return (is_gpu() or passes[0].kind != "sum") and _taps(passes) <= self._most_taps
+        self._is_direct = _reads_whole_windows(whole.passes)
 
     def launches(self) -> list[Launch]:
-        # Patches suit the last axes, which weighted passes reach last and the others first.
-        backwards = self._whole.passes[0].is_weighted
-        left = range(len(self._whole.passes))
-        found: list[Launch] = []
+        # Patches suit the last axes, so passes are grouped from the end.
+        left, found = range(len(self._whole.passes)), list[Launch]()
         while left:
             for count in range(len(left), 0, -1):
-                taken, rest = (left[-count:], left[:-count]) if backwards else (left[:count], left[count:])
-                if launches := self._together(
-                    self._stage(taken), is_last=taken[-1] == len(self._whole.passes) - 1
-                ):
-                    found, left = launches + found if backwards else found + launches, rest
+                if launches := self._together(self._stage(left[-count:]), is_last=not found):
+                    found, left = launches + found, left[:-count]
                     break
         return found
 
@@ -96,7 +80,7 @@ class _Grouping:
         whole = self._whole
         scale = whole.scale if numbers.start == 0 else 1
         divisor = whole.divisor if numbers.stop == len(whole.passes) else 1
-        return Stage(whole.passes[numbers.start : numbers.stop], whole.work, scale, divisor)
+        return replace(whole, passes=whole.passes[numbers.start : numbers.stop], scale=scale, divisor=divisor)
 
     def _together(self, stage: Stage, is_last: bool) -> list[Launch]:
         """Empty if these passes are better made apart."""
@@ -104,7 +88,7 @@ class _Grouping:
             return self._alone(stage, is_last)
         if not self._specialises or len({each.mode for each in stage.passes}) > 1:
             return []
-        if self._is_direct and _taps(stage.passes) <= self._most_taps and self._fits(_taps(stage.passes)):
+        if self._is_direct and _taps(stage.passes) <= _MOST_TAPS and self._fits(_taps(stage.passes)):
             return [partial(run_direct, stage=stage, unroll=True)]
         return self._in_patches(stage) if len(stage.passes) == 2 and not is_gpu() else []
 
@@ -118,27 +102,37 @@ class _Grouping:
         return [partial(run, stage=stage, patch=patch)] if patch and self._fits(patch.reach) else []
 
     def _alone(self, stage: Stage, is_last: bool) -> list[Launch]:
+        if launches := self._down_patches(stage):
+            return launches
         if self._is_direct:
-            if launches := self._down_patches(stage):
-                return launches
-            unroll = self._specialises and _taps(stage.passes) <= self._most_taps
+            unroll = self._specialises and _taps(stage.passes) <= (_MOST_CARD_TAPS if is_gpu() else _MOST_TAPS)
             return [partial(run_direct, stage=stage, unroll=unroll)]
         running = partial(run_running, stage=stage)
         return [running, copy] if is_last and self._target.dtype.type is not stage.work else [running]
 
     def _down_patches(self, stage: Stage) -> list[Launch]:
         """Many rows that are read side by side can evict each other from the cache. Those in a patch do not."""
-        (only,), last = stage.passes, self._target.ndim - 1
-        is_tall = only.is_weighted and only.axis < last and only.size > _MOST_OPEN_ROWS
+        (only,), last = stage.passes, len(self._target.shape) - 1
+        is_tall = only.axis < last and only.size > _MOST_OPEN_ROWS and (only.is_weighted or not self._is_direct)
         if not (is_tall and self._specialises) or self._target.shape[last] < _LEAST_ROW or is_gpu():
             return []
-        unchanged = Pass("even", last, only.mode, 0, 1, weights=(1,))
+        unchanged = Pass("even" if only.is_weighted else only.kind, last, only.mode, 0, 1, weights=(1,))
         return self._in_patches(replace(stage, passes=(only, unchanged)))
 
     def _fits(self, elements: int) -> bool:
         """Whether one work item's elements fit with room to spare, so that a tile can hold several."""
         device = az.device()
         return bool(4 * elements * self._itemsize <= min(device.max_alloc, device.memory // 4))
+
+
+def _reads_whole_windows(passes: Sequence[Pass]) -> bool:
+    """For sums this does change the bits, so the limits have no say in it."""
+    if passes[0].is_weighted:
+        return True
+    if is_gpu():
+        return max(each.size for each in passes) <= _MOST_CARD_TAPS
+    # On a CPU, boxes of all sizes take one method, and so one time.
+    return passes[0].kind != "sum" and _taps(passes) <= _MOST_TAPS
 
 
 def _taps(passes: Sequence[Pass]) -> int:

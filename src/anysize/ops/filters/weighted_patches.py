@@ -7,13 +7,14 @@ import numpy as np
 
 import anysize as az
 from anysize.ops.filters.passes import Stage, finished, with_pair
-from anysize.ops.filters.patches import Patch, even_share, patch_rows, placed, row_loader
+from anysize.ops.filters.patches import Patch, even_share, pad, patch_rows, placed, row_reader
 
 # The size of a private array is compiled in. With one size, all radii share a program.
 _RING_BYTES = 2**20
 # Rows are made shorter, down to a point, so that the ring stays in the second-level cache.
 _CACHED_BYTES = 2**18
 _LEAST_WIDTH, _MOST_WIDTH = 512, 2304
+_USUAL_ROWS = 256
 # This many pairs of taps are added in each sweep along a row.
 _PAIRS = 4
 
@@ -26,12 +27,13 @@ def weighted_patch(shape: tuple[int, ...], stage: Stage) -> Patch | None:
     if room < max(across.size, 16):
         return None
     columns = even_share(shape[across.axis], room, 16)
-    return Patch(down, across, patch_rows(shape, down, across, columns, 1), columns)
+    rows = patch_rows(shape, down, across, columns, down.size, max(_USUAL_ROWS, 16 * down.size))
+    return Patch(down, across, rows, columns)
 
 
-def run_weighted_patches(source: Any, target: np.ndarray, stage: Stage, patch: Patch) -> None:
+def run_weighted_patches(source: Any, target: Any, stage: Stage, patch: Patch) -> None:
     down, across = stage.passes
-    kernel = _kernel((down.kind, across.kind), patch.axes, down.mode, stage.work)
+    kernel = _kernel((down.kind, across.kind), patch.axes, down.mode, stage.work, stage.kept)
     # An odd number of cache lines, so that the rows of the ring do not compete for one set of the cache.
     pitch = -(-(patch.columns + across.size - 1) // 16) * 16 | 16
     sizes = patch.rows, patch.columns, pitch, down.size // 2, across.size // 2
@@ -61,6 +63,11 @@ def _weigher(tap: Any, kind: str, work: type) -> Any:
     return weigh
 
 
+def _into_ring(x: Any, value: Any, place: Any) -> None:
+    ring, start = place
+    ring[start + x] = value
+
+
 def _in_ring(values: Any, step: Any, x: Any, number: int) -> Any:
     ring, centre, taps, pitch = values
     return ring[(centre + step) % taps * pitch + x]
@@ -74,8 +81,8 @@ def _in_line(values: Any, step: Any, x: Any, number: int) -> Any:
 
 
 @lru_cache(maxsize=64)
-def _kernel(kinds: tuple[str, str], axes: tuple[int, int], mode: str, work: type) -> Any:
-    load_row, itemsize = row_loader(axes, mode, "sum", work), np.dtype(work).itemsize
+def _kernel(kinds: tuple[str, str], axes: tuple[int, int], mode: str, work: type, kept: type) -> Any:
+    load_row, itemsize = row_reader(_into_ring, axes, mode, "sum", work), np.dtype(work).itemsize
     weigh_down, weigh_across = _weigher(_in_ring, kinds[0], work), _weigher(_in_line, kinds[1], work)
 
     @az.kernel
@@ -99,14 +106,15 @@ def _kernel(kinds: tuple[str, str], axes: tuple[int, int], mode: str, work: type
         line, twin = az.private_array(_MOST_WIDTH, work), az.private_array(_MOST_WIDTH, work)
         for row in range(rows + 2 * radius):
             corner, y = placed(item, axes, top + row - radius, left - margin), top + row - 2 * radius
-            load_row(source, corner, width, (ring, row % taps * pitch), scale, cvals[0])
+            load_row((source, width, scale, cvals[0]), corner, (ring, row % taps * pitch))
             if row < 2 * radius or y >= height:
                 continue
             weigh_down(line, width, (ring, row - radius, taps, pitch), weights[0], radius)
-            padding = cvals[1]
             for x in range(width):
-                is_padding = mode == "constant" and not 0 <= left - margin + x < length
-                line[x] = twin[x] = padding if is_padding else line[x]
+                line[x] = twin[x] = kept(line[x])
+            if mode == "constant":
+                pad(line, left - margin, width, length, cvals[1])
+                pad(twin, left - margin, width, length, cvals[1])
             weigh_across(totals, columns, ((line, twin), margin), weights[1], margin)
             for x in range(min(columns, length - left)):
                 target[placed(item, axes, y, left + x)] = finished(totals[x], "sum", target, divisor)
