@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from anysize.ops.arrays import is_array, is_read_only, new_result, with_views
+
 MAX_RANK = 5
 _MODES = {mode: mode for mode in ("reflect", "constant", "nearest", "mirror", "wrap")}
 _MODES |= {"grid-mirror": "reflect", "grid-constant": "constant", "grid-wrap": "wrap"}
@@ -22,24 +24,21 @@ class BadType(TypeError, BadArgument):
 
 def input_array(input: Any, allow_complex: bool = False) -> Any:
     """An array, or anything that can be sliced like one, which is then read only a tile at a time."""
-    is_sliceable = all(hasattr(input, name) for name in ("shape", "dtype", "__getitem__"))
-    stays = is_sliceable and isinstance(input.dtype, np.dtype) and not isinstance(input, np.ndarray)
-    array = input if stays and input.shape and input.dtype.kind != "c" else np.asarray(input)
+    stays = is_array(input) and input.shape and not isinstance(input, np.ndarray)
+    array = input if stays else with_views(input)
     _check_dtype(array.dtype, "input", allow_complex)
     if len(array.shape) > MAX_RANK:
         raise BadArgument(f"input has {len(array.shape)} dimensions, and the most is {MAX_RANK}: reshape it")
     return array
 
 
-def output_array(output: Any, input: Any, default: Any) -> np.ndarray:
+def output_array(output: Any, input: Any, default: Any) -> Any:
     """`output` is an array to fill, a dtype, or None. It must be complex if `default` is, and only then."""
-    is_complex = np.dtype(default).kind == "c"
-    if isinstance(output, np.ndarray):
-        if output.shape != tuple(input.shape):
-            raise BadArgument(
-                f"output has the shape {output.shape}, and must have the input's, {input.shape}"
-            )
-        if not output.flags.writeable:
+    is_complex, shape = np.dtype(default).kind == "c", tuple(input.shape)
+    if is_array(output):
+        if tuple(output.shape) != shape:
+            raise BadArgument(f"output has the shape {output.shape}, and must have the input's, {shape}")
+        if is_read_only(output):
             raise BadArgument("output is read-only")
         _check_output_dtype(output.dtype, is_complex)
         return output
@@ -49,7 +48,7 @@ def output_array(output: Any, input: Any, default: Any) -> np.ndarray:
         dtype = np.promote_types(dtype, np.complex64)
     _check_output_dtype(dtype, is_complex)
     is_fortran = isinstance(input, np.ndarray) and input.flags.fnc
-    return np.empty(input.shape, dtype, "F" if is_fortran else "C")
+    return np.empty(shape, dtype, "F") if is_fortran else new_result(input, shape, dtype)
 
 
 def filtered_axes(axes: int | Iterable[int] | None, rank: int) -> tuple[int, ...]:

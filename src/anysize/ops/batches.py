@@ -1,64 +1,67 @@
 """Views that give arrays of any rank and strides the few shapes that a kernel is written for."""
 
+import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
 
 class Run(NamedTuple):
     """Axes that can be walked as one."""
 
+    axes: tuple[int, ...]
     length: int
-    strides: tuple[int, ...]  # one for each array
 
 
-def runs(arrays: Sequence[np.ndarray], axes: Sequence[int]) -> list[Run]:
+NO_AXES = Run((), 1)
+
+
+def runs(arrays: Sequence[Any], axes: Sequence[int]) -> list[Run]:
     """`axes` in the first array's memory order, slowest first, merged wherever every array allows it."""
-    first = arrays[0]
+    shape, strides = arrays[0].shape, [array.strides for array in arrays]
     merged: list[Run] = []
-    for axis in sorted(axes, key=lambda axis: -abs(first.strides[axis])):
-        length, strides = first.shape[axis], tuple(array.strides[axis] for array in arrays)
-        if length == 1:
-            continue
-        if merged and merged[-1].strides == tuple(stride * length for stride in strides):
-            length *= merged.pop().length
-        merged.append(Run(length, strides))
+    for axis in sorted((axis for axis in axes if shape[axis] > 1), key=lambda axis: -abs(strides[0][axis])):
+        joins = merged and all(each[merged[-1].axes[-1]] == each[axis] * shape[axis] for each in strides)
+        before = merged.pop() if joins else NO_AXES
+        merged.append(Run((*before.axes, axis), before.length * shape[axis]))
     return merged
 
 
-def along(arrays: Sequence[np.ndarray], axes: Sequence[Run]) -> list[np.ndarray]:
-    """Views of the arrays with one axis for each run."""
-    shape = [run.length for run in axes]
-    return [as_strided(array, shape, [run.strides[k] for run in axes]) for k, array in enumerate(arrays)]
+def along(arrays: Sequence[Any], merged: Sequence[Run], leading: int) -> list[Any]:
+    """Views in which the `leading` axes have become one for each run. Those in no run have a length of 1."""
+    order = [axis for run in merged for axis in run.axes]
+    order += [axis for axis in range(leading) if axis not in order]
+    lengths = [run.length for run in merged]
+    return [
+        _permuted(array, (*order, *range(leading, array.ndim))).reshape((*lengths, *array.shape[leading:]))
+        for array in arrays
+    ]
 
 
-def batches(arrays: Sequence[np.ndarray], leading: int, rank: int) -> Iterator[list[np.ndarray]]:
+def _permuted(array: Any, order: tuple[int, ...]) -> Any:
+    return array if list(order) == sorted(order) else array.transpose(*order)
+
+
+def batches(arrays: Sequence[Any], leading: int, rank: int) -> Iterator[list[Any]]:
     """Views in which the `leading` axes, which the arrays share, have become exactly `rank` axes.
 
     There is one batch, unless more than `rank` axes resist merging: then the shortest are stepped through.
     """
+    if not math.prod(arrays[0].shape[:leading]):
+        return
     merged = runs(arrays, range(leading))
-    merged = [Run(1, (0,) * len(arrays))] * (rank - len(merged)) + merged
-    stepped = sorted(range(len(merged)), key=lambda k: merged[k].length)[: len(merged) - rank]
-    ordered = [merged[k] for k in stepped] + [run for k, run in enumerate(merged) if k not in stepped]
-    views = [
-        as_strided(
-            array,
-            (*(run.length for run in ordered), *array.shape[leading:]),
-            (*(run.strides[k] for run in ordered), *array.strides[leading:]),
-        )
-        for k, array in enumerate(arrays)
-    ]
-    for index in np.ndindex(*(merged[k].length for k in stepped)):
-        yield [view[index] for view in views]
+    stepped = sorted(merged, key=lambda run: run.length)[: max(len(merged) - rank, 0)]
+    kept = [NO_AXES] * (rank - len(merged)) + [run for run in merged if run not in stepped]
+    views = along(arrays, stepped + kept, leading)
+    for index in np.ndindex(*(run.length for run in stepped)):
+        yield [view[index] for view in views] if index else views
 
 
-def blocks(arrays: Sequence[np.ndarray], size: int) -> Iterator[tuple[slice, list[np.ndarray]]]:
-    """The last axis as (block, element): first the whole blocks, then the short one. The slice numbers them."""
+def blocks(arrays: Sequence[Any], size: int) -> Iterator[tuple[int, list[Any]]]:
+    """The last axis as (block, element): the whole blocks, then the short one, each with its first's number."""
     count, rest = divmod(arrays[0].shape[-1], size)
     if count:
-        yield slice(0, count), [a[..., : count * size].reshape(*a.shape[:-1], count, size) for a in arrays]
+        yield 0, [array[..., : count * size].reshape((*array.shape[:-1], count, size)) for array in arrays]
     if rest:
-        yield slice(count, count + 1), [a[..., np.newaxis, count * size :] for a in arrays]
+        yield count, [array[..., np.newaxis, count * size :] for array in arrays]

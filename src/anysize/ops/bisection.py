@@ -16,7 +16,6 @@ _LANES = 32
 # How many shifts a GPU can count at little more than the cost of one, for each of its compute units.
 _GPU_SHIFTS_PER_UNIT = 512
 _MOST_BITS_A_PASS = 8
-_MOST_ROWS_A_PASS = 2**16
 
 
 class Matrices:
@@ -75,28 +74,22 @@ class Matrices:
         return np.zeros((len(self), -(-count // _LANES) * _LANES), self._rows.dtype)
 
     def _count(self, shifts: np.ndarray) -> np.ndarray:
-        pivots, counts = np.ones_like(shifts), np.zeros(shifts.shape, np.int64)
-        # An item reads every row in turn, and no plan can cut inside an item. So elimination stops
-        # after as many rows as the device holds, and goes on from the same pivots: no bit changes.
-        device = az.device()
-        fitting = min(device.max_alloc, device.memory // 4) // self._rows[0, 0].nbytes
-        stretch = max(min(fitting, _MOST_ROWS_A_PASS), 1)
-        for top in range(0, self._rows.shape[1], stretch):
-            _eliminate[shifts.shape](self._rows[:, top : top + stretch], shifts, pivots, counts)
+        counts = np.empty(shifts.shape, np.int64)
+        _eliminate[shifts.shape](self._rows, shifts, counts)
         return counts
 
 
 @az.kernel
-def _eliminate(rows: Any, shifts: Any, pivots: Any, counts: Any) -> None:
+def _eliminate(rows: Any, shifts: Any, counts: Any) -> None:
     matrix, item = az.index()
-    shift, pivot, count = shifts[matrix, item], pivots[matrix, item], counts[matrix, item]
+    shift, pivot, count = shifts[matrix, item], rows.dtype.type(1), 0
     for row in range(rows.shape[1]):
         diagonal, beside = rows[matrix, row, 0], rows[matrix, row, 1]
         # The square of `beside` is never formed: it would halve the range of exponents.
         pivot = (diagonal - shift) - beside * (beside / pivot)
         count += 1 if pivot <= 0 else 0
         pivot = -np.finfo(rows.dtype).tiny if pivot == 0 else pivot
-    pivots[matrix, item], counts[matrix, item] = pivot, count
+    counts[matrix, item] = count
 
 
 @az.kernel

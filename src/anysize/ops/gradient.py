@@ -9,6 +9,7 @@ import numpy as np
 
 import anysize as az
 from anysize.ops.arguments import boundary_modes, filtered_axes, input_array, output_array
+from anysize.ops.arrays import with_an_axis
 
 # (image, position, cval) -> value
 Sampler = Callable[[Any, Any, Any], Any]
@@ -23,7 +24,7 @@ def sobel_magnitude(
     cval: float = 0,
     *,
     axes: int | Sequence[int] | None = None,
-) -> np.ndarray:
+) -> Any:
     """The root of the summed squares of `scipy.ndimage.sobel` along each of `axes`.
 
     Nothing is smoothed across the other axes, so `axes=(0, 1)` filters each channel of a picture alone.
@@ -36,10 +37,12 @@ def sobel_magnitude(
     outside = float(cval)
     is_double = image.dtype.kind == "f" and image.dtype.itemsize == 8
     result = output_array(output, image, np.float64 if is_double else np.float32)
-    real = np.float64 if is_double or (result.dtype.kind == "f" and result.itemsize == 8) else np.float32
+    real = (
+        np.float64 if is_double or (result.dtype.kind == "f" and result.dtype.itemsize == 8) else np.float32
+    )
     pads = any(name == "constant" for _, name in modes)
     exact = _exact_type(image.dtype, outside if pads else 0.0, real)
-    source, target = (image, result) if image.shape else (np.reshape(image, 1), result.reshape(1))
+    source, target = with_an_axis(image), with_an_axis(result)
     kernel = _sobel_kernel(modes, exact, real, result.dtype.kind in "iu")
     kernel[target.shape](
         source, target, int(outside) if pads and exact is np.int64 else exact(outside * pads)

@@ -5,13 +5,34 @@ from typing import Any
 
 import numpy as np
 
+from anysize.ops.arrays import Allocator, is_array, is_off_host, is_read_only, new_result, on_host, with_views
+from anysize.ops.assignment import assign
+from anysize.ops.batches import runs
+
 _LARGEST_ITEMSIZE = {"b": 1, "i": 8, "u": 8, "f": 8, "c": 16}
 
 
-def plain_array(a: Any) -> np.ndarray:
+def plain_array(a: Any) -> Any:
     if isinstance(a, np.ma.MaskedArray):
         raise TypeError("a masked array's mask would be ignored: pass a.filled(value) or a.compressed()")
-    return np.asarray(a)
+    return with_views(a)
+
+
+def flattened(array: Any) -> Any:
+    """In C order. If no view can be, it is a copy of the same kind."""
+    long = tuple(axis for axis, length in enumerate(array.shape) if length > 1)
+    if array.ndim == 1:
+        return array
+    if [run.axes for run in runs([array], long)] in ([], [long]):
+        return array.reshape(-1)
+    return converted(array, array.dtype, new_result).reshape(-1)
+
+
+def converted(array: Any, dtype: Any, allocate: Allocator) -> Any:
+    """A copy in C order."""
+    copy = allocate(array, array.shape, dtype)
+    _store(copy, array)
+    return copy
 
 
 def kernel_dtype(dtype: np.dtype) -> np.dtype:
@@ -24,40 +45,49 @@ def kernel_dtype(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.float32 if dtype.char == "e" else dtype.newbyteorder("=").str)
 
 
-def operand(array: np.ndarray, dtype: np.dtype) -> np.ndarray:
+def operand(array: Any, dtype: np.dtype) -> Any:
     """`array`, such that a kernel can load its elements and cast them to `dtype`."""
     if array.dtype.kind == "c" and dtype.kind in "iuf":
         message = "Casting complex values to real discards the imaginary part"
         warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=3)
         array = array.real
     held = kernel_dtype(array.dtype)
-    return array.astype(held) if array.dtype.char == "e" else array
+    return converted(array, held, new_result) if array.dtype.char == "e" else array
 
 
-def check_out(out: Any, shape: tuple[int, ...]) -> None:
+def checked_out(out: Any, shape: tuple[int, ...]) -> Any:
+    """`out` as a plain array, or None."""
     if out is None:
-        return
-    if not isinstance(out, np.ndarray):
-        raise TypeError("output must be an array")
+        return None
+    if not (isinstance(out, np.ndarray) or is_off_host(out)):
+        raise TypeError("output must be an array: NumPy's, or a resident one")
     if out.shape != shape:
         raise ValueError(f"out has the shape {out.shape}, and the result has {shape}")
-    if not out.flags.writeable:
+    if is_read_only(out):
         raise ValueError("output array is read-only")
+    return with_views(out)
 
 
-def summed_dtype(array: np.ndarray, dtype: Any, out: Any) -> np.dtype:
+def summed_dtype(array: Any, dtype: Any, out: Any) -> np.dtype:
     """The type in which NumPy would add."""
     kernel_dtype(array.dtype)
     if dtype is not None:
         return np.dtype(dtype)  # type: ignore[no-any-return]
-    if isinstance(out, np.ndarray):
+    if is_array(out):
         return np.result_type(array.dtype, out.dtype)
     return np.add.reduce(np.zeros(1, array.dtype), keepdims=True).dtype
 
 
-def deliver(result: np.ndarray, dtype: np.dtype, out: np.ndarray | None) -> np.ndarray:
+def deliver(result: Any, dtype: np.dtype, out: Any) -> Any:
     if out is None:
-        return result.astype(dtype, copy=False)
-    if result is not out:
-        np.copyto(out, result, casting="unsafe")
+        return result if result.dtype == dtype else converted(result, dtype, new_result)
+    _store(with_views(out), result)
     return out
+
+
+def _store(target: Any, source: Any) -> None:
+    """Only NumPy can convert to and from the types that kernels lack."""
+    if all(each.dtype.char in "?bBhHiIlLqQfdFD" for each in (target, source)):
+        assign(target, operand(source, target.dtype))
+    else:
+        target[...] = on_host(source)

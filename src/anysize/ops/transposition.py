@@ -1,84 +1,118 @@
 """Permuting an array's axes into a new contiguous array."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 import anysize as az
-from anysize.ops.batches import along, batches, blocks, runs
+from anysize.ops import hardware
+from anysize.ops.arrays import new_result, viewed
+from anysize.ops.assignment import assign
+from anysize.ops.batches import along, batches, runs
 from anysize.ops.numpy_arguments import plain_array
 
-# A tile's rows keep the prefetcher ahead, and a column of the source's lines stays in the cache.
-_SIDE = 256
-_ROWS_AT_ONCE = 4
 # A shorter axis, such as a pixel's channels, cannot be a tile's side.
 _LEAST_SIDE = 16
+# A CPU's tile. Runs this long keep the prefetcher ahead on both sides, and the tile stays in the cache.
+_HEIGHT, _WIDTH = 512, 256
+# An item takes several tiles, since its private array is cleared first.
+_TILES = 4
+# Squares of this side are turned in registers.
+_SQUARE = 4
 
 
-def transpose(a: Any, axes: Sequence[int] | None = None) -> np.ndarray:
+def transpose(a: Any, axes: Sequence[int] | None = None) -> Any:
     """`numpy.transpose`, as a new C-contiguous array instead of a view."""
     source = np.transpose(plain_array(a), axes)
-    if source.dtype.hasobject or not source.nbytes:
+    if source.dtype.hasobject:
         return source.copy()  # no device can count references
-    result = np.empty(source.shape, source.dtype)
+    result = new_result(source, source.shape, source.dtype)
+    if not source.nbytes:
+        return result
     words = [_as_words(result), _as_words(source)]
-    target, origin = along(words, runs(words, range(words[0].ndim)))
+    target, origin = along(words, runs(words, range(words[0].ndim)), words[0].ndim)
     if sides := _tile_sides(origin):
         planes = [np.moveaxis(array, sides, (-2, -1)) for array in (target, origin)]
-        for to, of in _tiles(planes):
-            _copy_tiles[to.shape[:3]](of, to)
+        for to, of in batches(planes, target.ndim - 2, rank=1):
+            (_turn_on_card if az.device().staged else _turn_on_cpu)(to, of)
     else:
-        for to, of in batches((target, origin), target.ndim, rank=3):
-            _copy[to.shape](of, to)
+        assign(target, origin)
     return result
 
 
-def _as_words(array: np.ndarray) -> np.ndarray:
+def _as_words(array: Any) -> Any:
     """Unsigned integers along one more axis, so that every dtype moves with its bits unchanged."""
-    return array[..., np.newaxis].view(f"u{math.gcd(array.itemsize, 8)}")
+    return viewed(array, lambda each: each[..., np.newaxis].view(f"u{math.gcd(each.itemsize, 8)}"))
 
 
-def _tile_sides(source: np.ndarray) -> tuple[int, int] | None:
-    """The axes along which the source and the result lie closest, where tiles of them would pay.
-
-    A card waits for the transfers, whatever the kernel.
-    """
-    device = az.device()
-    room = min(device.max_alloc, device.memory // 8, source.nbytes)
-    if device.staged or room < _SIDE**2 * source.itemsize:
+def _tile_sides(source: Any) -> tuple[int, int] | None:
+    """The axes along which the source and the result lie closest, where tiles of them would pay."""
+    tile = _card_side(source.itemsize) ** 2 if az.device().staged else _HEIGHT * _WIDTH * _TILES
+    if source.size < _HEIGHT * _WIDTH or not hardware.has_room_for(tile * source.itemsize):
         return None
     long = [axis for axis, length in enumerate(source.shape) if length >= _LEAST_SIDE]
     closest = min(reversed(long), key=lambda axis: abs(source.strides[axis]), default=None)
     return None if closest is None or closest == long[-1] else (closest, long[-1])
 
 
-def _tiles(planes: list[np.ndarray]) -> Iterator[list[np.ndarray]]:
-    """Views of the last two axes as (plane, down, across, y, x), one for each shape of tile."""
-    for batch in batches(planes, planes[0].ndim - 2, rank=1):
-        for _, columns in blocks(batch, _SIDE):
-            for _, tiles in blocks([np.moveaxis(array, 1, -1) for array in columns], _SIDE):
-                yield [array.transpose(0, 3, 1, 4, 2) for array in tiles]
+def _turn_on_cpu(target: Any, source: Any) -> None:
+    planes, height, width = target.shape
+    bottom, right = height - height % _SQUARE, width - width % _SQUARE
+    grid = planes, -(-bottom // _HEIGHT), -(-right // (_WIDTH * _TILES))
+    _through_cache[grid](target[:, :bottom, :right], source[:, :bottom, :right])
+    assign(target[:, bottom:], source[:, bottom:])
+    assign(target[:, :bottom, right:], source[:, :bottom, right:])
 
 
-@az.kernel
-def _copy(source: Any, result: Any) -> None:
-    position = az.index()
-    result[position] = source[position]
+@az.kernel(group=(1, 1, 1))
+def _through_cache(target: Any, source: Any) -> None:
+    plane, down, across = az.group_index()
+    top = down * _HEIGHT
+    bands = min(_HEIGHT, target.shape[1] - top) // _SQUARE
+    # Each row holds a band of the result's rows, interleaved. The padding spreads them over the cache's sets.
+    kept = az.private_array((_HEIGHT // _SQUARE, _WIDTH * _SQUARE + 16), target.dtype)
+    for tile in range(_TILES):
+        left = (across * _TILES + tile) * _WIDTH
+        width = min(_WIDTH, target.shape[2] - left)
+        for step in range(width // _SQUARE):
+            for band in range(bands):
+                y, x = top + band * _SQUARE, left + step * _SQUARE
+                square = tuple(source[plane, y + k, x + j] for j in range(_SQUARE) for k in range(_SQUARE))
+                for k, value in enumerate(square):
+                    kept[band, step * _SQUARE**2 + k] = value
+        for band in range(bands):
+            for x in range(width):
+                column = tuple(kept[band, x * _SQUARE + k] for k in range(_SQUARE))
+                for k, value in enumerate(column):
+                    target[plane, top + band * _SQUARE + k, left + x] = value
 
 
-@az.kernel
-def _copy_tiles(source: Any, result: Any) -> None:
-    origin, target = source[az.index()], result[az.index()]
-    height, width = target.shape
-    for step in range(height // _ROWS_AT_ONCE):
-        top = step * _ROWS_AT_ONCE
-        for x in range(width):
-            # These lie side by side in the source.
-            column = tuple(origin[top + k, x] for k in range(_ROWS_AT_ONCE))
-            for k in range(_ROWS_AT_ONCE):
-                target[top + k, x] = column[k]
-    for y in range(height - height % _ROWS_AT_ONCE, height):
-        for x in range(width):
-            target[y, x] = origin[y, x]
+def _card_side(itemsize: int) -> int:
+    return 64 if itemsize <= 4 else 32
+
+
+def _turn_on_card(target: Any, source: Any) -> None:
+    (planes, height, width), side = target.shape, _card_side(target.itemsize)
+    _through_local_memory[planes, -(-height // side), -(-width // side), 1, 1](target, source)
+
+
+@az.kernel(group=[(1, 1, 1, 8, 32), (1, 1, 1, 4, 16), (1, 1, 1, 1, 16), (1, 1, 1, 1, 1)])
+def _through_local_memory(target: Any, source: Any) -> None:
+    """Neighbouring items read neighbours in the source, and write neighbours in the result."""
+    plane, down, across = az.group_index()[:3]
+    (row, column), (rows, columns) = az.local_index()[3:], az.group_shape()[3:]
+    side = _card_side(target.dtype.itemsize)
+    top, left, (_, height, width) = down * side, across * side, target.shape
+    tile = az.local_array((side, side + 1), target.dtype)  # one more, so that a column is in many banks
+    for j in range(side // rows):
+        for k in range(side // columns):
+            x, y = j * rows + row, k * columns + column
+            tile[x, y] = source[plane, min(top + y, height - 1), min(left + x, width - 1)]
+    az.barrier()
+    for j in range(side // rows):
+        for k in range(side // columns):
+            y, x = j * rows + row, k * columns + column
+            if top + y < height and left + x < width:
+                target[plane, top + y, left + x] = tile[x, y]

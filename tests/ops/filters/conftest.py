@@ -1,5 +1,6 @@
 import pytest
 
+from anysize.ops import hardware
 from anysize.ops.filters import patches, running_patches, separable, weighted_patches
 
 
@@ -16,4 +17,4 @@ def route(request, monkeypatch, interpreter):
         monkeypatch.setattr(patches, "_LEAST_ROWS", 1)
         monkeypatch.setattr(weighted_patches, "_MOST_WIDTH", 32)
         monkeypatch.setattr(weighted_patches, "_RING_BYTES", 8192)
-    monkeypatch.setattr(separable, "is_gpu", lambda: request.param == "large on a card")
+    monkeypatch.setattr(hardware, "is_card", lambda: request.param == "large on a card")

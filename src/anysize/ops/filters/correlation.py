@@ -21,7 +21,7 @@ def correlate(
     origin: int | Iterable[int] = 0,
     *,
     axes: int | Iterable[int] | None = None,
-) -> np.ndarray:
+) -> Any:
     """The weighted sum of each window, as `scipy.ndimage.correlate`. Complex weights are conjugated."""
     image = input_array(input, allow_complex=True)
     window, starts = _placed_weights(image, weights, origin, axes)
@@ -39,7 +39,7 @@ def convolve(
     origin: int | Iterable[int] = 0,
     *,
     axes: int | Iterable[int] | None = None,
-) -> np.ndarray:
+) -> Any:
     """The sum of each window under the mirrored weights, as `scipy.ndimage.convolve`."""
     image = input_array(input, allow_complex=True)
     window, starts = _placed_weights(image, weights, origin, axes)
@@ -61,13 +61,13 @@ def _result_type(image: Any, window: np.ndarray) -> Any:
 
 
 def _weighted_sums(
-    image: Any, window: np.ndarray, starts: tuple[int, ...], result: np.ndarray, mode: str, cval: Any
-) -> np.ndarray:
+    image: Any, window: np.ndarray, starts: tuple[int, ...], result: Any, mode: str, cval: Any
+) -> Any:
     real = widest_float(image.dtype, result.dtype)
     complex_ = np.promote_types(real, np.complex64).type
     sample, weight, total = (complex_ if each.dtype.kind == "c" else real for each in (image, window, result))
     outside = sample(real_cval(cval) if sample is real else cval)
-    kernel = _kernel(result.ndim, boundary_mode(mode), sample, total)
+    kernel = _kernel(len(result.shape), boundary_mode(mode), sample, total)
     launch_windows(kernel, image, result, np.array(window, weight, order="C"), starts, outside)
     return result
 

@@ -26,7 +26,9 @@ def run_direct(source: Any, target: Any, stage: Stage, unroll: bool) -> None:
 
 
 @lru_cache(maxsize=256)
-def _kernel(steps: tuple[tuple[str, int], ...], mode: str, work: type, kept: type, windows: tuple[Window, ...]) -> Any:
+def _kernel(
+    steps: tuple[tuple[str, int], ...], mode: str, work: type, kept: type, windows: tuple[Window, ...]
+) -> Any:
     last_kind = steps[-1][0]
 
     def element(source: Any, position: Any, given: Any) -> Any:

@@ -3,7 +3,7 @@
 import math
 import numbers
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -17,8 +17,8 @@ from anysize.ops.arguments import (
     input_array,
     output_array,
     per_axis,
-    real_cval,
 )
+from anysize.ops.filters.parts import on_real_parts
 from anysize.ops.filters.passes import Pass, Stage, box_passes
 from anysize.ops.filters.samples import converted_cval, fastest_float, widest_float
 from anysize.ops.filters.separable import run_passes
@@ -37,7 +37,7 @@ def uniform_filter(
     origin: int | Iterable[int] = 0,
     *,
     axes: int | Iterable[int] | None = None,
-) -> np.ndarray:
+) -> Any:
     """The mean of each window, as `scipy.ndimage.uniform_filter`. The time does not depend on `size`."""
     image = input_array(input, allow_complex=True)
     passes = box_passes("sum", filtered_axes(axes, len(image.shape)), size, origin, mode)
@@ -45,13 +45,16 @@ def uniform_filter(
     # Dividing once, at the end, makes the mean of integers exact.
     counts = [math.prod(each.size for each in passes[:k]) for k in range(len(passes) + 1)]
     scale = 0.5 ** counts[-1].bit_length()
-    for source, target, outside in _real_parts(image, result, cval):
+
+    def run(source: Any, target: Any, outside: float) -> None:
         work = _working_type(source, target, passes)
-        padded = [
+        padded = tuple(
             replace(each, cval=converted_cval(outside * (scale * count), work))
             for each, count in zip(passes, counts, strict=False)
-        ]
-        run_passes(source, target, Stage(tuple(padded), work, work, scale, scale * counts[-1]))
+        )
+        run_passes(source, target, Stage(padded, work, work, scale, scale * counts[-1]))
+
+    on_real_parts(run, image, result, cval)
     return result
 
 
@@ -66,7 +69,7 @@ def gaussian_filter(
     *,
     radius: int | Iterable[int | None] | None = None,
     axes: int | Iterable[int] | None = None,
-) -> np.ndarray:
+) -> Any:
     """Smoothing by a Gaussian or by its derivative of some `order`, as `scipy.ndimage.gaussian_filter`."""
     image = input_array(input, allow_complex=True)
     filtered = filtered_axes(axes, len(image.shape))
@@ -88,7 +91,7 @@ def gaussian_filter(
 
 def sobel(
     input: Any, axis: int = -1, output: Any = None, mode: str | Iterable[str] = "reflect", cval: complex = 0.0
-) -> np.ndarray:
+) -> Any:
     """The derivative along `axis`, smoothed along every other axis, as `scipy.ndimage.sobel`."""
     image = input_array(input, allow_complex=True)
     rank = len(image.shape)
@@ -122,8 +125,8 @@ def _weighted_pass(axis: int, mode: str, weights: Iterable[float], is_odd: bool)
     return Pass("odd" if is_odd else "even", axis, mode, 1 - len(half), 2 * len(half) - 1, weights=half)
 
 
-def _run_weighted(image: Any, result: np.ndarray, passes: list[Pass], cval: complex, cancels: bool) -> None:
-    for source, target, outside in _real_parts(image, result, cval):
+def _run_weighted(image: Any, result: Any, passes: list[Pass], cval: complex, cancels: bool) -> None:
+    def run(source: Any, target: Any, outside: float) -> None:
         work = widest_float(source.dtype, target.dtype) if cancels else _working_type(source, target, passes)
         # Two taps are added before they are weighted, and float32's least value often marks missing data.
         scale = 0.25 if work is np.float32 else 1.0
@@ -132,16 +135,9 @@ def _run_weighted(image: Any, result: np.ndarray, passes: list[Pass], cval: comp
         kept = np.float32 if target.dtype.type is np.float32 else work
         run_passes(source, target, Stage(tuple(padded), work, kept, scale, scale))
 
+    on_real_parts(run, image, result, cval)
 
-def _working_type(source: Any, target: np.ndarray, passes: list[Pass]) -> type:
+
+def _working_type(source: Any, target: Any, passes: list[Pass]) -> type:
     is_long = any(each.size > _MOST_FLOAT32_TERMS for each in passes)
     return (widest_float if is_long else fastest_float)(source.dtype, target.dtype)
-
-
-def _real_parts(image: Any, result: np.ndarray, cval: Any) -> Iterator[tuple[Any, np.ndarray, float]]:
-    if image.dtype.kind != "c":
-        yield image, result, real_cval(cval)
-        return
-    outside = complex(cval)
-    yield image.real, result.real, outside.real
-    yield image.imag, result.imag, outside.imag

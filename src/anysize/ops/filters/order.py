@@ -32,7 +32,7 @@ def minimum_filter(
     origin: int | Iterable[int] = 0,
     *,
     axes: int | Iterable[int] | None = None,
-) -> np.ndarray:
+) -> Any:
     """The least value of each window, as `scipy.ndimage.minimum_filter`. A window with a NaN gives NaN."""
     return _extreme("min", input, size, _footprint(size, footprint), output, mode, cval, origin, axes)
 
@@ -47,7 +47,7 @@ def maximum_filter(
     origin: int | Iterable[int] = 0,
     *,
     axes: int | Iterable[int] | None = None,
-) -> np.ndarray:
+) -> Any:
     """The greatest value of each window, as `scipy.ndimage.maximum_filter`. A window with a NaN gives NaN."""
     return _extreme("max", input, size, _footprint(size, footprint), output, mode, cval, origin, axes)
 
@@ -62,7 +62,7 @@ def median_filter(
     origin: int | Iterable[int] = 0,
     *,
     axes: int | Iterable[int] | None = None,
-) -> np.ndarray:
+) -> Any:
     """The median of each window, as `scipy.ndimage.median_filter`: of two middle values, the greater.
 
     A window with a NaN gives NaN.
@@ -108,7 +108,7 @@ def _extreme(
     cval: float,
     origin: Any,
     axes: Any,
-) -> np.ndarray:
+) -> Any:
     image = input_array(input)
     rank = len(image.shape)
     filtered = filtered_axes(axes, rank)

@@ -8,13 +8,11 @@ reaches only the windows that hold it. Blocks are counted from the array's edge,
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 import anysize as az
 from anysize.ops.filters.passes import Stage, combined, extended, finished, moved, neutral
 
 
-def run_running(source: Any, target: np.ndarray, stage: Stage) -> None:
+def run_running(source: Any, target: Any, stage: Stage) -> None:
     """`target` holds the suffixes meanwhile, so it must have the working type."""
     (only,) = stage.passes
     grid = moved(target.shape, only.axis, -(-target.shape[only.axis] // only.size))

@@ -104,7 +104,10 @@ def _kernel(kind: str, axes: tuple[int, int], mode: str, work: type) -> Any:
         pitch, columns = blocks_x * size_x + size_x, min(blocks_x * size_x, length - left)
         width = columns + size_x
         bottom, reading = min(top + blocks_y * size_y, height), (source, width, scale, cvals[0])
-        rows, lanes = az.private_array((len(_LANES), longest), work), az.private_array((longest // 2, len(_LANES)), work)
+        rows, lanes = (
+            az.private_array((len(_LANES), longest), work),
+            az.private_array((longest // 2, len(_LANES)), work),
+        )
         suffix, prefix = az.private_array(longest, work), az.private_array(longest, work)
         suffixes, below = az.private_array(room, work), az.private_array(room, work)
         for block in range(blocks_y):
@@ -139,6 +142,8 @@ def _kernel(kind: str, axes: tuple[int, int], mode: str, work: type) -> Any:
                     for lane in range(turn + 1):
                         place = max(y - turn + lane, top)  # it is never less, which the compiler cannot see
                         for x in range(columns):
-                            target[placed(item, axes, place, left + x)] = finished(rows[lane, x], kind, target, divisor)
+                            target[placed(item, axes, place, left + x)] = finished(
+                                rows[lane, x], kind, target, divisor
+                            )
 
     return running

@@ -6,6 +6,7 @@ import numpy as np
 
 import anysize as az
 from anysize.ops.arguments import real_cval
+from anysize.ops.arrays import with_an_axis
 
 
 def widest_float(*dtypes: np.dtype) -> type:
@@ -59,7 +60,5 @@ def _copy(source: Any, target: Any) -> None:
     target[position] = converted(source[position], target.dtype.type)
 
 
-def copy(source: Any, target: np.ndarray) -> None:
-    if not target.ndim:
-        source, target = np.reshape(source, 1), target.reshape(1)
-    _copy[target.shape](source, target)
+def copy(source: Any, target: Any) -> None:
+    _copy[with_an_axis(target).shape](with_an_axis(source), with_an_axis(target))

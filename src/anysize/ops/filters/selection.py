@@ -1,5 +1,6 @@
 """Kernels that pick a value from under a footprint."""
 
+import math
 from functools import lru_cache
 from typing import Any
 
@@ -15,7 +16,7 @@ from anysize.ops.filters.windows import launch_windows, over_window, shifted
 def select_extreme(
     kind: str,
     source: Any,
-    target: np.ndarray,
+    target: Any,
     mask: np.ndarray,
     starts: tuple[int, ...],
     mode: str,
@@ -23,7 +24,7 @@ def select_extreme(
 ) -> None:
     work: type = target.dtype.type
     launch_windows(
-        _extreme_kernel(kind, target.ndim, mode, work),
+        _extreme_kernel(kind, len(target.shape), mode, work),
         source,
         target,
         mask,
@@ -34,20 +35,29 @@ def select_extreme(
 
 
 def select_median(
-    source: Any, target: np.ndarray, mask: np.ndarray, starts: tuple[int, ...], mode: str, cval: Any
+    source: Any, target: Any, mask: np.ndarray, starts: tuple[int, ...], mode: str, cval: Any
 ) -> None:
     work: type = target.dtype.type
     count = int(mask.sum())
-    if count <= MOST_UNROLLED and target.size >= separable.LEAST_SPECIALISED:
+    if count <= MOST_UNROLLED and math.prod(target.shape) >= separable.LEAST_SPECIALISED:
         offsets = tuple(map(tuple, (np.argwhere(mask) + starts).tolist()))
         unrolled_kernel(offsets, mode, work)[target.shape](source, target, cval)
     elif count < CAPACITIES[-1]:
-        kernel = looping_kernel(target.ndim, mode, work, next(size for size in CAPACITIES if count < size))
+        kernel = looping_kernel(
+            len(target.shape), mode, work, next(size for size in CAPACITIES if count < size)
+        )
         launch_windows(kernel, source, target, mask, starts, cval, count, (count - 1).bit_length())
     else:
         ends = neutral("max", work), neutral("min", work)
         launch_windows(
-            _median_kernel(target.ndim, mode, work), source, target, mask, starts, cval, count // 2, *ends
+            _median_kernel(len(target.shape), mode, work),
+            source,
+            target,
+            mask,
+            starts,
+            cval,
+            count // 2,
+            *ends,
         )
 
 

@@ -11,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-import anysize as az
+from anysize.ops import hardware
+from anysize.ops.arrays import fused, laid_out_like, may_overlap, new_temporary
 from anysize.ops.filters.direct import run_direct
 from anysize.ops.filters.passes import Pass, Stage
 from anysize.ops.filters.running import run_running
@@ -19,7 +20,7 @@ from anysize.ops.filters.running_patches import run_running_patches, running_pat
 from anysize.ops.filters.samples import copy
 from anysize.ops.filters.weighted_patches import run_weighted_patches, weighted_patch
 
-Launch = Callable[[Any, np.ndarray], None]  # (source, target)
+Launch = Callable[[Any, Any], None]  # (source, target)
 
 # A smaller array is filtered in less time than a program made for its windows takes to build.
 LEAST_SPECIALISED = 2**17
@@ -31,39 +32,31 @@ _MOST_OPEN_ROWS, _LEAST_ROW = 8, 64
 
 
 def run_passes(source: Any, target: Any, whole: Stage) -> None:
-    if not whole.passes or not target.size:
+    if not whole.passes or not math.prod(target.shape):
         copy(source, target)
         return
-    launches, work = _Grouping(source, target, whole).launches(), whole.kept
-    # Launches write to two arrays in turn. The result serves as one of them if it has the working type.
-    spares = {0: target} if target.dtype == work else {}
-    starts_on_target = len(launches) == 1 or (len(launches) % 2 and spares)
-    if starts_on_target and isinstance(source, np.ndarray) and np.may_share_memory(source, target):
-        source = _copy_of(source)
-    for remaining, launch in zip(range(len(launches) - 1, 0, -1), launches, strict=False):
-        if remaining % 2 not in spares:
-            spares[remaining % 2] = np.empty_like(target, work, subok=False)
-        launch(source, spares[remaining % 2])
-        source = spares[remaining % 2]
-    launches[-1](source, target)
-
-
-def _copy_of(source: np.ndarray) -> np.ndarray:
-    """A work item that gives many results would otherwise read back those that it has written."""
-    kept = np.empty_like(source, subok=False)
-    copy(source, kept)
-    return kept
-
-
-def is_gpu() -> bool:
-    return az.device().kind not in ("cpu", "python")
+    launches = _Grouping(source, target, whole).launches()
+    if len(launches) == 1 and may_overlap(source, target):
+        # A work item that gives many results would otherwise read back those that it has written.
+        steps: list[tuple[Launch, type]] = [(copy, source.dtype.type)]
+    else:
+        steps = [(launch, whole.kept) for launch in launches[:-1]]
+    if not steps:
+        launches[-1](source, target)
+        return
+    with fused():
+        for launch, dtype in steps:
+            between = laid_out_like(new_temporary, source, target.shape, dtype)
+            launch(source, between)
+            source = between
+        launches[-1](source, target)
 
 
 class _Grouping:
-    def __init__(self, source: Any, target: np.ndarray, whole: Stage) -> None:
+    def __init__(self, source: Any, target: Any, whole: Stage) -> None:
         self._target, self._whole = target, whole
-        self._itemsize = max(source.dtype.itemsize, target.itemsize, np.dtype(whole.work).itemsize)
-        self._specialises = target.size >= LEAST_SPECIALISED
+        self._itemsize = max(source.dtype.itemsize, target.dtype.itemsize, np.dtype(whole.work).itemsize)
+        self._specialises = math.prod(target.shape) >= LEAST_SPECIALISED
         self._is_direct = _reads_whole_windows(whole.passes)
 
     def launches(self) -> list[Launch]:
@@ -90,7 +83,7 @@ class _Grouping:
             return []
         if self._is_direct and _taps(stage.passes) <= _MOST_TAPS and self._fits(_taps(stage.passes)):
             return [partial(run_direct, stage=stage, unroll=True)]
-        return self._in_patches(stage) if len(stage.passes) == 2 and not is_gpu() else []
+        return self._in_patches(stage) if len(stage.passes) == 2 and not hardware.is_card() else []
 
     def _in_patches(self, stage: Stage) -> list[Launch]:
         choose, run = (
@@ -105,7 +98,9 @@ class _Grouping:
         if launches := self._down_patches(stage):
             return launches
         if self._is_direct:
-            unroll = self._specialises and _taps(stage.passes) <= (_MOST_CARD_TAPS if is_gpu() else _MOST_TAPS)
+            unroll = self._specialises and _taps(stage.passes) <= (
+                _MOST_CARD_TAPS if hardware.is_card() else _MOST_TAPS
+            )
             return [partial(run_direct, stage=stage, unroll=unroll)]
         running = partial(run_running, stage=stage)
         return [running, copy] if is_last and self._target.dtype.type is not stage.work else [running]
@@ -113,23 +108,23 @@ class _Grouping:
     def _down_patches(self, stage: Stage) -> list[Launch]:
         """Many rows that are read side by side can evict each other from the cache. Those in a patch do not."""
         (only,), last = stage.passes, len(self._target.shape) - 1
-        is_tall = only.axis < last and only.size > _MOST_OPEN_ROWS and (only.is_weighted or not self._is_direct)
-        if not (is_tall and self._specialises) or self._target.shape[last] < _LEAST_ROW or is_gpu():
+        is_tall = (
+            only.axis < last and only.size > _MOST_OPEN_ROWS and (only.is_weighted or not self._is_direct)
+        )
+        if not (is_tall and self._specialises) or self._target.shape[last] < _LEAST_ROW or hardware.is_card():
             return []
         unchanged = Pass("even" if only.is_weighted else only.kind, last, only.mode, 0, 1, weights=(1,))
         return self._in_patches(replace(stage, passes=(only, unchanged)))
 
     def _fits(self, elements: int) -> bool:
-        """Whether one work item's elements fit with room to spare, so that a tile can hold several."""
-        device = az.device()
-        return bool(4 * elements * self._itemsize <= min(device.max_alloc, device.memory // 4))
+        return hardware.has_room_for(elements * self._itemsize)
 
 
 def _reads_whole_windows(passes: Sequence[Pass]) -> bool:
     """For sums this does change the bits, so the limits have no say in it."""
     if passes[0].is_weighted:
         return True
-    if is_gpu():
+    if hardware.is_card():
         return max(each.size for each in passes) <= _MOST_CARD_TAPS
     # On a CPU, boxes of all sizes take one method, and so one time.
     return passes[0].kind != "sum" and _taps(passes) <= _MOST_TAPS

@@ -7,6 +7,7 @@ import numpy as np
 
 import anysize as az
 from anysize.ops.arguments import MAX_RANK, BadArgument, per_axis, window_start
+from anysize.ops.arrays import with_an_axis
 
 # (state, index in the window, context) -> state
 Visitor = Callable[[Any, Any, Any], Any]
@@ -34,11 +35,10 @@ def window_starts(shape: Sequence[int], origins: Sequence[int]) -> tuple[int, ..
 
 
 def launch_windows(
-    kernel: Any, source: Any, target: np.ndarray, window: np.ndarray, starts: Sequence[int], *rest: Any
+    kernel: Any, source: Any, target: Any, window: np.ndarray, starts: Sequence[int], *rest: Any
 ) -> None:
     """Call `kernel(source, target, window, *rest, start0, ..., start4)` on each element."""
-    if not target.ndim:
-        source, target, window = np.reshape(source, 1), target.reshape(1), window.reshape(1)
+    source, target, window = map(with_an_axis, (source, target, window))
     kernel[target.shape](source, target, window, *rest, *starts, *[0] * (MAX_RANK - len(starts)))
 
 

@@ -1,0 +1,106 @@
+"""One pass of a reduction: a value for each block. The order of its operations is the same in both kernels."""
+
+import cmath
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+import anysize as az
+from anysize.ops import hardware
+from anysize.ops.batches import batches
+
+# This many values are combined as a tree before they join the running one, which so takes few roundings.
+_STEP = 8
+# Where blocks lie side by side, a CPU's item takes this many, so that it reads along memory.
+_COLUMNS, _LEAST_COLUMNS = 1024, 16
+
+
+def reduce_blocks(ufunc: np.ufunc, target: Any, inputs: list[Any], start: Any) -> None:
+    """Combine `start` with the values along the last axis. `inputs` is the values, and perhaps their mask."""
+    one_each, by_columns = _kernels(ufunc, target.dtype)
+    for *sources, results in batches((*inputs, target), target.ndim, rank=4):
+        if _suits_columns(sources[0]):
+            by_columns[*results.shape[:3], -(-results.shape[3] // _COLUMNS)](results, start, *sources)
+        else:
+            one_each[results.shape](results, start, *sources)
+
+
+def _suits_columns(source: Any) -> bool:
+    (columns, length), (across, along) = source.shape[3:], source.strides[3:]
+    if az.device().staged or columns < _LEAST_COLUMNS or abs(across) > abs(along):
+        return False
+    return hardware.has_room_for(min(columns, _COLUMNS) * (length * source.itemsize + 16))
+
+
+def neutral(ufunc: np.ufunc, dtype: np.dtype) -> Any:
+    if ufunc is np.add:
+        return dtype.type(-np.zeros((), dtype) if dtype.kind in "fc" else 0)
+    if dtype.kind in "fc":
+        high = complex(math.inf, math.inf) if dtype.kind == "c" else math.inf
+        return dtype.type(high if ufunc is np.minimum else -high)
+    low, high = (False, True) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return dtype.type(high if ufunc is np.minimum else low)
+
+
+def _combiner(ufunc: np.ufunc, kind: str) -> Callable[[Any, Any], Any]:
+    def add(a: Any, b: Any) -> Any:
+        return a | b if kind == "b" else a + b
+
+    def is_before(a: Any, b: Any) -> Any:
+        if kind == "c":
+            return a.real < b.real or (a.real == b.real and a.imag < b.imag)
+        return a < b
+
+    is_min = ufunc is np.minimum
+
+    def extreme(a: Any, b: Any) -> Any:
+        wins = is_before(b, a) if is_min else is_before(a, b)
+        if kind == "c":
+            return b if not cmath.isnan(a) and (wins or cmath.isnan(b)) else a
+        return b if wins | (b != b) else a
+
+    return add if ufunc is np.add else extreme
+
+
+@cache
+def _kernels(ufunc: np.ufunc, dtype: np.dtype) -> tuple[Any, Any]:
+    combine, nothing = _combiner(ufunc, dtype.kind), neutral(ufunc, dtype)
+
+    def value(source: Any, mask: Any, block: Any, k: Any) -> Any:
+        loaded = dtype.type(source[block][k])
+        return loaded if mask is None or mask[block][k] else nothing
+
+    def tree(source: Any, mask: Any, block: Any, step: Any) -> Any:
+        values = tuple(value(source, mask, block, step * _STEP + k) for k in range(_STEP))
+        for half in (4, 2, 1):
+            values = tuple(combine(values[k], values[k + half]) for k in range(half))
+        return values[0]
+
+    @az.kernel
+    def one_each(results: Any, start: Any, source: Any, mask: Any = None) -> None:
+        block, length, total = az.index(), source.shape[-1], nothing
+        for step in range(length // _STEP):
+            total = combine(total, tree(source, mask, block, step))
+        for k in range(length // _STEP * _STEP, length):
+            total = combine(total, value(source, mask, block, k))
+        results[block] = combine(start, total)
+
+    @az.kernel(group=(1, 1, 1, 1))
+    def by_columns(results: Any, start: Any, source: Any, mask: Any = None) -> None:
+        row, left, length = az.group_index()[:3], az.group_index()[3] * _COLUMNS, source.shape[-1]
+        totals, count = az.private_array(_COLUMNS, dtype), min(_COLUMNS, results.shape[3] - left)
+        for x in range(count):
+            totals[x] = nothing
+        for step in range(length // _STEP):
+            for x in range(count):
+                totals[x] = combine(totals[x], tree(source, mask, (*row, left + x), step))
+        for k in range(length // _STEP * _STEP, length):
+            for x in range(count):
+                totals[x] = combine(totals[x], value(source, mask, (*row, left + x), k))
+        for x in range(count):
+            results[row][left + x] = combine(start, totals[x])
+
+    return one_each, by_columns

@@ -1,0 +1,64 @@
+"""From the totals of a line's blocks to the sum that each block starts from.
+
+The carries form levels, as the digits of the block's number do. A result is `high + (low + within the block)`,
+nested as the carries themselves were added. So the last result of a block is exactly where the next one
+starts, and the sums of values that are not negative never decrease.
+"""
+
+from typing import Any
+
+import numpy as np
+
+import anysize as az
+from anysize.ops.arrays import laid_out_like, new_working
+
+_RADIX = 256
+
+
+def levels_of(totals: Any) -> list[Any]:
+    """For each level, the running sums of the totals of the level below, restarted at every `_RADIX`."""
+    levels = []
+    while totals.size:
+        *others, count = totals.shape
+        levels.append(laid_out_like(new_working, totals, totals.shape, totals.dtype))
+        _restarted_sums[*others, -(-count // _RADIX)](totals, levels[-1])
+        totals = levels[-1][..., _RADIX - 1 :: _RADIX]
+    return levels
+
+
+@az.kernel
+def _restarted_sums(totals: Any, level: Any) -> None:
+    p, q, stretch = az.index()
+    total = zero(level.dtype)
+    for k in range(stretch * _RADIX, min(stretch * _RADIX + _RADIX, totals.shape[2])):
+        total += totals[p, q, k]
+        level[p, q, k] = total
+
+
+@az.func
+def zero(dtype: Any) -> Any:
+    """Adding -0.0 changes nothing, whereas 0.0 + -0.0 loses the sign."""
+    return -dtype.type(0)
+
+
+@az.func
+def carries_into(block: Any, levels: Any) -> Any:
+    """`block` is (p, q, number). The lowest carry comes first."""
+    return tuple(_carry(block, level, depth) for depth, level in enumerate(levels) if level is not None)
+
+
+def _carry(block: Any, level: Any, depth: Any) -> Any:
+    number = block[2] // _RADIX**depth
+    return level[block[0], block[1], max(number - 1, 0)] if number % _RADIX else zero(level.dtype)
+
+
+@az.func
+def carried(value: Any, carries: Any) -> Any:
+    for each in carries:
+        value = each + value
+    return value
+
+
+def must_nest(summed: np.dtype, running: np.dtype) -> bool:
+    """Integers are exact, and a narrower result does not show the order of wider additions."""
+    return summed == running and running.kind != "i"

@@ -1,0 +1,95 @@
+"""Cumulative sums on a card, in which a group takes a block. Lines are indexed [p, q, element].
+
+The block passes through local memory, so that neighbouring items read and write neighbours. There it is cut into
+runs, each of which one item adds up. No group size changes the order of the additions.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+import anysize as az
+from anysize.ops.carries import carried, carries_into, must_nest, zero
+from anysize.ops.hardware import teams
+
+_RUNS, _RUN = 64, 32
+BLOCK = _RUNS * _RUN
+
+
+def total_blocks(lines: Any, totals: Any, summed: np.dtype) -> None:
+    _total_kernel(summed, totals.dtype)[*totals.shape, 1](lines, totals)
+
+
+def scan_blocks(lines: Any, sums: Any, running: np.dtype, levels: list[Any]) -> None:
+    *others, length = lines.shape
+    _scan_kernel(sums.dtype, running)[*others, -(-length // BLOCK), 1](lines, sums, *levels)
+
+
+def _loaded_block(lines: Any, summed: Any, running: Any) -> Any:
+    """The group's elements by runs, and the sum before each run. After the last comes the block's total."""
+    (p, q, number, _), item, items = az.group_index(), az.local_index()[3], az.group_shape()[3]
+    values = az.local_array((_RUNS, _RUN + 1), summed)  # one more, so that each run starts in another bank
+    before = az.local_array(_RUNS + 1, running)
+    for turn in range(BLOCK // items):
+        k = turn * items + item
+        # What lies past the end of the line reaches no result.
+        values[k // _RUN, k % _RUN] = summed.type(lines[p, q, min(number * BLOCK + k, lines.shape[2] - 1)])
+    az.barrier()
+    for turn in range(_RUNS // items):
+        run, total = turn * items + item, zero(running)
+        for k in range(_RUN):
+            total += running.type(values[run, k])
+        before[run + 1] = total
+    az.barrier()
+    if item == 0:
+        before[0] = total = zero(running)
+        for run in range(_RUNS):
+            total += before[run + 1]
+            before[run + 1] = total
+    az.barrier()
+    return values, before
+
+
+@cache
+def _total_kernel(summed: np.dtype, running: np.dtype) -> Any:
+    @az.kernel(group=teams(4, _RUNS))
+    def block_totals(lines: Any, totals: Any) -> None:
+        _, before = _loaded_block(lines, summed, running)
+        if az.local_index()[3] == 0:
+            totals[az.group_index()[:3]] = before[_RUNS]
+
+    return block_totals
+
+
+@cache
+def _scan_kernel(summed: np.dtype, running: np.dtype) -> Any:
+    nests = must_nest(summed, running)
+
+    @az.kernel(group=teams(4, _RUNS))
+    def scan(
+        lines: Any,
+        sums: Any,
+        level0: Any = None,
+        level1: Any = None,
+        level2: Any = None,
+        level3: Any = None,
+        level4: Any = None,
+    ) -> None:
+        (p, q, number, _), item, items = az.group_index(), az.local_index()[3], az.group_shape()[3]
+        carries = carries_into((p, q, number), (level0, level1, level2, level3, level4))
+        values, before = _loaded_block(lines, summed, running)
+        for turn in range(_RUNS // items):
+            run = turn * items + item
+            outer = (before[run], *carries) if nests else ()
+            total = zero(running) if nests else carried(before[run], carries)
+            for k in range(_RUN):
+                total += running.type(values[run, k])
+                values[run, k] = summed.type(carried(total, outer))
+        az.barrier()
+        for turn in range(BLOCK // items):
+            k = turn * items + item
+            if number * BLOCK + k < sums.shape[2]:
+                sums[p, q, number * BLOCK + k] = values[k // _RUN, k % _RUN]
+
+    return scan

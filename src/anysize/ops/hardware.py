@@ -1,0 +1,21 @@
+"""What operations ask of the current device, to choose between kernels."""
+
+import anysize as az
+
+
+def is_card() -> bool:
+    return az.device().kind not in ("cpu", "python")
+
+
+def has_room_for(item_bytes: int) -> bool:
+    """Whether what one work item reads fits with room to spare, so that a tile can hold several."""
+    device = az.device()
+    return 4 * item_bytes <= min(device.max_alloc, device.memory // 4)
+
+
+def teams(rank: int, most: int) -> list[tuple[int, ...]]:
+    """Groups for a kernel whose items share one piece of work, however many of them the device allows.
+
+    The grid counts the pieces, and has a last axis of 1, which is rounded up to the group.
+    """
+    return [(*(1,) * (rank - 1), size) for size in (256, 64, 16, 4, 1) if size <= most]
