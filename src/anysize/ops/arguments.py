@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from anysize.ops.arrays import is_array, is_read_only, new_result, with_views
+from anysize.ops.arrays import is_array, is_read_only, new_result, with_views, without_tensor
 
 MAX_RANK = 5
 _MODES = {mode: mode for mode in ("reflect", "constant", "nearest", "mirror", "wrap")}
@@ -24,6 +24,7 @@ class BadType(TypeError, BadArgument):
 
 def input_array(input: Any, allow_complex: bool = False) -> Any:
     """An array, or anything that can be sliced like one, which is then read only a tile at a time."""
+    input = without_tensor(input)
     stays = is_array(input) and input.shape and not isinstance(input, np.ndarray)
     array = input if stays else with_views(input)
     _check_dtype(array.dtype, "input", allow_complex)
@@ -35,7 +36,7 @@ def input_array(input: Any, allow_complex: bool = False) -> Any:
 def output_array(output: Any, input: Any, default: Any) -> Any:
     """`output` is an array to fill, a dtype, or None. It must be complex if `default` is, and only then."""
     is_complex, shape = np.dtype(default).kind == "c", tuple(input.shape)
-    if is_array(output):
+    if is_array(output := without_tensor(output)):
         if tuple(output.shape) != shape:
             raise BadArgument(f"output has the shape {output.shape}, and must have the input's, {shape}")
         if is_read_only(output):

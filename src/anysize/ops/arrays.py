@@ -1,7 +1,7 @@
 """The kinds of array that operations take, and the one place where they allocate another.
 
 Besides NumPy's there are resident arrays, the temporaries of a fused block, files and anything else that can be
-sliced. A kind that makes its own arrays, as the placeholders for Dask's do, has a method `_new(shape, dtype)`.
+sliced. A placeholder, such as that of a Dask array, makes its own arrays with a method `_new(shape, dtype)`.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,6 +9,11 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
+
+import anysize as az
+from anysize.launch import ResidentArray, is_fusing, may_overlap, without_tensor
+
+__all__ = ["may_overlap", "without_tensor"]
 
 Allocator = Callable[[Any, Sequence[int], Any], Any]  # (like, shape, dtype) -> array
 
@@ -21,7 +26,11 @@ def is_array(value: Any) -> bool:
 
 def is_off_host(value: Any) -> bool:
     """Whether it has NumPy's views, and elements that only kernels should touch."""
-    return hasattr(value, "_new")
+    return isinstance(value, ResidentArray) or _is_placeholder(value)
+
+
+def _is_placeholder(value: Any) -> bool:
+    return hasattr(value, "_new") and not isinstance(value, ResidentArray)
 
 
 def is_read_only(array: Any) -> bool:
@@ -29,7 +38,7 @@ def is_read_only(array: Any) -> bool:
 
 
 def with_views(value: Any) -> Any:
-    return value if is_off_host(value) else np.asarray(value)
+    return value if is_off_host(value) else np.asarray(without_tensor(value))
 
 
 def with_an_axis(array: Any) -> Any:
@@ -39,30 +48,31 @@ def with_an_axis(array: Any) -> Any:
 
 def viewed(array: Any, view: Callable[[Any], Any]) -> Any:
     """The view that a NumPy function would give, of any array that has views."""
-    return array._viewed(view) if hasattr(array, "_viewed") else view(array)
+    return array._viewed(view) if isinstance(array, ResidentArray) else view(array)
 
 
 def broadcast(array: Any, shape: Sequence[int]) -> Any:
     return viewed(array, lambda each: np.broadcast_to(each, shape))
 
 
-def may_overlap(a: Any, b: Any) -> bool:
-    return a is b or (isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.may_share_memory(a, b))
-
-
 def new_result(like: Any, shape: Sequence[int], dtype: Any) -> Any:
     """An array for the caller, of the kind that it gave."""
-    return like._new(tuple(shape), dtype) if hasattr(like, "_new") else np.empty(shape, dtype)
+    return new_working(like, shape, dtype) if is_off_host(like) else np.empty(shape, dtype)
 
 
 def new_working(like: Any, shape: Sequence[int], dtype: Any) -> Any:
     """An array that only kernels touch, so it stays on the device."""
-    return new_result(like, shape, dtype)
+    return (like._new if _is_placeholder(like) else az.empty)(tuple(shape), dtype)
+
+
+def new_zeros(like: Any, shape: Sequence[int], dtype: Any) -> Any:
+    """A working array that starts cleared."""
+    return (like._new if _is_placeholder(like) else az.zeros)(tuple(shape), dtype)
 
 
 def new_temporary(like: Any, shape: Sequence[int], dtype: Any) -> Any:
     """Within `fused`: an array that is never held whole."""
-    return new_result(like, shape, dtype)
+    return new_working(like, shape, dtype)
 
 
 def fused() -> AbstractContextManager:
@@ -72,14 +82,23 @@ def fused() -> AbstractContextManager:
 def laid_out_like(allocate: Allocator, like: Any, shape: Sequence[int], dtype: Any) -> Any:
     """A new array whose axes lie in memory in the order of those of `like`."""
     strides = getattr(like, "strides", None) or [0] * len(shape)
-    order = sorted(range(len(shape)), key=lambda axis: -abs(strides[axis]))
-    if order == sorted(order) or sum(length > 1 for length in shape) < 2:
+    long = [axis for axis, length in enumerate(shape) if length > 1]
+    order = sorted(long, key=lambda axis: -abs(strides[axis]))
+    if order == long:
         return allocate(like, shape, dtype)
+    order += [axis for axis in range(len(shape)) if axis not in long]
     return allocate(like, [shape[axis] for axis in order], dtype).transpose(*map(int, np.argsort(order)))
+
+
+def catch_up() -> None:
+    """In a fused block, run the launches so far, since the host is about to read what they may write."""
+    if is_fusing():
+        az.synchronize()
 
 
 def on_host(array: Any) -> np.ndarray:
     """The elements, for the host to read. This waits for the device."""
+    catch_up()
     return np.asarray(array)
 
 
@@ -90,4 +109,4 @@ def handed_back(array: Any, like: Any) -> Any:
 
 def scalar_or_array(result: Any) -> Any:
     """As NumPy's functions do, give a scalar for a result with no axes."""
-    return result if result.shape or hasattr(result, "_new") else on_host(result)[()]
+    return result if result.shape or _is_placeholder(result) else on_host(result)[()]

@@ -5,32 +5,38 @@ floats by count and not by value, so each halving decides one bit of the answer,
 It works on keys: a float's key is its place among all floats in order, from 0.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
 import anysize as az
+from anysize.ops.arrays import new_working, new_zeros, on_host
 
 # A CPU runs this many neighbouring items as vectors, and any that are left over one by one.
 _LANES = 32
 # How many shifts a GPU can count at little more than the cost of one, for each of its compute units.
 _GPU_SHIFTS_PER_UNIT = 512
 _MOST_BITS_A_PASS = 8
+# Each pivot needs the one before, so the elimination goes down the matrix in passes, as a blocked one does.
+_ROWS_A_PASS = 2048
 
 
 class Matrices:
-    """A batch of finite matrices, one in each row of `diagonal` and `beside`."""
+    """A batch of matrices, one in each row of `diagonal` and `beside`."""
 
-    def __init__(self, diagonal: np.ndarray, beside: np.ndarray) -> None:
-        self._float = np.finfo(diagonal.dtype)
+    def __init__(self, diagonal: Any, beside: Any, real: type) -> None:
+        self._float: np.finfo = np.finfo(real)
         # Each row of a matrix with the entry that joins it to the row before.
-        self._rows = np.zeros((*diagonal.shape, 2), diagonal.dtype)
-        self._rows[:, :, 0], self._rows[:, 1:, 1] = diagonal, beside
+        self._rows = new_working(diagonal, (*diagonal.shape, 2), real)
+        largest: np.ndarray = np.zeros(len(diagonal), real)
+        _gather[diagonal.shape](diagonal, beside, self._rows, largest)
+        self.are_finite = bool(np.isfinite(on_host(largest)).all())
         # As large as can be, to leave room for tiny entries, yet so far from overflow that
         # a pivot which does overflow would have changed the next by less than a rounding.
-        _, exponent = np.frexp(np.abs(self._rows).max(axis=(1, 2)))
-        self._scale = (self._float.maxexp - self._float.nmant - 8 - exponent)[:, None]
-        np.ldexp(self._rows, self._scale[:, None], out=self._rows)
+        self._scale = self._float.maxexp - self._float.nmant - 8 - np.frexp(largest)[1].astype(np.int64)
+        entries = self._rows.reshape(len(self), -1)
+        _ldexp[entries.shape](entries, self._scale)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -39,26 +45,26 @@ class Matrices:
         """For each matrix and each value, how many eigenvalues are no greater."""
         shifts = self._new_shifts(len(values))
         with np.errstate(over="ignore", under="ignore"):
-            scaled = np.ldexp(values.astype(shifts.dtype), self._scale)
+            scaled = np.ldexp(values.astype(shifts.dtype), self._scale[:, np.newaxis])
         shifts[:, : len(values)] = scaled.clip(self._float.min, self._float.max)
-        return self._count(shifts)[:, : len(values)]
+        return on_host(self._count(shifts))[:, : len(values)]
 
-    def eigenvalues(self, first: np.ndarray, count: int) -> np.ndarray:
-        """`count` eigenvalues of each matrix, from the one whose index is in `first`."""
-        keys = np.zeros((len(self), count), f"u{self._rows.itemsize}")
+    def eigenvalues(self, first: np.ndarray, count: int) -> Any:
+        """`count` eigenvalues of each matrix, from the one whose index is in `first`, in a working array."""
+        keys = new_zeros(self._rows, (len(self), count), f"u{self._rows.itemsize}")
         bits = self._bits_a_pass(keys.size)
         splits = 2**bits - 1
         shifts = self._new_shifts(count * splits)
-        patterns = shifts[:, : count * splits].view(keys.dtype).reshape(*keys.shape, splits)
+        patterns = shifts.view(keys.dtype)[:, : count * splits].reshape(*keys.shape, splits)
         infinity = np.array(np.inf, shifts.dtype).view(keys.dtype)[()]
         for undecided in range(self._float.bits - bits, -1, -bits):
             _place_shifts[patterns.shape](keys, patterns, undecided, infinity)
             counts = self._count(shifts)[:, : count * splits].reshape(patterns.shape)
             _decide_bits[keys.shape](keys, first, counts, undecided)
         # With no bit undecided, the first part holds the key's own float alone.
-        _place_shifts[patterns.shape](keys, patterns, 0, infinity)
-        with np.errstate(over="ignore", under="ignore"):
-            values: np.ndarray = np.ldexp(patterns[:, :, 0].view(shifts.dtype), -self._scale) + 0  # never -0
+        values = new_working(keys, keys.shape, shifts.dtype)
+        _place_shifts[*keys.shape, 1](keys, values.view(keys.dtype)[..., np.newaxis], 0, infinity)
+        _ldexp[values.shape](values, -self._scale)
         return values
 
     def _bits_a_pass(self, wanted: int) -> int:
@@ -70,26 +76,45 @@ class Matrices:
             bits *= 2
         return bits
 
-    def _new_shifts(self, count: int) -> np.ndarray:
-        return np.zeros((len(self), -(-count // _LANES) * _LANES), self._rows.dtype)
+    def _new_shifts(self, count: int) -> Any:
+        return new_zeros(self._rows, (len(self), -(-count // _LANES) * _LANES), self._rows.dtype)
 
-    def _count(self, shifts: np.ndarray) -> np.ndarray:
-        counts = np.empty(shifts.shape, np.int64)
-        _eliminate[shifts.shape](self._rows, shifts, counts)
+    def _count(self, shifts: Any) -> Any:
+        pivots, counts = (new_working(shifts, shifts.shape, dtype) for dtype in (shifts.dtype, np.int64))
+        for top in range(0, self._rows.shape[1], _ROWS_A_PASS):
+            rows = self._rows[:, top : top + _ROWS_A_PASS]
+            _eliminate[shifts.shape](rows, shifts, pivots, counts, top > 0)
         return counts
 
 
 @az.kernel
-def _eliminate(rows: Any, shifts: Any, counts: Any) -> None:
+def _gather(diagonal: Any, beside: Any, rows: Any, largest: Any) -> None:
+    matrix, row = az.index()
+    real = rows.dtype.type
+    entries = real(diagonal[matrix, row]), real(beside[matrix, row - 1]) if row > 0 else real(0)
+    rows[matrix, row] = entries
+    magnitude = np.maximum(abs(entries[0]), abs(entries[1]))
+    az.atomic_max(largest, matrix, magnitude if magnitude == magnitude else np.inf)
+
+
+@az.kernel
+def _ldexp(values: Any, exponents: Any) -> None:
+    matrix, k = az.index()
+    values[matrix, k] = math.ldexp(values[matrix, k], exponents[matrix]) + 0  # never -0
+
+
+@az.kernel
+def _eliminate(rows: Any, shifts: Any, pivots: Any, counts: Any, goes_on: bool) -> None:
     matrix, item = az.index()
-    shift, pivot, count = shifts[matrix, item], rows.dtype.type(1), 0
+    shift, pivot, count = shifts[matrix, item], pivots[matrix, item], counts[matrix, item]
+    pivot, count = pivot if goes_on else 1, count if goes_on else 0
     for row in range(rows.shape[1]):
         diagonal, beside = rows[matrix, row, 0], rows[matrix, row, 1]
         # The square of `beside` is never formed: it would halve the range of exponents.
         pivot = (diagonal - shift) - beside * (beside / pivot)
         count += 1 if pivot <= 0 else 0
         pivot = -np.finfo(rows.dtype).tiny if pivot == 0 else pivot
-    counts[matrix, item] = count
+    pivots[matrix, item], counts[matrix, item] = pivot, count
 
 
 @az.kernel

@@ -22,9 +22,9 @@ def find_links(solid: Any, links: Any, has_lid: bool, has_inflow: bool) -> None:
     height, width = solid.shape
     bits = 0
     for q, (cx, cy) in enumerate(DIRECTIONS):
-        is_wall = az.at(solid, (y - cy, x - cx), mode="wrap")
+        is_wall = az.at(solid, (y - cy, x - cx), mode="wrap") != 0
         if has_inflow and not 0 <= x - cx < width:  # beyond either end, the edge's column goes on
-            is_wall = x - cx < 0 or az.at(solid, (y - cy, x), mode="wrap")
+            is_wall = x - cx < 0 or az.at(solid, (y - cy, x), mode="wrap") != 0
         if is_wall or (has_lid and not 0 <= y - cy < height):
             bits |= 1 << q
     if has_lid and y == height - 1:
@@ -107,6 +107,7 @@ def measure(links: Any, lattice: Any, fields: Any, fx: float, fy: float) -> None
 
 
 @az.kernel
-def is_absurd(resting: Any) -> Any:
+def find_absurd(resting: Any, found: Any) -> None:
     """The resting population is 4/9 ρ (1 - 1.5 u²), so it alone shows a NaN, a vacuum or a supersonic cell."""
-    return 0 if 0 < resting[az.index()] + WEIGHTS[0] < 10 * WEIGHTS[0] else 1
+    if not 0 < resting[az.index()] + WEIGHTS[0] < 10 * WEIGHTS[0]:
+        found[0] = 1

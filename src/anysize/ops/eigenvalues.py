@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from anysize.ops.arrays import broadcast, handed_back, is_off_host, on_host, with_views
 from anysize.ops.bisection import Matrices
 
 _SELECTIONS = {
@@ -23,19 +24,22 @@ def eigvalsh_tridiagonal(
     check_finite: bool = True,
     tol: float = 0.0,
     lapack_driver: str = "auto",
-) -> np.ndarray:
+) -> Any:
     """As `scipy.linalg.eigvalsh_tridiagonal`: the eigenvalues in ascending order.
 
     `d` is the diagonal and `e` the off-diagonal; leading axes are a batch. `select="i"` takes the indices from
     `select_range[0]` to `select_range[1]`, and `"v"` the values above the one and up to the other.
     Whatever the driver, each eigenvalue is bisected to its last bit, which meets any `tol`.
     """
-    diagonal, beside = _checked_matrices(d, e, check_finite)
+    diagonal, beside, real = _checked_matrices(d, e)
     *batch, size = diagonal.shape
     selection = _checked_selection(select, lapack_driver)
     limits = _checked_range(selection, select_range, size)
     float(tol)
-    matrices = Matrices(diagonal.reshape(-1, size), beside.reshape(diagonal.size // size, size - 1))
+    matrices = Matrices(diagonal.reshape(-1, size), beside.reshape(diagonal.size // size, size - 1), real)
+    if not matrices.are_finite:
+        # Bisection would end all the same, on numbers that mean nothing.
+        raise (ValueError if check_finite else np.linalg.LinAlgError)("array must not contain infs or NaNs")
     if selection == "v":
         first, stop = matrices.count_up_to(limits).T
     else:
@@ -43,14 +47,14 @@ def eigvalsh_tridiagonal(
     counts = np.maximum(stop - first, 0)
     if counts.min() != counts.max():
         raise ValueError("the matrices of the batch have different numbers of eigenvalues in select_range")
-    return matrices.eigenvalues(first, int(counts[0])).reshape(*batch, counts[0])
+    return handed_back(matrices.eigenvalues(first, int(counts[0])), diagonal).reshape(*batch, counts[0])
 
 
-def _checked_matrices(d: Any, e: Any, check_finite: bool) -> tuple[np.ndarray, np.ndarray]:
-    """Both as floats of one type, with one batch shape."""
+def _checked_matrices(d: Any, e: Any) -> tuple[Any, Any, type]:
+    """Both with one batch shape, and the type of their eigenvalues."""
     if np.ma.is_masked(d) or np.ma.is_masked(e):
         raise ValueError("d and e must have no masked entries")
-    arrays = np.asarray(d), np.asarray(e)
+    arrays = with_views(d), with_views(e)
     for array in arrays:
         if array.dtype.kind == "c":
             raise TypeError("Only real arrays currently supported")
@@ -65,14 +69,13 @@ def _checked_matrices(d: Any, e: Any, check_finite: bool) -> tuple[np.ndarray, n
     if 0 in batch:
         raise ValueError("the batch must hold at least one matrix")
     real = (
-        np.float32 if all(np.can_cast(array.dtype, np.float32) for array in arrays if array.size) else float
+        np.float32
+        if all(np.can_cast(array.dtype, np.float32) for array in arrays if array.size)
+        else np.float64
     )
-    diagonal, beside = (np.broadcast_to(a.astype(real, copy=False), (*batch, a.shape[-1])) for a in arrays)
-    if not (np.isfinite(diagonal).all() and np.isfinite(beside).all()):
-        # Bisection would end all the same, on numbers that mean nothing.
-        error = ValueError if check_finite else np.linalg.LinAlgError
-        raise error("array must not contain infs or NaNs")
-    return diagonal, beside
+    loadable = (a if is_off_host(a) else on_host(a).astype(real, copy=False) for a in arrays)
+    diagonal, beside = (broadcast(array, (*batch, array.shape[-1])) for array in loadable)
+    return diagonal, beside, real
 
 
 def _checked_selection(select: Any, driver: Any) -> str:

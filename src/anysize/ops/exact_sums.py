@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 import anysize as az
+from anysize.ops.arrays import new_working
 
 _DIGIT_BITS = 27
 _DIGIT_MASK = 2**_DIGIT_BITS - 1
@@ -20,11 +21,19 @@ _BIAS = 1075
 _RISING, _FALLING, _FIRST_DIGIT = 0, 1, 2
 
 
-def digit_span(bits: np.ndarray) -> tuple[int, int]:
-    """The lowest exponent field among floats, which are given as int64, and the lanes that their sum needs."""
-    highest = int(_exponent_or[len(bits)].reduce("max", bits, 1))
-    lowest = int(_exponent_or[len(bits)].reduce("min", bits, highest))
+def _span(lowest: int, highest: int) -> tuple[int, int]:
+    # Digits begin at the same places in every span, so that none changes a rounding.
+    lowest -= lowest % _DIGIT_BITS
     return lowest, _FIRST_DIGIT + (highest - lowest) // _DIGIT_BITS + 3
+
+
+FULL_SPAN = _span(1, _NOT_FINITE - 1)
+
+
+def digit_span(bits: Any) -> tuple[int, int]:
+    """For floats, given as int64: the exponent field of their lowest digit, and the lanes that their sum needs."""
+    highest = int(_exponent_or[len(bits)].reduce("max", bits, 1))
+    return _span(int(_exponent_or[len(bits)].reduce("min", bits, highest)), highest)
 
 
 @az.kernel
@@ -50,9 +59,9 @@ def add_float(lanes: Any, bits: Any, lowest: Any) -> None:
     lanes[_FIRST_DIGIT + digit + 2] += sign * (upper >> _DIGIT_BITS)
 
 
-def rounded_sums(table: np.ndarray, lowest: int) -> np.ndarray:
+def rounded_sums(table: Any, lowest: int) -> Any:
     """The float for each row of lanes."""
-    sums = np.empty(len(table))
+    sums = new_working(table, (len(table),), np.float64)
     _round[len(table)](table, lowest - _BIAS, sums)
     return sums
 

@@ -9,6 +9,7 @@ import numpy as np
 
 import anysize as az
 from anysize.ops import d2q9
+from anysize.ops.arrays import is_off_host, new_result, new_working, on_host, with_views
 
 _SPEED_OF_SOUND = math.sqrt(1 / 3)
 _STEPS_BETWEEN_CHECKS = 64
@@ -52,9 +53,10 @@ class LatticeBoltzmann:
         omega = 1 / (3 * float(viscosity) + 0.5)
         self._physics = (omega, lid or None, inflow or None, *((fx, fy) if fx or fy else (None, None)))
         self._steps = 0
-        self._links = np.empty(mask.shape, np.uint16)
+        self._links = new_working(mask, mask.shape, np.uint16)
+        self._like = self._links if is_off_host(mask) else None
         d2q9.find_links[mask.shape](mask, self._links, lid != 0, inflow != 0)
-        self._lattice, self._spare = _new_lattice(mask.shape, real), _new_lattice(mask.shape, real)
+        self._lattice, self._spare = _new_lattice(mask, real), _new_lattice(mask, real)
         d2q9.start[mask.shape](self._links, self._lattice, inflow + fx / 2, fy / 2)
 
     def step(self, n: int = 1) -> None:
@@ -68,36 +70,37 @@ class LatticeBoltzmann:
                 self._check_stable()
 
     @property
-    def velocity(self) -> np.ndarray:
+    def velocity(self) -> Any:
         """A new array [2, height, width]: x, then y. It is 0 in solid cells."""
         return self._fields()[:2]
 
     @property
-    def density(self) -> np.ndarray:
+    def density(self) -> Any:
         """A new array [height, width]. It is 1 in solid cells."""
-        density: np.ndarray = self._fields()[2]
-        return density
+        return self._fields()[2]
 
-    def _fields(self) -> np.ndarray:
-        fields = np.empty((3, *self._links.shape), self._lattice.dtype)
+    def _fields(self) -> Any:
+        fields = new_result(self._like, (3, *self._links.shape), self._lattice.dtype)
         d2q9.measure[self._links.shape](self._links, self._lattice, fields, *self._force)
         return fields
 
     def _check_stable(self) -> None:
-        if self._links.size and d2q9.is_absurd[self._links.shape].reduce("max", self._lattice[:, 0]):
+        found = np.zeros(1, np.int32)
+        d2q9.find_absurd[self._links.shape](self._lattice[:, 0], found)
+        if on_host(found)[0]:
             raise Unstable(
                 f"the fluid went unstable by step {self._steps:,}. Raise the viscosity, or lower the speeds and the "
                 "force. To keep the Reynolds number, use a finer lattice."
             )
 
 
-def _checked_mask(solid: Any) -> np.ndarray:
-    mask = np.asarray(solid)
+def _checked_mask(solid: Any) -> Any:
+    mask = with_views(solid)
     if mask.dtype.kind not in "biuf":
         raise TypeError(f"solid must hold booleans or numbers, not {mask.dtype}")
     if mask.ndim != 2:
         raise ValueError(f"solid must have rows and columns, and has the shape {mask.shape}")
-    return np.ascontiguousarray(mask, bool)
+    return mask if is_off_host(mask) else on_host(mask).astype(bool, order="C")
 
 
 def _finite(name: str, value: Any) -> float:
@@ -118,8 +121,8 @@ def _speed(name: str, value: Any) -> float:
     return speed
 
 
-def _new_lattice(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+def _new_lattice(mask: Any, dtype: np.dtype) -> Any:
     """Each row takes an odd number of cache lines, or at a width of 2048 all nine would share one cache set."""
-    height, width = shape
+    height, width = mask.shape
     each = _CACHE_LINE // dtype.itemsize
-    return np.empty((height, 9, (-(-width // each) | 1) * each), dtype)[:, :, :width]
+    return new_working(mask, (height, 9, (-(-width // each) | 1) * each), dtype)[:, :, :width]

@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 
 import anysize as az
+from anysize.ops.arrays import catch_up, is_off_host, on_host, with_views
 
 NO_NODE = -9999
 
 
-def edge_matrix(csgraph: Any) -> tuple[np.ndarray, bool]:
+def edge_matrix(csgraph: Any) -> tuple[Any, bool]:
     """The weights as a square array, and whether zero and -inf in it mean no edge, as inf and NaN do."""
+    catch_up()
     is_sparse, is_masked = hasattr(csgraph, "tocsr"), isinstance(csgraph, np.ma.MaskedArray)
-    graph: Any = csgraph if is_sparse or is_masked else np.asarray(csgraph)
+    graph: Any = csgraph if is_sparse or is_masked else with_views(csgraph)
     if graph.ndim != 2:
         raise ValueError("graph should have two dimensions")
     if graph.shape[0] != graph.shape[1]:
@@ -26,7 +28,7 @@ def edge_matrix(csgraph: Any) -> tuple[np.ndarray, bool]:
         return weights, False
     if is_masked:
         return np.asarray(graph.astype(np.float64).filled(math.inf)), True
-    return np.asarray(graph, np.float64), True
+    return graph if is_off_host(graph) else np.asarray(graph, np.float64), True
 
 
 @az.kernel
@@ -46,23 +48,24 @@ def direct_distances(
 def _edge_length(weight: Any, is_dense: Any, unweighted: Any) -> Any:
     if not weight < math.inf or (is_dense and (weight == 0 or weight == -math.inf)):
         return math.inf
-    return 1.0 if unweighted else weight
+    return 1.0 if unweighted else az.float64(weight)
 
 
 def path(predecessors: Any, start: int, end: int) -> list[int]:
     """The nodes of the shortest path, both ends included. It is empty if `end` cannot be reached."""
-    matrix = np.asarray(predecessors)
+    matrix = with_views(predecessors)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"predecessors must be a square matrix, not one of shape {matrix.shape}")
     if matrix.dtype.kind not in "iu":
         raise TypeError(f"predecessors must be integers, not {matrix.dtype}: are these the distances?")
     count = len(matrix)
     start, end = _node(start, count), _node(end, count)
-    if start != end and matrix[start, end] == NO_NODE:
+    row = on_host(matrix[start])
+    if start != end and row[end] == NO_NODE:
         return []
     nodes = [end]
     while nodes[-1] != start:
-        previous = int(matrix[start, nodes[-1]])
+        previous = int(row[nodes[-1]])
         if not 0 <= previous < count or len(nodes) == count:
             raise ValueError(f"the predecessors of node {end} do not lead back to node {start}")
         nodes.append(previous)

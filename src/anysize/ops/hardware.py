@@ -1,5 +1,7 @@
 """What operations ask of the current device, to choose between kernels."""
 
+from typing import Any
+
 import anysize as az
 
 
@@ -13,7 +15,7 @@ def has_room_for(item_bytes: int) -> bool:
     return 4 * item_bytes <= min(device.max_alloc, device.memory // 4)
 
 
-def teams(rank: int, most: int) -> list[tuple[int, ...]]:
+def teams(rank: int, most: int) -> list[Any]:
     """Groups for a kernel whose items share one piece of work, however many of them the device allows.
 
     The grid counts the pieces, and has a last axis of 1, which is rounded up to the group.

@@ -1,11 +1,27 @@
 """Prices of calls and puts on a Cox-Ross-Rubinstein tree: the arguments, and their checks."""
 
+import math
 import operator
 from typing import Any
 
 import numpy as np
 
-from anysize.ops.put_tree import price_puts
+import anysize as az
+from anysize.ops import reductions
+from anysize.ops.arrays import (
+    broadcast,
+    catch_up,
+    handed_back,
+    is_off_host,
+    new_result,
+    on_host,
+    scalar_or_array,
+    with_views,
+)
+from anysize.ops.assignment import assign, fill
+from anysize.ops.put_tree import price_options
+
+_TERMS = ("spot", "strike", "years", "volatility", "rate", "dividend")
 
 
 class BadOption(ValueError):
@@ -39,26 +55,50 @@ def binomial_option(
         raise TypeError(f"dtype must be float32 or float64, not {real}")
     if steps < 1:
         raise ValueError(f"steps must be at least 1, not {steps}")
-    spot, strike = _amounts("spot", spot, real), _amounts("strike", strike, real)
-    years, volatility = _amounts("years", years, real), _amounts("volatility", volatility, real)
-    rate, dividend = _numbers("rate", rate, real), _numbers("dividend", dividend, real)
-    _check_probability(years, rate - dividend, volatility, steps)
-    is_put = _is_put(kind)
-    # A call is worth exactly the put with spot and strike exchanged, and rate and dividend too.
-    # A put's values never grow with the spot, which overflows at the top of a tall tree.
-    columns = np.broadcast_arrays(
-        np.where(is_put, spot, strike),
-        np.where(is_put, strike, spot),
-        years,
-        np.where(is_put, rate, dividend),
-        np.where(is_put, dividend, rate),
-        volatility,
-        _flags(american),
-    )
-    puts = np.stack(columns, axis=-1, dtype=real)
-    prices = price_puts(puts.reshape(-1, len(columns)), steps).reshape(puts.shape[:-1])
-    _require(np.isfinite(prices), prices, f"the price overflows {real}: it comes to {{}}")
-    return prices[()]
+    catch_up()
+    terms = list(map(_numbers, _TERMS, (spot, strike, years, volatility, rate, dividend)))
+    like = next(filter(is_off_host, (*terms, american)), None)
+    if like is None:
+        _check_terms(terms, steps, real)
+    table = _table([*terms, _is_put(kind), _flags(american)], like, real)
+    options = table.reshape(-1, table.shape[-1])
+    # Resident terms are fetched only to say what is wrong with them.
+    if like is not None and _has_bad_terms(options, steps):
+        _check_terms(terms, steps, real)
+    prices = handed_back(price_options(options, steps), like).reshape(table.shape[:-1])
+    if like is None or not np.isfinite(reductions.max(prices, initial=0)):
+        found = on_host(prices)
+        _require(np.isfinite(found), found, f"the price overflows {real}: it comes to {{}}")
+    return scalar_or_array(prices)
+
+
+def _table(columns: list[Any], like: Any, real: np.dtype) -> Any:
+    shape = np.broadcast_shapes(*(column.shape for column in columns))
+    table = new_result(like, (*shape, len(columns)), real)
+    for k, column in enumerate(columns):
+        if is_off_host(column):
+            assign(table[..., k], broadcast(column, shape))
+        elif like is not None and not column.ndim:
+            fill(table[..., k], column)
+        else:
+            table[..., k] = column
+    return table
+
+
+def _has_bad_terms(options: Any, steps: int) -> bool:
+    found = np.zeros(1, np.int32)
+    _find_bad_terms[len(options)](options, steps, found)
+    return bool(on_host(found)[0])
+
+
+@az.kernel
+def _find_bad_terms(options: Any, steps: int, found: Any) -> None:
+    spot, strike, years, volatility, rate, dividend, _, _ = options[az.index()]
+    are_amounts = all(0 <= amount < math.inf for amount in (spot, strike, years, volatility))
+    # With a margin for rounding, since the host has the last word.
+    has_too_few_steps = 1.001 * years * ((rate - dividend) / volatility) ** 2 > steps
+    if has_too_few_steps or not (are_amounts and math.isfinite(rate) and math.isfinite(dividend)):
+        found[0] = 1
 
 
 def _require(holds: Any, values: np.ndarray, problem: str) -> None:
@@ -67,19 +107,21 @@ def _require(holds: Any, values: np.ndarray, problem: str) -> None:
         raise BadOption(problem.format(values.item(index)), index)
 
 
-def _numbers(name: str, given: Any, real: np.dtype) -> np.ndarray:
-    array = np.asarray(given)
+def _numbers(name: str, given: Any) -> Any:
+    array = with_views(given)
     if array.dtype.kind not in "iuf":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
-    array = array.astype(np.float64, copy=False)
-    _require(np.abs(array) <= np.finfo(real).max, array, f"{name} must be a finite {real}, not {{}}")
     return array
 
 
-def _amounts(name: str, given: Any, real: np.dtype) -> np.ndarray:
-    array = _numbers(name, given, real)
-    _require(array >= 0, array, f"{name} must not be negative, and is {{}}")
-    return array
+def _check_terms(terms: list[Any], steps: int, real: np.dtype) -> None:
+    arrays = [on_host(term).astype(np.float64, copy=False) for term in terms]
+    for name, array in zip(_TERMS, arrays, strict=True):
+        _require(np.abs(array) <= np.finfo(real).max, array, f"{name} must be a finite {real}, not {{}}")
+        if name not in ("rate", "dividend"):
+            _require(array >= 0, array, f"{name} must not be negative, and is {{}}")
+    _, _, years, volatility, rate, dividend = arrays
+    _check_probability(years, rate - dividend, volatility, steps)
 
 
 def _is_put(kind: Any) -> np.ndarray:
@@ -89,7 +131,9 @@ def _is_put(kind: Any) -> np.ndarray:
     return is_put
 
 
-def _flags(american: Any) -> np.ndarray:
+def _flags(american: Any) -> Any:
+    if is_off_host(american) and american.dtype == bool:
+        return american
     flags = np.asarray(american)
     _require((flags == 0) | (flags == 1), flags, "american must be True or False, not {!r}")
     return flags.astype(bool)

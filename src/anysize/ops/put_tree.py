@@ -1,10 +1,10 @@
 """Rolling a put's binomial tree back from expiry.
 
-Node j of level i stands for the spot times u ** (2j - i). A work item holds a window of neighbouring nodes,
-which loses one node with each level. A small tree fits one window. A large one is rolled back in passes, each
-of which has many overlapping windows.
+Node j of level i stands for the spot times u ** (2j - i). A CPU's work item, or a card's group, holds a
+window of neighbouring nodes, which loses one node with each level. A small tree fits one window. A large one is
+rolled back in passes, each of which has many overlapping windows.
 
-Inside a window, nodes are stored by their spot, so levels take turns in two rows:
+Inside a CPU's window, nodes are stored by their spot, so levels take turns in two rows:
 
     row 0:   0   1   2   3       levels 0, 2, ... counted from the window's first
     row 1:     0   1   2         levels 1, 3, ...
@@ -19,71 +19,103 @@ from typing import Any
 import numpy as np
 
 import anysize as az
+from anysize.ops import hardware
+from anysize.ops.arrays import fused, new_temporary, new_working
 
 # The most steps that one window takes. Each is a program of its own, so there are few.
-_CPU_TREES, _GPU_TREES = (64, 1024, 16384), (64, 1024)
+_CPU_TREES, _CARD_TREES = (64, 1024, 16384), (64, 1024)
 _PASS_LEVELS, _PASS_NODES = 256, 768
-_MOST_NODES_BETWEEN_PASSES = 2**24
 # This many neighbouring spots share one call of exp.
 _RUN = 16
 
 
-def price_puts(puts: np.ndarray, steps: int) -> np.ndarray:
-    """`puts` has rows of spot, strike, years, rate, dividend, volatility, and 1 if American."""
-    prices = np.empty((len(puts), 1), puts.dtype)
-    trees = _CPU_TREES if az.device().kind == "cpu" else _GPU_TREES
+def price_options(options: Any, steps: int) -> Any:
+    """`options` has rows of spot, strike, years, volatility, rate, dividend, 1 if a put, and 1 if American."""
+    prices = new_working(options, (len(options), 1), options.dtype)
+    trees = _CARD_TREES if hardware.is_card() else _CPU_TREES
     if tree := next((most for most in trees if steps <= most), None):
-        _roll_back[len(puts), 1](puts, None, prices[:, None], np.array([steps] * 3), tree + 1)
-    else:
-        # Only to bound the host's memory: a level of a million large trees would not fit.
-        together = max(_MOST_NODES_BETWEEN_PASSES // steps, 1)
-        for first in range(0, len(puts), together):
-            prices[first : first + together] = _in_passes(puts[first : first + together], steps)
-    return prices[:, 0]
+        _pass(options, None, prices, (steps, steps, steps), 1, tree + 1)
+        return prices
+    # Every pass has the first one's windows, so that one plan serves all. Those past the top of a level
+    # reach no node of the tree.
+    shape, size = (len(options), (steps // _PASS_NODES + 1) * _PASS_NODES), _PASS_NODES + _PASS_LEVELS
+    with fused():
+        both, later, level = [new_temporary(options, shape, options.dtype) for _ in range(2)], None, steps
+        while level > _PASS_LEVELS:
+            earlier, levels = both[later is both[0]], level % _PASS_LEVELS or _PASS_LEVELS
+            _pass(options, later, earlier, (steps, level, levels), _PASS_NODES, size)
+            later, level = earlier, level - levels
+        _pass(options, later, prices, (steps, level, level), 1, size)
+    return prices
 
 
-def _in_passes(puts: np.ndarray, steps: int) -> np.ndarray:
-    # Every pass has the first one's windows, so that one plan serves all. Those past the top of a level,
-    # and whatever the last one reads past its end, reach no node of the tree.
-    windows = steps // _PASS_NODES + 1
-    earlier, later = np.zeros((2, len(puts), windows + 1, _PASS_NODES), puts.dtype)
-    level = steps
-    while level:
-        levels = level % _PASS_LEVELS or _PASS_LEVELS
-        known = None if level == steps else later.reshape(len(puts), -1)
-        span = np.array([steps, level, levels])
-        _roll_back[len(puts), windows](puts, known, earlier, span, _PASS_NODES + _PASS_LEVELS)
-        earlier, later, level = later, earlier, level - levels
-    roots: np.ndarray = later[:, 0, :1]
-    return roots
+def _pass(options: Any, later: Any, earlier: Any, span: tuple[int, int, int], nodes: int, size: int) -> None:
+    """From the nodes of a level, which are in `later` or else the payoff, find those some levels before.
+
+    `span` is the tree's steps, that level, and how many levels. A window of up to `size` nodes ends with `nodes`.
+    """
+    grid = len(options), earlier.shape[1] // nodes
+    launch = _roll_in_group[*grid, 1] if hardware.is_card() else _roll_in_item[grid]
+    # As scalars that bound a loop, each new span would cost a new plan.
+    launch(options, later, earlier, np.array(span), nodes, size)
+
+
+def _as_put(option: Any, steps: Any) -> Any:
+    """A call is worth exactly the put with spot and strike exchanged, and rate and dividend too.
+
+    A put's values never grow with the spot, which overflows at the top of a tall tree.
+    """
+    spot, strike, years, volatility, rate, dividend, is_put, american = option
+    if not is_put:
+        spot, strike, rate, dividend = strike, spot, dividend, rate
+    return spot, strike, *_one_step(years / steps, rate, dividend, volatility), american
 
 
 @az.kernel
-def _roll_back(puts: Any, later: Any, earlier: Any, span: Any, size: int) -> None:
-    """From the nodes of `level`, which are in `later` or else the payoff, find those `levels` before.
-
-    `span` is an array because each new value of a scalar that bounds a loop costs a new plan.
-    """
+def _roll_in_item(options: Any, later: Any, earlier: Any, span: Any, nodes: int, size: int) -> None:
     put, window = az.index()
-    steps, level, levels = span[0], span[1], max(min(span[2], size - earlier.shape[2]), 0)
-    spot, strike, years, rate, dividend, volatility, american = puts[put]
-    jump, weights = _one_step(years / steps, rate, dividend, volatility)
-    first = window * earlier.shape[2]
-    count = earlier.shape[2] + levels
+    level, levels = span[1], max(min(span[2], size - nodes), 0)
+    spot, strike, jump, weights, american = _as_put(options[put], span[0])
+    first, count, real = window * nodes, nodes + levels, options.dtype
 
-    values, floors = az.private_array((2, size), puts.dtype), az.private_array((2, size), puts.dtype)
+    values, floors = az.private_array((2, size), real), az.private_array((2, size), real)
     _fill_payoffs(values, count, spot, strike, jump, 2 * first - level)
     if american:
         for node in range(count):
             floors[0, node], floors[1, node] = values[0, node], values[1, node]
     if later is not None:
         for node in range(count):
-            values[0, node] = later[put, first + node]
+            values[0, node] = later[put, min(first + node, later.shape[1] - 1)]
     # Values that fade further would become subnormal, which some CPUs compute a hundred times slower.
-    negligible = strike * (np.finfo(puts.dtype).tiny / np.finfo(puts.dtype).eps)
+    negligible = strike * (np.finfo(real).tiny / np.finfo(real).eps)
     _roll_window(values, floors, count, levels, weights, negligible)
-    for node in range(earlier.shape[2]):
-        earlier[put, window, node] = values[levels % 2, node + levels // 2]
+    for node in range(nodes):
+        earlier[put, first + node] = values[levels % 2, node + levels // 2]
+
+
+@az.kernel(group=hardware.teams(3, 256))
+def _roll_in_group(options: Any, later: Any, earlier: Any, span: Any, nodes: int, size: int) -> None:
+    (put, window, _), item, items = az.group_index(), az.local_index()[2], az.group_shape()[2]
+    level, levels = span[1], max(min(span[2], size - nodes), 0)
+    spot, strike, jump, weights, american = _as_put(options[put], span[0])
+    first, count = window * nodes, nodes + levels
+
+    values, floors = az.local_array((2, size), options.dtype), az.local_array((2, size), options.dtype)
+    for node in range(item, count, items):
+        for row in (1, 0):
+            price = spot * math.exp((2 * (first + node) - level + row) * jump) if spot > 0 else 0
+            payoff = max(strike - price, 0)
+            floors[row, node] = payoff if american else 0
+        values[0, node] = payoff if later is None else later[put, min(first + node, later.shape[1] - 1)]
+    az.barrier()
+    for done in range(levels):
+        old, new = values[done % 2], values[(done + 1) % 2]
+        for node in range(item, count - 1 - done, items):
+            floor = floors[(done + 1) % 2, min(node + (done + 1) // 2, size - 1)]
+            new[node] = max(_held(old[node], old[node + 1], weights), floor)
+        az.barrier()
+    for node in range(item, nodes, items):
+        earlier[put, first + node] = values[levels % 2, node]
 
 
 def _one_step(years: Any, rate: Any, dividend: Any, volatility: Any) -> Any:

@@ -6,18 +6,17 @@ comparisons are the plain algorithm's, so no block size changes a distance or a 
 """
 
 import math
-from functools import cache
 from typing import Any
 
 import numpy as np
 
 import anysize as az
+from anysize.ops.arrays import handed_back, is_off_host, new_working, on_host, viewed
+from anysize.ops.assignment import fill
 from anysize.ops.graphs import direct_distances, edge_matrix
 
 # With more pivots, the unrolled loop runs at two thirds of the speed.
-_CPU_BLOCK = 16
-# A card is sent the whole matrix for each pass, so it wants fewer.
-_CARD_BLOCK = 32
+_BLOCK = 16
 # A work item takes this many rows, which share each load of a pivot's row.
 _ROWS = 4
 
@@ -28,53 +27,61 @@ def floyd_warshall(
     return_predecessors: bool = False,
     unweighted: bool = False,
     overwrite: bool = False,
-) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
+) -> Any:
     """`scipy.sparse.csgraph.floyd_warshall`: the lengths of the shortest paths between all nodes.
 
     In a dense graph 0, inf and NaN mean no edge. In a sparse one, a stored 0 is an edge.
     """
     weights, is_dense = edge_matrix(csgraph)
-    overwrites = overwrite and weights is csgraph and weights.flags.c_contiguous
-    if overwrites and not weights.flags.writeable:
-        raise ValueError("overwrite is set, and the graph is read-only")
+    overwrites = overwrite and weights is csgraph and _may_overwrite(weights)
     count = len(weights)
     padded = (-(-count // _ROWS) * _ROWS, count)
-    distances = np.empty(padded)
-    distances[count:] = math.inf
-    predecessors = np.empty(padded, np.int32) if return_predecessors else None
+    distances = new_working(weights, padded, np.float64)
+    fill(distances[count:], math.inf)
+    predecessors = new_working(weights, padded, np.int32) if return_predecessors else None
     direct_distances[count, count](
         weights, None if directed else weights.T, distances, predecessors, is_dense, bool(unweighted)
     )
     _shorten(distances, predecessors)
-    result = distances[:count]
+    if (negative := np.flatnonzero(on_host(viewed(distances, np.diagonal)) < 0)).size:
+        raise _negative_cycle_error()(f"Negative cycle in nodes {negative}")
+    result = handed_back(distances[:count], weights)
     if overwrites:
         weights[...] = result
         result = weights
-    return result if predecessors is None else (result, predecessors[:count])
+    return result if predecessors is None else (result, handed_back(predecessors[:count], weights))
 
 
-def _shorten(distances: np.ndarray, predecessors: np.ndarray | None) -> None:
+def _may_overwrite(weights: Any) -> bool:
+    if is_off_host(weights):
+        return bool(weights.dtype == np.float64)
+    if weights.flags.c_contiguous and not weights.flags.writeable:
+        raise ValueError("overwrite is set, and the graph is read-only")
+    return bool(weights.flags.c_contiguous)
+
+
+def _shorten(distances: Any, predecessors: Any) -> None:
     height, count = distances.shape
-    block = _CPU_BLOCK if az.device().kind == "cpu" else _CARD_BLOCK
-    rows, columns = _panel(block, count, np.float64), _panel(block, height, np.float64)
-    steps = None if predecessors is None else _panel(block, count, np.int32)
-    for first in range(0, count, block):
-        pivots = slice(first, min(first + block, count))
-        corner = distances[pivots, pivots].copy()
-        _eliminate[1](corner)
+    rows, columns = _panel(distances, count), _panel(distances, height)
+    steps = None if predecessors is None else _panel(predecessors, count)
+    corners = new_working(distances, (_BLOCK, _BLOCK), np.float64)
+    for first in range(0, count, _BLOCK):
+        size = min(_BLOCK, count - first)
+        pivots, corner = slice(first, first + size), corners[:size, :size]
+        _eliminate[1](distances[pivots, pivots], corner)
         last_steps = None if predecessors is None else predecessors[pivots]
         _substitute[count](corner, distances[pivots], rows, last_steps, steps)
-        _substitute[height](corner.T.copy(), distances[:, pivots].T, columns, None, None)
-        rows[len(corner) :] = columns[len(corner) :] = math.inf
-        _relax_kernel(block)[height // _ROWS, count](distances, columns, rows, predecessors, steps)
-        if (negative := np.flatnonzero(distances.diagonal() < 0)).size:
-            raise _negative_cycle_error()(f"Negative cycle in nodes {negative}")
+        _substitute[height](corner.T, distances[:, pivots].T, columns, None, None)
+        if size < _BLOCK:
+            fill(rows[size:], math.inf)
+            fill(columns[size:], math.inf)
+        _relax[height // _ROWS, count](distances, columns, rows, predecessors, steps)
 
 
-def _panel(block: int, length: int, dtype: type) -> np.ndarray:
+def _panel(matrix: Any, length: int) -> Any:
     """Its rows lie an odd number of cache lines apart, so that a column spreads over the cache's sets."""
-    line = 64 // np.dtype(dtype).itemsize
-    return np.empty((block, (-(-length // line) | 1) * line), dtype)[:, :length]
+    line = 64 // matrix.itemsize
+    return new_working(matrix, (_BLOCK, (-(-length // line) | 1) * line), matrix.dtype)[:, :length]
 
 
 def _negative_cycle_error() -> type[Exception]:
@@ -87,8 +94,11 @@ def _negative_cycle_error() -> type[Exception]:
 
 
 @az.kernel
-def _eliminate(corner: Any) -> None:
+def _eliminate(before: Any, corner: Any) -> None:
     """Leave each entry [i, j] as it stands at step min(i, j), which is when other entries need it."""
+    for i in range(len(corner)):
+        for j in range(len(corner)):
+            corner[i, j] = before[i, j]
     for k in range(len(corner)):
         for i in range(k + 1, len(corner)):
             to_pivot = corner[i, k]
@@ -114,25 +124,21 @@ def _substitute(corner: Any, before: Any, rows: Any, steps_before: Any, steps: A
             steps[k, j] = step
 
 
-@cache
-def _relax_kernel(block: int) -> Any:
-    @az.kernel
-    def relax(distances: Any, columns: Any, rows: Any, predecessors: Any, steps: Any) -> None:
-        band, j = az.index()
-        top = band * _ROWS
-        best = tuple(distances[top + r, j] for r in range(_ROWS))
+@az.kernel
+def _relax(distances: Any, columns: Any, rows: Any, predecessors: Any, steps: Any) -> None:
+    band, j = az.index()
+    top = band * _ROWS
+    best = tuple(distances[top + r, j] for r in range(_ROWS))
+    if steps is not None:
+        last = tuple(predecessors[top + r, j] for r in range(_ROWS))
+    for k in range(_BLOCK):
+        onward = rows[k, j]
+        through = tuple(columns[k, top + r] + onward for r in range(_ROWS))
         if steps is not None:
-            last = tuple(predecessors[top + r, j] for r in range(_ROWS))
-        for k in range(block):
-            onward = rows[k, j]
-            through = tuple(columns[k, top + r] + onward for r in range(_ROWS))
-            if steps is not None:
-                step = steps[k, j]
-                last = tuple(step if through[r] < best[r] else last[r] for r in range(_ROWS))
-            best = tuple(min(best[r], through[r]) for r in range(_ROWS))
-        for r in range(_ROWS):
-            distances[top + r, j] = best[r]
-            if steps is not None:
-                predecessors[top + r, j] = last[r]
-
-    return relax
+            step = steps[k, j]
+            last = tuple(step if through[r] < best[r] else last[r] for r in range(_ROWS))
+        best = tuple(min(best[r], through[r]) for r in range(_ROWS))
+    for r in range(_ROWS):
+        distances[top + r, j] = best[r]
+        if steps is not None:
+            predecessors[top + r, j] = last[r]

@@ -11,8 +11,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 import anysize as az
-from anysize.ops import reductions
-from anysize.ops.exact_sums import add_float, digit_span, rounded_sums
+from anysize.ops import hardware, reductions
+from anysize.ops.arrays import new_working, new_zeros
+from anysize.ops.assignment import assign
+from anysize.ops.exact_sums import FULL_SPAN, add_float, digit_span, rounded_sums
+from anysize.ops.numpy_arguments import converted
 
 _COPIES_PER_CORE = 4
 # A copy of the table must be cleared and added up, so it should take this many values for each entry.
@@ -20,10 +23,12 @@ _VALUES_PER_ENTRY = 8
 _LEAST_STRETCH = 4096
 # On a card, copies only thin out the collisions of atomics.
 _CARD_COPIES = 64
+# Up to this size, a table with room for every exponent costs less than finding those of the weights.
+_MOST_FULL_SPAN_BYTES = 2**22
 
 
-def tally(values: np.ndarray, bins: int, edges: np.ndarray | None, weights: np.ndarray | None) -> np.ndarray:
-    """For each bin, the count or the sum of weights, as int64, float64 or complex128.
+def tally(values: Any, bins: int, edges: np.ndarray | None, weights: Any) -> Any:
+    """For each bin, the count or the sum of weights, in a working array of int64, float64 or complex128.
 
     Without `edges`, each value is its bin's number.
     """
@@ -32,13 +37,16 @@ def tally(values: np.ndarray, bins: int, edges: np.ndarray | None, weights: np.n
     if weights.dtype.kind in "biu":
         return _table(values, bins, edges, weights, _add_integer)[:, 0]
     if weights.dtype.kind == "c":
-        sums = np.empty(bins, np.complex128)
-        sums.real, sums.imag = (tally(values, bins, edges, part) for part in (weights.real, weights.imag))
+        sums = new_working(values, (bins,), np.complex128)
+        assign(sums.real, tally(values, bins, edges, weights.real))
+        assign(sums.imag, tally(values, bins, edges, weights.imag))
         return sums
     if not values.size:
-        return np.zeros(bins)
-    bits = np.asarray(weights, np.float64).view(np.int64)
-    lowest, lanes = digit_span(bits)
+        return new_zeros(values, (bins,), np.float64)
+    doubles = weights if weights.dtype == np.float64 else converted(weights, np.float64, new_working)
+    bits, full_bytes = doubles.view(np.int64), bins * FULL_SPAN[1] * 8
+    is_small = full_bytes <= _MOST_FULL_SPAN_BYTES and hardware.has_room_for(full_bytes)
+    lowest, lanes = FULL_SPAN if is_small else digit_span(bits)
     return rounded_sums(_table(values, bins, edges, bits, add_float, lanes, lowest), lowest)
 
 
@@ -51,17 +59,17 @@ def _add_integer(lanes: Any, weight: Any, lowest: Any) -> None:
 
 
 def _table(
-    values: np.ndarray,
+    values: Any,
     bins: int,
     edges: np.ndarray | None,
-    weights: np.ndarray | None,
+    weights: Any,
     add: Callable[..., None],
     lanes: int = 1,
     lowest: int = 0,
-) -> np.ndarray:
+) -> Any:
     """A value may land in any bin, so a table that the device cannot hold is taken a window of bins at a time."""
     if not (values.size and bins):
-        return np.zeros((bins, lanes), np.int64)
+        return new_zeros(values, (bins, lanes), np.int64)
     device = az.device()
     room = min(device.max_alloc, device.memory // 8) // 8
     width = min(bins, max((room - 1) // lanes, 1))
@@ -72,7 +80,7 @@ def _table(
     share = -(-len(values) // copies)
     # An item that has a copy to itself needs no atomics.
     stretch = min(share, room) if is_cpu else 1
-    table = np.zeros((windows, copies, width, lanes), np.int64)
+    table = new_zeros(values, (windows, copies, width, lanes), np.int64)
     if edges is not None:
         edges = sliding_window_view(np.pad(edges, (0, windows * width - bins), "edge"), width + 1)[::width]
     _tally_kernel(add)[windows, copies, -(-share // stretch)](

@@ -21,6 +21,8 @@ _HEIGHT, _WIDTH = 512, 256
 _TILES = 4
 # Squares of this side are turned in registers.
 _SQUARE = 4
+# The grid counts a card's tiles. Its last two axes of 1 are rounded up to the group.
+_GROUPS: list[Any] = [(1, 1, 1, *shape) for shape in ((8, 32), (4, 16), (1, 16), (1, 1))]
 
 
 def transpose(a: Any, axes: Sequence[int] | None = None) -> Any:
@@ -98,7 +100,7 @@ def _turn_on_card(target: Any, source: Any) -> None:
     _through_local_memory[planes, -(-height // side), -(-width // side), 1, 1](target, source)
 
 
-@az.kernel(group=[(1, 1, 1, 8, 32), (1, 1, 1, 4, 16), (1, 1, 1, 1, 16), (1, 1, 1, 1, 1)])
+@az.kernel(group=_GROUPS)
 def _through_local_memory(target: Any, source: Any) -> None:
     """Neighbouring items read neighbours in the source, and write neighbours in the result."""
     plane, down, across = az.group_index()[:3]

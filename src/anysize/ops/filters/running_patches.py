@@ -104,10 +104,8 @@ def _kernel(kind: str, axes: tuple[int, int], mode: str, work: type) -> Any:
         pitch, columns = blocks_x * size_x + size_x, min(blocks_x * size_x, length - left)
         width = columns + size_x
         bottom, reading = min(top + blocks_y * size_y, height), (source, width, scale, cvals[0])
-        rows, lanes = (
-            az.private_array((len(_LANES), longest), work),
-            az.private_array((longest // 2, len(_LANES)), work),
-        )
+        rows = az.private_array((len(_LANES), longest), work)
+        lanes = az.private_array((longest // 2, len(_LANES)), work)
         suffix, prefix = az.private_array(longest, work), az.private_array(longest, work)
         suffixes, below = az.private_array(room, work), az.private_array(room, work)
         for block in range(blocks_y):

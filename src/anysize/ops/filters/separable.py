@@ -98,9 +98,8 @@ class _Grouping:
         if launches := self._down_patches(stage):
             return launches
         if self._is_direct:
-            unroll = self._specialises and _taps(stage.passes) <= (
-                _MOST_CARD_TAPS if hardware.is_card() else _MOST_TAPS
-            )
+            most = _MOST_CARD_TAPS if hardware.is_card() else _MOST_TAPS
+            unroll = self._specialises and _taps(stage.passes) <= most
             return [partial(run_direct, stage=stage, unroll=unroll)]
         running = partial(run_running, stage=stage)
         return [running, copy] if is_last and self._target.dtype.type is not stage.work else [running]
