@@ -26,10 +26,10 @@ def is_array(value: Any) -> bool:
 
 def is_off_host(value: Any) -> bool:
     """Whether it has NumPy's views, and elements that only kernels should touch."""
-    return isinstance(value, ResidentArray) or _is_placeholder(value)
+    return isinstance(value, ResidentArray) or is_placeholder(value)
 
 
-def _is_placeholder(value: Any) -> bool:
+def is_placeholder(value: Any) -> bool:
     return hasattr(value, "_new") and not isinstance(value, ResidentArray)
 
 
@@ -62,12 +62,12 @@ def new_result(like: Any, shape: Sequence[int], dtype: Any) -> Any:
 
 def new_working(like: Any, shape: Sequence[int], dtype: Any) -> Any:
     """An array that only kernels touch, so it stays on the device."""
-    return (like._new if _is_placeholder(like) else az.empty)(tuple(shape), dtype)
+    return (like._new if is_placeholder(like) else az.empty)(tuple(shape), dtype)
 
 
 def new_zeros(like: Any, shape: Sequence[int], dtype: Any) -> Any:
     """A working array that starts cleared."""
-    return (like._new if _is_placeholder(like) else az.zeros)(tuple(shape), dtype)
+    return (like._new if is_placeholder(like) else az.zeros)(tuple(shape), dtype)
 
 
 def new_temporary(like: Any, shape: Sequence[int], dtype: Any) -> Any:
@@ -109,4 +109,4 @@ def handed_back(array: Any, like: Any) -> Any:
 
 def scalar_or_array(result: Any) -> Any:
     """As NumPy's functions do, give a scalar for a result with no axes."""
-    return result if result.shape or _is_placeholder(result) else on_host(result)[()]
+    return result if result.shape or is_placeholder(result) else on_host(result)[()]

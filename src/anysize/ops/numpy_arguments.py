@@ -5,7 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from anysize.ops.arrays import Allocator, is_array, is_off_host, is_read_only, new_result, on_host, with_views
+from anysize.ops.arrays import (
+    Allocator,
+    is_array,
+    is_off_host,
+    is_placeholder,
+    is_read_only,
+    new_result,
+    on_host,
+    with_views,
+)
 from anysize.ops.assignment import assign
 from anysize.ops.batches import runs
 
@@ -90,4 +99,4 @@ def _store(target: Any, source: Any) -> None:
     if all(each.dtype.char in "?bBhHiIlLqQfdFD" for each in (target, source)):
         assign(target, operand(source, target.dtype))
     else:
-        target[...] = on_host(source)
+        target[...] = source if is_placeholder(source) else on_host(source)
