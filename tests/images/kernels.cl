@@ -23,6 +23,13 @@ kernel void zoom(read_only image2d_t source, write_only image2d_t target, sample
     write_imagef(target, at, read_imagef(source, sampler, 1.5f * point - 0.25f));
 }
 
+kernel void turn(read_only image2d_t source, write_only image2d_t target, float angle) {
+    int2 at = (int2)(get_global_id(0), get_global_id(1));
+    float c = cos(radians(angle)), s = sin(radians(angle));
+    float2 point = (float2)(c * at.x - s * at.y, s * at.x + c * at.y);
+    write_imagef(target, at, read_imagef(source, CLK_ADDRESS_CLAMP | CLK_FILTER_LINEAR, point + 0.5f));
+}
+
 // PoCL 3 has no get_image_width for a buffer.
 #ifndef PLAIN
 kernel void kinds(

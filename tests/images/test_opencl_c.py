@@ -96,6 +96,18 @@ def test_normalised_coordinates_that_repeat_are_tiled(hardware):
     np.testing.assert_allclose(target.numpy(), expected, atol=1e-5)
 
 
+def test_a_rotation_is_tiled(hardware):
+    pixels = random_pixels((96, 120), "RGBA", "unorm_int8")
+    target = az.Image(np.zeros(pixels.shape, np.float32), type="float")
+    with az.using(hardware.limited(max_alloc="16KiB")):
+        assert kernel("turn")[120, 96](az.Image(pixels), target, 30).strategy == "tiled"
+    (y, x), c, s = np.indices(target.shape), np.sqrt(0.75), 0.5
+    expected = sampled(
+        colours_of(pixels, "RGBA", "unorm_int8"), (s * x + c * y, c * x - s * y), mode="constant"
+    )
+    np.testing.assert_allclose(target.numpy(), expected, atol=1e-4)
+
+
 def test_every_kind_and_query(device):
     shapes = {"1d": (5,), "1d_buffer": (6,), "1d_array": (2, 5), "2d_array": (2, 3, 5), "3d": (4, 2, 5)}
     arrays = [random_pixels(shape, "RGBA", "signed_int8", k) for k, shape in enumerate(shapes.values())]

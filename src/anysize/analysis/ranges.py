@@ -205,6 +205,12 @@ def _float_range(name: str, type: Type, args: Sequence[Range], slack: float) -> 
         return _widened(_corners(run, a, b)._replace(nan=nan), slack)
     if name == "div" and finite and (b.low > _TINY or b.high < -_TINY):
         return _widened(_corners(run, a, b)._replace(nan=nan), _ULPS)
+    if name in ("radians", "degrees") and finite:
+        return _widened(Range(run(a.low), run(a.high), nan), _ULPS)
+    if name in ("sin", "cos") and finite and not slack:
+        # Neither moves faster than its operand. A rotation by a scalar argument tiles by this.
+        start, reach = run(a.low), a.high - a.low + 10 * _ULPS
+        return Range(start - reach, start + reach, nan).meet(Range(*BUILTINS[name].within, nan))
     return Range(*BUILTINS[name].within, nan or not (finite and name in ("sin", "cos", "tanh", "atan")))
 
 
