@@ -51,12 +51,15 @@ def _read(source: Source, name: str, macros: Macros) -> ParsedKernel:
 
 
 def _declare(source: Source, name: str, macros: Macros) -> Declaration | None:
-    unit = _parse(source, macros, _TO_THE_END)
-    cursor = unit.functions().get(name)
-    if cursor is None or any(map(libclang.is_invalid, cursor.get_arguments())):
-        return None
-    constant = frozenset(i for i, each in enumerate(cursor.get_arguments()) if _points_at_const(each))
-    return Declaration(read_parameters(unit, cursor), required_group(libclang.printed(cursor)), constant)
+    # Some drivers take a parameter of type half without listing the extension.
+    for assumed in (macros, (*macros, ("cl_khr_fp16", 1))):
+        unit = _parse(source, assumed, _TO_THE_END)
+        cursor = unit.functions().get(name)
+        if cursor is not None and not any(map(libclang.is_invalid, cursor.get_arguments())):
+            constant = frozenset(i for i, each in enumerate(cursor.get_arguments()) if _points_at_const(each))
+            group = required_group(libclang.printed(cursor))
+            return Declaration(read_parameters(unit, cursor), group, constant)
+    return None
 
 
 def _points_at_const(parameter: Cursor) -> bool:

@@ -7,15 +7,10 @@ The rules are those of the OpenCL 3.0 API specification, under "Image Format Des
 import math
 from typing import NamedTuple, TypeAlias
 
-# The dimensions that each kind of image has. It must report 0 for the others.
-DIMENSIONS = {
-    "1d": ("width",),
-    "1d_buffer": ("width",),
-    "1d_array": ("width", "array_size"),
-    "2d": ("width", "height"),
-    "2d_array": ("width", "height", "array_size"),
-    "3d": ("width", "height", "depth"),
-}
+from anysize.ir.image_formats import KINDS, ORDERS, TYPES
+
+# The dimensions that each kind of image has, in OpenCL's order. It must report 0 for the others.
+DIMENSIONS = {kind: axes[::-1] for kind, axes in KINDS.items()}
 ACCESSES = ("read_only", "write_only", "read_write")
 HOSTS = ("none", "copy", "use", "allocate", "allocate_copy")
 # A pitch describes the host's memory, so it must be 0 unless some is given.
@@ -23,23 +18,8 @@ HOSTS_WITH_DATA = ("copy", "use", "allocate_copy")
 
 NO_BUFFER, ITS_BUFFER, ANOTHER_BUFFER = "none", "its buffer", "another object"
 
-# Each order with its channels, and each type with its bytes, in the order of their codes in cl.h.
-_CHANNELS = {
-    **{"R": 1, "A": 1, "RG": 2, "RA": 2, "RGB": 3, "RGBA": 4, "BGRA": 4, "ARGB": 4, "INTENSITY": 1},
-    **{"LUMINANCE": 1, "Rx": 2, "RGx": 3, "RGBx": 4, "DEPTH": 1, "DEPTH_STENCIL": 0},
-    **{"sRGB": 3, "sRGBx": 4, "sRGBA": 4, "sBGRA": 4, "ABGR": 4},
-}
-_BYTES = {
-    **{"snorm_int8": 1, "snorm_int16": 2, "unorm_int8": 1, "unorm_int16": 2},
-    **{"unorm_short_565": 2, "unorm_short_555": 2, "unorm_int_101010": 4},
-    **{"signed_int8": 1, "signed_int16": 2, "signed_int32": 4},
-    **{"unsigned_int8": 1, "unsigned_int16": 2, "unsigned_int32": 4},
-    **{"half_float": 2, "float": 4, "unorm_int24": 0, "unorm_int_101010_2": 4},
-}
-_PACKED = ("unorm_short_565", "unorm_short_555", "unorm_int_101010", "unorm_int_101010_2")
-# PyOpenCL's own tables lack some, such as ARGB.
-_ORDERS, _TYPES = dict(enumerate(_CHANNELS, 0x10B0)), dict(enumerate(_BYTES, 0x10D0))
-_CODES = {name: code for code, name in (_ORDERS | _TYPES).items()}
+# PyOpenCL's own names lack some, such as ARGB.
+_NAMES = {row.code: name for table in (ORDERS, TYPES) for name, row in table.items()}
 
 Answers: TypeAlias = dict[str, int | str]
 
@@ -52,20 +32,22 @@ class Format(NamedTuple):
 
     @classmethod
     def of_codes(cls, order: int, type: int) -> "Format":
-        return cls(_ORDERS.get(order, hex(order)), _TYPES.get(type, hex(type)))
+        return cls(_NAMES.get(order, hex(order)), _NAMES.get(type, hex(type)))
 
     @property
     def codes(self) -> tuple[int, int]:
-        return _CODES[self.order], _CODES[self.type]
+        return ORDERS[self.order].code, TYPES[self.type].code
 
     def __str__(self) -> str:
         return f"{self.order}/{self.type}"
 
     @property
     def element_size(self) -> int:
-        """0 for a format that the core specification does not define."""
-        channels = _CHANNELS.get(self.order, 0)
-        return channels and _BYTES.get(self.type, 0) * (1 if self.type in _PACKED else channels)
+        """0 for a format that is not in the core specification."""
+        if self.order not in ORDERS or self.type not in TYPES:
+            return 0
+        type = TYPES[self.type]
+        return type.dtype.itemsize * (1 if type.packing else len(ORDERS[self.order].channels))
 
 
 class Combination(NamedTuple):
