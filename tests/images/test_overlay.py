@@ -36,6 +36,14 @@ def test_wide_integers_masks_and_degenerate_shapes(interpreter):
     assert ops.overlay(np.zeros((0, 3)), 1.0, 0.5).shape == (0, 3)
 
 
+def test_resident_arrays_give_a_resident_array(hardware):
+    base, top = (random_pixels((41, 53), "RGB", "unsigned_int8", seed) for seed in (0, 1))
+    with az.using(hardware):
+        found = ops.overlay(base, az.asarray(top), 0.25)
+    assert not isinstance(found, np.ndarray)
+    np.testing.assert_array_equal(found.numpy(), np.rint(0.75 * base + 0.25 * top))
+
+
 def test_images_of_different_formats(device):
     below, above = random_pixels((23, 31), "BGRA", "unorm_int8"), random_pixels((23, 31), "R", "float")
     alpha = np.random.default_rng(0).random((23, 31), np.float32)

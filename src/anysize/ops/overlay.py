@@ -6,6 +6,7 @@ import numpy as np
 
 import anysize as az
 from anysize.ops.arguments import input_array
+from anysize.ops.arrays import broadcast, catch_up, is_off_host, new_result, on_host, with_views
 
 
 def overlay(base: Any, top: Any, alpha: Any) -> Any:
@@ -22,7 +23,8 @@ def overlay(base: Any, top: Any, alpha: Any) -> Any:
     if dtype.kind == "b":
         raise TypeError("bools cannot be blended: convert them with .astype(np.float32)")
     is_wide = dtype.itemsize > (4 if dtype.kind == "f" else 2)
-    weights, result = _weights(alpha, shape, is_wide), np.empty(shape, dtype)
+    weights = _weights(alpha, shape, is_wide)
+    result = new_result(base if is_off_host(base) else top, shape, dtype)
     _blend[shape or 1](_spread(base, shape), _spread(top, shape), *weights, result)
     return result
 
@@ -44,7 +46,7 @@ def _overlay_images(base: Any, top: Any, alpha: Any) -> az.Image:
 
 
 def _spread(array: Any, shape: tuple[int, ...]) -> Any:
-    return array if tuple(array.shape) == shape else np.broadcast_to(array, shape)
+    return array if tuple(array.shape) == shape else broadcast(with_views(array), shape)
 
 
 def _weights(alpha: Any, shape: tuple[int, ...], is_wide: bool) -> tuple[Any, np.floating]:
@@ -52,11 +54,13 @@ def _weights(alpha: Any, shape: tuple[int, ...], is_wide: bool) -> tuple[Any, np
     real = np.float64 if is_wide else np.float32
     alpha = input_array(alpha)
     if not alpha.shape:
+        alpha = on_host(alpha)
         if not 0 <= alpha <= 1:
             raise ValueError(f"alpha must be from 0 to 1, not {alpha}")
         return real(alpha), real(1)
-    if isinstance(alpha, np.ndarray) and alpha.dtype.kind == "f":
-        alpha = alpha.astype(real, copy=False)
+    if isinstance(alpha, np.ndarray) and alpha.dtype.kind == "f" and alpha.dtype != real:
+        catch_up()
+        alpha = alpha.astype(real)
     if len(shape) > 2 and tuple(alpha.shape) == shape[:-1]:
         return alpha, real(1)
     try:
