@@ -68,8 +68,10 @@ class Meddler:
         self.counts, self.before, self.waits = {}, lambda device, count: None, True
         self._both = threading.Event()
 
-    def __call__(self, queue):
+    def __call__(self, queue, buffers):
         device = queue.device.int_ptr
+        if not any(itertools.chain(*buffers)):  # the run of no items, which only makes PoCL compile
+            return
         self.counts[device] = self.counts.get(device, 0) + 1
         if len(self.counts) > 1:
             self._both.set()
@@ -94,9 +96,9 @@ def address(device):
 def meddle(monkeypatch):
     meddler, enqueue = Meddler(), Stage.enqueue
 
-    def watched(stage, channel, *args):
-        meddler(channel.queue)
-        return enqueue(stage, channel, *args)
+    def watched(stage, channel, tile, box, buffers, *args):
+        meddler(channel.queue, buffers)
+        return enqueue(stage, channel, tile, box, buffers, *args)
 
     monkeypatch.setattr(Stage, "enqueue", watched)
     return meddler
@@ -226,7 +228,7 @@ def test_an_array_that_is_not_in_memory(team):
 @pytest.mark.parametrize("slow", [0, 1])
 def test_a_slow_device_gets_little(meddle, slow):
     devices, src, dst = cores(), numbers(10 * N), np.zeros(10 * N, np.int32)
-    meddle.before = lambda device, count: time.sleep(0.3 * (device == address(devices[slow])))
+    meddle.before = lambda device, count: time.sleep(0.1 * (device == address(devices[slow])))
     with az.using(devices):
         report = double[src.size](src, dst)
     np.testing.assert_array_equal(dst, 2 * src)
@@ -239,7 +241,8 @@ def card_and_cpu(monkeypatch):
     monkeypatch.setattr(entry, "_LONG_WORK", 0)
     monkeypatch.setattr("anysize.launch.job._BUSY_ITEMS", {"cpu": 16, "gpu": 16, "display": 16})
     card, cpu = replace(cores(staged=True)[0], kind="gpu"), cores()[1]
-    with az.using([cpu, card]):
+    with az.using([cpu, card]) as first:
+        assert first == card
         yield card, cpu
 
 

@@ -2,7 +2,7 @@
 
 import html
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -79,16 +79,21 @@ class Report(Plan):
 
     def trace(self, path: str | os.PathLike[str]) -> None:
         """Write each tile's upload, compute and download as a timeline, which https://ui.perfetto.dev opens."""
-        spans = self._spans
-        if (
-            spans is None
-        ):  # a small launch is timed only as a whole, and one that was only queued is not timed
-            whole = Span("compute", (), 0, self._started, self._started + self.seconds)
-            spans = {self.device: [whole] if self.tiles and self._started else []}
-        write_trace(Path(path).expanduser(), spans, self._started, self.seconds, str(self))
+        write_trace(Path(path).expanduser(), spans_of([self]), self._started, self.seconds, str(self))
 
     def _headline(self) -> str:
         return f"{Plan._headline(self)}, in {self.seconds:.3g} s"
 
     def _details(self) -> list[str]:
         return [*(f"{name}: {share}" for name, share in (self._shares or {}).items()), *self._explain()]
+
+
+def spans_of(reports: Iterable[Report]) -> dict[str, list[Span]]:
+    """By device. A small launch is timed only as a whole, and one that was only queued is not timed."""
+    spans: dict[str, list[Span]] = {}
+    for report in reports:
+        whole = [Span("compute", (), 0, report._started, report._started + report.seconds)]
+        own = report._spans or {report.device: whole if report.tiles and report._started else []}
+        for device, some in own.items():
+            spans.setdefault(device, []).extend(some)
+    return spans

@@ -10,7 +10,7 @@ from anysize.runtime.drivers import KINDS, Driver, rank
 
 
 class Team:
-    """Two or more devices, in the user's order."""
+    """Two or more devices, in the user's order but with cards before CPUs."""
 
     def __init__(self, devices: tuple[Device, ...]) -> None:
         self.devices = devices
@@ -59,6 +59,8 @@ def assemble(listed: Iterable[Device]) -> tuple[Device, Team | None]:
         return kept[0], None
     if any(device._hardware is None for device in kept):
         raise DeviceError('the interpreter cannot share a launch with a device.\nUse "python" by itself.')
+    # The ops shape their work for the first device, and a card among CPUs will do most of it.
+    kept.sort(key=lambda device: device.kind == "cpu")
     return kept[0], _team(tuple(kept))
 
 

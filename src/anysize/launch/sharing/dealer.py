@@ -48,6 +48,7 @@ class Dealer:
         self._sizes, self._in_order = sizes, in_order
         self.undrawn = list(range(len(sizes)))
         self._undrawn_units = sum(sizes)
+        self._sliver = max(sizes) if in_order else min(sizes)
         self._paces: set[Pace] = set()
         self._changed = threading.Condition()
         self._started = time.perf_counter()
@@ -98,7 +99,10 @@ class Dealer:
         smallest = len(offers) - 1
         others = [other for other in self._paces if other is not pace and not other.is_waiting]
         if pace.speed is None:
-            return None if pace.held and others else smallest
+            is_risky = self._sizes[offers[smallest]] > self._sliver and any(
+                other.is_trusted for other in others
+            )
+            return None if is_risky or (pace.held and others) else smallest
         speeds = [other.likely_speed(now) for other in others]
         if not any(speeds):
             return next(

@@ -96,20 +96,17 @@ class Lineup:
         return seat
 
     def _seat(self, device: Device, call: Call, scalars: list[Number]) -> None:
+        twin = next((seat for other, seat in list(self.seats.items()) if _are_twins(other, device)), None)
         try:
-            if twin := next(
-                (seat for other, seat in list(self.seats.items()) if _are_twins(other, device)), None
-            ):
-                self.seats[device] = Seat(_moved(twin.job, device), twin.tiles_by_part)
+            if twin:
+                seat = self.seats[device] = Seat(_moved(twin.job, device), twin.tiles_by_part)
             else:
                 host = host_memory_limit() // len(self.team.devices) if self.has_files else None
                 with using(host_memory=host):
                     seat = self.admit(self._job(device, self.over_parts(call), scalars))
-                if seat.job.compiled.schedule.kind == "strips" and not self.team.are_alike(
-                    device, self.leader
-                ):
-                    _warm_up(seat.job, scalars)
-                    seat.is_cold = False
+            if seat.job.compiled.schedule.kind == "strips" and not seat.job.compiled.source.textures:
+                _warm_up(seat.job, scalars)
+                seat.is_cold = False
         except (Error, Clash) as error:
             self.seats.pop(device, None)
             self.absent[device] = reason_of(error)
@@ -138,7 +135,8 @@ def _slabs(team: Team, lone: Job) -> list[Box]:
     whole, least = arrangement.binding.setting.whole, lone.stage.least_slice
     if lone.device.kind == "cpu":  # a card with too few items takes as long as with enough; a CPU does not
         least = min(least, size_of(whole) // (2 * count))
-    samples = count - team.trusts(lone.device)
+    # Beside a card a device may need two: one to warm up on, and one to be timed by.
+    samples = 2 * (count - 1) if team.trusts(lone.device) else count
     return cut_parts(arrangement.problem, whole, lone.stage.order, count, least, samples)
 
 
@@ -155,7 +153,7 @@ def _by_part(tiles: Sequence[Tile], parts: Sequence[Box]) -> list[list[Tile]]:
 
 
 def _warm_up(job: Job, scalars: list[Number]) -> None:
-    """Run no items, on no buffers. PoCL compiles at the first enqueue, and a card must not wait for that."""
+    """Run no items, on no buffers. PoCL compiles at the first enqueue, which must not count against its speed."""
     arrangement, fast = job.compiled.arrangement, job.compiled.schedule.order[-1]
     tile = arrangement.tiling.tiles[-1]
     numbers, sizes = job.stage.describe(tile, tile.box)

@@ -42,7 +42,7 @@ def run_together(errand: Errand, lineup: Lineup) -> Report:
     left += [lineup.parts[part] for part in dealer.undrawn]
     if left:
         errand.call, errand.progress = replace(errand.call, boxes=tuple(left)), None
-        device, report = _finish(errand, workers, is_untouched=not any(worker.landed for worker in workers))
+        device, report = _finish(errand, workers, is_untouched=not any(worker.units for worker in workers))
         results.append((device, sum(map(size_of, left)), report))
         tally.advance(sum(lineup.sizes))
     notes = lineup.absent | {worker.device: worker.note for worker in workers if worker.note}
@@ -118,7 +118,8 @@ def _merged(
     for device, name in lineup.team.names.items():
         own = [report for who, _, report in results if who == device]
         units = sum(units for who, units, _ in results if who == device)
-        shares[name] = Share(units / sum(lineup.sizes), sum(r.tiles for r in own), notes.get(device, ""))
+        note = notes.get(device, "" if units else "the others had finished before it could help")
+        shares[name] = Share(units / sum(lineup.sizes), sum(report.tiles for report in own), note)
         spans[name] = [span for report in own for some in (report._spans or {}).values() for span in some]
         # Sub-devices fill one memory, and take turns where they cannot all fit.
         peak = peaks[device._budget] + max((report.peak_bytes for report in own), default=0)

@@ -44,7 +44,7 @@ class Worker:
     device: Device
     table: Table
     executions: list[Execution] = field(default_factory=list)
-    landed: list[Box] = field(default_factory=list)
+    units: int = 0  # whose results have landed
     unfinished: list[Box] = field(default_factory=list)  # which another device may run
     failure: DeviceError | None = None
     note: str = ""
@@ -104,19 +104,24 @@ class Worker:
             self.device, arrangement.tiling, steps, arrangement.problem.layouts, table.storages(job), advance
         )
         self.executions.append(execution)
-        doubtful: set[Box] = set()
         try:
             execution.run(tiles())
+        except AllocationRefused:
+            self._settle(drawn, {tile.box for tile in execution.done})
+            raise
         except DeviceError as error:
             doubtful = doubtful_boxes(job, execution, drawn)
             if doubtful and (name := updated_array(job)):
                 raise cannot_go_on(error, name) from error
             self.failure, self.note = error, reason_of(error)
-        finally:
-            table.dealer.put_down(pace)
-            landed = {tile.box for tile in execution.done} - doubtful
-            self.landed += landed
-            self.unfinished += [tile.box for tile in drawn if tile.box not in landed]
+            self._settle(drawn, {tile.box for tile in execution.done} - doubtful)
+        else:
+            self._settle(drawn, {tile.box for tile in drawn})  # with those that a resumed output had already
+
+    def _settle(self, drawn: list[Tile], landed: set[Box]) -> None:
+        self.table.dealer.put_down(self.pace)
+        self.units += sum(map(size_of, landed))
+        self.unfinished += [tile.box for tile in drawn if tile.box not in landed]
 
     def _smaller_seat(self, refusal: AllocationRefused, job: Job) -> Seat | None:
         lineup, call = self.table.lineup, self.table.call
@@ -130,7 +135,3 @@ class Worker:
 
     def report(self, started: float) -> Report:
         return report_of(self.table.lineup.seats[self.device].job.plan, self.executions, started)
-
-    @property
-    def units(self) -> int:
-        return sum(map(size_of, self.landed))
