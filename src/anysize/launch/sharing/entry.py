@@ -116,7 +116,7 @@ def _launch(team: Team, history: _History, case: _Case, errand: Errand, job: Job
     errand.keep_group_of(job)
     copied = job.plan.bytes_in + job.plan.bytes_out
     way = record.choose(items, case.work > _LONG_WORK * job.device.compute_units or copied > _LONG_BYTES)
-    reason = "one device is as quick for a launch like this, as far as timings show"
+    reason = "timings have not shown that sharing a launch like this pays"
     if way is None:
         lineup = _lineup(team, case, errand, job)
         if lineup.obstacle:
