@@ -7,12 +7,15 @@ from typing import Any, Self
 
 import numpy as np
 
+from anysize.analysis.footprint import whole_region
 from anysize.io.errors import FileError
+from anysize.io.raw import spool_for
 from anysize.io.selection import Selection
 from anysize.io.store import Store
 from anysize.ir.call import Shape
+from anysize.plan.windows import Layout, packed_strides
 from anysize.runtime.host import host_memory_limit, require_memory
-from anysize.runtime.storage import Slices
+from anysize.runtime.storage import Slices, portions
 
 _SMALL_BYTES = 16 * 2**20
 
@@ -138,6 +141,9 @@ class FileArray:
 
     def __setitem__(self, index: Any, values: Any) -> None:
         view = FileArray(self._store, self._selection[index])
+        if isinstance(values, FileArray) and values.shape == view.shape and values.nbytes > _SMALL_BYTES:
+            _copy(values._snapshot() if values._part().overlaps(view._part()) else values, view)
+            return
         array = np.asarray(values, self.dtype)
         spare = max(array.ndim - view.ndim, 0)  # NumPy lets leading axes of length 1 go
         view._storage.write((), np.broadcast_to(array.squeeze(tuple(range(spare))), view.shape))
@@ -192,6 +198,12 @@ class FileArray:
         storage.cached_bytes = self._store.allow_memory(host_memory_limit() // 2)
         return storage
 
+    def _snapshot(self) -> "FileArray":
+        """A copy for a launch to read while it writes this. It may be too large for memory."""
+        copy = FileArray(spool_for(self._store.name, self.shape, self.dtype))
+        _copy(self, copy)
+        return copy
+
     def _zarr(self) -> Any:
         """For Dask's workers to write: the `zarr.Array` that this is the whole of, or None."""
         return self._store.shared_zarr() if self._selection == Selection.whole(self._store.shape) else None
@@ -199,6 +211,16 @@ class FileArray:
     def _part(self) -> FileStorage:
         """For a store that is made of other arrays, and passes on the limit itself."""
         return FileStorage(self._store, self._selection)
+
+
+def _copy(source: FileArray, target: FileArray) -> None:
+    """A stretch of rows at a time."""
+    order = tuple(range(source.ndim))
+    layout = Layout(source.shape, packed_strides(source.shape, order), source.itemsize, mappable=False)
+    most = min(_SMALL_BYTES, host_memory_limit() // 4)
+    for _, _, part in portions(whole_region(source.shape), layout, most):
+        box = (*(slice(*pieces[0]) for pieces in part), ...)
+        target[box] = np.asarray(source[box])
 
 
 def _listed(arguments: tuple[Any, ...]) -> Shape:

@@ -34,7 +34,7 @@ def read_journal(path: Path, fingerprint: Fingerprint) -> list[Bounds]:
         return []
     header, *lines = entries
     if not isinstance(header, dict) or header.get("version") != _VERSION:
-        changed = ["anysize's version"]
+        changed = ["the journal's format"]
     else:
         changed = [key for key, value in fingerprint.items() if header["fingerprint"].get(key) != value]
     if changed:

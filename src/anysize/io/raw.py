@@ -5,15 +5,18 @@ full disk or a shortened file with a signal.
 """
 
 import itertools
+import math
 import os
+import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from anysize.io.errors import failure
+from anysize.io.errors import failing_to, failure
 from anysize.io.handle import Handle
 from anysize.io.selection import Ranges
 from anysize.io.store import Store, describe
@@ -112,3 +115,11 @@ class RawStore(Store):
             for first in range(0, count, run):
                 nbytes = (min(run, count - first) - 1) * step + span
                 yield _Stretch(offset + first * step, nbytes, (*outer, slice(first, first + run)), strides)
+
+
+def spool_for(original: Path, shape: Shape, dtype: np.dtype) -> RawStore:
+    """Room for a copy, in a temporary file that has no name and so outlives no process."""
+    name = Path(f"a temporary copy of {original} (set TMPDIR to move it)")
+    with failing_to("write", name), tempfile.TemporaryFile() as file:
+        file.truncate(math.prod(shape) * dtype.itemsize)
+        return RawStore(Handle(os.dup(file.fileno()), name, writable=True), 0, shape, dtype)

@@ -1,20 +1,16 @@
 """A picture that can be decoded only from its first row to its last, as JPEG and PNG can."""
 
-import os
-import tempfile
 import threading
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 
 from anysize.io.cache import CACHE
 from anysize.io.chunks import ChunkedStore
-from anysize.io.errors import failing_to
 from anysize.io.handle import Handle
 from anysize.io.layout import Layout
-from anysize.io.raw import RawStore
+from anysize.io.raw import RawStore, spool_for
 from anysize.io.selection import Ranges
 from anysize.ir.call import Shape
 
@@ -115,9 +111,7 @@ class RowStore(ChunkedStore):
             return self._spool
 
     def _spool_all(self) -> RawStore:
-        name = Path(f"a temporary copy of {self.name} in {tempfile.gettempdir()}")
-        with failing_to("write", name), tempfile.TemporaryFile() as file:
-            spool = RawStore(Handle(os.dup(file.fileno()), name, writable=True), 0, self.shape, self.dtype)
+        spool = spool_for(self.name, self.shape, self.dtype)
         for band in range(-(-self.shape[0] // self.chunks[0])):
             spool.write(self._box((band, 0, 0)), self._load((band, 0, 0)))
         return spool

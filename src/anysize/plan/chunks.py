@@ -25,8 +25,8 @@ class Seams(NamedTuple):
     step: int = 1
     phase: int = 0
 
-    def snapped(self, side: int) -> int:
-        return side - side % self.step if side > self.step else side
+    def snapped(self, side: int, whole: int) -> int:
+        return min(side + -side % self.step, whole) if side > self.step else side
 
     def halved(self, side: int) -> int:
         """It stops at one chunk on the way down."""
@@ -90,8 +90,9 @@ def waste(layout: Layout, window: Window) -> float:
 
 
 def _rounded_out(count: int, side: int, length: int) -> int:
-    """A whole number of chunks is taken to line up with them. Anything longer than one sticks out at both ends."""
-    return min(-(-count // side) * side + (side if count > side and count % side else 0), length)
+    """Whole chunks and even parts of one are taken to line up. Any other length sticks out at both ends."""
+    is_aligned = not count or not count % side or not side % count
+    return min(-(-count // side) * side + (0 if is_aligned else min(count, side)), length)
 
 
 def tile_boxes(problem: Problem, box: Box, shape: Shape, order: Shape) -> Iterator[Box]:

@@ -8,7 +8,7 @@ from functools import cache
 
 from anysize.analysis.footprint import lengths
 from anysize.ir.call import Box, Shape
-from anysize.plan.chunks import find_seams, waste
+from anysize.plan.chunks import Seams, find_seams, waste
 from anysize.plan.problem import Problem, probes, shape_of
 from anysize.plan.windows import Layout, Window
 
@@ -39,10 +39,7 @@ def find_cut(problem: Problem, box: Box, most_copied: float = math.inf, reuse: b
 
     @cache
     def judge(shape: Shape) -> Cut:
-        sides = [
-            n if n == most else along.snapped(n) for n, most, along in zip(shape, whole, seams, strict=True)
-        ]
-        return _judge(problem, box, tuple(sides), most_copied, reuse)
+        return _judge(problem, box, tuple(map(Seams.snapped, seams, shape, whole)), most_copied, reuse)
 
     useful = set().union(*problem.axes)
     cut = judge(whole)
@@ -117,9 +114,18 @@ def _judge(problem: Problem, box: Box, shape: Shape, most_copied: float, reuse: 
         for layout, windows in zip(problem.layouts, by_array, strict=True)
     ]
 
+    # Tiles that end on chunks may leave a short one at the end, which moves less.
+    is_chunked = any(layout.chunks for layout in problem.layouts)
+    shares = [
+        whole / (n * count) if is_chunked else 1
+        for whole, n, count in zip(shape_of(box), shape, counts, strict=True)
+    ]
+
     def total(per_load: Sequence[float], order: Shape) -> float:
         return sum(
-            size * _loads(axes, counts, order, reuse)
+            size
+            * _loads(axes, counts, order, reuse)
+            * math.prod([shares[axis] for axis in axes if axis < len(box)])
             for size, axes in zip(per_load, problem.axes, strict=True)
         )
 
