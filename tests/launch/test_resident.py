@@ -354,7 +354,7 @@ def test_a_repeated_launch_sees_new_scalars_and_captured_values(hardware):
             (0, -0.0, 2.0),
             (1, 4.0, 2.0),
             (1, 4.0, 8.0),
-        ):  # noqa: B007
+        ):
             put[1](out, place, value)
             seen.append(out[place])
         assert seen == [0.5, 0.5, np.inf, -np.inf, 0.5, 2.0]

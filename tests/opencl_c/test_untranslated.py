@@ -120,6 +120,17 @@ def test_arrays_of_other_kinds(kernels, tmp_path):
         np.testing.assert_array_equal(stored, 2 * floats() + 3)
 
 
+@pytest.mark.parametrize("staged", [False, True])
+def test_resident_arrays(kernels, hardware, staged):
+    with az.using(hardware.limited(staged=staged)):
+        x, y = az.asarray(floats().reshape(5, 7)), az.asarray(floats())
+        kernels["axpy"][35](x.T, y, 1)  # a pointer sees memory order
+        kernels["twice"][30](y[5:], y[5:])
+        np.testing.assert_array_equal(y.numpy(), np.where(floats() < 5, 2 * floats() + 3, 4 * floats() + 9))
+        with pytest.raises(az.KernelError, match=r"outside az\.fuse"), az.fuse():
+            kernels["axpy"][35](x, y, 1)
+
+
 def test_arguments_are_still_checked(kernels):
     with pytest.raises(TypeError, match=r"'x' is a float\*, but was given an array of float64"):
         kernels["axpy"][35](np.ones(35), floats(), 1)

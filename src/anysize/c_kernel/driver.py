@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from anysize.errors import DeviceError, KernelError
+from anysize.frontend.c.ctype import PointerTo
 from anysize.frontend.c.plain import may_write, plain_arguments, takes_plain_arguments
 from anysize.frontend.c.saved import Saved, Target
 from anysize.frontend.c.source import Declaration, Source
@@ -65,6 +66,7 @@ def untranslated(
         refusal.partition("\n")[0],
         "the saved binary" if isinstance(program, Saved) else "the source",
         [each.name for each in parameters],
+        [position for position, each in enumerate(parameters) if isinstance(each.type, PointerTo)],
         {position for position in range(len(parameters)) if may_write(declaration, position)},
         partial(plain_arguments, declaration),
     )

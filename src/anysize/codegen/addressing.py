@@ -77,9 +77,16 @@ def position(access: Access, maps: Mapping[str, AddressMap]) -> Expr:
     terms: list[Expr] = []
     strides: Sequence[int | None]
     if array.space == "global":
-        strides, pieces, terms = maps[array.name].strides, maps[array.name].pieces, [tile_number(array, "offset")]
+        strides, pieces, terms = (
+            maps[array.name].strides,
+            maps[array.name].pieces,
+            [tile_number(array, "offset")],
+        )
     else:
-        strides, pieces = packed_strides(tuple(fixed_shape(array)), tuple(range(array.rank))), (1,) * array.rank
+        strides, pieces = (
+            packed_strides(tuple(fixed_shape(array)), tuple(range(array.rank))),
+            (1,) * array.rank,
+        )
     for axis, (index, stride, count) in enumerate(zip(access.index, strides, pieces, strict=True)):
         place = without_gaps(array, axis, index, count)
         if stride != 0:

@@ -139,7 +139,11 @@ class _Loops:
                 f"if ({self._inside(self._schedule.order[:-1])} && {low} < last && {high} > first)",
                 [f"from = {low} > first ? {low} : first;", f"to = {high} < last ? {high} : last;"],
             ),
-            *(self._blocks(lockstep) if lockstep else self._stretch(interior or (), "from", "to", vectorise=True)),
+            *(
+                self._blocks(lockstep)
+                if lockstep
+                else self._stretch(interior or (), "from", "to", vectorise=True)
+            ),
             *self._both_ends(general),
         ]
 
@@ -155,7 +159,9 @@ class _Loops:
             f"next = {index} + advance;",
         ]
         return [
-            f"if (to - from < {width}) to = from;" if lockstep.repeatable else f"to -= (to - from) % {width};",
+            f"if (to - from < {width}) to = from;"
+            if lockstep.repeatable
+            else f"to -= (to - from) % {width};",
             "#pragma nounroll",
             *braced(f"for ({self._type} next = from; next < to;)", trip),
         ]

@@ -38,7 +38,9 @@ class Dialect:
 
     def library(self, program: Program) -> Library:
         """OpenCL C keeps the driver's functions, and so the bits that it gave before, unless it asks for speed."""
-        return Library(self.compiler_builtins, self.compiler_builtins and (program.isolated or program.fastmath))
+        return Library(
+            self.compiler_builtins, self.compiler_builtins and (program.isolated or program.fastmath)
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,21 @@ from anysize.codegen.lanes.uniformity import Uniformity
 from anysize.codegen.loops import Bodies
 from anysize.codegen.symbols import fixed_shape
 from anysize.ir import walk
-from anysize.ir.nodes import Access, Body, Check, Const, Fence, For, Load, Loop, Op, Print, Stmt, Store, Update
+from anysize.ir.nodes import (
+    Access,
+    Body,
+    Check,
+    Const,
+    Fence,
+    For,
+    Load,
+    Loop,
+    Op,
+    Print,
+    Stmt,
+    Store,
+    Update,
+)
 from anysize.ir.textures import sampled_arrays
 from anysize.ir.types import F64
 
@@ -53,7 +67,12 @@ def vectorised(
 
 def _may_run_together(body: Body, maps: Mapping[str, AddressMap]) -> bool:
     """An item that spins on an atomic may be waiting for its neighbour."""
-    spins = any(_is_atomic(inner) for s in walk.statements(body) if isinstance(s, Loop) for inner in walk.accesses(s.body))
+    spins = any(
+        _is_atomic(inner)
+        for s in walk.statements(body)
+        if isinstance(s, Loop)
+        for inner in walk.accesses(s.body)
+    )
     return (
         not spins
         and not sampled_arrays(body)
@@ -75,7 +94,9 @@ def _looks_dependent(body: Body) -> bool:
 
 
 class _Survey:
-    def __init__(self, body: Body, uniformity: Uniformity, maps: Mapping[str, AddressMap], recipes: Recipes) -> None:
+    def __init__(
+        self, body: Body, uniformity: Uniformity, maps: Mapping[str, AddressMap], recipes: Recipes
+    ) -> None:
         self._body, self._lanes, self._maps, self._recipes = body, uniformity, maps, recipes
         self._loops = [stmt for stmt in walk.statements(body) if isinstance(stmt, For | Loop)]
 
@@ -118,11 +139,15 @@ class _Survey:
             if stmt not in self._lanes.masked and self.step(stmt) == 1
             if width * stmt.array.type.itemsize >= STREAMED_ALIGNMENT
         )
-        return Lockstep(self._body, self._lanes, width, repeatable, streamed * (len(streamed) <= _MOST_STREAMS))
+        return Lockstep(
+            self._body, self._lanes, width, repeatable, streamed * (len(streamed) <= _MOST_STREAMS)
+        )
 
     def _best_width(self) -> int:
         """Four vectors hide the latency of a loop's sum. Two waste less where lanes wait, and need fewer registers."""
-        is_double = any(expr.type == F64 and self._lanes.varies(expr) for expr in walk.expressions(self._body))
+        is_double = any(
+            expr.type == F64 and self._lanes.varies(expr) for expr in walk.expressions(self._body)
+        )
         is_even = not any(stmt in self._lanes.masked for loop in self._loops for stmt in loop.body[-1:])
         return (32 if self._loops and is_even else 16) // (2 if is_double else 1)
 
@@ -130,7 +155,11 @@ class _Survey:
         """Of an item by itself, and of an item in lockstep."""
         alone = together = 0.0
         for stmt in body:
-            costs = [self._operation_costs(e) for e in walk.subexpressions(walk.operands(stmt)) if isinstance(e, Op)]
+            costs = [
+                self._operation_costs(e)
+                for e in walk.subexpressions(walk.operands(stmt))
+                if isinstance(e, Op)
+            ]
             costs.append(self._access_costs(stmt) if isinstance(stmt, Load | Store | Update) else (0.5, 0.1))
             trips = _trips(stmt)
             costs += [(trips * a, trips * b) for a, b in map(self._costs, walk.bodies(stmt))]
@@ -161,5 +190,10 @@ def _trips(stmt: Stmt) -> int:
 
 
 def _outside_loops(body: Body) -> list[Stmt]:
-    inside = {s for loop in walk.statements(body) if isinstance(loop, For | Loop) for s in walk.statements(loop.body)}
+    inside = {
+        s
+        for loop in walk.statements(body)
+        if isinstance(loop, For | Loop)
+        for s in walk.statements(loop.body)
+    }
     return [stmt for stmt in walk.statements(body) if stmt not in inside]

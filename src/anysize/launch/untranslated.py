@@ -10,12 +10,15 @@ import numpy as np
 
 from anysize.errors import DeviceError, KernelError, TooLargeError
 from anysize.ir.call import Shape
+from anysize.launch.arguments import without_tensor
 from anysize.launch.groups import refuse_group
 from anysize.launch.report import Plan, Report
+from anysize.launch.resident_array import ResidentArray
 from anysize.runtime.as_written import Argument, Memory, run_as_written
 from anysize.runtime.devices import Device
 from anysize.runtime.host import require_memory
 from anysize.runtime.programs import Built
+from anysize.runtime.resident import pending
 from anysize.sizes import format_size
 
 _USUAL_GROUP = 256
@@ -31,7 +34,8 @@ class Untranslated:
     reason: str  # why it is not translated
     origin: str  # what the driver built it from
     parameters: Sequence[str]
-    written: Collection[int]  # the positions of the pointers that it may write through
+    pointers: Collection[int]  # their positions
+    written: Collection[int]  # those of the pointers that it may write through
     # Checks the arguments, and gives a flat array for each pointer.
     bind: Callable[[tuple[Any, ...]], Sequence[np.ndarray | bytes | int | None]]
 
@@ -40,10 +44,11 @@ class WholeLaunch:
     """Raises on creation if the launch cannot run. Shapes are in C's order."""
 
     def __init__(self, kernel: Untranslated, grid: Shape, group: Shape | None, args: tuple[Any, ...]) -> None:
-        self._kernel, self._grid, self._args = kernel, grid, args
+        self._kernel, self._grid = kernel, grid
         self._group = _checked_group(kernel, grid, group) if group else _own_group(kernel, grid)
-        self._stand_ins = _stand_ins(kernel, args)
-        plain = kernel.bind(tuple(self._stand_ins.get(id(value), value) for value in args))
+        self._args = tuple(map(without_tensor, args))
+        self._stand_ins = _stand_ins(kernel, self._args)
+        plain = kernel.bind(tuple(map(self._on_host, self._args)))
         self._arguments = _with_shared_memory(kernel, plain)
         self._memories = list(dict.fromkeys(each for each in self._arguments if isinstance(each, Memory)))
         _check_room(kernel, {memory.name: memory.array.nbytes for memory in self._memories})
@@ -67,31 +72,41 @@ class WholeLaunch:
 
     def run(self, started: float) -> Report:
         if 0 not in self._grid:
-            stored = {id(value): value for value in self._args if id(value) in self._stand_ins}
-            for key, value in stored.items():
-                self._stand_ins[key][...] = value[...]
+            self._fetch()
             run_as_written(self._kernel.device, self._kernel.built, self._grid, self._group, self._arguments)
-            for key in stored.keys() & {id(self._args[position]) for position in self._kernel.written}:
-                _write_back(stored[key], self._stand_ins[key])
+            for key, value in {id(self._args[k]): self._args[k] for k in self._kernel.written}.items():
+                if key in self._stand_ins:
+                    _write_back(value, self._stand_ins[key])
         plan = self.plan
         figures = {field.name: getattr(plan, field.name) for field in fields(plan)}
         return Report(**figures, seconds=time.perf_counter() - started)
 
+    def _on_host(self, value: Any) -> Any:
+        return value._usable() if isinstance(value, ResidentArray) else self._stand_ins.get(id(value), value)
+
+    def _fetch(self) -> None:
+        """Bring the contents of every array to the host."""
+        for key, value in {id(value): value for value in self._args}.items():
+            if key in self._stand_ins:
+                self._stand_ins[key][...] = value[...]
+        for position, value in enumerate(self._args):
+            if isinstance(value, ResidentArray):
+                with pending.LOCK:
+                    pending.settle({value._allocation.serial})
+                    value._allocation.to_host(position in self._kernel.written)
+
+
+def _is_stored(value: Any) -> bool:
+    is_array = isinstance(getattr(value, "dtype", None), np.dtype) and getattr(value, "shape", ())
+    return bool(is_array) and not isinstance(value, np.ndarray | ResidentArray)
+
 
 def _stand_ins(kernel: Untranslated, args: tuple[Any, ...]) -> dict[int, np.ndarray]:
-    """An array, not yet filled, for each argument that is kept elsewhere, such as in a file; by its id."""
-    names = {id(value): (name, value) for name, value in zip(kernel.parameters, args, strict=True)}
-    stored = {
-        name: value
-        for name, value in names.values()
-        if not isinstance(value, np.ndarray | np.generic)
-        and hasattr(value, "dtype")
-        and hasattr(value, "shape")
-    }
+    """An array, not yet filled, for each pointer's that is kept elsewhere, such as in a file; by its id."""
+    names = {id(args[k]): (kernel.parameters[k], args[k]) for k in kernel.pointers}
+    stored = {name: value for name, value in names.values() if _is_stored(value)}
     if stored:
-        sizes = {
-            name: math.prod(value.shape) * np.dtype(value.dtype).itemsize for name, value in stored.items()
-        }
+        sizes = {name: math.prod(value.shape) * value.dtype.itemsize for name, value in stored.items()}
         _check_room(kernel, sizes)
         require_memory(sum(sizes.values()), f"a whole copy of {', '.join(stored)}")
     return {id(value): np.empty(value.shape, value.dtype) for value in stored.values()}
@@ -99,7 +114,7 @@ def _stand_ins(kernel: Untranslated, args: tuple[Any, ...]) -> dict[int, np.ndar
 
 def _write_back(stored: Any, result: np.ndarray) -> None:
     # Many kernels do not mark their inputs const, and an input may be a file that is open only for reading.
-    if np.asarray(stored[...]).tobytes() != result.tobytes():
+    if not np.array_equal(np.ascontiguousarray(stored[...]).view(np.uint8), result.view(np.uint8)):
         stored[...] = result
 
 

@@ -8,7 +8,7 @@ import typer
 
 from anysize.cli.bench.shared import PlotOption, WidthOption, gathered, picked_widths, rounded
 from anysize.cli.measured import JsonOption, identity, only, picked, real_device, title
-from anysize.cli.options import DeviceOption, MaxAllocOption, MemoryOption, _size
+from anysize.cli.options import DeviceOption, MaxAllocOption, MemoryOption
 from anysize.cli.plots import Panel, plotting
 from anysize.cli.tables import figures, print_table
 from anysize.cli.terminal import progress_bar
@@ -17,7 +17,7 @@ from anysize.runtime.probes import link
 from anysize.runtime.probes.bandwidth import LEAST_BYTES, PATTERNS, Rate, buffer_bytes, global_rates
 from anysize.runtime.probes.bench import Bench, bench_on, vector_type
 from anysize.runtime.probes.capacity import capacity
-from anysize.sizes import format_size
+from anysize.sizes import format_size, parse_size
 
 # A buffer smaller than this many caches is partly served by them.
 _CACHES = 2
@@ -34,7 +34,9 @@ def bandwidth(
     widths: WidthOption = None,
     size: Annotated[
         int | None,
-        typer.Option(parser=_size, metavar="SIZE", help="Each buffer: a power of two, from 1MiB."),
+        typer.Option(
+            "--size", parser=parse_size, metavar="SIZE", help="Each buffer: a power of two, from 1MiB."
+        ),
     ] = None,
     allocatable: Annotated[
         bool, typer.Option("--allocatable", help="Also find how much memory can really be allocated.")

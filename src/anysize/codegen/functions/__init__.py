@@ -14,7 +14,9 @@ from anysize.codegen.functions.recipes import Recipe, Value, trace
 from anysize.ir.builtins import BUILTINS
 from anysize.ir.types import Type
 
-_FUNCTIONS: dict[str, Callable[..., Value]] = circular.FUNCTIONS | exponential.FUNCTIONS | remainders.FUNCTIONS
+_FUNCTIONS: dict[str, Callable[..., Value]] = (
+    circular.FUNCTIONS | exponential.FUNCTIONS | remainders.FUNCTIONS
+)
 
 
 @cache

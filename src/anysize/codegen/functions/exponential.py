@@ -241,7 +241,10 @@ def erfc(x: Value) -> Value:
 
 
 FUNCTIONS: dict[str, Callable[..., Value]] = {
-    **{f.__name__: f for f in (exp, expm1, sinh, cosh, tanh, log, log1p, asinh, acosh, atanh, cbrt, erf, erfc)},
+    **{
+        f.__name__: f
+        for f in (exp, expm1, sinh, cosh, tanh, log, log1p, asinh, acosh, atanh, cbrt, erf, erfc)
+    },
     **{f"{f.__name__}{base}": partial(f, base=base) for f in (exp, log) for base in (2, 10)},
     "pow": power,
 }

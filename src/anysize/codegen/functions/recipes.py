@@ -82,7 +82,9 @@ class Value:
         """A number as a constant of this value's type."""
         if isinstance(other, Value):
             return other
-        return Value(build.const(float(other) if self.type.kind == "f" else int(other), self.type), self.recipe)
+        return Value(
+            build.const(float(other) if self.type.kind == "f" else int(other), self.type), self.recipe
+        )
 
     def op(self, name: str, *others: Operand, type: Type | None = None) -> Value:
         expr = build.op(name, self.expr, *(self.like(other).expr for other in others), type=type)

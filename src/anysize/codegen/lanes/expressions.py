@@ -34,7 +34,12 @@ class Vectors:
         if not isinstance(expr, Op):
             return self._leaf(expr)
         divisor = expr.args[-1]
-        if expr.name in _DIVISIONS and is_integer(expr.type) and isinstance(divisor, Const) and divisor.value > 0:
+        if (
+            expr.name in _DIVISIONS
+            and is_integer(expr.type)
+            and isinstance(divisor, Const)
+            and divisor.value > 0
+        ):
             return self(_by_positive(expr))
         args = [self(arg) for arg in expr.args]
         if expr.name in ("div_exact", "rem_exact") and not self._varies(divisor):
@@ -71,16 +76,23 @@ class Vectors:
         return f"{self.define('az_any', 'bool', [f'{self.type(BOOL)} mask'], lines)}({mask})"
 
     def over_lanes(self, statement: str, unrolled: bool = True) -> list[str]:
-        return [f"#pragma {'unroll' if unrolled else 'nounroll'}", f"for (int k = 0; k < {self.width}; k++) {statement}"]
+        return [
+            f"#pragma {'unroll' if unrolled else 'nounroll'}",
+            f"for (int k = 0; k < {self.width}; k++) {statement}",
+        ]
 
-    def define(self, name: str, result: str, parameters: Sequence[str], lines: list[str], inline: bool = True) -> str:
+    def define(
+        self, name: str, result: str, parameters: Sequence[str], lines: list[str], inline: bool = True
+    ) -> str:
         head = f"{_FUNCTION[inline]} {result} {name}({', '.join(parameters)}) {{"
         self._scalars.helpers.setdefault(name, "\n    ".join([head, *lines]) + "\n}")
         return name
 
     def operation(self, op: Op, args: Sequence[str]) -> str:
         name, operand = op.name, op.args[0].type
-        if recipe := self._scalars.recipe(op) or compound_recipe(name, op.type, *(arg.type for arg in op.args)):
+        if recipe := self._scalars.recipe(op) or compound_recipe(
+            name, op.type, *(arg.type for arg in op.args)
+        ):
             return self._by_recipe(op, recipe, args)
         if name in _INTRINSICS:
             return self._intrinsic(op, args)
@@ -102,7 +114,11 @@ class Vectors:
             args[1] = f"({args[1]} & {self.splat(literal(8 * type.itemsize - 1, type), type)})"
         wraps = type.kind == "i" and name in ("add", "sub", "mul", "neg", "shl")
         args = [self.converted(arg, unsigned(type)) for arg in args] if wraps else args
-        text = f" {OPERATORS[name]} ".join(args) if len(args) == 2 else f"{'-' if name == 'neg' else '~'}{args[0]}"
+        text = (
+            f" {OPERATORS[name]} ".join(args)
+            if len(args) == 2
+            else f"{'-' if name == 'neg' else '~'}{args[0]}"
+        )
         return self.converted(text, type) if wraps else f"({text})"
 
     def _cast(self, value: str, source: Type, type: Type) -> str:
@@ -135,7 +151,10 @@ class Vectors:
         return f"{self._helper(op, 'lanes', recipe_lines(recipe, self.type, spelled, general))}({', '.join(args)})"
 
     def _each_lane(self, op: Op, unrolled: bool) -> list[str]:
-        lanes = [f"({name}[k] != 0)" if arg.type == BOOL else f"{name}[k]" for arg, name in zip(op.args, "abc", strict=False)]
+        lanes = [
+            f"({name}[k] != 0)" if arg.type == BOOL else f"{name}[k]"
+            for arg, name in zip(op.args, "abc", strict=False)
+        ]
         guarded = Op(op.name.removesuffix("_exact"), op.args, op.type)
         value = f"{'-(int)' * (op.type == BOOL)}{self._scalars.operation(guarded, lanes)}"
         return [f"{self.type(op.type)} r = 0;", *self.over_lanes(f"r[k] = {value};", unrolled), "return r;"]
@@ -149,7 +168,9 @@ class Vectors:
         count, names = _AVX_BYTES // op.type.itemsize, "abc"[: len(args)]
         part, function = f"{C_TYPES[op.type]}{count}", f"az_{op.name}_{C_TYPES[op.type]}_part"
         label = f"llvm.{op.name}.v{count}f{8 * op.type.itemsize}"
-        self._scalars.helpers[function] = f'{part} {function}({", ".join([part] * len(args))}) __asm("{label}");'
+        self._scalars.helpers[function] = (
+            f'{part} {function}({", ".join([part] * len(args))}) __asm("{label}");'
+        )
         union = f"union {{ {self.type(op.type)} whole; {part} parts[{self.width // count}]; }}"
         lines = [
             "#ifdef __AVX__",

@@ -7,7 +7,7 @@ from anysize.codegen.lanes.liveness import Liveness
 from anysize.codegen.lanes.uniformity import Uniformity
 from anysize.codegen.lanes.webs import split_variables
 from anysize.ir import build, walk
-from anysize.ir.nodes import Assign, Block, Body, Exit, Expr, For, If, Load, Loop, Stmt, Update, Var
+from anysize.ir.nodes import Assign, Block, Body, Exit, For, If, Loop, Stmt, Var
 
 
 def with_shared_loops(body: Body, axis: int) -> tuple[Body, Uniformity] | None:
@@ -40,7 +40,8 @@ class _Loops:
         """With those of its counted loops turned into loops that each lane leaves by itself."""
         counter = itertools.count()
         return walk.rewrite(
-            body, lambda stmt: self._open(stmt) if isinstance(stmt, For) and next(counter) in places else [stmt]
+            body,
+            lambda stmt: self._open(stmt) if isinstance(stmt, For) and next(counter) in places else [stmt],
         )
 
     def _open(self, loop: For) -> Body:
@@ -52,7 +53,10 @@ class _Loops:
             *walk.renamed(loop.body, {loop.counter: place}),
             Assign(place, build.op("add", place, step), at),
         )
-        bounds = (Assign(var, bound, at) for var, bound in zip((place, stop, step), walk.operands(loop), strict=True))
+        bounds = (
+            Assign(var, bound, at)
+            for var, bound in zip((place, stop, step), walk.operands(loop), strict=True)
+        )
         return (*bounds, Block(label, (Loop(trip, at),), at))
 
     def with_own_variables(self, body: Body) -> Body:
@@ -67,7 +71,9 @@ class _Loops:
             for stmt in body:
                 changed = walk.with_bodies(stmt, visit)
                 if isinstance(changed, Block) and _is_breakable(changed):
-                    result += self._on_copies(changed, [v for v in walk.assigned(changed.body) if v in after[stmt]])
+                    result += self._on_copies(
+                        changed, [v for v in walk.assigned(changed.body) if v in after[stmt]]
+                    )
                 else:
                     result.append(changed)
             return tuple(result)
@@ -83,7 +89,9 @@ class _Loops:
 
         body = walk.rewrite(
             walk.renamed(block.body, copies),
-            lambda stmt: [*handed_over(), stmt] if isinstance(stmt, Exit) and stmt.label == block.label else [stmt],
+            lambda stmt: (
+                [*handed_over(), stmt] if isinstance(stmt, Exit) and stmt.label == block.label else [stmt]
+            ),
         )
         taken = (Assign(copy, var, at) for var, copy in copies.items())
         return (*taken, replace(block, body=(*body, *handed_over())))

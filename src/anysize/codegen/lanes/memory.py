@@ -70,16 +70,27 @@ class Memory:
         count = self._vectors.width * self._type.itemsize // STREAMED_ALIGNMENT
         lines = [
             f"union {{ {self._vector} whole; uint4 parts[{count}]; }} value = {{a}};",
-            *(f"__builtin_nontemporal_store(value.parts[{k}], (__global uint4 *)to + {k});" for k in range(count)),
+            *(
+                f"__builtin_nontemporal_store(value.parts[{k}], (__global uint4 *)to + {k});"
+                for k in range(count)
+            ),
         ]
         parameters = [f"{self._element} *to", f"{self._vector} a"]
         return f"{self._define('stream', 'void', parameters, lines)}({to}, {self.stored(value)});"
 
-    def _define(self, what: str, result: str, parameters: list[str], lines: list[str], inline: bool = True) -> str:
-        return self._vectors.define(f"az_{what}_{self._space}_{self._vector}", result, parameters, lines, inline)
+    def _define(
+        self, what: str, result: str, parameters: list[str], lines: list[str], inline: bool = True
+    ) -> str:
+        return self._vectors.define(
+            f"az_{what}_{self._space}_{self._vector}", result, parameters, lines, inline
+        )
 
     def _gather(self, inline: bool) -> str:
-        lines = [f"{self._vector} r = 0;", *self._vectors.over_lanes("r[k] = from[(uint)at[k]];", inline), "return r;"]
+        lines = [
+            f"{self._vector} r = 0;",
+            *self._vectors.over_lanes("r[k] = from[(uint)at[k]];", inline),
+            "return r;",
+        ]
         parameters = [f"const {self._element} *from", f"{self._ints} at"]
         return self._define("gather" if inline else "fetch", self._vector, parameters, lines, inline)
 
@@ -96,13 +107,23 @@ class Memory:
         return self._define(what, self._vector, [f"const {self._element} *from"], [*lines, "return r;"])
 
     def _scatter(self) -> str:
-        parameters = [f"{self._element} *to", f"{self._ints} at", f"{self._vector} value", f"{self._ints} mask"]
+        parameters = [
+            f"{self._element} *to",
+            f"{self._ints} at",
+            f"{self._vector} value",
+            f"{self._ints} mask",
+        ]
         lines = self._vectors.over_lanes("if (mask[k]) to[(uint)at[k]] = value[k];")
         return self._define("scatter", "void", parameters, lines)
 
     def _store_some(self) -> str:
         """LLVM makes this loop a masked store, where the CPU has one."""
-        parameters = [f"{self._element} *restrict to", "long first", f"{self._vector} value", f"{self._ints} mask"]
+        parameters = [
+            f"{self._element} *restrict to",
+            "long first",
+            f"{self._vector} value",
+            f"{self._ints} mask",
+        ]
         lines = [
             "#pragma clang loop unroll(disable) vectorize(assume_safety)",
             f"for (int k = 0; k < {self._vectors.width}; k++)",

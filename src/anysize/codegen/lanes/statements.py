@@ -1,7 +1,6 @@
 """The statements of a block of items. `active` is the mask of running lanes, and code is reached only if it has any."""
 
 import math
-from collections.abc import Set
 from dataclasses import dataclass
 
 from anysize.analysis.narrow import low_bits
@@ -13,8 +12,23 @@ from anysize.codegen.lanes.uniformity import Uniformity
 from anysize.codegen.statements import Context, Writer, braced, own_variables
 from anysize.codegen.symbols import fixed_shape, stored_type
 from anysize.ir import build, walk
-from anysize.ir.nodes import Access, Assign, Block, Body, Check, Exit, Expr, If, Load, Op, Stmt, Store, Update, Var
-from anysize.ir.types import BOOL, I32, I64, U8, U32, Type
+from anysize.ir.nodes import (
+    Access,
+    Assign,
+    Block,
+    Body,
+    Check,
+    Exit,
+    Expr,
+    If,
+    Load,
+    Op,
+    Stmt,
+    Store,
+    Update,
+    Var,
+)
+from anysize.ir.types import BOOL, I32, I64, U32, Type
 
 # Running this many operations for no lane costs less than a branch that is hard to predict.
 _MOST_SPECULATED = 24
@@ -44,7 +58,9 @@ class _BlockWriter(Writer):
         self._mask_type = self._vectors.type(BOOL)
         self._scalar = Writer(context, unroll=False)
         self._resume = ""  # where to go when no lane is left running
-        self._left: dict[str, str] = {}  # for each open block that is tangled, the mask of lanes that have left
+        self._left: dict[
+            str, str
+        ] = {}  # for each open block that is tangled, the mask of lanes that have left
 
     def run(self) -> list[str]:
         body, vectors = self._lockstep.body, self._vectors
@@ -76,7 +92,9 @@ class _BlockWriter(Writer):
             return _first(expr)
         assert isinstance(expr, Op)
         args = [self._first_lane(arg) for arg in expr.args]
-        return args[0] if expr.name in ("cast", "bitcast") else build.op(expr.name.removesuffix("_exact"), *args)
+        return (
+            args[0] if expr.name in ("cast", "bitcast") else build.op(expr.name.removesuffix("_exact"), *args)
+        )
 
     def statement(self, stmt: Stmt) -> list[str]:
         varies = self._lanes.varies
@@ -84,7 +102,9 @@ class _BlockWriter(Writer):
             case Assign() if varies(stmt.target):
                 lines = [self._assign(stmt, stmt.target, self._vectors(stmt.value))]
                 if self._lanes.step(stmt.target):
-                    lines.append(f"{self._emit(_first(stmt.target))} = {self._emit(self._first_lane(stmt.value))};")
+                    lines.append(
+                        f"{self._emit(_first(stmt.target))} = {self._emit(self._first_lane(stmt.value))};"
+                    )
                 return lines
             case Load() if varies(stmt.target):
                 return self._load(stmt, stmt.target)
@@ -130,7 +150,13 @@ class _BlockWriter(Writer):
     def _load(self, stmt: Access, var: Var) -> list[str]:
         place = self._place(stmt)
         if place.step == 0:
-            return [self._assign(stmt, var, self._vectors.splat(f"({C_TYPES[var.type]}){place.pointer}[{place.first}]", var.type))]
+            return [
+                self._assign(
+                    stmt,
+                    var,
+                    self._vectors.splat(f"({C_TYPES[var.type]}){place.pointer}[{place.first}]", var.type),
+                )
+            ]
         return [self._assign(stmt, var, Memory(self._vectors, stmt.array).load(place))]
 
     def _store(self, stmt: Store | Update) -> list[str]:
@@ -154,7 +180,10 @@ class _BlockWriter(Writer):
             plain = [*plain, f"if ({streams} && {index} == from) advance = {width} - {skew};"]
         is_inner = f"{index} > from + {width} && {index} < to - {2 * width}"
         is_aligned = f"(size_t)({to}) % {STREAMED_ALIGNMENT} == 0"
-        return [f"if ({streams} && {is_inner} && {is_aligned}) {memory.stream(to, 'value')}", *braced("else", plain)]
+        return [
+            f"if ({streams} && {is_inner} && {is_aligned}) {memory.stream(to, 'value')}",
+            *braced("else", plain),
+        ]
 
     def _lane_by_lane(self, stmt: Update) -> list[str]:
         """Through arrays, since a vector in registers would be stored anew for each lane that is read."""
@@ -182,7 +211,7 @@ class _BlockWriter(Writer):
     def _check_lanes(self, check: Check) -> list[str]:
         vectors = self._vectors
         report = self._report(check, [f"{vectors(value)}[k]" for value in check.values])
-        failing = [f"int k = 0;", "while (!failing[k]) k++;", report, "return;"]
+        failing = ["int k = 0;", "while (!failing[k]) k++;", report, "return;"]
         return braced(
             "",
             [
@@ -238,7 +267,9 @@ class _BlockWriter(Writer):
         tag = self._symbols.label()
         entered, self._left[block.label] = f"entered_{tag}", f"left_{tag}"
         lines = [f"const {self._mask_type} {entered} = active;", f"{self._mask_type} left_{tag} = 0;"]
-        return braced("", lines + self._until_resumed(block.body) + self._rejoined(block, entered, f"left_{tag}"))
+        return braced(
+            "", lines + self._until_resumed(block.body) + self._rejoined(block, entered, f"left_{tag}")
+        )
 
 
 def _first(var: Var) -> Var:

@@ -24,7 +24,9 @@ class Uniformity:
             self._walk(body, frozenset(), frozenset(), frozenset())
 
     def varies(self, *roots: Expr) -> bool:
-        return any(isinstance(e, Var | Grid) and self._steps.get(e, 0) != 0 for e in walk.subexpressions(roots))
+        return any(
+            isinstance(e, Var | Grid) and self._steps.get(e, 0) != 0 for e in walk.subexpressions(roots)
+        )
 
     def step(self, expr: Expr) -> int | None:
         """What each lane adds to the one before, modulo 2**32, if that is constant. 0 only if all are equal."""
@@ -48,7 +50,9 @@ class Uniformity:
             self._escapes[stmt] = labels - {stmt.label} if isinstance(stmt, Block) else labels
         return self._escapes[stmt]
 
-    def _walk(self, body: Body, waiting: frozenset[Place], around: frozenset[str], split: frozenset[str]) -> None:
+    def _walk(
+        self, body: Body, waiting: frozenset[Place], around: frozenset[str], split: frozenset[str]
+    ) -> None:
         """`around` are the open blocks, and `split` those of them inside which lanes may be waiting."""
         for stmt in body:
             if waiting:

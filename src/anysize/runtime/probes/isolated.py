@@ -1,6 +1,7 @@
 """An object that lives in a process of its own, so that a driver which crashes or hangs takes only that down."""
 
 import multiprocessing
+import os
 import signal
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -77,6 +78,7 @@ def _serve(make: Callable[[], object], pipe: Any, position: Any) -> None:
     signal.signal(
         signal.SIGINT, signal.SIG_IGN
     )  # Ctrl-C reaches both processes, and is the parent's to handle
+    os.dup2(2, 1)  # what a driver prints must not get into the parent's result
     try:
         subject = make()
         pipe.send(None)
