@@ -103,3 +103,12 @@ def test_float32_without_float64():
     with az.using(az.device("python").limited(fp64=False)):
         error = abs(cumsum(a) - np.cumsum(a, dtype=float)).max()
     assert error < abs(np.cumsum(a) - np.cumsum(a, dtype=float)).max()
+
+
+def test_a_cards_groups(hardware, monkeypatch):
+    monkeypatch.setattr("anysize.ops.hardware.is_card", lambda: True)
+    rng = np.random.default_rng(0)
+    a = rng.random((2, 3 * 2048 + 5)) * (rng.random((2, 3 * 2048 + 5)) < 0.5)
+    sums = under_limits(lambda: cumsum(a, 1))
+    np.testing.assert_allclose(sums, np.cumsum(a, 1), rtol=1e-12)
+    assert (np.diff(sums) >= 0).all()

@@ -104,3 +104,9 @@ def test_a_nan_wins_its_own_column():
     a = np.random.default_rng(0).normal(size=(512, 67))
     a[300, 5] = a[511, 66] = a[0, 0] = np.nan
     assert_same(under_limits(lambda: az.ops.max(a, 0)), a.max(0))
+
+
+@pytest.mark.parametrize("shape", [(2**16 + 2**11 + 7,), (267, 1031)])
+def test_columns_side_by_side_have_the_bits_of_one_at_a_time(shape):
+    a = np.random.default_rng(0).random(shape, np.float32)
+    np.testing.assert_allclose(under_limits(lambda: az.ops.sum(a, 0)), a.sum(0, float), rtol=1e-6)

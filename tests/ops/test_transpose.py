@@ -49,3 +49,9 @@ def test_rectangles_under_limits(shape):
 def test_a_picture_keeps_its_channels(hardware):
     with az.using(hardware):
         check(whole_numbers((256, 512, 3), np.uint8), (1, 0, 2))
+
+
+@pytest.mark.parametrize("staged", [False, True])
+def test_ragged_tiles(hardware, staged):
+    with az.using(hardware.limited(staged=staged)):
+        check(whole_numbers((1283, 517), np.float32, high=2**24))

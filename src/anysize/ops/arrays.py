@@ -5,15 +5,14 @@ sliced. A placeholder, such as that of a Dask array, makes its own arrays with a
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 
 import anysize as az
-from anysize.launch import ResidentArray, is_fusing, may_overlap, without_tensor
+from anysize.launch import ResidentArray, may_overlap, run_recorded, without_tensor
 
-__all__ = ["may_overlap", "without_tensor"]
+__all__ = ["may_overlap", "run_recorded", "without_tensor"]
 
 Allocator = Callable[[Any, Sequence[int], Any], Any]  # (like, shape, dtype) -> array
 
@@ -30,7 +29,7 @@ def is_off_host(value: Any) -> bool:
 
 
 def is_placeholder(value: Any) -> bool:
-    return hasattr(value, "_new") and not isinstance(value, ResidentArray)
+    return hasattr(value, "_new")
 
 
 def is_read_only(array: Any) -> bool:
@@ -71,12 +70,8 @@ def new_zeros(like: Any, shape: Sequence[int], dtype: Any) -> Any:
 
 
 def new_temporary(like: Any, shape: Sequence[int], dtype: Any) -> Any:
-    """Within `fused`: an array that is never held whole."""
-    return new_working(like, shape, dtype)
-
-
-def fused() -> AbstractContextManager:
-    return nullcontext()
+    """Within `az.fuse`: an array that is never held whole."""
+    return (like._new if is_placeholder(like) else az.temporary)(tuple(shape), dtype)
 
 
 def laid_out_like(allocate: Allocator, like: Any, shape: Sequence[int], dtype: Any) -> Any:
@@ -90,15 +85,9 @@ def laid_out_like(allocate: Allocator, like: Any, shape: Sequence[int], dtype: A
     return allocate(like, [shape[axis] for axis in order], dtype).transpose(*map(int, np.argsort(order)))
 
 
-def catch_up() -> None:
-    """In a fused block, run the launches so far, since the host is about to read what they may write."""
-    if is_fusing():
-        az.synchronize()
-
-
 def on_host(array: Any) -> np.ndarray:
-    """The elements, for the host to read. This waits for the device."""
-    catch_up()
+    """The elements, for the host to read. This waits for the device, and in a fused block runs the launches so far."""
+    run_recorded()
     return np.asarray(array)
 
 

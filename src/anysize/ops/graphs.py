@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.ops.arrays import catch_up, is_off_host, on_host, with_views
+from anysize.ops.arrays import is_off_host, on_host, run_recorded, with_views
 
 NO_NODE = -9999
 
 
 def edge_matrix(csgraph: Any) -> tuple[Any, bool]:
     """The weights as a square array, and whether zero and -inf in it mean no edge, as inf and NaN do."""
-    catch_up()
+    run_recorded()
     is_sparse, is_masked = hasattr(csgraph, "tocsr"), isinstance(csgraph, np.ma.MaskedArray)
     graph: Any = csgraph if is_sparse or is_masked else with_views(csgraph)
     if graph.ndim != 2:

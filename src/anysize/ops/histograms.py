@@ -8,7 +8,6 @@ import numpy as np
 
 from anysize.ops import reductions
 from anysize.ops.arrays import (
-    catch_up,
     handed_back,
     is_array,
     is_off_host,
@@ -16,6 +15,7 @@ from anysize.ops.arrays import (
     new_working,
     new_zeros,
     on_host,
+    run_recorded,
     with_views,
 )
 from anysize.ops.numpy_arguments import converted, deliver, flattened, kernel_dtype, operand
@@ -69,7 +69,7 @@ def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: bool | None = None, weights: Any = None
 ) -> tuple[Any, Any]:
     """`numpy.histogram`: the counts and the edges. Each bin's weights are added exactly, and then rounded."""
-    catch_up()
+    run_recorded()
     values = with_views(a)
     if values.dtype == np.bool_:
         warnings.warn(

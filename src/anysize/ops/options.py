@@ -10,11 +10,11 @@ import anysize as az
 from anysize.ops import reductions
 from anysize.ops.arrays import (
     broadcast,
-    catch_up,
     handed_back,
     is_off_host,
     new_result,
     on_host,
+    run_recorded,
     scalar_or_array,
     with_views,
 )
@@ -55,7 +55,7 @@ def binomial_option(
         raise TypeError(f"dtype must be float32 or float64, not {real}")
     if steps < 1:
         raise ValueError(f"steps must be at least 1, not {steps}")
-    catch_up()
+    run_recorded()
     terms = list(map(_numbers, _TERMS, (spot, strike, years, volatility, rate, dividend)))
     like = next(filter(is_off_host, (*terms, american)), None)
     if like is None:

@@ -20,7 +20,7 @@ import numpy as np
 
 import anysize as az
 from anysize.ops import hardware
-from anysize.ops.arrays import fused, new_temporary, new_working
+from anysize.ops.arrays import new_temporary, new_working
 
 # The most steps that one window takes. Each is a program of its own, so there are few.
 _CPU_TREES, _CARD_TREES = (64, 1024, 16384), (64, 1024)
@@ -39,7 +39,7 @@ def price_options(options: Any, steps: int) -> Any:
     # Every pass has the first one's windows, so that one plan serves all. Those past the top of a level
     # reach no node of the tree.
     shape, size = (len(options), (steps // _PASS_NODES + 1) * _PASS_NODES), _PASS_NODES + _PASS_LEVELS
-    with fused():
+    with az.fuse():
         both, later, level = [new_temporary(options, shape, options.dtype) for _ in range(2)], None, steps
         while level > _PASS_LEVELS:
             earlier, levels = both[later is both[0]], level % _PASS_LEVELS or _PASS_LEVELS

@@ -7,7 +7,7 @@ import numpy as np
 
 import anysize as az
 from anysize.ops.arguments import real_cval
-from anysize.ops.arrays import fused, new_temporary, with_an_axis
+from anysize.ops.arrays import new_temporary, with_an_axis
 
 
 def on_real_parts(run: Callable[[Any, Any, float], None], image: Any, result: Any, cval: Any) -> None:
@@ -16,7 +16,7 @@ def on_real_parts(run: Callable[[Any, Any, float], None], image: Any, result: An
         run(image, result, real_cval(cval))
         return
     outside, image, result = complex(cval), with_an_axis(image), with_an_axis(result)
-    with fused():
+    with az.fuse():
         sources, targets = _new_parts(image, image.dtype), _new_parts(image, result.dtype)
         _split[image.shape](image, *sources)
         for source, target, part in zip(sources, targets, (outside.real, outside.imag), strict=True):

@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 
+import anysize as az
 from anysize.ops import hardware
-from anysize.ops.arrays import fused, laid_out_like, may_overlap, new_temporary
+from anysize.ops.arrays import laid_out_like, may_overlap, new_temporary
 from anysize.ops.filters.direct import run_direct
 from anysize.ops.filters.passes import Pass, Stage
 from anysize.ops.filters.running import run_running
@@ -44,7 +45,7 @@ def run_passes(source: Any, target: Any, whole: Stage) -> None:
     if not steps:
         launches[-1](source, target)
         return
-    with fused():
+    with az.fuse():
         for launch, dtype in steps:
             between = laid_out_like(new_temporary, source, target.shape, dtype)
             launch(source, between)
