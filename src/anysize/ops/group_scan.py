@@ -1,4 +1,4 @@
-"""Cumulative sums on a card, in which a group takes a block. Lines are indexed [p, q, element].
+"""Cumulative sums on a card, in which a group takes a block. Arrays are indexed [p, q, block, element].
 
 The block passes through local memory, so that neighbouring items read and write neighbours. There it is cut into
 runs, each of which one item adds up. No group size changes the order of the additions.
@@ -15,26 +15,18 @@ from anysize.ops.hardware import teams
 
 _RUNS, _RUN = 64, 32
 BLOCK = _RUNS * _RUN
+GRID_END = (1,)
 
 
-def total_blocks(lines: Any, totals: Any, summed: np.dtype) -> None:
-    _total_kernel(summed, totals.dtype)[*totals.shape, 1](lines, totals)
-
-
-def scan_blocks(lines: Any, sums: Any, running: np.dtype, levels: list[Any]) -> None:
-    *others, length = lines.shape
-    _scan_kernel(sums.dtype, running)[*others, -(-length // BLOCK), 1](lines, sums, *levels)
-
-
-def _loaded_block(lines: Any, summed: Any, running: Any) -> Any:
+def _loaded_block(source: Any, summed: Any, running: Any) -> Any:
     """The group's elements by runs, and the sum before each run. After the last comes the block's total."""
-    (p, q, number, _), item, items = az.group_index(), az.local_index()[3], az.group_shape()[3]
+    block, item, items = source[az.group_index()[:3]], az.local_index()[3], az.group_shape()[3]
     values = az.local_array((_RUNS, _RUN + 1), summed)  # one more, so that each run starts in another bank
     before = az.local_array(_RUNS + 1, running)
     for turn in range(BLOCK // items):
         k = turn * items + item
-        # What lies past the end of the line reaches no result.
-        values[k // _RUN, k % _RUN] = summed.type(lines[p, q, min(number * BLOCK + k, lines.shape[2] - 1)])
+        # What lies past the end of a short block reaches no result.
+        values[k // _RUN, k % _RUN] = summed.type(block[min(k, len(block) - 1)])
     az.barrier()
     for turn in range(_RUNS // items):
         run, total = turn * items + item, zero(running)
@@ -52,10 +44,10 @@ def _loaded_block(lines: Any, summed: Any, running: Any) -> Any:
 
 
 @cache
-def _total_kernel(summed: np.dtype, running: np.dtype) -> Any:
+def total_kernel(summed: np.dtype, running: np.dtype) -> Any:
     @az.kernel(group=teams(4, _RUNS))
-    def block_totals(lines: Any, totals: Any) -> None:
-        _, before = _loaded_block(lines, summed, running)
+    def block_totals(source: Any, totals: Any) -> None:
+        _, before = _loaded_block(source, summed, running)
         if az.local_index()[3] == 0:
             totals[az.group_index()[:3]] = before[_RUNS]
 
@@ -63,13 +55,14 @@ def _total_kernel(summed: np.dtype, running: np.dtype) -> Any:
 
 
 @cache
-def _scan_kernel(summed: np.dtype, running: np.dtype) -> Any:
+def scan_kernel(summed: np.dtype, running: np.dtype) -> Any:
     nests = must_nest(summed, running)
 
     @az.kernel(group=teams(4, _RUNS))
     def scan(
-        lines: Any,
-        sums: Any,
+        source: Any,
+        target: Any,
+        first: int,
         level0: Any = None,
         level1: Any = None,
         level2: Any = None,
@@ -77,8 +70,8 @@ def _scan_kernel(summed: np.dtype, running: np.dtype) -> Any:
         level4: Any = None,
     ) -> None:
         (p, q, number, _), item, items = az.group_index(), az.local_index()[3], az.group_shape()[3]
-        carries = carries_into((p, q, number), (level0, level1, level2, level3, level4))
-        values, before = _loaded_block(lines, summed, running)
+        carries = carries_into((p, q, first + number), (level0, level1, level2, level3, level4))
+        values, before = _loaded_block(source, summed, running)
         for turn in range(_RUNS // items):
             run = turn * items + item
             outer = (before[run], *carries) if nests else ()
@@ -89,7 +82,7 @@ def _scan_kernel(summed: np.dtype, running: np.dtype) -> Any:
         az.barrier()
         for turn in range(BLOCK // items):
             k = turn * items + item
-            if number * BLOCK + k < sums.shape[2]:
-                sums[p, q, number * BLOCK + k] = values[k // _RUN, k % _RUN]
+            if k < target.shape[3]:
+                target[p, q, number, k] = values[k // _RUN, k % _RUN]
 
     return scan

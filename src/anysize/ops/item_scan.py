@@ -1,4 +1,4 @@
-"""Cumulative sums in which a work item takes a block. Lines are indexed [p, q, element]."""
+"""Cumulative sums in which a work item takes a block. Arrays are indexed [p, q, block, element]."""
 
 from functools import cache
 from typing import Any
@@ -6,23 +6,13 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.ops.batches import blocks
 from anysize.ops.carries import carried, carries_into, must_nest, zero
 
 # It is the same under any limits, since it decides the order of the additions.
 BLOCK = 256
+GRID_END = ()
 # The running sum waits for one addition in this many.
 _STEP = 4
-
-
-def total_blocks(lines: Any, totals: Any, summed: np.dtype) -> None:
-    for _, (source,) in blocks((lines[..., : totals.shape[-1] * BLOCK],), BLOCK):
-        _total_kernel(summed, totals.dtype)[totals.shape](source, totals)
-
-
-def scan_blocks(lines: Any, sums: Any, running: np.dtype, levels: list[Any]) -> None:
-    for first, (source, target) in blocks((lines, sums), BLOCK):
-        _scan_kernel(sums.dtype, running)[source.shape[:-1]](source, target, first, *levels)
 
 
 def _prefixes(block: Any, step: Any, element: Any, running: Any) -> Any:
@@ -33,7 +23,7 @@ def _prefixes(block: Any, step: Any, element: Any, running: Any) -> Any:
 
 
 @cache
-def _total_kernel(summed: np.dtype, running: np.dtype) -> Any:
+def total_kernel(summed: np.dtype, running: np.dtype) -> Any:
     @az.kernel
     def block_totals(source: Any, totals: Any) -> None:
         total = zero(running)
@@ -45,7 +35,7 @@ def _total_kernel(summed: np.dtype, running: np.dtype) -> Any:
 
 
 @cache
-def _scan_kernel(summed: np.dtype, running: np.dtype) -> Any:
+def scan_kernel(summed: np.dtype, running: np.dtype) -> Any:
     element, nests = summed.type, must_nest(summed, running)
 
     @az.kernel

@@ -6,7 +6,7 @@ import numpy as np
 
 import anysize as az
 from anysize.ops.arguments import input_array
-from anysize.ops.arrays import broadcast, catch_up, is_off_host, new_result, on_host, with_views
+from anysize.ops.arrays import broadcast, is_off_host, new_result, on_host, run_recorded, with_views
 
 
 def overlay(base: Any, top: Any, alpha: Any) -> Any:
@@ -59,7 +59,7 @@ def _weights(alpha: Any, shape: tuple[int, ...], is_wide: bool) -> tuple[Any, np
             raise ValueError(f"alpha must be from 0 to 1, not {alpha}")
         return real(alpha), real(1)
     if isinstance(alpha, np.ndarray) and alpha.dtype.kind == "f" and alpha.dtype != real:
-        catch_up()
+        run_recorded()
         alpha = alpha.astype(real)
     if len(shape) > 2 and tuple(alpha.shape) == shape[:-1]:
         return alpha, real(1)

@@ -9,7 +9,7 @@ import anysize as az
 from anysize.ops import group_scan, hardware, item_scan
 from anysize.ops.arrays import laid_out_like, may_overlap, new_result, new_working
 from anysize.ops.assignment import fill
-from anysize.ops.batches import batches
+from anysize.ops.batches import batches, blocks
 from anysize.ops.carries import levels_of
 from anysize.ops.numpy_arguments import (
     checked_out,
@@ -56,9 +56,13 @@ def _would_overwrite(out: Any, values: Any, exclusive: bool) -> bool:
 def _scan(lines: Any, sums: Any) -> None:
     method = group_scan if _suits_groups(lines, sums.dtype) else item_scan
     running, (*others, length) = _running_dtype(sums.dtype), lines.shape
-    totals = laid_out_like(new_working, lines, (*others, (length - 1) // method.BLOCK), running)
-    method.total_blocks(lines, totals, sums.dtype)
-    method.scan_blocks(lines, sums, running, levels_of(totals))
+    count = (length - 1) // method.BLOCK
+    totals = laid_out_like(new_working, lines, (*others, count), running)
+    for _, (source,) in blocks((lines[..., : count * method.BLOCK],), method.BLOCK):
+        method.total_kernel(sums.dtype, running)[totals.shape + method.GRID_END](source, totals)
+    levels, scan = levels_of(totals), method.scan_kernel(sums.dtype, running)
+    for first, (source, target) in blocks((lines, sums), method.BLOCK):
+        scan[source.shape[:-1] + method.GRID_END](source, target, first, *levels)
 
 
 def _suits_groups(lines: Any, summed: np.dtype) -> bool:

@@ -38,7 +38,7 @@ def transpose(a: Any, axes: Sequence[int] | None = None) -> Any:
     if sides := _tile_sides(origin):
         planes = [np.moveaxis(array, sides, (-2, -1)) for array in (target, origin)]
         for to, of in batches(planes, target.ndim - 2, rank=1):
-            (_turn_on_card if az.device().staged else _turn_on_cpu)(to, of)
+            _turn(to, of)
     else:
         assign(target, origin)
     return result
@@ -59,11 +59,16 @@ def _tile_sides(source: Any) -> tuple[int, int] | None:
     return None if closest is None or closest == long[-1] else (closest, long[-1])
 
 
-def _turn_on_cpu(target: Any, source: Any) -> None:
-    planes, height, width = target.shape
-    bottom, right = height - height % _SQUARE, width - width % _SQUARE
-    grid = planes, -(-bottom // _HEIGHT), -(-right // (_WIDTH * _TILES))
-    _through_cache[grid](target[:, :bottom, :right], source[:, :bottom, :right])
+def _turn(target: Any, source: Any) -> None:
+    """Planes, of which the source lies closest down the columns. Whole squares go in tiles."""
+    (planes, height, width), is_card = target.shape, az.device().staged
+    side = _card_side(target.itemsize) if is_card else _SQUARE
+    bottom, right = height - height % side, width - width % side
+    if is_card:
+        launch = _through_local_memory[planes, bottom // side, right // side, 1, 1]
+    else:
+        launch = _through_cache[planes, -(-bottom // _HEIGHT), -(-right // (_WIDTH * _TILES))]
+    launch(target[:, :bottom, :right], source[:, :bottom, :right])
     assign(target[:, bottom:], source[:, bottom:])
     assign(target[:, :bottom, right:], source[:, :bottom, right:])
 
@@ -95,26 +100,20 @@ def _card_side(itemsize: int) -> int:
     return 64 if itemsize <= 4 else 32
 
 
-def _turn_on_card(target: Any, source: Any) -> None:
-    (planes, height, width), side = target.shape, _card_side(target.itemsize)
-    _through_local_memory[planes, -(-height // side), -(-width // side), 1, 1](target, source)
-
-
 @az.kernel(group=_GROUPS)
 def _through_local_memory(target: Any, source: Any) -> None:
     """Neighbouring items read neighbours in the source, and write neighbours in the result."""
     plane, down, across = az.group_index()[:3]
     (row, column), (rows, columns) = az.local_index()[3:], az.group_shape()[3:]
     side = _card_side(target.dtype.itemsize)
-    top, left, (_, height, width) = down * side, across * side, target.shape
+    top, left = down * side, across * side
     tile = az.local_array((side, side + 1), target.dtype)  # one more, so that a column is in many banks
     for j in range(side // rows):
         for k in range(side // columns):
             x, y = j * rows + row, k * columns + column
-            tile[x, y] = source[plane, min(top + y, height - 1), min(left + x, width - 1)]
+            tile[x, y] = source[plane, top + y, left + x]
     az.barrier()
     for j in range(side // rows):
         for k in range(side // columns):
             y, x = j * rows + row, k * columns + column
-            if top + y < height and left + x < width:
-                target[plane, top + y, left + x] = tile[x, y]
+            target[plane, top + y, left + x] = tile[x, y]
