@@ -116,6 +116,8 @@ def test_nothing_moves_while_they_fit(hardware, max_alloc):
 
 def test_more_pieces_than_a_kernel_takes(hardware):
     a = numbers(40_000)
+    if hardware.kind != "cpu":
+        pytest.skip("a card may take thousands of arguments")
     with az.using(card(hardware, max_alloc=256)):
         src, dst = az.asarray(a), az.empty(a.shape, a.dtype)
         report = double[a.shape](src, dst)
@@ -327,11 +329,14 @@ def test_pytorch():
 
 
 def test_jax():
-    jnp = pytest.importorskip("jax.numpy")
+    jax = pytest.importorskip("jax")
     with az.using("cpu"):
-        array, d = jnp.arange(100, dtype=jnp.int32), az.zeros(100, np.int32)
+        array, d = (
+            jax.device_put(np.arange(100, dtype=np.int32), jax.devices("cpu")[0]),
+            az.zeros(100, np.int32),
+        )
         double[100](array, d)
-        shared = jnp.from_dlpack(d)
+        shared = jax.numpy.from_dlpack(d)
         assert shared.tolist() == list(range(0, 200, 2))
         assert shared.unsafe_buffer_pointer() == np.from_dlpack(d).ctypes.data
         with pytest.raises(az.KernelError, match="read-only"):

@@ -8,7 +8,7 @@ from dataclasses import replace
 from anysize.errors import Error
 from anysize.launch.fusion import BLOCK, Block, open_block, run_recorded
 from anysize.launch.pipeline.running import run_launches
-from anysize.launch.report import Report
+from anysize.launch.report import Report, spans_of
 from anysize.launch.temporary import OUTSIDE
 from anysize.runtime.choice import current
 
@@ -77,4 +77,6 @@ def _combined(reports: list[Report], device: str, seconds: float) -> Report:
         bytes_out=sum(report.bytes_out for report in reports),
         _explain=explain,
         seconds=seconds,
+        _started=reports[0]._started,
+        _spans=spans_of(reports),
     )
