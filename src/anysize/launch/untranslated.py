@@ -97,8 +97,8 @@ class WholeLaunch:
 
 
 def _is_stored(value: Any) -> bool:
-    is_array = isinstance(getattr(value, "dtype", None), np.dtype) and getattr(value, "shape", ())
-    return bool(is_array) and not isinstance(value, np.ndarray | ResidentArray)
+    is_array = isinstance(getattr(value, "dtype", None), np.dtype) and hasattr(value, "shape")
+    return is_array and not isinstance(value, np.ndarray | np.generic | ResidentArray)
 
 
 def _stand_ins(kernel: Untranslated, args: tuple[Any, ...]) -> dict[int, np.ndarray]:
