@@ -1,7 +1,6 @@
 """Sharing a launch: between sub-devices of a CPU, and between a card and the CPU beside it."""
 
 import statistics
-import sys
 from collections.abc import Callable
 
 import numpy as np
@@ -11,6 +10,8 @@ from workloads import SIDE, float_picture
 import anysize as az
 
 ORBIT = "iterated map"
+# Long enough for the CPU to be built for and tried, which begins after three seconds.
+SECONDS = sized(5.5, 0.2)
 
 
 @az.kernel
@@ -49,33 +50,30 @@ def cpu_rows(board: Scoreboard) -> None:
 
 
 def gpu_rows(board: Scoreboard) -> None:
-    picture = float_picture()
-    _beside_cpu(board, f"sobel_magnitude, {SIDE}² float32", picture, az.ops.sobel_magnitude)
-    for count, rounds in ((1000, 400), (2**22, 40), (sized(2**27, 2**23), 4)):
-        numbers = _numbers(count)
-        _beside_cpu(board, f"2x + 1, {count:,} float32", numbers, lambda a, b: scale[a.size](a, b), rounds)
-    for count, steps in ((2**18, 200_000), (sized(2**24, 2**20), 20_000)):
-        work = f"{ORBIT}, {count:,} × {steps:,} steps"
-        _beside_cpu(board, work, _numbers(count), lambda a, b, steps=steps: orbit[a.size](a, b, steps))
+    _beside_cpu(board, f"sobel_magnitude, {SIDE}² float32", float_picture(), az.ops.sobel_magnitude)
+    for count, seconds in ((1000, 1), (2**22, SECONDS), (sized(2**27, 2**23), SECONDS)):
+        work = f"2x + 1, {count:,} float32"
+        _beside_cpu(board, work, _numbers(count), lambda a, b: scale[a.size](a, b), seconds)
+    count, steps = sized(2**24, 2**20), 20_000
+    work = f"{ORBIT}, {count:,} × {steps:,} steps"
+    _beside_cpu(board, work, _numbers(count), lambda a, b: orbit[a.size](a, b, steps))
 
 
-def _beside_cpu(board: Scoreboard, work: str, data: np.ndarray, run: Callable, rounds: int = 4) -> None:
-    """The median is the target. The mean, which is printed too, holds the trials of sharing that did not pay."""
+def _beside_cpu(
+    board: Scoreboard, work: str, data: np.ndarray, run: Callable, seconds: float = SECONDS
+) -> None:
+    """Means, so that every trial of sharing counts, whether it paid or not."""
     card, alone, together = az.device(), np.zeros_like(data), np.zeros_like(data)
-    ways = {
-        "alone": ([card], lambda: run(data, alone)),
-        "together": ([card, "cpu"], lambda: run(data, together)),
-    }
-    times: dict[str, list[float]] = {name: [] for name in ways}
-    for _ in range(rounds):
-        for name, (devices, launch) in ways.items():
-            with az.using(devices):
-                times[name] += [once(launch) for _ in range(5)]
+    run(data, alone), run(data, together)  # for the card's build, and for the outputs' pages
+    by_card: list[float] = []
+    by_both: list[float] = []
+    while sum(by_both) < seconds:
+        by_card += [once(lambda: run(data, alone)) for _ in range(5)]
+        with az.using([card, "cpu"]):
+            by_both += [once(lambda: run(data, together)) for _ in range(15)]
     assert np.array_equal(alone, together)
-    typical = {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
-    board.within(f"{work}, card and CPU", typical["together"], "the card alone", typical["alone"], 1.05)
-    mean = statistics.mean(times["together"][1:]) / statistics.mean(times["alone"][1:])
-    print(f"  the mean is {mean:.2f}× the card's", file=sys.stderr)
+    ours, theirs = statistics.mean(by_both), statistics.mean(by_card)
+    board.within(f"{work}, card and CPU", ours, "the card alone", theirs, 1.05)
 
 
 def _numbers(count: int) -> np.ndarray:

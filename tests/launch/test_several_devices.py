@@ -76,13 +76,18 @@ class Meddler:
         if len(self.counts) > 1:
             self._both.set()
         if self.waits and threading.current_thread() is not threading.main_thread():
-            self._both.wait(2)
+            self._both.wait(10)
             self._both.set()
         self.before(device, self.counts[device])
 
     def fail(self, device, at):
+        failed = threading.Event()
+
         def before(running, count):
-            if running == address(device) and count >= at:
+            if running != address(device):
+                failed.wait(10)  # or it might finish before the other came so far
+            elif count >= at:
+                failed.set()
                 cl.Buffer(device._hardware.context, cl.mem_flags.READ_WRITE, 0)  # a real driver's error
 
         self.before = before

@@ -66,17 +66,19 @@ def history(times, launches, cards_share=0.6):
     return ways
 
 
-def test_sharing_that_does_not_pay_is_rare():
+def test_sharing_that_does_not_pay_never_costs_five_percent():
     times = {"card": 0.05, None: 0.08}
-    ways = history(times, 200)
-    assert ways[:3] == ["card"] * 3 and ways.count(None) >= 3
-    assert sum(map(times.get, ways)) <= 1.02 * 200 * times["card"]
+    ways = history(times, 300)
+    assert ways.count(None) >= 3
+    for count, seconds in enumerate(itertools.accumulate(map(times.get, ways)), 1):
+        assert seconds <= 1.05 * count * times["card"]
 
 
 def test_sharing_that_pays_is_kept_and_a_short_launch_never_tries():
-    assert history({"card": 0.05, None: 0.03}, 50)[3:].count(None) >= 44
-    assert set(history({"card": 1e-4}, 100)) == {"card"}
+    assert history({"card": 0.05, None: 0.03}, 200)[-100:].count(None) >= 95
+    assert history({"card": 20, None: 15}, 4) == ["card", None, None, None]
+    assert set(history({"card": 1e-3}, 5000)) == {"card"}
 
 
 def test_the_cpu_runs_alone_where_that_is_best():
-    assert history({"card": 0.05, None: 0.03, "cpu": 0.02}, 100, cards_share=0.1)[-20:].count("cpu") >= 19
+    assert history({"card": 0.05, None: 0.03, "cpu": 0.02}, 200, cards_share=0.1)[-20:].count("cpu") >= 19

@@ -25,7 +25,7 @@ from anysize.runtime.team import Team
 # Fewer statements than this take about as long as it takes to wake a thread for each device.
 _LEAST_SHARED_WORK = 2**21
 # A card may need a second for this many on each compute unit, or to copy this many bytes.
-_LONG_WORK, _LONG_BYTES = 2**35, 2**33
+_LONG_WORK, _LONG_BYTES = 2**37, 2**33
 _STATEMENTS_PER_TRIP = 16
 _MOST_CASES = 32
 

@@ -22,6 +22,8 @@ _LEAST_SECONDS = 0.002
 _LONG_SECONDS = 1.0
 # Trials of a slower way may add this fraction to the total time. A first trial may lose a little more.
 _TRIAL_SHARE, _FIRST_TRIAL_SECONDS = 0.01, 0.005
+# Planning for a helper and trying it costs a card about 0.1 s, which is 3% of the time that it first runs alone.
+_ALONE_SECONDS = 3.0
 # The launches between trials: of a way whose time is not known yet, and of one that has lost.
 _FIRST_SPACING, _SPACING = 3, 32
 
@@ -34,6 +36,7 @@ class Record:
         self._times: dict[Way, deque[float]] = {}
         self._guesses: dict[Way, float] = {}
         self._launches, self._seconds = 0, 0.0  # since the last trial
+        self._total_seconds = 0.0
         self._lock = threading.Lock()
 
     def choose(self, items: int, may_be_long: bool) -> Way:
@@ -62,6 +65,8 @@ class Record:
 
     def _is_due(self, way: Way, seconds: float, best: float) -> bool:
         runs, affordable = len(self._times.get(way, ())), _TRIAL_SHARE * self._seconds
+        if way is None and not runs:
+            return self._total_seconds >= _ALONE_SECONDS and self._launches > 0
         if runs >= 2:
             return self._launches >= _SPACING and seconds - best <= affordable
         loss = seconds / (1 + runs) - best  # a first run may have been cold
@@ -72,6 +77,7 @@ class Record:
             self._times.setdefault(way, deque(maxlen=3)).append(seconds / items)
             self._launches += 1
             self._seconds += seconds
+            self._total_seconds += seconds
 
     def note_together(self, items: int, seconds: float, shares: dict[Device, float]) -> None:
         """The device that did most is the one worth trying alone."""
