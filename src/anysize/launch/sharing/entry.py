@@ -14,7 +14,7 @@ from anysize.launch.outline import outline_of
 from anysize.launch.report import Report, Share
 from anysize.launch.run import warn_of
 from anysize.launch.sharing.lineup import Lineup
-from anysize.launch.sharing.record import Record
+from anysize.launch.sharing.record import LEAST_SECONDS, Record
 from anysize.launch.sharing.relay import Errand, is_failure, reason_of, relay, run_alone
 from anysize.launch.sharing.together import run_together
 from anysize.runtime.choice import Progress
@@ -28,6 +28,7 @@ _LEAST_SHARED_WORK = 2**21
 _LONG_WORK, _LONG_BYTES = 2**37, 2**33
 _STATEMENTS_PER_TRIP = 16
 _MOST_CASES = 32
+_TOO_SMALL = "the launch is too small to share"
 
 
 @dataclass(slots=True)
@@ -35,7 +36,9 @@ class _Case:
     """What is kept for launches that have the same job."""
 
     work: int  # roughly, in statements
-    tiny_shares: dict[str, Share] | None  # set if it is too small to share
+    is_tiny: bool
+    # Set while the launch is so short that even deciding whether to share it would show.
+    lone_shares: dict[str, Share] | None
     lineup: Lineup | None = None
     budgets: tuple = ()  # those that the lineup was planned for
 
@@ -60,8 +63,12 @@ def launch_on_team(team: Team, call: Call, progress: Progress | None, started: f
     history = _history(team, call.program, call.groups)
     job = _first_able(errand, history)
     case = history.cases.get(job.stage) or _new_case(team, history, job)
-    if case.tiny_shares and (report := run_alone(errand, job)):
-        report._shares = case.tiny_shares
+    if (shares := case.lone_shares) and (report := run_alone(errand, job)):
+        report._shares = shares
+        if report.seconds > LEAST_SECONDS and not case.is_tiny:
+            case.lone_shares = None
+    elif shares:  # and its device has dropped out
+        report = _alone(team, history, errand, None, _TOO_SMALL)
     else:
         report = _launch(team, history, case, errand, job)
     if job.warnings or errand.errors:
@@ -96,16 +103,14 @@ def _new_case(team: Team, history: _History, job: Job) -> _Case:
     each = job.compiled.work or _STATEMENTS_PER_TRIP * arrangement.findings.notes.most_trips
     work = math.prod(arrangement.binding.grid) * each
     is_tiny = work < _LEAST_SHARED_WORK and job.plan.tiles == 1
-    shares = _lone_shares(team, job.device, 1, history.unable, "the launch is too small to share")
+    shares = _lone_shares(team, job.device, 1, history.unable, _TOO_SMALL)
     if len(history.cases) >= _MOST_CASES:
         history.cases = dict(list(history.cases.items())[_MOST_CASES // 2 :])
-    case = history.cases[job.stage] = _Case(work, shares if is_tiny else None)
+    case = history.cases[job.stage] = _Case(work, is_tiny, shares if is_tiny else None)
     return case
 
 
 def _launch(team: Team, history: _History, case: _Case, errand: Errand, job: Job) -> Report:
-    if case.tiny_shares:  # and its device has dropped out
-        return _alone(team, history, errand, None, "the launch is too small to share")
     if errand.call.boxes:
         return _alone(team, history, errand, job, "the launch is one part of a larger one")
     items = math.prod(errand.call.grid)
@@ -124,12 +129,13 @@ def _launch(team: Team, history: _History, case: _Case, errand: Errand, job: Job
         if lineup.is_ready or not record.is_short(items):
             return _together(errand, lineup, record)
         reason = "the kernel is still being built for it"
-    elif way != job.device:
-        job = _job_or(way, errand, job)
+    lone = job if way is None or way is job.device else _job_or(way, errand, job)
     started = time.perf_counter()
-    report = _alone(team, history, errand, job, reason)
-    if job.device not in errand.errors:
-        record.note(job.device, items, time.perf_counter() - started)
+    report = _alone(team, history, errand, lone, reason)
+    if lone.device not in errand.errors:
+        record.note(lone.device, items, time.perf_counter() - started)
+        if lone is job and report.seconds < LEAST_SECONDS:
+            case.lone_shares = report._shares
     return report
 
 

@@ -17,7 +17,7 @@ Way: TypeAlias = Device | None
 # Together must win by more than timings vary.
 _MARGIN = 1.03
 # Threads and parts would cost a shorter launch more than another device could save it.
-_LEAST_SECONDS = 0.002
+LEAST_SECONDS = 0.002
 # A long launch is not run alone merely to have a figure to compare with.
 _LONG_SECONDS = 1.0
 # Trials of a slower way may add this fraction to the total time. A first trial may lose a little more.
@@ -48,7 +48,7 @@ class Record:
             if self._prefers_leader and self._leader not in known and min(known.values()) < _LONG_SECONDS:
                 return self._leader
             best = min(known, key=lambda way: known[way] * (_MARGIN if way is None else 1))
-            if best is not None and known[best] < _LEAST_SECONDS:
+            if best is not None and known[best] < LEAST_SECONDS:
                 return best
             expected = (
                 {None: known[best]} | {way: each * items for way, each in self._guesses.items()} | known
