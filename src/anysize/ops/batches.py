@@ -1,10 +1,13 @@
 """Views that give arrays of any rank and strides the few shapes that a kernel is written for."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from anysize.ops.arrays import viewed
 
 
 class Run(NamedTuple):
@@ -33,14 +36,12 @@ def along(arrays: Sequence[Any], merged: Sequence[Run], leading: int) -> list[An
     order = [axis for run in merged for axis in run.axes]
     order += [axis for axis in range(leading) if axis not in order]
     lengths = [run.length for run in merged]
-    return [
-        _permuted(array, (*order, *range(leading, array.ndim))).reshape((*lengths, *array.shape[leading:]))
-        for array in arrays
-    ]
 
+    def view(array: Any) -> Any:
+        permuted = array.transpose(*order, *range(leading, array.ndim)) if order != sorted(order) else array
+        return permuted.reshape((*lengths, *array.shape[leading:]))
 
-def _permuted(array: Any, order: tuple[int, ...]) -> Any:
-    return array if list(order) == sorted(order) else array.transpose(*order)
+    return [viewed(array, view) for array in arrays]
 
 
 def batches(arrays: Sequence[Any], leading: int, rank: int) -> Iterator[list[Any]]:
@@ -54,7 +55,7 @@ def batches(arrays: Sequence[Any], leading: int, rank: int) -> Iterator[list[Any
     stepped = sorted(merged, key=lambda run: run.length)[: max(len(merged) - rank, 0)]
     kept = [NO_AXES] * (rank - len(merged)) + [run for run in merged if run not in stepped]
     views = along(arrays, stepped + kept, leading)
-    for index in np.ndindex(*(run.length for run in stepped)):
+    for index in itertools.product(*(range(run.length) for run in stepped)):
         yield [view[index] for view in views] if index else views
 
 
@@ -62,6 +63,7 @@ def blocks(arrays: Sequence[Any], size: int) -> Iterator[tuple[int, list[Any]]]:
     """The last axis as (block, element): the whole blocks, then the short one, each with its first's number."""
     count, rest = divmod(arrays[0].shape[-1], size)
     if count:
-        yield 0, [array[..., : count * size].reshape((*array.shape[:-1], count, size)) for array in arrays]
+        whole = np.s_[..., : count * size]
+        yield 0, [viewed(array, lambda a: a[whole].reshape((*a.shape[:-1], count, size))) for array in arrays]
     if rest:
         yield count, [array[..., np.newaxis, count * size :] for array in arrays]

@@ -20,6 +20,8 @@ def levels_of(totals: Any) -> list[Any]:
     levels = []
     while totals.size:
         *others, count = totals.shape
+        if count == 1:
+            return [*levels, totals]
         levels.append(laid_out_like(new_working, totals, totals.shape, totals.dtype))
         _restarted_sums[*others, -(-count // _RADIX)](totals, levels[-1])
         totals = levels[-1][..., _RADIX - 1 :: _RADIX]

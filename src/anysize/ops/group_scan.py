@@ -18,20 +18,28 @@ BLOCK = _RUNS * _RUN
 GRID_END = (1,)
 
 
-def _loaded_block(source: Any, summed: Any, running: Any) -> Any:
-    """The group's elements by runs, and the sum before each run. After the last comes the block's total."""
+def _loaded_block(source: Any, summed: Any) -> Any:
+    """The group's elements, by runs."""
     block, item, items = source[az.group_index()[:3]], az.local_index()[3], az.group_shape()[3]
     values = az.local_array((_RUNS, _RUN + 1), summed)  # one more, so that each run starts in another bank
-    before = az.local_array(_RUNS + 1, running)
     for turn in range(BLOCK // items):
         k = turn * items + item
         # What lies past the end of a short block reaches no result.
         values[k // _RUN, k % _RUN] = summed.type(block[min(k, len(block) - 1)])
     az.barrier()
+    return values
+
+
+def _before_runs(values: Any, summed: Any, running: Any) -> Any:
+    """The sum before each run, and then the block's total. A flat block is dealt out to the runs in turn."""
+    item, items = az.local_index()[3], az.group_shape()[3]
+    before = az.local_array(_RUNS + 1, running)
     for turn in range(_RUNS // items):
         run, total = turn * items + item, zero(running)
         for k in range(_RUN):
-            total += running.type(values[run, k])
+            total += running.type(
+                summed.type(values[k * _RUNS + run] if values.ndim == 1 else values[run, k])
+            )
         before[run + 1] = total
     az.barrier()
     if item == 0:
@@ -40,16 +48,19 @@ def _loaded_block(source: Any, summed: Any, running: Any) -> Any:
             total += before[run + 1]
             before[run + 1] = total
     az.barrier()
-    return values, before
+    return before
 
 
 @cache
 def total_kernel(summed: np.dtype, running: np.dtype) -> Any:
+    nests = must_nest(summed, running)
+
     @az.kernel(group=teams(4, _RUNS))
     def block_totals(source: Any, totals: Any) -> None:
-        _, before = _loaded_block(source, summed, running)
+        block = az.group_index()[:3]
+        before = _before_runs(_loaded_block(source, summed) if nests else source[block], summed, running)
         if az.local_index()[3] == 0:
-            totals[az.group_index()[:3]] = before[_RUNS]
+            totals[block] = before[_RUNS]
 
     return block_totals
 
@@ -71,7 +82,8 @@ def scan_kernel(summed: np.dtype, running: np.dtype) -> Any:
     ) -> None:
         (p, q, number, _), item, items = az.group_index(), az.local_index()[3], az.group_shape()[3]
         carries = carries_into((p, q, first + number), (level0, level1, level2, level3, level4))
-        values, before = _loaded_block(source, summed, running)
+        values = _loaded_block(source, summed)
+        before = _before_runs(values, summed, running)
         for turn in range(_RUNS // items):
             run = turn * items + item
             outer = (before[run], *carries) if nests else ()

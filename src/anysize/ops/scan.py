@@ -38,7 +38,9 @@ def cumsum(
         target is not None and target.dtype == held and not _would_overwrite(target, values, exclusive)
     )
     result = target if is_direct else laid_out_like(new_result, values, values.shape, held)
-    lines, sums = np.moveaxis(values, axis, -1), np.moveaxis(result, axis, -1)
+    lines, sums = (
+        each if axis == each.ndim - 1 else np.moveaxis(each, axis, -1) for each in (values, result)
+    )
     if exclusive:
         fill(sums[..., :1], 0)
         lines, sums = lines[..., :-1], sums[..., 1:]

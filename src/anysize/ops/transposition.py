@@ -8,7 +8,7 @@ import numpy as np
 
 import anysize as az
 from anysize.ops import hardware
-from anysize.ops.arrays import new_result, viewed
+from anysize.ops.arrays import is_off_host, new_result, viewed
 from anysize.ops.assignment import assign
 from anysize.ops.batches import along, batches, runs
 from anysize.ops.numpy_arguments import plain_array
@@ -36,7 +36,8 @@ def transpose(a: Any, axes: Sequence[int] | None = None) -> Any:
     words = [_as_words(result), _as_words(source)]
     target, origin = along(words, runs(words, range(words[0].ndim)), words[0].ndim)
     if sides := _tile_sides(origin):
-        planes = [np.moveaxis(array, sides, (-2, -1)) for array in (target, origin)]
+        others = [axis for axis in range(target.ndim) if axis not in sides]
+        planes = [array.transpose(*others, *sides) for array in (target, origin)]
         for to, of in batches(planes, target.ndim - 2, rank=1):
             _turn(to, of)
     else:
@@ -63,14 +64,17 @@ def _turn(target: Any, source: Any) -> None:
     """Planes, of which the source lies closest down the columns. Whole squares go in tiles."""
     (planes, height, width), is_card = target.shape, az.device().staged
     side = _card_side(target.itemsize) if is_card else _SQUARE
-    bottom, right = height - height % side, width - width % side
+    # A card can guard its edges, but a result that is not plainly written in full is first sent to it.
+    whole = 1 if is_card and is_off_host(target) else side
+    bottom, right = height - height % whole, width - width % whole
     if is_card:
-        launch = _through_local_memory[planes, bottom // side, right // side, 1, 1]
+        launch = _through_local_memory[planes, -(-bottom // side), -(-right // side), 1, 1]
     else:
         launch = _through_cache[planes, -(-bottom // _HEIGHT), -(-right // (_WIDTH * _TILES))]
     launch(target[:, :bottom, :right], source[:, :bottom, :right])
-    assign(target[:, bottom:], source[:, bottom:])
-    assign(target[:, :bottom, right:], source[:, :bottom, right:])
+    if (bottom, right) != (height, width):
+        assign(target[:, bottom:], source[:, bottom:])
+        assign(target[:, :bottom, right:], source[:, :bottom, right:])
 
 
 @az.kernel(group=(1, 1, 1))
@@ -106,14 +110,15 @@ def _through_local_memory(target: Any, source: Any) -> None:
     plane, down, across = az.group_index()[:3]
     (row, column), (rows, columns) = az.local_index()[3:], az.group_shape()[3:]
     side = _card_side(target.dtype.itemsize)
-    top, left = down * side, across * side
+    top, left, (_, height, width) = down * side, across * side, target.shape
     tile = az.local_array((side, side + 1), target.dtype)  # one more, so that a column is in many banks
     for j in range(side // rows):
         for k in range(side // columns):
             x, y = j * rows + row, k * columns + column
-            tile[x, y] = source[plane, top + y, left + x]
+            tile[x, y] = source[plane, min(top + y, height - 1), min(left + x, width - 1)]
     az.barrier()
     for j in range(side // rows):
         for k in range(side // columns):
             y, x = j * rows + row, k * columns + column
-            target[plane, top + y, left + x] = tile[x, y]
+            if top + y < height and left + x < width:
+                target[plane, top + y, left + x] = tile[x, y]

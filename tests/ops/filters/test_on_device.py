@@ -114,3 +114,20 @@ def test_wrap_goes_round_the_array_and_not_a_tile(hardware):
     array = np.arange(1, 12) ** 2
     run = partial(ops.correlate, array, [1, 0, 0, 0, -1], mode="wrap")
     assert_array_equal(with_and_without(hardware, run, max_alloc=64), np.roll(array, 2) - np.roll(array, -2))
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("uniform_filter", {"size": (7, 4), "origin": (1, -2), "mode": "constant", "cval": 2}),
+        ("gaussian_filter", {"sigma": 0.7, "order": (0, 1), "mode": "wrap"}),
+    ],
+)
+def test_a_cards_patches_have_the_bits_of_its_passes(hardware, monkeypatch, name, options):
+    monkeypatch.setattr("anysize.ops.hardware.is_card", lambda: True)
+    array, run = noise(263, 521), partial(getattr(ops, name), **options)
+    with az.using(hardware), recording() as reports:
+        result = run(az.asarray(array)).numpy()
+        assert len(reports) == 1
+        assert_array_equal(result, run(array))
+    assert_allclose(result, getattr(ndimage, name)(array, **options), atol=2e-6)

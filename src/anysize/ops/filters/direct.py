@@ -9,6 +9,8 @@ from anysize.ops.filters.passes import Stage, combined, finished, loaded, moved,
 
 # (source, position, (weights, cvals, scale, (start, size))) -> value
 Sampler = Callable[[Any, Any, Any], Any]
+# (source, position, steps from it along the axis, the same four) -> value
+Tap = Callable[[Any, Any, Any, Any], Any]
 # As arguments, windows of every size share one program. Compiled in, a short one is unrolled.
 Window = tuple[int, int] | None
 
@@ -37,7 +39,7 @@ def _kernel(
 
     sampler: Sampler = element
     for number, ((kind, axis), window) in enumerate(zip(steps, windows, strict=True)):
-        sampler = _along(sampler, number, kind, axis, mode, work, kept, window)
+        sampler = window_reader(_tap(sampler, number, axis, mode), number, kind, work, kept, window)
 
     @az.kernel
     def direct(
@@ -50,18 +52,22 @@ def _kernel(
     return direct
 
 
-def _along(
-    inner: Sampler, number: int, kind: str, axis: int, mode: str, work: type, kept: type, fixed: Window
-) -> Sampler:
+def _tap(inner: Sampler, number: int, axis: int, mode: str) -> Tap:
     def tap(source: Any, position: Any, step: Any, given: Any) -> Any:
         place = position[axis] + step
         if mode == "constant" and not 0 <= place < source.shape[axis]:
             return given[1][number]
         return inner(source, moved(position, axis, place), given)
 
+    return tap
+
+
+def window_reader(tap: Tap, number: int, kind: str, work: type, kept: type, fixed: Window) -> Sampler:
+    """A kernel function that gives one result of the pass with this number."""
+
     def weighted(source: Any, position: Any, given: Any) -> Any:
         weights, radius = given[0][number], (fixed or given[3])[1] // 2
-        total = inner(source, position, given) * weights[0]
+        total = tap(source, position, 0, given) * weights[0]
         for step in range(radius, 0, -1):
             before, after = tap(source, position, -step, given), tap(source, position, step, given)
             total = with_pair(total, before, after, weights[step], kind, work)

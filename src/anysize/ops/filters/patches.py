@@ -14,7 +14,7 @@ _PATCHES_PER_CORE = 4
 
 @dataclass(frozen=True, slots=True)
 class Patch:
-    """The results that one work item gives."""
+    """The results that one work item gives, or on a card one group."""
 
     down: Pass
     across: Pass
@@ -30,13 +30,15 @@ class Patch:
         """How many elements a work item may read."""
         return (self.rows + self.down.size) * (self.columns + self.across.size)
 
+    def grid(self, shape: tuple[int, ...]) -> Any:
+        height, length = shape[self.down.axis], shape[self.across.axis]
+        return placed(shape, self.axes, -(-height // self.rows), -(-length // self.columns))
+
     def launcher(self, kernel: Any, shape: tuple[int, ...]) -> Any:
         """Each patch is a group of one. As plain work items, they would get a second copy of the kernel
         for the array's interior, which doubles the time to build it and gains nothing.
         """
-        height, length = shape[self.down.axis], shape[self.across.axis]
-        grid = placed(shape, self.axes, -(-height // self.rows), -(-length // self.columns))
-        return kernel[grid].with_group((1,) * len(grid))
+        return kernel[self.grid(shape)].with_group((1,) * len(shape))
 
 
 def even_share(length: int, most: int, step: int) -> int:

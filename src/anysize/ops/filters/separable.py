@@ -13,7 +13,8 @@ import numpy as np
 
 import anysize as az
 from anysize.ops import hardware
-from anysize.ops.arrays import laid_out_like, may_overlap, new_temporary
+from anysize.ops.arrays import is_off_host, laid_out_like, may_overlap, new_temporary
+from anysize.ops.filters.card_patches import card_patch, run_card_patches
 from anysize.ops.filters.direct import run_direct
 from anysize.ops.filters.passes import Pass, Stage
 from anysize.ops.filters.running import run_running
@@ -28,7 +29,7 @@ LEAST_SPECIALISED = 2**17
 # How many elements a work item may read for one result, rather than have them stored by an earlier pass.
 _MOST_TAPS = 27
 # Along one axis, a card reads this many in less time than van Herk's method takes.
-_MOST_CARD_TAPS = 129
+_MOST_CARD_TAPS = 101
 _MOST_OPEN_ROWS, _LEAST_ROW = 8, 64
 
 
@@ -84,14 +85,18 @@ class _Grouping:
             return []
         if self._is_direct and _taps(stage.passes) <= _MOST_TAPS and self._fits(_taps(stage.passes)):
             return [partial(run_direct, stage=stage, unroll=True)]
-        return self._in_patches(stage) if len(stage.passes) == 2 and not hardware.is_card() else []
+        return self._in_patches(stage) if len(stage.passes) == 2 else []
 
     def _in_patches(self, stage: Stage) -> list[Launch]:
-        choose, run = (
-            (weighted_patch, run_weighted_patches)
-            if stage.passes[0].is_weighted
-            else (running_patch, run_running_patches)
-        )
+        if hardware.is_card():
+            # From the host the link is the limit, and a patch's guarded stores would send the output there too.
+            if not (self._is_direct and is_off_host(self._target) and _lies_by_rows(self._target, stage)):
+                return []
+            choose, run = card_patch, run_card_patches
+        elif stage.passes[0].is_weighted:
+            choose, run = weighted_patch, run_weighted_patches
+        else:
+            choose, run = running_patch, run_running_patches
         patch = choose(self._target.shape, stage)
         return [partial(run, stage=stage, patch=patch)] if patch and self._fits(patch.reach) else []
 
@@ -128,6 +133,11 @@ def _reads_whole_windows(passes: Sequence[Pass]) -> bool:
         return max(each.size for each in passes) <= _MOST_CARD_TAPS
     # On a CPU, boxes of all sizes take one method, and so one time.
     return passes[0].kind != "sum" and _taps(passes) <= _MOST_TAPS
+
+
+def _lies_by_rows(array: Any, stage: Stage) -> bool:
+    down, across = (abs(array.strides[each.axis]) for each in stage.passes)
+    return bool(across < down)
 
 
 def _taps(passes: Sequence[Pass]) -> int:
