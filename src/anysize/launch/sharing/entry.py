@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
@@ -38,7 +39,7 @@ class _Case:
     work: int  # roughly, in statements
     is_tiny: bool
     # Set while the launch is so short that even deciding whether to share it would show.
-    lone_shares: dict[str, Share] | None
+    lone_shares: Mapping[str, Share] | None
     lineup: Lineup | None = None
     budgets: tuple = ()  # those that the lineup was planned for
 
