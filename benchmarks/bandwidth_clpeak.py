@@ -69,3 +69,8 @@ def cpu_rows(board: Scoreboard) -> None:
 
 
 gpu_rows = cpu_rows
+
+if __name__ == "__main__":
+    scores = Scoreboard()
+    cpu_rows(scores)
+    sys.exit(not all(row.met for row in scores.rows))
