@@ -29,6 +29,7 @@ FAMILIES = {
     "several_devices": "Several devices",
     "launch_cost": "The cost of a launch",
     "ladder": "Segments, work-groups and planning",
+    "bandwidth_clpeak": "`anysize bench bandwidth` beside clpeak",
 }
 
 

@@ -3,7 +3,7 @@
 import importlib
 import math
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,7 +11,10 @@ import numpy as np
 import user_kernels_anysize
 from harness import Scoreboard, installed, medians, sized
 
+import anysize as az
+
 PEERS = {"numba": "Numba, parallel", "taichi": "Taichi"}
+_QUEUED = 10  # launches on a card, for each wait
 
 
 @dataclass(frozen=True)
@@ -94,3 +97,31 @@ def cpu_rows(board: Scoreboard) -> None:
         board.row(
             "geometric mean", "", "the faster peer of each", "", f"{mean:.2f}× faster", "≥ 1.5×", mean >= 1.5
         )
+
+
+def gpu_rows(board: Scoreboard) -> None:
+    import cupy
+    from user_kernels_cuda import launcher
+
+    for work in workloads(scale=4):
+        ours, theirs = (
+            [move(arg) if isinstance(arg, np.ndarray) else arg for arg in (*work.inputs, work.blank)]
+            for move in (az.asarray, cupy.asarray)
+        )
+        runs = {
+            "ours": partial(
+                _queued, partial(getattr(user_kernels_anysize, work.name)[work.grid], *ours), az.synchronize
+            ),
+            "CUDA": partial(_queued, launcher(work.name, work.grid, *theirs), cupy.cuda.Device().synchronize),
+        }
+        times = {name: seconds / _QUEUED for name, seconds in medians(runs, 5).items()}
+        work.check(ours[-1].numpy(), theirs[-1].get())
+        board.faster(
+            work.title, times["ours"], "CUDA, by CuPy's RawKernel", times["CUDA"], nbytes=work.nbytes
+        )
+
+
+def _queued(launch: Callable[[], object], wait: Callable[[], object]) -> None:
+    for _ in range(_QUEUED):
+        launch()
+    wait()

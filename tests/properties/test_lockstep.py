@@ -1,4 +1,4 @@
-"""Generated nests of shared and own control flow: items that run in lockstep, or in patches, equal the interpreter's."""
+"""Generated nests of shared and own control flow: blocks in lockstep, and patches, equal the interpreter."""
 
 import linecache
 import random
@@ -109,12 +109,12 @@ def indented(lines):
     return [f" {line}" for line in lines]
 
 
-def draw_kernel(rng, number):
-    body = statements(rng, rng.choice([0, 0, 3]), SHARED, False)
-    body += compound(rng, 0, SHARED, False, SHARED + OWN) if rng.random() < 0.7 else []
+def draw_kernel(rng, loops):
+    body = statements(rng, 0 if loops else 3, SHARED, False)
+    body += compound(rng, 0, SHARED, False, SHARED + OWN) if loops else statements(rng, 3, SHARED, False)
     last = f"out[y, i] {rng.choice(['=', '+='])} s + 2 * t + 3 * u + 5 * v + int(8 * w)"
     source = "\n".join([*HEAD, *indented([*body, last]), ""])
-    name, scope = f"<lockstep {number}>", {"az": az, "TABLE": TABLE}
+    name, scope = f"<generated {rng.random()}>", {"az": az, "TABLE": TABLE}
     linecache.cache[name] = len(source), None, source.splitlines(True), name
     exec(compile(source, name, "exec"), scope)
     return az.kernel(scope["f"]), source
@@ -137,19 +137,26 @@ def outcome(kernel, arrays, device):
         return error or [array.tolist() for array in copies]
 
 
+def checked_sources(title, device, kernels, share_with_loops):
+    """The programs of the kernels that ran to their end."""
+    for number in range(kernels):
+        rng = random.Random(f"{title} {SEED} {number}")
+        (kernel, source), arrays = draw_kernel(rng, rng.random() < share_with_loops), draw_arguments(rng)
+        expected = outcome(kernel, arrays, "python")
+        assert outcome(kernel, arrays, device) == expected, source
+        if isinstance(expected, list):
+            with az.using(device):
+                yield kernel[ROWS, COLUMNS].source(*arrays, 3)
+
+
 @pytest.mark.usefixtures("eager_compiler")
 def test_lockstep_changes_no_result(hardware):
-    in_lockstep = finished = 0
-    for number in range(6 * SCALE):
-        rng = random.Random(f"{SEED} {number}")
-        (kernel, source), arrays = draw_kernel(rng, number), draw_arguments(rng)
-        try:
-            expected = outcome(kernel, arrays, "python")
-        except az.KernelError:
-            continue
-        assert outcome(kernel, arrays, hardware) == expected, source
-        finished += isinstance(expected, list)
-        with az.using(hardware):
-            in_lockstep += "_lanes" in kernel[ROWS, COLUMNS].source(*arrays, 3)
-    assert finished >= 3 * SCALE
-    assert in_lockstep >= 3 * SCALE or "Portable" not in hardware.platform or hardware.staged
+    sources = list(checked_sources("lockstep", hardware, 6 * SCALE, 0.7))
+    if "Portable" in hardware.platform and not hardware.staged:
+        assert sum("_lanes" in source for source in sources) >= 3 * SCALE
+
+
+@pytest.mark.usefixtures("eager_compiler")
+def test_patches_change_no_result(hardware):
+    sources = checked_sources("patches", hardware.limited(staged=True), 3 * SCALE, 0)
+    assert sum("patch_load" in source for source in sources) >= SCALE

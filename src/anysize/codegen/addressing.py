@@ -7,10 +7,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 
+from anysize.analysis.narrow import low_bits
 from anysize.codegen.symbols import TILE_SCALAR, fixed_shape
 from anysize.ir import build
+from anysize.ir.call import Shape
+from anysize.ir.linear import linear_form
 from anysize.ir.nodes import Access, Array, Expr, Texture, Var
-from anysize.ir.types import I64
+from anysize.ir.types import I32, I64, U32
+from anysize.plan.patches import QUAD
 from anysize.plan.schedule import MAX_CHANNELS
 from anysize.plan.tiles import Tiling
 from anysize.plan.windows import Layout, Window, packed_strides
@@ -29,7 +33,10 @@ class AddressMap:
     strides: tuple[int | None, ...]  # None where it is not built into the code
     pieces: tuple[int, ...]  # the most pieces along each axis
     segments: int
-    wide: bool  # whether a position may need more than 32 bits
+    wide: bool  # whether 32 bits are too few to tell its elements apart
+    aligned: (
+        bool  # whether its rows are contiguous, and index 0 of each is at a multiple of `QUAD` in one buffer
+    )
     texture: Texture | None = None  # set if the kernel is also given the window as an image
 
     @property
@@ -54,8 +61,13 @@ class AddressMap:
         return values
 
 
-def address_map(name: str, number: int, layout: Layout, tiling: Tiling, channels: bool) -> AddressMap:
-    """Small strides are built in, so that loads vectorise: the least, and with `channels` the next too."""
+def address_map(
+    name: str, number: int, layout: Layout, tiling: Tiling, channels: bool, staged: bool
+) -> AddressMap:
+    """Small strides are built in, so that loads vectorise: the least, and with `channels` the next too.
+
+    Only a `staged` device has buffers of its own making, which are certain to be aligned.
+    """
     windows = [w for tile in tiling.tiles if (w := tile.windows[number]).region is not None]
     innermost = [axis for axis in reversed(layout.order) if layout.shape[axis] > 1][: 1 + channels]
     strides: list[int | None] = []
@@ -68,7 +80,18 @@ def address_map(name: str, number: int, layout: Layout, tiling: Tiling, channels
     copies = [window.region for window in windows if window.region and not window.direct]
     pieces = tuple(max((len(region[axis]) for region in copies), default=1) for axis in range(len(strides)))
     wide = any(window.nbytes > _MOST_NARROW * layout.itemsize for window in windows)
-    return AddressMap(name, tuple(strides), pieces, tiling.segments[number], wide, layout.texture)
+    wide |= any(
+        count > 1 and length > _MOST_NARROW for count, length in zip(pieces, layout.shape, strict=True)
+    )
+    segments, rows = tiling.segments[number], [axis for axis, stride in enumerate(strides) if stride == 1]
+    aligned = staged and segments == len(rows) == 1 and pieces[rows[0]] == 1
+    aligned = aligned and all(_is_aligned(window, rows[0], layout.shape) for window in windows)
+    return AddressMap(name, tuple(strides), pieces, segments, wide, aligned, layout.texture)
+
+
+def _is_aligned(window: Window, along: int, shape: Shape) -> bool:
+    others = (stride for axis, stride in enumerate(window.strides) if axis != along and shape[axis] > 1)
+    return not any(number % QUAD for number in (window.offset, *others))
 
 
 def position(access: Access, maps: Mapping[str, AddressMap]) -> Expr:
@@ -107,3 +130,14 @@ def without_gaps(array: Array, axis: int, index: Expr, pieces: int) -> Expr:
 
 def tile_number(array: Array, what: str) -> Var:
     return Var(f"{TILE_SCALAR}{array.name} {what}", I64)
+
+
+def in_32_bits(position: Expr) -> Expr:
+    """The same position in a window that is not wide. Its constant stands apart, where a card adds it for nothing."""
+    weights = linear_form(position)
+    constant = weights.pop(None) if 0 < abs(weights.get(None, 0)) < 2**31 - _MOST_NARROW else 0
+    total: Expr = build.const(0, U32)
+    for part, weight in weights.items():
+        term = build.const(1, U32) if part is None else low_bits(part, U32)
+        total = build.op("add", total, build.op("mul", term, build.const(weight, U32)))
+    return build.op("add_exact", build.cast(build.cast(total, I32), I64), build.const(constant))

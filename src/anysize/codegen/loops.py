@@ -4,7 +4,9 @@ import math
 from dataclasses import dataclass
 
 from anysize.codegen import tallies
+from anysize.codegen.frames import core_and_frame
 from anysize.codegen.lanes.statements import Lockstep, block_code
+from anysize.codegen.patches import Patched
 from anysize.codegen.statements import BARRIER, Context, braced, item_code
 from anysize.ir.nodes import Body
 from anysize.ir.types import I32, I64
@@ -17,12 +19,15 @@ class Bodies:
     # The body for the items inside the tile's `inner` bounds, where clamps, wraps and checks are proven away.
     interior: Body | None
     lockstep: Lockstep | None = None  # the interior, or else the general body, for blocks of items
+    patched: Patched | None = None  # the same, for a patch of items
     # Set where the compiler could not prove for itself that the items of a strip touch different elements.
     assert_independence: bool = False
     vectorise: bool = True  # unset where a quick build matters more
 
 
 def schedule_code(schedule: Schedule, bodies: Bodies, context: Context, rank: int) -> list[str]:
+    if bodies.patched:
+        return core_and_frame(schedule, bodies.general, bodies.patched, context)
     loops = _Loops(schedule, bodies, context, rank)
     return {"strips": loops.strips, "items": loops.items, "groups": loops.groups}[schedule.kind]()
 
@@ -161,7 +166,7 @@ class _Loops:
         return [
             f"if (to - from < {width}) to = from;"
             if lockstep.repeatable
-            else f"to -= (to - from) % {width};",
+            else f"to -= (to - from) & {width - 1};",
             "#pragma nounroll",
             *braced(f"for ({self._type} next = from; next < to;)", trip),
         ]

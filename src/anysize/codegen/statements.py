@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import assert_never
 
-from anysize.codegen.addressing import AddressMap, position
+from anysize.codegen.addressing import AddressMap, in_32_bits, position
 from anysize.codegen.atomics import atomic_update, instruction
 from anysize.codegen.expressions import C_TYPES, Expressions
 from anysize.codegen.symbols import Symbols, declaration, fixed_shape
@@ -67,6 +67,8 @@ class Context:
     survives_faults: bool
     uneven_loops: Set[Stmt]
     tallied: Sequence[Array]
+    # Set for code without loops on a card. In a loop, 64-bit positions let the compiler step a pointer instead.
+    narrow: bool = False
 
 
 def own_variables(body: Body, symbols: Symbols) -> list[Var]:
@@ -75,7 +77,10 @@ def own_variables(body: Body, symbols: Symbols) -> list[Var]:
 
 
 def item_code(body: Body, context: Context, unroll: bool = False) -> list[str]:
-    """The body with its declarations."""
+    return declarations(body, context) + Writer(context, unroll).body(body)
+
+
+def declarations(body: Body, context: Context) -> list[str]:
     symbols = context.symbols
     private = dict.fromkeys(stmt.array for stmt in walk.accesses(body) if stmt.array.space == "private")
     by_type: dict[str, list[str]] = {}
@@ -84,7 +89,6 @@ def item_code(body: Body, context: Context, unroll: bool = False) -> list[str]:
     return [
         *(f"{c_type} {', '.join(names)};" for c_type, names in by_type.items()),
         *(declaration(array, symbols.name("array", array.name)) for array in private),
-        *Writer(context, unroll).body(body),
     ]
 
 
@@ -151,7 +155,11 @@ class Writer:
 
     def _element(self, stmt: Access) -> tuple[list[str], str]:
         """Statements to run first, and the element as an lvalue."""
-        array, at, field = stmt.array, self._emit(position(stmt, self._context.maps)), self._symbols.field
+        array, place, field = stmt.array, position(stmt, self._context.maps), self._symbols.field
+        is_narrow = (
+            self._context.narrow and array.space == "global" and not self._context.maps[array.name].wide
+        )
+        at = self._emit(in_32_bits(place) if is_narrow else place)
         is_clamped = self._context.survives_faults and isinstance(stmt, Load)
         if array.space != "global":
             at = _clamped(at, max(math.prod(fixed_shape(array)) - 1, 0)) if is_clamped else at

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from anysize.analysis.findings import Findings
 from anysize.codegen.addressing import AddressMap, address_map
 from anysize.codegen.loops import Bodies
+from anysize.codegen.patches import in_patches
 from anysize.codegen.program import Dialect, Source, emit_opencl
 from anysize.codegen.symbols import identifier
 from anysize.codegen.vectorising import LEAST_STREAMED_BYTES, vectorised
@@ -15,6 +16,7 @@ from anysize.ir.call import Box, Shape
 from anysize.ir.nodes import Body, Const, For, Loop
 from anysize.launch.arrange import Arrangement
 from anysize.launch.binding import Binding
+from anysize.plan.patches import candidate_patches
 from anysize.plan.schedule import Dispatch, Schedule, choose_schedule, dispatch, loop_order
 from anysize.plan.tiles import Tile
 
@@ -43,6 +45,8 @@ class Compiled:
             values[f"grid{axis}"] = length
             values[f"low{axis}"], values[f"high{axis}"] = box[axis]
             values[f"inner_low{axis}"], values[f"inner_high{axis}"] = self.interior[axis]
+        if self.schedule.patch:
+            values |= self.schedule.patch.fields(box, self.interior, self.schedule.order)
         for view, where, window in zip(binding.views, self.maps, tile.windows, strict=True):
             values |= where.fields(window, view.itemsize, tiling.segment_bytes)
             values |= {f"{where.name}_extent{axis}": length for axis, length in enumerate(view.shape)}
@@ -73,6 +77,10 @@ def _compiled(
     if schedule.kind == "strips" and dialect.compiler_builtins and not program.volatile:
         bodies = vectorised(bodies, inside, maps, schedule.order[-1], dialect.library(program).recipe)
         schedule = replace(schedule, block=bodies.lockstep.width if bodies.lockstep else 1)
+    if schedule.kind == "items" and not program.volatile:
+        candidates = candidate_patches(schedule.dimensions, binding.grid)
+        if patched := in_patches(inside.body, candidates, schedule.order[-1], maps):
+            schedule, bodies = replace(schedule, patch=patched.patch), replace(bodies, patched=patched)
     source = emit_opencl(program, bodies, schedule, maps, dialect)
     return Compiled(arrangement, schedule, source, list(maps.values()), interior, _work(inside.body))
 
@@ -98,9 +106,15 @@ def is_tiny(arrangement: Arrangement) -> bool:
 
 
 def _address_maps(arrangement: Arrangement, schedule: Schedule) -> dict[str, AddressMap]:
-    layouts, tiling = arrangement.problem.layouts, arrangement.tiling
+    layouts, tiling, staged = (
+        arrangement.problem.layouts,
+        arrangement.tiling,
+        arrangement.problem.limits.staged,
+    )
     return {
-        array.name: address_map(identifier(array.name, k), k, layouts[k], tiling, bool(schedule.channels))
+        array.name: address_map(
+            identifier(array.name, k), k, layouts[k], tiling, bool(schedule.channels), staged
+        )
         for k, array in enumerate(arrangement.binding.program.arrays)
     }
 

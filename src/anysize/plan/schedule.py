@@ -7,6 +7,7 @@ from typing import Literal
 
 from anysize.analysis.findings import Findings
 from anysize.ir.call import Box, Shape
+from anysize.plan.patches import Patch
 from anysize.plan.problem import shape_of, size_of
 from anysize.plan.windows import Layout
 
@@ -35,7 +36,8 @@ class Schedule:
     wide: bool  # whether an index needs 64 bits
     channels: int = 0  # for strips: the length of the one axis that is not in `order`, if any
     group: Shape = ()  # for groups
-    block: int = 1  # for strips: how many items run their loops together
+    block: int = 1  # for strips: how many items run in lockstep
+    patch: Patch | None = None  # for items
 
     @property
     def dimensions(self) -> list[Shape]:
@@ -87,6 +89,7 @@ def choose_group(schedule: Schedule, shape: Shape, most: int, most_along: Shape)
     """A group in the grid's order. The grid is padded to it, so a prime size runs as fast as a round one."""
     group = [1] * len(shape)
     if schedule.kind == "items":
+        shape = schedule.patch.items(tuple((0, n) for n in shape)) if schedule.patch else shape
         room = 1 << min(most, _USUAL_GROUP).bit_length() - 1
         for axis, limit in zip(reversed(schedule.order), most_along, strict=False):
             group[axis] = min(room, limit, 1 << (shape[axis] - 1).bit_length())
@@ -134,6 +137,8 @@ def dispatch(schedule: Schedule, group: Shape, box: Box, compute_units: int, wor
         whole = 32 if strip > 32 else schedule.block if strip > schedule.block else 1
         strip = -(-strip // whole) * whole
         rows = max(share // sizes[0], 1)
+    elif schedule.patch:
+        sizes = schedule.sizes(schedule.patch.items(box))
     elif work:
         spare = min(size_of(box) // (compute_units * _ITEMS_PER_UNIT), sizes[0] // local[0])
         strip = max(min(spare, _MOST_PER_ITEM), 1)

@@ -57,10 +57,8 @@ class Memory:
         whole = f"*(__{self._space} {self._vector}_in_memory *)({place.pointer} + {place.first})"
         if not place.mask:
             return [f"{whole} = {value};"]
-        return [
-            f"if ({self._vectors.any(f'~{place.mask}')}) {self._store_some()}({place.pointer}, {place.first}, {value}, {place.mask});",
-            f"else {whole} = {value};",
-        ]
+        some = f"{self._store_some()}({place.pointer}, {place.first}, {value}, {place.mask});"
+        return [f"if ({self._vectors.any(f'~{place.mask}')}) {some}", f"else {whole} = {value};"]
 
     def stored(self, value: str) -> str:
         return self._vectors.converted(f"-{value}", U8) if self._is_bool else value

@@ -176,10 +176,10 @@ class _BlockWriter(Writer):
         least = max(_LEAST_STREAMED_STRETCH // size, 2 * width)
         streams = f"{self._symbols.field(f'{place.pointer}_streams')} && to - from >= {least}"
         if self._lockstep.repeatable and stmt is self._lockstep.streamed[0]:
-            skew = f"(size_t)({to}) % {min(width * size, _CACHE_LINE)} / {size}"
+            skew = f"((size_t)({to}) & {min(width * size, _CACHE_LINE) - 1}) / {size}"
             plain = [*plain, f"if ({streams} && {index} == from) advance = {width} - {skew};"]
         is_inner = f"{index} > from + {width} && {index} < to - {2 * width}"
-        is_aligned = f"(size_t)({to}) % {STREAMED_ALIGNMENT} == 0"
+        is_aligned = f"!((size_t)({to}) & {STREAMED_ALIGNMENT - 1})"
         return [
             f"if ({streams} && {is_inner} && {is_aligned}) {memory.stream(to, 'value')}",
             *braced("else", plain),

@@ -2,8 +2,8 @@
 
 from anysize.codegen.lanes.liveness import Liveness, Place
 from anysize.ir import walk
-from anysize.ir.nodes import Assign, Block, Body, Const, Exit, Expr, For, Grid, If, Load, Loop, Op, Stmt, Var
-from anysize.ir.types import is_integer
+from anysize.ir.linear import linear_factors
+from anysize.ir.nodes import Assign, Block, Body, Exit, Expr, For, Grid, If, Load, Loop, Op, Stmt, Var
 
 _MOST_STEP = 2**16
 
@@ -87,25 +87,3 @@ class Uniformity:
         elif isinstance(stmt, Load) and stmt.array.space != "private" and not self.varies(*stmt.index):
             step = 0
         self._steps[var] = step if self._steps.get(var, step) == step else None
-
-
-def linear_factors(op: Op) -> tuple[int, ...] | None:
-    """What multiplies each operand, if the result's low 32 bits are such a sum. A constant factor itself gets 0."""
-    if not all(is_integer(each.type) and each.type.itemsize >= 4 for each in (op, *op.args)):
-        return None
-    match op.name.removesuffix("_exact"), op.args:
-        case "cast" | "bitcast", _:
-            return (1,)
-        case "neg", _:
-            return (-1,)
-        case "add", _:
-            return 1, 1
-        case "sub", _:
-            return 1, -1
-        case "mul", (_, Const(value=factor)):
-            return int(factor), 0
-        case "mul", (Const(value=factor), _):
-            return 0, int(factor)
-        case "shl", (_, Const(value=count)) if 0 <= count < 32:
-            return 1 << int(count), 0
-    return None
