@@ -62,14 +62,14 @@ class AddressMap:
 
 
 def address_map(
-    name: str, number: int, layout: Layout, tiling: Tiling, channels: bool, staged: bool
+    name: str, number: int, layout: Layout, tiling: Tiling, staged: bool
 ) -> AddressMap:
-    """Small strides are built in, so that loads vectorise: the least, and with `channels` the next too.
+    """Small strides are built in, so that loads vectorise: the least, and a pixel's of a few channels.
 
     Only a `staged` device has buffers of its own making, which are certain to be aligned.
     """
     windows = [w for tile in tiling.tiles if (w := tile.windows[number]).region is not None]
-    innermost = [axis for axis in reversed(layout.order) if layout.shape[axis] > 1][: 1 + channels]
+    innermost = [axis for axis in reversed(layout.order) if layout.shape[axis] > 1][:2]
     strides: list[int | None] = []
     for axis, length in enumerate(layout.shape):
         values = {window.strides[axis] for window in windows}

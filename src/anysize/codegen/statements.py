@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import assert_never
 
 from anysize.codegen.addressing import AddressMap, in_32_bits, position
-from anysize.codegen.atomics import atomic_update, instruction
+from anysize.codegen.atomics import atomic_update
 from anysize.codegen.expressions import C_TYPES, Expressions
 from anysize.codegen.symbols import Symbols, declaration, fixed_shape
+from anysize.codegen.tallies import addend
 from anysize.ir import walk
 from anysize.ir.nodes import (
     Access,
@@ -140,10 +141,10 @@ class Writer:
             lines = [f"{self._emit(stmt.target)} = {fetched};"]
         elif isinstance(stmt, Update) and stmt.atomic:
             lines = atomic_update(stmt, element, self._emit(stmt.old), self._emit)
-            if stmt.array in self._context.tallied and (found := instruction(stmt)):
+            if stmt.array in self._context.tallied:
                 name = self._context.maps[stmt.array.name].name
                 lines = [
-                    f"if ({name}_tallies) {name}_tally[at] += {self._emit(found[1][0])};",
+                    f"if ({name}_tallies) {name}_tally[at] += {self._emit(addend(stmt))};",
                     *braced("else", lines),
                 ]
         else:

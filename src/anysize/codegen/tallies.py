@@ -12,10 +12,11 @@ from anysize.codegen.addressing import AddressMap
 from anysize.codegen.atomics import instruction
 from anysize.codegen.expressions import C_TYPES
 from anysize.ir import walk
-from anysize.ir.nodes import Array, Body, Update, Var
+from anysize.ir.nodes import Array, Body, Expr, Update, Var
 from anysize.ir.types import unsigned
 
-_MOST_ELEMENTS = 8192
+TALLY_ELEMENTS = 8192
+_SPARE = 32  # for idle lanes
 _MOST_ARRAYS = 8
 
 
@@ -34,11 +35,18 @@ def tallied_arrays(body: Body, maps: Mapping[str, AddressMap]) -> list[Array]:
     ]
 
 
+def addend(update: Update) -> Expr:
+    """For an update of a tallied array."""
+    found = instruction(update)
+    assert found
+    return found[1][0]
+
+
 def opening(array: Array, name: str, field: Callable[[str], str]) -> list[str]:
     last = field(f"{name}_last")
     return [
-        f"{C_TYPES[unsigned(array.type)]} {name}_tally[{_MOST_ELEMENTS}];",
-        f"const bool {name}_tallies = {last} < {_MOST_ELEMENTS} && {last} < {field('strip')} * {field('rows')};",
+        f"{C_TYPES[unsigned(array.type)]} {name}_tally[{TALLY_ELEMENTS + _SPARE}];",
+        f"const bool {name}_tallies = {last} < {TALLY_ELEMENTS} && {last} < {field('strip')} * {field('rows')};",
         f"if ({name}_tallies) for (int k = 0; k <= {last}; k++) {name}_tally[k] = 0;",
     ]
 

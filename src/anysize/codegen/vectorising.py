@@ -8,6 +8,7 @@ from dataclasses import replace
 from anysize.analysis.findings import Findings
 from anysize.codegen.addressing import AddressMap, position
 from anysize.codegen.functions.recipes import Recipe
+from anysize.codegen.lanes.branches import with_merged_stores
 from anysize.codegen.lanes.expressions import is_native
 from anysize.codegen.lanes.loops import with_shared_loops
 from anysize.codegen.lanes.memory import MOST_SHUFFLED_STEP, STREAMED_ALIGNMENT
@@ -44,6 +45,7 @@ _WIDTHS = ((1024, 32), (4096, 16), (128 * 1024, 8))
 # Costs for one item, in scalar operations.
 _IN_VECTOR, _GATHERED, _IN_TURN, _CALL = 0.2, 2.0, 3.0, 40.0
 _USUAL_TRIPS = 16
+_UNEVEN = 1.6  # the trips of the slowest lane, over the mean
 _LEAST_GAIN = 1.15
 
 Recipes = Callable[[Op], Recipe | None]
@@ -52,7 +54,7 @@ Recipes = Callable[[Op], Recipe | None]
 def vectorised(
     bodies: Bodies, interior: Findings, maps: Mapping[str, AddressMap], axis: int, recipes: Recipes
 ) -> Bodies:
-    shared = with_shared_loops(interior.body, axis) if _may_run_together(interior.body, maps) else None
+    shared = with_shared_loops(with_merged_stores(interior.body), axis) if _may_run_together(interior.body, maps) else None
     if shared is None:
         return bodies
     body, uniformity = shared
@@ -144,12 +146,16 @@ class _Survey:
         )
 
     def _best_width(self) -> int:
-        """Four vectors hide the latency of a loop's sum. Two waste less where lanes wait, and need fewer registers."""
-        is_double = any(
-            expr.type == F64 and self._lanes.varies(expr) for expr in walk.expressions(self._body)
-        )
-        is_even = not any(stmt in self._lanes.masked for loop in self._loops for stmt in loop.body[-1:])
-        return (32 if self._loops and is_even else 16) // (2 if is_double else 1)
+        """Four vectors hide the latency of a chain of arithmetic. Two do where memory is the limit, and where a
+        loop carries so many sums that more would not stay in registers."""
+        is_double = any(e.type == F64 and self._lanes.varies(e) for e in walk.expressions(self._body))
+        even = [loop for loop in self._loops if not self._is_uneven(loop)]
+        is_crowded = any(len(self._lanes.carried(loop)) > 2 for loop in even)
+        return (16 if is_crowded or self.is_plain() else 32) // (2 if is_double else 1)
+
+    def _is_uneven(self, stmt: Stmt) -> bool:
+        """Whether it is a loop that some lanes leave before others."""
+        return isinstance(stmt, For | Loop) and bool(self._lanes.escapes(stmt) & self._lanes.tangled)
 
     def _costs(self, body: Body) -> tuple[float, float]:
         """Of an item by itself, and of an item in lockstep."""
@@ -161,8 +167,8 @@ class _Survey:
                 if isinstance(e, Op)
             ]
             costs.append(self._access_costs(stmt) if isinstance(stmt, Load | Store | Update) else (0.5, 0.1))
-            trips = _trips(stmt)
-            costs += [(trips * a, trips * b) for a, b in map(self._costs, walk.bodies(stmt))]
+            trips, waste = _trips(stmt), _UNEVEN if self._is_uneven(stmt) else 1
+            costs += [(trips * a, trips * waste * b) for a, b in map(self._costs, walk.bodies(stmt))]
             alone, together = alone + sum(a for a, _ in costs), together + sum(b for _, b in costs)
         return alone, together
 

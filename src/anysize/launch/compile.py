@@ -60,7 +60,7 @@ class Compiled:
 
 def compile_for(arrangement: Arrangement, dialect: Dialect, strips: bool) -> Compiled:
     schedule = _schedule(arrangement, strips)
-    maps = _address_maps(arrangement, schedule)
+    maps = _address_maps(arrangement)
     known: dict[Hashable, Compiled] = arrangement.findings.compiled
     key = schedule, dialect, *maps.values()
     if key not in known:
@@ -92,7 +92,7 @@ def compile_in_general(arrangement: Arrangement, dialect: Dialect, strips: bool)
     schedule = Schedule("strips" if strips else "items", tuple(range(len(whole))), wide=False)
     maps = {
         name: replace(where, strides=(None,) * len(where.strides))
-        for name, where in _address_maps(arrangement, schedule).items()
+        for name, where in _address_maps(arrangement).items()
     }
     source = emit_opencl(program, Bodies(program.body, None, vectorise=False), schedule, maps, dialect)
     return Compiled(arrangement, schedule, source, list(maps.values()), whole, _work(program.body))
@@ -105,7 +105,7 @@ def is_tiny(arrangement: Arrangement) -> bool:
     return work <= _TINY_WORK and len(arrangement.tiling.tiles) == 1 and not binding.group
 
 
-def _address_maps(arrangement: Arrangement, schedule: Schedule) -> dict[str, AddressMap]:
+def _address_maps(arrangement: Arrangement) -> dict[str, AddressMap]:
     layouts, tiling, staged = (
         arrangement.problem.layouts,
         arrangement.tiling,
@@ -113,7 +113,7 @@ def _address_maps(arrangement: Arrangement, schedule: Schedule) -> dict[str, Add
     )
     return {
         array.name: address_map(
-            identifier(array.name, k), k, layouts[k], tiling, bool(schedule.channels), staged
+            identifier(array.name, k), k, layouts[k], tiling, staged
         )
         for k, array in enumerate(arrangement.binding.program.arrays)
     }

@@ -15,7 +15,7 @@ class Liveness:
         self.at: dict[Place, Live] = {}
         self.after: dict[Stmt, Live] = {}  # of blocks
         self._at_exits: dict[str, Live] = {}
-        self._at_tops: dict[Stmt, Live] = {}
+        self.at_tops: dict[Stmt, Live] = {}
         self.at_start = self._before(body, frozenset())
 
     def _before(self, body: Body, live: Live) -> Live:
@@ -43,10 +43,10 @@ class Liveness:
 
     def _loop(self, loop: For | Loop, after: Live) -> Live:
         # Starting from the last answer keeps a nest of loops from taking exponential time.
-        top = self._at_tops.get(loop, after) | after
+        top = self.at_tops.get(loop, after) | after
         while not (found := self._before(loop.body, top) - {walk.target(loop)}) <= top:
             top |= found
-        self._at_tops[loop] = top
+        self.at_tops[loop] = top
         return top
 
     def _note(self, place: Place, live: Live) -> None:

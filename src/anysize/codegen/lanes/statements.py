@@ -11,6 +11,7 @@ from anysize.codegen.lanes.memory import STREAMED_ALIGNMENT, Memory, Place
 from anysize.codegen.lanes.uniformity import Uniformity
 from anysize.codegen.statements import Context, Writer, braced, own_variables
 from anysize.codegen.symbols import fixed_shape, stored_type
+from anysize.codegen.tallies import TALLY_ELEMENTS, addend
 from anysize.ir import build, walk
 from anysize.ir.nodes import (
     Access,
@@ -110,6 +111,8 @@ class _BlockWriter(Writer):
                 return self._load(stmt, stmt.target)
             case Store() if varies(*walk.operands(stmt)) or stmt.array.space == "private":
                 return self._store(stmt)
+            case Update() if stmt.array in self._context.tallied:
+                return self._tally(stmt)
             case Update() if stmt.atomic or (stmt.array.space != "private" and not self._place(stmt).step):
                 return self._lane_by_lane(stmt)
             case Update():
@@ -184,6 +187,18 @@ class _BlockWriter(Writer):
             f"if ({streams} && {is_inner} && {is_aligned}) {memory.stream(to, 'value')}",
             *braced("else", plain),
         ]
+
+    def _tally(self, stmt: Update) -> list[str]:
+        """A lane that is not running adds to a place of its own, past the sums."""
+        vectors, place, type = self._vectors, self._place(stmt), stmt.array.type
+        positions = vectors.select("active", place.positions, f"{TALLY_ELEMENTS} + {vectors.numbers(I32)}", I32)
+        add = [
+            f"int at[{vectors.width}];",
+            f"*({vectors.type(I32)}_in_memory *)at = {positions};",
+            f"const {vectors.type(type)} value = {vectors(build.cast(addend(stmt), type))};",
+            *vectors.over_lanes(f"{place.pointer}_tally[(uint)((volatile int *)at)[k]] += value[k];"),
+        ]
+        return braced(f"if ({place.pointer}_tallies)", add) + braced("else", self._lane_by_lane(stmt))
 
     def _lane_by_lane(self, stmt: Update) -> list[str]:
         """Through arrays, since a vector in registers would be stored anew for each lane that is read."""

@@ -42,6 +42,10 @@ class Uniformity:
         step = sum(step * factor for step, factor in zip(known, factors, strict=True))
         return step if 0 < abs(step) <= _MOST_STEP else None
 
+    def carried(self, loop: For | Loop) -> list[Var]:
+        """The vectors that one trip leaves for the next."""
+        return [v for v in walk.assigned(loop.body) if self.varies(v) and v in self._liveness.at_tops[loop]]
+
     def escapes(self, stmt: Stmt) -> frozenset[str]:
         """The blocks around the statement that it may leave."""
         if stmt not in self._escapes:
