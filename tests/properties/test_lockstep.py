@@ -61,7 +61,10 @@ def statements(rng, depth, names, in_loop):
             lines.append(f"w = w * 0.5 - {element(rng, pool)} / (1 + {value(rng, pool)})")
         elif kind < 0.4:
             store = effect(rng, pool)
-            lines += [f"if {value(rng, pool)} > 7: {store} {value(rng, mixed)}", f"else: {store} {value(rng, mixed)}"]
+            lines += [
+                f"if {value(rng, pool)} > 7: {store} {value(rng, mixed)}",
+                f"else: {store} {value(rng, mixed)}",
+            ]
         elif kind < 0.53:
             lines.append(f"{effect(rng, pool)} {value(rng, mixed)}")
         elif kind < 0.65:

@@ -328,10 +328,14 @@ def _distinct(axes: tuple, offsets: set[tuple[int, ...]], findings: Findings) ->
         return 0
     for axis, parts in enumerate(axes):
         # As with the digits of a number, each weight must exceed all that the lesser ones can add up to.
-        reach = max(offset[axis] for offset in offsets) - min(offset[axis] for offset in offsets)
-        for atom, weight in sorted(parts, key=lambda part: abs(part[1])):
-            if abs(weight) <= reach and not atom.bounds.single:
+        # The constants of an unrolled loop are one more digit.
+        least = min(offset[axis] for offset in offsets)
+        steps = [offset[axis] - least for offset in offsets]
+        digits = [(abs(weight), abs(weight) * (atom.bounds.high - atom.bounds.low)) for atom, weight in parts]
+        reach = 0
+        for weight, span in sorted([*digits, (math.gcd(*steps), max(steps))]):
+            if span and weight <= reach:
                 return 0
-            reach += abs(weight) * (atom.bounds.high - atom.bounds.low)
+            reach += span
     within_unit = [atom for atom in atoms if not atom.sources & TILE_SOURCES]
     return len(offsets) * math.prod(atom.bounds.high + 1 for atom in within_unit)

@@ -61,9 +61,7 @@ class AddressMap:
         return values
 
 
-def address_map(
-    name: str, number: int, layout: Layout, tiling: Tiling, staged: bool
-) -> AddressMap:
+def address_map(name: str, number: int, layout: Layout, tiling: Tiling, staged: bool) -> AddressMap:
     """Small strides are built in, so that loads vectorise: the least, and a pixel's of a few channels.
 
     Only a `staged` device has buffers of its own making, which are certain to be aligned.

@@ -54,7 +54,11 @@ Recipes = Callable[[Op], Recipe | None]
 def vectorised(
     bodies: Bodies, interior: Findings, maps: Mapping[str, AddressMap], axis: int, recipes: Recipes
 ) -> Bodies:
-    shared = with_shared_loops(with_merged_stores(interior.body), axis) if _may_run_together(interior.body, maps) else None
+    shared = (
+        with_shared_loops(with_merged_stores(interior.body), axis)
+        if _may_run_together(interior.body, maps)
+        else None
+    )
     if shared is None:
         return bodies
     body, uniformity = shared

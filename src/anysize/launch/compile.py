@@ -112,9 +112,7 @@ def _address_maps(arrangement: Arrangement) -> dict[str, AddressMap]:
         arrangement.problem.limits.staged,
     )
     return {
-        array.name: address_map(
-            identifier(array.name, k), k, layouts[k], tiling, staged
-        )
+        array.name: address_map(identifier(array.name, k), k, layouts[k], tiling, staged)
         for k, array in enumerate(arrangement.binding.program.arrays)
     }
 

@@ -13,7 +13,7 @@ QUAD = 4
 _LEAST_ITEMS = 2**18
 _LONGEST = 2**31 - 2**20  # padded to groups of patches, an axis must still have 32-bit indices
 _WARP = 32
-_QUAD_ROWS, _COUNTS = (4, 2, 1), (6, 4, 2)
+_QUAD_ROWS, _COUNTS = (4, 2, 1), (8, 6, 4, 2)
 
 
 @dataclass(frozen=True, slots=True)

@@ -191,7 +191,9 @@ class _BlockWriter(Writer):
     def _tally(self, stmt: Update) -> list[str]:
         """A lane that is not running adds to a place of its own, past the sums."""
         vectors, place, type = self._vectors, self._place(stmt), stmt.array.type
-        positions = vectors.select("active", place.positions, f"{TALLY_ELEMENTS} + {vectors.numbers(I32)}", I32)
+        positions = vectors.select(
+            "active", place.positions, f"{TALLY_ELEMENTS} + {vectors.numbers(I32)}", I32
+        )
         add = [
             f"int at[{vectors.width}];",
             f"*({vectors.type(I32)}_in_memory *)at = {positions};",
