@@ -10,8 +10,8 @@ from workloads import SIDE, float_picture
 import anysize as az
 
 ORBIT = "iterated map"
-# Long enough for the CPU to be built for and tried, which begins after three seconds.
-SECONDS = sized(5.5, 0.2)
+# Long enough for the CPU to be built for and tried, which begins after ten seconds.
+SECONDS = sized(12.0, 0.2)
 
 
 @az.kernel
@@ -51,7 +51,7 @@ def cpu_rows(board: Scoreboard) -> None:
 
 def gpu_rows(board: Scoreboard) -> None:
     _beside_cpu(board, f"sobel_magnitude, {SIDE}² float32", float_picture(), az.ops.sobel_magnitude)
-    for count, seconds in ((1000, 1), (2**22, SECONDS), (sized(2**27, 2**23), SECONDS)):
+    for count, seconds in ((1000, 1), (2**20, 1), (sized(2**27, 2**23), SECONDS)):
         work = f"2x + 1, {count:,} float32"
         _beside_cpu(board, work, _numbers(count), lambda a, b: scale[a.size](a, b), seconds)
     count, steps = sized(2**24, 2**20), 20_000

@@ -331,6 +331,11 @@ def test_a_kernels_own_error_is_no_device_failure(team):
     np.testing.assert_array_equal(out, table[keys])
 
 
+def test_an_error_in_a_lane_of_every_device_ends_the_launch(meddle):
+    with az.using(cores(staged=True)), pytest.raises(IndexError, match="77"):
+        lookup[N](numbers(50), np.full(N, 77, np.int32), np.zeros(N, np.int32))
+
+
 @pytest.mark.parametrize("kind", ["in place", "staged"])
 def test_a_refused_allocation_leaves_the_answer_right(kind, monkeypatch):
     real = cl.Buffer

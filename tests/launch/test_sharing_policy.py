@@ -31,22 +31,40 @@ def test_parts_cover_the_grid_once_and_shrink(shape, devices):
         assert all(a[1] == b[0] for a, b in itertools.pairwise(spans))
 
 
-def makespan(monkeypatch, speeds):
+def makespan(monkeypatch, speeds, lanes=None, trusted=(), late=None):
+    """A device with lanes holds that many parts, and computes them in turn. A late one starts after 1% of the time."""
     clock = SimpleNamespace(now=0.0)
     monkeypatch.setattr(dealing, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+    monkeypatch.setattr(dealing, "_SILENT_SECONDS", UNITS)
     sizes = [size_of(part) for part in parts_of(((0, UNITS),), len(speeds))]
-    dealer, paces = Dealer(sizes, in_order=False), [Pace() for _ in speeds]
-    events, end = [(0.0, k, 0) for k in range(len(speeds))], 0.0
+    dealer, paces = Dealer(sizes, in_order=False), [Pace(k in trusted) for k in range(len(speeds))]
+    lanes, tick = lanes or [1] * len(speeds), UNITS / sum(speeds) / 200
+    events = sorted((2 * tick * (k == late), k, 0) for k, count in enumerate(lanes) for _ in range(count))
+    for pace, count in zip(paces, lanes, strict=True):
+        if count > 1:
+            dealer.expect(pace)
+    ends = [0.0] * len(speeds)
     while events:
         clock.now, k, units = heapq.heappop(events)
         if units:
             dealer.advance(paces[k], units)
-            end = clock.now
-        if not dealer.is_over:
-            part = dealer.offer(paces[k])
-            size = 0 if part is None else sizes[part]
-            heapq.heappush(events, (clock.now + (size / speeds[k] or UNITS / sum(speeds) / 200), k, size))
-    return end
+        if dealer.is_over:
+            continue
+        if (part := dealer.offer(paces[k])) is None:
+            heapq.heappush(events, (clock.now + tick, k, 0))
+        else:
+            ends[k] = max(ends[k], clock.now) + sizes[part] / speeds[k]
+            heapq.heappush(events, (ends[k], k, sizes[part]))
+    return max(ends)
+
+
+@pytest.mark.parametrize("late", [0, 1])
+@pytest.mark.parametrize(
+    ("speeds", "lanes", "trusted"),
+    [((1, 1), (16, 16), ()), ((100, 100, 1), (16, 16, 1), (0, 1)), ((300, 1), (16, 1), (0,))],
+)
+def test_a_card_that_starts_late_still_gets_its_share(monkeypatch, speeds, lanes, trusted, late):
+    assert makespan(monkeypatch, speeds, lanes, trusted, late) <= 1.05 * UNITS / sum(speeds)
 
 
 @pytest.mark.parametrize("speeds", [(1, 1), (1, 3), (3, 1), (1, 20), (300, 1), (1,) * 16, (9, 1, 1, 3)])
@@ -68,17 +86,17 @@ def history(times, launches, cards_share=0.6):
 
 def test_sharing_that_does_not_pay_never_costs_five_percent():
     times = {"card": 0.05, None: 0.08}
-    ways = history(times, 300)
+    ways = history(times, 500)
     assert ways.count(None) >= 3
     for count, seconds in enumerate(itertools.accumulate(map(times.get, ways)), 1):
         assert seconds <= 1.05 * count * times["card"]
 
 
 def test_sharing_that_pays_is_kept_and_a_short_launch_never_tries():
-    assert history({"card": 0.05, None: 0.03}, 200)[-100:].count(None) >= 95
+    assert history({"card": 0.05, None: 0.03}, 400)[-100:].count(None) >= 95
     assert history({"card": 20, None: 15}, 4) == ["card", None, None, None]
-    assert set(history({"card": 1e-3}, 5000)) == {"card"}
+    assert set(history({"card": 1e-3}, 12000)) == {"card"}
 
 
 def test_the_cpu_runs_alone_where_that_is_best():
-    assert history({"card": 0.05, None: 0.03, "cpu": 0.02}, 200, cards_share=0.1)[-20:].count("cpu") >= 19
+    assert history({"card": 0.05, None: 0.03, "cpu": 0.02}, 400, cards_share=0.1)[-20:].count("cpu") >= 19

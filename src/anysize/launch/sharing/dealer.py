@@ -10,9 +10,11 @@ from dataclasses import dataclass
 _MARGIN = 1.25
 # Devices whose speeds differ by less than this are equals, and neither waits for the other.
 _EQUAL = 1.5
-# With no other device to compare with yet, a part may be this many times all that the device has done.
+# Until it can be compared with the others, a device may hold this many times all that it has done.
 _GROWTH = 8
 _LEAST_WAIT_SECONDS = 0.002
+# A lane's error comes out only once the device's other lanes return. If every device has one, none would.
+_SILENT_SECONDS = 1.0
 
 
 @dataclass(slots=True, eq=False)
@@ -33,13 +35,13 @@ class Pace:
     def speed(self) -> float | None:
         return self.done / self.seconds if self.done else None
 
-    def likely_speed(self, now: float) -> float:
-        """It cannot be so fast that it would have finished what it holds."""
-        if self.is_trusted and not (self.done or self.held):
+    def likely_speed(self, now: float, is_hopeful: bool) -> float:
+        """It cannot be so fast that it would have finished what it holds. The hopeful figure is that bound."""
+        if is_hopeful and not (self.done or self.held):
             return math.inf
         seconds = self.seconds + (now - self.since if self.held else 0)
         most = (self.done + self.held) / max(seconds, 1e-9)
-        return most if self.is_trusted else min(self.speed or math.inf, most)
+        return most if is_hopeful else min(self.speed or math.inf, most)
 
 
 class Dealer:
@@ -93,29 +95,27 @@ class Dealer:
         return part
 
     def _choose(self, pace: Pace, now: float) -> int | None:
-        if pace.is_trusted:
+        """A position among the undrawn parts. A device waits only for one that is at work, or about to be."""
+        rivals = [other for other in self._paces if other is not pace]
+        if pace.is_trusted and not any(other.is_trusted for other in rivals):
             return 0
-        offers = self.undrawn[:1] if self._in_order else self.undrawn
-        smallest = len(offers) - 1
-        others = [other for other in self._paces if other is not pace and not other.is_waiting]
-        if pace.speed is None:
-            is_risky = self._sizes[offers[smallest]] > self._sliver and any(
-                other.is_trusted for other in others
-            )
-            return None if is_risky or (pace.held and others) else smallest
-        speeds = [other.likely_speed(now) for other in others]
-        if not any(speeds):
-            return next(
-                (k for k, part in enumerate(offers) if self._sizes[part] <= _GROWTH * pace.done), smallest
-            )
-        left = self._undrawn_units + sum(other.held for other in others)
-        with_it = (left + pace.held) / (sum(speeds) + pace.speed)
-        for position, part in enumerate(offers):
-            if (pace.held + self._sizes[part]) / pace.speed * _MARGIN <= with_it:
-                return position
-        size = self._sizes[offers[smallest]]
-        without_it = max(left / sum(speeds), _EQUAL * size / max(speeds))
-        return smallest if (pace.held + size) / pace.speed <= without_it else None
+        sizes = [self._sizes[part] for part in (self.undrawn[:1] if self._in_order else self.undrawn)]
+        others = [other for other in rivals if other.held or not other.is_waiting]
+        is_helper = not pace.is_trusted and any(other.is_trusted for other in others)
+        speeds = [other.likely_speed(now, is_helper and other.is_trusted) for other in others]
+        if pace.speed is None or not (is_helper or min(speeds, default=0)):
+            fitting = [pace.held + size <= _GROWTH * pace.done for size in sizes]
+            must_wait = (pace.held and others) or (is_helper and sizes[-1] > self._sliver)
+        else:
+            left = self._undrawn_units + sum(other.held for other in others)
+            with_it = (left + pace.held) / (sum(speeds) + pace.speed)
+            without_it = max(left / sum(speeds), _EQUAL * sizes[-1] / max(speeds))
+            fitting = [(pace.held + size) / pace.speed * _MARGIN <= with_it for size in sizes]
+            must_wait = (pace.held + sizes[-1]) / pace.speed > without_it
+        if any(fitting):
+            return fitting.index(True)
+        is_stuck = pace.held and now - max(each.since for each in self._paces) > _SILENT_SECONDS
+        return None if must_wait and not is_stuck else len(sizes) - 1
 
     def advance(self, pace: Pace, units: int) -> None:
         with self._changed:

@@ -22,8 +22,8 @@ LEAST_SECONDS = 0.002
 _LONG_SECONDS = 1.0
 # Trials of a slower way may add this fraction to the total time. A first trial may lose a little more.
 _TRIAL_SHARE, _FIRST_TRIAL_SECONDS = 0.01, 0.005
-# Planning for a helper and trying it costs a card about 0.1 s, which is 3% of the time that it first runs alone.
-_ALONE_SECONDS = 3.0
+# Building for a helper and trying it has cost a card 0.35 s, which is under 4% of the time that it first runs alone.
+_ALONE_SECONDS = 10.0
 # The launches between trials: of a way whose time is not known yet, and of one that has lost.
 _FIRST_SPACING, _SPACING = 3, 32
 

@@ -51,10 +51,15 @@ class Worker:
     pace: Pace = field(default_factory=Pace)
 
     def __post_init__(self) -> None:
-        # A card takes milliseconds to set up its lanes, in which a CPU would think itself alone.
-        if self.table.lineup.team.trusts(self.device):
-            self.pace.is_trusted = True
+        # A card takes milliseconds to set up its lanes, in which another device would think itself alone.
+        # Nobody may count on a sub-device, which can be waiting for a sibling's memory.
+        self.pace.is_trusted = self.table.lineup.team.trusts(self.device)
+        if self.device.kind != "cpu" and not self._shares_memory:
             self.table.dealer.expect(self.pace)
+
+    @property
+    def _shares_memory(self) -> bool:
+        return sum(other._budget is self.device._budget for other in self.table.lineup.team.devices) > 1
 
     def run(self) -> None:
         """What it raises ends the launch."""
