@@ -81,7 +81,7 @@ def _chain(board: Scoreboard, least: float, with_halide: bool) -> None:
 
 
 def _stencil_steps(board: Scoreboard) -> None:
-    side = sized(16384, 2048)
+    side = sized(8192, 2048)
     first = float_picture(side)
     small = az.device().limited(memory=2 * first.nbytes // 4)
     moved, results = {}, {}

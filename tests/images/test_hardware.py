@@ -82,7 +82,7 @@ def test_each_kind_agrees_with_the_interpreter(card, kind, size, filter):
     expected = np.zeros_like(found)
     with az.using("python"):
         scale[shape](image, expected, 0.75, -0.125, "constant", filter)
-    assert uses_sampler
+    assert uses_sampler == (kind != "1d_array" or "NVIDIA" not in card.platform)
     np.testing.assert_allclose(found, expected, atol=TOLERANCE)
 
 

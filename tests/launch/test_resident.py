@@ -352,14 +352,10 @@ def test_a_repeated_launch_sees_new_scalars_and_captured_values(hardware):
 
     with az.using(hardware):
         out, seen = az.zeros(2, np.float64), []
-        for place, value, factor in (
-            (0, 4.0, 2.0),
-            (0, 4.0, 2.0),
-            (0, 0.0, 2.0),
-            (0, -0.0, 2.0),
-            (1, 4.0, 2.0),
-            (1, 4.0, 8.0),
+        for place, value, numerator in zip(
+            [0, 0, 0, 0, 1, 1], [4.0, 4.0, 0.0, -0.0, 4.0, 4.0], [2.0] * 5 + [8.0], strict=True
         ):
+            factor = numerator
             put[1](out, place, value)
             seen.append(out[place])
         assert seen == [0.5, 0.5, np.inf, -np.inf, 0.5, 2.0]

@@ -14,7 +14,7 @@ from anysize.launch.views import View, realise, snapshot
 from anysize.plan.problem import size_of
 from anysize.plan.windows import Window
 from anysize.runtime.devices import Device
-from anysize.runtime.resident.allocation import Allocation
+from anysize.runtime.resident.allocation import Allocation, allocate
 from anysize.runtime.resident.heap import Piece, heap_of
 from anysize.runtime.resident.ready import Ready, Source, Table, pieces_of, wrapped
 from anysize.runtime.stage import Stage
@@ -47,7 +47,7 @@ class Placing:
             if k not in paged:
                 home.to_host(self._is_written[k])
             elif self._views[k].copied is not None:
-                self.snapshots[k] = Allocation(home.nbytes, "any", device)
+                self.snapshots[k] = allocate(home.nbytes, "any", device)
                 self.snapshots[k].move_to(device)
         if not paged:
             yield

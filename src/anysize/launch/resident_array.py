@@ -18,7 +18,7 @@ from anysize.launch.start import launch
 from anysize.runtime.choice import current
 from anysize.runtime.devices import Device
 from anysize.runtime.resident import pending
-from anysize.runtime.resident.allocation import Allocation
+from anysize.runtime.resident.allocation import Allocation, allocate
 from anysize.runtime.resident.heap import Contents
 from anysize.runtime.storage import part_of
 
@@ -43,7 +43,7 @@ class ResidentArray:
     @classmethod
     def _allocated(cls, shape: Shape, dtype: np.dtype, contents: Contents) -> ResidentArray:
         device = current()[0]
-        allocation = Allocation(math.prod(shape) * dtype.itemsize, contents, device)
+        allocation = allocate(math.prod(shape) * dtype.itemsize, contents, device)
         with pending.LOCK:
             allocation.move_to(device)
         allocation.whole = np.ndarray(shape, dtype, allocation.host)

@@ -13,7 +13,7 @@ from anysize.ir.call import Shape
 from anysize.launch import fusion
 from anysize.launch.resident_array import ResidentArray, Unusable
 from anysize.runtime.choice import current
-from anysize.runtime.resident.allocation import ALIGNMENT, Allocation
+from anysize.runtime.resident.allocation import ALIGNMENT, Allocation, allocate
 
 OUTSIDE = (
     "this temporary is used outside its `with az.fuse():` block, where its elements do not exist.\n"
@@ -53,15 +53,15 @@ class Temporary(ResidentArray):
     def _join_block(self) -> None:
         block, nbytes = fusion.open_block(), math.prod(self._shape) * self._dtype.itemsize
         assert block
-        self._allocation = allocation = Allocation(nbytes, "any", current()[0], _addresses(nbytes))
+        self._allocation = allocation = _reserved(nbytes)
         self._view = allocation.whole = np.ndarray(self._shape, self._dtype, allocation.host)
         allocation.is_temporary = True
         block.scopes[-1].append(allocation)
 
 
-def _addresses(nbytes: int) -> np.ndarray | None:
+def _reserved(nbytes: int) -> Allocation:
     """Its memory is touched only if the launches cannot be fused, so it may be more than the host would grant."""
     if sys.platform != "linux" or nbytes < _SURELY_GRANTED:
-        return None
+        return allocate(nbytes, "any", current()[0])
     flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE
-    return np.frombuffer(mmap.mmap(-1, nbytes + 2 * ALIGNMENT, flags), np.uint8)
+    return Allocation(nbytes, "any", np.frombuffer(mmap.mmap(-1, nbytes + 2 * ALIGNMENT, flags), np.uint8))

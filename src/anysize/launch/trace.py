@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from anysize.runtime.timeline import Span
+from anysize.runtime.timeline import Span, by_the_device
 
 _FORMAT = 1
 _LAUNCH_PID = 1
@@ -42,7 +42,7 @@ def _tid(pid: int, lane: int) -> int:
 
 def _tile_events(pid: int, device: str, spans: Sequence[Span], started: float) -> Iterator[dict[str, Any]]:
     numbers: dict[tuple, int] = {}
-    for activity, box, lane, start, end in sorted(spans, key=lambda span: span.start):
+    for activity, box, lane, start, end, _ in sorted(by_the_device(spans), key=lambda span: span.start):
         where = ", ".join(f"{low}:{high}" for low, high in box) or "..."
         args = {"device": device, "tile": numbers.setdefault(box, len(numbers)), "box": f"[{where}]"}
         yield _event(activity, pid, lane, start - started, end - started, args)

@@ -52,7 +52,11 @@ def find_cut(problem: Problem, box: Box, most_copied: float = math.inf, reuse: b
         if not halves:
             break
         cut = _best_step(cut, halves)
-    return _refined(cut, whole, judge) if reuse and cut.count > 1 and not cut.excess else cut
+    if cut.count == 1 or cut.excess:
+        return cut
+    if reuse:
+        return _refined(cut, whole, judge)
+    return min(cut, _grown(cut, cut.order[0], whole, judge), key=lambda option: option.cost)
 
 
 def _refined(cut: Cut, whole: Shape, judge: Callable[[Shape], Cut]) -> Cut:

@@ -4,6 +4,7 @@ import itertools
 import math
 import threading
 from collections.abc import Hashable, Iterator
+from functools import lru_cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -155,21 +156,26 @@ def is_finished(storage: Any, region: Region) -> bool:
 
 def pack(storage: Storage, layout: Layout, region: Region, memory: np.ndarray) -> None:
     """Copy the region into `memory`, an array of bytes."""
-    packed = _view(storage, layout, region, memory)
-    for inside, outside in _blocks(region, region):
+    shape, strides, blocks = _packing(region, region, layout.order, layout.itemsize)
+    packed = np.ndarray(shape, storage.dtype, memory, 0, strides)
+    for inside, outside in blocks:
         storage.read(outside, part_of(packed, inside))
 
 
 def unpack(storage: Storage, layout: Layout, region: Region, written: Region, memory: np.ndarray) -> None:
     """Copy back those elements of the packed region that lie in `written`, and no others."""
-    packed = _view(storage, layout, region, memory)
-    for inside, outside in _blocks(region, written):
+    shape, strides, blocks = _packing(region, written, layout.order, layout.itemsize)
+    packed = np.ndarray(shape, storage.dtype, memory, 0, strides)
+    for inside, outside in blocks:
         storage.write(outside, part_of(packed, inside))
 
 
-def _view(storage: Storage, layout: Layout, region: Region, memory: np.ndarray) -> np.ndarray:
+@lru_cache(maxsize=1024)
+def _packing(
+    region: Region, part: Region, order: Shape, itemsize: int
+) -> tuple[Shape, Shape, list[tuple[Slices, Slices]]]:
     shape = lengths(region)
-    return np.ndarray(shape, storage.dtype, memory, 0, packed_strides(shape, layout.order, layout.itemsize))
+    return shape, packed_strides(shape, order, itemsize), list(_blocks(region, part))
 
 
 def _blocks(region: Region, part: Region) -> Iterator[tuple[Slices, Slices]]:

@@ -1,7 +1,6 @@
 """Tiles in flight side by side, each in a slot: the host fills one while the device works on others."""
 
 import threading
-import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -11,11 +10,13 @@ from anysize.plan.problem import size_of
 from anysize.plan.tiles import Tile, Tiling
 from anysize.runtime.lanes import Slot
 from anysize.runtime.residence import Residence
-from anysize.runtime.stage import Buffers, Step
+from anysize.runtime.stage import Step
 from anysize.runtime.storage import pack, unpack
-from anysize.runtime.timeline import Span, Stopwatch
+from anysize.runtime.timeline import Commands, Span, Stopwatch
 
 _ALIGNMENT = 256
+# `enqueue_copy` takes several times as long to choose these as they do to run.
+_write, _read = cl._cl._enqueue_write_buffer, cl._cl._enqueue_read_buffer
 
 
 class Stream:
@@ -60,27 +61,22 @@ class Stream:
         return starts, end
 
     def run(self, slot: Slot, tile: Tile) -> None:
-        residence, windows = self._residence, tile.windows
-        with self._counting:
-            watch = Stopwatch(self._spans, self._lanes.setdefault(slot, len(self._lanes)))
-        inputs = {
-            k: slot.staging[at : at + windows[k].nbytes] for k, at in self._up.items() if windows[k].upload
-        }
+        """Only one lane at a time runs Python, so what is done here bounds the rate of tiles."""
+        residence, windows, staging = self._residence, tile.windows, slot.staging
+        watch = Stopwatch(self._spans, self._lanes.setdefault(slot, len(self._lanes)))
+        inputs = {k: staging[at : at + windows[k].nbytes] for k, at in self._up.items() if windows[k].upload}
         outputs = {
-            k: slot.staging[at : at + windows[k].nbytes]
+            k: staging[at : at + windows[k].nbytes]
             for k, at in self._down.items()
             if windows[k].written is not None
         }
         for k, memory in inputs.items():
             pack(residence.storages[k], residence.layouts[k], windows[k].region or (), memory)
         with self._submitting:
-            submitted = time.perf_counter()
-            # PyOpenCL waits for a copy whose event is dropped, so all are kept until the tile is done.
-            events = self._submit(slot, tile, inputs, outputs)
+            watch.lap("upload", tile.box)
+            commands = self._submit(slot, tile, inputs, outputs)
         self._steps[-1].stage.finish(slot.channel)
-        kernels = slice(len(inputs), len(events) - len(outputs))
-        watch.lap_on_device(tile.box, submitted, events[: kernels.start], events[kernels])
-        events.clear()
+        watch.lap("compute", tile.box, commands)
         for k, memory in outputs.items():
             region, written = windows[k].region or (), windows[k].written or ()
             unpack(residence.storages[k], residence.layouts[k], region, written, memory)
@@ -88,33 +84,28 @@ class Stream:
         with self._counting:
             residence.mark_used()
             self._done.append(tile)
-            residence.bytes_in += sum(memory.size for memory in inputs.values())
-            residence.bytes_out += sum(memory.size for memory in outputs.values())
+            residence.bytes_in += sum([memory.size for memory in inputs.values()])
+            residence.bytes_out += sum([memory.size for memory in outputs.values()])
             if self._advance:
                 self._advance(size_of(tile.box))
 
     def _submit(
         self, slot: Slot, tile: Tile, inputs: dict[int, np.ndarray], outputs: dict[int, np.ndarray]
-    ) -> list[cl.Event]:
-        queue = slot.channel.queue
-        buffers: list[Buffers] = [
-            [slot.buffers[k]] if k in slot.buffers else own
-            for k, own in enumerate(self._residence.buffers_for(tile))
-        ]
-        events = [
-            cl.enqueue_copy(queue, slot.buffers[k], data, is_blocking=False) for k, data in inputs.items()
-        ]
+    ) -> Commands:
+        queue, buffers = slot.channel.queue, self._residence.buffers_for(tile)
+        for k, buffer in slot.buffers.items():
+            buffers[k] = [buffer]
+        uploads = [_write(queue, slot.buffers[k], data, 0, None, False) for k, data in inputs.items()]
+        kernels = []
         for step in self._steps:
             own, after = step.buffers(buffers), self._last_kernel or None
             for part in step.parts_of(tile):
-                events.append(step.stage.enqueue(slot.channel, part, part.box, own, step.scalars, after))
+                kernels.append(step.stage.enqueue(slot.channel, part, part.box, own, step.scalars, after))
             if step.stage.source.checks and step is not self._steps[-1]:
                 step.stage.finish(slot.channel)  # the steps share one buffer for their faults
-        if self._shares_output and events:
-            self._last_kernel = events[-1:]
-        events += [
-            cl.enqueue_copy(queue, data, slot.buffers[k], is_blocking=False) for k, data in outputs.items()
-        ]
-        if self._shares_output:
+        downloads = [_read(queue, slot.buffers[k], data, 0, None, False) for k, data in outputs.items()]
+        if self._shares_output and kernels:
+            self._last_kernel = kernels[-1:]
             queue.flush()  # another queue is about to wait for this one
-        return events
+        # PyOpenCL waits for a copy whose event is dropped, so those are all kept.
+        return Commands(uploads, kernels[:1] + kernels[1:][-1:], downloads)

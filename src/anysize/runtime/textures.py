@@ -36,6 +36,10 @@ def image_sides(device: Device, texture: Texture) -> Shape:
 def _formats(driver: Driver, kind: str) -> set[tuple[int, int]]:
     if driver.is_pocl_cpu and driver.root is not driver:  # PoCL 3 crashes copying into a sub-device's image
         return set()
+    if (
+        kind == "1d_array" and "NVIDIA" in driver.platform
+    ):  # which refuses to copy a buffer into several layers
+        return set()
     listed = cl.get_supported_image_formats(driver.context, cl.mem_flags.READ_ONLY, _image_type(kind))
     formats = {(format.channel_order, format.channel_data_type) for format in listed}
     return formats - _WRONG_ON_POCL if driver.is_pocl_cpu else formats

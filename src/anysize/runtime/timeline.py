@@ -1,7 +1,7 @@
 """When each tile was being moved or computed."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple, cast
 
 import pyopencl as cl
@@ -12,18 +12,23 @@ Activity = Literal["upload", "compute", "download"]
 _WHEN = cl.profiling_info
 
 
+class Commands(NamedTuple):
+    """What a card was given for one tile. Their times are read only for a trace, since a lane has none to spare."""
+
+    uploads: Sequence[cl.Event]
+    kernels: Sequence[cl.Event]
+    downloads: Sequence[cl.Event]
+
+
 class Span(NamedTuple):
-    """Times are those of `time.perf_counter`."""
+    """Times are those of `time.perf_counter`. With `commands`, it is all that the host waited for the card."""
 
     activity: Activity
     box: Box
     lane: int
     start: float
     end: float
-
-
-def _stamp(event: cl.Event, which: cl.profiling_info) -> int:
-    return cast(int, event.get_profiling_info(which))
+    commands: Commands | None = None
 
 
 class Stopwatch:
@@ -33,27 +38,45 @@ class Stopwatch:
         self._spans, self._lane = spans, lane
         self._last = time.perf_counter()
 
-    def lap(self, activity: Activity, box: Box) -> None:
+    def lap(self, activity: Activity, box: Box, commands: Commands | None = None) -> None:
         start, self._last = self._last, time.perf_counter()
-        self._spans.append(Span(activity, box, self._lane, start, self._last))
+        self._spans.append(Span(activity, box, self._lane, start, self._last, commands))
 
-    def lap_on_device(
-        self, box: Box, submitted: float, uploads: Sequence[cl.Event], kernels: Sequence[cl.Event]
-    ) -> None:
-        """Note a tile's upload and compute from the device's own events, which have all completed.
 
-        The first of them was queued at `submitted`, which ties the device's clock to the host's. A tile that
-        waited for its turn to compute shows a gap.
-        """
-        now = time.perf_counter()
-        origin = _stamp((uploads or kernels)[0], _WHEN.QUEUED) if uploads or kernels else 0
+def by_the_device(spans: Sequence[Span]) -> Iterator[Span]:
+    """The same spans, with a card's copies counted to the upload and the download by its own clock.
 
-        def moment(events: Sequence[cl.Event], which: cl.profiling_info, earliest: float) -> float:
-            nanoseconds = _stamp(events[0], which) - origin if events else 0
-            return min(max(submitted + nanoseconds / 1e9, earliest), now)
+    A tile that waited for its turn to compute shows a gap.
+    """
+    ends, starts = {}, {}
+    for span in spans:
+        if span.commands:
+            ends[span.lane, span.start], began, finished = _moments(span, span.commands)
+            starts[span.lane, span.end] = finished
+            yield span._replace(start=began, end=finished, commands=None)
+    for span in spans:
+        if not span.commands:
+            start, end = (
+                starts.get((span.lane, span.start), span.start),
+                ends.get((span.lane, span.end), span.end),
+            )
+            yield span._replace(start=start, end=end)
 
-        uploaded = moment(uploads[-1:], _WHEN.END, submitted)
-        began = moment(kernels, _WHEN.START, uploaded)
-        self._spans.append(Span("upload", box, self._lane, self._last, uploaded))
-        self._last = moment(kernels[-1:], _WHEN.END, began)
-        self._spans.append(Span("compute", box, self._lane, began, self._last))
+
+def _moments(span: Span, commands: Commands) -> tuple[float, float, float]:
+    """When the uploads ended, and the kernels began and ended. The first was queued at the span's start."""
+    uploads, kernels, _ = commands
+    origin = _stamp((uploads or kernels)[0], _WHEN.QUEUED) if uploads or kernels else 0
+
+    def moment(events: Sequence[cl.Event], which: cl.profiling_info, earliest: float) -> float:
+        nanoseconds = _stamp(events[0], which) - origin if events else 0
+        return min(max(span.start + nanoseconds / 1e9, earliest), span.end)
+
+    uploaded = moment(uploads[-1:], _WHEN.END, span.start)
+    began = moment(kernels, _WHEN.START, uploaded)
+    return uploaded, began, moment(kernels[-1:], _WHEN.END, began)
+
+
+def _stamp(event: cl.Event, which: cl.profiling_info) -> int:
+    event.wait()  # NVIDIA's driver marks an event complete some time after its queue has finished
+    return cast(int, event.get_profiling_info(which))

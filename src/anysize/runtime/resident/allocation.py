@@ -4,6 +4,8 @@ Each has a stretch of the host's address space, whose pages cost nothing until t
 there, and a card's pieces spill there. Views are NumPy views of it, so the planner needs no other kind of array.
 """
 
+from __future__ import annotations
+
 import itertools
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,60 +17,93 @@ from anysize.plan.paging import piece_bytes
 from anysize.runtime.budget import AllocationRefused
 from anysize.runtime.devices import Device
 from anysize.runtime.resident import pending
-from anysize.runtime.resident.heap import Contents, Heap, Piece, flush, heap_of, transfer
-from anysize.runtime.resident.pools import host_pool
+from anysize.runtime.resident.heap import (
+    Contents,
+    Heap,
+    Piece,
+    clock,
+    fill_with_zeros,
+    flush,
+    heap_of,
+    transfer,
+)
+from anysize.runtime.resident.pools import Pool, pool_of
 from anysize.runtime.threads import copy_in_parallel
 
 # What OpenCL asks of a buffer, and more than JAX needs to share memory.
 ALIGNMENT = 128
 _WORD = 4
-# Less than this, malloc reuses by itself.
-_LEAST_POOLED = 2**20
+_NO_MEMORY = np.empty(0, np.uint8)
+# Less than this is not worth waiting for the launches that hold on to freed arrays.
+_LARGE = 2**20
 _serials = itertools.count()
 
 
+def allocate(nbytes: int, contents: Contents, device: Device) -> Allocation:
+    nbytes = -(-nbytes // _WORD) * _WORD
+    with pending.LOCK:
+        pool = pool_of(device._hardware) if device._hardware else None
+        spare: Allocation | None = (
+            pool.take(nbytes, device) if pool and (contents == "any" or device.staged) else None
+        )
+        if spare and (contents == "any" or spare._fill_with_zeros()):
+            spare._pool = pool
+            return spare
+        if nbytes >= _LARGE and not device.staged:
+            pending.drain()
+        allocation = Allocation(
+            nbytes, contents, (np.zeros if contents == "zero" else np.empty)(nbytes + ALIGNMENT, np.uint8)
+        )
+        allocation._pool = pool
+        return allocation
+
+
 class Allocation:
-    def __init__(
-        self, nbytes: int, contents: Contents, device: Device | None, memory: np.ndarray | None = None
-    ) -> None:
+    def __init__(self, nbytes: int, contents: Contents, memory: np.ndarray) -> None:
         self.pieces: list[Piece] = []
         self._heap: Heap | None = None
-        self._is_pooled = False
-        self.serial = next(_serials)
+        self._pool: Pool | None = None
+        self.serial = next(_serials)  # of the memory, which may serve another array once this one is freed
         self.nbytes = -(-nbytes // _WORD) * _WORD
         self.contents: Contents = contents
         self.device: Device | None = None
         # Another library has the memory too, and knows nothing of launches that are still running.
         self.is_shared = False
-        self.memory = self._new_memory(device) if memory is None else memory
-        self.host = self.memory[-self.memory.ctypes.data % ALIGNMENT :][: self.nbytes]
+        self.is_temporary = False
+        self.memory = memory
+        self.host = memory[-memory.ctypes.data % ALIGNMENT :][: self.nbytes]
         self.address: int = self.host.ctypes.data
         self.whole = self.host  # the array as it was made, of which all others are views
-        self.is_temporary = False
         self.problem: str | None = None  # why it can no longer be used
 
-    def _new_memory(self, device: Device | None) -> np.ndarray:
-        size = self.nbytes + ALIGNMENT
-        self._is_pooled = size >= _LEAST_POOLED and not (device and device.staged)
-        if self._is_pooled:
-            if self.contents == "any" and (memory := host_pool().take(size)) is not None:
-                return memory
-            pending.drain()  # launches that are still running may hold on to freed arrays
-        return (np.zeros if self.contents == "zero" else np.empty)(size, np.uint8)
-
     def free(self, problem: str = "this array has been freed") -> None:
-        self.problem = problem
-        pieces, self.pieces, self.device = self.pieces, [], None
-        if self._heap:
-            self._heap.free(pieces)
-        if self._is_pooled and not self.is_shared:
-            host_pool().give(self.memory)
-        self._is_pooled = False
-        self.memory = self.host = self.whole = np.empty(0, np.uint8)
+        if self._pool and self.device and not self.is_shared:
+            self._pool.give(self._as_spare())
+        elif self._heap:
+            self._heap.free(self.pieces)
+        self.problem, self.pieces, self.device, self._pool = problem, [], None, None
+        self.memory = self.host = self.whole = _NO_MEMORY
 
     def __del__(self) -> None:
         with suppress(TypeError, AttributeError):  # the interpreter may be shutting down
             self.free()
+
+    def _as_spare(self) -> Allocation:
+        """Another object, since views of this one must not come back to life. Its pieces are the first to go."""
+        spare = object.__new__(Allocation)
+        vars(spare).update(vars(self), _pool=None, contents="any", is_temporary=False, problem=None)
+        for piece in self.pieces:
+            piece.contents, piece.is_dirty, piece.last_used = "any", False, 0
+        return spare
+
+    def _fill_with_zeros(self) -> bool:
+        """Only on a card: the host gets new zeros for nothing."""
+        if not all(piece.buffer for piece in self.pieces):
+            return False
+        for piece in self.pieces:
+            fill_with_zeros(piece)
+        self.note_written(self.pieces)
+        return True
 
     def holds(self, view: np.ndarray) -> bool:
         return bool(self.address <= view.ctypes.data < self.address + self.nbytes)
@@ -82,7 +117,7 @@ class Allocation:
         self.device, self.pieces, self._heap = device, [], None
         if device.staged and device._hardware and self.nbytes:
             size = piece_bytes(self.nbytes, *device._budget.stated)
-            self._heap, self._is_pooled = heap_of(device), False
+            self._heap = heap_of(device)
             self.pieces = [
                 Piece(device._hardware, self.host[start : start + size], self.contents)
                 for start in range(0, self.nbytes, size)
@@ -103,7 +138,7 @@ class Allocation:
     def note_written(self, pieces: list[Piece]) -> None:
         self.contents = "data"
         for piece in pieces:
-            piece.contents, piece.is_dirty = "data", piece.buffer is not None
+            piece.contents, piece.is_dirty, piece.last_used = "data", piece.buffer is not None, clock()
 
     def copy_pieces(self, own: list[Piece], others: list[Piece]) -> None:
         """On the card, in order with the launches."""

@@ -16,7 +16,7 @@ from anysize.runtime.drivers import Channel, Driver
 from anysize.runtime.lanes import PORTION_BYTES, slot_pool, through_slots
 from anysize.runtime.memory import Ledger
 from anysize.runtime.resident import pending
-from anysize.runtime.resident.pools import buffer_pool
+from anysize.runtime.resident.pools import pool_of
 
 clock = itertools.count(1).__next__
 
@@ -83,6 +83,12 @@ def flush(pieces: Collection[Piece]) -> None:
         piece.is_dirty = False
 
 
+def fill_with_zeros(piece: Piece) -> None:
+    assert piece.buffer
+    queue = pending.line_of(piece.driver).in_order()
+    cl.enqueue_fill_buffer(queue, piece.buffer, np.zeros(1, np.uint32), 0, piece.host.size)
+
+
 class Heap:
     """What resident arrays hold of one budget, which a device shares with its sub-devices."""
 
@@ -95,12 +101,15 @@ class Heap:
 
     @property
     def room(self) -> int:
+        self._collect()
+        return self._budget.limits[1] - self._held
+
+    def _collect(self) -> None:
         while self._freed:
             piece = self._freed.popleft()
             piece.is_dirty = False
             self.evict([piece])
             piece.host = piece.host[:0].copy()  # a launch that is kept ready must not keep the memory
-        return self._budget.limits[1] - self._held
 
     def free(self, pieces: Collection[Piece]) -> None:
         """For an array that is gone. The garbage collector may call this at any moment, so it only takes a note."""
@@ -113,7 +122,7 @@ class Heap:
         try:
             missing = [piece for piece in pieces if piece.buffer is None]
             if missing or beside:
-                self.make_room(device, sum(piece.host.size for piece in missing) + beside)
+                self.make_room(sum(piece.host.size for piece in missing) + beside)
                 self._bring(device, missing)
             now = clock()
             for piece in pieces:
@@ -122,8 +131,7 @@ class Heap:
         finally:
             self._pinned = ()
 
-    def make_room(self, device: Device, nbytes: int) -> None:
-        assert device._hardware
+    def make_room(self, nbytes: int) -> None:
         lacking, leaving = nbytes - self.room, []
         for piece in sorted(self._pieces, key=lambda piece: piece.last_used) if lacking > 0 else ():
             if lacking > 0 and piece not in self._pinned:
@@ -131,29 +139,22 @@ class Heap:
                 lacking -= piece.host.size
         self.evict(leaving)
 
-    def vacate(self, device: Device) -> bool:
-        """After a refusal: give the driver back all that can be spared. False if no array had anything."""
+    def vacate(self, device: Device) -> None:
+        """After a refusal: give the driver back all that can be spared."""
         assert device._hardware
-        before = self.room
+        pool_of(device._hardware).trim(0)
+        for heap in _heaps.values():  # the spares were those of any view of the device
+            heap._collect()
         self.evict([piece for piece in self._pieces if piece not in self._pinned])
         pending.drain()
-        buffer_pool(device._hardware).trim(0)
         slot_pool(device._hardware).free_device_memory()
-        return self.room > before
 
     def evict(self, pieces: Collection[Piece]) -> None:
         for driver in {piece.driver for piece in pieces}:
             flush([piece for piece in pieces if piece.driver is driver])
         for piece in pieces:
             self._held -= self._pieces.pop(piece, 0)
-            if piece.buffer:
-                buffer_pool(piece.driver).give(piece.buffer)
             piece.buffer = None
-
-    def trim_pool(self, device: Device, nbytes: int) -> None:
-        """Spare buffers count against the device too, once `nbytes` more are to be allocated."""
-        assert device._hardware
-        buffer_pool(device._hardware).trim(max(self.room - nbytes, 0))
 
     def _bring(self, device: Device, pieces: Sequence[Piece]) -> None:
         try:
@@ -162,8 +163,7 @@ class Heap:
                 self._pieces[piece] = piece.host.size
                 self._held += piece.host.size
                 if piece.contents == "zero":
-                    queue = pending.line_of(piece.driver).in_order()
-                    cl.enqueue_fill_buffer(queue, piece.buffer, np.zeros(1, np.uint32), 0, piece.host.size)
+                    fill_with_zeros(piece)
             transfer([(piece, 0, piece.host) for piece in pieces if piece.contents == "data"], upload=True)
         except BaseException:
             self.evict(pieces)  # a buffer that was never filled must not pass for up to date
@@ -171,9 +171,6 @@ class Heap:
 
     def _allocate(self, device: Device, piece: Piece) -> cl.Buffer:
         driver, nbytes = piece.driver, piece.host.size
-        if buffer := buffer_pool(driver).take(nbytes):
-            return buffer
-        self.trim_pool(device, nbytes)
         try:
             return Ledger(device, driver).allocate(nbytes, driver.channel)
         except AllocationRefused:
@@ -192,8 +189,7 @@ def make_room(device: Device, nbytes: int) -> None:
     """For a launch's own buffers, which come before resident arrays that it does not use."""
     if heap := _heaps.get(device._budget):
         with pending.LOCK:
-            heap.make_room(device, nbytes)
-            heap.trim_pool(device, nbytes)
+            heap.make_room(nbytes)
 
 
 def vacate(device: Device) -> None:

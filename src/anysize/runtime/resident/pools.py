@@ -1,58 +1,56 @@
-"""Memory that freed arrays leave for the next ones: a card is slow to allocate, and the host to fault pages in."""
+"""Freed arrays, kept for the next of their size.
+
+A card is slow to allocate and the host to fault pages in. And a launch on the memory of an earlier one can be
+enqueued again as it was.
+"""
 
 from collections import deque
+from contextlib import suppress
 from functools import cache
-from typing import Generic, TypeVar
+from typing import Any, Protocol
 
-import numpy as np
-import pyopencl as cl
-
+from anysize.runtime.devices import Device
 from anysize.runtime.drivers import Driver
 from anysize.runtime.host import available_memory
 
-_MOST_SPARES = 256
-_SHARE_OF_CARD = 4
+_MOST_SPARES = 64
+_SHARE_OF_DEVICE = 4
 _SHARE_OF_HOST = 8
 
-Memory = TypeVar("Memory", cl.Buffer, np.ndarray)
+
+class Spare(Protocol):
+    nbytes: int
+    device: Device | None
 
 
-class Pool(Generic[Memory]):
-    """Each operation on a deque is atomic, so the garbage collector may give memory back at any moment."""
+class Pool:
+    """Each operation on a deque is atomic, so the garbage collector may give an array back at any moment."""
 
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
-        self._spares: deque[Memory] = deque(maxlen=_MOST_SPARES)
+        self._spares: deque[Spare] = deque(maxlen=_MOST_SPARES)
 
-    def give(self, memory: Memory) -> None:
-        if memory.size <= self._capacity:
-            self._spares.append(memory)
+    def give(self, spare: Spare) -> None:
+        if spare.nbytes <= self._capacity:
+            self._spares.append(spare)
             self.trim(self._capacity)
 
-    def take(self, nbytes: int) -> Memory | None:
-        for _ in range(len(self._spares)):
-            if (memory := self._oldest()) is None or memory.size == nbytes:
-                return memory
-            self._spares.append(memory)
+    def take(self, nbytes: int, device: Device) -> Any:
+        """The one freed last, so that a loop meets the same few again."""
+        for spare in reversed(self._spares.copy()):
+            if spare.nbytes == nbytes and spare.device is device:
+                with suppress(ValueError):  # another thread was quicker
+                    self._spares.remove(spare)
+                    return spare
         return None
 
     def trim(self, nbytes: int) -> None:
-        excess = sum(memory.size for memory in self._spares.copy()) - nbytes
-        while excess > 0 and (memory := self._oldest()) is not None:
-            excess -= memory.size
-
-    def _oldest(self) -> Memory | None:
-        try:
-            return self._spares.popleft()
-        except IndexError:
-            return None
+        excess = sum([spare.nbytes for spare in self._spares.copy()]) - nbytes
+        with suppress(IndexError):
+            while excess > 0:
+                excess -= self._spares.popleft().nbytes
 
 
 @cache
-def buffer_pool(driver: Driver) -> Pool[cl.Buffer]:
-    return Pool(driver.device.global_mem_size // _SHARE_OF_CARD)
-
-
-@cache
-def host_pool() -> Pool[np.ndarray]:
-    return Pool(available_memory() // _SHARE_OF_HOST)
+def pool_of(driver: Driver) -> Pool:
+    return Pool(min(driver.device.global_mem_size // _SHARE_OF_DEVICE, available_memory() // _SHARE_OF_HOST))

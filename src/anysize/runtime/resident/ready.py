@@ -92,7 +92,9 @@ class Ready:
                 return False
             piece.last_used = now
         for piece in self._written:
-            piece.is_dirty = True
+            piece.contents, piece.is_dirty = "data", True
+        for home in homes:
+            home.contents = "data"
         if not self._pieces:
             self._line.keep([home.memory for home in homes])
         for tile, arrays in self._tiles:
