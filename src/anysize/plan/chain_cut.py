@@ -18,6 +18,7 @@ CACHED_BYTES = 8 * 2**20
 SCRATCH_SHARE = 16
 # How many times the launches' own work and traffic a chain may cost. The first is not worth a larger tile.
 SLIGHT, BEARABLE = 1.3, 8.0
+_SLIGHT_ON_A_LINK = 1.1
 _GROWTH = 4
 _LINKS_PER_STREAMED_TILE = 8
 
@@ -42,7 +43,7 @@ class ChainCut:
         while True:
             cut = find_cut(self._judged, self._sample, most, reuse=False)
             waste = math.inf if cut.excess else self._waste(cut, least_traffic)
-            if waste <= SLIGHT or not may_grow or most >= self.problem.limits.memory:
+            if waste <= (_SLIGHT_ON_A_LINK if self.problem.limits.staged else SLIGHT) or not may_grow or most >= self.problem.limits.memory:
                 return cut if waste <= most_waste else None
             most *= _GROWTH
 
