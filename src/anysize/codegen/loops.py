@@ -155,7 +155,7 @@ class _Loops:
     def _blocks(self, lockstep: Lockstep) -> list[str]:
         """Whole blocks only. The last overlaps the one before if it may; else what is left joins the edge."""
         index, width = f"index{self._fast}", lockstep.width
-        block = block_code(lockstep, self._context, I64 if self._schedule.wide else I32)
+        block = block_code(lockstep, self._context, self._fast, I64 if self._schedule.wide else I32)
         place = f"next < to - {width} ? next : to - {width}" if lockstep.repeatable else "next"
         trip = [
             f"const {self._type} {index} = {place};",

@@ -2,36 +2,19 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
-from anysize.analysis.findings import Findings
-from anysize.codegen.addressing import AddressMap, position
-from anysize.codegen.functions.recipes import Recipe
+from anysize.codegen.addressing import AddressMap
 from anysize.codegen.lanes.branches import with_merged_stores
-from anysize.codegen.lanes.expressions import is_native
 from anysize.codegen.lanes.loops import with_shared_loops
-from anysize.codegen.lanes.memory import MOST_SHUFFLED_STEP, STREAMED_ALIGNMENT
+from anysize.codegen.lanes.memory import STREAMED_ALIGNMENT
 from anysize.codegen.lanes.statements import Lockstep
-from anysize.codegen.lanes.uniformity import Uniformity
+from anysize.codegen.lanes.survey import Recipes, Survey, is_atomic
 from anysize.codegen.loops import Bodies
 from anysize.codegen.symbols import fixed_shape
 from anysize.ir import walk
-from anysize.ir.nodes import (
-    Access,
-    Body,
-    Check,
-    Const,
-    Fence,
-    For,
-    Load,
-    Loop,
-    Op,
-    Print,
-    Stmt,
-    Store,
-    Update,
-)
+from anysize.ir.nodes import Body, Fence, For, Load, Loop, Print, Store
 from anysize.ir.textures import sampled_arrays
 from anysize.ir.types import F64
 
@@ -41,54 +24,34 @@ LEAST_STREAMED_BYTES = 24 * 2**20
 _MOST_STREAMS = 6  # a core has few buffers in which to gather lines
 # Lanes multiply private arrays, which must stay in the cache: the most bytes of them for each width.
 _WIDTHS = ((1024, 32), (4096, 16), (128 * 1024, 8))
-
-# Costs for one item, in scalar operations.
-_IN_VECTOR, _GATHERED, _IN_TURN, _CALL = 0.2, 2.0, 3.0, 40.0
-_USUAL_TRIPS = 16
-_UNEVEN = 1.6  # the trips of the slowest lane, over the mean
-_LEAST_GAIN = 1.15
-
-Recipes = Callable[[Op], Recipe | None]
+_LEAST_GAIN = 1.2
 
 
-def vectorised(
-    bodies: Bodies, interior: Findings, maps: Mapping[str, AddressMap], axis: int, recipes: Recipes
-) -> Bodies:
-    shared = (
-        with_shared_loops(with_merged_stores(interior.body), axis)
-        if _may_run_together(interior.body, maps)
-        else None
-    )
+def vectorised(bodies: Bodies, axis: int, maps: Mapping[str, AddressMap], recipes: Recipes) -> Bodies:
+    body = bodies.general if bodies.interior is None else bodies.interior
+    shared = with_shared_loops(with_merged_stores(body), axis) if _may_run_together(body, maps) else None
     if shared is None:
         return bodies
-    body, uniformity = shared
-    survey = _Survey(body, uniformity, maps, recipes)
-    lockstep = survey.lockstep()
+    survey = Survey(*shared, maps, recipes)
+    lockstep = _lockstep(survey)
     if not survey.is_plain():
-        return replace(bodies, lockstep=lockstep if survey.lockstep_pays() else None)
-    if lockstep and lockstep.streamed and all(survey.step(stmt) in (0, 1) for stmt in walk.accesses(body)):
+        cost = survey.cost(survey.body)
+        return replace(bodies, lockstep=lockstep if cost.alone >= _LEAST_GAIN * cost.together else None)
+    # The compiler's own vectors are as good, but for the stores past the cache.
+    if lockstep and lockstep.streamed and all(survey.step(s) in (0, 1) for s in walk.accesses(survey.body)):
         return replace(bodies, lockstep=lockstep)
     return replace(bodies, assert_independence=_looks_dependent(body))
 
 
 def _may_run_together(body: Body, maps: Mapping[str, AddressMap]) -> bool:
     """An item that spins on an atomic may be waiting for its neighbour."""
-    spins = any(
-        _is_atomic(inner)
-        for s in walk.statements(body)
-        if isinstance(s, Loop)
-        for inner in walk.accesses(s.body)
-    )
+    open_loops = tuple(stmt for stmt in walk.statements(body) if isinstance(stmt, Loop))
     return (
-        not spins
-        and not sampled_arrays(body)
+        not any(map(is_atomic, walk.accesses(open_loops)))
         and not any(isinstance(stmt, Print | Fence) for stmt in walk.statements(body))
+        and not sampled_arrays(body)
         and all(where.segments == 1 and not where.wide for where in maps.values())
     )
-
-
-def _is_atomic(stmt: Stmt) -> bool:
-    return isinstance(stmt, Update) and stmt.atomic
 
 
 def _looks_dependent(body: Body) -> bool:
@@ -99,111 +62,34 @@ def _looks_dependent(body: Body) -> bool:
     )
 
 
-class _Survey:
-    def __init__(
-        self, body: Body, uniformity: Uniformity, maps: Mapping[str, AddressMap], recipes: Recipes
-    ) -> None:
-        self._body, self._lanes, self._maps, self._recipes = body, uniformity, maps, recipes
-        self._loops = [stmt for stmt in walk.statements(body) if isinstance(stmt, For | Loop)]
-
-    def step(self, stmt: Access) -> int | None:
-        step = self._lanes.step(position(stmt, self._maps))
-        return step if stmt.array.space != "private" else 1 if step == 0 else None
-
-    def is_plain(self) -> bool:
-        """Whether the C compiler will vectorise the strip by itself."""
-        operations = (expr for expr in walk.expressions(self._body) if isinstance(expr, Op))
-        return (
-            not self._loops
-            and not any(isinstance(stmt, Check) or _is_atomic(stmt) for stmt in walk.statements(self._body))
-            and all(self._is_near(stmt) for stmt in walk.accesses(self._body))
-            and not any(self._recipes(op) and self._lanes.varies(op) for op in operations)
-        )
-
-    def _is_near(self, stmt: Access) -> bool:
-        step = self.step(stmt)
-        return step is not None and abs(step) <= MOST_SHUFFLED_STEP
-
-    def lockstep_pays(self) -> bool:
-        alone, together = self._costs(self._body)
-        return alone > _LEAST_GAIN * together
-
-    def lockstep(self) -> Lockstep | None:
-        accesses = list(walk.accesses(self._body))
-        private = {stmt.array for stmt in accesses if stmt.array.space == "private"}
-        nbytes = sum(math.prod(fixed_shape(array)) * array.type.itemsize for array in private)
-        room = next((width for most, width in _WIDTHS if nbytes <= most), None)
-        if room is None:
-            return None
-        width = min(self._best_width(), room)
-        read = {stmt.array for stmt in accesses if not isinstance(stmt, Store)}
-        repeatable = all(isinstance(s, Load) or s.array in private or s.array not in read for s in accesses)
-        streamed = tuple(
-            stmt
-            for stmt in _outside_loops(self._body)
-            if isinstance(stmt, Store) and stmt.array.space == "global" and stmt.array not in read
-            if stmt not in self._lanes.masked and self.step(stmt) == 1
-            if width * stmt.array.type.itemsize >= STREAMED_ALIGNMENT
-        )
-        return Lockstep(
-            self._body, self._lanes, width, repeatable, streamed * (len(streamed) <= _MOST_STREAMS)
-        )
-
-    def _best_width(self) -> int:
-        """Four vectors hide the latency of a chain of arithmetic. Two do where memory is the limit, and where a
-        loop carries so many sums that more would not stay in registers."""
-        is_double = any(e.type == F64 and self._lanes.varies(e) for e in walk.expressions(self._body))
-        even = [loop for loop in self._loops if not self._is_uneven(loop)]
-        is_crowded = any(len(self._lanes.carried(loop)) > 2 for loop in even)
-        return (16 if is_crowded or self.is_plain() else 32) // (2 if is_double else 1)
-
-    def _is_uneven(self, stmt: Stmt) -> bool:
-        """Whether it is a loop that some lanes leave before others."""
-        return isinstance(stmt, For | Loop) and bool(self._lanes.escapes(stmt) & self._lanes.tangled)
-
-    def _costs(self, body: Body) -> tuple[float, float]:
-        """Of an item by itself, and of an item in lockstep."""
-        alone = together = 0.0
-        for stmt in body:
-            costs = [
-                self._operation_costs(e)
-                for e in walk.subexpressions(walk.operands(stmt))
-                if isinstance(e, Op)
-            ]
-            costs.append(self._access_costs(stmt) if isinstance(stmt, Load | Store | Update) else (0.5, 0.1))
-            trips, waste = _trips(stmt), _UNEVEN if self._is_uneven(stmt) else 1
-            costs += [(trips * a, trips * waste * b) for a, b in map(self._costs, walk.bodies(stmt))]
-            alone, together = alone + sum(a for a, _ in costs), together + sum(b for _, b in costs)
-        return alone, together
-
-    def _operation_costs(self, op: Op) -> tuple[float, float]:
-        if op.name == "cast" and op.type.kind in "iu" and op.args[0].type.kind in "iu":
-            return 0, 0
-        recipe = self._recipes(op)
-        if recipe or is_native(op) or isinstance(op.args[-1], Const):
-            size = len(recipe.steps) if recipe else 1
-            return size, size * _IN_VECTOR
-        cost = _CALL if op.type.kind == "f" else _IN_TURN
-        return cost, cost + _IN_TURN if self._lanes.varies(op) else cost * _IN_VECTOR
-
-    def _access_costs(self, stmt: Access) -> tuple[float, float]:
-        step = self.step(stmt)
-        if _is_atomic(stmt):
-            return _IN_TURN, 2 * _IN_TURN
-        if isinstance(stmt, Load):
-            return 1, _IN_VECTOR * abs(step or 0) if self._is_near(stmt) else _GATHERED
-        return 1, _IN_VECTOR if step == 1 else _IN_TURN
+def _lockstep(survey: Survey) -> Lockstep | None:
+    accesses = list(walk.accesses(survey.body))
+    private = {stmt.array for stmt in accesses if stmt.array.space == "private"}
+    nbytes = sum(math.prod(fixed_shape(array)) * array.type.itemsize for array in private)
+    room = next((width for most, width in _WIDTHS if nbytes <= most), None)
+    if room is None:
+        return None
+    loops = tuple(stmt for stmt in walk.statements(survey.body) if isinstance(stmt, For | Loop))
+    width = min(_best_width(survey, loops), room)
+    read = {stmt.array for stmt in accesses if not isinstance(stmt, Store)}
+    writes = [stmt for stmt in accesses if not isinstance(stmt, Load) and stmt.array not in private]
+    irregular = survey.lanes.masked.union(walk.accesses(loops))
+    streamed = tuple(
+        stmt
+        for stmt in writes
+        if isinstance(stmt, Store) and stmt.array not in read and stmt not in irregular
+        if survey.step(stmt) == 1 and width * stmt.array.type.itemsize >= STREAMED_ALIGNMENT
+    )
+    repeatable = not any(stmt.array in read for stmt in writes)
+    return Lockstep(survey.body, survey.lanes, width, repeatable, streamed[:_MOST_STREAMS])
 
 
-def _trips(stmt: Stmt) -> int:
-    return _USUAL_TRIPS if isinstance(stmt, For | Loop) else 1
+def _best_width(survey: Survey, loops: tuple[For | Loop, ...]) -> int:
+    """Four vectors hide the latency of a chain of arithmetic.
 
-
-def _outside_loops(body: Body) -> list[Stmt]:
-    inside = {
-        s
-        for loop in walk.statements(body)
-        if isinstance(loop, For | Loop)
-        for s in walk.statements(loop.body)
-    }
-    return [stmt for stmt in walk.statements(body) if stmt not in inside]
+    Two do where memory is the limit, and where a loop carries so many sums that more would not stay in registers.
+    """
+    lanes = survey.lanes
+    is_double = any(expr.type == F64 and lanes.varies(expr) for expr in walk.expressions(survey.body))
+    is_crowded = any(len(lanes.carried(loop)) > 2 for loop in loops if not survey.is_uneven(loop))
+    return (16 if is_crowded or survey.is_plain() else 32) // (2 if is_double else 1)

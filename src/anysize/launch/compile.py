@@ -75,7 +75,7 @@ def _compiled(
     interior, inside = _interior(binding, findings, schedule)
     bodies = Bodies(findings.body, None if inside is findings else inside.body)
     if schedule.kind == "strips" and dialect.compiler_builtins and not program.volatile:
-        bodies = vectorised(bodies, inside, maps, schedule.order[-1], dialect.library(program).recipe)
+        bodies = vectorised(bodies, schedule.order[-1], maps, dialect.library(program).recipe)
         schedule = replace(schedule, block=bodies.lockstep.width if bodies.lockstep else 1)
     if schedule.kind == "items" and not program.volatile:
         candidates = candidate_patches(schedule.dimensions, binding.grid)

@@ -7,20 +7,32 @@ from anysize.codegen.lanes.liveness import Liveness
 from anysize.codegen.lanes.uniformity import Uniformity
 from anysize.codegen.lanes.webs import split_variables
 from anysize.ir import build, walk
-from anysize.ir.nodes import Assign, Block, Body, Exit, For, If, Loop, Stmt, Var
+from anysize.ir.nodes import Assign, Block, Body, Exit, For, Grid, If, Loop, Stmt, Var
+
+_OPENED = "(lanes) loop"
 
 
 def with_shared_loops(body: Body, axis: int) -> tuple[Body, Uniformity] | None:
     """The body with every `For` the same for all lanes. None if one steps in a direction that is not known."""
     loops = _Loops()
     while True:
-        uniformity = Uniformity(shared := split_variables(loops.with_own_variables(body)), axis)
+        uniformity = Uniformity(shared := split_variables(loops.with_own_variables(body)), Grid("index", axis))
         places = {k for k, loop in enumerate(_counted(shared)) if uniformity.varies(*walk.operands(loop))}
         if not places:
             return shared, uniformity
         if not all(loop.direction for k, loop in enumerate(_counted(body)) if k in places):
             return None
         body = loops.opened(body, places)
+
+
+def counted_form(loop: For | Loop) -> tuple[Var, Body] | None:
+    """The counter and the body of a loop that is counted, or was before each lane came to leave it by itself."""
+    match loop:
+        case For():
+            return loop.counter, loop.body
+        case Loop(body=(If(), *body, Assign(target=place))) if place.name.startswith(_OPENED):
+            return place, tuple(body)
+    return None
 
 
 def _counted(body: Body) -> list[For]:
@@ -45,7 +57,7 @@ class _Loops:
         )
 
     def _open(self, loop: For) -> Body:
-        label, at = f"(lanes) loop {next(self._numbers)}", loop.at
+        label, at = f"{_OPENED} {next(self._numbers)}", loop.at
         place, stop, step = (Var(f"{label} {what}", loop.counter.type) for what in ("place", "stop", "step"))
         is_done = build.op("ge" if loop.direction > 0 else "le", place, stop)
         trip = (

@@ -46,15 +46,16 @@ class Lockstep:
     streamed: tuple[Store, ...]  # the stores that go past the cache, if their arrays are large
 
 
-def block_code(lockstep: Lockstep, context: Context, index_type: Type) -> list[str]:
+def block_code(lockstep: Lockstep, context: Context, axis: int, index_type: Type) -> list[str]:
     """Runs a block of the stretch between `from` and `to`. The first may lower `advance`, to align the rest."""
-    return _BlockWriter(lockstep, context, index_type).run()
+    return _BlockWriter(lockstep, context, axis, index_type).run()
 
 
 class _BlockWriter(Writer):
-    def __init__(self, lockstep: Lockstep, context: Context, index_type: Type) -> None:
+    def __init__(self, lockstep: Lockstep, context: Context, axis: int, index_type: Type) -> None:
         super().__init__(context, unroll=True)
         self._lockstep, self._lanes, self._index_type = lockstep, lockstep.uniformity, index_type
+        self._axis = axis
         self._vectors = Vectors(context.emit, lockstep.width, self._lanes.varies, self._vector_name)
         self._mask_type = self._vectors.type(BOOL)
         self._scalar = Writer(context, unroll=False)
@@ -82,7 +83,7 @@ class _BlockWriter(Writer):
         if isinstance(leaf, Var):
             return f"{self._emit(leaf)}_lanes"
         vectors, type = self._vectors, self._index_type
-        first = vectors.splat(f"index{self._lanes.index.axis}", type)
+        first = vectors.splat(f"index{self._axis}", type)
         return vectors.converted(f"{first} + {vectors.numbers(type)}", I64)
 
     def _first_lane(self, expr: Expr) -> Expr:
@@ -174,7 +175,7 @@ class _BlockWriter(Writer):
 
     def _streaming(self, stmt: Store | Update, place: Place, memory: Memory, plain: list[str]) -> list[str]:
         """A line that gets both kinds of store costs as much as many lines, so the ends of a stretch get one."""
-        width, size, index = self._vectors.width, stmt.array.type.itemsize, f"index{self._lanes.index.axis}"
+        width, size, index = self._vectors.width, stmt.array.type.itemsize, f"index{self._axis}"
         to = f"{place.pointer} + {place.first}"
         least = max(_LEAST_STREAMED_STRETCH // size, 2 * width)
         streams = f"{self._symbols.field(f'{place.pointer}_streams')} && to - from >= {least}"
@@ -207,7 +208,7 @@ class _BlockWriter(Writer):
         vectors, lanes = self._vectors, self._lanes
         leaves = walk.subexpressions((stmt.old, *walk.operands(stmt)))
         varying = dict.fromkeys(leaf for leaf in leaves if isinstance(leaf, Var) and lanes.varies(leaf))
-        index = f"index{lanes.index.axis}"
+        index = f"index{self._axis}"
         before = [f"const {C_TYPES[self._index_type]} first_index = {index};"]
         each = [f"const {C_TYPES[self._index_type]} {index} = first_index + k;"]
         for var in varying:

@@ -9,15 +9,18 @@ _MOST_STEP = 2**16
 
 
 class Uniformity:
-    """For items that differ only in their index along `axis`. All of them must agree on the bounds of a `For`."""
+    """For items that differ only in `index`. All of them must agree on the bounds of a `For`."""
 
-    def __init__(self, body: Body, axis: int) -> None:
-        self.index = Grid("index", axis)
+    def __init__(self, body: Body, index: Grid | Var) -> None:
+        self.index = index
         self.tangled: set[str] = set()  # the blocks that some lanes leave before others
         self.masked: set[Stmt] = set()  # what may run while some lanes wait
         self.blended: set[Stmt] = set()  # what assigns a variable whose old value a waiting lane needs
         self._liveness = Liveness(body)
-        self._steps: dict[Expr, int | None] = {self.index: 1, **dict.fromkeys(self._liveness.at_start, 0)}
+        self.exposed = self._liveness.at_start  # what may be read before it is assigned
+        self._steps: dict[Expr, int | None] = {index: 1}
+        for var in self.exposed:
+            self._steps.setdefault(var, 0)
         self._escapes: dict[Stmt, frozenset[str]] = {}
         known = None
         while known != (known := (dict(self._steps), len(self.tangled))):

@@ -1,0 +1,109 @@
+"""What a body would cost in lockstep, and what the C compiler would make of it alone."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+from anysize.codegen.addressing import AddressMap, position
+from anysize.codegen.functions.recipes import Recipe
+from anysize.codegen.lanes.expressions import is_native
+from anysize.codegen.lanes.loops import counted_form
+from anysize.codegen.lanes.memory import MOST_SHUFFLED_STEP
+from anysize.codegen.lanes.uniformity import Uniformity
+from anysize.ir import walk
+from anysize.ir.nodes import Access, Body, Check, Const, For, If, Load, Loop, Op, Stmt, Store, Update, Var
+from anysize.ir.types import is_integer
+
+Recipes = Callable[[Op], Recipe | None]
+
+
+class Cost(NamedTuple):
+    """For one item, in scalar operations."""
+
+    alone: float
+    together: float
+
+
+_IN_VECTOR = 0.2
+_OPERATION, _GATHER, _SCATTER = Cost(1, _IN_VECTOR), Cost(1, 3.5), Cost(1, 5)
+_ATOMIC, _DIVISION, _CALL = Cost(3, 5), Cost(5, 9), Cost(60, 64)
+_BRANCH = Cost(5, 0.5)  # on an item's own data, which a CPU often guesses wrongly
+_USUAL_TRIPS = 16
+_UNEVEN = 1.6  # the trips of the slowest lane, over the mean
+
+
+def is_atomic(stmt: Stmt) -> bool:
+    return isinstance(stmt, Update) and stmt.atomic
+
+
+class Survey:
+    def __init__(self, body: Body, lanes: Uniformity, maps: Mapping[str, AddressMap], recipes: Recipes) -> None:
+        self.body, self.lanes, self._maps, self._recipes = body, lanes, maps, recipes
+
+    def step(self, stmt: Access) -> int | None:
+        """From the element of one lane to that of the next."""
+        step = self.lanes.step(position(stmt, self._maps))
+        is_interleaved = stmt.array.space == "private" and not isinstance(self.lanes.index, Var)
+        return step if not is_interleaved else 1 if step == 0 else None
+
+    def is_plain(self) -> bool:
+        """Whether the C compiler vectorises a loop around the body by itself."""
+        operations = (expr for expr in walk.expressions(self.body) if isinstance(expr, Op))
+        return (
+            not any(isinstance(s, For | Loop | Check) or is_atomic(s) for s in walk.statements(self.body))
+            and all(self._is_near(stmt) for stmt in walk.accesses(self.body))
+            and not any(self._recipes(op) and self.lanes.varies(op) for op in operations)
+        )
+
+    def is_uneven(self, stmt: Stmt) -> bool:
+        """Whether it is a loop that some lanes leave before others."""
+        return isinstance(stmt, For | Loop) and bool(self.lanes.escapes(stmt) & self.lanes.tangled)
+
+    def cost(self, body: Body) -> Cost:
+        costs = [cost for stmt in body for cost in self._costs(stmt)]
+        return Cost(sum(cost.alone for cost in costs), sum(cost.together for cost in costs))
+
+    def _is_near(self, stmt: Access) -> bool:
+        step = self.step(stmt)
+        return step is not None and abs(step) <= MOST_SHUFFLED_STEP
+
+    def _costs(self, stmt: Stmt) -> list[Cost]:
+        costs = [self._of_operation(e) for e in walk.subexpressions(walk.operands(stmt)) if isinstance(e, Op)]
+        if isinstance(stmt, Load | Store | Update):
+            costs.append(self._of_access(stmt))
+        elif isinstance(stmt, If) and self.lanes.varies(stmt.condition) and not self.lanes.escapes(stmt):
+            costs.append(_BRANCH)
+        elif isinstance(stmt, For | Loop):
+            alone, together = self.cost(stmt.body)
+            alone *= _IN_VECTOR if self._vectorises_alone(stmt) else 1
+            together *= _UNEVEN if self.is_uneven(stmt) else 1
+            return [*costs, Cost(_USUAL_TRIPS * alone, _USUAL_TRIPS * together)]
+        return costs + [self.cost(body) for body in walk.bodies(stmt)]
+
+    def _vectorises_alone(self, loop: For | Loop) -> bool:
+        """Along its own counter. The compiler may reorder a sum of integers, but not one of floats."""
+        counted = counted_form(loop)
+        if counted is None or any(isinstance(s, For | Loop) for s in walk.statements(counted[1])):
+            return False
+        counter, body = counted
+        trips = Uniformity(body, counter)
+        carries_floats = any(var.type.kind == "f" for var in trips.exposed.intersection(walk.assigned(body)))
+        leaves = any(trips.escapes(stmt) for stmt in body)
+        return not (carries_floats or leaves) and Survey(body, trips, self._maps, self._recipes).is_plain()
+
+    def _of_operation(self, op: Op) -> Cost:
+        is_whole = is_integer(op.args[0].type)
+        if is_whole and (op.name == "cast" or self.lanes.step(op) is not None):  # it is part of an address
+            return Cost(0, 0)
+        if recipe := self._recipes(op):
+            return Cost(len(recipe.steps), len(recipe.steps) * _IN_VECTOR)
+        if is_native(op) or not self.lanes.varies(op) or (is_whole and isinstance(op.args[-1], Const)):
+            return _OPERATION
+        return _DIVISION if is_whole else _CALL
+
+    def _of_access(self, stmt: Access) -> Cost:
+        step = self.step(stmt)
+        if is_atomic(stmt):
+            return _ATOMIC
+        if isinstance(stmt, Load):
+            return Cost(1, _IN_VECTOR * abs(step or 0)) if self._is_near(stmt) else _GATHER
+        return _OPERATION if step == 1 else _SCATTER
