@@ -4,7 +4,7 @@ import itertools
 import time
 
 import numpy as np
-from harness import Scoreboard, medians, show_time
+from harness import Scoreboard, medians, show_time, sized
 from workloads import edges
 
 import anysize as az
@@ -60,7 +60,7 @@ def kernel_seconds(launch, args: tuple) -> float | None:
 
 
 def default_group(board: Scoreboard, name: str, kernel, grid: tuple[int, ...], args: tuple) -> None:
-    sides = [2**power for power in range(11)]
+    sides = [2**power for power in range(0, 11, sized(1, 5))]
     groups = [group for group in itertools.product(sides, repeat=len(grid)) if 32 <= np.prod(group) <= 1024]
     times = {group: kernel_seconds(kernel[grid].with_group(group), args) for group in groups}
     best = min((group for group in groups if times[group]), key=times.get)

@@ -8,27 +8,27 @@ from dataclasses import replace
 
 from anysize.codegen.patches import Patched, patch_code
 from anysize.codegen.statements import Context, braced, item_code
+from anysize.codegen.symbols import Symbols
 from anysize.ir.nodes import Body
 from anysize.plan.patches import Patch
 from anysize.plan.schedule import Schedule
 
-Field = Callable[[str], str]
-
 
 def core_and_frame(schedule: Schedule, general: Body, patched: Patched, context: Context) -> list[str]:
     context, field, fast = replace(context, narrow=True), context.symbols.field, schedule.order[-1]
-    number, count = "get_global_id(0)", "get_global_size(0)"
+    ask = context.symbols.ask
+    number, count = ask("global_id", 0), ask("global_size", 0)
     for dimension in range(1, len(schedule.dimensions)):
         number, count = (
-            f"{number} + {count} * get_global_id({dimension})",
-            f"{count} * get_global_size({dimension})",
+            f"{number} + {count} * {ask('global_id', dimension)}",
+            f"{count} * {ask('global_size', dimension)}",
         )
     inside = " && ".join(
         f"index{axis} >= (int){field(f'core_low{axis}')} && index{axis} < (int){field(f'core_high{axis}')}"
         for axis in schedule.order
     )
     core = [
-        *_first_index(schedule, patched.patch, field),
+        *_first_index(schedule, patched.patch, context.symbols),
         *braced(f"if ({inside})", patch_code(patched, context)),
     ]
     frame = [*_frame_index(schedule, field), *item_code(general, context)]
@@ -40,11 +40,11 @@ def core_and_frame(schedule: Schedule, general: Body, patched: Patched, context:
     ]
 
 
-def _first_index(schedule: Schedule, patch: Patch, field: Field) -> list[str]:
-    lines = []
+def _first_index(schedule: Schedule, patch: Patch, symbols: Symbols) -> list[str]:
+    lines, field, ask = [], symbols.field, symbols.ask
     for dimension, axes in enumerate(schedule.dimensions):
         rest = f"rest{dimension}"
-        lines.append(f"{'uint' if len(axes) == 1 else 'ulong'} {rest} = get_global_id({dimension});")
+        lines.append(f"{'uint' if len(axes) == 1 else 'ulong'} {rest} = {ask('global_id', dimension)};")
         for axis in reversed(axes[1:]):  # a patch has one index along each of these
             length = f"({field(f'high{axis}')} - {field(f'low{axis}')})"
             lines += [
@@ -57,7 +57,7 @@ def _first_index(schedule: Schedule, patch: Patch, field: Field) -> list[str]:
     return lines
 
 
-def _frame_index(schedule: Schedule, field: Field) -> list[str]:
+def _frame_index(schedule: Schedule, field: Callable[[str], str]) -> list[str]:
     """An axis's slab is outside the core along that axis, inside it along the slower ones, and whole along the rest."""
     lines = ["ulong rest = number;", "int slab = 0;"]
     for k, axis in enumerate(schedule.order[:-1]):

@@ -35,7 +35,7 @@ def schedule_code(schedule: Schedule, bodies: Bodies, context: Context, rank: in
 class _Loops:
     def __init__(self, schedule: Schedule, bodies: Bodies, context: Context, rank: int) -> None:
         self._schedule, self._bodies, self._context, self._rank = schedule, bodies, context, rank
-        self._field = context.symbols.field
+        self._field, self._ask = context.symbols.field, context.symbols.ask
         self._type = "long" if schedule.wide else "int"
         self._fast = schedule.order[-1]
         self._independent = ["#pragma clang loop vectorize(assume_safety)"] * bodies.assert_independence
@@ -62,9 +62,9 @@ class _Loops:
     def groups(self) -> list[str]:
         lines, group = [], self._schedule.group
         for dimension, axes in enumerate(self._schedule.dimensions):
-            lines += self._unflatten(axes, f"get_group_id({dimension})", "group")
+            lines += self._unflatten(axes, self._ask("group_id", dimension), "group")
             for position, axis in enumerate(axes):
-                local = f"get_local_id({dimension})"
+                local = self._ask("local_id", dimension)
                 if len(axes) > 1:
                     local += f" / {math.prod(group[inner] for inner in axes[position + 1 :])} % {group[axis]}"
                 lines.append(f"const int local{axis} = {local};")
@@ -83,7 +83,7 @@ class _Loops:
         lines = [
             line
             for dimension, axes in list(enumerate(self._schedule.dimensions))[1:]
-            for line in self._unflatten(axes, f"get_global_id({dimension})", "index")
+            for line in self._unflatten(axes, self._ask("global_id", dimension), "index")
         ]
         body = item_code(self._bodies.general, self._context)
         if self._bodies.interior is not None:
@@ -92,8 +92,8 @@ class _Loops:
         low, high, strip = (self._field(name) for name in (f"low{self._fast}", f"high{self._fast}", "strip"))
         # Stepping by the group's width keeps neighbouring items on neighbouring elements.
         lines += [
-            "const long width = get_local_size(0);",
-            f"const long first = {low} + get_group_id(0) * width * {strip} + get_local_id(0);",
+            f"const long width = {self._ask('local_size', 0)};",
+            f"const long first = {low} + {self._ask('group_id', 0)} * width * {strip} + {self._ask('local_id', 0)};",
             f"const long last = min(first + width * {strip}, {high});",
         ]
         index = f"const {self._type} index{self._fast} = place;"
@@ -104,7 +104,7 @@ class _Loops:
         lines = self._share(self._fast, 0, "strip", "first", "last")
         row = self._row()
         if len(dimensions) > 2:
-            lines += self._unflatten(dimensions[2], "get_global_id(2)", "index")
+            lines += self._unflatten(dimensions[2], self._ask("global_id", 2), "index")
         if len(dimensions) > 1:
             (axis,) = dimensions[1]
             lines += self._share(axis, 1, "rows", "top", "bottom")
@@ -127,7 +127,7 @@ class _Loops:
     def _share(self, axis: int, dimension: int, each: str, start: str, stop: str) -> list[str]:
         low, high, count = self._field(f"low{axis}"), self._field(f"high{axis}"), self._field(each)
         return [
-            f"const {self._type} {start} = {low} + get_global_id({dimension}) * {count};",
+            f"const {self._type} {start} = {low} + {self._ask('global_id', dimension)} * {count};",
             f"const {self._type} {stop} = {start} + {count} < {high} ? {start} + {count} : {high};",
         ]
 

@@ -19,8 +19,9 @@ from anysize.ir.nodes import Array, Barrier, Body, Check, Load, Program, Texture
 from anysize.ir.types import Type
 from anysize.plan.schedule import Schedule
 
+Arguments = dict[str, str]  # each one's type in C, by its name
+
 _POINTER_BYTES = 8
-_QUESTION = r"\bget_(\w+)\((\d)\)"  # such as get_global_id(0)
 
 FP64, WIDE_ATOMICS = "cl_khr_fp64", "cl_khr_int64_base_atomics"
 # No name of the user's can match these: each has a suffix.
@@ -55,44 +56,36 @@ class Source:
     checks: tuple[Check, ...]
     parameters_in_buffer: bool  # they are too many to pass by value
     needs: frozenset[str]  # of FP64 and WIDE_ATOMICS
+    fastmath: bool
+    has_item_state: (
+        bool  # private arrays or barriers, for which a CPU's driver must copy memory for each item
+    )
     textures: tuple[tuple[int, Texture], ...]  # the arrays that it takes as images too, by number
 
 
 def emit_opencl(
     program: Program, bodies: Bodies, schedule: Schedule, maps: Mapping[str, AddressMap], dialect: Dialect
 ) -> Source:
-    symbols = Symbols(program, schedule, {name: where.name for name, where in maps.items()})
+    kinds = {type(stmt) for stmt in walk.statements(bodies.general)}
+    is_apart = dialect.bodies_apart and Barrier not in kinds and not _arrays(bodies, "local")
+    symbols = Symbols(program, schedule, {name: where.name for name, where in maps.items()}, is_apart)
     emit = Expressions(symbols.leaf, dialect.library(program))
     emit.sampler_call = partial(sampler_call, maps, emit)
-    kinds = {type(stmt) for stmt in walk.statements(bodies.general)}
     emit.guard_divisions = Barrier in kinds and Check in kinds
     uneven_loops = check_barriers(bodies.general) if emit.guard_divisions else set()
     tallied = tallied_arrays(bodies.general, maps) if schedule.kind == "strips" else []
     context = Context(symbols, emit, maps, emit.guard_divisions, uneven_loops, tallied)
     code = schedule_code(schedule, bodies, context, program.rank)
 
-    written = {stmt.array.name for stmt in walk.accesses(bodies.general) if not isinstance(stmt, Load)}
-    shared = "volatile " * program.volatile
-    arguments, tables = [], []
-    for array in program.arrays:
-        where = maps[array.name]
-        pointer = f"__global {shared if array.name in written else 'const '}{stored_type(array.type)} *"
-        # With `restrict`, LLVM may move an access across a barrier.
-        alone = where.segments == 1 and not ((Barrier in kinds or shared) and array.name in written)
-        arguments += [f"{pointer}{'restrict ' if alone else ''}{name}" for name in where.pointers]
-        if where.segments > 1:
-            tables.append(f"{pointer}{where.name}[] = {{{', '.join(where.pointers)}}};")
-    arguments += [image_parameter(where) for where in maps.values() if where.texture]
-    if symbols.checks:
-        arguments.append("__global long *fault")
-
+    arguments, tables = _array_arguments(program, bodies.general, maps, Barrier in kinds)
+    arguments |= {"fault": "__global long *"} if symbols.checks else {}
     # The widest first, so that neither C nor `struct` pads between them.
     scalars = sorted(symbols.scalars, key=lambda var: -var.type.itemsize)
     padding = -sum(var.type.itemsize for var in scalars) % 8
     scalar_format = struct.Struct("=" + "".join(_struct_code(var.type) for var in scalars) + "x" * padding)
     size = 8 * len(symbols.fields) + scalar_format.size
     in_buffer = size + _POINTER_BYTES * len(arguments) > dialect.max_parameter_bytes
-    arguments.append("__global const Parameters *parameters" if in_buffer else "const Parameters p")
+    arguments |= {"parameters": "__global const Parameters *"} if in_buffer else {"p": "const Parameters "}
     members = [f"long {', '.join(symbols.fields)};"]
     members += [f"{stored_type(var.type)} {symbols.scalars[var]};" for var in scalars]
 
@@ -101,8 +94,7 @@ def emit_opencl(
 
     name = f"az_{identifier(program.name, 0).removesuffix('_0x')}_kernel"
     start = ["const Parameters p = *parameters;"] if in_buffer else []
-    is_alone = Barrier not in kinds and not _arrays(bodies, "local")
-    body = [*(shared + line for line in declared("local")), *start, *tables, *code]
+    body = [*("volatile " * program.volatile + line for line in declared("local")), *start, *tables, *code]
     lines = [
         "typedef struct {",
         *indented(members),
@@ -111,16 +103,11 @@ def emit_opencl(
         *emit.helpers.values(),
         *([REPORT_FAULT] if symbols.checks else []),
         "",
-        *(_apart if dialect.bodies_apart and is_alone else _kernel)(name, arguments, body),
+        *(_apart(name, arguments, symbols.questions, body) if is_apart else _kernel(name, arguments, body)),
     ]
-    text = "\n".join(lines)
-    needs = frozenset(need for need, sign in _SIGNS.items() if re.search(sign, re.sub(r'"[^"]*"', "", text)))
-    extensions = [dialect.fp64_extension] * (FP64 in needs)
-    extensions += [WIDE_ATOMICS, "cl_khr_int64_extended_atomics"] * (WIDE_ATOMICS in needs)
-    pragmas = [f"#pragma OPENCL EXTENSION {extension} : enable" for extension in extensions]
-    pragmas.append(f"#pragma OPENCL FP_CONTRACT {'ON' if program.fastmath else 'OFF'}")
+    text, needs = _with_pragmas("\n".join(lines), dialect, program.fastmath)
     return Source(
-        "\n".join([*pragmas, "", text, ""]),
+        text,
         name,
         tuple(symbols.fields),
         tuple(scalars),
@@ -128,27 +115,56 @@ def emit_opencl(
         tuple(symbols.checks),
         in_buffer,
         needs,
+        program.fastmath,
+        Barrier in kinds or bool(_arrays(bodies, "private")),
         tuple((k, where.texture) for k, where in enumerate(maps.values()) if where.texture),
     )
 
 
-def _kernel(name: str, arguments: list[str], body: list[str]) -> list[str]:
-    return braced(f"__kernel void {name}({', '.join(arguments)})", body)
+def _array_arguments(
+    program: Program, body: Body, maps: Mapping[str, AddressMap], has_barriers: bool
+) -> tuple[Arguments, list[str]]:
+    """The buffers and the images, and the tables from which a segmented array's buffer is picked."""
+    written = {stmt.array.name for stmt in walk.accesses(body) if not isinstance(stmt, Load)}
+    arguments: Arguments = {}
+    tables = []
+    for array in program.arrays:
+        where, is_written = maps[array.name], array.name in written
+        pointer = f"__global {'volatile ' * program.volatile if is_written else 'const '}{stored_type(array.type)} *"
+        # With `restrict`, LLVM may move an access across a barrier.
+        alone = where.segments == 1 and not ((has_barriers or program.volatile) and is_written)
+        arguments |= dict.fromkeys(where.pointers, pointer + "restrict " * alone)
+        if where.segments > 1:
+            tables.append(f"{pointer}{where.name}[] = {{{', '.join(where.pointers)}}};")
+    return arguments | dict(image_parameter(where) for where in maps.values() if where.texture), tables
 
 
-def _apart(name: str, arguments: list[str], body: list[str]) -> list[str]:
+def _with_pragmas(text: str, dialect: Dialect, fastmath: bool) -> tuple[str, frozenset[str]]:
+    needs = frozenset(need for need, sign in _SIGNS.items() if re.search(sign, re.sub(r'"[^"]*"', "", text)))
+    extensions = [dialect.fp64_extension] * (FP64 in needs)
+    extensions += [WIDE_ATOMICS, "cl_khr_int64_extended_atomics"] * (WIDE_ATOMICS in needs)
+    pragmas = [f"#pragma OPENCL EXTENSION {extension} : enable" for extension in extensions]
+    pragmas.append(f"#pragma OPENCL FP_CONTRACT {'ON' if fastmath else 'OFF'}")
+    return "\n".join([*pragmas, "", text, ""]), needs
+
+
+def _declared(arguments: Arguments) -> str:
+    return ", ".join(type + name for name, type in arguments.items())
+
+
+def _kernel(name: str, arguments: Arguments, body: list[str]) -> list[str]:
+    return braced(f"__kernel void {name}({_declared(arguments)})", body)
+
+
+def _apart(name: str, arguments: Arguments, questions: Mapping[str, str], body: list[str]) -> list[str]:
     """The body in a function of its own, out of reach of the driver's passes over work-groups.
 
     PoCL 7.1 has run a loop twice that stood in the kernel itself, and has spent minutes on a long body.
     """
-    questions = sorted({question for line in body for question in re.findall(_QUESTION, line)})
-    parameters = ", ".join([*arguments, *(f"size_t {what}{axis}" for what, axis in questions)])
-    values = [re.split(r"\W", each)[-1] for each in arguments]
-    values += [f"get_{what}({axis})" for what, axis in questions]
-    body = [re.sub(_QUESTION, r"\1\2", line) for line in body]
+    parameters = _declared(arguments | dict.fromkeys(questions, "size_t "))
     return [
         *braced(f"static __attribute__((noinline)) void az_item({parameters})", body),
-        *_kernel(name, arguments, [f"az_item({', '.join(values)});"]),
+        *_kernel(name, arguments, [f"az_item({', '.join([*arguments, *questions.values()])});"]),
     ]
 
 

@@ -43,10 +43,15 @@ def declaration(array: Array, name: str) -> str:
 
 
 class Symbols:
-    def __init__(self, program: Program, schedule: Schedule, array_names: Mapping[str, str]) -> None:
+    def __init__(
+        self, program: Program, schedule: Schedule, array_names: Mapping[str, str], is_apart: bool
+    ) -> None:
+        """`is_apart` is set if the code stands in a function that the kernel calls."""
         self.fields: dict[str, None] = {}  # the numbers of the tile, in order
         self.scalars: dict[Var, str] = {}
         self.checks: list[Check] = []
+        self.questions: dict[str, str] = {}  # the parameters of that function that stand for calls to OpenCL
+        self._is_apart = is_apart
         self._schedule, self._array_names = schedule, array_names
         self._parameters = {*program.scalars, *(var for var, _ in program.derived)}
         self._names: dict[tuple[str, str], str] = {}
@@ -64,6 +69,14 @@ class Symbols:
     def field(self, name: str) -> str:
         self.fields[name] = None
         return f"p.{name}"
+
+    def ask(self, what: str, dimension: int) -> str:
+        """Such as the "global_id" of the OpenCL work item."""
+        name, call = f"{what}{dimension}", f"get_{what}({dimension})"
+        if not self._is_apart:
+            return call
+        self.questions[name] = call
+        return name
 
     def is_parameter(self, var: Var) -> bool:
         return var in self._parameters or var.name.startswith(TILE_SCALAR)

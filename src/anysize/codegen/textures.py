@@ -13,9 +13,10 @@ from anysize.ir.types import F32, I32
 _POINTS = {1: "{0}", 2: "(float2)({1}, {0})", 3: "(float4)({2}, {1}, {0}, 0.0f)"}
 
 
-def image_parameter(where: AddressMap) -> str:
+def image_parameter(where: AddressMap) -> tuple[str, str]:
+    """Its name, and its type."""
     assert where.texture
-    return f"__read_only image{where.texture.kind}_t {where.name}_image"
+    return f"{where.name}_image", f"__read_only image{where.texture.kind}_t "
 
 
 def sampler_call(maps: Mapping[str, AddressMap], emit: Expressions, operation: Op) -> str:

@@ -185,8 +185,7 @@ def _build_and_group(
     group = fixed and (1,) * (len(binding.grid) - len(fixed)) + fixed
     if group:  # before the build too, which a group that is far too large may crash
         _check_group(compiled, group, limits, device)
-    source = compiled.source
-    built = programs.build(device._hardware, source.text, source.name, binding.program.fastmath)
+    built = programs.build(device._hardware, compiled.source)
     limits = with_built_limit(limits, built.max_group)
     group = group or _default_group(compiled, limits, device)
     _check_group(compiled, group, limits, device)

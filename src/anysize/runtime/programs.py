@@ -10,6 +10,7 @@ from typing import cast
 
 import pyopencl as cl
 
+from anysize.codegen.program import Source
 from anysize.errors import DeviceError
 from anysize.runtime import disk
 from anysize.runtime.drivers import Driver
@@ -50,18 +51,18 @@ class Built:
             return kernel
 
 
-def build(driver: Driver, text: str, name: str, fastmath: bool) -> Built:
+def build(driver: Driver, source: Source) -> Built:
     options = ["-w"]
-    if fastmath:
+    if source.fastmath:
         options.append("-cl-mad-enable")
     elif driver.device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
         options.append("-cl-fp32-correctly-rounded-divide-sqrt")
     with _building.setdefault(driver.platform, threading.Lock()):
-        return _build(driver, text, name, " ".join(options))
+        return _build(driver, source.text, source.name, " ".join(options), source.has_item_state)
 
 
 @lru_cache(maxsize=1024)
-def _build(driver: Driver, text: str, name: str, options: str) -> Built:
+def _build(driver: Driver, text: str, name: str, options: str, has_item_state: bool) -> Built:
     key = disk.entry_name(driver.device.platform.version, driver.name, driver.driver, options, text)
     if binary := disk.read("programs", key):
         with contextlib.suppress(BuildFailed, cl.Error):
@@ -75,7 +76,7 @@ def _build(driver: Driver, text: str, name: str, options: str) -> Built:
         ) from None
     # PoCL's binary holds a version for groups of any size, which PoCL 7 can take minutes to compile where each
     # item has arrays or barriers. Its own cache serves those programs, a tenth of a second more slowly.
-    if not (driver.is_pocl_cpu and ("__private" in text or "barrier(" in text)):
+    if not (driver.is_pocl_cpu and has_item_state):
         _save_binary(driver, program, key)
     return Built(driver, program, name, key)
 

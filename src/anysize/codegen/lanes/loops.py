@@ -16,7 +16,9 @@ def with_shared_loops(body: Body, axis: int) -> tuple[Body, Uniformity] | None:
     """The body with every `For` the same for all lanes. None if one steps in a direction that is not known."""
     loops = _Loops()
     while True:
-        uniformity = Uniformity(shared := split_variables(loops.with_own_variables(body)), Grid("index", axis))
+        uniformity = Uniformity(
+            shared := split_variables(loops.with_own_variables(body)), Grid("index", axis)
+        )
         places = {k for k, loop in enumerate(_counted(shared)) if uniformity.varies(*walk.operands(loop))}
         if not places:
             return shared, uniformity

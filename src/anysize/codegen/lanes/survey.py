@@ -36,7 +36,9 @@ def is_atomic(stmt: Stmt) -> bool:
 
 
 class Survey:
-    def __init__(self, body: Body, lanes: Uniformity, maps: Mapping[str, AddressMap], recipes: Recipes) -> None:
+    def __init__(
+        self, body: Body, lanes: Uniformity, maps: Mapping[str, AddressMap], recipes: Recipes
+    ) -> None:
         self.body, self.lanes, self._maps, self._recipes = body, lanes, maps, recipes
 
     def step(self, stmt: Access) -> int | None:
@@ -80,7 +82,12 @@ class Survey:
         return costs + [self.cost(body) for body in walk.bodies(stmt)]
 
     def _vectorises_alone(self, loop: For | Loop) -> bool:
-        """Along its own counter. The compiler may reorder a sum of integers, but not one of floats."""
+        """Along its own counter. The compiler may reorder a sum of integers, but not one of floats.
+
+        A loop that suits lockstep as well is not counted, since it may take too few trips for a vector.
+        """
+        if not self.is_uneven(loop) and all(map(self._is_near, walk.accesses(loop.body))):
+            return False
         counted = counted_form(loop)
         if counted is None or any(isinstance(s, For | Loop) for s in walk.statements(counted[1])):
             return False

@@ -173,6 +173,5 @@ def _are_twins(a: Device, b: Device) -> bool:
 
 def _moved(job: Job, device: Device) -> Job:
     assert device._hardware
-    source, fastmath = job.compiled.source, job.compiled.arrangement.binding.program.fastmath
-    built = programs.build(device._hardware, source.text, source.name, fastmath)
+    built = programs.build(device._hardware, job.compiled.source)
     return replace(job, device=device, stage=replace(job.stage, built=built), shortcut=None)
