@@ -27,6 +27,7 @@ FAMILIES = {
     "ops_arrays": "Array operations",
     "ops_numerical": "Numerical operations",
     "several_devices": "Several devices",
+    "large_files": "Files larger than memory",
     "launch_cost": "The cost of a launch",
     "ladder": "Segments, work-groups and planning",
     "bandwidth_clpeak": "`anysize bench bandwidth` beside clpeak",

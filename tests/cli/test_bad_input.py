@@ -10,12 +10,12 @@ import pytest
 import tifffile
 from PIL import Image
 
-from anysize.cli import filter as filter_command
+from anysize.cli import filter_file
 
 
 @pytest.fixture
 def no_filtering(monkeypatch):
-    monkeypatch.setattr(filter_command, "filter_channels", lambda *_, **__: pytest.fail("work began"))
+    monkeypatch.setattr(filter_file, "filter_channels", lambda *_, **__: pytest.fail("work began"))
 
 
 @pytest.mark.parametrize(
@@ -30,6 +30,9 @@ def no_filtering(monkeypatch):
         (["filter", "median:size=0", "a.png", "b.png"], "from 1 to"),
         (["filter", "gaussian:sigma=nan", "a.png", "b.png"], "sigma must be a number"),
         (["filter", "gaussian:sigma=-1", "a.png", "b.png"], "sigma must be a number"),
+        (["filter", "gaussian:sigma=1,5", "a.png", "b.png"], "write a fraction with a point"),
+        (["filter", "sobel,", "a.png", "b.png"], "no filter ''"),
+        (["filter", "sobel", "a.png", "b.png", "--device", ""], "it is empty"),
         (["filter", "sobel", "a.png", "b.png", "--memory", "lots"], "'lots' is not a size"),
         (["filter", "sobel", "a.png", "b.png", "--max-alloc", "0"], "'0' is not a size"),
         (["demo", "--size", "0"], "--size"),

@@ -11,7 +11,7 @@ import tifffile
 from numpy.testing import assert_array_equal
 
 import anysize as az
-from anysize.io import chunks, open_pictures, rows
+from anysize.io import Colour, Layout, chunks, create_pictures, open_pictures, rows
 
 VALUES = np.random.default_rng(0).integers(0, 256, (600, 700), np.uint8)
 
@@ -160,3 +160,21 @@ def test_overlapping_parts_that_cannot_be_untangled_are_refused(tmp_path):
 def test_an_opened_file_is_no_output(tiled):
     with pytest.raises(az.KernelError, match="'dst', which is open for reading"):
         diagonal[VALUES.shape](VALUES, tiled, "wrap")
+
+
+@pytest.mark.parametrize(("reach", "is_resumable"), [(0, True), (40, False)])
+def test_a_gap_that_was_written_back_does_not_count_as_finished(tmp_path, reach, is_resumable):
+    @az.kernel
+    def fill(steps, dst, reach):
+        y, x = az.index()
+        dst[min(y + min(steps[y], reach), len(dst) - 1), x] = 1
+
+    def stop(done, total):
+        if 2 * done > total:
+            raise KeyboardInterrupt
+
+    layouts = [Layout(*VALUES.shape, 1, VALUES.dtype, Colour.GREY)]
+    output = create_pictures(tmp_path / "a.npy", layouts, {"the job": "fill"})
+    with pytest.raises(KeyboardInterrupt), output, az.using(host_memory="300KiB", progress=stop):
+        fill[VALUES.shape](np.zeros(len(VALUES), np.uint8), output.arrays[0], reach)
+    assert output.is_kept == is_resumable

@@ -1,87 +1,81 @@
-"""`anysize filter`: from one image file to another."""
+"""`anysize filter`: from one image file to another, or from many to a folder."""
 
 import json
 import time
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 import typer
 
 import anysize as az
-from anysize.cli.channels import Operation, filter_channels
-from anysize.cli.filter_names import CHOICES, parse_filter
-from anysize.cli.gray import gray_bytes, gray_layout
-from anysize.cli.options import DeviceOption, MaxAllocOption, MemoryOption, chosen_device
+from anysize.cli.batch import batch_outputs, is_batch
+from anysize.cli.filter_file import Settings, describe, filter_file
+from anysize.cli.filter_names import CHOICES, parse_chain
+from anysize.cli.options import DeviceOption, HostMemoryOption, MaxAllocOption, MemoryOption, chosen_devices
 from anysize.cli.summary import Summary
-from anysize.cli.terminal import Bar, note, progress_bar
-from anysize.io import Layout, Picture, create_output, open_pictures, require_memory, written_layouts
+from anysize.cli.terminal import counted, fail, note, progress_bar, report_error
+from anysize.io.errors import failing_to
 from anysize.launch import recording
 
 
 def run(
-    name: Annotated[str, typer.Argument(metavar="FILTER", help=f"One of: {CHOICES}.")],
-    source: Annotated[Path, typer.Argument(metavar="IN", readable=False, help="JPEG, PNG, TIFF or .npy.")],
+    name: Annotated[
+        str, typer.Argument(metavar="FILTER", help=f"One of: {CHOICES}. Several, with commas, run in turn.")
+    ],
+    sources: Annotated[list[str], typer.Argument(metavar="IN...", help="JPEG, PNG, TIFF, .npy or Zarr.")],
     target: Annotated[
-        Path, typer.Argument(metavar="OUT", readable=False, help="Its ending sets the format.")
+        str, typer.Argument(metavar="OUT", help="Its ending sets the format. For several inputs, a folder.")
     ],
     gray: Annotated[bool, typer.Option("--gray", help="Convert to grey first.")] = False,
     device: DeviceOption = None,
     max_alloc: MaxAllocOption = None,
     memory: MemoryOption = None,
+    host_memory: HostMemoryOption = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Carry on a killed run to .npy or Zarr.")] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
-    """Filter an image file. Each colour channel is filtered alone, and alpha is copied."""
-    operation = parse_filter(name)
+    """Filter image files of any size. Each colour channel is filtered alone, and alpha is copied."""
+    settings, paths = Settings(parse_chain(name), gray, resume), [Path(each) for each in sources]
+    outputs = batch_outputs(paths, Path(target)) if is_batch(sources, target) else None
+    with az.using(chosen_devices(device, max_alloc, memory), host_memory=host_memory):
+        if outputs is None:
+            _filter_and_report(settings, paths[0], Path(target), as_json)
+            return
+        with failing_to("make the folder", Path(target)):
+            Path(target).mkdir(exist_ok=True)
+        _filter_batch(settings, paths, outputs, as_json)
+
+
+def _filter_batch(
+    settings: Settings, sources: Sequence[Path], targets: Sequence[Path], as_json: bool
+) -> None:
+    failures = 0
+    for source, target in zip(sources, targets, strict=True):
+        try:
+            _filter_and_report(settings, source, target, as_json, about=f"{source}: ")
+        except (az.Error, MemoryError) as error:
+            message = str(error) or "out of memory"
+            report_error(message if str(source) in message else f"{source}: {message}")
+            if as_json:
+                print(json.dumps({"input": str(source), "output": None, "error": message}), flush=True)
+            failures += 1
+    if failures:
+        fail(f"{failures:,} of {counted(len(sources), 'file')} failed")
+
+
+def _filter_and_report(
+    settings: Settings, source: Path, target: Path, as_json: bool, about: str = ""
+) -> None:
     started = time.perf_counter()
-    chosen = chosen_device(device, max_alloc, memory)
-    with progress_bar() as bar, az.using(chosen, progress=bar.advance), recording() as reports:
-        layouts = _filter(operation, source, target, gray, bar)
+    with progress_bar() as bar, az.using(progress=bar.advance), recording() as reports:
+        layouts, notes = filter_file(settings, source, target, bar)
+    for remark in notes:
+        note(about + remark)
     summary, seconds = Summary.of(reports), time.perf_counter() - started
     if as_json:
         files = {"input": str(source), "output": str(target), "pages": sum(each.pages for each in layouts)}
-        print(json.dumps({**files, **asdict(summary), "seconds": seconds}))
+        print(json.dumps({**files, **asdict(summary), "seconds": seconds}), flush=True)
     else:
-        print(f"Wrote {target} ({_describe(layouts)}): {summary}, {seconds:.2f} s")
-
-
-def _filter(operation: Operation, source: Path, target: Path, gray: bool, bar: Bar) -> Sequence[Layout]:
-    # The input is closed before the output is renamed, which Windows needs if they are one file.
-    with ExitStack() as unfinished, open_pictures(source) as pictures:
-        layouts = [picture.layout for picture in pictures]
-        results = written_layouts(target, [gray_layout(each) for each in layouts] if gray else layouts)
-        require_memory(_peak_bytes(pictures, results, gray), f"{source} ({_describe(layouts)})")
-        write = unfinished.enter_context(create_output(target, results))
-        arrays = [_filter_picture(operation, *each, bar) for each in zip(pictures, results, strict=True)]
-        bar.begin("Writing")
-        write(arrays)
-    for remark in dict.fromkeys(remark for picture in pictures for remark in picture.notes):
-        note(remark)
-    return results
-
-
-def _filter_picture(operation: Operation, picture: Picture, result: Layout, bar: Bar) -> np.ndarray:
-    bar.begin("Reading")
-    pixels = picture.read()
-    bar.begin("Filtering")
-    return filter_channels(operation, pixels, picture.layout, result)
-
-
-def _peak_bytes(pictures: Sequence[Picture], results: Sequence[Layout], gray: bool) -> int:
-    """Results are kept until the end; a picture only while it is decoded and filtered."""
-    peak = kept = 0
-    for picture, result in zip(pictures, results, strict=True):
-        filtering = result.nbytes + (gray_bytes(picture.layout) if gray else 0)
-        peak = max(peak, kept + picture.layout.nbytes + max(picture.scratch_bytes, filtering))
-        kept += result.nbytes
-    return peak
-
-
-def _describe(layouts: Sequence[Layout]) -> str:
-    if len(layouts) == 1:
-        return str(layouts[0])
-    largest = max(layouts, key=lambda layout: layout.rows * layout.columns)
-    return f"{sum(layout.pages for layout in layouts)} pages of up to {largest.columns}×{largest.rows} pixels"
+        print(f"Wrote {target} ({describe(layouts)}): {summary}, {seconds:.2f} s", flush=True)

@@ -1,4 +1,4 @@
-"""The filters that the command offers, and how one is written: `sobel`, `box:size=15`."""
+"""The filters that the command offers, and how one is written: `sobel`, `box:size=15,sobel`."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -55,14 +55,27 @@ def _usage(name: str) -> str:
 CHOICES = ", ".join(map(_usage, FILTERS))
 
 
-def parse_filter(text: str) -> Operation:
+@dataclass(frozen=True, slots=True)
+class Chain:
+    operations: tuple[Operation, ...]
+    text: str  # the same for every way of writing these filters
+
+
+def parse_chain(text: str) -> Chain:
+    operations, texts = zip(*(_parse_filter(each.strip()) for each in text.split(",")), strict=True)
+    return Chain(operations, ",".join(texts))
+
+
+def _parse_filter(text: str) -> tuple[Operation, str]:
     name, colon, assignment = text.partition(":")
     if name not in FILTERS:
-        raise typer.BadParameter(f"there is no filter {name!r}. Choose from: {CHOICES}")
+        comma = " A comma starts the next filter, so write a fraction with a point." if name.isdigit() else ""
+        raise typer.BadParameter(f"there is no filter {name!r}. Choose from: {CHOICES}.{comma}")
     operation, setting = FILTERS[name].operation, FILTERS[name].setting
-    key, _, value = assignment.partition("=")
+    key, _, written = assignment.partition("=")
     if colon and (setting is None or key != setting.name):
         raise typer.BadParameter(f"{name} has no setting {key!r}. Write it as {_usage(name)}")
     if setting is None:
-        return operation
-    return partial(operation, **{setting.name: setting.parse(value) if colon else setting.default})
+        return operation, name
+    value = setting.parse(written) if colon else setting.default
+    return partial(operation, **{setting.name: value}), f"{name}:{setting.name}={value}"

@@ -1,6 +1,5 @@
-"""`--gray`: luma by the weights of ITU-R BT.601, on (pages, rows, columns, channels) arrays."""
+"""`--gray`: luma by the weights of ITU-R BT.601, on (..., rows, columns, channels) arrays."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -16,22 +15,22 @@ _WHOLE_RED, _WHOLE_GREEN, _WHOLE_BLUE = 19595, 38470, 7471
 
 @az.kernel
 def _whole_luma(rgb: Any, gray: Any) -> None:
-    p, y, x = az.index()
-    total = _WHOLE_RED * rgb[p, y, x, 0] + _WHOLE_GREEN * rgb[p, y, x, 1] + _WHOLE_BLUE * rgb[p, y, x, 2]
-    gray[p, y, x] = (total + 32768) >> 16
+    at = az.index()
+    total = _WHOLE_RED * rgb[(*at, 0)] + _WHOLE_GREEN * rgb[(*at, 1)] + _WHOLE_BLUE * rgb[(*at, 2)]
+    gray[at] = (total + 32768) >> 16
 
 
 @az.kernel
 def _real_luma(rgb: Any, gray: Any) -> None:
-    p, y, x = az.index()
-    gray[p, y, x] = _RED * rgb[p, y, x, 0] + _GREEN * rgb[p, y, x, 1] + _BLUE * rgb[p, y, x, 2]
+    at = az.index()
+    gray[at] = _RED * rgb[(*at, 0)] + _GREEN * rgb[(*at, 1)] + _BLUE * rgb[(*at, 2)]
 
 
 @az.kernel
 def _ink_luma(cmyk: Any, gray: Any, full: float, rounding: float) -> None:
-    p, y, x = az.index()
-    ink = _RED * cmyk[p, y, x, 0] + _GREEN * cmyk[p, y, x, 1] + _BLUE * cmyk[p, y, x, 2]
-    gray[p, y, x] = (full - ink) * (full - cmyk[p, y, x, 3]) / full + rounding
+    at = az.index()
+    ink = _RED * cmyk[(*at, 0)] + _GREEN * cmyk[(*at, 1)] + _BLUE * cmyk[(*at, 2)]
+    gray[at] = (full - ink) * (full - cmyk[(*at, 3)]) / full + rounding
 
 
 def gray_layout(layout: Layout) -> Layout:
@@ -39,26 +38,24 @@ def gray_layout(layout: Layout) -> Layout:
     if layout.other_channels or (layout.colour is Colour.CMYK and layout.dtype.kind == "i"):
         raise az.Error(f"--gray needs grey, RGB or unsigned CMYK, and the picture is {layout}")
     alpha = None if layout.alpha is None else 1
-    return replace(layout, colour=Colour.GREY, channels=1 if alpha is None else 2, alpha=alpha)
+    metadata = layout.metadata if layout.colour is Colour.GREY else layout.metadata.without_profile()
+    return replace(
+        layout, colour=Colour.GREY, channels=1 if alpha is None else 2, alpha=alpha, metadata=metadata
+    )
 
 
-def gray_bytes(layout: Layout) -> int:
-    """The memory that `to_gray` takes."""
-    return 0 if layout.colour is Colour.GREY else math.prod(layout.shape[:3]) * layout.dtype.itemsize
+def gray_dtype(dtype: np.dtype) -> np.dtype:
+    """The picture's own, but for 64-bit integers, whose weighted sum could overflow."""
+    return np.dtype(np.float64) if dtype.itemsize == 8 else dtype
 
 
-def to_gray(pixels: np.ndarray, colour: Colour) -> np.ndarray:
-    """One channel, rounded to the picture's own depth."""
-    if colour is Colour.GREY:
-        return pixels[..., :1]
-    whole = pixels.dtype.kind != "f"
-    # A weighted sum of 64-bit integers could overflow.
-    gray = np.empty(pixels.shape[:3], np.float64 if pixels.itemsize == 8 else pixels.dtype)
+def to_gray(pixels: Any, gray: Any, colour: Colour) -> None:
+    """From RGB or CMYK, rounded to the picture's own depth."""
     if colour is Colour.CMYK:
-        full, rounding = (float(np.iinfo(pixels.dtype).max), 0.5) if whole else (1.0, 0.0)
+        is_whole = pixels.dtype.kind != "f"
+        full, rounding = (float(np.iinfo(pixels.dtype).max), 0.5) if is_whole else (1.0, 0.0)
         _ink_luma[gray.shape](pixels, gray, full, rounding)
     elif gray.dtype.kind == "f":
         _real_luma[gray.shape](pixels, gray)
     else:
         _whole_luma[gray.shape](pixels, gray)
-    return gray[..., np.newaxis]

@@ -16,9 +16,17 @@ def _size(text: str) -> int:
         raise typer.BadParameter(str(error)) from error
 
 
+def _selector(text: str) -> str:
+    if not text.strip(" ,"):  # as from a shell variable that is not set
+        raise typer.BadParameter("it is empty: give gpu, cpu, an id such as 0:1, or part of a name")
+    return text
+
+
 DeviceOption = Annotated[
     str | None,
-    typer.Option("--device", metavar="DEVICE", help="gpu, cpu, an id such as 0:1, or part of a name."),
+    typer.Option(
+        "--device", parser=_selector, metavar="DEVICE", help="gpu, cpu, an id such as 0:1, or part of a name."
+    ),
 ]
 MaxAllocOption = Annotated[
     int | None,
@@ -28,6 +36,12 @@ MemoryOption = Annotated[
     int | None,
     typer.Option("--memory", parser=_size, metavar="SIZE", help="The most device memory to use at once."),
 ]
+HostMemoryOption = Annotated[
+    int | None,
+    typer.Option(
+        "--host-memory", parser=_size, metavar="SIZE", help="The most of the host's memory to hold pixels in."
+    ),
+]
 
 
 def chosen_device(selector: str | None, max_alloc: int | None, memory: int | None) -> Device | None:
@@ -36,3 +50,12 @@ def chosen_device(selector: str | None, max_alloc: int | None, memory: int | Non
     if max_alloc or memory:
         return device.limited(max_alloc=max_alloc, memory=memory)
     return None if selector is None else device
+
+
+def chosen_devices(
+    selector: str | None, max_alloc: int | None, memory: int | None
+) -> Device | list[Device] | None:
+    """For a command whose launches can be shared: it also takes "all"."""
+    if selector and selector.strip().lower() == "all":
+        return [each.limited(max_alloc=max_alloc, memory=memory) for each in az.devices() or [az.device()]]
+    return chosen_device(selector, max_alloc, memory)

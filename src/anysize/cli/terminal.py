@@ -14,8 +14,12 @@ def note(message: str) -> None:
     print(f"note: {message}", file=sys.stderr)
 
 
-def fail(message: str) -> NoReturn:
+def report_error(message: str) -> None:
     print(f"error: {message}", file=sys.stderr)
+
+
+def fail(message: str) -> NoReturn:
+    report_error(message)
     raise typer.Exit(1)
 
 

@@ -19,6 +19,7 @@ class _WithAlpha(Store):
         shown = channel if channel == channels - 1 else channels
         super().__init__(output._store.name, (*plane, shown), output.dtype, writable=True)
         self._alpha, self._output, self._channel = alpha._part(), output._part(), channel
+        self.journal = self._output.journal
 
     @property
     def grain(self) -> Shape | None:
@@ -37,10 +38,6 @@ class _WithAlpha(Store):
         if self._channel in channels:
             self._alpha.read(slices_of(tuple(where)), pixels[..., channels.index(self._channel)])
         self._output.write(slices_of((*where, channels)), pixels)
-
-    @property
-    def is_resumed(self) -> bool:
-        return self._output.is_resumed
 
     def is_finished(self, box: Ranges) -> bool:
         return self._output.is_finished(slices_of(self._widened(box)))

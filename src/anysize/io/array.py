@@ -9,6 +9,7 @@ import numpy as np
 
 from anysize.analysis.footprint import whole_region
 from anysize.io.errors import FileError
+from anysize.io.journal import Journal
 from anysize.io.raw import spool_for
 from anysize.io.selection import Selection
 from anysize.io.store import Store
@@ -71,8 +72,8 @@ class FileStorage:
             self.store.write(part.box, part.as_stored(values))
 
     @property
-    def is_resumed(self) -> bool:
-        return self.store.is_resumed
+    def journal(self) -> Journal | None:
+        return self.store.journal
 
     def is_finished(self, box: Slices) -> bool:
         return self.store.is_finished(self.selection[box].box)

@@ -6,7 +6,7 @@ import os
 import threading
 import weakref
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -49,6 +49,7 @@ class _Draft:
     def __init__(self, shape: Shape, dtype: np.dtype) -> None:
         self.values, self.known = np.empty(shape, dtype), np.zeros(shape, bool)
         self.missing = self.values.size
+        self.parts: list[tuple[slice, ...]] = []  # for the journal
 
     def fill(self, part: tuple[slice, ...], values: np.ndarray) -> None:
         self.missing -= values.size - int(np.count_nonzero(self.known[part]))
@@ -141,6 +142,8 @@ class ChunkedStore(Store):
         if (draft := self._drafts.get(part.chunk)) is None:
             draft = self._drafts[part.chunk] = _Draft(tuple(map(len, self._box(part.chunk))), self.dtype)
         draft.fill(part.in_chunk, values)
+        if self.journal:
+            draft.parts.append(part.in_chunk)
         if not draft.missing:
             self._save(part.chunk, self._drafts.pop(part.chunk).values)
 
@@ -151,7 +154,7 @@ class ChunkedStore(Store):
         for chunk in list(self._drafts)[: -most or None]:
             with self._lock(chunk):
                 if draft := self._drafts.get(chunk):
-                    self._save(chunk, self._merged(chunk, draft), is_finished=False)
+                    self._save(chunk, self._merged(chunk, draft), draft.parts)
                     del self._drafts[chunk]
 
     def _merged(self, chunk: Shape, draft: _Draft | None) -> np.ndarray:
@@ -166,13 +169,16 @@ class ChunkedStore(Store):
         except Exception as error:
             raise failure("read", self.name, error, self._place(chunk)) from error
 
-    def _save(self, chunk: Shape, values: np.ndarray, is_finished: bool = True) -> None:
+    def _save(self, chunk: Shape, values: np.ndarray, parts: Sequence[tuple[slice, ...]] = ()) -> None:
+        """`parts` are those that have been written, if not all of it has."""
         try:
             self._encode(chunk, values)
         except Exception as error:
             raise failure("write", self.name, error, self._place(chunk)) from error
-        if self.journal and is_finished:
-            self.journal.note(self._box(chunk))
+        if self.journal:
+            whole = self._box(chunk)
+            for box in [tuple(map(range.__getitem__, whole, part)) for part in parts] or [whole]:
+                self.journal.note(box)
 
     def _lock(self, chunk: Shape) -> threading.Lock:
         return _LOCKS[hash((self._number, chunk)) % len(_LOCKS)]

@@ -91,6 +91,8 @@ def create_output(path: Path, layouts: Sequence[Layout]) -> Iterator[Callable[[S
     A place that cannot be written is refused on entry. The encoder is not needed until the function is called.
     """
     trial = Staging(path, is_zarr=_format_for(path, layouts) is ZARR)
+    trial.begin()
+    trial.discard()
 
     def write(arrays: Sequence[np.ndarray]) -> None:
         output = unfinished.enter_context(create_pictures(path, layouts))
@@ -100,6 +102,4 @@ def create_output(path: Path, layouts: Sequence[Layout]) -> Iterator[Callable[[S
             target[...] = array.reshape(target.shape)
 
     with ExitStack() as unfinished:
-        unfinished.callback(trial.discard)
-        trial.begin()
         yield write

@@ -58,7 +58,7 @@ class Journal:
         self._path, self._sync = path, sync
         self._earlier = np.array(finished, np.int64)  # box, axis, end
         self._pending: list[Ranges] = []
-        self.is_resumed = self.has_progress = bool(finished)
+        self.has_progress, self._is_paused = bool(finished), False
         fresh = path.with_suffix(".new")
         _append(fresh, "w", {"version": _VERSION, "fingerprint": dict(fingerprint)}, finished)
         fresh.replace(path)
@@ -68,12 +68,16 @@ class Journal:
 
     def note(self, box: Ranges) -> None:
         """The box has its final values in the file."""
-        if all(each.step == 1 for each in box):
+        if not self._is_paused and all(each.step == 1 for each in box):
             self._pending.append(box)
+
+    def pause(self) -> None:
+        """What is written from now on may be written again."""
+        self._is_paused = True
 
     def covers(self, box: Ranges) -> bool:
         """Whether earlier runs finished all of the box. Theirs may have been cut in other ways, and may overlap."""
-        if not self.is_resumed:
+        if not len(self._earlier):
             return False
         low, high = np.array([(each[0], each[-1] + 1) for each in box]).T
         met = np.clip(self._earlier, low[:, None], high[:, None])

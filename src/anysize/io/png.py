@@ -51,4 +51,6 @@ def _chunks(file: BinaryIO) -> Iterator[tuple[bytes, int]]:
 
 
 def create_pictures(staging: Staging, layouts: Sequence[Layout]) -> Unfinished:
-    return vips.create(staging, *layouts, saver="pngsave_target", compression=_COMPRESSION)
+    return vips.create(
+        staging, *layouts, saver="pngsave_target", compression=_COMPRESSION, keep=vips.KEEP_ICC
+    )

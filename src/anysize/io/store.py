@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from anysize.io.errors import FileError
+from anysize.io.journal import Journal
 from anysize.io.layout import Layout
 from anysize.io.metadata import Metadata
 from anysize.io.selection import Ranges
 from anysize.ir.call import Shape
 
 if TYPE_CHECKING:
-    from anysize.io.journal import Journal
     from anysize.io.origin import Origin
 
 
@@ -23,7 +23,7 @@ class Store(ABC):
     metadata = Metadata()
     page: Layout | None = None  # for a TIFF, what one page is like
     origin: "Origin | None" = None  # how another process opens it
-    journal: "Journal | None" = None  # is told of each box that reaches the file
+    journal: Journal | None = None  # is told of each box that reaches the file
 
     def __init__(self, name: Path, shape: Shape, dtype: np.dtype, writable: bool = False) -> None:
         self.name, self.shape, self.writable = name, shape, writable
@@ -43,10 +43,6 @@ class Store(ABC):
     def allow_memory(self, limit: int) -> int:
         """Note how much all files together may hold. Returns how much of that this one uses for reading."""
         return 0
-
-    @property
-    def is_resumed(self) -> bool:
-        return self.journal is not None and self.journal.is_resumed
 
     def is_finished(self, box: Ranges) -> bool:
         """Whether an earlier run has written all of the box."""

@@ -93,7 +93,8 @@ def _copy_of(tag: Any) -> Tag:
     if tag.dtype != DATATYPE.ASCII:
         return tag.code, tag.dtype, tag.count, tuple(np.ravel(tag.value).tolist())
     # The stored bytes, since GeoTIFF's keys count their way into the text, and tifffile trims it.
-    text = tag.astuple()[3].rstrip(b"\0")
+    tag.parent.filehandle.seek(tag.valueoffset)
+    text = tag.parent.filehandle.read(tag.count).rstrip(b"\0")
     if tag.code == _GDAL_METADATA:
         text = _STATISTIC.sub(b"", text)  # a result has its own mean and range
     return tag.code, tag.dtype, 0, text

@@ -31,6 +31,8 @@ from anysize.runtime.host import require_memory
 
 T = TypeVar("T")
 
+KEEP_ICC, KEEP_EXIF = pyvips.ForeignKeep.ICC, pyvips.ForeignKeep.EXIF
+
 _DTYPES: dict[str, np.dtype] = {"uchar": np.dtype(np.uint8), "ushort": np.dtype(np.uint16)}
 _INTERPRETATIONS = {
     (Colour.GREY, "uchar"): "b-w",
@@ -40,7 +42,7 @@ _INTERPRETATIONS = {
     (Colour.CMYK, "uchar"): "cmyk",
 }
 _COLOURS = {name: colour for (colour, _), name in _INTERPRETATIONS.items()}
-# libvips always writes a resolution. Viewers assume this one where a file has none.
+# libvips gives every PNG a resolution. Viewers assume this one where a file has none.
 _USUAL_PER_MILLIMETRE = 72 / 25.4
 
 
@@ -120,8 +122,11 @@ def _failing_on_damage(is_damage: Callable[[str], bool]) -> Iterator[None]:
         raise ValueError(damage.removeprefix("VIPS: "))
 
 
-def create(staging: Staging, layout: Layout, *, saver: str, **options: Any) -> Unfinished:
-    """The encoder wants rows in order, and tiles come in any, so they are gathered in a file first."""
+def create(staging: Staging, layout: Layout, *, saver: str, start: int = 0, **options: Any) -> Unfinished:
+    """The encoder wants rows in order, and tiles come in any, so they are gathered in a file first.
+
+    It begins `start` bytes into the file.
+    """
     spool = staging.folder / "pixels"
     with spool.open("wb") as file:
         file.truncate(layout.nbytes)
@@ -129,10 +134,10 @@ def create(staging: Staging, layout: Layout, *, saver: str, **options: Any) -> U
 
     def finish() -> None:
         image = _described(_mapped(spool, layout), layout)
-        keep = "icc" if layout.metadata.icc else "none"
         with staging.path.open("wb") as file, _giving_detail():
+            file.seek(start)
             target = pyvips.Target.new_to_descriptor(file.fileno())
-            _interruptibly(image, lambda: pyvips.Operation.call(saver, image, target, keep=keep, **options))
+            _interruptibly(image, lambda: pyvips.Operation.call(saver, image, target, **options))
         image.invalidate()  # or libvips's cache would keep the spool open
 
     return Unfinished([FileArray(store).reshape(layout.full_shape)], finish)

@@ -32,13 +32,13 @@ class Seams(NamedTuple):
         """It stops at one chunk on the way down."""
         return max(-(-side // 2), self.step if side > self.step else 1)
 
-    def spans(self, low: int, high: int, side: int) -> list[Span]:
-        """Whole chunks if `side` takes any, and otherwise parts of one."""
+    def blocks(self, low: int, high: int, side: int) -> list[list[Span]]:
+        """The tiles' spans. A block is one tile of whole chunks, or else the tiles that make up one chunk."""
         if side >= high - low:
-            return [(low, high)]
+            return [[(low, high)]]
         period, first = max(side, self.step), low - (low - self.phase) % self.step
-        starts = (at for block in range(first, high, period) for at in range(block, block + period, side))
-        return list(itertools.pairwise([low, *(at for at in starts if low < at < high), high]))
+        ends = itertools.pairwise([low, *range(first + period, high, period), high])
+        return [list(itertools.pairwise([*range(start, stop, side), stop])) for start, stop in ends]
 
 
 def find_seams(problem: Problem, box: Box) -> list[Seams]:
@@ -98,32 +98,35 @@ def _rounded_out(count: int, side: int, length: int) -> int:
 def tile_boxes(problem: Problem, box: Box, shape: Shape, order: Shape) -> Iterator[Box]:
     """The tiles of this shape, in loops over the axes in this order.
 
-    If the chunks of one row of them would overflow the cache, they go panel by panel, so that the next row
-    still finds those that it shares with the last.
+    Those in one chunk come together. If the chunks of one row would overflow the cache, the tiles go panel by
+    panel, so that the next row still finds the chunks that it shares with the last.
     """
-    seams = find_seams(problem, box)
-    spans = [along.spans(*ends, side) for along, ends, side in zip(seams, box, shape, strict=True)]
-    counts = _panel(problem, spans, order)
+    blocks = [
+        along.blocks(*ends, side)
+        for along, ends, side in zip(find_seams(problem, box), box, shape, strict=True)
+    ]
+    counts = _panel(problem, [[(block[0][0], block[-1][1]) for block in along] for along in blocks], order)
     panels = [
-        [spans[axis][k : k + counts[axis]] for k in range(0, len(spans[axis]), counts[axis])]
+        [blocks[axis][k : k + counts[axis]] for k in range(0, len(blocks[axis]), counts[axis])]
         for axis in order
     ]
     position = [order.index(axis) for axis in range(len(box))]
     for panel in itertools.product(*panels):
-        for tile in itertools.product(*panel):
-            yield tuple([tile[k] for k in position])
+        for block in itertools.product(*panel):
+            for tile in itertools.product(*block):
+                yield tuple([tile[k] for k in position])
 
 
 def _panel(problem: Problem, spans: Sequence[Sequence[Span]], order: Shape) -> list[int]:
-    """How many tiles a panel has along each axis."""
+    """How many of these spans a panel has along each axis."""
     counts = [len(along) for along in spans]
     cache = max((layout.cached_bytes for layout in problem.layouts), default=0)
     if not cache:
         return counts
 
-    def cached(block: Sequence[int]) -> int:
-        """The chunks that a block of so many tiles reads, in the middle of the grid."""
-        runs = [along[(len(along) - n) // 2 :][:n] for along, n in zip(spans, block, strict=True)]
+    def cached(size: Sequence[int]) -> int:
+        """The chunks that a box of so many spans reads, in the middle of the grid."""
+        runs = [along[(len(along) - n) // 2 :][:n] for along, n in zip(spans, size, strict=True)]
         return _cached_bytes(problem, tuple((run[0][0], run[-1][1]) for run in runs))
 
     row, one = list(counts), [1] * len(counts)

@@ -17,8 +17,9 @@ from anysize.runtime.lanes import run_in_lanes, slot_pool
 from anysize.runtime.memory import Ledger
 from anysize.runtime.residence import Paged, Residence, SharedResidence, StagedResidence
 from anysize.runtime.resident import heap
+from anysize.runtime.resuming import unfinished
 from anysize.runtime.stage import Buffers, Step
-from anysize.runtime.storage import Storage, is_finished, is_resumed
+from anysize.runtime.storage import Storage
 from anysize.runtime.stream import Stream
 from anysize.runtime.timeline import Span, Stopwatch
 
@@ -50,8 +51,7 @@ class Execution:
     def run(self, tiles: Iterable[Tile] | None = None) -> None:
         """Run the plan's tiles, or those of them that `tiles` gives, which is asked as each lane comes free."""
         tiles = self.tiling.tiles if tiles is None else tiles
-        if any(is_resumed(storage) for storage in self.residence.storages):
-            tiles = filter(self._is_left, tiles)
+        tiles = unfinished(tiles, self.tiling, self.residence.layouts, self.residence.storages, self._advance)
         budget = self._device._budget
         budget.reserve(self.tiling.peak_bytes)
         try:
@@ -72,17 +72,6 @@ class Execution:
             raise
         finally:
             budget.release()
-
-    def _is_left(self, tile: Tile) -> bool:
-        """A tile is passed over if an earlier run finished all that it writes."""
-        residence = self.residence
-        arrays = zip(residence.storages, residence.layouts, tile.windows, strict=True)
-        outputs = [(storage, w.written) for storage, layout, w in arrays if w.written and not layout.private]
-        if not outputs or not all(is_finished(*output) for output in outputs):
-            return True
-        if self._advance:
-            self._advance(size_of(tile.box))
-        return False
 
     def _reserve_fault_buffer(self, channel: Channel) -> None:
         if any(step.stage.source.checks for step in self._steps):

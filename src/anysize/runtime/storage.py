@@ -145,15 +145,6 @@ def share_elements(a: Any, b: Any) -> bool:
     return overlaps(storage_of(b)) if overlaps else identity(a) == identity(b)
 
 
-def is_resumed(storage: Storage) -> bool:
-    """Whether it is an output that an earlier run began. Only such a storage has `is_finished(box)`."""
-    return getattr(storage, "is_resumed", False)
-
-
-def is_finished(storage: Any, region: Region) -> bool:
-    return is_resumed(storage) and all(storage.is_finished(box) for _, box in _blocks(region, region))
-
-
 def pack(storage: Storage, layout: Layout, region: Region, memory: np.ndarray) -> None:
     """Copy the region into `memory`, an array of bytes."""
     shape, strides, blocks = _packing(region, region, layout.order, layout.itemsize)

@@ -1,0 +1,42 @@
+"""Passing over the tiles that an earlier run finished, for outputs that keep a journal of what is written."""
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from anysize.analysis.footprint import Region
+from anysize.plan.problem import size_of
+from anysize.plan.tiles import Tile, Tiling, any_overlap
+from anysize.plan.windows import Layout
+from anysize.runtime.storage import Storage
+
+
+def unfinished(
+    tiles: Iterable[Tile],
+    tiling: Tiling,
+    layouts: Sequence[Layout],
+    storages: Sequence[Storage],
+    advance: Callable[[int], None] | None,
+) -> Iterable[Tile]:
+    """Those of `tiles` that must run. A storage that has a `journal` also has `is_finished(box)`."""
+    journals = {k: journal for k, each in enumerate(storages) if (journal := getattr(each, "journal", None))}
+    if not journals:
+        return tiles
+    for k, journal in journals.items():
+        # A tile writes back its gaps too. If they are another's results, being written is not being finished.
+        if any_overlap([region for tile in tiling.tiles if (region := tile.windows[k].written)]):
+            journal.pause()
+
+    def is_left(tile: Tile) -> bool:
+        outputs = {k: w.written for k, w in enumerate(tile.windows) if w.written and not layouts[k].private}
+        if not outputs or not all(k in journals and _is_finished(storages[k], outputs[k]) for k in outputs):
+            return True
+        if advance:
+            advance(size_of(tile.box))
+        return False
+
+    return filter(is_left, tiles)
+
+
+def _is_finished(storage: Any, region: Region) -> bool:
+    return all(storage.is_finished(tuple(slice(*span) for span in box)) for box in itertools.product(*region))
