@@ -17,7 +17,7 @@ _RADIX = 256
 
 def levels_of(totals: Any) -> list[Any]:
     """For each level, the running sums of the totals of the level below, restarted at every `_RADIX`."""
-    levels = []
+    levels: list[Any] = []
     while totals.size:
         *others, count = totals.shape
         if count == 1:
