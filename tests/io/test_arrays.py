@@ -186,6 +186,12 @@ def test_compressions(tmp_path, name, compression):
     assert (size < 30000) == (compression != "none")
 
 
+def test_tiles_that_span_the_last_axis_make_it_the_channels(tmp_path):
+    az.create(tmp_path / "a.tif", (40, 50, 7), np.uint8, chunks=(16, 32, 7)).close()
+    with tifffile.TiffFile(tmp_path / "a.tif") as tiff:
+        assert [(page.shape, page.chunks) for page in tiff.pages] == [((40, 50, 7), (16, 32, 7))]
+
+
 def test_like_keeps_a_tiffs_kind_and_its_place_unless_cropped(tmp_path):
     scale = (33550, "d", 3, (30.0, 30.0, 0.0), False)
     options = {"photometric": "rgb", "planarconfig": "separate", "tile": (16, 32), "iccprofile": b"profile"}

@@ -157,6 +157,12 @@ def test_overlapping_parts_that_cannot_be_untangled_are_refused(tmp_path):
     assert np.load(tmp_path / "a.npy").tolist() == [1, 2] * 4
 
 
+def test_closing_a_file_runs_the_fused_launches_that_use_it(tmp_path, tiled):
+    with az.fuse(), az.create(tmp_path / "b.npy", like=tiled) as dst:
+        diagonal[VALUES.shape](tiled, dst, "wrap")
+    assert_array_equal(np.load(tmp_path / "b.npy"), expected(VALUES))
+
+
 def test_an_opened_file_is_no_output(tiled):
     with pytest.raises(az.KernelError, match="'dst', which is open for reading"):
         diagonal[VALUES.shape](VALUES, tiled, "wrap")

@@ -14,6 +14,7 @@ from anysize.io.raw import spool_for
 from anysize.io.selection import Selection
 from anysize.io.store import Store
 from anysize.ir.call import Shape
+from anysize.launch import run_recorded
 from anysize.plan.windows import Layout, packed_strides
 from anysize.runtime.host import host_memory_limit, require_memory
 from anysize.runtime.storage import Slices, portions
@@ -178,6 +179,7 @@ class FileArray:
 
     def close(self) -> None:
         """Close the file, for all views of it. It is also closed when the last of them is collected."""
+        run_recorded()  # in a fused block, launches that use it may be waiting
         self._store.close()
 
     def __enter__(self) -> Self:

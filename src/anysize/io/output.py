@@ -89,6 +89,10 @@ class Output:
         return None, []
 
     def _reopen(self) -> Unfinished:
+        for scrap in self._staging.path.rglob(
+            "*.partial"
+        ):  # a chunk that zarr was writing when it was killed
+            scrap.unlink()
         return Unfinished([Origin(self._staging.path, self._staging.name, None).open()])
 
     def __enter__(self) -> Self:

@@ -19,6 +19,7 @@ from anysize.io.formats import NPY, TIFF, ZARR, format_of_name
 from anysize.io.origin import Origin
 from anysize.io.output import Output
 from anysize.ir.call import Shape
+from anysize.launch import run_recorded
 
 
 def open(path: str | os.PathLike[str]) -> FileArray:
@@ -86,6 +87,8 @@ def _sizes(value: Any, what: str, least: int) -> Shape:
 
 
 def _chunks_of(like: Any, shape: Shape) -> Shape | None:
+    if isinstance(like, FileArray) and like._store.page and not like._store.page.tile:
+        return None  # strips, which may be single rows
     chunks = getattr(like, "chunksize", None) or getattr(like, "chunks", None)  # Dask's come first
     fits = isinstance(chunks, tuple) and len(chunks) == len(shape)
     return chunks if fits and all(isinstance(side, int) and side > 0 for side in chunks or ()) else None
@@ -102,6 +105,7 @@ class NewFile(FileArray):
 
     def close(self) -> None:
         """Finish the file, and give it its name."""
+        run_recorded()
         if not self._unclosed.detach():
             return super().close()
         self._output.commit()

@@ -13,10 +13,12 @@ from anysize.io.layout import Layout
 from anysize.io.raw import RawStore, spool_for
 from anysize.io.selection import Ranges
 from anysize.ir.call import Shape
+from anysize.plan.tiles import STREAMED_BYTES
+from anysize.runtime.threads import host_threads
 
 _BAND_BYTES = 2**20
-# A row of a Zarr result's chunks, across the widest JPEG, with the next row on its way.
-_CACHE_BYTES = 256 * 2**20
+# The cache holds what each lane is reading, and at least two rows of a result's chunks.
+_CACHED_ROWS = 1100
 
 # Given a height, decodes bands of that many rows. It raises at the latest when asked for one too many.
 Decoder = Callable[[int], Generator[np.ndarray, None, None]]
@@ -47,7 +49,7 @@ class RowStore(ChunkedStore):
         return self.chunks if self._in_order else RawStore(self._handle, 0, self.shape, self.dtype).grain
 
     def _cache_wish(self) -> int:
-        return _CACHE_BYTES
+        return max(host_threads() * STREAMED_BYTES, _CACHED_ROWS * self._chunk_bytes // self.chunks[0])
 
     def allow_memory(self, limit: int) -> int:
         cached = super().allow_memory(limit)

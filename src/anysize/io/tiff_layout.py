@@ -30,7 +30,7 @@ def layout_for(blueprint: Blueprint, must_tile: bool) -> Layout:
 
 
 def _with_channels(blueprint: Blueprint, model: Layout | None) -> Layout:
-    """As the model has them, if it can. Otherwise a last axis of 3 or 4 is colour, as it is to tifffile."""
+    """As the model has them, if it can. Otherwise they are a short last axis, or one that the tiles span."""
     shape, dtype = blueprint.shape, blueprint.dtype
     if (
         model
@@ -42,9 +42,11 @@ def _with_channels(blueprint: Blueprint, model: Layout | None) -> Layout:
         return Layout(
             rows, columns, model.channels, dtype, model.colour, model.alpha, shape[:-3], planar=model.planar
         )
-    if len(shape) > 2 and shape[-1] <= 4:
+    chunks = blueprint.chunks or ()
+    is_tiled_with_channels = len(chunks) == len(shape) > 2 and chunks[-3] > 1
+    if len(shape) > 2 and (shape[-1] <= 4 or is_tiled_with_channels):
         rows, columns, channels = shape[-3:]
-        colour, alpha = Colour.RGB if channels > 2 else Colour.GREY, 3 if channels == 4 else None
+        colour, alpha = Colour.RGB if channels in (3, 4) else Colour.GREY, 3 if channels == 4 else None
         return Layout(rows, columns, channels, dtype, colour, alpha, shape[:-3], lone_channel_axis=True)
     return Layout(shape[-2], shape[-1], 1, dtype, Colour.GREY, stack=shape[:-2])
 

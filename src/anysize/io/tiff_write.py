@@ -8,6 +8,7 @@ import itertools
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -36,11 +37,15 @@ _STRIP_BYTES = 2**18
 
 def create_pictures(staging: Staging, layouts: Sequence[Layout]) -> Unfinished:
     layouts = [replace(layout, tile=_legal_tile(layout)) for layout in layouts]
-    _lay_out(staging, layouts)
-    handle = Handle(staging.path, staging.name, writable=True)
-    with parsing(staging.path) as tiff:
+    return Unfinished(empty_pictures(staging.path, staging.name, layouts))
+
+
+def empty_pictures(path: Path, name: Path, layouts: Sequence[Layout]) -> list[FileArray]:
+    _lay_out(path, layouts)
+    handle = Handle(path, name, writable=True)
+    with parsing(path) as tiff:
         pages = iter([channels_last(samples_of(handle, page))[0] for page in tiff.pages])
-    return Unfinished([stacked(list(itertools.islice(pages, each.pages)), each.stack) for each in layouts])
+    return [stacked(list(itertools.islice(pages, each.pages)), each.stack) for each in layouts]
 
 
 def _legal_tile(layout: Layout) -> tuple[int, int] | None:
@@ -55,7 +60,7 @@ def create_array(staging: Staging, blueprint: Blueprint) -> Unfinished:
     is_compressed = compression != _COMPRESSIONS["none"]
     layout = layout_for(blueprint, must_tile=is_compressed)
     if not is_compressed:
-        _lay_out(staging, [layout])
+        _lay_out(staging.path, [layout])
         return Unfinished([Origin(staging.path, staging.name, None, blueprint.shape).open()])
     tiles = _SpooledTiles(staging, layout, compression)
 
@@ -66,10 +71,8 @@ def create_array(staging: Staging, blueprint: Blueprint) -> Unfinished:
     return Unfinished([FileArray(tiles).reshape(blueprint.shape)], finish)
 
 
-def _lay_out(staging: Staging, layouts: Sequence[Layout]) -> None:
-    with tifffile.TiffWriter(
-        staging.path, bigtiff=_is_big(layouts, sum(map(_padded_bytes, layouts)))
-    ) as tiff:
+def _lay_out(path: Path, layouts: Sequence[Layout]) -> None:
+    with tifffile.TiffWriter(path, bigtiff=_is_big(layouts, sum(map(_padded_bytes, layouts)))) as tiff:
         for layout in layouts:
             tiff.write(**_options(layout))
 

@@ -4,13 +4,11 @@ It is given descriptors, never the user's names, since it would read the end of 
 """
 
 import logging
-import os
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -25,7 +23,6 @@ from anysize.io.layout import Colour, Layout
 from anysize.io.metadata import CENTIMETRE, INCH, Metadata
 from anysize.io.orientation import keeps_row_order, upright, upright_layout
 from anysize.io.picture import Picture
-from anysize.io.raw import RawStore
 from anysize.io.rows import RowStore
 from anysize.runtime.host import require_memory
 
@@ -123,32 +120,28 @@ def _failing_on_damage(is_damage: Callable[[str], bool]) -> Iterator[None]:
 
 
 def create(staging: Staging, layout: Layout, *, saver: str, start: int = 0, **options: Any) -> Unfinished:
-    """The encoder wants rows in order, and tiles come in any, so they are gathered in a file first.
+    """The encoder wants rows in order, and tiles come in any, so they are gathered in a plain TIFF first.
 
     It begins `start` bytes into the file.
     """
+    from anysize.io.tiff_write import empty_pictures  # reading a JPEG needs no tifffile
+
+    # Bare pixels would do, but libvips maps those whole, and they would count as resident memory.
     spool = staging.folder / "pixels"
-    with spool.open("wb") as file:
-        file.truncate(layout.nbytes)
-    store = RawStore(Handle(spool, staging.name, writable=True), 0, layout.shape[1:], layout.dtype)
+    arrays = empty_pictures(spool, staging.name, [replace(layout, tile=None, metadata=Metadata())])
 
     def finish() -> None:
-        image = _described(_mapped(spool, layout), layout)
-        with staging.path.open("wb") as file, _giving_detail():
+        with (
+            closing(Handle(spool, staging.name)) as pixels,
+            staging.path.open("wb") as file,
+            _giving_detail(),
+        ):
+            image = _described(_open(pixels, "tiffload_source"), layout)
             file.seek(start)
             target = pyvips.Target.new_to_descriptor(file.fileno())
             _interruptibly(image, lambda: pyvips.Operation.call(saver, image, target, **options))
-        image.invalidate()  # or libvips's cache would keep the spool open
 
-    return Unfinished([FileArray(store).reshape(layout.full_shape)], finish)
-
-
-def _mapped(spool: Path, layout: Layout) -> pyvips.Image:
-    """libvips maps a few rows at a time."""
-    band_format = next(name for name, dtype in _DTYPES.items() if dtype == layout.dtype)
-    interpretation = _INTERPRETATIONS[layout.colour, band_format]
-    size = layout.columns, layout.rows, layout.channels
-    return pyvips.Image.rawload(os.fsencode(spool), *size, format=band_format, interpretation=interpretation)
+    return Unfinished(arrays, finish)
 
 
 def _described(image: pyvips.Image, layout: Layout) -> pyvips.Image:

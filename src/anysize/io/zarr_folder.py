@@ -16,6 +16,7 @@ from anysize.io.atomic import Staging
 from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.chunks import ChunkedStore
 from anysize.io.errors import Unsuitable
+from anysize.io.formats import ZARR_HEADERS
 from anysize.io.metadata import Metadata
 from anysize.io.origin import Origin
 from anysize.io.picture import Picture, array_layout, picture_of_array
@@ -76,7 +77,7 @@ class _ZarrStore(ChunkedStore):
         return self._array
 
     def sync(self, boxes: Sequence[Ranges]) -> None:
-        files = {self._folder / self._key(box) for box in boxes}
+        files = {self._folder / name for name in (*ZARR_HEADERS, *map(self._key, boxes))}
         folders = {each for file in files for each in file.parents if each.is_relative_to(self._folder)}
         for file in files:
             with suppress(FileNotFoundError):  # a chunk of nothing but the fill value is left out
