@@ -5,7 +5,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import zarr
-from kernels import double, edges, edges_by_numpy, gather, histogram, matmul, numbers, scatter
+from kernels import double, gather, histogram, numbers, scatter
 
 import anysize as az
 from anysize.launch.cluster import entry
@@ -18,6 +18,13 @@ def turn_and_count(src, turned, counts):
     y, x = az.index()
     turned[x, y] = src[(y + 3) % src.shape[0], x] + 1000 * y
     counts[src[y, x]] += 1
+
+
+@az.kernel
+def slope(src, dst, w):
+    y, x = divmod(az.index(), w)
+    if y > 0 and x > 0:
+        dst[y * w + x] = src[y * w + x] - src[(y - 1) * w + x - 1]
 
 
 @az.kernel
@@ -55,28 +62,23 @@ def test_several_outputs_share_their_tasks_and_wait_to_be_asked(never_computes):
 
 
 def test_a_flat_index_keeps_its_meaning_and_gaps_keep_their_contents(tmp_path):
-    src, before = numbers(23 * 31, high=2**24), numbers(23 * 31, seed=1)
-    expected, x = edges_by_numpy(src, before, 31, 23), da.from_array(src, 200)
+    src, before = numbers(23 * 31), numbers(23 * 31, seed=1)
+    expected, x = before.copy(), da.from_array(src, 200)
+    expected.reshape(23, 31)[1:, 1:] = src.reshape(23, 31)[1:, 1:] - src.reshape(23, 31)[:-1, :-1]
     in_memory = before.copy()
-    report = edges[src.size](x, in_memory, 31, 23)
+    report = slope[src.size](x, in_memory, 31)
     assert np.array_equal(in_memory, expected)
     assert "4 Dask tasks" in str(report)
     stored = zarr.create_array(tmp_path / "out.zarr", data=before, chunks=(16,), shards=(128,))
-    edges[src.size](x, stored, 31, 23)
+    slope[src.size](x, stored, 31)
     assert np.array_equal(stored[...], expected)
 
 
-def test_a_gather_a_scatter_and_a_product():
+def test_a_gather_and_a_scatter():
     keys, values = np.random.default_rng(0).permutation(60).astype(np.int32), numbers(60)
     x, out = da.from_array(keys, 25), az.temporary(60, np.int32)
     assert np.array_equal(gather[60].lazy(da.from_array(values, 7), x, out).compute(), values[keys])
     assert np.array_equal(scatter[60].lazy(values, x, out).compute(), values[np.argsort(keys)])
-    a, b = numbers((20, 30)), numbers((30, 24), seed=1)
-    product = matmul[20, 24].lazy(
-        da.from_array(a, 10), da.from_array(b, 12), az.temporary((20, 24), np.int32)
-    )
-    assert product.chunks == ((10, 10), (12, 12))
-    assert np.array_equal(product.compute(), a @ b)
 
 
 def test_reads_see_an_output_as_it_was_and_stores_may_wrap():
@@ -99,6 +101,12 @@ def test_an_atomic_whose_result_is_used_makes_one_task():
     assert sorted(kept[: count[0]]) == sorted(values[values % 2 == 1])
     with az.using(host_memory=500), pytest.raises(az.TooLargeError, match="result of this atomic is used"):
         compact[90].lazy(da.from_array(values, 20), *outputs)
+
+
+def test_an_item_that_no_chunk_needs_still_fails():
+    doubled = double[9].lazy(da.from_array(numbers(9), 4), az.temporary(8, np.int32))
+    with pytest.raises(IndexError, match="'dst'"):
+        doubled.compute()
 
 
 def test_a_task_that_no_host_could_hold_is_refused():

@@ -1,26 +1,42 @@
 """Ready-made operations. Each is an ordinary kernel, so it takes arrays of any size."""
 
-from anysize.ops.eigenvalues import eigvalsh_tridiagonal
-from anysize.ops.filters import (
-    convolve,
-    correlate,
-    gaussian_filter,
-    maximum_filter,
-    median_filter,
-    minimum_filter,
-    sobel,
-    uniform_filter,
+from anysize.ops import (
+    eigenvalues,
+    filters,
+    gradient,
+    histograms,
+    options,
+    reductions,
+    scan,
+    shortest_paths,
+    transposition,
 )
+from anysize.ops.chunked import extended, labels
 from anysize.ops.fluid import LatticeBoltzmann
-from anysize.ops.gradient import sobel_magnitude
 from anysize.ops.graphs import path
-from anysize.ops.histograms import bincount, histogram
-from anysize.ops.options import binomial_option
 from anysize.ops.overlay import overlay
-from anysize.ops.reductions import max, min, sum
-from anysize.ops.scan import cumsum
-from anysize.ops.shortest_paths import floyd_warshall
-from anysize.ops.transposition import transpose
+
+# Each with what takes it over for a Dask array, and with the labels that it gives an xarray DataArray.
+convolve = extended(filters.convolve, "launched.filtered", labels.same)
+correlate = extended(filters.correlate, "launched.filtered", labels.same)
+gaussian_filter = extended(filters.gaussian_filter, "launched.filtered", labels.same)
+maximum_filter = extended(filters.maximum_filter, "launched.filtered", labels.same)
+median_filter = extended(filters.median_filter, "launched.filtered", labels.same)
+minimum_filter = extended(filters.minimum_filter, "launched.filtered", labels.same)
+sobel = extended(filters.sobel, "launched.filtered", labels.same)
+sobel_magnitude = extended(gradient.sobel_magnitude, "launched.filtered", labels.same)
+uniform_filter = extended(filters.uniform_filter, "launched.filtered", labels.same)
+cumsum = extended(scan.cumsum, "launched.accumulated", labels.same)
+max = extended(reductions.max, "launched.reduced", labels.reduced)
+min = extended(reductions.min, "launched.reduced", labels.reduced)
+sum = extended(reductions.sum, "launched.reduced", labels.reduced)
+bincount = extended(histograms.bincount, "counts.bincount", labels.unlabelled)
+histogram = extended(histograms.histogram, "counts.histogram", labels.unlabelled)
+transpose = extended(transposition.transpose, "blocks.transposed", labels.transposed)
+overlay = extended(overlay, "blocks.blended", labels.broadcast)
+binomial_option = extended(options.binomial_option, "blocks.priced", labels.broadcast)
+eigvalsh_tridiagonal = extended(eigenvalues.eigvalsh_tridiagonal, "blocks.eigenvalues", labels.batched)
+floyd_warshall = extended(shortest_paths.floyd_warshall, "blocks.paths", labels.same)
 
 __all__ = [
     "LatticeBoltzmann",

@@ -45,7 +45,7 @@ def output_array(output: Any, input: Any, default: Any) -> Any:
         return output
     dtype = np.dtype(default).newbyteorder("=") if output is None else np.dtype(output)
     if is_complex and dtype.kind != "c" and not isinstance(output, str):
-        warnings.warn("promoting specified output dtype to complex", stacklevel=3)
+        warnings.warn("promoting specified output dtype to complex", stacklevel=4)
         dtype = np.promote_types(dtype, np.complex64)
     _check_output_dtype(dtype, is_complex)
     is_fortran = isinstance(input, np.ndarray) and input.flags.fnc

@@ -73,7 +73,7 @@ def histogram(
     values = with_views(a)
     if values.dtype == np.bool_:
         warnings.warn(
-            f"Converting input from bool to {np.uint8} for compatibility.", RuntimeWarning, stacklevel=2
+            f"Converting input from bool to {np.uint8} for compatibility.", RuntimeWarning, stacklevel=3
         )
         values = values.view(np.uint8)
     if weights is not None:

@@ -58,7 +58,7 @@ def operand(array: Any, dtype: np.dtype) -> Any:
     """`array`, such that a kernel can load its elements and cast them to `dtype`."""
     if array.dtype.kind == "c" and dtype.kind in "iuf":
         message = "Casting complex values to real discards the imaginary part"
-        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=3)
+        warnings.warn(message, np.exceptions.ComplexWarning, stacklevel=4)
         array = array.real
     held = kernel_dtype(array.dtype)
     return converted(array, held, new_result) if array.dtype.char == "e" else array

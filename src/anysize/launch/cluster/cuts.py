@@ -2,8 +2,11 @@
 
 import itertools
 import math
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
+
+import numpy as np
 
 from anysize.ir.call import Box
 from anysize.launch.cluster.chunking import Chunks, automatic_chunks
@@ -62,6 +65,23 @@ class Cuts:
             tuple(filter(None, (common(box, cell) for box in boxes))) for cell in itertools.product(*spans)
         )
         return [each for each in sets if each]
+
+    def left_out(self, boxes: Sequence[Box]) -> list[Box]:
+        """The rest of the grid, in boxes that each read about one chunk of the inputs at most."""
+        cuts = []
+        for axis, length in enumerate(self._reach.units):
+            guided = itertools.accumulate(self._guided(axis, length, math.inf) or [length])
+            cuts.append(sorted({0, *guided, *(end for box in boxes for end in box[axis])}))
+        is_left = np.ones([len(each) - 1 for each in cuts], bool)
+        for box in boxes:
+            cells = (
+                slice(bisect_left(c, low), bisect_left(c, high))
+                for c, (low, high) in zip(cuts, box, strict=True)
+            )
+            is_left[tuple(cells)] = False
+        return [
+            tuple((c[k], c[k + 1]) for c, k in zip(cuts, cell, strict=True)) for cell in np.argwhere(is_left)
+        ]
 
     def _guided(self, grid_axis: int | None, length: int, size: float) -> tuple[int, ...] | None:
         """`length`, cut as the largest input is along an axis of the grid. A small one in one piece has no say."""

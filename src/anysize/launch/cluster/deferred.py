@@ -26,11 +26,7 @@ _ALL = slice(None)
 
 
 class UnknownChunks(KernelError, ValueError):
-    def __init__(self, *_: object) -> None:
-        super().__init__(
-            "a Dask array has chunks of unknown size, so its elements have no indices.\n"
-            "Call its .compute_chunk_sizes() first."
-        )
+    pass
 
 
 class Deferred:
@@ -49,7 +45,10 @@ class Deferred:
     def of(array: Any) -> Deferred:
         """One that starts as this Dask array."""
         if any(map(math.isnan, array.shape)):
-            raise UnknownChunks
+            raise UnknownChunks(
+                "a Dask array has chunks of unknown size, so its elements have no indices.\n"
+                "Call its .compute_chunk_sizes() first."
+            )
         if np.ma.isMaskedArray(array._meta):
             raise TypeError("a masked array's mask would be ignored: pass dask.array.ma.filled(a, value)")
         deferred = Deferred(array.shape, array.dtype)

@@ -63,9 +63,9 @@ def run(bind: Bind, args: tuple, kwargs: dict[str, Any]) -> Report | None:
         return None
     launch = _Launch(operands)
     plans = add_launch(launch.call, device)
-    if plans is None or any(isinstance(operand.given, Deferred) for operand in operands.written):
+    if any(isinstance(operand.given, Deferred) for operand in operands.written):
         return _report([], launch.call, device, started)
-    report = _report(launch.complete(plans), launch.call, device, started)
+    report = _report(list(launch.complete(plans)), launch.call, device, started)
     if progress := CHOICE.get().progress:
         progress(math.prod(launch.call.grid), math.prod(launch.call.grid))
     return record(report)
@@ -168,8 +168,7 @@ class _Launch:
                 fetched[operand] = contents
             elif contents.size:
                 stores.append(storing(contents, zarr_of(operand.given)))
-        # Optimised apart, the graphs would fuse their common tasks under different names, and run them twice.
-        result, values, _ = dask.compute(result, list(fetched.values()), stores, optimize_graph=False)
+        result, values, _ = dask.compute(result, list(fetched.values()), stores)
         for operand, value in zip(fetched, values, strict=True):
             np.copyto(operand.given, value)
         return result

@@ -12,7 +12,6 @@ import dask.array as da
 import psutil
 from dask.array.chunk import getitem
 from dask.base import tokenize
-from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
 from anysize.analysis.footprint import Region, volume
@@ -38,10 +37,10 @@ Kept: TypeAlias = tuple[int, Box]
 _MERGED_AT_ONCE = 8
 
 
-def add_launch(call: Call, device: Device) -> Delayed | None:
-    """Give each `Deferred` that the call writes its new contents. The result is the list of the tasks' plans."""
+def add_launch(call: Call, device: Device) -> Any:
+    """Give each `Deferred` that the call writes its new contents. The result is a Dask array of the tasks' plans."""
     if 0 in call.grid:
-        return None
+        return da.empty(0)
     call = with_one_group(call, device)
     return _Graph(call, Reach(call, device)).finished()
 
@@ -61,26 +60,36 @@ class _Graph:
         starts = [self._sources[k].name if k in self._sources else a.fill for k, a in enumerate(self._arrays)]
         self._name = call.program.name.strip("<>_") or "kernel"
         self._token = tokenize(self._recipe.token, starts, self._wanted)
-        self._tasks: dict[Key, Any] = {self._key("recipe"): (partial(_itself, self._recipe),)}
+        self._tasks: dict[Key, Any] = {self._key("recipe"): (partial(_first, self._recipe),)}
         # Outputs that are cut alike come from the same items, and so from one task.
         self._shares: dict[Items, tuple[Key, list[Kept]]] = {}
         self._limit = self._recipe.placement.host_memory or psutil.virtual_memory().total
 
-    def finished(self) -> Delayed:
+    def finished(self) -> Any:
         chunks = {k: self._cuts.computed(k, wanted) for k, wanted in self._wanted.items()}
-        for number, computed in chunks.items():
-            self._add_output(number, computed)
+        outputs = {
+            k: {index: self._chunk(k, box) for index, box in _cells(each)} for k, each in chunks.items()
+        }
+        if checks := self._unwriting():
+            for tasks in outputs.values():
+                last = max(tasks)
+                tasks[last] = (_first, tasks[last], *checks)
         self._add_shares()
-        plans = [self._add((operator.itemgetter(0), key), "plan") for key, _ in self._shares.values()]
-        self._tasks[self._key("plans")] = (list, plans)
-        layer, sources = self._key("launch"), list(self._sources.values())
-        graph = HighLevelGraph.from_collections(layer, self._tasks, sources)
-        for number, computed in chunks.items():
-            output, name = self._arrays[number], self._key(f"output{number}")
-            own = {(name, *index): (self._key(f"chunk{number}"), *index) for index, _ in _cells(computed)}
-            layers = HighLevelGraph({**graph.layers, name: own}, {**graph.dependencies, name: {layer}})
-            output.contents = da.Array(layers, name, computed, output.dtype).rechunk(self._wanted[number])
-        return Delayed(self._key("plans"), graph, layer=layer)
+        layer = self._key("launch")
+        graph = HighLevelGraph.from_collections(layer, self._tasks, list(self._sources.values()))
+
+        def array(role: str, tasks: dict[Any, Any], chunks: Chunks, dtype: Any) -> Any:
+            name = self._key(role)
+            layers = {**graph.layers, name: {(name, *index): task for index, task in tasks.items()}}
+            return da.Array(
+                HighLevelGraph(layers, {**graph.dependencies, name: {layer}}), name, chunks, dtype
+            )
+
+        for k, tasks in outputs.items():
+            output = self._arrays[k]
+            output.contents = array(f"output{k}", tasks, chunks[k], output.dtype).rechunk(self._wanted[k])
+        plans = {(k,): (operator.itemgetter(0), key) for k, (key, _) in enumerate(self._shares.values())}
+        return array("plans", plans, ((1,) * len(plans),), object) if plans else da.empty(0)
 
     def _key(self, role: str) -> str:
         return f"{self._name}-{self._token}" if role == "run" else f"{self._name}_{role}-{self._token}"
@@ -90,21 +99,28 @@ class _Graph:
         self._tasks[key] = task
         return key
 
-    def _add_output(self, number: int, chunks: Chunks) -> None:
-        merge = self._reach.merges.get(number)
-        for index, box in _cells(chunks):
-            items = self._reach.writers(number, box)
-            if not items:
-                task = self._unchanged(number, box)
-            elif merge:
-                partials = [self._kept(each, number, box) for each in self._cuts.divided(number, items)]
-                task = self._merged(merge, [self._unchanged(number, box), *partials])
-            else:
-                task = self._kept(items, number, box)
-            self._tasks[(self._key(f"chunk{number}"), *index)] = task
+    def _chunk(self, number: int, box: Box) -> tuple[Any, ...]:
+        """The task that gives one chunk of an output."""
+        items = self._reach.writers(number, box)
+        if not items:
+            return self._unchanged(number, box)
+        if merge := self._reach.merges.get(number):
+            partials = [self._kept(each, number, box) for each in self._cuts.divided(number, items)]
+            return self._merged(merge, [self._unchanged(number, box), *partials])
+        return self._kept(items, number, box)
+
+    def _unwriting(self) -> list[Key]:
+        """Tasks for the items that no chunk needs, if they may fail: one that stores past the end, for instance."""
+        if not self._reach.has_effects:
+            return []
+        left = self._cuts.left_out([box for items in self._shares for box in items])
+        return [self._share((box,))[0] for box in left]
+
+    def _share(self, items: Items) -> tuple[Key, list[Kept]]:
+        return self._shares.setdefault(items, ((self._key("run"), len(self._shares)), []))
 
     def _kept(self, items: Items, number: int, box: Box) -> tuple[Any, ...]:
-        key, kept = self._shares.setdefault(items, ((self._key("run"), len(self._shares)), []))
+        key, kept = self._share(items)
         kept.append((number, box))
         return operator.itemgetter(len(kept)), key
 
@@ -211,8 +227,8 @@ class _Graph:
         raise TooLargeError(at.describe(problem, cure))
 
 
-def _itself(recipe: Recipe) -> Recipe:
-    return recipe
+def _first(value: Any, *_awaited: object) -> Any:
+    return value
 
 
 def _cells(chunks: Chunks) -> Iterator[tuple[tuple[int, ...], Box]]:

@@ -69,7 +69,7 @@ class Operands:
         return replace(self._call, arrays=arrays)
 
     def _shown(self, value: Any) -> Any:
-        if hasattr(value, "dims") and hasattr(value, "coords"):  # xarray's
+        if type(value).__module__.startswith("xarray."):
             value = value.data
         is_array = hasattr(value, "shape") and isinstance(getattr(value, "dtype", None), np.dtype)
         if not is_array or isinstance(value, np.ndarray | np.generic):

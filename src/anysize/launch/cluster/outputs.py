@@ -3,6 +3,7 @@
 import contextlib
 import io
 import sys
+import uuid
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
@@ -42,7 +43,9 @@ def storing(array: Any, target: Any) -> Any:
     """A Dask array whose computing writes `array` to the Zarr array."""
     aligned = array.rechunk(stored_chunks(target, [array]))
     write = partial(_write_block, _absolute(target.store), target.path, target.metadata.zarr_format)
-    return aligned.map_blocks(write, chunks=(1,) * array.ndim, meta=np.empty(0, bool), token="store")
+    # Under the name of an earlier write, a scheduler might take this one for done.
+    name = f"store-{uuid.uuid4().hex}"
+    return aligned.map_blocks(write, chunks=(1,) * array.ndim, meta=np.empty(0, bool), name=name)
 
 
 def _absolute(store: Any) -> Any:

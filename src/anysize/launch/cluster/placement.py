@@ -9,6 +9,7 @@ from functools import lru_cache, partial
 from typing import Any
 
 from anysize.errors import DeviceError
+from anysize.launch import fusion
 from anysize.runtime.choice import CHOICE, Choice, current, current_team
 from anysize.runtime.devices import INTERPRETER, Device, devices
 from anysize.runtime.host import host_memory_limit
@@ -50,7 +51,8 @@ class Placement:
             replace(choice, progress=None, host_memory=self.host_memory or host_memory_limit())
         )
         try:
-            yield current()[0], chosen
+            with fusion.suspended():  # Dask's threads inherit the client's context
+                yield current()[0], chosen
         finally:
             CHOICE.reset(token)
 

@@ -6,7 +6,9 @@ from dataclasses import replace
 from functools import cache, reduce
 
 from anysize.analysis.footprint import Footprint, Pieces, Region, lengths, overlap, united, whole_region
+from anysize.ir import walk
 from anysize.ir.call import Box, Call
+from anysize.ir.nodes import Check, Print
 from anysize.launch.arrange import footprints_of
 from anysize.launch.cluster.accumulation import merge_of, observed_atomic
 from anysize.launch.cluster.parts import boxes_of
@@ -50,6 +52,8 @@ class Reach:
         # The interpreter works in whole arrays.
         self.takes_all = device._hardware is None
         self.observed = observed_atomic(findings.body)
+        # Whether an item that writes nothing may still fail or print.
+        self.has_effects = any(isinstance(stmt, Check | Print) for stmt in walk.statements(findings.body))
         self.is_divisible = not (self.takes_all or self.observed)
         self.merges = {
             k: merge

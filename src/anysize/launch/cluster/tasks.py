@@ -90,10 +90,12 @@ class Share:
                     'Unset its ANYSIZE_DEVICE, or launch under az.using("python"), which makes one task.'
                 )
             report = launch(recipe.call(arrays, self.boxes), device, chosen, None, time.perf_counter())
-        # The explanation would keep the job alive, and cannot be pickled.
-        figures = {field.name: getattr(report, field.name) for field in fields(Plan)}
-        figures["_explain"] = list
-        return (Plan(**figures), *(arrays[number].taken(box) for number, box in self.kept))
+        # The rest of the report would keep the job alive, and cannot be pickled.
+        figures = {field.name: getattr(report, field.name) for field in fields(Plan) if field.compare}
+        return (
+            np.array([Plan(**figures, _explain=list)]),
+            *(arrays[number].taken(box) for number, box in self.kept),
+        )
 
 
 def _parts(holding: Holding, name: str, shape: Shape, dtype: np.dtype, blocks: Iterator[Any]) -> Parts:

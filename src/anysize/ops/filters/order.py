@@ -91,7 +91,7 @@ def _footprint(size: Any, footprint: Any) -> np.ndarray | None:
             raise BadArgument("no footprint or filter size provided")
         return None
     if size is not None:
-        warnings.warn("ignoring size because footprint is set", stacklevel=3)
+        warnings.warn("ignoring size because footprint is set", stacklevel=4)
     mask = np.asarray(footprint, bool)
     if not mask.any():
         raise BadArgument("All-zero footprint is not supported: a window needs an element")
