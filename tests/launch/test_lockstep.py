@@ -51,3 +51,22 @@ def test_a_product_runs_in_lockstep():
             "Portable" in device.platform and not device.staged
         )
     np.testing.assert_array_equal(c, a @ b)
+
+
+@az.kernel
+def tall_sum(a, out):
+    y, x = az.index()
+    total = 0
+    for dy in range(-3, 4):
+        total += az.at(a, (y + dy, x + dy % 2), mode="wrap")
+    out[y, x] = total
+
+
+def test_the_rows_of_a_tall_stencil_run_together():
+    shape = 45, 9001
+    a, out = numbers(shape), np.zeros(shape, np.int32)
+    with az.using("cpu") as device:
+        tall_sum[shape](a, out)
+        source = tall_sum[shape].source(a, out)
+    np.testing.assert_array_equal(out, sum(np.roll(a, (-dy, -(dy % 2)), (0, 1)) for dy in range(-3, 4)))
+    assert ("unstacked" in source) == ("Portable" in device.platform and not device.staged)

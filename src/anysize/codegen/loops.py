@@ -10,7 +10,10 @@ from anysize.codegen.patches import Patched
 from anysize.codegen.statements import BARRIER, Context, braced, item_code
 from anysize.ir.nodes import Body
 from anysize.ir.types import I32, I64
-from anysize.plan.schedule import Schedule
+from anysize.plan.schedule import STACKED_ROWS, Schedule
+
+# Shorter rows share pages, and a CPU's prefetcher loses track if it is taken through them side by side.
+_LEAST_STACKED_STRETCH = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,10 +22,15 @@ class Bodies:
     # The body for the items inside the tile's `inner` bounds, where clamps, wraps and checks are proven away.
     interior: Body | None
     lockstep: Lockstep | None = None  # the interior, or else the general body, for blocks of items
+    stacked: Lockstep | None = None  # the same, for `STACKED_ROWS` rows at once
     patched: Patched | None = None  # the same, for a patch of items
     # Set where the compiler could not prove for itself that the items of a strip touch different elements.
     assert_independence: bool = False
     vectorise: bool = True  # unset where a quick build matters more
+
+    @property
+    def inside(self) -> Body:
+        return self.general if self.interior is None else self.interior
 
 
 def schedule_code(schedule: Schedule, bodies: Bodies, context: Context, rank: int) -> list[str]:
@@ -109,6 +117,7 @@ class _Loops:
             (axis,) = dimensions[1]
             lines += self._share(axis, 1, "rows", "top", "bottom")
             row = braced(f"for ({self._type} index{axis} = top; index{axis} < bottom; index{axis}++)", row)
+            row = [f"{self._type} unstacked = top;", *row] if self._bodies.stacked else row
         if self._bodies.lockstep and self._bodies.lockstep.streamed:
             # Non-temporal stores are not ordered with the store that says that the kernel is done.
             # (PoCL 5 aborts on an `sfence` in inline assembly.)
@@ -145,15 +154,31 @@ class _Loops:
                 [f"from = {low} > first ? {low} : first;", f"to = {high} < last ? {high} : last;"],
             ),
             *(
-                self._blocks(lockstep)
+                self._middle(lockstep)
                 if lockstep
                 else self._stretch(interior or (), "from", "to", vectorise=True)
             ),
             *self._both_ends(general),
         ]
 
-    def _blocks(self, lockstep: Lockstep) -> list[str]:
+    def _middle(self, lockstep: Lockstep) -> list[str]:
         """Whole blocks only. The last overlaps the one before if it may; else what is left joins the edge."""
+        width, stacked = lockstep.width, self._bodies.stacked
+        trim = (
+            f"if (to - from < {width}) to = from;"
+            if lockstep.repeatable
+            else f"to -= (to - from) & {width - 1};"
+        )
+        if stacked is None:
+            return [trim, *self._blocks(lockstep)]
+        axis = self._schedule.order[-2]
+        past = f"index{axis} + {STACKED_ROWS}"
+        fits = f"to - from >= {_LEAST_STACKED_STRETCH} && {past} <= bottom && {past} <= {self._field(f'inner_high{axis}')}"
+        several = braced(f"if ({fits})", [*self._blocks(stacked), f"unstacked = {past};"])
+        either = several[:-1] + braced("} else", self._blocks(lockstep))
+        return [trim, *braced(f"if (index{axis} >= unstacked)", either)]
+
+    def _blocks(self, lockstep: Lockstep) -> list[str]:
         index, width = f"index{self._fast}", lockstep.width
         block = block_code(lockstep, self._context, self._fast, I64 if self._schedule.wide else I32)
         place = f"next < to - {width} ? next : to - {width}" if lockstep.repeatable else "next"
@@ -163,13 +188,7 @@ class _Loops:
             *braced("", self._pixel(block, unroll=False)),
             f"next = {index} + advance;",
         ]
-        return [
-            f"if (to - from < {width}) to = from;"
-            if lockstep.repeatable
-            else f"to -= (to - from) & {width - 1};",
-            "#pragma nounroll",
-            *braced(f"for ({self._type} next = from; next < to;)", trip),
-        ]
+        return ["#pragma nounroll", *braced(f"for ({self._type} next = from; next < to;)", trip)]
 
     def _pixel(self, lines: list[str], unroll: bool) -> list[str]:
         if not self._schedule.channels:

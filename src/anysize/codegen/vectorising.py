@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from anysize.codegen.addressing import AddressMap
+from anysize.codegen.jamming import jammed
 from anysize.codegen.lanes.branches import with_merged_stores
 from anysize.codegen.lanes.loops import with_shared_loops
 from anysize.codegen.lanes.memory import STREAMED_ALIGNMENT
@@ -14,9 +15,13 @@ from anysize.codegen.lanes.survey import Recipes, Survey, is_atomic
 from anysize.codegen.loops import Bodies
 from anysize.codegen.symbols import fixed_shape
 from anysize.ir import walk
-from anysize.ir.nodes import Body, Fence, For, Load, Loop, Print, Store
+from anysize.ir.linear import linear_form
+from anysize.ir.nodes import Array, Body, Fence, For, Grid, Load, Loop, Print, Store
+from anysize.ir.simplify import unrolled_size
 from anysize.ir.textures import sampled_arrays
 from anysize.ir.types import F64
+from anysize.plan.patches import Patch
+from anysize.plan.schedule import STACKED_ROWS, Schedule
 
 # An ordinary store first reads its cache line, so a filter moves three arrays' worth of bytes where a copy moves
 # two. But an output smaller than this may still be in the cache when it is next read.
@@ -25,10 +30,49 @@ _MOST_STREAMS = 6  # a core has few buffers in which to gather lines
 # Lanes multiply private arrays, which must stay in the cache: the most bytes of them for each width.
 _WIDTHS = ((1024, 32), (4096, 16), (128 * 1024, 8))
 _LEAST_GAIN = 1.2
+# Stacking makes the build longer by each statement, and the run shorter by each row that is shared.
+_LEAST_STACKED_HEIGHT, _MOST_STATEMENTS_PER_ROW = 3, 60
 
 
-def vectorised(bodies: Bodies, axis: int, maps: Mapping[str, AddressMap], recipes: Recipes) -> Bodies:
-    body = bodies.general if bodies.interior is None else bodies.interior
+def vectorised(
+    bodies: Bodies, schedule: Schedule, maps: Mapping[str, AddressMap], recipes: Recipes
+) -> Bodies:
+    bodies = _one_row(bodies, schedule.order[-1], maps, recipes)
+    row = bodies.lockstep
+    if not (row and row.repeatable) or len(schedule.order) < 2 or schedule.wide:
+        return bodies
+    return replace(bodies, stacked=_stacked(bodies.inside, row, schedule, maps, recipes))
+
+
+def _stacked(
+    body: Body, row: Lockstep, schedule: Schedule, maps: Mapping[str, AddressMap], recipes: Recipes
+) -> Lockstep | None:
+    """Several rows at once, if they share most of their loads, as those of a stencil do."""
+    rank, across, along = len(schedule.order) + bool(schedule.channels), *schedule.order[-2:]
+    alone = jammed(body, Patch((1,) * rank, (1,) * rank), maps, delays_stores=False)
+    height = _rows_read(alone.loads, across) if alone else 0
+    if height < _LEAST_STACKED_HEIGHT or unrolled_size(body) > _MOST_STATEMENTS_PER_ROW * height:
+        return None
+    patch = Patch(tuple(STACKED_ROWS if axis == across else 1 for axis in range(rank)), (1,) * rank)
+    found = jammed(with_merged_stores(body), patch, maps, delays_stores=True)
+    shared = with_shared_loops(found.body, along) if found else None
+    stacked = _lockstep(Survey(*shared, maps, recipes)) if shared else None
+    return stacked if stacked and stacked.width == row.width else None
+
+
+def _rows_read(loads: list[Load], axis: int) -> int:
+    """The most rows of one array that lie at a constant distance from the item's own."""
+    rows: dict[Array, set[int]] = {}
+    for load in loads:
+        for form in map(linear_form, load.index):
+            distance = form.pop(None, 0)
+            if form == {Grid("index", axis): 1}:
+                rows.setdefault(load.array, set()).add(distance)
+    return max(map(len, rows.values()), default=0)
+
+
+def _one_row(bodies: Bodies, axis: int, maps: Mapping[str, AddressMap], recipes: Recipes) -> Bodies:
+    body = bodies.inside
     shared = with_shared_loops(with_merged_stores(body), axis) if _may_run_together(body, maps) else None
     if shared is None:
         return bodies

@@ -75,8 +75,9 @@ def _compiled(
     interior, inside = _interior(binding, findings, schedule)
     bodies = Bodies(findings.body, None if inside is findings else inside.body)
     if schedule.kind == "strips" and dialect.compiler_builtins and not program.volatile:
-        bodies = vectorised(bodies, schedule.order[-1], maps, dialect.library(program).recipe)
-        schedule = replace(schedule, block=bodies.lockstep.width if bodies.lockstep else 1)
+        bodies = vectorised(bodies, schedule, maps, dialect.library(program).recipe)
+        block = bodies.lockstep.width if bodies.lockstep else 1
+        schedule = replace(schedule, block=block, stacked=bodies.stacked is not None)
     if schedule.kind == "items" and not program.volatile:
         candidates = candidate_patches(schedule.dimensions, binding.grid)
         if patched := in_patches(inside.body, candidates, schedule.order[-1], maps):

@@ -13,11 +13,14 @@ from anysize.plan.windows import Layout
 
 # A last axis this short (the channels of a pixel) is unrolled, and the one before it is vectorised.
 MAX_CHANNELS = 4
+STACKED_ROWS = 4
 _USUAL_GROUP = 256
 # A CPU driver hands out groups in batches of up to some hundreds; with this many it can still balance.
 _STRIPS_PER_CORE = 1024
 # About this many statements make a strip worth its call.
 _LEAST_STRIP_WORK = 16384
+# Where all items take about as long, fewer strips balance too, and longer ones are quicker.
+_EVEN_STRIPS_PER_CORE, _GOOD_STRIP_WORK = 16, 2**21
 _LEAST_VECTOR_STRIP = 128
 # A GPU item takes several elements only once every compute unit has this many items to keep it busy.
 _ITEMS_PER_UNIT = 8192
@@ -37,6 +40,7 @@ class Schedule:
     channels: int = 0  # for strips: the length of the one axis that is not in `order`, if any
     group: Shape = ()  # for groups
     block: int = 1  # for strips: how many items run in lockstep
+    stacked: bool = False  # for strips: whether rows run `STACKED_ROWS` at a time
     patch: Patch | None = None  # for items
 
     @property
@@ -128,15 +132,21 @@ def dispatch(schedule: Schedule, group: Shape, box: Box, compute_units: int, wor
     strip = rows = 1
     if schedule.kind == "strips":
         least = max(_LEAST_VECTOR_STRIP, _LEAST_STRIP_WORK // work) if work else 1
+        if work:
+            least = max(
+                least, min(_GOOD_STRIP_WORK // work, size_of(box) // (compute_units * _EVEN_STRIPS_PER_CORE))
+            )
         # Blocks run several times faster than lone items, which is worth leaving some cores idle.
         if 4 * size_of(box) >= schedule.block * compute_units:
             least = max(least, schedule.block)
         share = max(least, size_of(box) // (compute_units * _STRIPS_PER_CORE))
+        stack = STACKED_ROWS if schedule.stacked else 1
+        share = -(-share // stack)
         # Equal strips of whole vectors, rather than long ones and a stub.
         strip = -(-sizes[0] // max(sizes[0] // share, 1))
         whole = 32 if strip > 32 else schedule.block if strip > schedule.block else 1
         strip = -(-strip // whole) * whole
-        rows = max(share // sizes[0], 1)
+        rows = max(share // sizes[0], 1) * stack
     elif schedule.patch:
         sizes = schedule.sizes(schedule.patch.items(box))
     elif work:
