@@ -173,7 +173,8 @@ class _Loops:
             return [trim, *self._blocks(lockstep)]
         axis = self._schedule.order[-2]
         past = f"index{axis} + {STACKED_ROWS}"
-        fits = f"to - from >= {_LEAST_STACKED_STRETCH} && {past} <= bottom && {past} <= {self._field(f'inner_high{axis}')}"
+        inner_end = self._field(f"inner_high{axis}")
+        fits = f"to - from >= {_LEAST_STACKED_STRETCH} && {past} <= bottom && {past} <= {inner_end}"
         several = braced(f"if ({fits})", [*self._blocks(stacked), f"unstacked = {past};"])
         either = several[:-1] + braced("} else", self._blocks(lockstep))
         return [trim, *braced(f"if (index{axis} >= unstacked)", either)]

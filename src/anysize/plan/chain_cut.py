@@ -43,7 +43,11 @@ class ChainCut:
         while True:
             cut = find_cut(self._judged, self._sample, most, reuse=False)
             waste = math.inf if cut.excess else self._waste(cut, least_traffic)
-            if waste <= (_SLIGHT_ON_A_LINK if self.problem.limits.staged else SLIGHT) or not may_grow or most >= self.problem.limits.memory:
+            if (
+                waste <= (_SLIGHT_ON_A_LINK if self.problem.limits.staged else SLIGHT)
+                or not may_grow
+                or most >= self.problem.limits.memory
+            ):
                 return cut if waste <= most_waste else None
             most *= _GROWTH
 
