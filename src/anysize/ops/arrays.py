@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.launch import ResidentArray, may_overlap, run_recorded, without_tensor
+from anysize.launch import ResidentArray, is_fusing, may_overlap, run_recorded, without_tensor
 
-__all__ = ["may_overlap", "run_recorded", "without_tensor"]
+__all__ = ["is_fusing", "may_overlap", "run_recorded", "without_tensor"]
 
 Allocator = Callable[[Any, Sequence[int], Any], Any]  # (like, shape, dtype) -> array
 

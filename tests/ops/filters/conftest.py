@@ -16,5 +16,6 @@ def route(request, monkeypatch, interpreter):
         monkeypatch.setattr(running_patches, "_SUFFIX_BYTES", 512)
         monkeypatch.setattr(patches, "_LEAST_ROWS", 1)
         monkeypatch.setattr(weighted_patches, "_MOST_WIDTH", 32)
+        monkeypatch.setattr(weighted_patches, "_SMALL_RING_BYTES", 1024)
         monkeypatch.setattr(weighted_patches, "_RING_BYTES", 8192)
     monkeypatch.setattr(hardware, "is_card", lambda: request.param == "large on a card")

@@ -20,12 +20,12 @@ _ROW_BYTES = 40 * 2**10
 # Rows are no longer than this where the window allows, so that a part stays in the second-level cache.
 _USUAL_COLUMNS = 4200
 _LEAST_PART = 16
-_MOST_ROWS = 1024
+_SHORT_ROWS, _MOST_ROWS = 128, 1024
 # Along a row each sum waits for the one before, so this many rows go side by side, as the lanes of a vector.
 _LANES = tuple(range(4))
 
 
-def running_patch(shape: tuple[int, ...], stage: Stage) -> Patch | None:
+def running_patch(shape: tuple[int, ...], stage: Stage, is_short: bool) -> Patch | None:
     """Whole blocks both ways, or None if the window is too large for that."""
     down, across = stage.passes
     row_bytes = min(_SUFFIX_BYTES // _part_rows(down.size), _ROW_BYTES)
@@ -33,7 +33,8 @@ def running_patch(shape: tuple[int, ...], stage: Stage) -> Patch | None:
     if room < across.size:
         return None
     columns = even_share(shape[across.axis], min(room, max(_USUAL_COLUMNS, 16 * across.size)), across.size)
-    return Patch(down, across, patch_rows(shape, down, across, columns, down.size, _MOST_ROWS), columns)
+    most = _SHORT_ROWS if is_short else _MOST_ROWS
+    return Patch(down, across, patch_rows(shape, down, across, columns, down.size, most), columns)
 
 
 def _part_rows(size: int) -> int:
@@ -138,7 +139,8 @@ def _kernel(kind: str, axes: tuple[int, int], mode: str, work: type) -> Any:
                     if size_x > 1:
                         _scan_across(rows, size_x, min(blocks_x, -(-columns // size_x)), lanes, nothing, kind)
                     for lane in range(turn + 1):
-                        place = max(y - turn + lane, top)  # it is never less, which the compiler cannot see
+                        # The clamp changes nothing, but shows the compiler that patches write apart.
+                        place = min(max(y - turn + lane, top), bottom - 1)
                         for x in range(columns):
                             target[placed(item, axes, place, left + x)] = finished(
                                 rows[lane, x], kind, target, divisor

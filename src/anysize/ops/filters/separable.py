@@ -13,7 +13,7 @@ import numpy as np
 
 import anysize as az
 from anysize.ops import hardware
-from anysize.ops.arrays import is_off_host, laid_out_like, may_overlap, new_temporary
+from anysize.ops.arrays import is_fusing, is_off_host, laid_out_like, may_overlap, new_temporary
 from anysize.ops.filters.card_patches import card_patch, run_card_patches
 from anysize.ops.filters.direct import run_direct
 from anysize.ops.filters.passes import Pass, Stage
@@ -59,6 +59,8 @@ class _Grouping:
         self._target, self._whole = target, whole
         self._itemsize = max(source.dtype.itemsize, target.dtype.itemsize, np.dtype(whole.work).itemsize)
         self._specialises = math.prod(target.shape) >= LEAST_SPECIALISED
+        # Tiles are made of whole patches. A pipeline's and a file's are small, and have margins.
+        self._is_cut = is_fusing() or not (isinstance(target, np.ndarray) or is_off_host(target))
         self._is_direct = _reads_whole_windows(whole.passes)
 
     def launches(self) -> list[Launch]:
@@ -88,16 +90,16 @@ class _Grouping:
         return self._in_patches(stage) if len(stage.passes) == 2 else []
 
     def _in_patches(self, stage: Stage) -> list[Launch]:
+        shape = self._target.shape
         if hardware.is_card():
             # From the host the link is the limit, and a patch's guarded stores would send the output there too.
             if not (self._is_direct and is_off_host(self._target) and _lies_by_rows(self._target, stage)):
                 return []
-            choose, run = card_patch, run_card_patches
+            patch, run = card_patch(shape, stage), run_card_patches
         elif stage.passes[0].is_weighted:
-            choose, run = weighted_patch, run_weighted_patches
+            patch, run = weighted_patch(shape, stage, self._is_cut), run_weighted_patches
         else:
-            choose, run = running_patch, run_running_patches
-        patch = choose(self._target.shape, stage)
+            patch, run = running_patch(shape, stage, self._is_cut), run_running_patches
         return [partial(run, stage=stage, patch=patch)] if patch and self._fits(patch.reach) else []
 
     def _alone(self, stage: Stage, is_last: bool) -> list[Launch]:

@@ -9,23 +9,27 @@ import anysize as az
 from anysize.ops.filters.passes import Stage, finished, with_pair
 from anysize.ops.filters.patches import Patch, even_share, pad, patch_rows, placed, row_reader
 
-# The size of a private array is compiled in. With one size, all radii share a program.
-_RING_BYTES = 2**20
+# The size of a private array is compiled in. With two sizes, most radii share a program.
+_SMALL_RING_BYTES, _RING_BYTES = 5 * 2**15, 2**20
 # Rows are made shorter, down to a point, so that the ring stays in the second-level cache.
 _CACHED_BYTES = 2**18
 _LEAST_WIDTH, _MOST_WIDTH = 512, 2304
 _USUAL_ROWS = 256
+_SHORT_ROWS, _SHORT_WIDTH = 32, 2048
 # This many pairs of taps are added in each sweep along a row.
 _PAIRS = 4
 
 
-def weighted_patch(shape: tuple[int, ...], stage: Stage) -> Patch | None:
+def weighted_patch(shape: tuple[int, ...], stage: Stage, is_short: bool) -> Patch | None:
     down, across = stage.passes
     column_bytes = down.size * np.dtype(stage.work).itemsize
     wanted = max(_CACHED_BYTES // column_bytes, _LEAST_WIDTH, 4 * across.size)
     room = min(wanted, _MOST_WIDTH, _RING_BYTES // column_bytes - 32) - across.size
     if room < max(across.size, 16):
         return None
+    if is_short:  # powers of two, which line up with a file's chunks
+        columns = min(1 << room.bit_length() - 1, _SHORT_WIDTH, shape[across.axis])
+        return Patch(down, across, max(_SHORT_ROWS, 1 << (down.size - 1).bit_length()), columns)
     columns = even_share(shape[across.axis], room, 16)
     rows = patch_rows(shape, down, across, columns, down.size, max(_USUAL_ROWS, 16 * down.size))
     return Patch(down, across, rows, columns)
@@ -33,9 +37,11 @@ def weighted_patch(shape: tuple[int, ...], stage: Stage) -> Patch | None:
 
 def run_weighted_patches(source: Any, target: Any, stage: Stage, patch: Patch) -> None:
     down, across = stage.passes
-    kernel = _kernel((down.kind, across.kind), patch.axes, down.mode, stage.work, stage.kept)
     # An odd number of cache lines, so that the rows of the ring do not compete for one set of the cache.
     pitch = -(-(patch.columns + across.size - 1) // 16) * 16 | 16
+    is_small = down.size * pitch * np.dtype(stage.work).itemsize <= _SMALL_RING_BYTES
+    ring_bytes = _SMALL_RING_BYTES if is_small else _RING_BYTES  # each item clears it
+    kernel = _kernel((down.kind, across.kind), patch.axes, down.mode, stage.work, stage.kept, ring_bytes)
     sizes = patch.rows, patch.columns, pitch, down.size // 2, across.size // 2
     patch.launcher(kernel, target.shape)(source, target, *sizes, stage.weights, stage.cvals, *stage.scaling)
 
@@ -81,7 +87,9 @@ def _in_line(values: Any, step: Any, x: Any, number: int) -> Any:
 
 
 @lru_cache(maxsize=64)
-def _kernel(kinds: tuple[str, str], axes: tuple[int, int], mode: str, work: type, kept: type) -> Any:
+def _kernel(
+    kinds: tuple[str, str], axes: tuple[int, int], mode: str, work: type, kept: type, ring_bytes: int
+) -> Any:
     load_row, itemsize = row_reader(_into_ring, axes, mode, "sum", work), np.dtype(work).itemsize
     weigh_down, weigh_across = _weigher(_in_ring, kinds[0], work), _weigher(_in_line, kinds[1], work)
 
@@ -102,7 +110,7 @@ def _kernel(kinds: tuple[str, str], axes: tuple[int, int], mode: str, work: type
         item, taps, width = az.group_index(), 2 * radius + 1, columns + 2 * margin
         top, left = item[axes[0]] * rows, item[axes[1]] * columns
         height, length = target.shape[axes[0]], target.shape[axes[1]]
-        ring, totals = az.private_array(_RING_BYTES // itemsize, work), az.private_array(_MOST_WIDTH, work)
+        ring, totals = az.private_array(ring_bytes // itemsize, work), az.private_array(_MOST_WIDTH, work)
         line, twin = az.private_array(_MOST_WIDTH, work), az.private_array(_MOST_WIDTH, work)
         for row in range(rows + 2 * radius):
             corner, y = placed(item, axes, top + row - radius, left - margin), top + row - 2 * radius
