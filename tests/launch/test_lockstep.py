@@ -70,3 +70,33 @@ def test_the_rows_of_a_tall_stencil_run_together():
         source = tall_sum[shape].source(a, out)
     np.testing.assert_array_equal(out, sum(np.roll(a, (-dy, -(dy % 2)), (0, 1)) for dy in range(-3, 4)))
     assert ("unstacked" in source) == ("Portable" in device.platform and not device.staged)
+
+
+@pytest.mark.parametrize("huge", [3e9, -(2.0**31), np.inf, np.nan])
+def test_a_float_too_large_for_32_bits_still_becomes_its_integer(huge):
+    @az.kernel
+    def add_whole(x, out):
+        i = az.index()
+        out[i] += int(x[i]) // 3 + int(x[i] * x[i])
+
+    x = np.random.default_rng(0).uniform(-99, 99, 300).astype(np.float32)
+    x[[70, 299]] = huge
+    results = {name: np.ones(x.size, np.int64) for name in ("cpu", "python")}
+    for name, out in results.items():
+        with az.using(name):
+            add_whole[x.size](x, out)
+    np.testing.assert_array_equal(*results.values())
+
+
+def test_a_loop_over_an_items_own_row_may_return():
+    @az.kernel
+    def first_large(a, out):
+        i = az.index()
+        for k in range(a.shape[1]):
+            if a[i, k] > 0.9:
+                out[i] = k
+                return
+
+    a, out = np.random.default_rng(0).random((100, 40)), np.zeros(100, np.int64)
+    first_large[len(a)](a, out)
+    np.testing.assert_array_equal(out, (a > 0.9).argmax(axis=1))

@@ -42,6 +42,7 @@ def element(rng, names):
             f"az.at(b, (y + {rng.randint(-2, 2)}, i + {some} - 8), mode='{rng.choice(['wrap', 'mirror', 'reflect'])}')",
             f"az.at(b, (y + {rng.randint(-2, 2)}, i + {rng.randint(-2, 2)}), mode='nearest')",
             f"TABLE[{some}]",
+            f"(int({some} * w * 3e8) >> 20)",
             f"own[{some} & 3]",
             f"a[(int(a[i]) + {some}) * {rng.choice([1, 1, 1, 14])}]",
         ]

@@ -35,8 +35,11 @@ _LEAST_STACKED_HEIGHT, _MOST_STATEMENTS_PER_ROW = 3, 60
 
 
 def vectorised(
-    bodies: Bodies, schedule: Schedule, maps: Mapping[str, AddressMap], recipes: Recipes
+    bodies: Bodies, hopeful: Body | None, schedule: Schedule, maps: Mapping[str, AddressMap], recipes: Recipes
 ) -> Bodies:
+    """`hopeful` is the interior as it is under `lanes.hoping`, which only lockstep can run."""
+    if hopeful and (hoped := _one_row(Bodies(hopeful, None), schedule.order[-1], maps, recipes).lockstep):
+        return replace(bodies, lockstep=hoped)
     bodies = _one_row(bodies, schedule.order[-1], maps, recipes)
     row = bodies.lockstep
     if not (row and row.repeatable) or len(schedule.order) < 2 or schedule.wide:

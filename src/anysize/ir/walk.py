@@ -1,7 +1,7 @@
 """Visiting and rebuilding the IR."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from dataclasses import fields, replace
 from functools import partial
 from typing import assert_never
 
@@ -24,6 +24,7 @@ from anysize.ir.nodes import (
     Loop,
     Op,
     Print,
+    Program,
     Stmt,
     Store,
     Update,
@@ -201,6 +202,15 @@ def renamed(body: Body, names: Mapping[Var, Var]) -> Body:
         return [with_target(stmt, names[var]) if var and var in names else stmt]
 
     return rewrite(body, change)
+
+
+def fingerprint(node: object) -> Hashable:
+    """For a program, a statement or a body, which compare by identity: something that compares by value."""
+    if isinstance(node, tuple):
+        return tuple([fingerprint(part) for part in node])
+    if isinstance(node, Stmt | Program):
+        return type(node).__name__, *(fingerprint(getattr(node, field.name)) for field in fields(node))
+    return node
 
 
 def needs_group(body: Body) -> Stmt | None:

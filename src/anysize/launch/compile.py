@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 
 from anysize.analysis.findings import Findings
 from anysize.codegen.addressing import AddressMap, address_map
+from anysize.codegen.generate import Task, generate
+from anysize.codegen.lanes.hoping import with_hopes
 from anysize.codegen.loops import Bodies
-from anysize.codegen.patches import in_patches
 from anysize.codegen.program import Dialect, Source, emit_opencl
 from anysize.codegen.symbols import identifier
-from anysize.codegen.vectorising import LEAST_STREAMED_BYTES, vectorised
+from anysize.codegen.vectorising import LEAST_STREAMED_BYTES
 from anysize.ir import walk
 from anysize.ir.call import Box, Shape
 from anysize.ir.nodes import Body, Const, For, Loop
@@ -73,16 +74,20 @@ def _compiled(
 ) -> Compiled:
     binding, findings, program = arrangement.binding, arrangement.findings, arrangement.binding.program
     interior, inside = _interior(binding, findings, schedule)
-    bodies = Bodies(findings.body, None if inside is findings else inside.body)
-    if schedule.kind == "strips" and dialect.compiler_builtins and not program.volatile:
-        bodies = vectorised(bodies, schedule, maps, dialect.library(program).recipe)
-        block = bodies.lockstep.width if bodies.lockstep else 1
-        schedule = replace(schedule, block=block, stacked=bodies.stacked is not None)
-    if schedule.kind == "items" and not program.volatile:
-        candidates = candidate_patches(schedule.dimensions, binding.grid)
-        if patched := in_patches(inside.body, candidates, schedule.order[-1], maps):
-            schedule, bodies = replace(schedule, patch=patched.patch), replace(bodies, patched=patched)
-    source = emit_opencl(program, bodies, schedule, maps, dialect)
+    is_vectorised = schedule.kind == "strips" and dialect.compiler_builtins and not program.volatile
+    hopes = with_hopes(program.body) if is_vectorised and not schedule.channels else None
+    is_patched = schedule.kind == "items" and not program.volatile
+    task = Task(
+        replace(program, body=findings.body),
+        None if inside is findings else inside.body,
+        hopes and binding.with_body(hopes).analyse(interior).body,
+        is_vectorised,
+        tuple(candidate_patches(schedule.dimensions, binding.grid)) if is_patched else (),
+        schedule,
+        tuple(maps.items()),
+        dialect,
+    )
+    schedule, source = generate(task)
     return Compiled(arrangement, schedule, source, list(maps.values()), interior, _work(inside.body))
 
 

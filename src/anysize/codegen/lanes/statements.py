@@ -7,6 +7,7 @@ from anysize.analysis.narrow import low_bits
 from anysize.codegen.addressing import position
 from anysize.codegen.expressions import C_TYPES
 from anysize.codegen.lanes.expressions import Vectors, is_native
+from anysize.codegen.lanes.hoping import HopeFailed
 from anysize.codegen.lanes.memory import STREAMED_ALIGNMENT, Memory, Place
 from anysize.codegen.lanes.uniformity import Uniformity
 from anysize.codegen.statements import Context, Writer, braced, own_variables
@@ -47,7 +48,10 @@ class Lockstep:
 
 
 def block_code(lockstep: Lockstep, context: Context, axis: int, index_type: Type) -> list[str]:
-    """Runs a block of the stretch between `from` and `to`. The first may lower `advance`, to align the rest."""
+    """Runs a block of the stretch between `from` and `to`.
+
+    The first may lower `advance`, to align the rest. One that gives up lowers `to`, which leaves the rest to the edge.
+    """
     return _BlockWriter(lockstep, context, axis, index_type).run()
 
 
@@ -59,6 +63,7 @@ class _BlockWriter(Writer):
         self._vectors = Vectors(context.emit, lockstep.width, self._lanes.varies, self._vector_name)
         self._mask_type = self._vectors.type(BOOL)
         self._scalar = Writer(context, unroll=False)
+        self._end = context.symbols.label()
         self._resume = ""  # where to go when no lane is left running
         self._left: dict[
             str, str
@@ -77,7 +82,7 @@ class _BlockWriter(Writer):
             count = max(math.prod(fixed_shape(array)), 1) * vectors.width
             name = self._symbols.name("array", array.name)
             lines.append(f"__private {stored_type(array.type)} {name}[{count}] __attribute__((aligned(64)));")
-        return lines + self.body(body)
+        return [*lines, *self.body(body), f"{self._end}: ;"]
 
     def _vector_name(self, leaf: Expr) -> str:
         if isinstance(leaf, Var):
@@ -118,6 +123,11 @@ class _BlockWriter(Writer):
                 return self._lane_by_lane(stmt)
             case Update():
                 return self._load(stmt, stmt.old) + self._store(stmt)
+            case Check() if stmt.error is HopeFailed:
+                has_failed = self._vectors.any(f"active & ~{self._vectors(stmt.condition)}")
+                return [
+                    f"if (__builtin_expect({has_failed}, 0)) {{ to = index{self._axis}; goto {self._end}; }}"
+                ]
             case Check() if varies(*walk.operands(stmt)):
                 return self._check_lanes(stmt)
             case If() if varies(stmt.condition):

@@ -92,10 +92,11 @@ class Survey:
         if counted is None or any(isinstance(s, For | Loop) for s in walk.statements(counted[1])):
             return False
         counter, body = counted
+        if any(self.lanes.escapes(stmt) for stmt in body):
+            return False
         trips = Uniformity(body, counter)
         carries_floats = any(var.type.kind == "f" for var in trips.exposed.intersection(walk.assigned(body)))
-        leaves = any(trips.escapes(stmt) for stmt in body)
-        return not (carries_floats or leaves) and Survey(body, trips, self._maps, self._recipes).is_plain()
+        return not carries_floats and Survey(body, trips, self._maps, self._recipes).is_plain()
 
     def _of_operation(self, op: Op) -> Cost:
         is_whole = is_integer(op.args[0].type)
