@@ -28,6 +28,7 @@ FAMILIES = {
     "ops_numerical": "Numerical operations",
     "several_devices": "Several devices",
     "large_files": "Files larger than memory",
+    "cluster": "Dask, on two worker processes",
     "launch_cost": "The cost of a launch",
     "ladder": "Segments, work-groups and planning",
     "bandwidth_clpeak": "`anysize bench bandwidth` beside clpeak",
