@@ -13,7 +13,7 @@ from anysize.plan.search import Cut, find_cut
 from anysize.plan.tiles import STREAMED_BYTES, Tile, Tiling, cut_into, segment_where_needed
 
 # All the arrays of a CPU's tile together. Less, and Python's cost for each launch of each tile shows.
-CACHED_BYTES = 8 * 2**20
+CACHED_BYTES = 16 * 2**20
 # Of a card's memory, for a tile of temporaries between resident arrays.
 SCRATCH_SHARE = 16
 # How many times the launches' own work and traffic a chain may cost. The first is not worth a larger tile.

@@ -56,7 +56,7 @@ def _kernel(
     def in_row(values: Any, x: Any, step: Any, _: Any) -> Any:
         return values[x + step - start_x]
 
-    go_down = window_reader(in_column, 0, kind, work, kept, (start_y, size_y))
+    go_down = window_reader(in_column, 0, kind, work, kept, (start_y, size_y), unrolled=True)
     go_across = window_reader(in_row, 1, last_kind, work, kept, (start_x, size_x))
 
     def column(source: Any, patch: Any, y: Any, x: Any, scale: Any, cval: Any) -> Any:
@@ -75,7 +75,7 @@ def _kernel(
             x = left + start_x + k
             values = column(source, patch, top + start_y, x, scale, cvals[0])
             is_padding = mode == "constant" and not 0 <= x < length
-            for row in range(rows):
+            for row in tuple(range(rows)):  # only a constant can index registers
                 total = go_down(values, row, (weights,))
                 between[row, k] = cvals[1] if is_padding else total
         az.barrier()

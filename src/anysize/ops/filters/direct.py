@@ -62,13 +62,18 @@ def _tap(inner: Sampler, number: int, axis: int, mode: str) -> Tap:
     return tap
 
 
-def window_reader(tap: Tap, number: int, kind: str, work: type, kept: type, fixed: Window) -> Sampler:
+def window_reader(
+    tap: Tap, number: int, kind: str, work: type, kept: type, fixed: Window, unrolled: bool = False
+) -> Sampler:
     """A kernel function that gives one result of the pass with this number."""
+
+    def over(steps: Any) -> Any:
+        return tuple(steps) if unrolled else steps  # a loop over a tuple is unrolled, however long
 
     def weighted(source: Any, position: Any, given: Any) -> Any:
         weights, radius = given[0][number], (fixed or given[3])[1] // 2
         total = tap(source, position, 0, given) * weights[0]
-        for step in range(radius, 0, -1):
+        for step in over(range(radius, 0, -1)):
             before, after = tap(source, position, -step, given), tap(source, position, step, given)
             total = with_pair(total, before, after, weights[step], kind, work)
         return work(kept(total))
@@ -76,7 +81,7 @@ def window_reader(tap: Tap, number: int, kind: str, work: type, kept: type, fixe
     def unweighted(source: Any, position: Any, given: Any) -> Any:
         start, size = fixed or given[3]
         total = tap(source, position, start, given)
-        for step in range(1, size):
+        for step in over(range(1, size)):
             total = combined(total, tap(source, position, start + step, given), kind)
         return total
 

@@ -37,11 +37,13 @@ class Stage:
     work: type  # of the arithmetic
     kept: type  # of the values between passes; only weighted ones may have a narrower one
     scale: float = 1  # multiplies the input: a power of two, which keeps sums of huge values finite
-    divisor: float = 1  # divides the result
+    divisor: float = 1  # divides the result; a power of two, unless the passes are plain sums
 
     @property
     def scaling(self) -> tuple[Any, Any]:
-        return self.work(self.scale), self.work(self.divisor)
+        """None stands for 1, and takes the operation out of the program."""
+        scale, divisor = (None if each == 1 else self.work(each) for each in (self.scale, self.divisor))
+        return scale, divisor
 
     @property
     def cvals(self) -> np.ndarray:
@@ -81,12 +83,19 @@ def neutral(kind: str, work: type) -> Any:
 
 @az.func
 def loaded(value: Any, kind: str, work: Any, scale: Any) -> Any:
-    return converted(value, work) if kind == "min" or kind == "max" else work(value) * scale
+    if kind == "min" or kind == "max":
+        return converted(value, work)
+    return work(value) if scale is None else work(value) * scale
 
 
 @az.func
 def finished(value: Any, kind: str, target: Any, divisor: Any) -> Any:
-    return value if kind == "min" or kind == "max" else converted(value / divisor, target.dtype.type)
+    if kind == "min" or kind == "max":
+        return value
+    if divisor is not None:
+        # A weighted sum is divided by a power of two, whose reciprocal is exact.
+        value = value / divisor if kind == "sum" else value * (1 / divisor)
+    return converted(value, target.dtype.type)
 
 
 @az.func

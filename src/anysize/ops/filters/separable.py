@@ -97,6 +97,8 @@ class _Grouping:
                 return []
             patch, run = card_patch(shape, stage), run_card_patches
         elif stage.passes[0].is_weighted:
+            if is_fusing() and max(each.size for each in stage.passes) <= _MOST_TAPS:
+                return []  # the block's tile is in the cache already, and whole patches would overhang it
             patch, run = weighted_patch(shape, stage, self._is_cut), run_weighted_patches
         else:
             patch, run = running_patch(shape, stage, self._is_cut), run_running_patches

@@ -125,6 +125,6 @@ def _kernel(
                 pad(twin, left - margin, width, length, cvals[1])
             weigh_across(totals, columns, ((line, twin), margin), weights[1], margin)
             for x in range(min(columns, length - left)):
-                target[placed(item, axes, y, left + x)] = finished(totals[x], "sum", target, divisor)
+                target[placed(item, axes, y, left + x)] = finished(totals[x], kinds[1], target, divisor)
 
     return weighted
