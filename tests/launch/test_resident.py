@@ -361,6 +361,17 @@ def test_a_repeated_launch_sees_new_scalars_and_captured_values(hardware):
         assert seen == [0.5, 0.5, np.inf, -np.inf, 0.5, 2.0]
 
 
+def test_a_repeated_launch_finds_pieces_that_left_and_came_back(hardware):
+    with az.using(hardware.limited(memory=2**20, staged=True)):
+        total, other = az.zeros(2**17, np.int32), az.zeros(3 * 2**16, np.int32)
+        for amount in (1, 1, 5):
+            for _ in range(5):
+                add[total.size](total, amount)
+            add[other.size](other, 1)
+            add[total.size - 1](total, 0)  # brings it back in new buffers, unknown to the repeated launch
+        assert (total.numpy() == 35).all() and (other.numpy() == 3).all()
+
+
 def test_a_loop_over_rows_is_planned_once(hardware, monkeypatch):
     from anysize.launch import ladder
 

@@ -208,7 +208,9 @@ class Trial:
             makers = choose.choice([[np.array], [az.asarray], [np.array, az.asarray, _in_columns]])
             self._actual = [choose.choice(makers)(a) for a in self._expected[:3]]
             is_fused = choose.random() < 0.85
-            self._log(device, device.staged, device.memory, is_fused, [(type(a), a.strides) for a in self._actual])
+            self._log(
+                device, device.staged, device.memory, is_fused, [(type(a), a.strides) for a in self._actual]
+            )
             with az.fuse() if is_fused else nullcontext():
                 new = az.temporary if is_fused else az.empty
                 self._actual += [new(a.shape, a.dtype) for a in self._expected[3:]]
@@ -237,7 +239,9 @@ class Trial:
             known_a[...], known_b[...] = known_a & 255, known_a >> 3
         elif name == "in_c" and is_apart and a.strides == b.strides == (4 * N, 4):
             in_c[N * N](a, b, N * N)
-            known_b[...] = known_a ^ known_a.ravel()[np.minimum(np.arange(N * N) + 50, N * N - 1)].reshape(SHAPE)
+            known_b[...] = known_a ^ known_a.ravel()[np.minimum(np.arange(N * N) + 50, N * N - 1)].reshape(
+                SHAPE
+            )
         elif name in STEPS and (is_apart or name not in ("count", "accumulate")):
             launch, by_numpy = STEPS[name]
             launch(a, b)

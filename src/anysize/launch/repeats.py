@@ -71,6 +71,10 @@ class Repeats:
             call = bind()
             packed = _packed(known.job, call, known.plan_facts) if known else None
         if known and packed is not None and _enqueue(known, homes, packed):
+            if call:  # a new entry, since another thread may be reading the old one
+                self._known[found] = _Repeat(
+                    known.job, known.ready, known.plan_facts, call.is_current, numbers, packed
+                )
             return report_of_plan(known.job, time.perf_counter() - started)
         call = call or bind()
         call.on_ready = partial(self._keep, found, numbers)

@@ -39,7 +39,7 @@ class Built:
     def local_bytes(self) -> int:
         """What the kernel itself declares. Drivers differ on counting arguments, so this asks one that has none."""
         query = cl.kernel_work_group_info.LOCAL_MEM_SIZE
-        return cast(int, cl.Kernel(self._program, self._name).get_work_group_info(query, self._device))
+        return cast(int, self.new_kernel().get_work_group_info(query, self._device))
 
     @property
     def kernel(self) -> cl.Kernel:
@@ -47,8 +47,11 @@ class Built:
         try:
             return self._local.kernel  # type: ignore[no-any-return]
         except AttributeError:
-            kernel = self._local.kernel = cl.Kernel(self._program, self._name)
+            kernel = self._local.kernel = self.new_kernel()
             return kernel
+
+    def new_kernel(self) -> cl.Kernel:
+        return cl.Kernel(self._program, self._name)
 
 
 def build(driver: Driver, source: Source) -> Built:

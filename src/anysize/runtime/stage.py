@@ -48,9 +48,10 @@ class Stage:
         buffers: Sequence[Sequence[cl.Buffer | None]],
         scalars: bytes,
         after: list[cl.Event] | None = None,
+        kernel: cl.Kernel | None = None,
     ) -> cl.Event:
         numbers, global_size, local_size, _ = self._prepared.get((id(tile), box)) or self._prepare(tile, box)
-        kernel, position = self.built.kernel, 0
+        kernel, position = kernel or self.built.kernel, 0
         if self.source.textures:
             images = [
                 image_of(channel.queue, t, tile.windows[k], buffers[k][0]) for k, t in self.source.textures
@@ -71,6 +72,15 @@ class Stage:
             # `set_arg` finds out that these are bytes by catching C++ exceptions, at 20 µs a time.
             kernel._set_arg_buf(position, numbers + scalars)  # type: ignore[attr-defined]
         return cl.enqueue_nd_range_kernel(channel.queue, kernel, global_size, local_size, None, after)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a kernel's arguments, once set, serve for as long as the arrays' buffers last."""
+        return not (self.source.textures or self.source.checks or self.source.parameters_in_buffer)
+
+    def sizes(self, tile: Tile) -> tuple[Shape, Shape]:
+        """OpenCL's global and local sizes."""
+        return (self._prepared.get((id(tile), tile.box)) or self._prepare(tile, tile.box))[1:3]
 
     def _prepare(self, tile: Tile, box: Box) -> tuple[bytes, Shape, Shape, Tile]:
         values, dispatch = self.describe(tile, box)

@@ -131,3 +131,12 @@ def test_a_cards_patches_have_the_bits_of_its_passes(hardware, monkeypatch, name
         assert len(reports) == 1
         assert_array_equal(result, run(array))
     assert_allclose(result, getattr(ndimage, name)(array, **options), atol=2e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.uint8])
+def test_a_gaussian_has_the_same_bits_in_a_fused_block(hardware, dtype):
+    array = (noise(263, 521) * 200).astype(dtype)
+    with az.using(hardware):
+        with az.fuse():
+            fused = ops.gaussian_filter(array, 1.1)
+        assert_array_equal(fused, ops.gaussian_filter(array, 1.1), strict=True)

@@ -21,7 +21,8 @@ def _compound(name: str, type: Type) -> Callable[..., Value] | None:
     if name == "mul_hi" and type.itemsize <= 4:
         return _high_product
     if name == "abs":
-        return lambda a: where(a < 0, -a, a)
+        # LLVM makes one instruction of this form, and three of a test of the sign.
+        return lambda a: a.op("max", -a) if type.kind == "i" else a
     if name == "mod" and type.kind == "i":
         return _wrap
     return _OF_ANY.get(name)

@@ -34,6 +34,7 @@ class Piece:
     buffer: cl.Buffer | None = None
     is_dirty: bool = False  # whether `host` is out of date
     last_used: int = 0
+    arrived: int = 0  # when it got its present buffer
 
 
 @dataclass(slots=True)
@@ -159,7 +160,7 @@ class Heap:
     def _bring(self, device: Device, pieces: Sequence[Piece]) -> None:
         try:
             for piece in pieces:
-                piece.buffer = self._allocate(device, piece)
+                piece.buffer, piece.arrived = self._allocate(device, piece), clock()
                 self._pieces[piece] = piece.host.size
                 self._held += piece.host.size
                 if piece.contents == "zero":

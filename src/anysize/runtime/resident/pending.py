@@ -12,6 +12,7 @@ from functools import cache
 import pyopencl as cl
 
 from anysize.errors import DeviceError
+from anysize.ir.call import Shape
 from anysize.plan.tiles import Tile
 from anysize.runtime.drivers import Channel, Driver
 from anysize.runtime.stage import Buffers, Stage
@@ -50,15 +51,31 @@ class Line:
         buffers: Sequence[Buffers],
         scalars: bytes,
         written: Collection[Hashable],
+        kernel: cl.Kernel | None = None,
     ) -> None:
         channel = self._watch(stage, written) if stage.source.checks else self.channel
         _busy[self] = None
         self._may_be_long |= stage.may_be_long
         try:
-            stage.enqueue(channel, tile, tile.box, buffers, scalars)
+            stage.enqueue(channel, tile, tile.box, buffers, scalars, None, kernel)
         except cl.Error as error:
-            raise DeviceError(f"{self._name} failed during the launch: {error}") from error
+            raise self._failure(error) from error
         self._count += 1
+
+    def repeat(self, stage: Stage, kernel: cl.Kernel, sizes: tuple[Shape, Shape]) -> None:
+        """Enqueue a kernel with the arguments that it has."""
+        _busy[self] = None
+        self._may_be_long |= stage.may_be_long
+        try:
+            cl.enqueue_nd_range_kernel(self.channel.queue, kernel, sizes[0], sizes[1])
+        except cl.Error as error:
+            raise self._failure(error) from error
+        self._count += 1
+        if self._count >= _MOST_PENDING:
+            self.drain()
+
+    def _failure(self, error: Exception) -> DeviceError:
+        return DeviceError(f"{self._name} failed during the launch: {error}")
 
     def limit(self) -> None:
         if self._count >= _MOST_PENDING:

@@ -83,6 +83,11 @@ class Ready:
         )
         self._serials = frozenset(written)
         self._written = [piece for pieces in written.values() for piece in pieces]
+        # A launch that comes twice running gets a kernel of its own, whose arguments need not be set again.
+        self._sizes = stage.sizes(tiling.tiles[0]) if stage.is_plain and len(tiling.tiles) == 1 else None
+        self._kernel: cl.Kernel | None = None
+        self._last_scalars: bytes | None = None
+        self._set_at = 0
 
     def enqueue(self, homes: Collection[Allocation], scalars: bytes) -> bool:
         """False, with nothing done, if a piece has left the device. The caller holds the lock."""
@@ -90,6 +95,8 @@ class Ready:
         for piece in self._pieces:
             if piece.buffer is None:
                 return False
+            if piece.arrived > self._set_at:
+                self._last_scalars = None
             piece.last_used = now
         for piece in self._written:
             piece.contents, piece.is_dirty = "data", True
@@ -97,10 +104,21 @@ class Ready:
             home.contents = "data"
         if not self._pieces:
             self._line.keep([home.memory for home in homes])
+        if scalars is not self._last_scalars:
+            self._enqueue_anew(scalars, now)
+        elif self._kernel and self._sizes:
+            self._line.repeat(self._stage, self._kernel, self._sizes)
+        else:
+            self._kernel = self._stage.built.new_kernel() if self._sizes else None
+            self._enqueue_anew(scalars, now)
+        return True
+
+    def _enqueue_anew(self, scalars: bytes, now: int) -> None:
+        self._last_scalars = None  # an error may leave the arguments half set
         for tile, arrays in self._tiles:
             buffers: list[Buffers] = []
             for own in arrays:
                 buffers.append([own[0].buffer] if len(own) == 1 else [source.buffer for source in own])
-            self._line.enqueue(self._stage, tile, buffers, scalars, self._serials)
+            self._line.enqueue(self._stage, tile, buffers, scalars, self._serials, self._kernel)
+        self._last_scalars, self._set_at = scalars, now
         self._line.limit()
-        return True
