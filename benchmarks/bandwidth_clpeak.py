@@ -44,13 +44,15 @@ def theirs(clpeak: str, device: str) -> dict[int, float]:
     platform, index = device.split(":")
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "libOpenCL.so.1").symlink_to(loader)
-        text = subprocess.check_output(
+        # Its status says nothing: PoCL 3.0 aborts as clpeak exits, once all is printed.
+        text = subprocess.run(
             [clpeak, "-p", platform, "-d", index, "--global-bandwidth", "--use-event-timer"],
             env=os.environ | {"LD_LIBRARY_PATH": f"{folder}:{loader.parent}"},
             text=True,
-        )
-    if az.device(device).name not in text:
-        raise RuntimeError(f"clpeak ran on another device:\n{text}")
+            capture_output=True,
+        ).stdout
+    if az.device(device).name not in text or "float16" not in text:
+        raise RuntimeError(f"clpeak did not finish on this device:\n{text}")
     return {int(width or 1): float(rate) for width, rate in re.findall(r"float(\d*)\s*: ([\d.]+)", text)}
 
 

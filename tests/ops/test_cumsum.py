@@ -112,3 +112,11 @@ def test_a_cards_groups(hardware, monkeypatch):
     sums = under_limits(lambda: cumsum(a, 1))
     np.testing.assert_allclose(sums, np.cumsum(a, 1), rtol=1e-12)
     assert (np.diff(sums) >= 0).all()
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.float64, np.complex64])
+def test_a_cards_groups_carry_over_many_blocks(hardware, monkeypatch, dtype):
+    monkeypatch.setattr("anysize.ops.hardware.is_card", lambda: True)
+    a = np.random.default_rng(0).integers(0, 9, 300 * 2048 + 5).astype(dtype)
+    with az.using(hardware):
+        np.testing.assert_array_equal(cumsum(a), np.cumsum(a), strict=True)

@@ -5,14 +5,17 @@ nested as the carries themselves were added. So the last result of a block is ex
 starts, and the sums of values that are not negative never decrease.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
 import anysize as az
+from anysize.ops import hardware
 from anysize.ops.arrays import laid_out_like, new_working
 
 _RADIX = 256
+_MOST_GROUPS = 2**13  # with more stretches, a card has enough to do while each waits for memory
 
 
 def levels_of(totals: Any) -> list[Any]:
@@ -23,7 +26,11 @@ def levels_of(totals: Any) -> list[Any]:
         if count == 1:
             return [*levels, totals]
         levels.append(laid_out_like(new_working, totals, totals.shape, totals.dtype))
-        _restarted_sums[*others, -(-count // _RADIX)](totals, levels[-1])
+        grid = *others, -(-count // _RADIX)
+        if hardware.is_card() and count >= _RADIX // 4 and math.prod(grid) < _MOST_GROUPS:
+            _restarted_sums_in_groups[*grid, 1](totals, levels[-1])
+        else:
+            _restarted_sums[grid](totals, levels[-1])
         totals = levels[-1][..., _RADIX - 1 :: _RADIX]
     return levels
 
@@ -35,6 +42,27 @@ def _restarted_sums(totals: Any, level: Any) -> None:
     for k in range(stretch * _RADIX, min(stretch * _RADIX + _RADIX, totals.shape[2])):
         total += totals[p, q, k]
         level[p, q, k] = total
+
+
+@az.kernel(group=hardware.teams(4, _RADIX))
+def _restarted_sums_in_groups(totals: Any, level: Any) -> None:
+    """The same sums. One item still adds them up, but the group fetches them all at once."""
+    (p, q, stretch, _), item, items = az.group_index(), az.local_index()[3], az.group_shape()[3]
+    values, length = az.local_array(_RADIX, level.dtype), totals.shape[2]
+    for turn in range(_RADIX // items):
+        k = turn * items + item
+        values[k] = totals[p, q, min(stretch * _RADIX + k, length - 1)]
+    az.barrier()
+    if item == 0:
+        total = zero(level.dtype)
+        for k in range(_RADIX):
+            total += values[k]
+            values[k] = total
+    az.barrier()
+    for turn in range(_RADIX // items):
+        k = turn * items + item
+        if stretch * _RADIX + k < length:
+            level[p, q, stretch * _RADIX + k] = values[k]
 
 
 @az.func

@@ -14,6 +14,7 @@ from anysize.ops.carries import carried, carries_into, must_nest, zero
 from anysize.ops.hardware import teams
 
 _RUNS, _RUN = 64, 32
+_HALVINGS = _RUNS.bit_length() - 1
 BLOCK = _RUNS * _RUN
 GRID_END = (1,)
 
@@ -30,8 +31,8 @@ def _loaded_block(source: Any, summed: Any) -> Any:
     return values
 
 
-def _before_runs(values: Any, summed: Any, running: Any) -> Any:
-    """The sum before each run, and then the block's total. A flat block is dealt out to the runs in turn."""
+def _run_totals(values: Any, summed: Any, running: Any) -> Any:
+    """Each run's total, one place up. A flat block is dealt out to the runs in turn."""
     item, items = az.local_index()[3], az.group_shape()[3]
     before = az.local_array(_RUNS + 1, running)
     for turn in range(_RUNS // items):
@@ -42,13 +43,27 @@ def _before_runs(values: Any, summed: Any, running: Any) -> Any:
             )
         before[run + 1] = total
     az.barrier()
-    if item == 0:
+    return before
+
+
+def _before_runs(values: Any, summed: Any, running: Any) -> Any:
+    """The sum before each run, and then the block's total."""
+    before = _run_totals(values, summed, running)
+    if az.local_index()[3] == 0:
         before[0] = total = zero(running)
         for run in range(_RUNS):
             total += before[run + 1]
             before[run + 1] = total
     az.barrier()
     return before
+
+
+def _in_pairs(values: Any) -> Any:
+    """The group's memory lies idle while one item adds, and few of these additions wait for each other."""
+    level = tuple(values[k + 1] for k in range(_RUNS))
+    for _ in range(_HALVINGS):
+        level = tuple(level[k] + level[k + 1] for k in range(0, len(level), 2))
+    return level[0]
 
 
 @cache
@@ -58,9 +73,12 @@ def total_kernel(summed: np.dtype, running: np.dtype) -> Any:
     @az.kernel(group=teams(4, _RUNS))
     def block_totals(source: Any, totals: Any) -> None:
         block = az.group_index()[:3]
-        before = _before_runs(_loaded_block(source, summed) if nests else source[block], summed, running)
+        if nests:
+            before = _before_runs(_loaded_block(source, summed), summed, running)
+        else:
+            before = _run_totals(source[block], summed, running)
         if az.local_index()[3] == 0:
-            totals[block] = before[_RUNS]
+            totals[block] = before[_RUNS] if nests else _in_pairs(before)
 
     return block_totals
 

@@ -83,6 +83,11 @@ class Deferred:
     def contents(self, array: Any) -> None:
         self._contents, self._fill = array, None
 
+    @property
+    def chunk_shape(self) -> Shape | None:
+        """That of the largest chunk, once it has contents."""
+        return tuple(self.contents.chunksize) if self.fill is None else None
+
     def __len__(self) -> int:
         return self.shape[0]
 

@@ -16,7 +16,8 @@ from anysize.ops.filters.patches import Patch, placed
 from anysize.ops.hardware import teams
 
 _WIDTH = 256  # of a patch with its margins
-_COLUMN_BYTES = 64
+# Short columns leave room for more groups at once. Long ones share more of a tall window's loads.
+_SHORT_COLUMN_BYTES, _LONG_COLUMN_BYTES, _MOST_SHORT_TAPS = 32, 96, 15
 # Both windows are unrolled, and a column must fit the registers.
 _MOST_TAPS = 41
 
@@ -25,7 +26,8 @@ def card_patch(shape: tuple[int, ...], stage: Stage) -> Patch | None:
     down, across = stage.passes
     if max(down.size, across.size) > _MOST_TAPS or shape[across.axis] < _WIDTH // 2 or len(shape) > 4:
         return None
-    rows = _COLUMN_BYTES // max(np.dtype(stage.work).itemsize, 4)
+    column_bytes = _SHORT_COLUMN_BYTES if down.size <= _MOST_SHORT_TAPS else _LONG_COLUMN_BYTES
+    rows = column_bytes // max(np.dtype(stage.work).itemsize, 4)
     return Patch(down, across, rows, (_WIDTH + 1 - across.size) // 16 * 16)
 
 

@@ -13,7 +13,14 @@ import numpy as np
 
 import anysize as az
 from anysize.ops import hardware
-from anysize.ops.arrays import is_fusing, is_off_host, laid_out_like, may_overlap, new_temporary
+from anysize.ops.arrays import (
+    is_fusing,
+    is_off_host,
+    is_placeholder,
+    laid_out_like,
+    may_overlap,
+    new_temporary,
+)
 from anysize.ops.filters.card_patches import card_patch, run_card_patches
 from anysize.ops.filters.direct import run_direct
 from anysize.ops.filters.passes import Pass, Stage
@@ -61,6 +68,7 @@ class _Grouping:
         self._specialises = math.prod(target.shape) >= LEAST_SPECIALISED
         # Tiles are made of whole patches. A pipeline's and a file's are small, and have margins.
         self._is_cut = is_fusing() or not (isinstance(target, np.ndarray) or is_off_host(target))
+        self._chunk = source.chunk_shape if is_placeholder(source) else None
         self._is_direct = _reads_whole_windows(whole.passes)
 
     def launches(self) -> list[Launch]:
@@ -100,6 +108,7 @@ class _Grouping:
             if is_fusing() and max(each.size for each in stage.passes) <= _MOST_TAPS:
                 return []  # the block's tile is in the cache already, and whole patches would overhang it
             patch, run = weighted_patch(shape, stage, self._is_cut), run_weighted_patches
+            patch = patch.dividing(self._chunk) if patch and self._chunk else patch
         else:
             patch, run = running_patch(shape, stage, self._is_cut), run_running_patches
         return [partial(run, stage=stage, patch=patch)] if patch and self._fits(patch.reach) else []

@@ -5,14 +5,13 @@ import copy
 import os
 import sys
 import threading
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
 import pyopencl as cl
 
 from anysize.errors import DeviceError
-from anysize.ir.call import Shape
 from anysize.plan.tiles import Tile
 from anysize.runtime.drivers import Channel, Driver
 from anysize.runtime.stage import Buffers, Stage
@@ -59,23 +58,19 @@ class Line:
         try:
             stage.enqueue(channel, tile, tile.box, buffers, scalars, None, kernel)
         except cl.Error as error:
-            raise self._failure(error) from error
+            raise DeviceError(f"{self._name} failed during the launch: {error}") from error
         self._count += 1
 
-    def repeat(self, stage: Stage, kernel: cl.Kernel, sizes: tuple[Shape, Shape]) -> None:
-        """Enqueue a kernel with the arguments that it has."""
+    def repeat(self, stage: Stage, enqueue: Callable[[], int]) -> bool:
+        """False if the driver refused, with nothing done. The usual way then raises the error."""
         _busy[self] = None
         self._may_be_long |= stage.may_be_long
-        try:
-            cl.enqueue_nd_range_kernel(self.channel.queue, kernel, sizes[0], sizes[1])
-        except cl.Error as error:
-            raise self._failure(error) from error
+        if enqueue():
+            return False
         self._count += 1
         if self._count >= _MOST_PENDING:
             self.drain()
-
-    def _failure(self, error: Exception) -> DeviceError:
-        return DeviceError(f"{self._name} failed during the launch: {error}")
+        return True
 
     def limit(self) -> None:
         if self._count >= _MOST_PENDING:

@@ -1,6 +1,6 @@
 """A launch that needs nothing of the host once it is enqueued, kept so that it can be enqueued again."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import pyopencl as cl
 
@@ -8,6 +8,7 @@ from anysize.plan.paging import piece_numbers
 from anysize.plan.tiles import Tiling
 from anysize.plan.windows import Layout, Window
 from anysize.runtime.drivers import Driver
+from anysize.runtime.eventless import enqueuer
 from anysize.runtime.memory import wrap
 from anysize.runtime.resident import pending
 from anysize.runtime.resident.allocation import Allocation
@@ -86,6 +87,7 @@ class Ready:
         # A launch that comes twice running gets a kernel of its own, whose arguments need not be set again.
         self._sizes = stage.sizes(tiling.tiles[0]) if stage.is_plain and len(tiling.tiles) == 1 else None
         self._kernel: cl.Kernel | None = None
+        self._again: Callable[[], int] | None = None
         self._last_scalars: bytes | None = None
         self._set_at = 0
 
@@ -104,13 +106,13 @@ class Ready:
             home.contents = "data"
         if not self._pieces:
             self._line.keep([home.memory for home in homes])
-        if scalars is not self._last_scalars:
-            self._enqueue_anew(scalars, now)
-        elif self._kernel and self._sizes:
-            self._line.repeat(self._stage, self._kernel, self._sizes)
-        else:
-            self._kernel = self._stage.built.new_kernel() if self._sizes else None
-            self._enqueue_anew(scalars, now)
+        if scalars is self._last_scalars:
+            if self._again and self._line.repeat(self._stage, self._again):
+                return True
+            if self._sizes and not self._kernel:
+                self._kernel = self._stage.built.new_kernel()
+                self._again = enqueuer(self._line.channel.queue, self._kernel, self._sizes)
+        self._enqueue_anew(scalars, now)
         return True
 
     def _enqueue_anew(self, scalars: bytes, now: int) -> None:
