@@ -44,15 +44,13 @@ def theirs(clpeak: str, device: str) -> dict[int, float]:
     platform, index = device.split(":")
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "libOpenCL.so.1").symlink_to(loader)
-        # Its status says nothing: PoCL 3.0 aborts as clpeak exits, once all is printed.
-        text = subprocess.run(
+        text = subprocess.check_output(
             [clpeak, "-p", platform, "-d", index, "--global-bandwidth", "--use-event-timer"],
-            env=os.environ | {"LD_LIBRARY_PATH": f"{folder}:{loader.parent}"},
+            env=os.environ | {"LD_LIBRARY_PATH": f"{folder}:{loader.parent}", "POCL_CACHE_DIR": folder},
             text=True,
-            capture_output=True,
-        ).stdout
-    if az.device(device).name not in text or "float16" not in text:
-        raise RuntimeError(f"clpeak did not finish on this device:\n{text}")
+        )
+    if az.device(device).name not in text:
+        raise RuntimeError(f"clpeak ran on another device:\n{text}")
     return {int(width or 1): float(rate) for width, rate in re.findall(r"float(\d*)\s*: ([\d.]+)", text)}
 
 

@@ -26,7 +26,8 @@ from anysize.plan.schedule import STACKED_ROWS, Schedule
 # An ordinary store first reads its cache line, so a filter moves three arrays' worth of bytes where a copy moves
 # two. But an output smaller than this may still be in the cache when it is next read.
 LEAST_STREAMED_BYTES = 24 * 2**20
-_MOST_STREAMS = 6  # a core has few buffers in which to gather lines
+# A core has few buffers in which to gather lines. Past that, streaming some of the stores is slower than none.
+_MOST_STREAMS = 6
 # Lanes multiply private arrays, which must stay in the cache: the most bytes of them for each width.
 _WIDTHS = ((1024, 32), (4096, 16), (128 * 1024, 8))
 _LEAST_GAIN = 1.2
@@ -128,7 +129,8 @@ def _lockstep(survey: Survey) -> Lockstep | None:
         if survey.step(stmt) == 1 and width * stmt.array.type.itemsize >= STREAMED_ALIGNMENT
     )
     repeatable = not any(stmt.array in read for stmt in writes)
-    return Lockstep(survey.body, survey.lanes, width, repeatable, streamed[:_MOST_STREAMS])
+    streamed = streamed if len(streamed) <= _MOST_STREAMS else ()
+    return Lockstep(survey.body, survey.lanes, width, repeatable, streamed)
 
 
 def _best_width(survey: Survey, loops: tuple[For | Loop, ...]) -> int:
