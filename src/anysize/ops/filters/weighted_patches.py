@@ -46,25 +46,33 @@ def run_weighted_patches(source: Any, target: Any, stage: Stage, patch: Patch) -
     patch.launcher(kernel, target.shape)(source, target, *sizes, stage.weights, stage.cvals, *stage.scaling)
 
 
-def _weigher(tap: Any, kind: str, work: type) -> Any:
-    """A kernel function that fills `totals` with weighted sums of `tap(values, step, x)`."""
+def _weigher(tap: Any, kind: str, work: type, deliver: Any) -> Any:
+    """A kernel function that calls `deliver(x, sum, place)` with weighted sums of `tap(values, step, x)`."""
 
-    def sweep(totals: Any, count: Any, values: Any, weights: Any, steps: Any) -> None:
-        for x in range(count):
-            total = totals[x]
-            for number, step in enumerate(steps):
-                before, after = tap(values, -step, x, number), tap(values, step, x, number)
-                total = with_pair(total, before, after, weights[step], kind, work)
-            totals[x] = total
+    def summed(totals: Any, x: Any, values: Any, weights: Any, steps: Any) -> Any:
+        total = totals[x]
+        for number, step in enumerate(steps):
+            before, after = tap(values, -step, x, number), tap(values, step, x, number)
+            total = with_pair(total, before, after, weights[step], kind, work)
+        return total
 
-    def weigh(totals: Any, count: Any, values: Any, weights: Any, radius: Any) -> None:
+    def weigh(totals: Any, count: Any, values: Any, weights: Any, radius: Any, place: Any) -> None:
         for x in range(count):
             totals[x] = tap(values, 0, x, 0) * weights[0]
         for k in range(radius % _PAIRS):
-            sweep(totals, count, values, weights, (radius - k,))
-        for k in range(radius // _PAIRS):
+            for x in range(count):
+                totals[x] = summed(totals, x, values, weights, (radius - k,))
+        for k in range(radius // _PAIRS - 1):
             outermost = (radius // _PAIRS - k) * _PAIRS
-            sweep(totals, count, values, weights, tuple(outermost - j for j in range(_PAIRS)))
+            for x in range(count):
+                totals[x] = summed(totals, x, values, weights, tuple(outermost - j for j in range(_PAIRS)))
+        if radius < _PAIRS:
+            for x in range(count):
+                deliver(x, totals[x], place)
+            return
+        # The last sweep stores as it goes, so that its arithmetic hides the wait for memory.
+        for x in range(count):
+            deliver(x, summed(totals, x, values, weights, tuple(range(_PAIRS, 0, -1))), place)
 
     return weigh
 
@@ -91,7 +99,16 @@ def _kernel(
     kinds: tuple[str, str], axes: tuple[int, int], mode: str, work: type, kept: type, ring_bytes: int
 ) -> Any:
     load_row, itemsize = row_reader(_into_ring, axes, mode, "sum", work), np.dtype(work).itemsize
-    weigh_down, weigh_across = _weigher(_in_ring, kinds[0], work), _weigher(_in_line, kinds[1], work)
+
+    def into_lines(x: Any, total: Any, lines: Any) -> None:
+        lines[0][x] = lines[1][x] = kept(total)
+
+    def into_target(x: Any, total: Any, place: Any) -> None:
+        target, item, y, left, divisor = place
+        target[placed(item, axes, y, left + x)] = finished(total, kinds[1], target, divisor)
+
+    weigh_down = _weigher(_in_ring, kinds[0], work, into_lines)
+    weigh_across = _weigher(_in_line, kinds[1], work, into_target)
 
     @az.kernel
     def weighted(
@@ -117,14 +134,11 @@ def _kernel(
             load_row((source, width, scale, cvals[0]), corner, (ring, row % taps * pitch))
             if row < 2 * radius or y >= height:
                 continue
-            weigh_down(line, width, (ring, row - radius, taps, pitch), weights[0], radius)
-            for x in range(width):
-                line[x] = twin[x] = kept(line[x])
+            weigh_down(totals, width, (ring, row - radius, taps, pitch), weights[0], radius, (line, twin))
             if mode == "constant":
                 pad(line, left - margin, width, length, cvals[1])
                 pad(twin, left - margin, width, length, cvals[1])
-            weigh_across(totals, columns, ((line, twin), margin), weights[1], margin)
-            for x in range(min(columns, length - left)):
-                target[placed(item, axes, y, left + x)] = finished(totals[x], kinds[1], target, divisor)
+            count, place = min(columns, length - left), (target, item, y, left, divisor)
+            weigh_across(totals, count, ((line, twin), margin), weights[1], margin, place)
 
     return weighted
