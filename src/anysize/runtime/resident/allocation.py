@@ -85,8 +85,11 @@ class Allocation:
         self.memory = self.host = self.whole = _NO_MEMORY
 
     def __del__(self) -> None:
-        with suppress(TypeError, AttributeError):  # the interpreter may be shutting down
+        # As the interpreter shuts down, any global may be None: `contextlib.suppress` too.
+        try:  # noqa: SIM105
             self.free()
+        except (TypeError, AttributeError):
+            pass
 
     def _as_spare(self) -> Allocation:
         """Another object, since views of this one must not come back to life. Its pieces are the first to go."""
