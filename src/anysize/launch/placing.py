@@ -45,6 +45,7 @@ class Placing:
         paged = [k for k in self._homes if self._layouts[k].pages]
         for k, home in self._homes.items():
             if k not in paged:
+                assert not any(self._homes[j] is home for j in paged), "one memory cannot be in two places"
                 home.to_host(self._is_written[k])
             elif self._views[k].copied is not None:
                 self.snapshots[k] = allocate(home.nbytes, "any", device)

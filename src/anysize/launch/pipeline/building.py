@@ -82,7 +82,10 @@ def _problem(spec: Spec, chain: Chain) -> Problem | None:
     sizes = [each.pages.nbytes for each in spec.paged if each and each.pages]
     if any(spec.paged[k] for k in carried) and sum(sizes) <= limits.memory:
         return None
-    paged = [None if k in carried else layout for k, layout in enumerate(spec.paged)]
+    # A carried array goes through the host, and with it every view of its memory, since they may share a piece.
+    owners = [each.pages.owner if each and each.pages else None for each in spec.paged]
+    spilled = {owners[k] for k in carried}
+    paged = [None if owner in spilled else layout for owner, layout in zip(owners, spec.paged, strict=True)]
     return paged_problem(footprints, layouts, paged, limits, chain.whole)
 
 
