@@ -24,3 +24,20 @@ def test_two_planes_that_share_a_piece_keep_each_others_results(hardware):
             launch(resident[1], between)
             launch(between, resident[0])
         np.testing.assert_array_equal(resident, [flipped(planes[1], None)] * 2)
+
+
+@pytest.mark.parametrize("staged", [False, True])
+def test_an_array_is_written_after_a_read_only_view_of_it_was_read(hardware, staged):
+    launch, stepped = chains.FILLING["edged"]
+    array = np.arange(chains.N**2, dtype=np.int32).reshape(chains.SHAPE)
+    view, expected = np.broadcast_to(array, array.shape), array.copy()
+    with az.using(hardware.limited(max_alloc=4096, staged=staged)):
+        with az.fuse():
+            between = az.temporary(chains.SHAPE, np.int32)
+            launch(view, between)
+            launch(between, array)
+        launch(view, array)
+        chains.accumulate[chains.SHAPE](view, array)
+    for _ in range(3):
+        expected = stepped(expected, None)
+    np.testing.assert_array_equal(array, 2 * expected)

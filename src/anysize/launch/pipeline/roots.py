@@ -46,7 +46,9 @@ def find_roots(calls: Sequence[Call]) -> tuple[list[Root], list[tuple[Use, ...]]
     keys = [[_key(array) for array in call.arrays] for call in calls]
     for call, own in zip(calls, keys, strict=True):
         for k, key in enumerate(own):
-            views.setdefault(key, (call.arrays[k], call.homes.get(k)))
+            # Of two equal views, a read-only one could not take the other's results.
+            if key not in views or (_is_read_only(views[key][0]) and not _is_read_only(call.arrays[k])):
+                views[key] = call.arrays[k], call.homes.get(k)
     roots: list[Root] = []
     uses: dict[object, Use] = {}
     for number, family in enumerate(_families({key: array for key, (array, _) in views.items()})):
@@ -61,6 +63,10 @@ def find_roots(calls: Sequence[Call]) -> tuple[list[Root], list[tuple[Use, ...]]
             uses |= {key: Use(len(roots), each) for key, each in zip(family, embeddings, strict=True)}
             roots.append(Root(array, home, number))
     return roots, [tuple(uses[key] for key in own) for own in keys]
+
+
+def _is_read_only(array: Any) -> bool:
+    return isinstance(array, np.ndarray) and not array.flags.writeable
 
 
 def _key(array: Any) -> object:
