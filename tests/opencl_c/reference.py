@@ -13,8 +13,7 @@ KERNELS = Path(__file__).parent / "kernels"
 
 @cache
 def _queue():
-    devices = [device for platform in cl.get_platforms() for device in platform.get_devices()]
-    return cl.CommandQueue(cl.Context([next(d for d in devices if d.name.strip() == az.device("cpu").name)]))
+    return cl.CommandQueue(cl.Context([az.device("cpu")._hardware.device]))
 
 
 @cache

@@ -15,6 +15,7 @@ import pyopencl as cl
 from anysize.codegen.program import Dialect
 from anysize.codegen.statements import FAULT_WORDS
 from anysize.errors import DeviceError
+from anysize.runtime.pocl_wheel import stand_in_cpu
 from anysize.runtime.setup import POCL
 from anysize.runtime.threads import host_threads
 
@@ -31,7 +32,9 @@ class Driver:
         self.device, self.id = device, id
         self.twin = twin  # counts the devices of one name under one driver
         self.name, self.platform = device.name.strip(), device.platform.name.strip()
-        self.driver = device.driver_version.strip()
+        # The CPU for which it compiles, if it does not know this one. Binaries for another may not run here.
+        self.stand_in = stand_in_cpu(device)
+        self.driver = device.driver_version.strip() + (f" as {self.stand_in}" if self.stand_in else "")
         # A simulator such as Oclgrind claims every type; it runs on the CPU.
         self.kind = next((kind for kind in reversed(KINDS) if device.type & KINDS[kind]), "accelerator")
         self.extensions = frozenset(device.extensions.split())

@@ -14,7 +14,7 @@ from anysize.codegen.program import Source
 from anysize.errors import DeviceError
 from anysize.runtime import disk
 from anysize.runtime.drivers import Driver
-from anysize.runtime.setup import linker_problem
+from anysize.runtime.setup import linker_problem, unknown_cpu_problem
 
 # One for each platform, so that a CPU's build does not hold up a card's.
 _building: dict[str, threading.Lock] = {}
@@ -103,10 +103,14 @@ def from_source(driver: Driver, text: str, options: str) -> cl._cl._Program:
     _require_linker(driver)
     # `pyopencl.Program` would add a cache with lock files, and warn of the log that NVIDIA always gives.
     program = cl._cl._Program(driver.context, text)
+    if driver.stand_in:  # PoCL's own cache would take all unknown CPUs for the same
+        options += f" -DAZ_STAND_IN={driver.stand_in}"
     try:
         program._build(options.encode(), [driver.device])
     except cl.Error as error:
         log = str(program.get_build_info(driver.device, cl.program_build_info.LOG))
+        if "unknown target CPU" in log:
+            raise DeviceError(unknown_cpu_problem(driver)) from None
         raise BuildFailed(log.strip() or str(error)) from None
     return program
 

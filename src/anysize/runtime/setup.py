@@ -15,19 +15,26 @@ class _Described(Protocol):
 
 
 POCL = "Portable Computing Language"
+_CONDA = "`conda install -c conda-forge pyopencl pocl`"
 
 
 def missing_runtime_advice() -> str:
     if sys.platform == "win32":
         return "Install your graphics card's driver, or Intel's CPU Runtime for OpenCL Applications."
-    conda = "`conda install -c conda-forge pyopencl pocl`"
     if sys.platform == "darwin":
-        return f"macOS's own OpenCL lists no device here. For the CPU, run {conda}."
+        return f"macOS's own OpenCL lists no device here. For the CPU, run {_CONDA}."
     if platform.machine() == "x86_64":
         return (
             "For the CPU, run `pip install 'pyopencl[pocl]'`. For a GPU, install its maker's OpenCL driver."
         )
-    return f"For the CPU, run `apt install pocl-opencl-icd` or {conda}. For a GPU, install its maker's OpenCL driver."
+    return f"For the CPU, run `apt install pocl-opencl-icd` or {_CONDA}. For a GPU, install its maker's OpenCL driver."
+
+
+def unknown_cpu_problem(device: _Described) -> str:
+    return (
+        f"this CPU is newer than the compiler of {device.platform} {device.driver}, which can build no kernel for it.\n"
+        f"Install a later PoCL, such as by {_CONDA}, and choose it with ANYSIZE_DEVICE."
+    )
 
 
 def linker_problem(device: _Described) -> str | None:
