@@ -194,15 +194,15 @@ def device_for(choose, hardware):
 
 
 class Trial:
-    def __init__(self, seed, forms, log):
+    def __init__(self, seed, log):
         self._choose, self._log = random.Random(seed), log
-        self._forms = [self._choose.choice(forms) if self._choose.random() < 0.4 else PLAIN for _ in range(5)]
+        self._forms = [self._choose.choice(FORMS) if self._choose.random() < 0.4 else PLAIN for _ in range(5)]
         generator = np.random.default_rng(seed)
         self._expected = [generator.integers(0, 1000, shape, np.int32) for shape, _ in self._forms]
         self._actual = []
         self._filled = [(k, way) for k in range(3) for way in range(len(self._forms[k][1]))]
 
-    def run(self, hardware, names):
+    def run(self, hardware):
         choose = self._choose
         with az.using(device_for(choose, hardware)) as device:
             makers = choose.choice([[np.array], [az.asarray], [np.array, az.asarray, _in_columns]])
@@ -214,7 +214,7 @@ class Trial:
             with az.fuse() if is_fused else nullcontext():
                 new = az.temporary if is_fused else az.empty
                 self._actual += [new(a.shape, a.dtype) for a in self._expected[3:]]
-                for name in choose.choices(choose.choices(names, k=3), k=choose.randrange(2, 8)):
+                for name in choose.choices(choose.choices(EVERYTHING, k=3), k=choose.randrange(2, 8)):
                     self._step(name)
             for actual, expected in zip(self._actual[:3], self._expected, strict=False):
                 np.testing.assert_array_equal(actual, expected)
@@ -253,10 +253,10 @@ def _in_columns(a):
     return np.array(a, order="F")
 
 
-def check(seed, hardware, names=EVERYTHING, forms=FORMS):
+def check(seed, hardware):
     steps = []
     try:
-        Trial(seed, forms, lambda *facts: steps.append(" ".join(map(str, facts)))).run(hardware, names)
+        Trial(seed, lambda *facts: steps.append(" ".join(map(str, facts)))).run(hardware)
     except Exception as error:
         error.add_note("\n".join([f"seed {seed}:", *steps]))
         raise

@@ -1,6 +1,6 @@
 """`f[grid](...)`: the steps from a front end's program to a finished launch."""
 
-from anysize.launch.arguments import may_overlap, without_tensor
+from anysize.launch.arguments import is_read_only, may_overlap, without_tensor
 from anysize.launch.fusion import is_fusing, run_recorded
 from anysize.launch.kernel import Kernel, Launch
 from anysize.launch.report import Plan, Report
@@ -14,6 +14,7 @@ __all__ = [
     "Report",
     "ResidentArray",
     "is_fusing",
+    "is_read_only",
     "may_overlap",
     "recording",
     "run_recorded",

@@ -65,6 +65,10 @@ def without_tensor(value: Any) -> Any:
     return array
 
 
+def is_read_only(array: Any) -> bool:
+    return not (array.flags.writeable if isinstance(array, np.ndarray) else getattr(array, "writable", True))
+
+
 def may_overlap(a: Any, b: Any) -> bool:
     """For arrays of any kind."""
     views = [each._usable() if isinstance(each, ResidentArray) else each for each in (a, b)]

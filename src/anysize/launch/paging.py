@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from anysize.ir.call import Call
 from anysize.launch.views import View
-from anysize.plan.paging import piece_bytes
+from anysize.plan.paging import piece_bytes, without_owners
 from anysize.plan.problem import Limits
 from anysize.plan.windows import Layout, Pages
 from anysize.runtime.devices import Device
@@ -65,10 +65,8 @@ def paged_layouts(call: Call, views: tuple[View, ...], limits: Limits) -> list[L
             )
         )
     return [
-        None
-        if not (layout and layout.pages) or layout.pages.owner in spilled
-        else _own_pieces(layout, view, number)
-        for number, (layout, view) in enumerate(zip(layouts, views, strict=True))
+        layout and _own_pieces(layout, view, number)
+        for number, (layout, view) in enumerate(zip(without_owners(layouts, spilled), views, strict=True))
     ]
 
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.launch import ResidentArray, is_fusing, may_overlap, run_recorded, without_tensor
+from anysize.launch import ResidentArray, is_fusing, is_read_only, may_overlap, run_recorded, without_tensor
 
-__all__ = ["is_fusing", "may_overlap", "run_recorded", "without_tensor"]
+__all__ = ["is_fusing", "is_read_only", "may_overlap", "run_recorded", "without_tensor"]
 
 Allocator = Callable[[Any, Sequence[int], Any], Any]  # (like, shape, dtype) -> array
 
@@ -30,10 +30,6 @@ def is_off_host(value: Any) -> bool:
 
 def is_placeholder(value: Any) -> bool:
     return hasattr(value, "_new")
-
-
-def is_read_only(array: Any) -> bool:
-    return not (array.flags.writeable if isinstance(array, np.ndarray) else getattr(array, "writable", True))
 
 
 def with_views(value: Any) -> Any:

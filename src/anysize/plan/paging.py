@@ -3,7 +3,7 @@
 An array that does not fit beside the rest is spilled for the launch, and streams like any array of the host's.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from anysize.analysis.footprint import Footprint
@@ -52,11 +52,7 @@ def paged_problem(
         held = _bytes_by_owner(layouts, windows)
         if not held or sum(held.values()) + min(streamed, limits.memory // _STREAMING_SHARE) <= limits.memory:
             break
-        largest = max(held, key=held.__getitem__)
-        layouts = [
-            layout if layout and layout.pages and layout.pages.owner != largest else None
-            for layout in layouts
-        ]
+        layouts = without_owners(layouts, {max(held, key=held.__getitem__)})
     pieces = [each.pages.piece for each in layouts if each and each.pages and each.pages.is_split]
     left = replace(
         limits,
@@ -69,6 +65,11 @@ def paged_problem(
     )
     _share_arguments(problem, whole)
     return problem
+
+
+def without_owners(paged: Sequence[Layout | None], owners: Collection[int]) -> list[Layout | None]:
+    """Send these allocations through the host. All views of one go together, since they may share a piece."""
+    return [each if each and each.pages and each.pages.owner not in owners else None for each in paged]
 
 
 def _bytes_by_owner(layouts: Sequence[Layout | None], windows: Sequence[Window | None]) -> dict[int, int]:

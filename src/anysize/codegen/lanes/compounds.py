@@ -21,7 +21,7 @@ def _compound(name: str, type: Type) -> Callable[..., Value] | None:
     if name == "mul_hi" and type.itemsize <= 4:
         return _high_product
     if name == "abs":
-        # LLVM makes one instruction of this form, and three of a test of the sign.
+        # Two instructions, where LLVM 14 makes three of a test of the sign.
         return lambda a: a.op("max", -a) if type.kind == "i" else a
     if name == "mod" and type.kind == "i":
         return _wrap

@@ -20,7 +20,7 @@ from anysize.launch.report import Plan
 from anysize.launch.views import View
 from anysize.plan.chain import Chain, Link, Role, roles_of
 from anysize.plan.chain_cut import BEARABLE, SLIGHT, ChainCut
-from anysize.plan.paging import paged_problem
+from anysize.plan.paging import paged_problem, without_owners
 from anysize.plan.problem import Problem
 from anysize.plan.search import Cut
 from anysize.plan.tiles import Tile, Tiling
@@ -82,10 +82,8 @@ def _problem(spec: Spec, chain: Chain) -> Problem | None:
     sizes = [each.pages.nbytes for each in spec.paged if each and each.pages]
     if any(spec.paged[k] for k in carried) and sum(sizes) <= limits.memory:
         return None
-    # A carried array goes through the host, and with it every view of its memory, since they may share a piece.
-    owners = [each.pages.owner if each and each.pages else None for each in spec.paged]
-    spilled = {owners[k] for k in carried}
-    paged = [None if owner in spilled else layout for owner, layout in zip(owners, spec.paged, strict=True)]
+    owners = {each.pages.owner for k in carried if (each := spec.paged[k]) and each.pages}
+    paged = without_owners(spec.paged, owners)
     return paged_problem(footprints, layouts, paged, limits, chain.whole)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from anysize.ir.call import Call, Shape
+from anysize.launch.arguments import is_read_only
 from anysize.runtime.resident.allocation import Allocation
 from anysize.runtime.storage import identity, share_elements
 
@@ -47,7 +48,7 @@ def find_roots(calls: Sequence[Call]) -> tuple[list[Root], list[tuple[Use, ...]]
     for call, own in zip(calls, keys, strict=True):
         for k, key in enumerate(own):
             # Of two equal views, a read-only one could not take the other's results.
-            if key not in views or (_is_read_only(views[key][0]) and not _is_read_only(call.arrays[k])):
+            if key not in views or (is_read_only(views[key][0]) and not is_read_only(call.arrays[k])):
                 views[key] = call.arrays[k], call.homes.get(k)
     roots: list[Root] = []
     uses: dict[object, Use] = {}
@@ -63,10 +64,6 @@ def find_roots(calls: Sequence[Call]) -> tuple[list[Root], list[tuple[Use, ...]]
             uses |= {key: Use(len(roots), each) for key, each in zip(family, embeddings, strict=True)}
             roots.append(Root(array, home, number))
     return roots, [tuple(uses[key] for key in own) for own in keys]
-
-
-def _is_read_only(array: Any) -> bool:
-    return isinstance(array, np.ndarray) and not array.flags.writeable
 
 
 def _key(array: Any) -> object:

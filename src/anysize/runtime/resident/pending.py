@@ -68,8 +68,7 @@ class Line:
         if enqueue():
             return False
         self._count += 1
-        if self._count >= _MOST_PENDING:
-            self.drain()
+        self.limit()
         return True
 
     def limit(self) -> None:

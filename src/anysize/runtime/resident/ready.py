@@ -85,7 +85,6 @@ class Ready:
         self._serials = frozenset(written)
         self._written = [piece for pieces in written.values() for piece in pieces]
         # A launch that comes twice running gets a kernel of its own, whose arguments need not be set again.
-        self._sizes = stage.sizes(tiling.tiles[0]) if stage.is_plain and len(tiling.tiles) == 1 else None
         self._kernel: cl.Kernel | None = None
         self._again: Callable[[], int] | None = None
         self._last_scalars: bytes | None = None
@@ -109,9 +108,9 @@ class Ready:
         if scalars is self._last_scalars:
             if self._again and self._line.repeat(self._stage, self._again):
                 return True
-            if self._sizes and not self._kernel:
-                self._kernel = self._stage.built.new_kernel()
-                self._again = enqueuer(self._line.channel.queue, self._kernel, self._sizes)
+            if not self._kernel and len(self._tiles) == 1 and self._stage.is_plain:
+                self._kernel, sizes = self._stage.built.new_kernel(), self._stage.sizes(self._tiles[0][0])
+                self._again = enqueuer(self._line.channel.queue, self._kernel, sizes)
         self._enqueue_anew(scalars, now)
         return True
 
