@@ -207,7 +207,8 @@ def interrupted(anysize, monkeypatch):
     ("name", "target", "channels"), [("sobel", "b.npy", (4,)), ("gaussian:sigma=2,sobel", "b.zarr", ())]
 )
 def test_resuming_does_only_what_is_left(anysize, interrupted, name, target, channels):
-    np.save("a.npy", noise(1100, 1200, *channels))
+    # Only whole chunks are kept, so the first half must hold several rows of them, whichever tiles are in flight.
+    np.save("a.npy", noise(3400, 1200, *channels))
     limit = ("--host-memory", "12MiB")
     whole = report(anysize("filter", name, "a.npy", f"whole-{target}", "--json", *limit))
     interrupted(name, "a.npy", target, *limit)
