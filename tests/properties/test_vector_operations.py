@@ -12,10 +12,11 @@ from anysize.ir import build
 from anysize.ir.builtins import BUILTINS
 from anysize.ir.call import Call
 from anysize.ir.nodes import Array, Grid, Load, Program, Store, Var
-from anysize.ir.types import LIMITS, TYPES, convert
+from anysize.ir.types import F32, F64, LIMITS, TYPES, convert
 from anysize.launch.start import launch
 
 AT = Location("<vector operations>", 1)
+SAMPLED_TYPES = random.Random(SEED).sample(TYPES, min(2 * SCALE, len(TYPES)))
 
 
 def awkward(type):
@@ -59,7 +60,7 @@ def operations(a, b):
 
 
 @pytest.mark.usefixtures("eager_compiler")
-@pytest.mark.parametrize("type", random.Random(SEED).sample(TYPES, min(2 * SCALE, len(TYPES))), ids=str)
+@pytest.mark.parametrize("type", dict.fromkeys([F32, F64, *SAMPLED_TYPES]), ids=str)
 def test_vectors_equal_the_interpreter(hardware, type, monkeypatch):
     monkeypatch.setattr("anysize.codegen.lanes.survey.Survey.is_plain", lambda _: False)
     pairs = list(itertools.product(awkward(type), repeat=2))

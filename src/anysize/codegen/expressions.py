@@ -98,6 +98,7 @@ class Library:
 
     compiler_builtins: bool  # Clang's, for a CPU
     own_functions: bool
+    vector_bytes: int  # of a CPU's registers
 
     def recipe(self, op: Op) -> Recipe | None:
         return recipe_for(op.name, op.args[0].type) if self.own_functions else None
@@ -118,7 +119,7 @@ class Expressions:
         # Set where an item carries on after a failed check, so that what the check proved may be false.
         self.guard_divisions = False
         self.sampler_call: Callable[[Op], str] | None = None
-        self.recipe = library.recipe
+        self.recipe, self.vector_bytes = library.recipe, library.vector_bytes
         self._leaf, self._compiler_builtins = leaf, library.compiler_builtins
 
     def __call__(self, expr: Expr) -> str:

@@ -9,7 +9,6 @@ from anysize.codegen.lanes.statements import Lockstep, block_code
 from anysize.codegen.patches import Patched
 from anysize.codegen.statements import BARRIER, Context, braced, item_code
 from anysize.ir.nodes import Body
-from anysize.ir.types import I32, I64
 from anysize.plan.schedule import STACKED_ROWS, Schedule
 
 # Shorter rows share pages, and a CPU's prefetcher loses track if it is taken through them side by side.
@@ -181,7 +180,7 @@ class _Loops:
 
     def _blocks(self, lockstep: Lockstep) -> list[str]:
         index, width = f"index{self._fast}", lockstep.width
-        block = block_code(lockstep, self._context, self._fast, I64 if self._schedule.wide else I32)
+        block = block_code(lockstep, self._context, self._schedule)
         place = f"next < to - {width} ? next : to - {width}" if lockstep.repeatable else "next"
         trip = [
             f"const {self._type} {index} = {place};",

@@ -1,5 +1,6 @@
 """A whole OpenCL program for one launch, and the block of parameters that it is given."""
 
+import math
 import re
 import struct
 from collections.abc import Mapping
@@ -15,13 +16,16 @@ from anysize.codegen.symbols import Symbols, declaration, identifier, stored_typ
 from anysize.codegen.tallies import tallied_arrays
 from anysize.codegen.textures import image_parameter, sampler_call
 from anysize.ir import walk
-from anysize.ir.nodes import Array, Barrier, Body, Check, Load, Program, Texture, Var
+from anysize.ir.nodes import Array, Barrier, Body, Check, Load, Print, Program, Texture, Var
 from anysize.ir.types import Type
 from anysize.plan.schedule import Schedule
 
 Arguments = dict[str, str]  # each one's type in C, by its name
 
 _POINTER_BYTES = 8
+# Out of reach of the driver's passes over work-groups. PoCL 7.1 has run a loop twice that stood in the kernel
+# itself, and has spent minutes on a long body.
+_APART = "static __attribute__((noinline)) void"
 
 FP64, WIDE_ATOMICS = "cl_khr_fp64", "cl_khr_int64_base_atomics"
 # No name of the user's can match these: each has a suffix.
@@ -35,13 +39,21 @@ class Dialect:
     compiler_builtins: bool  # Clang's, for a CPU
     max_parameter_bytes: int
     fp64_extension: str = "cl_khr_fp64"
-    bodies_apart: bool = False
+    bodies_apart: bool = False  # whether every body that can must stand in a function of its own
+    avx512: bool = False
 
     def library(self, program: Program) -> Library:
         """OpenCL C keeps the driver's functions, and so the bits that it gave before, unless it asks for speed."""
-        return Library(
-            self.compiler_builtins, self.compiler_builtins and (program.isolated or program.fastmath)
-        )
+        has_own = self.compiler_builtins and (program.isolated or program.fastmath)
+        return Library(self.compiler_builtins, has_own, 64 if self.avx512 else 32)
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """A body as the function `az_item`. It takes the kernel's arguments, and then the answers to its questions."""
+
+    definitions: str  # of all that it needs but `az_fail`
+    questions: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,13 +73,14 @@ class Source:
         bool  # private arrays or barriers, for which a CPU's driver must copy memory for each item
     )
     textures: tuple[tuple[int, Texture], ...]  # the arrays that it takes as images too, by number
+    item: Item | None = None
 
 
 def emit_opencl(
     program: Program, bodies: Bodies, schedule: Schedule, maps: Mapping[str, AddressMap], dialect: Dialect
 ) -> Source:
     kinds = {type(stmt) for stmt in walk.statements(bodies.general)}
-    is_apart = dialect.bodies_apart and Barrier not in kinds and not _arrays(bodies, "local")
+    is_apart = _stands_apart(kinds, schedule, dialect) and not _arrays(bodies, "local")
     symbols = Symbols(program, schedule, {name: where.name for name, where in maps.items()}, is_apart)
     emit = Expressions(symbols.leaf, dialect.library(program))
     emit.sampler_call = partial(sampler_call, maps, emit)
@@ -101,11 +114,18 @@ def emit_opencl(
         "} Parameters;",
         *declared("constant"),
         *emit.helpers.values(),
-        *([REPORT_FAULT] if symbols.checks else []),
         "",
-        *(_apart(name, arguments, symbols.questions, body) if is_apart else _kernel(name, arguments, body)),
     ]
-    text, needs = _with_pragmas("\n".join(lines), dialect, program.fastmath)
+    item = None
+    if is_apart:
+        lines += braced(
+            f"{_APART} az_item({_declared(arguments | dict.fromkeys(symbols.questions, 'size_t '))})", body
+        )
+        lines = _for_avx512(lines) if dialect.avx512 else lines
+        item = Item("\n".join(lines), tuple(symbols.questions))
+        body = [f"az_item({', '.join([*arguments, *symbols.questions.values()])});"]
+    lines = [*([REPORT_FAULT] if symbols.checks else []), *lines, *_kernel(name, arguments, body)]
+    text, needs = with_pragmas("\n".join(lines), dialect.fp64_extension, program.fastmath)
     return Source(
         text,
         name,
@@ -118,7 +138,17 @@ def emit_opencl(
         program.fastmath,
         Barrier in kinds or bool(_arrays(bodies, "private")),
         tuple((k, where.texture) for k, where in enumerate(maps.values()) if where.texture),
+        item,
     )
+
+
+def _stands_apart(kinds: set[type], schedule: Schedule, dialect: Dialect) -> bool:
+    """Whether the body, which has these kinds of statement, is to be a function of its own."""
+    # Where a group has several items, the driver vectorises the loop over them, which a call would hinder.
+    is_alone = schedule.kind == "strips" or (schedule.kind == "groups" and math.prod(schedule.group) == 1)
+    # PoCL 3 crashes on a `printf` in a function that is not inlined.
+    gains = dialect.compiler_builtins and is_alone and Print not in kinds
+    return (dialect.bodies_apart or gains) and Barrier not in kinds
 
 
 def _array_arguments(
@@ -139,13 +169,16 @@ def _array_arguments(
     return arguments | dict(image_parameter(where) for where in maps.values() if where.texture), tables
 
 
-def _with_pragmas(text: str, dialect: Dialect, fastmath: bool) -> tuple[str, frozenset[str]]:
+def with_pragmas(text: str, fp64_extension: str = FP64, fastmath: bool = False) -> tuple[str, frozenset[str]]:
     needs = frozenset(need for need, sign in _SIGNS.items() if re.search(sign, re.sub(r'"[^"]*"', "", text)))
-    extensions = [dialect.fp64_extension] * (FP64 in needs)
+    extensions = [fp64_extension] * (FP64 in needs)
     extensions += [WIDE_ATOMICS, "cl_khr_int64_extended_atomics"] * (WIDE_ATOMICS in needs)
     pragmas = [f"#pragma OPENCL EXTENSION {extension} : enable" for extension in extensions]
-    pragmas.append(f"#pragma OPENCL FP_CONTRACT {'ON' if fastmath else 'OFF'}")
-    return "\n".join([*pragmas, "", text, ""]), needs
+    return "\n".join([*pragmas, contraction(fastmath), "", text, ""]), needs
+
+
+def contraction(fastmath: bool) -> str:
+    return f"#pragma OPENCL FP_CONTRACT {'ON' if fastmath else 'OFF'}"
 
 
 def _declared(arguments: Arguments) -> str:
@@ -156,15 +189,13 @@ def _kernel(name: str, arguments: Arguments, body: list[str]) -> list[str]:
     return braced(f"__kernel void {name}({_declared(arguments)})", body)
 
 
-def _apart(name: str, arguments: Arguments, questions: Mapping[str, str], body: list[str]) -> list[str]:
-    """The body in a function of its own, out of reach of the driver's passes over work-groups.
-
-    PoCL 7.1 has run a loop twice that stood in the kernel itself, and has spent minutes on a long body.
-    """
-    parameters = _declared(arguments | dict.fromkeys(questions, "size_t "))
+def _for_avx512(functions: list[str]) -> list[str]:
+    """LLVM 14 takes Zen 4 for Zen 3, which has no AVX-512. Tuned for Intel, it uses half of each register."""
+    target = 'target("avx512f,avx512vl,avx512bw,avx512dq,tune=znver3")'
     return [
-        *braced(f"static __attribute__((noinline)) void az_item({parameters})", body),
-        *_kernel(name, arguments, [f"az_item({', '.join([*arguments, *questions.values()])});"]),
+        f"#pragma clang attribute push(__attribute__(({target})), apply_to=function)",
+        *functions,
+        "#pragma clang attribute pop",
     ]
 
 

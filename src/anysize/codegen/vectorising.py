@@ -61,7 +61,7 @@ def _stacked(
     found = jammed(with_merged_stores(body), patch, maps, delays_stores=True)
     shared = with_shared_loops(found.body, along) if found else None
     stacked = _lockstep(Survey(*shared, maps, recipes)) if shared else None
-    return stacked if stacked and stacked.width == row.width else None
+    return replace(stacked, rows=STACKED_ROWS) if stacked and stacked.width == row.width else None
 
 
 def _rows_read(loads: list[Load], axis: int) -> int:

@@ -86,7 +86,12 @@ class Driver:
     def dialect(self) -> Dialect:
         fp64 = "cl_khr_fp64" if "cl_khr_fp64" in self.extensions else "cl_amd_fp64"
         is_recent_pocl = self.is_pocl_cpu and not re.match(r"[0-5]\.", self.driver)
-        return Dialect(self.is_pocl_cpu, self.device.max_parameter_size, fp64, bodies_apart=is_recent_pocl)
+        has_avx512 = (
+            self.is_pocl_cpu
+            and "x86_64" in self.device.version
+            and self.device.native_vector_width_float == 16
+        )
+        return Dialect(self.is_pocl_cpu, self.device.max_parameter_size, fp64, is_recent_pocl, has_avx512)
 
     @cached_property
     def has_watchdog(self) -> bool:

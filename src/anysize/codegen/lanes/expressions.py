@@ -11,14 +11,13 @@ import numpy as np
 from anysize.codegen.expressions import C_TYPES, OPERATORS, Expressions, literal, recipe_lines
 from anysize.codegen.functions.recipes import Recipe
 from anysize.codegen.lanes.compounds import compound_recipe
+from anysize.codegen.lanes.intrinsics import INTRINSICS, intrinsic
 from anysize.ir import build
 from anysize.ir.nodes import Const, Expr, Op, Var
 from anysize.ir.types import BOOL, I32, Type, is_integer, unsigned
 
 _COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
 _DIVISIONS = {"div", "rem", "floordiv", "mod"}
-_INTRINSICS = {"sqrt", "floor", "ceil", "trunc", "rint", "fma"}
-_AVX_BYTES = 32
 _FUNCTION = {True: "static inline __attribute__((always_inline))", False: "static __attribute__((noinline))"}
 
 
@@ -94,7 +93,7 @@ class Vectors:
             name, op.type, *(arg.type for arg in op.args)
         ):
             return self._by_recipe(op, recipe, args)
-        if name in _INTRINSICS:
+        if name in INTRINSICS:
             return self._intrinsic(op, args)
         if name == "cast":
             return self._cast(args[0], operand, op.type)
@@ -164,13 +163,11 @@ class Vectors:
         return f"{self._helper(op, 'in_turn', lines, inline=False)}({', '.join(args)})"
 
     def _intrinsic(self, op: Op, args: Sequence[str]) -> str:
-        """Clang 14 has no built-in for these on vectors, but LLVM's own can be named, on vectors that AVX passes."""
-        count, names = _AVX_BYTES // op.type.itemsize, "abc"[: len(args)]
-        part, function = f"{C_TYPES[op.type]}{count}", f"az_{op.name}_{C_TYPES[op.type]}_part"
-        label = f"llvm.{op.name}.v{count}f{8 * op.type.itemsize}"
-        self._scalars.helpers[function] = (
-            f'{part} {function}({", ".join([part] * len(args))}) __asm("{label}");'
-        )
+        """One call for each register of the vector."""
+        count, names = min(self._scalars.vector_bytes // op.type.itemsize, self.width), "abc"[: len(args)]
+        part = f"{C_TYPES[op.type]}{count}"
+        function = f"az_{op.name}_{part}_part"
+        self._scalars.helpers[function] = intrinsic(function, op.name, op.type, count, names)
         union = f"union {{ {self.type(op.type)} whole; {part} parts[{self.width // count}]; }}"
         lines = [
             "#ifdef __AVX__",
@@ -205,6 +202,6 @@ def is_native(op: Op) -> bool:
     name = op.name.removesuffix("_exact")
     if name in ("div", "rem"):
         return name == "div" and op.type.kind == "f"
-    if name in OPERATORS or name in _INTRINSICS or name in ("neg", "not", "cast", "bitcast", "select"):
+    if name in OPERATORS or name in INTRINSICS or name in ("neg", "not", "cast", "bitcast", "select"):
         return True
     return compound_recipe(name, op.type, *(arg.type for arg in op.args)) is not None

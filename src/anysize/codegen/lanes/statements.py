@@ -9,6 +9,7 @@ from anysize.codegen.expressions import C_TYPES
 from anysize.codegen.lanes.expressions import Vectors, is_native
 from anysize.codegen.lanes.hoping import HopeFailed
 from anysize.codegen.lanes.memory import STREAMED_ALIGNMENT, Memory, Place
+from anysize.codegen.lanes.places import loads_ahead, plain_accesses
 from anysize.codegen.lanes.uniformity import Uniformity
 from anysize.codegen.statements import Context, Writer, braced, own_variables
 from anysize.codegen.symbols import fixed_shape, stored_type
@@ -30,7 +31,8 @@ from anysize.ir.nodes import (
     Update,
     Var,
 )
-from anysize.ir.types import BOOL, I32, I64, U32, Type
+from anysize.ir.types import BOOL, I32, I64, U32
+from anysize.plan.schedule import Schedule
 
 # Running this many operations for no lane costs less than a branch that is hard to predict.
 _MOST_SPECULATED = 24
@@ -45,23 +47,26 @@ class Lockstep:
     width: int
     repeatable: bool  # whether an item may run twice, so that blocks may overlap
     streamed: tuple[Store, ...]  # the stores that go past the cache, if their arrays are large
+    rows: int = 1  # that the body runs at once
 
 
-def block_code(lockstep: Lockstep, context: Context, axis: int, index_type: Type) -> list[str]:
+def block_code(lockstep: Lockstep, context: Context, schedule: Schedule) -> list[str]:
     """Runs a block of the stretch between `from` and `to`.
 
     The first may lower `advance`, to align the rest. One that gives up lowers `to`, which leaves the rest to the edge.
     """
-    return _BlockWriter(lockstep, context, axis, index_type).run()
+    return _BlockWriter(lockstep, context, schedule).run()
 
 
 class _BlockWriter(Writer):
-    def __init__(self, lockstep: Lockstep, context: Context, axis: int, index_type: Type) -> None:
+    def __init__(self, lockstep: Lockstep, context: Context, schedule: Schedule) -> None:
         super().__init__(context, unroll=True)
-        self._lockstep, self._lanes, self._index_type = lockstep, lockstep.uniformity, index_type
-        self._axis = axis
+        self._lockstep, self._lanes = lockstep, lockstep.uniformity
+        self._index_type = I64 if schedule.wide else I32
+        self._across, self._axis = (None, *schedule.order)[-2], schedule.order[-1]
         self._vectors = Vectors(context.emit, lockstep.width, self._lanes.varies, self._vector_name)
         self._mask_type = self._vectors.type(BOOL)
+        self._plain = plain_accesses(lockstep.body, self._lanes, not schedule.wide)
         self._scalar = Writer(context, unroll=False)
         self._end = context.symbols.label()
         self._resume = ""  # where to go when no lane is left running
@@ -82,7 +87,7 @@ class _BlockWriter(Writer):
             count = max(math.prod(fixed_shape(array)), 1) * vectors.width
             name = self._symbols.name("array", array.name)
             lines.append(f"__private {stored_type(array.type)} {name}[{count}] __attribute__((aligned(64)));")
-        return [*lines, *self.body(body), f"{self._end}: ;"]
+        return [*lines, *self._prefetches(), *self.body(body), f"{self._end}: ;"]
 
     def _vector_name(self, leaf: Expr) -> str:
         if isinstance(leaf, Var):
@@ -102,6 +107,24 @@ class _BlockWriter(Writer):
         return (
             args[0] if expr.name in ("cast", "bitcast") else build.op(expr.name.removesuffix("_exact"), *args)
         )
+
+    def _first_position(self, stmt: Access) -> str:
+        if stmt in self._plain:
+            return self._emit(position(self._plain[stmt], self._context.maps))
+        return f"(int){self._emit(self._first_lane(position(stmt, self._context.maps)))}"
+
+    def _prefetches(self) -> list[str]:
+        """A CPU's own prefetcher starts anew in each row, which costs a short stretch most of its time."""
+        if self._across is None:
+            return []
+        maps, width = self._context.maps, self._vectors.width
+        whole = (each for each in self._plain.values() if self._lanes.step(position(each, maps)) == 1)
+        addresses = [
+            f"{maps[load.array.name].name} + {self._emit(position(load, maps))} + {start}"
+            for load in loads_ahead(whole, self._axis, self._across, self._lockstep.rows)
+            for start in range(0, width, _CACHE_LINE // load.array.type.itemsize)
+        ]
+        return [f"__builtin_prefetch((const void *)(size_t)({address}));" for address in addresses]
 
     def statement(self, stmt: Stmt) -> list[str]:
         varies = self._lanes.varies
@@ -148,7 +171,7 @@ class _BlockWriter(Writer):
         array, vectors = stmt.array, self._vectors
         at, mask = position(stmt, self._context.maps), "active" if stmt in self._lanes.masked else None
         step, positions = self._lanes.step(at), vectors(low_bits(at, I32))
-        first = "" if step is None else f"(int){self._emit(self._first_lane(at))}"
+        first = "" if step is None else self._first_position(stmt)
         if array.space == "global":
             name = self._context.maps[array.name].name
             return Place(name, self._symbols.field(f"{name}_last"), positions, step, first, mask)
@@ -189,15 +212,14 @@ class _BlockWriter(Writer):
         to = f"{place.pointer} + {place.first}"
         least = max(_LEAST_STREAMED_STRETCH // size, 2 * width)
         streams = f"{self._symbols.field(f'{place.pointer}_streams')} && to - from >= {least}"
+        at_ends = plain
         if self._lockstep.repeatable and stmt is self._lockstep.streamed[0]:
             skew = f"((size_t)({to}) & {min(width * size, _CACHE_LINE) - 1}) / {size}"
-            plain = [*plain, f"if ({streams} && {index} == from) advance = {width} - {skew};"]
+            at_ends = [*plain, f"if ({index} == from) advance = {width} - {skew};"]
         is_inner = f"{index} > from + {width} && {index} < to - {2 * width}"
         is_aligned = f"!((size_t)({to}) & {STREAMED_ALIGNMENT - 1})"
-        return [
-            f"if ({streams} && {is_inner} && {is_aligned}) {memory.stream(to, 'value')}",
-            *braced("else", plain),
-        ]
+        either = [f"if ({is_inner} && {is_aligned}) {memory.stream(to, 'value')}", *braced("else", at_ends)]
+        return braced(f"if ({streams})", either) + braced("else", plain)
 
     def _tally(self, stmt: Update) -> list[str]:
         """A lane that is not running adds to a place of its own, past the sums."""

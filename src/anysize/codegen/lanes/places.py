@@ -1,0 +1,80 @@
+"""The accesses of a block whose places are plain functions of the item's index.
+
+The compiler can step one pointer for many of those, and what the next rows will read can be fetched ahead.
+"""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+
+from anysize.codegen.lanes.uniformity import Uniformity
+from anysize.ir import build, walk
+from anysize.ir.linear import linear_form
+from anysize.ir.nodes import Access, Assign, Body, Expr, Grid, Load, Op, Stmt, Var
+from anysize.ir.types import I32
+
+_MOST_SIZE = 64
+_MOST_DISTANCE = 2**24
+_MOST_FETCHED_ROWS = 8
+
+
+def plain_accesses(body: Body, lanes: Uniformity, is_narrow: bool) -> dict[Stmt, Access]:
+    """Those that every lane makes, each with an index that names no variable of the body.
+
+    `is_narrow` tells that the grid's indices fit 32 bits.
+    """
+    assignments = Counter[Expr | None](map(walk.target, walk.statements(body)))
+    formulas: dict[Expr, Expr] = {}
+
+    def resolved(exprs: Iterable[Expr]) -> list[Expr] | None:
+        values = [walk.substitute(expr, lambda leaf: formulas.get(leaf, leaf)) for expr in exprs]
+        parts = list(walk.subexpressions(values))
+        is_free = not any(isinstance(part, Var) and assignments[part] for part in parts)
+        return values if is_free and len(parts) <= _MOST_SIZE else None
+
+    found: dict[Stmt, Access] = {}
+    for stmt in walk.statements(body):
+        if isinstance(stmt, Assign) and assignments[stmt.target] == 1 and stmt.target not in lanes.exposed:
+            if value := resolved([stmt.value]):
+                formulas[stmt.target] = value[0]
+        elif isinstance(stmt, Access) and stmt not in lanes.masked and (index := resolved(stmt.index)):
+            found[stmt] = replace(stmt, index=tuple(map(_unwrapped, index) if is_narrow else index))
+    return found
+
+
+def _unwrapped(index: Expr) -> Expr:
+    """A 32-bit sum of an item's index and a small number cannot have wrapped, if it is an element's index."""
+    weights = linear_form(index)
+    distance = (weights.pop(None, 0) + 2**31) % 2**32 - 2**31
+    is_short = isinstance(index, Op) and index.name == "cast" and index.args[0].type == I32
+    match list(weights.items()):
+        case [(Grid(what="index") as own, 1)] if is_short and abs(distance) < _MOST_DISTANCE:
+            return build.op("add_exact", own, build.const(distance))
+    return index
+
+
+def loads_ahead(accesses: Iterable[Access], along: int, across: int, rows: int) -> list[Load]:
+    """One load for each row that the block `rows` further `across` reads, and this one does not."""
+
+    def later(leaf: Expr) -> Expr:
+        return build.op("add_exact", leaf, build.const(rows)) if leaf == Grid("index", across) else leaf
+
+    def row_of(load: Load) -> Hashable:
+        forms = map(linear_form, load.index)
+        return load.array, *(
+            None if Grid("index", along) in form else frozenset(form.items()) for form in forms
+        )
+
+    loads = [each for each in accesses if isinstance(each, Load) and _may_be_fetched(each)]
+    own = set(map(row_of, loads))
+    moved = (
+        replace(load, index=tuple(walk.substitute(expr, later) for expr in load.index)) for load in loads
+    )
+    ahead = {row: load for load in moved if (row := row_of(load)) not in own}
+    return list(ahead.values()) if len(ahead) <= _MOST_FETCHED_ROWS else []
+
+
+def _may_be_fetched(load: Load) -> bool:
+    """Its place is worked out before any branch, and for rows past the last, so that must hold no division."""
+    is_linear = not any(isinstance(part, Op) for expr in load.index for part in linear_form(expr))
+    return is_linear and load.array.space == "global"
