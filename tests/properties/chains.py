@@ -1,6 +1,6 @@
 """Random chains of launches on views of every kind of array, beside the same steps in NumPy.
 
-For a longer search than the test's: python tests/properties/chains.py FIRST_SEED SECONDS
+For a longer search than the test's: python tests/properties/chains.py FIRST_SEED SECONDS [cells]
 """
 
 import random
@@ -8,6 +8,7 @@ import sys
 import time
 import traceback
 from contextlib import nullcontext
+from unittest.mock import patch
 
 import numpy as np
 
@@ -187,13 +188,9 @@ FORMS = [
 ]
 
 
-def device_for(choose, hardware):
-    memory = choose.choice([2**13, 2**14, 2**15, 2**16])
-    max_alloc = memory // choose.choice([1, 4])
-    return hardware.limited(max_alloc=max_alloc, memory=memory, staged=choose.random() < 0.7)
-
-
 class Trial:
+    steps = EVERYTHING
+
     def __init__(self, seed, log):
         self._choose, self._log = random.Random(seed), log
         self._forms = [self._choose.choice(FORMS) if self._choose.random() < 0.4 else PLAIN for _ in range(5)]
@@ -204,31 +201,41 @@ class Trial:
 
     def run(self, hardware):
         choose = self._choose
-        with az.using(device_for(choose, hardware)) as device:
+        with az.using(self._device(hardware)) as device:
             makers = choose.choice([[np.array], [az.asarray], [np.array, az.asarray, _in_columns]])
             self._actual = [choose.choice(makers)(a) for a in self._expected[:3]]
             is_fused = choose.random() < 0.85
             self._log(
                 device, device.staged, device.memory, is_fused, [(type(a), a.strides) for a in self._actual]
             )
-            with az.fuse() if is_fused else nullcontext():
+            with az.fuse() if is_fused else nullcontext() as run:
                 new = az.temporary if is_fused else az.empty
                 self._actual += [new(a.shape, a.dtype) for a in self._expected[3:]]
-                for name in choose.choices(choose.choices(EVERYTHING, k=3), k=choose.randrange(2, 8)):
-                    self._step(name)
+                names = choose.choices(choose.choices(self.steps, k=3), k=choose.randrange(2, 8))
+                for position, name in enumerate(names):
+                    self._step(name, *self._ends(name, len(names) - 1 - position))
             for actual, expected in zip(self._actual[:3], self._expected, strict=False):
                 np.testing.assert_array_equal(actual, expected)
+        return str(run.report) if run else ""
+
+    def _device(self, hardware):
+        memory = self._choose.choice([2**13, 2**14, 2**15, 2**16])
+        max_alloc = memory // self._choose.choice([1, 4])
+        return hardware.limited(max_alloc=max_alloc, memory=memory, staged=self._choose.random() < 0.7)
 
     def _views(self, place):
         k, way = place
         return [self._forms[k][1][way](arrays[k]) for arrays in (self._actual, self._expected)]
 
-    def _step(self, name):
+    def _ends(self, name, steps_left):
         choose = self._choose
         source, k = choose.choice([self._filled[-1], choose.choice(self._filled)]), choose.randrange(5)
         target = k, choose.randrange(len(self._forms[k][1]))
         if target not in self._filled and name not in FILLING:
             target = choose.choice(self._filled)
+        return source, target
+
+    def _step(self, name, source, target):
         (a, known_a), (b, known_b) = self._views(source), self._views(target)
         self._log(name, source, target, a.strides, b.strides)
         is_apart = source[0] != target[0]
@@ -249,14 +256,49 @@ class Trial:
             self._filled.append(target)
 
 
+class CelledTrial(Trial):
+    """Steps from the first array through the temporaries into the next two, which a CPU runs in tiny cells."""
+
+    steps = tuple(name for name in EVERYTHING if name not in ("wrapping", "flip_blocks", "reduce", "split"))
+
+    def run(self, hardware):
+        cells = {
+            "CELL_BYTES": self._choose.choice([2**10, 2**12, 2**13]),
+            "WIDTHS": (self._choose.choice([8, 16, 48]),),
+            "_LINE": 8,
+            "_MOST_REPETITION": 100,
+        }
+        self._log(cells)
+        with (
+            patch.multiple("anysize.plan.cells", **cells),
+            patch("anysize.launch.pipeline.running.CACHED_BYTES", 0),
+        ):
+            return super().run(hardware)
+
+    def _device(self, hardware):
+        return hardware.limited(memory=self._choose.choice([2**15, 2**20]) + self._choose.randrange(2**12))
+
+    def _ends(self, name, steps_left):
+        choose = self._choose
+        readable = [place for place in self._filled if place[0] in (0, 3, 4)]
+        source = choose.choice([readable[-1], readable[-1], choose.choice(readable)])
+        k = choose.choice([3, 4])
+        target = k, choose.randrange(len(self._forms[k][1]))
+        if steps_left and (target in self._filled or name in FILLING):
+            return source, target
+        k = 1 if steps_left else 2
+        return source, (k, choose.randrange(len(self._forms[k][1])))
+
+
 def _in_columns(a):
     return np.array(a, order="F")
 
 
-def check(seed, hardware):
+def check(seed, hardware, kind=Trial):
+    """Returns the block's report."""
     steps = []
     try:
-        Trial(seed, lambda *facts: steps.append(" ".join(map(str, facts)))).run(hardware)
+        return kind(seed, lambda *facts: steps.append(" ".join(map(str, facts)))).run(hardware)
     except Exception as error:
         error.add_note("\n".join([f"seed {seed}:", *steps]))
         raise
@@ -266,7 +308,7 @@ if __name__ == "__main__":
     seed, deadline = int(sys.argv[1]), time.monotonic() + float(sys.argv[2])
     while time.monotonic() < deadline:
         try:
-            check(seed, az.device("cpu"))
+            check(seed, az.device("cpu"), CelledTrial if sys.argv[3:] else Trial)
         except Exception:
             traceback.print_exc(limit=-4)
         seed += 1

@@ -17,7 +17,7 @@ from anysize.ir.interpret import interpret
 from anysize.ir.nodes import Check, Grid, If, Load, Op, Store, Update
 from anysize.ir.types import I64
 from anysize.launch.arrange import arrange
-from anysize.launch.compile import _interior, _schedule
+from anysize.launch.compile import _interior, schedule_for
 from anysize.launch.specialise import outline_of, specialise
 from anysize.launch.views import realise
 from anysize.plan.problem import Limits
@@ -86,7 +86,7 @@ class _Subject:
         arranged = arrange(call, self.binding, self.findings, limits, [self.binding.setting.whole])
         self.binding, self.findings = arranged.binding, arranged.findings
         self.tiles = [tile.box for tile in arranged.tiling.tiles]
-        self.interior, _ = _interior(self.binding, self.findings, _schedule(arranged, strips=True))
+        self.interior, _ = _interior(self.binding, self.findings, schedule_for(arranged, strips=True))
         self.labels.add(arranged.tiling.strategy)
         if self.interior != self.binding.setting.whole:
             self.labels.add("interior")

@@ -13,6 +13,13 @@ def test_a_chain_equals_numpy(hardware, number):
     chains.check(SEED * 10**6 + number, hardware)
 
 
+def test_chains_in_cells_equal_numpy(hardware):
+    if not hardware._hardware.is_pocl_cpu:
+        pytest.skip("only PoCL's CPU device runs cells")
+    reports = [chains.check(seed, hardware, chains.CelledTrial) for seed in range(12)]
+    assert sum("each core runs" in report for report in reports) >= 3
+
+
 def test_two_planes_that_share_a_piece_keep_each_others_results(hardware):
     launch, flipped = chains.FILLING["flip_blocks"]
     planes = np.arange(2 * chains.N**2, dtype=np.int32).reshape(2, *chains.SHAPE)

@@ -39,9 +39,12 @@ class Compiled:
         self, tile: Tile, box: Box, group: Shape, compute_units: int
     ) -> tuple[dict[str, int], Dispatch]:
         """The numbers that the source names, for the items in one box of a tile."""
-        binding, tiling = self.arrangement.binding, self.arrangement.tiling
         sizes = dispatch(self.schedule, group, box, compute_units, self.work)
-        values = {"strip": sizes.strip, "rows": sizes.rows}
+        return self.fields(tile, box) | {"strip": sizes.strip, "rows": sizes.rows}, sizes
+
+    def fields(self, tile: Tile, box: Box) -> dict[str, int]:
+        """Those of them that do not depend on how the items are dealt out."""
+        binding, tiling, values = self.arrangement.binding, self.arrangement.tiling, {}
         for axis, length in enumerate(binding.grid):
             values[f"grid{axis}"] = length
             values[f"low{axis}"], values[f"high{axis}"] = box[axis]
@@ -56,11 +59,11 @@ class Compiled:
             )
             is_large = math.prod(view.shape) * view.itemsize >= LEAST_STREAMED_BYTES
             values[f"{where.name}_streams"] = window.direct and is_large
-        return values, sizes
+        return values
 
 
 def compile_for(arrangement: Arrangement, dialect: Dialect, strips: bool) -> Compiled:
-    schedule = _schedule(arrangement, strips)
+    schedule = schedule_for(arrangement, strips)
     maps = _address_maps(arrangement)
     known: dict[Hashable, Compiled] = arrangement.findings.compiled
     key = schedule, dialect, *maps.values()
@@ -123,7 +126,7 @@ def _address_maps(arrangement: Arrangement) -> dict[str, AddressMap]:
     }
 
 
-def _schedule(arrangement: Arrangement, strips: bool) -> Schedule:
+def schedule_for(arrangement: Arrangement, strips: bool) -> Schedule:
     binding = arrangement.binding
     units, grid = binding.setting.units, binding.grid
     if binding.group:

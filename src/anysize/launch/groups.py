@@ -33,7 +33,7 @@ def scratch_bytes(body: Body, space: str) -> int:
     return sum(math.prod(fixed_shape(array)) * array.type.itemsize for array in arrays_in(body, space))
 
 
-def _cpu_private_bytes() -> int:
+def cpu_private_bytes() -> int:
     """A CPU driver keeps a whole group's private arrays on one thread's stack, and crashes if they overflow it."""
     # Where `ulimit -s` is unlimited, glibc gives a thread 2 MiB.
     stack = 2 * 2**20
@@ -54,7 +54,7 @@ def limits_before_building(device: Device, body: Body, group: Shape | None) -> l
     if group and local > most_local:
         reason = f"its local arrays take {format_size(local)}, and the device has {format_size(most_local)}"
         raise refuse_group(device, group, reason)
-    room = _cpu_private_bytes() if device.kind == "cpu" else _GPU_PRIVATE
+    room = cpu_private_bytes() if device.kind == "cpu" else _GPU_PRIVATE
     if private > room:
         raise DeviceError(
             f"the kernel's private arrays take {format_size(private)} for each work item, and {device.name} "

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from anysize.analysis.findings import Findings
-from anysize.codegen.program import FP64, WIDE_ATOMICS
+from anysize.codegen.program import FP64, WIDE_ATOMICS, Source
 from anysize.errors import DeviceError, KernelError, refusal
 from anysize.ir.call import Box, Call, Shape
 from anysize.ir.types import Number
@@ -44,6 +44,9 @@ _LOSSY_INDEX = (
 # The work items that keep one compute unit busy enough for a slice of a long launch to run at full speed.
 _BUSY_ITEMS = {"cpu": 16, "display": 1024, "gpu": 16384}
 
+# For each of a source's scalars: its position among the call's, or None and its value.
+ScalarSources = tuple[tuple[int | None, int], ...]
+
 
 class Unsupported(DeviceError):
     """This device lacks something that the kernel needs; another may have it."""
@@ -57,17 +60,24 @@ class Job:
     stage: Stage
     plan: Plan
     fixed: Shape | None  # the group, if it was not ours to choose
-    # For each of the source's scalars: its position among the call's, or None and its value.
-    scalar_sources: tuple[tuple[int | None, int], ...]
+    scalar_sources: ScalarSources
     warnings: tuple[str, ...]
     shortcut: InPlace | None
     tables: dict[int, Table] = field(default_factory=dict)
 
     def packed_scalars(self, scalars: Sequence[Number]) -> bytes:
-        values = []
-        for position, value in self.scalar_sources:
-            values.append(value if position is None else scalars[position])
-        return self.compiled.source.scalar_format.pack(*values)
+        return packed_scalars(self.compiled.source, self.scalar_sources, scalars)
+
+
+def packed_scalars(source: Source, sources: ScalarSources, scalars: Sequence[Number]) -> bytes:
+    values = []
+    for position, value in sources:
+        values.append(value if position is None else scalars[position])
+    return source.scalar_format.pack(*values)
+
+
+def warnings_of(findings: Findings) -> tuple[str, ...]:
+    return tuple(at.describe(*_LOSSY_INDEX) for at in dict.fromkeys(findings.notes.lossy))
 
 
 def make_job(
@@ -147,7 +157,7 @@ def job_for(
     outline, binding, findings = outline_of(call.program), arrangement.binding, arrangement.findings
     group_limits = limits_before_building(device, binding.program.body, binding.group)
     compiled = _compile(arrangement, outline, device, strips=not (device.staged or fixed))
-    _check_support(call, compiled, device)
+    check_support(call, compiled, device)
     built, group = _build_and_group(compiled, fixed, group_limits, device)
     return Job(
         device,
@@ -156,8 +166,8 @@ def job_for(
         _stage(compiled, built, group, device),
         plan_of(arrangement, device, _shown(group, call)),
         fixed,
-        _scalar_sources(compiled, outline),
-        tuple(at.describe(*_LOSSY_INDEX) for at in dict.fromkeys(findings.notes.lossy)),
+        scalar_sources(compiled, outline),
+        warnings_of(findings),
         shortcut_for(arrangement, device) if all(isinstance(a, np.ndarray) for a in call.arrays) else None,
     )
 
@@ -192,7 +202,7 @@ def _build_and_group(
     return built, group
 
 
-def _scalar_sources(compiled: Compiled, outline: Outline) -> tuple[tuple[int | None, int], ...]:
+def scalar_sources(compiled: Compiled, outline: Outline) -> ScalarSources:
     added = compiled.arrangement.binding.added
     return tuple(
         (None, added[var.name]) if var.name in added else (outline.names.index(var.name), 0)
@@ -226,7 +236,7 @@ def limits_of(
     )
 
 
-def _check_support(call: Call, compiled: Compiled, device: Device) -> None:
+def check_support(call: Call, compiled: Compiled, device: Device) -> None:
     assert device._hardware
     name = call.program.name
     if FP64 in compiled.source.needs and not device.fp64:

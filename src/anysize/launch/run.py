@@ -6,7 +6,7 @@ import sys
 import time
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -32,12 +32,16 @@ _PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 
 def warn_of(job: Job) -> Job:
-    """Give the job's warnings, at the user's line."""
-    for message in job.warnings:
+    warn(job.warnings)
+    return job
+
+
+def warn(messages: Iterable[str]) -> None:
+    """At the user's line."""
+    for message in messages:
         frames = enumerate(traceback.walk_stack(sys._getframe()), 1)
         level = next((n for n, (frame, _) in frames if not frame.f_code.co_filename.startswith(_PACKAGE)), 1)
         warnings.warn(message, RuntimeWarning, stacklevel=level)
-    return job
 
 
 def run_job(

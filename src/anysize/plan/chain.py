@@ -88,13 +88,14 @@ class Chain:
         run = sum(_size(part) for boxes in self.visit(box).boxes for part in boxes)
         return run * tiles / sum(math.prod(link.units) for link in self.links)
 
-    def footprints(self, names: Sequence[str]) -> list[Footprint]:
+    def footprints(self, names: Sequence[str], with_scratch: bool = True) -> list[Footprint]:
+        """Without scratch, the temporaries count as untouched, for a tile that does not hold them."""
         ends = [
             [self.visit(_slab(self.whole, axis, at)).touches for at in (0, n // 2, n - 1)]
             for axis, n in enumerate(self.units)
         ]
         return [
-            _Composed(
+            (_Composed if with_scratch or self.roles[k] != "scratch" else _Absent)(
                 self, k, name, {axis for axis, seen in enumerate(ends) if len({each[k] for each in seen}) > 1}
             )
             for k, name in enumerate(names)
@@ -222,3 +223,8 @@ class _Composed(Footprint):
     def widest_site(self, box: Box) -> Site:
         link, part = self._parts[0]
         return part.widest_site(link.whole)
+
+
+class _Absent(_Composed):
+    def touch(self, box: Box) -> Touch:
+        return Touch(None, None, False)

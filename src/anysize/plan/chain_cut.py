@@ -24,15 +24,17 @@ _LINKS_PER_STREAMED_TILE = 8
 
 
 class ChainCut:
-    def __init__(self, chain: Chain, problem: Problem, boxes: Sequence[Box]) -> None:
-        self._chain, self.problem, self._boxes = chain, problem, boxes
+    def __init__(
+        self, chain: Chain, problem: Problem, boxes: Sequence[Box], cpu_bytes: int = CACHED_BYTES
+    ) -> None:
+        self._chain, self.problem, self._boxes, self._cpu_bytes = chain, problem, boxes, cpu_bytes
         self._sample = max(boxes, key=size_of)
         # Shapes are judged as if every array were copied, since a halo costs a cache as it costs a link.
         layouts = [each if each.pages else replace(each, mappable=False) for each in problem.layouts]
         self._judged = _AllCopied(problem.footprints, layouts, problem.limits)
         self._judged.largest = problem.largest
 
-    def best(self, may_grow: bool, most_waste: float) -> Cut | None:
+    def best(self, may_grow: bool, most_waste: float = SLIGHT) -> Cut | None:
         """The smallest tiles that waste little, or else the largest, if they waste no more than `most_waste`."""
         try:
             segment_where_needed(self.problem, self._sample)
@@ -69,7 +71,7 @@ class ChainCut:
         limits, chain = self.problem.limits, self._chain
         room = min(limits.memory, limits.host)
         if not limits.staged:
-            return min(CACHED_BYTES, room // max(limits.lanes, 1))
+            return min(self._cpu_bytes, room // max(limits.lanes, 1))
         sizes = [math.prod(each.shape) * each.itemsize * (not each.pages) for each in self.problem.layouts]
         moved = sum(size for size, role in zip(sizes, chain.roles, strict=True) if role != "scratch")
         if moved * SCRATCH_SHARE < sum(sizes):

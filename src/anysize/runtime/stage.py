@@ -36,6 +36,7 @@ class Stage:
     # The fewest units of the grid that keep the device busy.
     least_slice: int
     may_be_long: bool
+    appendices: Mapping[Box, bytes] = field(default_factory=dict)  # to a buffer of parameters, by tile
     seconds_per_unit: float | None = None
     # By the tile's identity. Each entry keeps its tile alive.
     _prepared: dict[tuple[int, Box], tuple[bytes, Shape, Shape, Tile]] = field(default_factory=dict)
@@ -66,7 +67,8 @@ class Stage:
             position += 1
         if self.source.parameters_in_buffer:
             flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
-            parameters = cl.Buffer(channel.queue.context, flags, hostbuf=numbers + scalars)
+            contents = numbers + scalars + self.appendices.get(tile.box, b"")
+            parameters = cl.Buffer(channel.queue.context, flags, hostbuf=contents)
             kernel.set_arg(position, parameters)
         else:
             # `set_arg` finds out that these are bytes by catching C++ exceptions, at 20 µs a time.

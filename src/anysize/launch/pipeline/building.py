@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 
 from anysize.analysis.footprint import Touch
-from anysize.ir.call import Box
+from anysize.ir.call import Box, Shape
 from anysize.ir.nodes import Array
-from anysize.ir.types import U8
+from anysize.ir.types import U8, Number
 from anysize.launch.arrange import Arrangement, updated_in_part
 from anysize.launch.binding import Binding
 from anysize.launch.explain import explain
-from anysize.launch.job import Job, job_for, plan_of
+from anysize.launch.job import Job, job_for, plan_of, warnings_of
 from anysize.launch.pipeline.members import Member
 from anysize.launch.pipeline.spec import Place, Spec
 from anysize.launch.report import Plan
@@ -23,8 +23,9 @@ from anysize.plan.chain_cut import BEARABLE, SLIGHT, ChainCut
 from anysize.plan.paging import paged_problem, without_owners
 from anysize.plan.problem import Problem
 from anysize.plan.search import Cut
-from anysize.plan.tiles import Tile, Tiling
-from anysize.plan.windows import Layout, packed
+from anysize.plan.tiles import Tile
+from anysize.plan.windows import Layout, Window, packed
+from anysize.runtime.stage import Step
 
 # A card waits for its link, so it can afford to repeat more work to save a visit.
 _CARD_WASTE = 3.0
@@ -114,25 +115,30 @@ def _names(spec: Spec) -> list[str]:
 
 
 @dataclass(frozen=True, slots=True)
-class Station:
+class _Station:
     """What runs at one place of the pipeline."""
 
     job: Job
-    arrays: tuple[int | None, ...]
+    place: Place
     parts: dict[Box, list[Tile]]
-    launch: int  # whose scalars it takes
 
 
 class Pipeline:
     """Its tiles are listed, and its kernels built, only once it has been chosen."""
 
     def __init__(self, spec: Spec, chain: Chain, cutter: ChainCut, cut: Cut) -> None:
-        self.spec, self.roles, self._chain, self._cutter, self._cut = spec, chain.roles, chain, cutter, cut
+        self.spec, self.chain, self.problem, self._cutter, self._cut = (
+            spec,
+            chain,
+            cutter.problem,
+            cutter,
+            cut,
+        )
 
     @cached_property
     def arrangement(self) -> Arrangement:
         """As of one launch on the last one's grid, with all the arrays."""
-        last, problem = self.spec.places[-1].member, self._cutter.problem
+        last, problem = self.spec.places[-1].member, self.problem
         isolated = all(place.member.binding.program.isolated for place in self.spec.places)
         arrays = tuple(Array(f"{k}", U8, len(layout.shape)) for k, layout in enumerate(problem.layouts))
         views = tuple(
@@ -149,58 +155,85 @@ class Pipeline:
         return Arrangement(binding, last.findings, problem, self._cutter.tiling(self._cut, isolated))
 
     @cached_property
-    def stations(self) -> list[Station]:
-        tiling, places = self.arrangement.tiling, self.spec.places
+    def plan(self) -> Plan:
+        return replace(plan_of(self.arrangement, self.spec.device, self.group), _explain=self.explain)
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        return list(
+            dict.fromkeys(each for place in self.spec.places for each in warnings_of(place.member.findings))
+        )
+
+    @property
+    def group(self) -> Shape:
+        return self._stations[-1].job.plan.group
+
+    def build(self) -> bool:
+        """False if no item is to run."""
+        return bool(self._stations)
+
+    def steps(self, scalars: Sequence[Sequence[Number]]) -> list[Step]:
+        """`scalars` are each launch's."""
+        return [
+            Step(
+                each.job.stage,
+                each.job.packed_scalars(scalars[each.place.launch]),
+                each.place.arrays,
+                each.parts,
+            )
+            for each in self._stations
+        ]
+
+    def explain(self) -> list[str]:
+        places = self.spec.places
+        names = ", ".join(dict.fromkeys(place.member.binding.program.name for place in places))
+        return [f"{places[-1].launch + 1} launches are fused ({names})", *explain(self.arrangement)]
+
+    def arranged(self, place: Place, tiles: list[Tile]) -> Arrangement:
+        """As of that place's launch alone, with these tiles of its own."""
+        member, tiling = place.member, self.arrangement.tiling
+        layouts = [
+            _unused_layout(view) if k is None else self.problem.layouts[k]
+            for k, view in zip(place.arrays, member.binding.views, strict=True)
+        ]
+        segments = tuple(1 if k is None else tiling.segments[k] for k in place.arrays)
+        problem = Problem(member.footprints, layouts, self.problem.limits)
+        return Arrangement(
+            member.binding, member.findings, problem, replace(tiling, tiles=tiles, segments=segments)
+        )
+
+    @staticmethod
+    def windows_of(place: Place, windows: Sequence[Window]) -> tuple[Window, ...]:
+        """Those of a tile's that the place uses, in its own order."""
+        return tuple(
+            packed(_unused_layout(view), _UNTOUCHED) if k is None else windows[k]
+            for k, view in zip(place.arrays, place.member.binding.views, strict=True)
+        )
+
+    @cached_property
+    def _stations(self) -> list[_Station]:
+        places = self.spec.places
         parts: list[dict[Box, list[Tile]]] = [{} for _ in places]
-        for tile in tiling.tiles:
-            for place, own, boxes in zip(places, parts, self._chain.visit(tile.box).boxes, strict=True):
-                windows = tuple(
-                    packed(self._unused_layout(view), _UNTOUCHED) if k is None else tile.windows[k]
-                    for k, view in zip(place.arrays, place.member.binding.views, strict=True)
-                )
+        for tile in self.arrangement.tiling.tiles:
+            for place, own, boxes in zip(places, parts, self.chain.visit(tile.box).boxes, strict=True):
+                windows = self.windows_of(place, tile.windows)
                 own[tile.box] = [Tile(box, windows) for box in boxes]
         # The steps of a loop are a few launches over and over, each of which is built once.
-        tiles: dict[tuple[Member, tuple[int | None, ...]], list[Tile]] = {}
+        alike: dict[tuple[Member, tuple[int | None, ...]], tuple[Place, list[Tile]]] = {}
         for place, own in zip(places, parts, strict=True):
-            tiles.setdefault((place.member, place.arrays), []).extend(
-                each for some in own.values() for each in some
-            )
-        jobs = {key: self._job(*key, own, tiling) for key, own in tiles.items() if own}
+            _, tiles = alike.setdefault((place.member, place.arrays), (place, []))
+            tiles.extend(each for some in own.values() for each in some)
+        jobs = {key: self._job(place, tiles) for key, (place, tiles) in alike.items() if tiles}
         return [
-            Station(jobs[place.member, place.arrays], place.arrays, own, place.launch)
+            _Station(jobs[place.member, place.arrays], place, own)
             for place, own in zip(places, parts, strict=True)
             if (place.member, place.arrays) in jobs
         ]
 
-    @cached_property
-    def plan(self) -> Plan:
-        group = self.stations[-1].job.plan.group
-        return replace(
-            plan_of(self.arrangement, self.spec.device, group),
-            _explain=partial(_explain, self.spec.places, self.arrangement),
-        )
-
-    def _job(self, member: Member, arrays: tuple[int | None, ...], tiles: list[Tile], tiling: Tiling) -> Job:
-        problem, limits = self._cutter.problem, self.spec.limits
-        layouts = [
-            self._unused_layout(view) if k is None else problem.layouts[k]
-            for k, view in zip(arrays, member.binding.views, strict=True)
-        ]
-        own = replace(
-            tiling, tiles=tiles, segments=tuple(1 if k is None else tiling.segments[k] for k in arrays)
-        )
-        arrangement = Arrangement(
-            member.binding, member.findings, Problem(member.footprints, layouts, problem.limits), own
-        )
-        return job_for(
-            arrangement, member.call, self.spec.device, (limits.max_alloc, limits.memory), member.fixed
-        )
-
-    @staticmethod
-    def _unused_layout(view: View) -> Layout:
-        return Layout(view.shape, view.strides, view.itemsize, False)
+    def _job(self, place: Place, tiles: list[Tile]) -> Job:
+        member, budget = place.member, (self.spec.limits.max_alloc, self.spec.limits.memory)
+        return job_for(self.arranged(place, tiles), member.call, self.spec.device, budget, member.fixed)
 
 
-def _explain(places: Sequence[Place], arrangement: Arrangement) -> list[str]:
-    names = ", ".join(dict.fromkeys(place.member.binding.program.name for place in places))
-    return [f"{places[-1].launch + 1} launches are fused ({names})", *explain(arrangement)]
+def _unused_layout(view: View) -> Layout:
+    return Layout(view.shape, view.strides, view.itemsize, False)

@@ -10,18 +10,18 @@ from anysize.launch.groups import GroupRefused
 from anysize.launch.job import Unsupported
 from anysize.launch.outline import outline_of
 from anysize.launch.pipeline.building import Pipeline, pipeline_for
+from anysize.launch.pipeline.celled import in_cells
 from anysize.launch.pipeline.roots import Root
 from anysize.launch.pipeline.spec import pseudo_call
 from anysize.launch.placing import Placing
 from anysize.launch.report import Report
 from anysize.launch.resident_run import with_traffic
-from anysize.launch.run import MOST_REFUSALS, counter, lower_budgets, report_of, warn_of
+from anysize.launch.run import MOST_REFUSALS, counter, lower_budgets, report_of, warn
 from anysize.runtime.borders import WithBorders
 from anysize.runtime.budget import AllocationRefused
 from anysize.runtime.executor import Execution
 from anysize.runtime.residence import Paged
 from anysize.runtime.resident import pending
-from anysize.runtime.stage import Step
 from anysize.runtime.storage import Storage, storage_of
 
 
@@ -30,13 +30,12 @@ def run_pipeline(
 ) -> Report | None:
     """None, with no array changed, if the launches must run one by one after all."""
     try:
-        jobs = {id(station.job): station.job for station in pipeline.stations}
+        pipeline = in_cells(pipeline)
+        if not pipeline.build():
+            return None
     except (TooLargeError, Unsupported, GroupRefused):  # on its own, a launch has more ways out
         return None
-    if not jobs:
-        return None
-    for job in jobs.values():
-        warn_of(job)
+    warn(pipeline.warnings)
     run = _Run(pipeline, launches, arrays, started)
     try:
         return with_traffic(run.run) if run.call.homes else run.run()
@@ -77,13 +76,10 @@ class _Run:
     def _attempt(self, paged: Paged | None = None) -> None:
         pipeline = self._pipeline
         tiling, layouts = pipeline.arrangement.tiling, pipeline.arrangement.problem.layouts
-        for k, role in enumerate(pipeline.roles):
+        for k, role in enumerate(pipeline.chain.roles):
             if role == "carried" and len(tiling.tiles) > 1:
                 self._storages[k] = WithBorders(self._storages[k], [tile.windows[k] for tile in tiling.tiles])
-        steps = [
-            Step(each.job.stage, each.job.packed_scalars(self._scalars[each.launch]), each.arrays, each.parts)
-            for each in pipeline.stations
-        ]
+        steps = pipeline.steps(self._scalars)
         self.executions.append(
             Execution(pipeline.spec.device, tiling, steps, layouts, self._storages, self._advance, paged)
         )
