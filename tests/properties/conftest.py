@@ -13,4 +13,4 @@ def eager_compiler(monkeypatch, tmp_path):
     monkeypatch.setattr("anysize.plan.patches._WARP", 2)
     monkeypatch.setattr("anysize.codegen.vectorising._LEAST_STACKED_HEIGHT", 1)
     monkeypatch.setattr("anysize.codegen.vectorising._MOST_STATEMENTS_PER_ROW", 1000)
-    monkeypatch.setattr("anysize.codegen.loops._LEAST_STACKED_STRETCH", 1)
+    monkeypatch.setattr("anysize.codegen.loops._LEAST_STACKED_ROW", 1)

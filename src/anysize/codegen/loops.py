@@ -12,7 +12,7 @@ from anysize.ir.nodes import Body
 from anysize.plan.schedule import STACKED_ROWS, Schedule
 
 # Shorter rows share pages, and a CPU's prefetcher loses track if it is taken through them side by side.
-_LEAST_STACKED_STRETCH = 1024
+_LEAST_STACKED_ROW = 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -173,7 +173,8 @@ class _Loops:
         axis = self._schedule.order[-2]
         past = f"index{axis} + {STACKED_ROWS}"
         inner_end = self._field(f"inner_high{axis}")
-        fits = f"to - from >= {_LEAST_STACKED_STRETCH} && {past} <= bottom && {past} <= {inner_end}"
+        is_long = f"{self._field(f'grid{self._fast}')} >= {_LEAST_STACKED_ROW}"
+        fits = f"{is_long} && to > from && {past} <= bottom && {past} <= {inner_end}"
         several = braced(f"if ({fits})", [*self._blocks(stacked), f"unstacked = {past};"])
         either = several[:-1] + braced("} else", self._blocks(lockstep))
         return [trim, *braced(f"if (index{axis} >= unstacked)", either)]

@@ -53,28 +53,32 @@ def _unwrapped(index: Expr) -> Expr:
     return index
 
 
-def loads_ahead(accesses: Iterable[Access], along: int, across: int, rows: int) -> list[Load]:
-    """One load for each row that the block `rows` further `across` reads, and this one does not."""
+def ahead(access: Access, across: int, rows: int) -> Access | None:
+    """The same access, `rows` further `across`, if its place can be worked out wherever the item is.
+
+    It is worked out before any branch, and for rows past the last, so it must hold no division.
+    """
 
     def later(leaf: Expr) -> Expr:
         return build.op("add_exact", leaf, build.const(rows)) if leaf == Grid("index", across) else leaf
 
-    def row_of(load: Load) -> Hashable:
+    is_linear = not any(isinstance(part, Op) for expr in access.index for part in linear_form(expr))
+    if not is_linear or access.array.space != "global":
+        return None
+    return replace(access, index=tuple(walk.substitute(expr, later) for expr in access.index))
+
+
+def loads_ahead(accesses: Iterable[Access], along: int, across: int, rows: int) -> list[Access]:
+    """One load for each row that the block `rows` further `across` reads, and this one does not."""
+
+    def row_of(load: Access) -> Hashable:
         forms = map(linear_form, load.index)
         return load.array, *(
             None if Grid("index", along) in form else frozenset(form.items()) for form in forms
         )
 
-    loads = [each for each in accesses if isinstance(each, Load) and _may_be_fetched(each)]
+    loads = [each for each in accesses if isinstance(each, Load)]
     own = set(map(row_of, loads))
-    moved = (
-        replace(load, index=tuple(walk.substitute(expr, later) for expr in load.index)) for load in loads
-    )
-    ahead = {row: load for load in moved if (row := row_of(load)) not in own}
-    return list(ahead.values()) if len(ahead) <= _MOST_FETCHED_ROWS else []
-
-
-def _may_be_fetched(load: Load) -> bool:
-    """Its place is worked out before any branch, and for rows past the last, so that must hold no division."""
-    is_linear = not any(isinstance(part, Op) for expr in load.index for part in linear_form(expr))
-    return is_linear and load.array.space == "global"
+    moved = filter(None, (ahead(load, across, rows) for load in loads))
+    fresh = {row: load for load in moved if (row := row_of(load)) not in own}
+    return list(fresh.values()) if len(fresh) <= _MOST_FETCHED_ROWS else []

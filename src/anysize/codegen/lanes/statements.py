@@ -9,7 +9,7 @@ from anysize.codegen.expressions import C_TYPES
 from anysize.codegen.lanes.expressions import Vectors, is_native
 from anysize.codegen.lanes.hoping import HopeFailed
 from anysize.codegen.lanes.memory import STREAMED_ALIGNMENT, Memory, Place
-from anysize.codegen.lanes.places import loads_ahead, plain_accesses
+from anysize.codegen.lanes.places import ahead, loads_ahead, plain_accesses
 from anysize.codegen.lanes.uniformity import Uniformity
 from anysize.codegen.statements import Context, Writer, braced, own_variables
 from anysize.codegen.symbols import fixed_shape, stored_type
@@ -37,7 +37,7 @@ from anysize.plan.schedule import Schedule
 # Running this many operations for no lane costs less than a branch that is hard to predict.
 _MOST_SPECULATED = 24
 _CACHE_LINE = 64
-_LEAST_STREAMED_STRETCH = 4096  # bytes
+_LEAST_STREAMED_STRETCH = 24 * _CACHE_LINE  # in a shorter one, the ends cost more than the middle gains
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,14 +117,16 @@ class _BlockWriter(Writer):
         """A CPU's own prefetcher starts anew in each row, which costs a short stretch most of its time."""
         if self._across is None:
             return []
-        maps, width = self._context.maps, self._vectors.width
+        maps = self._context.maps
         whole = (each for each in self._plain.values() if self._lanes.step(position(each, maps)) == 1)
-        addresses = [
-            f"{maps[load.array.name].name} + {self._emit(position(load, maps))} + {start}"
-            for load in loads_ahead(whole, self._axis, self._across, self._lockstep.rows)
-            for start in range(0, width, _CACHE_LINE // load.array.type.itemsize)
-        ]
-        return [f"__builtin_prefetch((const void *)(size_t)({address}));" for address in addresses]
+        loads = loads_ahead(whole, self._axis, self._across, self._lockstep.rows)
+        return [line for load in loads for line in self._prefetch(load)]
+
+    def _prefetch(self, access: Access, straddling: bool = False) -> list[str]:
+        maps, width = self._context.maps, self._vectors.width
+        first = f"{maps[access.array.name].name} + {self._emit(position(access, maps))}"
+        starts = [*range(0, width, _CACHE_LINE // access.array.type.itemsize), *[width - 1] * straddling]
+        return [f"__builtin_prefetch((const void *)(size_t)({first} + {start}));" for start in starts]
 
     def statement(self, stmt: Stmt) -> list[str]:
         varies = self._lanes.varies
@@ -212,14 +214,21 @@ class _BlockWriter(Writer):
         to = f"{place.pointer} + {place.first}"
         least = max(_LEAST_STREAMED_STRETCH // size, 2 * width)
         streams = f"{self._symbols.field(f'{place.pointer}_streams')} && to - from >= {least}"
-        at_ends = plain
+        at_ends = [*plain, *self._next_end(stmt)]
         if self._lockstep.repeatable and stmt is self._lockstep.streamed[0]:
             skew = f"((size_t)({to}) & {min(width * size, _CACHE_LINE) - 1}) / {size}"
-            at_ends = [*plain, f"if ({index} == from) advance = {width} - {skew};"]
+            at_ends.append(f"if ({index} == from) advance = {width} - {skew};")
         is_inner = f"{index} > from + {width} && {index} < to - {2 * width}"
         is_aligned = f"!((size_t)({to}) & {STREAMED_ALIGNMENT - 1})"
         either = [f"if ({is_inner} && {is_aligned}) {memory.stream(to, 'value')}", *braced("else", at_ends)]
         return braced(f"if ({streams})", either) + braced("else", plain)
+
+    def _next_end(self, stmt: Access) -> list[str]:
+        """An ordinary store waits for its line, and holds up the streamed ones behind it."""
+        if self._across is None or stmt not in self._plain:
+            return []
+        later = ahead(self._plain[stmt], self._across, self._lockstep.rows)
+        return self._prefetch(later, straddling=True) if later else []
 
     def _tally(self, stmt: Update) -> list[str]:
         """A lane that is not running adds to a place of its own, past the sums."""
