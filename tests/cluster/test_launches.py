@@ -74,6 +74,18 @@ def test_a_flat_index_keeps_its_meaning_and_gaps_keep_their_contents(tmp_path):
     assert np.array_equal(stored[...], expected)
 
 
+def test_launches_that_differ_in_one_scalar_each_get_their_own_halo():
+    @az.kernel
+    def rolled(src, dst, by):
+        i = az.index()
+        dst[i] = src[(i + by) % len(src)]
+
+    a = numbers(60)
+    for by in 1, 25, 1:
+        result = rolled[60].lazy(da.from_array(a, 10), az.temporary(60, a.dtype), by)
+        np.testing.assert_array_equal(result, np.roll(a, -by))
+
+
 def test_a_gather_and_a_scatter():
     keys, values = np.random.default_rng(0).permutation(60).astype(np.int32), numbers(60)
     x, out = da.from_array(keys, 25), az.temporary(60, np.int32)

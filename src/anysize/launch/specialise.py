@@ -1,7 +1,8 @@
 """From a front end's call to a program that means the right thing on these arrays, whatever the device."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
+from functools import lru_cache
 
 from anysize.analysis.divergence import check_barriers
 from anysize.analysis.findings import Findings
@@ -20,6 +21,12 @@ from anysize.launch.folding import fold_items
 from anysize.launch.outline import outline_of
 from anysize.launch.reshape import unflatten_grid
 from anysize.launch.views import view_of
+
+
+@lru_cache(maxsize=64)
+def analyses_for(_key: Hashable) -> dict[Shape | None, tuple[Binding, Findings]]:
+    """What `Call.analyses` is for all calls with this key."""
+    return {}
 
 
 def specialise(call: Call, scalars: list[Number], group: Shape | None) -> tuple[Binding, Findings]:

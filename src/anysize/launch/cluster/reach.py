@@ -13,8 +13,9 @@ from anysize.launch.arrange import footprints_of
 from anysize.launch.cluster.accumulation import merge_of, observed_atomic
 from anysize.launch.cluster.parts import boxes_of
 from anysize.launch.job import candidate_groups, first_legal_job
+from anysize.launch.ladder import job_key
 from anysize.launch.outline import outline_of
-from anysize.launch.specialise import specialise
+from anysize.launch.specialise import analyses_for, specialise
 from anysize.plan.inverse import writers
 from anysize.runtime.devices import Device
 
@@ -41,7 +42,11 @@ class Reach:
     def __init__(self, call: Call, device: Device) -> None:
         outline = outline_of(call.program)
         group = call.groups[0] if outline.group_user else None
-        binding, findings = specialise(call, outline.all_scalars(call), group)
+        scalars = outline.all_scalars(call)
+        if not call.stated:  # the user's functions may answer differently next time
+            key = job_key(call, outline, scalars, device, True), call.fold
+            call = replace(call, analyses=analyses_for(key))
+        binding, findings = specialise(call, scalars, group)
         self.units, self.whole = binding.setting.units, binding.setting.whole
         self._shapes = [tuple(array.shape) for array in call.arrays]
         # An array that is read from a snapshot has two.

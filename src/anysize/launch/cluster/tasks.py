@@ -19,6 +19,7 @@ from anysize.ir.types import Number
 from anysize.launch.cluster.parts import Block, Parts, slices_of
 from anysize.launch.cluster.placement import Placement
 from anysize.launch.report import Plan
+from anysize.launch.specialise import analyses_for
 from anysize.launch.start import launch
 from anysize.plan.problem import shape_of
 
@@ -36,13 +37,8 @@ class Recipe:
 
     def call(self, arrays: list[Parts], boxes: tuple[Box, ...]) -> Call:
         grid, scalars, groups, stated, fold = self._rest
-        program, analyses = _unpickled(self._program), _analyses(self.token)
+        program, analyses = _unpickled(self._program), analyses_for(self.token)
         return Call(program, grid, arrays, scalars, groups, stated, fold, boxes, analyses=analyses)
-
-
-@lru_cache(maxsize=64)
-def _analyses(_token: str) -> dict[Shape | None, Any]:
-    return {}
 
 
 @lru_cache(maxsize=256)
