@@ -88,6 +88,19 @@ def test_printf(device, capfd):
     assert capfd.readouterr().out == "  7% of 0.50 1,-2 1099511627776 A ffffffff\n"
 
 
+def test_a_kernel_that_prints_sees_its_arguments(capfd):
+    source = r"""__kernel void k(__global int *a, int low, long high) {
+        int i = get_global_id(0);
+        if (a[i] == 70) printf("%d %d %ld\n", i, low, high);
+        a[i] += low;
+    }"""
+    a = np.arange(100, dtype=np.int32)
+    with az.using("cpu"):
+        az.opencl_kernel(source, "k")[100](a, 3, 2**40)
+    assert capfd.readouterr().out == f"70 3 {2**40}\n"
+    np.testing.assert_array_equal(a, np.arange(3, 103))
+
+
 def test_a_syntax_error_shows_the_users_line_and_the_drivers_log(tmp_path):
     (tmp_path / "bad.cl").write_text("kernel void k(global int *a) {\n    a[0] = missing + 1;\n}\n")
     with az.using("cpu"), pytest.raises(az.KernelError) as caught:

@@ -98,6 +98,8 @@ def emit_opencl(
     scalar_format = struct.Struct("=" + "".join(_struct_code(var.type) for var in scalars) + "x" * padding)
     size = 8 * len(symbols.fields) + scalar_format.size
     in_buffer = size + _POINTER_BYTES * len(arguments) > dialect.max_parameter_bytes
+    # PoCL 7.1 garbles a struct that is passed by value to a function that prints.
+    in_buffer = in_buffer or (is_apart and Print in kinds)
     arguments |= {"parameters": "__global const Parameters *"} if in_buffer else {"p": "const Parameters "}
     members = [f"long {', '.join(symbols.fields)};"]
     members += [f"{stored_type(var.type)} {symbols.scalars[var]};" for var in scalars]
