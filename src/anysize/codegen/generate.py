@@ -44,7 +44,7 @@ def _generated(keyed: _Keyed) -> tuple[Schedule, Source]:
     task = keyed.task
     bodies, schedule, maps = Bodies(task.program.body, task.interior), task.schedule, dict(task.maps)
     if task.vectorises:
-        bodies = vectorised(bodies, task.hopeful, schedule, maps, task.dialect.library(task.program).recipe)
+        bodies = vectorised(bodies, task.hopeful, schedule, maps, task.dialect.library(task.program))
         block = bodies.lockstep.width if bodies.lockstep else 1
         schedule = replace(schedule, block=block, stacked=bodies.stacked is not None)
     elif patched := in_patches(bodies.inside, task.patches, schedule.order[-1], maps):

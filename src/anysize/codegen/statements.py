@@ -208,6 +208,8 @@ class Writer:
             head = f"for ({counter} = {start}; {test}; {counter} += {step})"
             unrolls = self._unroll and constant_trips(loop) and unrolled_size((loop,)) <= _MOST_UNROLLED
             hint = ["#pragma unroll"] if unrolls else []
+            if not unrolls and self._emit.vector_bytes == 64 and _stores_down_a_column(loop):
+                hint = ["#pragma clang loop vectorize(disable)"]
             return braced("", [bounds, *hint, *braced(head, body)])
         # Counting trips cannot overflow, and serves a step of either sign.
         wide = C_TYPES[unsigned(loop.counter.type)]
@@ -236,6 +238,16 @@ class Writer:
             for byte in text.encode(errors="replace").replace(b"\0", b"")
         )
         return f"printf({', '.join([f'{chr(34)}{escaped}{chr(34)}', *args])});"
+
+
+def _stores_down_a_column(loop: For) -> bool:
+    """Of a private array. With AVX-512, LLVM would scatter, which is slower than vectorising each trip alone."""
+    moving: set[Expr] = {loop.counter}
+    for stmt in loop.body:
+        if isinstance(stmt, Assign) and not moving.isdisjoint(walk.subexpressions([stmt.value])):
+            moving.add(stmt.target)
+    rows = (s.index[:-1] for s in loop.body if isinstance(s, Store) and s.array.space == "private")
+    return any(not moving.isdisjoint(walk.subexpressions(row)) for row in rows)
 
 
 def _clamped(address: str, last: object) -> str:

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from anysize.codegen.addressing import AddressMap
+from anysize.codegen.expressions import Library
 from anysize.codegen.jamming import jammed
 from anysize.codegen.lanes.branches import with_merged_stores
 from anysize.codegen.lanes.loops import with_shared_loops
 from anysize.codegen.lanes.memory import STREAMED_ALIGNMENT
 from anysize.codegen.lanes.statements import Lockstep
-from anysize.codegen.lanes.survey import Recipes, Survey, is_atomic
+from anysize.codegen.lanes.survey import Survey, is_atomic
 from anysize.codegen.loops import Bodies
 from anysize.codegen.symbols import fixed_shape
 from anysize.ir import walk
@@ -28,28 +29,29 @@ from anysize.plan.schedule import STACKED_ROWS, Schedule
 LEAST_STREAMED_BYTES = 24 * 2**20
 # A core has few buffers in which to gather lines. Past that, streaming some of the stores is slower than none.
 _MOST_STREAMS = 6
+_MOST_WIDTH = 32
 # Lanes multiply private arrays, which must stay in the cache: the most bytes of them for each width.
-_WIDTHS = ((1024, 32), (4096, 16), (128 * 1024, 8))
+_WIDTHS = ((1024, _MOST_WIDTH), (4096, 16), (128 * 1024, 8))
 _LEAST_GAIN = 1.2
 # Stacking makes the build longer by each statement, and the run shorter by each row that is shared.
 _LEAST_STACKED_HEIGHT, _MOST_STATEMENTS_PER_ROW = 3, 60
 
 
 def vectorised(
-    bodies: Bodies, hopeful: Body | None, schedule: Schedule, maps: Mapping[str, AddressMap], recipes: Recipes
+    bodies: Bodies, hopeful: Body | None, schedule: Schedule, maps: Mapping[str, AddressMap], library: Library
 ) -> Bodies:
     """`hopeful` is the interior as it is under `lanes.hoping`, which only lockstep can run."""
-    if hopeful and (hoped := _one_row(Bodies(hopeful, None), schedule.order[-1], maps, recipes).lockstep):
+    if hopeful and (hoped := _one_row(Bodies(hopeful, None), schedule.order[-1], maps, library).lockstep):
         return replace(bodies, lockstep=hoped)
-    bodies = _one_row(bodies, schedule.order[-1], maps, recipes)
+    bodies = _one_row(bodies, schedule.order[-1], maps, library)
     row = bodies.lockstep
     if not (row and row.repeatable) or len(schedule.order) < 2 or schedule.wide:
         return bodies
-    return replace(bodies, stacked=_stacked(bodies.inside, row, schedule, maps, recipes))
+    return replace(bodies, stacked=_stacked(bodies.inside, row, schedule, maps, library))
 
 
 def _stacked(
-    body: Body, row: Lockstep, schedule: Schedule, maps: Mapping[str, AddressMap], recipes: Recipes
+    body: Body, row: Lockstep, schedule: Schedule, maps: Mapping[str, AddressMap], library: Library
 ) -> Lockstep | None:
     """Several rows at once, if they share most of their loads, as those of a stencil do."""
     rank, across, along = len(schedule.order) + bool(schedule.channels), *schedule.order[-2:]
@@ -60,7 +62,7 @@ def _stacked(
     patch = Patch(tuple(STACKED_ROWS if axis == across else 1 for axis in range(rank)), (1,) * rank)
     found = jammed(with_merged_stores(body), patch, maps, delays_stores=True)
     shared = with_shared_loops(found.body, along) if found else None
-    stacked = _lockstep(Survey(*shared, maps, recipes)) if shared else None
+    stacked = _lockstep(Survey(*shared, maps, library)) if shared else None
     return replace(stacked, rows=STACKED_ROWS) if stacked and stacked.width == row.width else None
 
 
@@ -75,12 +77,12 @@ def _rows_read(loads: list[Load], axis: int) -> int:
     return max(map(len, rows.values()), default=0)
 
 
-def _one_row(bodies: Bodies, axis: int, maps: Mapping[str, AddressMap], recipes: Recipes) -> Bodies:
+def _one_row(bodies: Bodies, axis: int, maps: Mapping[str, AddressMap], library: Library) -> Bodies:
     body = bodies.inside
     shared = with_shared_loops(with_merged_stores(body), axis) if _may_run_together(body, maps) else None
     if shared is None:
         return bodies
-    survey = Survey(*shared, maps, recipes)
+    survey = Survey(*shared, maps, library)
     lockstep = _lockstep(survey)
     if not survey.is_plain():
         cost = survey.cost(survey.body)
@@ -141,4 +143,7 @@ def _best_width(survey: Survey, loops: tuple[For | Loop, ...]) -> int:
     lanes = survey.lanes
     is_double = any(expr.type == F64 and lanes.varies(expr) for expr in walk.expressions(survey.body))
     is_crowded = any(len(lanes.carried(loop)) > 2 for loop in loops if not survey.is_uneven(loop))
-    return (16 if is_crowded or survey.is_plain() else 32) // (2 if is_double else 1)
+    vectors = 2 if is_crowded or survey.is_plain() else 4
+    # A body without loops is seldom short of independent work, and wider blocks leave more items to the edges.
+    vector_bytes = survey.library.vector_bytes if loops else 32
+    return min(vectors * vector_bytes // (8 if is_double else 4), _MOST_WIDTH)

@@ -16,9 +16,9 @@ from anysize.ops.numpy_arguments import plain_array
 # A shorter axis, such as a pixel's channels, cannot be a tile's side.
 _LEAST_SIDE = 16
 # A CPU's tile. Runs this long keep the prefetcher ahead on both sides, and the tile stays in the cache.
-_HEIGHT, _WIDTH = 512, 256
+_HEIGHT, _WIDTH = 1024, 128
 # An item takes several tiles, since its private array is cleared first.
-_TILES = 4
+_TILES = 8
 # Squares of this side are turned in registers.
 _SQUARE = 4
 # The grid counts a card's tiles. Its last two axes of 1 are rounded up to the group.

@@ -1,10 +1,10 @@
 """What a body would cost in lockstep, and what the C compiler would make of it alone."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from anysize.codegen.addressing import AddressMap, position
-from anysize.codegen.functions.recipes import Recipe
+from anysize.codegen.expressions import Library
 from anysize.codegen.lanes.expressions import is_native
 from anysize.codegen.lanes.loops import counted_form
 from anysize.codegen.lanes.memory import MOST_SHUFFLED_STEP
@@ -12,8 +12,6 @@ from anysize.codegen.lanes.uniformity import Uniformity
 from anysize.ir import walk
 from anysize.ir.nodes import Access, Body, Check, Const, For, If, Load, Loop, Op, Stmt, Store, Update, Var
 from anysize.ir.types import is_integer
-
-Recipes = Callable[[Op], Recipe | None]
 
 
 class Cost(NamedTuple):
@@ -37,9 +35,9 @@ def is_atomic(stmt: Stmt) -> bool:
 
 class Survey:
     def __init__(
-        self, body: Body, lanes: Uniformity, maps: Mapping[str, AddressMap], recipes: Recipes
+        self, body: Body, lanes: Uniformity, maps: Mapping[str, AddressMap], library: Library
     ) -> None:
-        self.body, self.lanes, self._maps, self._recipes = body, lanes, maps, recipes
+        self.body, self.lanes, self._maps, self.library = body, lanes, maps, library
 
     def step(self, stmt: Access) -> int | None:
         """From the element of one lane to that of the next."""
@@ -53,7 +51,7 @@ class Survey:
         return (
             not any(isinstance(s, For | Loop | Check) or is_atomic(s) for s in walk.statements(self.body))
             and all(self._is_near(stmt) for stmt in walk.accesses(self.body))
-            and not any(self._recipes(op) and self.lanes.varies(op) for op in operations)
+            and not any(self.library.recipe(op) and self.lanes.varies(op) for op in operations)
         )
 
     def is_uneven(self, stmt: Stmt) -> bool:
@@ -96,13 +94,13 @@ class Survey:
             return False
         trips = Uniformity(body, counter)
         carries_floats = any(var.type.kind == "f" for var in trips.exposed.intersection(walk.assigned(body)))
-        return not carries_floats and Survey(body, trips, self._maps, self._recipes).is_plain()
+        return not carries_floats and Survey(body, trips, self._maps, self.library).is_plain()
 
     def _of_operation(self, op: Op) -> Cost:
         is_whole = is_integer(op.args[0].type)
         if is_whole and (op.name == "cast" or self.lanes.step(op) is not None):  # it is part of an address
             return Cost(0, 0)
-        if recipe := self._recipes(op):
+        if recipe := self.library.recipe(op):
             return Cost(len(recipe.steps), len(recipe.steps) * _IN_VECTOR)
         if is_native(op) or not self.lanes.varies(op) or (is_whole and isinstance(op.args[-1], Const)):
             return _OPERATION
