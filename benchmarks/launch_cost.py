@@ -42,7 +42,10 @@ def scale(src, dst, factor):
 def in_new_process(script: str, cache: str) -> float:
     """The driver's own cache moves too, so that an empty folder means that nothing is cached."""
     env = os.environ | {"ANYSIZE_CACHE": cache, "POCL_CACHE_DIR": f"{cache}/pocl", "ANYSIZE_DEVICE": "cpu"}
-    return float(subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parent, env=env))
+    # A child's peak memory starts from its parent's, so a small process stands between.
+    relay = [sys.executable, "-c", "import subprocess, sys; subprocess.run(sys.argv[1:], check=True)"]
+    command = [*relay, sys.executable, "-c", script]
+    return float(subprocess.check_output(command, cwd=Path(__file__).parent, env=env))
 
 
 def repeated_launch(board: Scoreboard) -> None:
