@@ -1,8 +1,10 @@
-"""Byte counts as people write and read them."""
+"""Byte counts as people write and read them, and lengths that suit a cache."""
 
 import math
 import re
 from numbers import Integral
+
+CACHE_LINE = 64
 
 _PREFIXES = "kmgtp"
 _SIZE = re.compile(rf"(\d+\.?\d*|\.\d+)\s*(?:([{_PREFIXES}])(i?)(b?)|b?)", re.IGNORECASE)
@@ -29,3 +31,8 @@ def format_size(count: float) -> str:
             return f"{count:.4g} {unit}"
         count /= 1024
     return f"{count:.4g} PiB"
+
+
+def in_odd_lines(length: int, per_line: int) -> int:
+    """`length` padded to an odd number of cache lines. Rows that far apart spread over the cache's sets."""
+    return (-(-length // per_line) | 1) * per_line

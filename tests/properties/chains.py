@@ -265,7 +265,7 @@ class CelledTrial(Trial):
         cells = {
             "CELL_BYTES": self._choose.choice([2**10, 2**12, 2**13]),
             "WIDTHS": (self._choose.choice([8, 16, 48]),),
-            "_LINE": 8,
+            "CACHE_LINE": 8,
             "_MOST_REPETITION": 100,
         }
         self._log(cells)

@@ -251,6 +251,9 @@ class Touch:
     needs_contents: bool
 
 
+UNTOUCHED = Touch(None, None, False)
+
+
 class Footprint:
     """One array's footprint, as a function of the box."""
 

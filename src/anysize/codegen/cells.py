@@ -75,15 +75,15 @@ class _Writer:
         return Source(
             text,
             "az_cells",
-            tuple(self._fields),
-            (),
-            struct.Struct(""),
-            self._checks,
-            True,
-            needs,
-            False,
-            False,
-            (),
+            fields=tuple(self._fields),
+            scalars=(),
+            scalar_format=struct.Struct(""),
+            checks=self._checks,
+            parameters_in_buffer=True,
+            needs=needs,
+            fastmath=False,
+            has_item_state=False,
+            textures=(),
         )
 
     def _field(self, name: str) -> str:

@@ -1,5 +1,7 @@
 """The lines with which a plan explains itself."""
 
+from collections.abc import Collection
+
 from anysize.analysis.footprint import Region
 from anysize.ir.textures import sampled_arrays
 from anysize.launch.arrange import Arrangement
@@ -10,7 +12,8 @@ from anysize.sizes import format_size
 _MOST_PIECES_SHOWN = 3
 
 
-def explain(arrangement: Arrangement) -> list[str]:
+def explain(arrangement: Arrangement, unlisted: Collection[int] = ()) -> list[str]:
+    """The arrays whose numbers are `unlisted` get no line."""
     binding, problem, tiling = arrangement.binding, arrangement.problem, arrangement.tiling
     limits = problem.limits
     whole = problem.windows(binding.setting.whole)
@@ -28,9 +31,12 @@ def explain(arrangement: Arrangement) -> list[str]:
             f"a tile of {size} {'groups' if binding.group else 'items'}, at {items} of {binding.setting.units}:"
         )
     sampled = {array.name for array in sampled_arrays(arrangement.findings.body)}
-    for footprint, layout, view, window, segments in zip(
+    arrays = zip(
         problem.footprints, problem.layouts, binding.views, tile.windows, tiling.segments, strict=True
-    ):
+    )
+    for k, (footprint, layout, view, window, segments) in enumerate(arrays):
+        if k in unlisted:
+            continue
         if window.region is None:
             lines.append(f"{footprint.name}: not touched")
             continue

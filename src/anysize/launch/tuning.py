@@ -16,7 +16,7 @@ from anysize.launch.job import Job, candidate_groups, first_legal_job, job_with_
 from anysize.launch.ladder import forget_jobs
 from anysize.launch.outline import outline_of
 from anysize.launch.views import realise
-from anysize.plan.problem import size_of
+from anysize.plan.problem import size_of, with_span
 from anysize.runtime.devices import Device
 from anysize.runtime.executor import Execution
 from anysize.runtime.storage import storage_of
@@ -103,7 +103,7 @@ def _middle_part(box: Box, job: Job) -> Box:
         max(-(-64 * job.stage.least_slice * (high - low) // size_of(box)), (high - low) // 16), high - low
     )
     start = low + (high - low - length) // 2
-    return (*box[:axis], (start, start + length), *box[axis + 1 :])
+    return with_span(box, axis, (start, start + length))
 
 
 def _stand_in(array: Any) -> np.ndarray:

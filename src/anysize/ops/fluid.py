@@ -10,10 +10,10 @@ import numpy as np
 import anysize as az
 from anysize.ops import d2q9
 from anysize.ops.arrays import is_off_host, new_result, new_working, on_host, with_views
+from anysize.sizes import CACHE_LINE, in_odd_lines
 
 _SPEED_OF_SOUND = math.sqrt(1 / 3)
 _STEPS_BETWEEN_CHECKS = 64
-_CACHE_LINE = 64
 
 
 class Unstable(az.Error, FloatingPointError):
@@ -124,5 +124,5 @@ def _speed(name: str, value: Any) -> float:
 def _new_lattice(mask: Any, dtype: np.dtype) -> Any:
     """Each row takes an odd number of cache lines, or at a width of 2048 all nine would share one cache set."""
     height, width = mask.shape
-    each = _CACHE_LINE // dtype.itemsize
-    return new_working(mask, (height, 9, (-(-width // each) | 1) * each), dtype)[:, :, :width]
+    pitch = in_odd_lines(width, CACHE_LINE // dtype.itemsize)
+    return new_working(mask, (height, 9, pitch), dtype)[:, :, :width]

@@ -14,6 +14,7 @@ import anysize as az
 from anysize.ops.arrays import handed_back, is_off_host, new_working, on_host, viewed
 from anysize.ops.assignment import fill
 from anysize.ops.graphs import direct_distances, edge_matrix
+from anysize.sizes import CACHE_LINE, in_odd_lines
 
 # With more pivots, the unrolled loop runs at two thirds of the speed.
 _BLOCK = 16
@@ -80,8 +81,8 @@ def _shorten(distances: Any, predecessors: Any) -> None:
 
 def _panel(matrix: Any, length: int) -> Any:
     """Its rows lie an odd number of cache lines apart, so that a column spreads over the cache's sets."""
-    line = 64 // matrix.itemsize
-    return new_working(matrix, (_BLOCK, (-(-length // line) | 1) * line), matrix.dtype)[:, :length]
+    pitch = in_odd_lines(length, CACHE_LINE // matrix.itemsize)
+    return new_working(matrix, (_BLOCK, pitch), matrix.dtype)[:, :length]
 
 
 def _negative_cycle_error() -> type[Exception]:

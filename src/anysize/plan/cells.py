@@ -10,21 +10,23 @@ from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
+from itertools import accumulate, pairwise
 
 import numpy as np
 
+from anysize.analysis.footprint import whole_region
 from anysize.ir.call import Box, Shape
 from anysize.plan.chain import Chain, Visit
-from anysize.plan.problem import probes, shape_of, size_of
+from anysize.plan.problem import probes, shape_of, size_of, with_span
 from anysize.plan.schedule import MAX_CHANNELS
 from anysize.plan.windows import Layout, Window, packed_strides
+from anysize.sizes import CACHE_LINE, in_odd_lines
 
 # For a cell's temporaries. The rest of a second-level cache is for what it reads and writes in memory.
 CELL_BYTES = 3 * 2**17
 # Long rows suit the prefetcher, and short ones leave room for deep halos.
 WIDTHS = (2048, 1024, 512, 256)
 _NEGLIGIBLE, _MOST_REPETITION = 1.06, 1.3
-_LINE = 64
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,11 +65,12 @@ def cut_cells(chain: Chain, layouts: Sequence[Layout], tiles: Sequence[Box], alo
 class _Cutter:
     def __init__(self, chain: Chain, layouts: Sequence[Layout]) -> None:
         self._chain, self._layouts = chain, layouts
-        self._scratch = [k for k, role in enumerate(chain.roles) if role == "scratch"]
-        self._ranks = [len(link.units) for link in chain.links] + [
-            len(chain.shapes[k]) for k in self._scratch
-        ]
-        self._row = cache(lambda box: self._as_row(chain.visit(box)))
+        scratch = [k for k, role in enumerate(chain.roles) if role == "scratch"]
+        self._ranks = [len(link.units) for link in chain.links] + [len(chain.shapes[k]) for k in scratch]
+        pairs = [range(*ends) for ends in pairwise(accumulate(self._ranks, initial=0))]
+        self._links = pairs[: len(chain.links)]
+        self._temporaries = dict(zip(scratch, pairs[len(chain.links) :], strict=True))
+        self._row = cache(self._unbroken_row)
 
     def best_shape(self, tile: Box, along: int) -> Shape | None:
         best, least = None, _MOST_REPETITION
@@ -84,7 +87,11 @@ class _Cutter:
 
         def shape(side: int, length: int) -> Shape:
             return tuple(
-                _even_side(n, length, _LINE) if axis == along else n if n <= MAX_CHANNELS else min(n, side)
+                _even_side(n, length, CACHE_LINE)
+                if axis == along
+                else n
+                if n <= MAX_CHANNELS
+                else min(n, side)
                 for axis, n in enumerate(whole)
             )
 
@@ -100,7 +107,7 @@ class _Cutter:
         """The greatest number up to `limit` for which the temporaries of that shape fit; 0 if none does."""
 
         def overflows(number: int) -> bool:
-            row = self._as_row(self._chain.visit(self._middle(shape(number))), hull=True)
+            row = self._as_row(self._chain.visit(self._middle(shape(number))))
             return sum(window.nbytes for window in self._windows(-row.sum(axis=-1)).values()) > CELL_BYTES
 
         return bisect_left(range(1, min(limit, CELL_BYTES) + 1), True, key=overflows)
@@ -111,31 +118,33 @@ class _Cutter:
     def cells(self, tiles: Sequence[Box], shape: Shape) -> Cells | None:
         tables = {tile: self._tables(tile, shape) for tile in tiles}
         sides = np.concatenate([_sides(own) for own in tables.values()])
-        pairs = self._pairs()
-        links, run, uncut = pairs[: len(self._chain.links)], 0, []
-        for link, own in zip(self._chain.links, links, strict=True):
+        run, uncut = 0, []
+        for link, own in zip(self._chain.links, self._links, strict=True):
             running = sides[sides[:, own].all(axis=1)][:, own]
             run += running.prod(axis=1).sum()
             uncut.append(set(np.flatnonzero((running == link.units).all(axis=0)).tolist()))
         share = sum(map(size_of, tiles)) / math.prod(self._chain.units)
         if run > _MOST_REPETITION * share * sum(math.prod(link.units) for link in self._chain.links):
             return None
-        temporaries = dict(zip(self._scratch, pairs[len(links) :], strict=True))
-        return Cells(shape, tables, links, temporaries, self._windows(sides.max(axis=0)), uncut)
+        return Cells(shape, tables, self._links, self._temporaries, self._windows(sides.max(axis=0)), uncut)
 
     def _tables(self, tile: Box, shape: Shape) -> list[np.ndarray]:
         """Slabs span the whole grid, so that tiles share them. The tile's own row keeps them within its windows."""
         whole, own, tables = self._chain.whole, self._row(tile), []
         for axis, ((low, high), side) in enumerate(zip(tile, shape, strict=True)):
             spans = [(start, min(start + side, high)) for start in range(low, high, side)]
-            rows = [self._row((*whole[:axis], span, *whole[axis + 1 :])) for span in spans]
+            rows = [self._row(with_span(whole, axis, span)) for span in spans]
             tables.append(np.maximum(rows, own))
         return tables
 
-    def _as_row(self, visit: Visit, hull: bool = False) -> np.ndarray:
-        if not hull and any(boxes[1:] for boxes in visit.boxes):
+    def _unbroken_row(self, box: Box) -> np.ndarray:
+        visit = self._chain.visit(box)
+        if any(boxes[1:] for boxes in visit.boxes):
             raise _InPieces
-        regions = (visit.touches[k].region for k in self._scratch)
+        return self._as_row(visit)
+
+    def _as_row(self, visit: Visit) -> np.ndarray:
+        regions = (visit.touches[k].region for k in self._temporaries)
         boxes = [
             *(boxes[0] if boxes else None for boxes in visit.boxes),
             *(tuple((pieces[0][0], pieces[-1][1]) for pieces in region or ()) for region in regions),
@@ -145,13 +154,9 @@ class _Cutter:
         )
         return np.array([(low, -high) for low, high in spans], np.int64)
 
-    def _pairs(self) -> list[range]:
-        ends = np.cumsum(self._ranks).tolist()
-        return [range(end - rank, end) for end, rank in zip(ends, self._ranks, strict=True)]
-
     def _windows(self, sides: np.ndarray) -> dict[int, Window]:
         windows, start = {}, 0
-        for k, own in zip(self._scratch, self._pairs()[len(self._chain.links) :], strict=True):
+        for k, own in self._temporaries.items():
             windows[k] = _window(self._layouts[k], sides[own].tolist(), start)
             start += windows[k].nbytes
         return windows
@@ -173,10 +178,10 @@ def _even_side(length: int, least: int, step: int) -> int:
 
 def _window(layout: Layout, shape: list[int], start: int) -> Window:
     """Long rows take an odd number of cache lines, so that they neither straddle lines nor compete for a set."""
-    shape, line = [max(n, 1) for n in shape], _LINE // layout.itemsize
+    shape, line = [max(n, 1) for n in shape], CACHE_LINE // layout.itemsize
     for axis in layout.order[-1:]:
         if shape[axis] >= 4 * line:
-            shape[axis] = (-(-shape[axis] // line) | 1) * line
-    nbytes = -(-math.prod(shape) * layout.itemsize // _LINE) * _LINE
-    region = tuple(((0, n),) for n in shape)
-    return Window(region, None, False, False, nbytes, packed_strides(tuple(shape), layout.order), 0, start)
+            shape[axis] = in_odd_lines(shape[axis], line)
+    nbytes = -(-math.prod(shape) * layout.itemsize // CACHE_LINE) * CACHE_LINE
+    strides = packed_strides(tuple(shape), layout.order)
+    return Window(whole_region(tuple(shape)), None, False, False, nbytes, strides, 0, start)

@@ -12,9 +12,10 @@ from functools import lru_cache, reduce
 from typing import Literal, NamedTuple
 
 from anysize.analysis.findings import Site
-from anysize.analysis.footprint import Footprint, Region, Touch, united, volume
+from anysize.analysis.footprint import UNTOUCHED, Footprint, Region, Touch, united, volume
 from anysize.ir.call import Box, Shape
 from anysize.plan.inverse import writers
+from anysize.plan.problem import size_of, with_span
 
 # What the launches do to an array, which decides how a tile holds it:
 # - "input": nothing writes it.
@@ -84,14 +85,14 @@ class Chain:
 
     def repetition(self, box: Box) -> float:
         """How often the average item runs, if all tiles are like this one."""
-        tiles = math.prod(self.units) / _size(box)
-        run = sum(_size(part) for boxes in self.visit(box).boxes for part in boxes)
+        tiles = math.prod(self.units) / size_of(box)
+        run = sum(size_of(part) for boxes in self.visit(box).boxes for part in boxes)
         return run * tiles / sum(math.prod(link.units) for link in self.links)
 
     def footprints(self, names: Sequence[str], with_scratch: bool = True) -> list[Footprint]:
         """Without scratch, the temporaries count as untouched, for a tile that does not hold them."""
         ends = [
-            [self.visit(_slab(self.whole, axis, at)).touches for at in (0, n // 2, n - 1)]
+            [self.visit(with_span(self.whole, axis, (at, at + 1))).touches for at in (0, n // 2, n - 1)]
             for axis, n in enumerate(self.units)
         ]
         return [
@@ -194,14 +195,6 @@ def _joined(a: Region | None, b: Region | None) -> Region | None:
     return tuple([united(ours + theirs) for ours, theirs in zip(a, b, strict=True)])
 
 
-def _size(box: Box) -> int:
-    return volume(tuple((span,) for span in box))
-
-
-def _slab(box: Box, axis: int, at: int) -> Box:
-    return (*box[:axis], (at, at + 1), *box[axis + 1 :])
-
-
 class _Composed(Footprint):
     """One array's footprint over the whole chain, by which the planner cuts it as it would one launch."""
 
@@ -227,4 +220,4 @@ class _Composed(Footprint):
 
 class _Absent(_Composed):
     def touch(self, box: Box) -> Touch:
-        return Touch(None, None, False)
+        return UNTOUCHED

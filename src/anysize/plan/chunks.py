@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from anysize.analysis.footprint import Pieces, Region, lengths
 from anysize.ir.call import Box, Shape
-from anysize.plan.problem import Problem, probes
+from anysize.plan.problem import Problem, probes, with_span
 from anysize.plan.windows import Layout, Window
 
 Span = tuple[int, int]
@@ -51,7 +51,7 @@ def find_seams(problem: Problem, box: Box) -> list[Seams]:
     chunked.sort(key=lambda k: (here[k].written is None, -math.prod(problem.layouts[k].shape)))
     found = []
     for axis, (at, _) in enumerate(item):
-        there = problem.touches(_with_span(item, axis, (at + 1, at + 2))) if at + 1 < box[axis][1] else here
+        there = problem.touches(with_span(item, axis, (at + 1, at + 2))) if at + 1 < box[axis][1] else here
         each = (
             _seams(
                 problem.layouts[k], here[k].written or here[k].region, there[k].written or there[k].region, at
@@ -160,7 +160,3 @@ def _in_whole_chunks(pieces: Pieces, side: int, origin: int) -> int:
 
 def _origin(layout: Layout) -> Shape:
     return layout.chunk_origin or (0,) * len(layout.shape)
-
-
-def _with_span(box: Box, axis: int, span: Span) -> Box:
-    return (*box[:axis], span, *box[axis + 1 :])

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from anysize.analysis.footprint import Footprint, Pieces, Region, overlap, united
 from anysize.ir.call import Box, Shape
+from anysize.plan.problem import with_span
 
 
 def writers(footprint: Footprint, region: Region, units: Shape) -> Region | None:
@@ -44,7 +45,7 @@ def _stretch(footprint: Footprint, region: Region, whole: Box, axis: int) -> tup
     length = whole[axis][1]
 
     def writes(low: int, high: int) -> bool:
-        return low < high and _writes(footprint, (*whole[:axis], (low, high), *whole[axis + 1 :]), region)
+        return low < high and _writes(footprint, with_span(whole, axis, (low, high)), region)
 
     # Most kernels write the element that has their own index.
     start, stop = region[axis][0] if axis < len(region) else (0, length)

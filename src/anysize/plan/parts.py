@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 
 from anysize.ir.call import Box, Shape
-from anysize.plan.problem import Problem, shape_of, size_of
+from anysize.plan.problem import Problem, shape_of, size_of, with_span
 from anysize.plan.tiles import any_overlap
 
 # For each device: no part is more than a quarter of its fair share, and the last are this many to the share.
@@ -47,7 +47,7 @@ def _slabs(whole: Box, axis: int, devices: int, least: int, samples: int) -> lis
         steps.append(left if left < 2 * step else step)
         left -= steps[-1]
     edges = itertools.accumulate([*sorted(steps, reverse=True), *slivers], initial=start)
-    return [(*whole[:axis], span, *whole[axis + 1 :]) for span in itertools.pairwise(edges)]
+    return [with_span(whole, axis, span) for span in itertools.pairwise(edges)]
 
 
 def _rounded(step: int) -> int:

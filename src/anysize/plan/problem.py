@@ -41,6 +41,10 @@ def size_of(box: Box) -> int:
     return math.prod(shape_of(box))
 
 
+def with_span(box: Box, axis: int, span: tuple[int, int]) -> Box:
+    return (*box[:axis], span, *box[axis + 1 :])
+
+
 class Problem:
     """The arrays of one launch on one device."""
 

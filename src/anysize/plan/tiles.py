@@ -10,7 +10,7 @@ from anysize.analysis.footprint import Region, overlap
 from anysize.errors import TooLargeError
 from anysize.ir.call import Box
 from anysize.plan.chunks import tile_boxes
-from anysize.plan.problem import Problem, probes, shape_of, size_of
+from anysize.plan.problem import Problem, probes, shape_of, size_of, with_span
 from anysize.plan.search import Cut, find_cut
 from anysize.plan.windows import Window, packed, total_bytes
 from anysize.sizes import format_size
@@ -166,7 +166,7 @@ def _fitted(problem: Problem, box: Box) -> Iterator[Tile]:
     axis = shape.index(max(shape))
     low, high = box[axis]
     for half in ((low, (low + high) // 2), ((low + high) // 2, high)):
-        yield from _fitted(problem, (*box[:axis], half, *box[axis + 1 :]))
+        yield from _fitted(problem, with_span(box, axis, half))
 
 
 def _with_shared_windows(problem: Problem, tiles: list[Tile]) -> list[Tile]:

@@ -10,7 +10,7 @@ import pyopencl as cl
 from anysize.codegen.program import Source
 from anysize.ir.call import Box, Shape
 from anysize.ir.types import U64
-from anysize.plan.problem import shape_of, size_of
+from anysize.plan.problem import shape_of, size_of, with_span
 from anysize.plan.schedule import Dispatch
 from anysize.plan.tiles import Tile
 from anysize.runtime.drivers import Channel
@@ -126,7 +126,7 @@ class Stage:
             if self.seconds_per_unit:
                 step = max(min(int(_SLICE_SECONDS / self.seconds_per_unit / each), step * _GROWTH), least)
             high = min(low + step, end)
-            yield (*box[:axis], (low, high), *box[axis + 1 :])
+            yield with_span(box, axis, (low, high))
             low = high
 
 

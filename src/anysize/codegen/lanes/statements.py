@@ -33,11 +33,11 @@ from anysize.ir.nodes import (
 )
 from anysize.ir.types import BOOL, I32, I64, U32
 from anysize.plan.schedule import Schedule
+from anysize.sizes import CACHE_LINE
 
 # Running this many operations for no lane costs less than a branch that is hard to predict.
 _MOST_SPECULATED = 24
-_CACHE_LINE = 64
-_LEAST_STREAMED_STRETCH = 24 * _CACHE_LINE  # in a shorter one, the ends cost more than the middle gains
+_LEAST_STREAMED_STRETCH = 24 * CACHE_LINE  # in a shorter one, the ends cost more than the middle gains
 
 
 @dataclass(frozen=True, slots=True)
@@ -125,7 +125,7 @@ class _BlockWriter(Writer):
     def _prefetch(self, access: Access, straddling: bool = False) -> list[str]:
         maps, width = self._context.maps, self._vectors.width
         first = f"{maps[access.array.name].name} + {self._emit(position(access, maps))}"
-        starts = [*range(0, width, _CACHE_LINE // access.array.type.itemsize), *[width - 1] * straddling]
+        starts = [*range(0, width, CACHE_LINE // access.array.type.itemsize), *[width - 1] * straddling]
         return [f"__builtin_prefetch((const void *)(size_t)({first} + {start}));" for start in starts]
 
     def statement(self, stmt: Stmt) -> list[str]:
@@ -216,7 +216,7 @@ class _BlockWriter(Writer):
         streams = f"{self._symbols.field(f'{place.pointer}_streams')} && to - from >= {least}"
         at_ends = [*plain, *self._next_end(stmt)]
         if self._lockstep.repeatable and stmt is self._lockstep.streamed[0]:
-            skew = f"((size_t)({to}) & {min(width * size, _CACHE_LINE) - 1}) / {size}"
+            skew = f"((size_t)({to}) & {min(width * size, CACHE_LINE) - 1}) / {size}"
             at_ends.append(f"if ({index} == from) advance = {width} - {skew};")
         is_inner = f"{index} > from + {width} && {index} < to - {2 * width}"
         is_aligned = f"!((size_t)({to}) & {STREAMED_ALIGNMENT - 1})"

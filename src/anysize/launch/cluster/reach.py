@@ -17,6 +17,7 @@ from anysize.launch.ladder import job_key
 from anysize.launch.outline import outline_of
 from anysize.launch.specialise import analyses_for, specialise
 from anysize.plan.inverse import writers
+from anysize.plan.problem import with_span
 from anysize.runtime.devices import Device
 
 
@@ -117,9 +118,7 @@ class Reach:
                 return [(low, high)]
             found = []
             for half in ((low, (low + high) // 2), ((low + high) // 2, high)):
-                written = (
-                    self.outputs[number].touch((*self.whole[:along], half, *self.whole[along + 1 :])).written
-                )
+                written = self.outputs[number].touch(with_span(self.whole, along, half)).written
                 found += writing(*half) if written and overlap(written, slab) else []
             return found
 
@@ -134,8 +133,7 @@ class Reach:
             return self._shapes[number] if (region := union(regions)) is None else lengths(region)
 
         slabs = [
-            extents((*self.whole[:axis], (n // 2, n // 2 + 1), *self.whole[axis + 1 :]))
-            for axis, n in enumerate(self.units)
+            extents(with_span(self.whole, axis, (n // 2, n // 2 + 1))) for axis, n in enumerate(self.units)
         ]
         return tuple(
             narrowed.index(min(narrowed)) if min(narrowed) < full else None

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 
-from anysize.analysis.footprint import Touch
+from anysize.analysis.footprint import UNTOUCHED
 from anysize.ir.call import Box, Shape
 from anysize.ir.nodes import Array
 from anysize.ir.types import U8, Number
@@ -31,7 +31,6 @@ from anysize.runtime.stage import Step
 _CARD_WASTE = 3.0
 # A CPU must copy an array that changes in place into each tile and out, which only this many launches repay.
 _FEWEST_TO_CARRY = 6
-_UNTOUCHED = Touch(None, None, False)
 
 
 @lru_cache(maxsize=256)
@@ -127,13 +126,8 @@ class Pipeline:
     """Its tiles are listed, and its kernels built, only once it has been chosen."""
 
     def __init__(self, spec: Spec, chain: Chain, cutter: ChainCut, cut: Cut) -> None:
-        self.spec, self.chain, self.problem, self._cutter, self._cut = (
-            spec,
-            chain,
-            cutter.problem,
-            cutter,
-            cut,
-        )
+        self.spec, self.chain, self.problem = spec, chain, cutter.problem
+        self._cutter, self._cut = cutter, cut
 
     @cached_property
     def arrangement(self) -> Arrangement:
@@ -185,9 +179,12 @@ class Pipeline:
         ]
 
     def explain(self) -> list[str]:
+        return self._of_tiles(unlisted=())
+
+    def _of_tiles(self, unlisted: Collection[int]) -> list[str]:
         places = self.spec.places
         names = ", ".join(dict.fromkeys(place.member.binding.program.name for place in places))
-        return [f"{places[-1].launch + 1} launches are fused ({names})", *explain(self.arrangement)]
+        return [f"{places[-1].launch + 1} launches are fused ({names})", *explain(self.arrangement, unlisted)]
 
     def arranged(self, place: Place, tiles: list[Tile]) -> Arrangement:
         """As of that place's launch alone, with these tiles of its own."""
@@ -206,7 +203,7 @@ class Pipeline:
     def windows_of(place: Place, windows: Sequence[Window]) -> tuple[Window, ...]:
         """Those of a tile's that the place uses, in its own order."""
         return tuple(
-            packed(_unused_layout(view), _UNTOUCHED) if k is None else windows[k]
+            packed(_unused_layout(view), UNTOUCHED) if k is None else windows[k]
             for k, view in zip(place.arrays, place.member.binding.views, strict=True)
         )
 

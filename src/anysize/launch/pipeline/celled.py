@@ -1,5 +1,6 @@
 """A pipeline whose tiles a CPU runs in cells, in one enqueue, so that no temporary leaves the core that made it."""
 
+import math
 from collections.abc import Sequence
 from functools import cached_property, lru_cache, partial
 
@@ -78,10 +79,8 @@ class CelledPipeline(Pipeline):
         ):
             return False
         for (_, compiled), uncut in zip(self._compiled, self._cells.uncut, strict=True):
-            source, channels = (
-                compiled.source,
-                set(range(len(compiled.interior))) - set(compiled.schedule.order),
-            )
+            source = compiled.source
+            channels = set(range(len(compiled.interior))) - set(compiled.schedule.order)
             if not source.item or source.has_item_state or source.parameters_in_buffer or channels - uncut:
                 return False
         return True
@@ -103,9 +102,8 @@ class CelledPipeline(Pipeline):
     def explain(self) -> list[str]:
         assert self._cells
         size, held = " × ".join(map(str, self._cells.shape)), format_size(self._cells.nbytes)
-        lines = [line for line in super().explain() if not line.endswith("(temporary): not touched")]
         return [
-            *lines,
+            *self._of_tiles(unlisted=self._cells.temporaries),
             f"each core runs all the launches on {size} items at a time, with {held} of temporaries",
         ]
 
@@ -157,12 +155,12 @@ class CelledPipeline(Pipeline):
         )
 
     def _describe(self, cells: Cells, tile: Tile, _: Box) -> tuple[dict[str, int], Dispatch]:
-        values, count = {f"start{k}": window.start for k, window in cells.windows.items()}, 1
-        for axis, table in enumerate(cells.tables[tile.box]):
-            values[f"slabs{axis}"], count = len(table), count * len(table)
+        slabs = [len(table) for table in cells.tables[tile.box]]
+        values = {f"start{k}": window.start for k, window in cells.windows.items()}
+        values |= {f"slabs{axis}": count for axis, count in enumerate(slabs)}
         for number, ((place, compiled), link) in enumerate(
             zip(self._compiled, self.chain.links, strict=True)
         ):
             own = compiled.fields(self._part(place, tile, link.whole), link.whole)
             values |= {part_field(number, name): value for name, value in own.items()}
-        return values, Dispatch((count,), (1,))
+        return values, Dispatch((math.prod(slabs),), (1,))
