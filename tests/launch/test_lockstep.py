@@ -72,6 +72,27 @@ def test_the_rows_of_a_tall_stencil_run_together():
     assert ("unstacked" in source) == ("Portable" in device.platform and not device.staged)
 
 
+FLAT_STENCIL = """
+kernel void stencil(global const int *a, global int *out, int w, int h) {
+    int x = get_global_id(0), y = get_global_id(1), i = y * PITCH + x;
+    if (x < 1 || y < 1 || x >= w - 1 || y >= h - 1) return;
+    out[i] = a[i - PITCH - 1] + 2 * a[(y + 1) * PITCH + x] + 3 * a[x + 1 + PITCH * y] + 5 * a[i + PITCH + 1];
+}"""
+
+
+@pytest.mark.parametrize("pitch", ["w", "1201"])
+def test_the_rows_of_a_flat_array_run_together(pitch):
+    h, w = 23, 1201
+    a, out = numbers((h, w)), np.zeros((h, w), np.int32)
+    launch = az.opencl_kernel(FLAT_STENCIL, "stencil", options=f"-DPITCH={pitch}")[w, h]
+    with az.using("cpu") as device:
+        launch(a, out, w, h)
+        source = launch.source(a, out, w, h)
+    inner = a[:-2, :-2] + 2 * a[2:, 1:-1] + 3 * a[1:-1, 2:] + 5 * a[2:, 2:]
+    np.testing.assert_array_equal(out, np.pad(inner, 1))
+    assert ("unstacked" in source) == ("Portable" in device.platform and not device.staged)
+
+
 @pytest.mark.parametrize("huge", [3e9, -(2.0**31), np.inf, np.nan])
 def test_a_float_too_large_for_32_bits_still_becomes_its_integer(huge):
     @az.kernel

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from anysize.codegen.addressing import AddressMap
 from anysize.ir import build, walk
 from anysize.ir.call import Shape
-from anysize.ir.linear import linear_form
+from anysize.ir.linear import expanded_form
 from anysize.ir.nodes import (
     Array,
     Assign,
@@ -150,5 +150,5 @@ class _MovedAccesses:
     def _loaded(self, load: Load, index: tuple[Expr, ...]) -> Var:
         """Indices that agree in their low 32 bits are the same, since the window is not wide."""
         target = Var(f"(patch) load {len(self.loads)}", load.array.type)
-        key = load.array, *(frozenset(linear_form(expr).items()) for expr in index)
+        key = load.array, *(frozenset(expanded_form(expr).items()) for expr in index)
         return self.loads.setdefault(key, Load(target, load.array, index, load.at)).target

@@ -16,7 +16,7 @@ from anysize.codegen.lanes.survey import Survey, is_atomic
 from anysize.codegen.loops import Bodies
 from anysize.codegen.symbols import fixed_shape
 from anysize.ir import walk
-from anysize.ir.linear import linear_form
+from anysize.ir.linear import expanded_form, rows_away
 from anysize.ir.nodes import Array, Body, Fence, For, Grid, Load, Loop, Print, Store
 from anysize.ir.simplify import unrolled_size
 from anysize.ir.textures import sampled_arrays
@@ -70,9 +70,8 @@ def _rows_read(loads: list[Load], axis: int) -> int:
     """The most rows of one array that lie at a constant distance from the item's own."""
     rows: dict[Array, set[int]] = {}
     for load in loads:
-        for form in map(linear_form, load.index):
-            distance = form.pop(None, 0)
-            if form == {Grid("index", axis): 1}:
+        for form in map(expanded_form, load.index):
+            if (distance := rows_away(form, Grid("index", axis))) is not None:
                 rows.setdefault(load.array, set()).add(distance)
     return max(map(len, rows.values()), default=0)
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from anysize.codegen.lanes.uniformity import Uniformity
 from anysize.ir import build, walk
-from anysize.ir.linear import linear_form
+from anysize.ir.linear import ONE, expanded_form, factors_of, linear_form, rows_away
 from anysize.ir.nodes import Access, Assign, Body, Expr, Grid, Load, Op, Stmt, Var
 from anysize.ir.types import I32
 
@@ -62,8 +62,8 @@ def ahead(access: Access, across: int, rows: int) -> Access | None:
     def later(leaf: Expr) -> Expr:
         return build.op("add_exact", leaf, build.const(rows)) if leaf == Grid("index", across) else leaf
 
-    is_linear = not any(isinstance(part, Op) for expr in access.index for part in linear_form(expr))
-    if not is_linear or access.array.space != "global":
+    factors = (factor for expr in access.index for factor in factors_of(expanded_form(expr)))
+    if any(isinstance(factor, Op) for factor in factors) or access.array.space != "global":
         return None
     return replace(access, index=tuple(walk.substitute(expr, later) for expr in access.index))
 
@@ -72,13 +72,19 @@ def loads_ahead(accesses: Iterable[Access], along: int, across: int, rows: int) 
     """One load for each row that the block `rows` further `across` reads, and this one does not."""
 
     def row_of(load: Access) -> Hashable:
-        forms = map(linear_form, load.index)
-        return load.array, *(
-            None if Grid("index", along) in form else frozenset(form.items()) for form in forms
-        )
+        return load.array, *(_without_column(expr, along, across) for expr in load.index)
 
     loads = [each for each in accesses if isinstance(each, Load)]
     own = set(map(row_of, loads))
     moved = filter(None, (ahead(load, across, rows) for load in loads))
     fresh = {row: load for load in moved if (row := row_of(load)) not in own}
     return list(fresh.values()) if len(fresh) <= _MOST_FETCHED_ROWS else []
+
+
+def _without_column(index: Expr, along: int, across: int) -> Hashable:
+    """What the neighbours in one row have in common. A flat index holds both a row and a column."""
+    form = expanded_form(index)
+    if Grid("index", along) not in factors_of(form):
+        return frozenset(form.items())
+    row = rows_away(form, Grid("index", across))
+    return None if row is None else (row, frozenset(term for term in form.items() if term[0] != ONE))
