@@ -121,3 +121,80 @@ def test_a_loop_over_an_items_own_row_may_return():
     a, out = np.random.default_rng(0).random((100, 40)), np.zeros(100, np.int64)
     first_large[len(a)](a, out)
     np.testing.assert_array_equal(out, (a > 0.9).argmax(axis=1))
+
+
+@az.kernel
+def divided(a, b, quotient, remainder):
+    i = az.index()
+    quotient[i], remainder[i] = a[i] // b[i], a[i] % b[i]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fp64"), [("int16", True), ("int32", True), ("uint32", True), ("int64", True), ("int32", False)]
+)
+def test_quotients_next_to_a_whole_number_are_exact(dtype, fp64):
+    rng, limits = np.random.default_rng(1), np.iinfo(dtype)
+    # In runs of one size, since one large lane sends a whole block the slow way.
+    bits = np.arange(3, limits.bits - 1).repeat(128)
+    b = rng.integers(1, 2 ** rng.integers(1, bits))
+    a = rng.integers(2 ** (bits - 1), 2**bits) // b * b + rng.integers(-1, 2, b.size)
+    a, b = ((each * rng.choice([-1 if limits.min else 1, 1], b.size)).astype(dtype) for each in (a, b))
+    found = np.zeros((2, a.size), dtype)
+    with az.using(az.device("cpu").limited(fp64=fp64)):
+        divided[a.size](a, b, *found)
+        assert fp64 or "double" not in divided[a.size].source(a, b, *found)
+    np.testing.assert_array_equal(found, np.divmod(a, b))
+
+
+@az.kernel
+def life(cells, out):
+    y, x = az.index()
+    near = 0
+    for dy in range(-1, 2):
+        for dx in range(-1, 2):
+            near += az.at(cells, (y + dy, x + dx), mode="wrap")
+    out[y, x] = 1 if near == 3 or (near == 4 and cells[y, x] == 1) else 0
+
+
+def test_branches_on_one_integer_run_in_lockstep():
+    cells = np.random.default_rng(2).integers(0, 2, (23, 1100), dtype=np.uint8)
+    out = np.zeros_like(cells)
+    with az.using("cpu") as device:
+        life[cells.shape](cells, out)
+        source = life[cells.shape].source(cells, out)
+    assert ("_lanes" in source) == ("Portable" in device.platform and not device.staged)
+    assert "nontemporal" not in source  # a block of bytes fills no cache line
+    near = sum(np.roll(cells, (dy, dx), (0, 1)) for dy in (-1, 0, 1) for dx in (-1, 0, 1))
+    np.testing.assert_array_equal(out, (near == 3) | (near == 4) & (cells == 1))
+
+
+@az.kernel
+def row_sums(a, out):
+    y = az.index()
+    total = np.float32(0)
+    for x in range(a.shape[1]):
+        total += a[y, x]
+    out[y] = total
+
+
+def test_rows_that_are_summed_together_keep_their_order_of_additions():
+    a, out = np.random.default_rng(3).random((37, 500), np.float32), np.zeros(37, np.float32)
+    with az.using("cpu") as device:
+        row_sums[len(a)](a, out)
+        source = row_sums[len(a)].source(a, out)
+    assert ("_lanes" in source) == ("Portable" in device.platform and not device.staged)
+    np.testing.assert_array_equal(out, a.cumsum(axis=1)[:, -1])
+
+
+@az.kernel
+def add_turned(a, out):
+    y, x = az.index()
+    out[y, x] += a[x, y]
+
+
+@pytest.mark.parametrize("shape", [(1, 5000), (40, 63), (333, 1001), (2000, 130)])
+def test_short_strips_across_a_turned_array_visit_each_item_once(shape):
+    a, out = numbers(shape[::-1]), np.ones(shape, np.int32)
+    with az.using("cpu"):
+        add_turned[shape](a, out)
+    np.testing.assert_array_equal(out, a.T + 1)

@@ -41,7 +41,10 @@ def awkward(type):
         return [convert(sign * size, type) for size in sizes for sign in (1.0, -1.0)] + [np.nan]
     low, high = LIMITS[type]
     return sorted(
-        {convert(n, type) for n in (*range(-3, 4), 7, -9, 31, 32, 64, 2**31, 2**32, low, low + 1, high)}
+        {
+            convert(n, type)
+            for n in (*range(-3, 4), 7, -9, 31, 32, 64, 2**31, 2**32, 2**51 - 1, 2**51, low, low + 1, high)
+        }
     )
 
 

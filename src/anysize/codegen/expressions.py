@@ -1,7 +1,8 @@
 """Expressions in OpenCL C, with the helper functions that they need."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,6 +73,8 @@ _SIGNED = {
     ),
 }
 _HELPERS = {"f": _FLOATS, "u": _UNSIGNED, "i": _SIGNED, "b": {}}
+# An index's check opens with the same test, and the compiler makes the two into one comparison.
+_IF_COUNTS_FROM_START = "if (__builtin_expect((U)a < (U)(b > 0 ? b : 0), 1)) return a; "
 
 
 def literal(value: bool | int | float, type: Type) -> str:
@@ -99,6 +102,7 @@ class Library:
     compiler_builtins: bool  # Clang's, for a CPU
     own_functions: bool
     vector_bytes: int  # of a CPU's registers
+    fp64: bool
 
     def recipe(self, op: Op) -> Recipe | None:
         return recipe_for(op.name, op.args[0].type) if self.own_functions else None
@@ -119,8 +123,16 @@ class Expressions:
         # Set where an item carries on after a failed check, so that what the check proved may be false.
         self.guard_divisions = False
         self.sampler_call: Callable[[Op], str] | None = None
-        self.recipe, self.vector_bytes = library.recipe, library.vector_bytes
+        self.library, self.recipe, self.vector_bytes = library, library.recipe, library.vector_bytes
         self._leaf, self._compiler_builtins = leaf, library.compiler_builtins
+        self._wraps = False
+
+    @contextmanager
+    def wrapping(self) -> Iterator[None]:
+        """Within it, sums and products wrap, even those that were proven not to overflow."""
+        outer, self._wraps = self._wraps, True
+        yield
+        self._wraps = outer
 
     def __call__(self, expr: Expr) -> str:
         """Text that can stand as an operand of anything, and has the expression's type."""
@@ -131,6 +143,20 @@ class Expressions:
         if isinstance(expr, Op):
             return self.operation(expr, [self(arg) for arg in expr.args])
         return self._leaf(expr)
+
+    def failure(self, condition: Expr) -> str:
+        """Whether a check fails. An index mostly counts from the start, and then one comparison passes it."""
+        match condition:
+            case Op("and", (Op("ge", (index, low)), Op("lt", (same, length)))) if (
+                self._compiler_builtins
+                and index == same
+                and index.type.kind == "i"
+                and low == build.op("neg", length)
+            ):
+                body = "return __builtin_expect((U)a >= (U)(b > 0 ? b : 0), 0);"
+                is_unusual = self._helper("is_unusual", BOOL, index.type, body, [self(index), self(length)])
+                return f"{is_unusual} && !{self(condition)}"
+        return f"!{self(condition)}"
 
     def operation(self, op: Op, args: list[str]) -> str:
         recipe = self.recipe(op)
@@ -150,10 +176,12 @@ class Expressions:
 
     def _general(self, op: Op, args: list[str]) -> str:
         name, operand = op.name, op.args[0].type
-        if self.guard_divisions and name in ("div_exact", "rem_exact"):
+        if self.guard_divisions if name in ("div_exact", "rem_exact") else self._wraps:
             name = name.removesuffix("_exact")
         if name == "abs" and not self._compiler_builtins and operand.kind != "u":
             return self._helper(name, op.type, operand, _disguised_abs(operand), args)
+        if name == "from_end" and self._compiler_builtins:
+            return self._helper(name, op.type, operand, _IF_COUNTS_FROM_START + _SIGNED[name], args)
         if body := _HELPERS[operand.kind].get(name) or _ANY_TYPE.get(name):
             return self._helper(name, op.type, operand, body, args)
         match name:

@@ -41,11 +41,12 @@ class Dialect:
     fp64_extension: str = "cl_khr_fp64"
     bodies_apart: bool = False  # whether every body that can must stand in a function of its own
     avx512: bool = False
+    fp64: bool = True  # whether the code may use it for its own ends
 
     def library(self, program: Program) -> Library:
         """OpenCL C keeps the driver's functions, and so the bits that it gave before, unless it asks for speed."""
         has_own = self.compiler_builtins and (program.isolated or program.fastmath)
-        return Library(self.compiler_builtins, has_own, 64 if self.avx512 else 32)
+        return Library(self.compiler_builtins, has_own, 64 if self.avx512 else 32, self.fp64)
 
 
 @dataclass(frozen=True, slots=True)

@@ -183,7 +183,7 @@ class Writer:
     def _check(self, check: Check) -> list[str]:
         report = self._report(check, [self._emit(value) for value in check.values])
         after = "failed = true;" if self._context.survives_faults else "return;"
-        return [f"if (!{self._emit(check.condition)}) {{ {report} {after} }}"]
+        return [f"if ({self._emit.failure(check.condition)}) {{ {report} {after} }}"]
 
     def _loop_body(self, loop: For | Loop) -> list[str]:
         lines = self.body(loop.body)

@@ -10,7 +10,6 @@ from anysize.codegen.expressions import Library
 from anysize.codegen.jamming import jammed
 from anysize.codegen.lanes.branches import with_merged_stores
 from anysize.codegen.lanes.loops import with_shared_loops
-from anysize.codegen.lanes.memory import STREAMED_ALIGNMENT
 from anysize.codegen.lanes.statements import Lockstep
 from anysize.codegen.lanes.survey import Survey, is_atomic
 from anysize.codegen.loops import Bodies
@@ -23,6 +22,7 @@ from anysize.ir.textures import sampled_arrays
 from anysize.ir.types import F64
 from anysize.plan.patches import Patch
 from anysize.plan.schedule import STACKED_ROWS, Schedule
+from anysize.sizes import CACHE_LINE
 
 # An ordinary store first reads its cache line, so a filter moves three arrays' worth of bytes where a copy moves
 # two. But an output smaller than this may still be in the cache when it is next read.
@@ -30,6 +30,8 @@ LEAST_STREAMED_BYTES = 24 * 2**20
 # A core has few buffers in which to gather lines. Past that, streaming some of the stores is slower than none.
 _MOST_STREAMS = 6
 _MOST_WIDTH = 32
+# Lanes that each walk along a row of their own are no faster for being more, and evict each other's lines.
+_GATHERING_WIDTH = 8
 # Lanes multiply private arrays, which must stay in the cache: the most bytes of them for each width.
 _WIDTHS = ((1024, _MOST_WIDTH), (4096, 16), (128 * 1024, 8))
 _LEAST_GAIN = 1.2
@@ -127,7 +129,7 @@ def _lockstep(survey: Survey) -> Lockstep | None:
         stmt
         for stmt in writes
         if isinstance(stmt, Store) and stmt.array not in read and stmt not in irregular
-        if survey.step(stmt) == 1 and width * stmt.array.type.itemsize >= STREAMED_ALIGNMENT
+        if survey.step(stmt) == 1 and width * stmt.array.type.itemsize >= CACHE_LINE
     )
     repeatable = not any(stmt.array in read for stmt in writes)
     streamed = streamed if len(streamed) <= _MOST_STREAMS else ()
@@ -139,6 +141,8 @@ def _best_width(survey: Survey, loops: tuple[For | Loop, ...]) -> int:
 
     Two do where memory is the limit, and where a loop carries so many sums that more would not stay in registers.
     """
+    if any(map(survey.mostly_gathers, loops)):
+        return _GATHERING_WIDTH
     lanes = survey.lanes
     is_double = any(expr.type == F64 and lanes.varies(expr) for expr in walk.expressions(survey.body))
     is_crowded = any(len(lanes.carried(loop)) > 2 for loop in loops if not survey.is_uneven(loop))

@@ -18,8 +18,9 @@ from anysize.ir.nodes import Body, Const, For, Loop
 from anysize.launch.arrange import Arrangement
 from anysize.launch.binding import Binding
 from anysize.plan.patches import candidate_patches
-from anysize.plan.schedule import Dispatch, Schedule, choose_schedule, dispatch, loop_order
+from anysize.plan.schedule import Dispatch, Schedule, choose_schedule, dispatch, is_crossed, loop_order
 from anysize.plan.tiles import Tile
+from anysize.plan.windows import Layout
 
 # Each round of finding the interior sees through one more clamp.
 _INTERIOR_ROUNDS = 4
@@ -34,12 +35,13 @@ class Compiled:
     maps: Sequence[AddressMap]
     interior: Box
     work: int | None  # the statements that an item runs, unless loops make that unknown
+    crossed: bool = False
 
     def describe(
         self, tile: Tile, box: Box, group: Shape, compute_units: int
     ) -> tuple[dict[str, int], Dispatch]:
         """The numbers that the source names, for the items in one box of a tile."""
-        sizes = dispatch(self.schedule, group, box, compute_units, self.work)
+        sizes = dispatch(self.schedule, group, box, compute_units, self.work, self.crossed)
         return self.fields(tile, box) | {"strip": sizes.strip, "rows": sizes.rows}, sizes
 
     def fields(self, tile: Tile, box: Box) -> dict[str, int]:
@@ -69,7 +71,10 @@ def compile_for(arrangement: Arrangement, dialect: Dialect, strips: bool) -> Com
     key = schedule, dialect, *maps.values()
     if key not in known:
         known[key] = _compiled(arrangement, dialect, schedule, maps)
-    return replace(known[key], arrangement=arrangement)
+    crossed = schedule.kind == "strips" and is_crossed(
+        arrangement.findings, _layouts(arrangement), schedule.order
+    )
+    return replace(known[key], arrangement=arrangement, crossed=crossed)
 
 
 def _compiled(
@@ -126,16 +131,18 @@ def _address_maps(arrangement: Arrangement) -> dict[str, AddressMap]:
     }
 
 
+def _layouts(arrangement: Arrangement) -> dict[str, Layout]:
+    names = (array.name for array in arrangement.binding.program.arrays)
+    return dict(zip(names, arrangement.problem.layouts, strict=True))
+
+
 def schedule_for(arrangement: Arrangement, strips: bool) -> Schedule:
     binding = arrangement.binding
     units, grid = binding.setting.units, binding.grid
     if binding.group:
         padded = max(n * g for n, g in zip(units, binding.group, strict=True))
         return Schedule("groups", tuple(range(len(grid))), padded >= 2**31 - 1, group=binding.group)
-    layouts = dict(
-        zip((array.name for array in binding.program.arrays), arrangement.problem.layouts, strict=True)
-    )
-    order = loop_order(arrangement.findings, layouts, units)
+    order = loop_order(arrangement.findings, _layouts(arrangement), units)
     return choose_schedule(order, grid, [tile.box for tile in arrangement.tiling.tiles], strips)
 
 

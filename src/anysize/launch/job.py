@@ -175,10 +175,10 @@ def job_for(
 def _compile(arrangement: Arrangement, outline: Outline, device: Device, strips: bool) -> Compiled:
     """Each degenerate shape proves other facts. A build for each would cost far more than it could save."""
     assert device._hardware
-    compiled = compile_for(arrangement, device._hardware.dialect, strips)
+    compiled = compile_for(arrangement, device._dialect, strips)
     variant = hash(compiled.source.text)
     if variant not in outline.variants and len(outline.variants) >= _TINY_VARIANTS and is_tiny(arrangement):
-        general = compile_in_general(arrangement, device._hardware.dialect, strips)
+        general = compile_in_general(arrangement, device._dialect, strips)
         # Code that is never reached must not make the launch need more of the device.
         if general.source.needs == compiled.source.needs:
             return general
@@ -223,7 +223,7 @@ def limits_of(
     may_be_killed = device._hardware.has_watchdog and any(each.notes.trips for each in findings)
     streams = may_stream and (not may_be_killed if device.staged else has_files)
     # Two of the kernel's arguments are not arrays.
-    max_buffers = device._hardware.dialect.max_parameter_bytes // 8 - 2
+    max_buffers = device._dialect.max_parameter_bytes // 8 - 2
     host = host_memory_limit() // 2 if has_files else math.inf  # the files' caches have the other half
     return Limits(
         *budget,

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from anysize.analysis.findings import Findings
+from anysize.analysis.findings import Findings, Site
 from anysize.ir.call import Box, Shape
 from anysize.plan.patches import Patch
 from anysize.plan.problem import shape_of, size_of
 from anysize.plan.windows import Layout
+from anysize.sizes import CACHE_LINE
 
 # A last axis this short (the channels of a pixel) is unrolled, and the one before it is vectorised.
 MAX_CHANNELS = 4
@@ -22,6 +23,8 @@ _LEAST_STRIP_WORK = 16384
 # Where all items take about as long, fewer strips balance too, and longer ones are quicker.
 _EVEN_STRIPS_PER_CORE, _GOOD_STRIP_WORK = 16, 2**21
 _LEAST_VECTOR_STRIP = 128
+# Where an access takes a new cache line for each item, strips are short, so that the next rows find those lines.
+_CROSSED_STRIP = 64
 # A GPU item takes several elements only once every compute unit has this many items to keep it busy.
 _ITEMS_PER_UNIT = 8192
 _MOST_PER_ITEM = 4
@@ -52,19 +55,32 @@ class Schedule:
         return tuple([math.prod([shape[axis] for axis in axes]) for axes in self.dimensions])
 
 
+def _step(site: Site, layouts: dict[str, Layout], axis: int) -> int:
+    """About how many bytes the access moves for one index along the axis."""
+    return sum(
+        abs(stride * weight)
+        for term, stride in zip(site.index, layouts[site.stmt.array.name].strides, strict=True)
+        for atom, weight in term.parts
+        if atom.sources >> axis & 1
+    )
+
+
+def is_crossed(findings: Findings, layouts: dict[str, Layout], order: Shape) -> bool:
+    """Whether an access runs down its array as the items run along a row, as in a transposition."""
+    return len(order) > 1 and any(
+        _step(site, layouts, order[-2]) <= CACHE_LINE // 4
+        and _step(site, layouts, order[-1]) >= 2 * CACHE_LINE
+        for site in findings.notes.sites
+    )
+
+
 def loop_order(findings: Findings, layouts: dict[str, Layout], units: Shape) -> Shape:
     """The grid's axes, with the one that moves least through memory last. Writes count for more than reads."""
     distance = [0.0] * len(units)
     for site in findings.notes.sites:
-        layout = layouts[site.stmt.array.name]
+        weight = (2 if site.writes else 1) * 8 ** len(site.trips)
         for axis in range(len(units)):
-            step = sum(
-                abs(stride * weight)
-                for term, stride in zip(site.index, layout.strides, strict=True)
-                for atom, weight in term.parts
-                if atom.sources >> axis & 1
-            )
-            distance[axis] += math.log2(1 + step) * (2 if site.writes else 1) * 8 ** len(site.trips)
+            distance[axis] += math.log2(1 + _step(site, layouts, axis)) * weight
     if not all(distance[axis] for axis, n in enumerate(units) if n > 1):
         distance = [0.0] * len(units)  # an axis that moves nothing says nothing; trust the user's order
     return tuple(sorted(range(len(units)), key=lambda axis: (units[axis] > 1, -distance[axis])))
@@ -124,7 +140,9 @@ class Dispatch:
     rows: int = 1
 
 
-def dispatch(schedule: Schedule, group: Shape, box: Box, compute_units: int, work: int | None) -> Dispatch:
+def dispatch(
+    schedule: Schedule, group: Shape, box: Box, compute_units: int, work: int | None, crossed: bool
+) -> Dispatch:
     """`work` is the count of statements that an item runs, or None if loops make that unknown."""
     sizes, local = schedule.sizes(shape_of(box)), schedule.sizes(group)
     if schedule.kind == "groups":
@@ -142,11 +160,12 @@ def dispatch(schedule: Schedule, group: Shape, box: Box, compute_units: int, wor
         share = max(least, size_of(box) // (compute_units * _STRIPS_PER_CORE))
         stack = STACKED_ROWS if schedule.stacked else 1
         share = -(-share // stack)
+        length = max(_CROSSED_STRIP, share // sizes[1]) if crossed else share
         # Equal strips of whole vectors, rather than long ones and a stub.
-        strip = -(-sizes[0] // max(sizes[0] // share, 1))
+        strip = -(-sizes[0] // max(sizes[0] // min(length, share), 1))
         whole = 32 if strip > 32 else schedule.block if strip > schedule.block else 1
         strip = -(-strip // whole) * whole
-        rows = max(share // sizes[0], 1) * stack
+        rows = max(share // (strip if crossed else sizes[0]), 1) * stack
     elif schedule.patch:
         sizes = schedule.sizes(schedule.patch.items(box))
     elif work:

@@ -10,6 +10,7 @@ from functools import cache, cached_property, lru_cache
 from numbers import Integral
 from typing import Any
 
+from anysize.codegen.program import Dialect
 from anysize.errors import DeviceError
 from anysize.runtime import partition
 from anysize.runtime.budget import Budget
@@ -119,6 +120,11 @@ class Device:
     @cached_property
     def _hash(self) -> int:
         return hash((self.id, self.memory, self.max_alloc, self.max_group, self.fp64, self.staged))
+
+    @cached_property
+    def _dialect(self) -> Dialect:
+        assert self._hardware
+        return replace(self._hardware.dialect, fp64=self.fp64)
 
     @cached_property
     def _budget(self) -> Budget:

@@ -8,16 +8,16 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from anysize.codegen.expressions import C_TYPES, OPERATORS, Expressions, literal, recipe_lines
+from anysize.codegen.expressions import C_TYPES, OPERATORS, Expressions, Library, literal, recipe_lines
 from anysize.codegen.functions.recipes import Recipe
 from anysize.codegen.lanes.compounds import compound_recipe
-from anysize.codegen.lanes.intrinsics import INTRINSICS, intrinsic
+from anysize.codegen.lanes.division import DIVISIONS, division_recipe
+from anysize.codegen.lanes.intrinsics import INTRINSICS, SIGN_BITS, intrinsic
 from anysize.ir import build
 from anysize.ir.nodes import Const, Expr, Op, Var
 from anysize.ir.types import BOOL, I32, Type, is_integer, unsigned
 
 _COMPARISONS = {"eq", "ne", "lt", "le", "gt", "ge"}
-_DIVISIONS = {"div", "rem", "floordiv", "mod"}
 _FUNCTION = {True: "static inline __attribute__((always_inline))", False: "static __attribute__((noinline))"}
 
 
@@ -34,14 +34,14 @@ class Vectors:
             return self._leaf(expr)
         divisor = expr.args[-1]
         if (
-            expr.name in _DIVISIONS
+            expr.name in DIVISIONS
             and is_integer(expr.type)
             and isinstance(divisor, Const)
             and divisor.value > 0
         ):
             return self(_by_positive(expr))
         args = [self(arg) for arg in expr.args]
-        if expr.name in ("div_exact", "rem_exact") and not self._varies(divisor):
+        if expr.name in ("div_exact", "rem_exact") and isinstance(divisor, Const):
             return f"({args[0]} {OPERATORS[expr.name.removesuffix('_exact')]} {args[1]})"
         return self.operation(expr, args)
 
@@ -71,7 +71,19 @@ class Vectors:
         return f"({mask} ? {if_true} : {if_false})"
 
     def any(self, mask: str) -> str:
-        lines = ["int all = 0;", *self.over_lanes("all |= mask[k];"), "return all < 0;"]
+        """By the instruction that collects a register's sign bits. LLVM would take the lanes out one by one."""
+        count = min(self._scalars.vector_bytes // I32.itemsize, self.width)
+        parts = " | ".join(f"all.parts[{k}]" for k in range(self.width // count))
+        lines = [
+            "#ifdef __AVX__",
+            f"const union {{ {self.type(BOOL)} whole; int{count} parts[{self.width // count}]; }} all = {{mask}};",
+            f"return {SIGN_BITS[count].format(parts)} != 0;",
+            "#else",
+            "int all = 0;",
+            *self.over_lanes("all |= mask[k];"),
+            "return all < 0;",
+            "#endif",
+        ]
         return f"{self.define('az_any', 'bool', [f'{self.type(BOOL)} mask'], lines)}({mask})"
 
     def over_lanes(self, statement: str, unrolled: bool = True) -> list[str]:
@@ -89,10 +101,8 @@ class Vectors:
 
     def operation(self, op: Op, args: Sequence[str]) -> str:
         name, operand = op.name, op.args[0].type
-        if recipe := self._scalars.recipe(op) or compound_recipe(
-            name, op.type, *(arg.type for arg in op.args)
-        ):
-            return self._by_recipe(op, recipe, args)
+        if recipes := self._recipes(op):
+            return self._by_recipes(op, recipes, args)
         if name in INTRINSICS:
             return self._intrinsic(op, args)
         if name == "cast":
@@ -131,7 +141,19 @@ class Vectors:
         name = f"az_{op.name}_{C_TYPES[op.args[0].type]}_{C_TYPES[op.type]}_{kind}"
         return self.define(name, self.type(op.type), parameters, lines, inline)
 
-    def _by_recipe(self, op: Op, recipe: Recipe, args: Sequence[str]) -> str:
+    def _recipes(self, op: Op) -> list[Recipe]:
+        """Each serves operands that the one before does not."""
+        own = self._scalars.recipe(op) or compound_recipe(op.name, op.type, *(arg.type for arg in op.args))
+        found = [own] if own else []
+        if divides(op, self._scalars.library):
+            found.append(division_recipe(op.name.removesuffix("_exact"), op.type))
+        return found
+
+    def _by_recipes(self, op: Op, recipes: Sequence[Recipe], args: Sequence[str]) -> str:
+        if not recipes:
+            return self._lane_by_lane(op, args)
+        recipe, *others = recipes
+
         def spelled(expr: Expr) -> str:
             if isinstance(expr, Const):
                 return self.splat(literal(expr.value, expr.type), expr.type)
@@ -144,19 +166,28 @@ class Vectors:
             return self.operation(expr, operands)
 
         def general(ordinary: str) -> str:
-            slowly = self._lane_by_lane(op, [var.name for var in recipe.parameters])
+            slowly = self._by_recipes(op, others, [var.name for var in recipe.parameters])
             return f"if (__builtin_expect({self.any(f'~{ordinary}')}, 0)) return {slowly};"
 
-        return f"{self._helper(op, 'lanes', recipe_lines(recipe, self.type, spelled, general))}({', '.join(args)})"
+        lines = recipe_lines(recipe, self.type, spelled, general)
+        return f"{self._helper(op, f'lanes{len(others)}', lines)}({', '.join(args)})"
 
     def _each_lane(self, op: Op, unrolled: bool) -> list[str]:
-        lanes = [
-            f"({name}[k] != 0)" if arg.type == BOOL else f"{name}[k]"
-            for arg, name in zip(op.args, "abc", strict=False)
-        ]
+        operands = list(zip("abc", (arg.type for arg in op.args), strict=False))
+        lanes = [f"({name}s.each[k]{' != 0' * (type == BOOL)})" for name, type in operands]
         guarded = Op(op.name.removesuffix("_exact"), op.args, op.type)
         value = f"{'-(int)' * (op.type == BOOL)}{self._scalars.operation(guarded, lanes)}"
-        return [f"{self.type(op.type)} r = 0;", *self.over_lanes(f"r[k] = {value};", unrolled), "return r;"]
+        return [
+            *(self._as_array(f"{name}s", type, name) for name, type in operands),
+            self._as_array("r", op.type, self.splat("0", op.type)),
+            *self.over_lanes(f"r.each[k] = {value};", unrolled),
+            "return r.whole;",
+        ]
+
+    def _as_array(self, name: str, type: Type, value: str) -> str:
+        """A loop that indexed the vector itself would store all of it on every trip."""
+        element = C_TYPES[I32 if type == BOOL else type]
+        return f"union {{ {self.type(type)} whole; {element} each[{self.width}]; }} {name} = {{{value}}};"
 
     def _lane_by_lane(self, op: Op, args: Sequence[str]) -> str:
         lines = self._each_lane(op, unrolled=False)
@@ -195,6 +226,11 @@ def _by_positive(division: Op) -> Expr:
         "floordiv": build.op("sub", quotient, build.cast(is_negative, division.type)),
         "mod": build.op("add", rest, build.op("select", is_negative, division.args[1], zero)),
     }[division.name]
+
+
+def divides(op: Op, library: Library) -> bool:
+    """Whether it is a division of integers that a vector can make."""
+    return library.fp64 and is_integer(op.type) and op.name.removesuffix("_exact") in DIVISIONS
 
 
 def is_native(op: Op) -> bool:

@@ -12,6 +12,11 @@ INTRINSICS = {
     "ceil": "rndscale{kind}_mask(a, 10, a, -1, 4)",
     "trunc": "rndscale{kind}_mask(a, 11, a, -1, 4)",
 }
+# For a register of this many ints.
+SIGN_BITS = {
+    8: "__builtin_ia32_movmskps256(__builtin_astype({}, float8))",
+    16: "__builtin_ia32_cvtd2mask512({})",
+}
 
 
 def intrinsic(function: str, name: str, type: Type, count: int, parameters: str) -> str:

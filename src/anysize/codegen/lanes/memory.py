@@ -9,7 +9,7 @@ from anysize.ir.types import BOOL, I32, U8, Type
 
 # Elements up to this far apart are loaded as whole vectors, and shuffled.
 MOST_SHUFFLED_STEP = 4
-STREAMED_ALIGNMENT = 16
+_STREAMED_PART = 16  # bytes
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,16 +39,17 @@ class Memory:
 
     def _load(self, place: Place) -> str:
         step, width = place.step, self._vectors.width
-        positions = f"{place.positions} & {place.mask}" if place.mask else place.positions
         if not step or abs(step) > MOST_SHUFFLED_STEP:
-            return f"{self._gather(inline=True)}({place.pointer}, {positions})"
+            positions = f"{place.positions} & {place.mask}" if place.mask else place.positions
+            return f"{self._gather()}({place.pointer}, {positions})"
         span = abs(step) * (width - 1)
         low = place.first if step > 0 else f"((long){place.first} - {span})"
         whole = f"{self._spaced(step)}({place.pointer} + {low})"
         if not place.mask:
             return whole
         is_inside = f"{low} >= 0 && {low} <= {place.last} - {span}"
-        return f"({is_inside} ? {whole} : {self._gather(inline=False)}({place.pointer}, {positions}))"
+        some = f"{self._load_some()}({place.pointer}, {place.positions}, {place.mask})"
+        return f"(__builtin_expect({is_inside}, 1) ? {whole} : {some})"
 
     def store(self, place: Place, value: str) -> list[str]:
         value = self.stored(value)
@@ -64,8 +65,8 @@ class Memory:
         return self._vectors.converted(f"-{value}", U8) if self._is_bool else value
 
     def stream(self, to: str, value: str) -> str:
-        """Past the cache, to an address with `STREAMED_ALIGNMENT`."""
-        count = self._vectors.width * self._type.itemsize // STREAMED_ALIGNMENT
+        """Past the cache, to whole lines. On an Intel core, parts of lines take three times as long as plain stores."""
+        count = self._vectors.width * self._type.itemsize // _STREAMED_PART
         lines = [
             f"union {{ {self._vector} whole; uint4 parts[{count}]; }} value = {{a}};",
             *(
@@ -83,14 +84,21 @@ class Memory:
             f"az_{what}_{self._space}_{self._vector}", result, parameters, lines, inline
         )
 
-    def _gather(self, inline: bool) -> str:
+    def _gather(self) -> str:
         lines = [
             f"{self._vector} r = 0;",
-            *self._vectors.over_lanes("r[k] = from[(uint)at[k]];", inline),
+            *self._vectors.over_lanes("r[k] = from[(uint)at[k]];"),
             "return r;",
         ]
-        parameters = [f"const {self._element} *from", f"{self._ints} at"]
-        return self._define("gather" if inline else "fetch", self._vector, parameters, lines, inline)
+        return self._define(
+            "gather", self._vector, [f"const {self._element} *from", f"{self._ints} at"], lines
+        )
+
+    def _load_some(self) -> str:
+        each = self._vectors.over_lanes("if (mask[k]) r[k] = from[(uint)at[k]];", unrolled=False)
+        parameters = [f"const {self._element} *from", f"{self._ints} at", f"{self._ints} mask"]
+        lines = [f"{self._vector} r = 0;", *each, "return r;"]
+        return self._define("load_some", self._vector, parameters, lines, inline=False)
 
     def _spaced(self, step: int) -> str:
         """Reads from the lowest lane's element to the highest's, and no further."""

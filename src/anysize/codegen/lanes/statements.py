@@ -1,4 +1,4 @@
-"""The statements of a block of items. `active` is the mask of running lanes, and code is reached only if it has any."""
+"""The statements of a block of items. `active` is the mask of running lanes, and only idle branches run without any."""
 
 import math
 from dataclasses import dataclass
@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from anysize.analysis.narrow import low_bits
 from anysize.codegen.addressing import position
 from anysize.codegen.expressions import C_TYPES
-from anysize.codegen.lanes.expressions import Vectors, is_native
+from anysize.codegen.lanes.expressions import Vectors
 from anysize.codegen.lanes.hoping import HopeFailed
-from anysize.codegen.lanes.memory import STREAMED_ALIGNMENT, Memory, Place
+from anysize.codegen.lanes.idling import may_run_idle
+from anysize.codegen.lanes.memory import Memory, Place
 from anysize.codegen.lanes.places import ahead, loads_ahead, plain_accesses
 from anysize.codegen.lanes.uniformity import Uniformity
 from anysize.codegen.statements import Context, Writer, braced, own_variables
@@ -35,8 +36,6 @@ from anysize.ir.types import BOOL, I32, I64, U32
 from anysize.plan.schedule import Schedule
 from anysize.sizes import CACHE_LINE
 
-# Running this many operations for no lane costs less than a branch that is hard to predict.
-_MOST_SPECULATED = 24
 _LEAST_STREAMED_STRETCH = 24 * CACHE_LINE  # in a shorter one, the ends cost more than the middle gains
 
 
@@ -216,10 +215,10 @@ class _BlockWriter(Writer):
         streams = f"{self._symbols.field(f'{place.pointer}_streams')} && to - from >= {least}"
         at_ends = [*plain, *self._next_end(stmt)]
         if self._lockstep.repeatable and stmt is self._lockstep.streamed[0]:
-            skew = f"((size_t)({to}) & {min(width * size, CACHE_LINE) - 1}) / {size}"
+            skew = f"((size_t)({to}) & {CACHE_LINE - 1}) / {size}"
             at_ends.append(f"if ({index} == from) advance = {width} - {skew};")
         is_inner = f"{index} > from + {width} && {index} < to - {2 * width}"
-        is_aligned = f"!((size_t)({to}) & {STREAMED_ALIGNMENT - 1})"
+        is_aligned = f"!((size_t)({to}) & {CACHE_LINE - 1})"
         either = [f"if ({is_inner} && {is_aligned}) {memory.stream(to, 'value')}", *braced("else", at_ends)]
         return braced(f"if ({streams})", either) + braced("else", plain)
 
@@ -305,22 +304,11 @@ class _BlockWriter(Writer):
         return braced("", lines + self._rejoined(stmt, entered, arrived))
 
     def _branch(self, body: Body) -> list[str]:
-        lines = self._until_resumed(body) if body else []
-        return lines if self._may_run_idle(body) else braced(f"if ({self._vectors.any('active')})", lines)
-
-    def _may_run_idle(self, body: Body) -> bool:
-        """What was proven of a scalar under the branch's condition need not hold when no lane meets it."""
-        operations = [expr for expr in walk.expressions(body) if isinstance(expr, Op)]
-        return (
-            all(isinstance(stmt, Assign | Exit) for stmt in body)
-            and sum(map(self._cost, operations)) <= _MOST_SPECULATED
-            and not any(op.name in ("div_exact", "rem_exact") for op in operations)
-            and all(self._lanes.varies(op) for op in operations if op.name.endswith("_exact"))
-        )
-
-    def _cost(self, op: Op) -> int:
-        recipe = self._emit.recipe(op)
-        return len(recipe.steps) if recipe else 1 if is_native(op) else _MOST_SPECULATED + 1
+        if not may_run_idle(body, self._lanes, self._context):
+            return braced(f"if ({self._vectors.any('active')})", self._until_resumed(body))
+        # What was proven of a scalar under the branch's condition need not hold when no lane meets it.
+        with self._emit.wrapping():
+            return self._until_resumed(body) if body else []
 
     def _tangled(self, block: Block) -> list[str]:
         tag = self._symbols.label()

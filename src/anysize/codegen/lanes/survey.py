@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from anysize.codegen.addressing import AddressMap, position
 from anysize.codegen.expressions import Library
-from anysize.codegen.lanes.expressions import is_native
+from anysize.codegen.lanes.expressions import divides, is_native
 from anysize.codegen.lanes.loops import counted_form
 from anysize.codegen.lanes.memory import MOST_SHUFFLED_STEP
 from anysize.codegen.lanes.uniformity import Uniformity
@@ -23,8 +23,10 @@ class Cost(NamedTuple):
 
 _IN_VECTOR = 0.2
 _OPERATION, _GATHER, _SCATTER = Cost(1, _IN_VECTOR), Cost(1, 3.5), Cost(1, 5)
-_ATOMIC, _DIVISION, _CALL = Cost(3, 5), Cost(5, 9), Cost(60, 64)
+_ATOMIC, _CALL = Cost(3, 5), Cost(60, 64)
+_DIVISION, _SCALAR_DIVISION = Cost(9, 7), Cost(5, 9)
 _BRANCH = Cost(5, 0.5)  # on an item's own data, which a CPU often guesses wrongly
+_WAIT = 12  # for a float that the trip before is still adding up
 _USUAL_TRIPS = 16
 _UNEVEN = 1.6  # the trips of the slowest lane, over the mean
 
@@ -51,16 +53,37 @@ class Survey:
         return (
             not any(isinstance(s, For | Loop | Check) or is_atomic(s) for s in walk.statements(self.body))
             and all(self._is_near(stmt) for stmt in walk.accesses(self.body))
-            and not any(self.library.recipe(op) and self.lanes.varies(op) for op in operations)
+            and not any(self._needs_our_vectors(op) for op in operations)
+            and not self._makes_switch()
         )
 
     def is_uneven(self, stmt: Stmt) -> bool:
         """Whether it is a loop that some lanes leave before others."""
         return isinstance(stmt, For | Loop) and bool(self.lanes.escapes(stmt) & self.lanes.tangled)
 
+    def mostly_gathers(self, loop: For | Loop) -> bool:
+        """Whether most of a trip goes to elements that lie far apart."""
+        far = (stmt for stmt in walk.accesses(loop.body) if not self._is_near(stmt))
+        return 2 * sum(self._of_access(stmt).together for stmt in far) > self.cost(loop.body).together
+
     def cost(self, body: Body) -> Cost:
         costs = [cost for stmt in body for cost in self._costs(stmt)]
         return Cost(sum(cost.alone for cost in costs), sum(cost.together for cost in costs))
+
+    def _needs_our_vectors(self, op: Op) -> bool:
+        by_variable = divides(op, self.library) and not isinstance(op.args[-1], Const)
+        return bool(self.library.recipe(op) or by_variable) and self.lanes.varies(op)
+
+    def _makes_switch(self) -> bool:
+        """LLVM joins branches on one integer's several values into a switch, and then cannot vectorise it."""
+        conditions = [stmt.condition for stmt in walk.statements(self.body) if isinstance(stmt, If)]
+        tests = {
+            test
+            for test in walk.subexpressions(conditions)
+            if isinstance(test, Op) and test.name in ("eq", "ne") and is_integer(test.args[0].type)
+            if any(isinstance(arg, Const) for arg in test.args) and self.lanes.varies(test)
+        }
+        return len(tests) > 1
 
     def _is_near(self, stmt: Access) -> bool:
         step = self.step(stmt)
@@ -75,6 +98,8 @@ class Survey:
         elif isinstance(stmt, For | Loop):
             alone, together = self.cost(stmt.body)
             alone *= _IN_VECTOR if self._vectorises_alone(stmt) else 1
+            if any(var.type.kind == "f" for var in self.lanes.carried(stmt)):
+                alone = max(alone, _WAIT)
             together *= _UNEVEN if self.is_uneven(stmt) else 1
             return [*costs, Cost(_USUAL_TRIPS * alone, _USUAL_TRIPS * together)]
         return costs + [self.cost(body) for body in walk.bodies(stmt)]
@@ -104,7 +129,9 @@ class Survey:
             return Cost(len(recipe.steps), len(recipe.steps) * _IN_VECTOR)
         if is_native(op) or not self.lanes.varies(op) or (is_whole and isinstance(op.args[-1], Const)):
             return _OPERATION
-        return _DIVISION if is_whole else _CALL
+        if divides(op, self.library):
+            return _DIVISION
+        return _SCALAR_DIVISION if is_whole else _CALL
 
     def _of_access(self, stmt: Access) -> Cost:
         step = self.step(stmt)

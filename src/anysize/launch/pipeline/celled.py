@@ -122,10 +122,9 @@ class CelledPipeline(Pipeline):
     @cached_property
     def _compiled(self) -> list[tuple[Place, Compiled]]:
         device, found = self.spec.device, []
-        assert device._hardware
         for place, link in zip(self.spec.places, self.chain.links, strict=True):
             parts = [self._part(place, tile, link.whole) for tile in self.arrangement.tiling.tiles]
-            compiled = compile_for(self.arranged(place, parts), device._hardware.dialect, strips=True)
+            compiled = compile_for(self.arranged(place, parts), device._dialect, strips=True)
             check_support(place.member.call, compiled, device)
             found.append((place, compiled))
         return found
