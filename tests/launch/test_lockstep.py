@@ -187,6 +187,25 @@ def test_rows_that_are_summed_together_keep_their_order_of_additions():
 
 
 @az.kernel
+def sweep(a, out):
+    y = az.index()
+    for x in range(1, a.shape[1]):
+        out[y, x] = a[y, x] / (2 + out[y, x - 1])
+
+
+def test_recurrences_along_rows_run_together():
+    a = np.random.default_rng(4).random((37, 200))
+    out, expected = np.ones((2, *a.shape))
+    with az.using("cpu") as device:
+        sweep[len(a)](a, out)
+        source = sweep[len(a)].source(a, out)
+    assert ("_lanes" in source) == ("Portable" in device.platform and not device.staged)
+    for x in range(1, a.shape[1]):
+        expected[:, x] = a[:, x] / (2 + expected[:, x - 1])
+    np.testing.assert_array_equal(out, expected)
+
+
+@az.kernel
 def add_turned(a, out):
     y, x = az.index()
     out[y, x] += a[x, y]

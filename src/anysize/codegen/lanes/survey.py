@@ -1,6 +1,7 @@
 """What a body would cost in lockstep, and what the C compiler would make of it alone."""
 
 from collections.abc import Mapping
+from itertools import permutations
 from typing import NamedTuple
 
 from anysize.codegen.addressing import AddressMap, position
@@ -8,9 +9,26 @@ from anysize.codegen.expressions import Library
 from anysize.codegen.lanes.expressions import divides, is_native
 from anysize.codegen.lanes.loops import counted_form
 from anysize.codegen.lanes.memory import MOST_SHUFFLED_STEP
+from anysize.codegen.lanes.places import plain_accesses
 from anysize.codegen.lanes.uniformity import Uniformity
 from anysize.ir import walk
-from anysize.ir.nodes import Access, Body, Check, Const, For, If, Load, Loop, Op, Stmt, Store, Update, Var
+from anysize.ir.linear import linear_form
+from anysize.ir.nodes import (
+    Access,
+    Body,
+    Check,
+    Const,
+    Expr,
+    For,
+    If,
+    Load,
+    Loop,
+    Op,
+    Stmt,
+    Store,
+    Update,
+    Var,
+)
 from anysize.ir.types import is_integer
 
 
@@ -26,13 +44,21 @@ _OPERATION, _GATHER, _SCATTER = Cost(1, _IN_VECTOR), Cost(1, 3.5), Cost(1, 5)
 _ATOMIC, _CALL = Cost(3, 5), Cost(60, 64)
 _DIVISION, _SCALAR_DIVISION = Cost(9, 7), Cost(5, 9)
 _BRANCH = Cost(5, 0.5)  # on an item's own data, which a CPU often guesses wrongly
-_WAIT = 12  # for a float that the trip before is still adding up
+_WAIT = 12  # for a float that the trip before is still adding up, and again for each division
 _USUAL_TRIPS = 16
 _UNEVEN = 1.6  # the trips of the slowest lane, over the mean
 
 
 def is_atomic(stmt: Stmt) -> bool:
     return isinstance(stmt, Update) and stmt.atomic
+
+
+def _is_slow(expr: Expr) -> bool:
+    return isinstance(expr, Op) and expr.type.kind == "f" and expr.name in ("div", "sqrt")
+
+
+def _are_neighbours(one: Mapping[Expr | None, int], other: Mapping[Expr | None, int]) -> bool:
+    return one != other and {**one, None: 0} == {**other, None: 0}
 
 
 class Survey:
@@ -97,12 +123,27 @@ class Survey:
             costs.append(_BRANCH)
         elif isinstance(stmt, For | Loop):
             alone, together = self.cost(stmt.body)
-            alone *= _IN_VECTOR if self._vectorises_alone(stmt) else 1
-            if any(var.type.kind == "f" for var in self.lanes.carried(stmt)):
-                alone = max(alone, _WAIT)
+            if self._carries_floats(stmt):
+                alone = max(alone, _WAIT * (1 + sum(map(_is_slow, walk.expressions(stmt.body)))))
+            elif self._vectorises_alone(stmt):
+                alone *= _IN_VECTOR
             together *= _UNEVEN if self.is_uneven(stmt) else 1
             return [*costs, Cost(_USUAL_TRIPS * alone, _USUAL_TRIPS * together)]
         return costs + [self.cost(body) for body in walk.bodies(stmt)]
+
+    def _carries_floats(self, loop: For | Loop) -> bool:
+        """Whether a trip needs a float from the one before, in a variable or in the element beside its own."""
+        if any(var.type.kind == "f" for var in self.lanes.carried(loop)):
+            return True
+        if (trips := self._along_counter(loop)) is None:
+            return False
+        accesses = plain_accesses(trips.body, trips.lanes, is_narrow=False).values()
+        places = [(each, linear_form(position(each, self._maps))) for each in accesses]
+        return any(
+            store.array.type.kind == "f" and _are_neighbours(written, read)
+            for (store, written), (load, read) in permutations(places, 2)
+            if isinstance(store, Store) and isinstance(load, Load) and store.array == load.array
+        )
 
     def _vectorises_alone(self, loop: For | Loop) -> bool:
         """Along its own counter. The compiler may reorder a sum of integers, but not one of floats.
@@ -111,15 +152,20 @@ class Survey:
         """
         if not self.is_uneven(loop) and all(map(self._is_near, walk.accesses(loop.body))):
             return False
+        if (trips := self._along_counter(loop)) is None:
+            return False
+        carried = trips.lanes.exposed.intersection(walk.assigned(trips.body))
+        return not any(var.type.kind == "f" for var in carried) and trips.is_plain()
+
+    def _along_counter(self, loop: For | Loop) -> "Survey | None":
+        """With a lane for each trip, if it is an innermost loop that runs to the end of its count."""
         counted = counted_form(loop)
         if counted is None or any(isinstance(s, For | Loop) for s in walk.statements(counted[1])):
-            return False
+            return None
         counter, body = counted
         if any(self.lanes.escapes(stmt) for stmt in body):
-            return False
-        trips = Uniformity(body, counter)
-        carries_floats = any(var.type.kind == "f" for var in trips.exposed.intersection(walk.assigned(body)))
-        return not carries_floats and Survey(body, trips, self._maps, self.library).is_plain()
+            return None
+        return Survey(body, Uniformity(body, counter), self._maps, self.library)
 
     def _of_operation(self, op: Op) -> Cost:
         is_whole = is_integer(op.args[0].type)
