@@ -29,8 +29,10 @@ def _real_luma(rgb: Any, gray: Any) -> None:
 @az.kernel
 def _ink_luma(cmyk: Any, gray: Any, full: float, rounding: float) -> None:
     at = az.index()
-    ink = _RED * cmyk[(*at, 0)] + _GREEN * cmyk[(*at, 1)] + _BLUE * cmyk[(*at, 2)]
-    gray[at] = (full - ink) * (full - cmyk[(*at, 3)]) / full + rounding
+    real = az.float64 if gray.dtype == az.float64 else az.float32
+    cyan, magenta, yellow, black = tuple(real(cmyk[(*at, k)]) for k in range(4))
+    ink = _RED * cyan + _GREEN * magenta + _BLUE * yellow
+    gray[at] = (full - ink) * (full - black) / full + rounding
 
 
 def gray_layout(layout: Layout) -> Layout:

@@ -118,7 +118,7 @@ def _bin_of(value: Any, edges: Any, count: Any, is_closed: Any) -> Any:
     if not least <= value < greatest:
         return count - 1 if is_closed and value == greatest else -1
     # Among equal bins this guess is nearly always right. Only the edges decide.
-    low = min(max(int((value - least) * (count / (greatest - least))), 0), count - 1)
+    low = min(max(int((value - least) * (az.float32(count) / (greatest - least))), 0), count - 1)
     if edges[low] <= value < edges[low + 1]:
         return low
     low, high = 0, count

@@ -9,7 +9,7 @@ import anysize as az
 _HORIZON = 0.62
 
 
-@az.kernel
+@az.kernel(floats=az.float32)
 def _paint(picture: Any, scale: float) -> None:
     y, x = az.index()
     u, v = (x + 0.5) * scale, (y + 0.5) * scale  # from 0 to 1, whatever the size
