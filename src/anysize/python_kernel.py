@@ -80,8 +80,9 @@ def kernel(
     """Make a function a kernel, which `f[grid](*args)` runs once for each index of the grid.
 
     Args:
-        floats: The type of a float that no operand decides, such as `i / n`. By default it is float64 if
-            an array argument is, and float32 otherwise.
+        floats: The type of a float that no operand decides, such as `i / n`. By default it is Python's: a
+            float64 that takes the type of a float32 that it meets. `az.float32` is faster and less exact,
+            and runs on a device without float64.
         fastmath: Let the device fuse and reorder float arithmetic. Results may then depend on the tiling.
         group: The shape of a work-group, or a list of shapes of which the first that the device can run
             is used. A kernel needs one only if it uses barriers, local arrays, or local or group indices.

@@ -7,6 +7,7 @@ import pytest
 from frontend_python.harness import bind, define
 
 from anysize import language as az
+from anysize.frontend.python.binder import Binder
 from anysize.frontend.python.emitter import Emitter, Findings
 from anysize.frontend.python.intrinsics.philox import philox
 from anysize.frontend.python.source import find
@@ -32,7 +33,7 @@ def test_a_float32_kernel_mentions_no_float64():
         print(dt)
         a[i] = total + abs(z) + az.at(a, i, "constant", dt) + az.random_normal(n, i) + round(dt, 2)
 
-    program = bind(kernel, 4, SINGLE, 0.5, 3, 1j).program
+    program = bind(Binder(kernel, F32), 4, SINGLE, 0.5, 3, 1j).program
     assert F64 not in {expr.type for expr in walk.expressions(program.body)}
     assert F32 in {var.type for var, _ in program.derived}
 

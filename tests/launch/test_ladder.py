@@ -88,7 +88,7 @@ def test_float64_is_refused_on_a_chosen_device_without_it(hardware):
 
 
 def test_an_index_past_float32s_integers_warns(hardware):
-    @az.kernel
+    @az.kernel(floats=az.float32)
     def halves(out):
         i = az.index()
         if i < len(out):

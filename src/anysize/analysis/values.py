@@ -147,7 +147,7 @@ class Evaluator:
                 self._note_width(a, b.const, isinstance(op.args[1], Const))
                 self._wish_one_period(args[0], b.const, facts)
             case "cast" if op.type == F32 and not args[0].range.within(_FLOAT32_INTEGERS):
-                if self._program.isolated and any(atom.op == "item" for atom, _ in a.parts):
+                if self._program.floats == F32 and any(atom.op == "item" for atom, _ in a.parts):
                     self._notes.lossy.append(at)
 
     def _wish_one_period(self, dividend: Value, size: int, facts: Facts) -> None:

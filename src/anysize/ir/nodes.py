@@ -260,6 +260,8 @@ class Program:
     # For `.reduce`: the variable that holds the item's return value when the body ends.
     result: Var | None = None
     fastmath: bool = False
+    # A Python kernel's `floats=`. The types of the body follow it already; only messages need it.
+    floats: Type | None = None
     # Python's meaning: a read sees the array as the launch found it, plus the item's own writes.
     # Unset is C's: a read sees memory, and items run in some order.
     isolated: bool = True

@@ -13,7 +13,7 @@ from anysize.analysis.findings import Findings
 from anysize.codegen.program import FP64, WIDE_ATOMICS, Source
 from anysize.errors import DeviceError, KernelError, refusal
 from anysize.ir.call import Box, Call, Shape
-from anysize.ir.types import Number
+from anysize.ir.types import F32, Number
 from anysize.launch import tuning_records
 from anysize.launch.arrange import Arrangement, arrange
 from anysize.launch.compile import Compiled, compile_for, compile_in_general, is_tiny
@@ -39,7 +39,7 @@ _QUICK_STATEMENTS = 2**32
 _TINY_VARIANTS = 2
 _LOSSY_INDEX = (
     "this turns an index above 2**24 into a float32, which cannot hold it exactly",
-    "Use az.float64(...) here, or @az.kernel(floats=az.float64).",
+    "Use az.float64(...) here, or leave floats=az.float32 out of @az.kernel.",
 )
 # The work items that keep one compute unit busy enough for a slice of a long launch to run at full speed.
 _BUSY_ITEMS = {"cpu": 16, "display": 1024, "gpu": 16384}
@@ -240,9 +240,11 @@ def check_support(call: Call, compiled: Compiled, device: Device) -> None:
     assert device._hardware
     name = call.program.name
     if FP64 in compiled.source.needs and not device.fp64:
+        has_python_floats = call.program.isolated and call.program.floats != F32
+        option = " and write @az.kernel(floats=az.float32)" * has_python_floats
         raise Unsupported(
             f"the kernel '{name}' computes in float64, and {device.name} has no fp64 (cl_khr_fp64 or cl_amd_fp64).\n"
-            "Pass float32 arrays, or choose a device that has it."
+            f"Pass float32 arrays{option}, or choose a device that has it."
         )
     if WIDE_ATOMICS in compiled.source.needs and WIDE_ATOMICS not in device._hardware.extensions:
         raise Unsupported(

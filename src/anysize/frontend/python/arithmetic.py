@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from anysize.frontend.python.conversions import convert, is_negative, pinned
+from anysize.frontend.python.conversions import convert, is_negative, pinned, stored_type
 from anysize.frontend.python.emitter import Emitter
 from anysize.frontend.python.values import WEAK, Kind, Scalar, constant_of, kind_of, number, widest
 from anysize.ir import build
@@ -28,7 +28,7 @@ def float_kind(emit: Emitter, operands: Sequence[Scalar]) -> Kind:
     """The precision of a float operation."""
     kind = widest([WEAK, *map(kind_of, operands)])
     if kind.weak and not all(operand.weak or emit.on_host(operand.expr) for operand in operands):
-        return Kind(emit.default_float)
+        return emit.default_kind
     return kind
 
 
@@ -38,8 +38,7 @@ def float_op(emit: Emitter, name: str, *operands: Scalar) -> Scalar:
     if kind.weak and all(emit.on_host(operand.expr) for operand in operands):
         result = emit.host(build.op(name, *(convert(emit, operand, F64) for operand in operands)))
     else:
-        type = emit.weak_float if kind.weak else kind.type
-        result = emit.op(name, *(convert(emit, operand, type) for operand in operands))
+        result = emit.op(name, *(convert(emit, operand, stored_type(emit, kind)) for operand in operands))
     return Scalar(result, weak=kind.weak and result.type != BOOL)
 
 
@@ -133,17 +132,17 @@ def _power(emit: Emitter, base: Scalar, exponent: Scalar) -> Scalar:
 
 def float_power(emit: Emitter, base: Scalar, exponent: Scalar) -> Scalar:
     kind, known = float_kind(emit, (base, exponent)), constant_of(exponent)
-    if kind.weak or known not in (0.5, 2, 3, 4):
+    if (kind.weak and emit.on_host(base.expr)) or known not in (0.5, 2, 3, 4):
         return float_op(emit, "pow", base, exponent)
     # A device's pow() is slow, and its last bit differs between devices.
-    x = emit.pin(convert(emit, base, kind.type))
+    x = emit.pin(convert(emit, base, stored_type(emit, kind)))
     if known == 0.5:
         # Unlike sqrt, pow gives +0 for -0 and +inf for -inf.
         at_minus_infinity = emit.op("eq", x, Const(-math.inf, x.type))
         root = emit.op("abs", emit.op("sqrt", x))
-        return Scalar(emit.op("select", at_minus_infinity, Const(math.inf, x.type), root))
+        return Scalar(emit.op("select", at_minus_infinity, Const(math.inf, x.type), root), kind.weak)
     square = emit.op("mul", x, x)
-    return Scalar(square if known == 2 else emit.op("mul", square, x if known == 3 else square))
+    return Scalar(square if known == 2 else emit.op("mul", square, x if known == 3 else square), kind.weak)
 
 
 def unary(emit: Emitter, symbol: str, value: Scalar) -> Scalar:

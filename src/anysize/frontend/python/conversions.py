@@ -40,7 +40,9 @@ def convert(emit: Emitter, value: Scalar, type: Type) -> Expr:
     if value.oversized and value.literal is not None and type.kind in "bf":
         huge = abs(value.literal).bit_length() > 1023
         return build.const((math.inf if value.literal > 0 else -math.inf) if huge else value.literal, type)
-    if value.weak and emit.on_host(value.expr):
+    # The host rounds what shapes decide too, as in `a[i] * (math.tau / len(a))`, so the device needs no float64.
+    is_rounded = (value.type, type) == (F64, F32) and emit.is_uniform(value.expr, groups=False)
+    if value.weak and (is_rounded or emit.on_host(value.expr)):
         return emit.host(build.cast(value.expr, type))
     if value.weak and (value.type, type) == (F32, F64):
         emit.wants_wide_weak = True

@@ -8,7 +8,7 @@ from itertools import islice
 
 from anysize.errors import KernelError, Location
 from anysize.frontend.python.source import Source
-from anysize.frontend.python.values import Kind
+from anysize.frontend.python.values import WEAK, Kind
 from anysize.ir import build, walk
 from anysize.ir.builtins import apply
 from anysize.ir.nodes import Array, Assign, Check, Const, Expr, Grid, Op, Stmt, Var
@@ -54,7 +54,8 @@ class Findings:
     unrolled: set[ast.AST] = field(default_factory=set)  # loops whose counter must be a constant
     looped: set[ast.AST] = field(default_factory=set)  # generators that need a run-time loop
     unstable: set[Hashable] = field(default_factory=set)  # variables that change their form in a loop
-    # Python floats that vary at run time reach float64 arithmetic, so they must be held in float64.
+    # Under `floats=az.float32`: Python floats that vary at run time reach float64 arithmetic, so they must
+    # be held in float64.
     wide_weak: bool = False
     changed: bool = False
 
@@ -64,11 +65,14 @@ class Findings:
 
 
 class Emitter:
-    def __init__(self, findings: Findings, source: Source, rank: int, default_float: Type) -> None:
+    def __init__(self, findings: Findings, source: Source, rank: int, floats: Type | None) -> None:
         self.findings = findings
         self.rank = rank
-        self.default_float = default_float
-        self.weak_float = F64 if findings.wide_weak else default_float
+        # Of a float that no operand decides: Python's own, unless the kernel states `floats=`.
+        self.default_kind = WEAK if floats is None else Kind(floats)
+        self.default_float = self.default_kind.type
+        # What holds a Python float that varies at run time.
+        self.weak_float = F64 if findings.wide_weak else self.default_float
         self.wants_wide_weak = False
         # The place being translated, and the calls that led there.
         self.source = source
@@ -174,7 +178,7 @@ class Emitter:
         return self.copy(expr)
 
     def host(self, expr: Expr) -> Expr:
-        """Have the host compute `expr`, for which `on_host` holds, before the launch."""
+        """Have the host compute `expr`, which constants, scalars and shapes decide, before the launch."""
         if not isinstance(expr, Op):
             return expr
         constants = tuple(arg.value for arg in expr.args if isinstance(arg, Const))
@@ -191,10 +195,13 @@ class Emitter:
             return all(map(self.on_host, expr.args))
         return isinstance(expr, Const) or (isinstance(expr, Var) and expr.name in self.host_names)
 
-    def is_uniform(self, expr: Expr) -> bool:
-        """Whether the value is the same for every work item, all through the launch."""
+    def is_uniform(self, expr: Expr, groups: bool = True) -> bool:
+        """Whether the value is the same for every work item, all through the launch.
+
+        Without `groups` it must not depend on the group's shape, which is chosen after the host computes.
+        """
         if isinstance(expr, Op):
-            return all(map(self.is_uniform, expr.args))
+            return all(self.is_uniform(arg, groups) for arg in expr.args)
         if isinstance(expr, Grid):
-            return expr.what in ("shape", "group_shape")
+            return expr.what == "shape" or (groups and expr.what == "group_shape")
         return not isinstance(expr, Var) or expr.name in self.host_names

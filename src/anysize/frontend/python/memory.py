@@ -247,7 +247,7 @@ def _kind_with_cval(emit: Emitter, loaded: Numeric, cval: Numeric) -> Kind:
     kind = join(kind_of(loaded), kind_of(cval))
     assert kind is not None
     if kind.weak and not kind_of(loaded).weak:
-        return replace(kind, type=emit.default_float, weak=False)
+        return replace(emit.default_kind, complex=kind.complex)
     if isinstance(cval, Scalar) and isinstance(loaded, Scalar) and not is_float(kind.type):
         if loaded.type == U64:
             fits = build.op("not", is_negative(emit, cval))

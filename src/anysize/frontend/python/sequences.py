@@ -6,7 +6,7 @@ import numpy as np
 
 from anysize.frontend.python import memory
 from anysize.frontend.python.captures import MAX_TABLE_BYTES
-from anysize.frontend.python.conversions import integer, select
+from anysize.frontend.python.conversions import integer, select, stored_type
 from anysize.frontend.python.emitter import Emitter, NotConstantError
 from anysize.frontend.python.memory import ONE, ZERO
 from anysize.frontend.python.operators import require_short
@@ -168,14 +168,15 @@ def _as_table(emit: Emitter, items: Sequence[Value], name: str) -> View | None:
     kind = widest(kinds)
     if len(kinds) > 1 and len(shape) > 1 and _has_integer_column(scalars, shape[-1]):
         return None
-    type = emit.weak_float if kind.weak else kind.type
+    type = stored_type(emit, kind)
     if type == I64:
         low, high = min(numbers), max(numbers)
         type = next(
             t for t in (U8, I8, U16, I16, U32, I32, I64) if LIMITS[t][0] <= low <= high <= LIMITS[t][1]
         )
     data = np.array([convert(value, type) for value in numbers], type).reshape(shape)
-    if data.nbytes > MAX_TABLE_BYTES:
+    # Python floats count as float32, so that the limit does not depend on `floats=`.
+    if data.size * (4 if kind.weak else data.itemsize) > MAX_TABLE_BYTES:
         raise too_large(emit, name)
     return memory.table(emit, data, name, kind.weak)
 

@@ -9,14 +9,14 @@ from anysize.errors import KernelError, refusal
 from anysize.frontend.python import source
 from anysize.frontend.python.calls import Translator, local_names
 from anysize.frontend.python.captures import Captures
-from anysize.frontend.python.conversions import component_type, convert, stored_type
+from anysize.frontend.python.conversions import convert, stored_type
 from anysize.frontend.python.emitter import MAX_STEPS, Emitter, Findings, LimitError, Restart
 from anysize.frontend.python.parameters import ArgumentType, declare
 from anysize.frontend.python.values import NONE, Scalar, Unusable, Value, describe, kind_of
 from anysize.frontend.python.variables import Scope
 from anysize.ir import walk
 from anysize.ir.nodes import Array, Body, Expr, Program, Var
-from anysize.ir.types import BOOL, F32, F64, I64, Type
+from anysize.ir.types import BOOL, I64, Type
 
 _MAX_PASSES = 200
 _MAX_STEPS_OF_ALL_PASSES = 5 * MAX_STEPS
@@ -31,11 +31,6 @@ class Request:
     floats: Type | None = None
     fastmath: bool = False
 
-    @property
-    def default_float(self) -> Type:
-        arrays = [p.dtype for p in self.parameters.values() if p.form == "array" and p.dtype is not None]
-        return self.floats if self.floats is not None else F64 if F64 in map(component_type, arrays) else F32
-
 
 def translate(request: Request) -> tuple[Program, Captures]:
     """The program, and everything outside the function that it was made from."""
@@ -45,7 +40,7 @@ def translate(request: Request) -> tuple[Program, Captures]:
     steps = 0
     for _ in range(_MAX_PASSES):
         findings.changed = False
-        emit, captures = Emitter(findings, found, request.rank, request.default_float), Captures()
+        emit, captures = Emitter(findings, found, request.rank, request.floats), Captures()
         try:
             program = _one_pass(request, emit, captures)
         except Restart as restart:
@@ -91,6 +86,7 @@ def _one_pass(request: Request, emit: Emitter, captures: Captures) -> Program:
         derived=_derived_in_use(emit.derived, body),
         result=result,
         fastmath=request.fastmath,
+        floats=request.floats,
     )
 
 

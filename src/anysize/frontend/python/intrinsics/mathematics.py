@@ -32,7 +32,6 @@ from anysize.frontend.python.values import (
     NONE,
     WEAK,
     Complex,
-    Kind,
     Scalar,
     Static,
     Value,
@@ -187,8 +186,8 @@ def to_float(emit: Emitter, x: Value = _ZERO, /) -> Value:
             raise emit.refuse(f"{x.value!r} is not a number", "Write one like 'inf' or 'nan'.") from None
 
     def lane(value: Scalar) -> Scalar:
-        is_weak = arithmetic.float_kind(emit, [value]).weak
-        kind = WEAK if is_weak else widest([kind_of(value), Kind(emit.default_float)])
+        is_weak = emit.default_kind.weak or arithmetic.float_kind(emit, [value]).weak
+        kind = WEAK if is_weak else widest([kind_of(value), emit.default_kind])
         return scalar(emit, coerce(emit, value, kind))
 
     return lanewise(emit, lane, x)

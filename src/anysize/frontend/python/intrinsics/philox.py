@@ -7,7 +7,7 @@ from anysize import language
 from anysize.frontend.python.conversions import element_type, integer
 from anysize.frontend.python.emitter import Emitter
 from anysize.frontend.python.intrinsics.registry import meaning_of
-from anysize.frontend.python.values import NONE, Scalar, Tuple, Value, number
+from anysize.frontend.python.values import NONE, Kind, Scalar, Tuple, Value, number
 from anysize.ir import build
 from anysize.ir.nodes import Expr, Grid
 from anysize.ir.types import F32, FLOATS, U32, U64, Type
@@ -49,11 +49,13 @@ def _words(emit: Emitter, seed: Value, index: Value, draw: Value) -> list[Expr]:
     return philox(emit, _halves(emit, index, "the index") + _halves(emit, draw, "the draw"), key)
 
 
-def _float_type(emit: Emitter, dtype: Value) -> Type:
-    type = emit.default_float if dtype == NONE else element_type(emit, dtype)
+def _float_kind(emit: Emitter, dtype: Value) -> Kind:
+    if dtype == NONE:
+        return emit.default_kind
+    type = element_type(emit, dtype)
     if type not in FLOATS:
         raise emit.refuse(f"random numbers are floats, not {type}", "Use az.float32 or az.float64.")
-    return type
+    return Kind(type)
 
 
 def _fraction(high: Expr, low: Expr, type: Type) -> Expr:
@@ -70,15 +72,16 @@ def _fraction(high: Expr, low: Expr, type: Type) -> Expr:
 
 @meaning_of(language.random_uniform)
 def _uniform(emit: Emitter, seed: Value, index: Value, draw: Value = _FIRST, dtype: Value = NONE) -> Value:
-    words = _words(emit, seed, index, draw)
-    return Scalar(_fraction(words[0], words[1], _float_type(emit, dtype)))
+    words, kind = _words(emit, seed, index, draw), _float_kind(emit, dtype)
+    return Scalar(_fraction(words[0], words[1], kind.type), kind.weak)
 
 
 @meaning_of(language.random_normal)
 def _normal(emit: Emitter, seed: Value, index: Value, draw: Value = _FIRST, dtype: Value = NONE) -> Value:
     """The Box-Muller transform."""
-    words, type = _words(emit, seed, index, draw), _float_type(emit, dtype)
+    words, kind = _words(emit, seed, index, draw), _float_kind(emit, dtype)
+    type = kind.type
     never_zero = build.op("sub", build.const(1, type), _fraction(words[0], words[1], type))
     radius = build.op("sqrt", build.op("mul", build.const(-2, type), build.op("log", never_zero)))
     angle = build.op("mul", build.const(math.tau, type), _fraction(words[2], words[3], type))
-    return Scalar(emit.copy(build.op("mul", radius, build.op("cos", angle))))
+    return Scalar(emit.copy(build.op("mul", radius, build.op("cos", angle))), kind.weak)
