@@ -41,7 +41,8 @@ def run_as_written(
         buffers = _upload(device, list(memories))
         for position, value in enumerate(arguments):
             kernel.set_arg(position, _for_driver(value, buffers))
-        cl.enqueue_nd_range_kernel(channel.queue, kernel, grid, group).wait()
+        cl.enqueue_nd_range_kernel(channel.queue, kernel, grid, group)
+        channel.finish(may_be_long=True)
         _download(channel.queue, {memory: buffer for memory, buffer in buffers.items() if memory.is_written})
     except cl.Error as error:
         raise DeviceError(f"{device.name} could not run '{kernel.function_name}': {error}") from None

@@ -10,7 +10,7 @@ import os
 import tempfile
 from pathlib import Path
 
-import platformdirs
+from anysize.runtime.cache_folders import own_folder, usual_folder
 
 FORMAT_VERSION = 1
 _DIGEST_BYTES = 32
@@ -21,8 +21,14 @@ def entry_name(*parts: object) -> str:
 
 
 def read(kind: str, name: str) -> bytes | None:
+    """A cache that cannot be written, as in a container's image, still serves."""
+    folders = dict.fromkeys([folder(kind), usual_folder() / kind])
+    return next(filter(None, (_read(each / name, kind) for each in folders)), None)
+
+
+def _read(path: Path, kind: str) -> bytes | None:
     try:
-        header, _, rest = (folder(kind) / name).read_bytes().partition(b"\n")
+        header, _, rest = path.read_bytes().partition(b"\n")
     except OSError:
         return None
     digest, payload = rest[:_DIGEST_BYTES], rest[_DIGEST_BYTES:]
@@ -51,4 +57,4 @@ def _header(kind: str) -> bytes:
 
 
 def folder(kind: str) -> Path:
-    return Path(os.environ.get("ANYSIZE_CACHE") or platformdirs.user_cache_dir("anysize")).expanduser() / kind
+    return own_folder() / kind

@@ -15,6 +15,8 @@ import pyopencl as cl
 from anysize.codegen.program import Dialect
 from anysize.codegen.statements import FAULT_WORDS
 from anysize.errors import DeviceError
+from anysize.runtime import waiting
+from anysize.runtime.cache_folders import redirect_other_caches
 from anysize.runtime.pocl_wheel import stand_in_cpu
 from anysize.runtime.setup import POCL
 from anysize.runtime.threads import host_threads
@@ -47,6 +49,7 @@ class Driver:
         self.title = self.name  # as users see it, which tells sub-devices apart
         self.parent: Driver | None = None
         self.first_unit = 0
+        self.has_long_launch = False  # among those that nothing has waited for
         self._lock = threading.Lock()
         self._context: cl.Context | None = None
         self._local = threading.local()
@@ -126,7 +129,7 @@ class Channel:
     """A queue, and the buffer in which the kernels on it report a failed check."""
 
     def __init__(self, driver: Driver, timed: bool = False) -> None:
-        self._context = driver.context
+        self._driver, self._context = driver, driver.context
         properties: Any = cl.command_queue_properties.PROFILING_ENABLE if timed else 0
         # PoCL lists a sub-device's parent in its context, so the default would be the whole device.
         self.queue = cl.CommandQueue(self._context, driver.device, properties)
@@ -139,6 +142,13 @@ class Channel:
             self._faults = cl.Buffer(self._context, flags, hostbuf=np.zeros_like(self._report))
         return self._faults
 
+    def finish(self, may_be_long: bool, by_a_read: bool = False) -> None:
+        """Wait for the queue. With `by_a_read`, a short wait is left to the blocking read that follows."""
+        if may_be_long or self._driver.has_long_launch:  # behind which a quick kernel waits for its turn
+            waiting.finish(self.queue)
+        elif not by_a_read:
+            self.queue.finish()
+
     def take_fault(self) -> list[int] | None:
         """Wait for the queue. If a check failed, give its number and values."""
         cl.enqueue_copy(self.queue, self._report, self.fault_buffer())
@@ -149,9 +159,8 @@ class Channel:
 
     def abandon(self) -> None:
         """After an error: the device must be done with the host's memory before that can be freed."""
-        with contextlib.suppress(cl.Error):
-            self.queue.finish()
         self._faults = None
+        waiting.outlast_queue(self.queue)
 
     def map(self, buffer: cl.Buffer, flags: Any) -> Any:
         """The buffer's bytes as an array, whose `base` is the mapping."""
@@ -176,6 +185,7 @@ def refuse_if_forked() -> None:
 
 @cache
 def _discover() -> tuple[Driver, ...]:
+    redirect_other_caches()
     found: dict[tuple, Driver] = {}
     for p, platform in enumerate(_listed(cl.get_platforms)):
         twins: Counter[str] = Counter()

@@ -104,15 +104,16 @@ class Execution:
         if not others and not first.parts:
             self._compute_in_slices(first, channel, tile, buffers, self._advance)
             return
+        may_be_long = any(step.stage.may_be_long for step in self._steps)
         for step in self._steps:
             own = step.buffers(buffers)
             for part in step.parts_of(tile):
                 if step.stage.source.checks or not step.stage.is_quick(size_of(part.box)):
-                    channel.queue.finish()  # so that the step is timed alone
+                    channel.finish(may_be_long)  # so that the step is timed alone
                     self._compute_in_slices(step, channel, part, own, None)
                 else:
                     step.stage.enqueue(channel, part, part.box, own, step.scalars)
-        channel.queue.finish()
+        channel.finish(may_be_long)
         if self._advance:
             self._advance(size)
 

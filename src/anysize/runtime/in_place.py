@@ -41,11 +41,11 @@ class InPlace:
                 buffers = [(self._wrap(*pair),) for pair in zip(addresses, self._tile.windows, strict=True)]
                 self._last = addresses, buffers
             event = stage.enqueue(channel, self._tile, self._tile.box, buffers, scalars)
-            while (
-                event.command_execution_status > _COMPLETE and time.perf_counter() < started + self._patience
+            while (status := event.command_execution_status) > _COMPLETE and (
+                time.perf_counter() < started + self._patience
             ):
                 pass
-            stage.finish(channel)
+            stage.finish(channel, has_ended=status <= _COMPLETE)
         except BaseException as error:
             channel.abandon()
             if event is None and isinstance(error, cl.Error | MemoryError):

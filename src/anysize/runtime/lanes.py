@@ -19,6 +19,7 @@ from anysize.plan.tiles import STREAMED_BYTES
 from anysize.runtime.drivers import Channel, Driver
 from anysize.runtime.memory import Ledger, is_shortage
 from anysize.runtime.threads import lane_pool
+from anysize.runtime.waiting import outlast_threads
 
 # Rounding up lets launches of about the same size reuse what was pinned.
 _PIN_STEP = 2**20
@@ -135,6 +136,6 @@ def run_in_lanes(lanes: Sequence[Lane], tasks: Iterable[Task], run: Callable[[La
     finally:
         # After Ctrl-C too, no thread may go on writing to the user's arrays.
         stopped.set()
-        wait(futures)
+        outlast_threads(futures)
     for future in futures:
         future.result()

@@ -93,11 +93,10 @@ class Stage:
             self._prepared[id(tile), box] = prepared
         return prepared
 
-    def finish(self, channel: Channel) -> None:
+    def finish(self, channel: Channel, has_ended: bool = False) -> None:
         """Wait for the channel's queue, and raise the error of a check that failed."""
-        if not self.source.checks:
-            channel.queue.finish()
-        elif error := self.error(channel):
+        channel.finish(self.may_be_long and not has_ended, by_a_read=bool(self.source.checks))
+        if self.source.checks and (error := self.error(channel)):
             raise error
 
     def error(self, channel: Channel) -> Exception | None:

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from contextvars import copy_context
 from dataclasses import replace
 from queue import SimpleQueue
@@ -21,6 +21,7 @@ from anysize.launch.views import realise
 from anysize.plan.problem import size_of
 from anysize.runtime.devices import Device
 from anysize.runtime.storage import Storage, storage_of
+from anysize.runtime.waiting import outlast_threads
 
 
 def run_together(errand: Errand, lineup: Lineup) -> Report:
@@ -96,7 +97,7 @@ def _supervise(
         # After Ctrl-C too, no thread may go on writing to the user's arrays.
         dealer.stop()
         started = [future for future in futures if not future.cancel()]
-        wait(started)
+        outlast_threads(started)
     for future in started:
         future.result()
 

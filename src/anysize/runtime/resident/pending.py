@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from typing import Any, TextIO
 
 import pyopencl as cl
 
@@ -15,7 +16,7 @@ from anysize.errors import DeviceError
 from anysize.plan.tiles import Tile
 from anysize.runtime.drivers import Channel, Driver
 from anysize.runtime.stage import Buffers, Stage
-from anysize.runtime.threads import lane_pool
+from anysize.runtime.waiting import outlast_queue
 
 LOCK = threading.RLock()
 # A driver spends memory on each command, so the host runs no further ahead than this.
@@ -36,12 +37,11 @@ class Line:
     """A device's one queue for such launches, which keeps them in order whichever threads they come from."""
 
     def __init__(self, driver: Driver) -> None:
-        self._name = driver.name
+        self._driver, self._name = driver, driver.name
         self.channel = Channel(driver)
         self._watches: dict[tuple[Stage, threading.Thread], _Watch] = {}
         self._kept: dict[int, object] = {}
         self._count = 0
-        self._may_be_long = False
 
     def enqueue(
         self,
@@ -54,7 +54,7 @@ class Line:
     ) -> None:
         channel = self._watch(stage, written) if stage.source.checks else self.channel
         _busy[self] = None
-        self._may_be_long |= stage.may_be_long
+        self._driver.has_long_launch |= stage.may_be_long
         try:
             stage.enqueue(channel, tile, tile.box, buffers, scalars, None, kernel)
         except cl.Error as error:
@@ -64,7 +64,7 @@ class Line:
     def repeat(self, stage: Stage, enqueue: Callable[[], int]) -> bool:
         """False if the driver refused, with nothing done. The usual way then raises the error."""
         _busy[self] = None
-        self._may_be_long |= stage.may_be_long
+        self._driver.has_long_launch |= stage.may_be_long
         if enqueue():
             return False
         self._count += 1
@@ -95,10 +95,7 @@ class Line:
 
     def drain(self) -> None:
         try:
-            # A thread that waits in the driver does not hear Ctrl-C.
-            lane_pool().submit(
-                self.channel.queue.finish
-            ).result() if self._may_be_long else self.channel.queue.finish()
+            self.channel.finish(may_be_long=False)
         except cl.Error as error:
             self._forget()
             raise DeviceError(f"{self._name} failed during an earlier launch: {error}") from error
@@ -109,7 +106,7 @@ class Line:
         self._forget()
 
     def _forget(self) -> None:
-        self._watches, self._kept, self._count, self._may_be_long = {}, {}, 0, False
+        self._watches, self._kept, self._count, self._driver.has_long_launch = {}, {}, 0, False
         _busy.pop(self, None)
 
 
@@ -149,11 +146,37 @@ def settle(arrays: Collection[Hashable] = ()) -> None:
 def _finish_at_exit(owner: int) -> None:
     if os.getpid() != owner:  # a forked child must not call the driver
         return
-    with LOCK:
-        for line in list(_busy):
-            line._may_be_long = False  # no thread can be started now
+    for line in list(_busy):
+        outlast_queue(line.channel.queue)
+    try:
         drain()
-    while _failures:
+        errors = [watch.error for watch in _failures]
+    except DeviceError as error:
+        errors = [error]
+    _failures.clear()
+    for each in errors:
         print(
-            f"anysize: a launch failed, and nothing waited for it:\n{_failures.pop(0).error}", file=sys.stderr
+            f"anysize: a launch failed, and nothing waited for it:\n{type(each).__name__}: {each}",
+            file=sys.stderr,
         )
+    if errors:
+        sys.stderr = _FailingLastFlush(sys.stderr)
+
+
+class _FailingLastFlush:
+    """Python exits with the status 120 if it cannot flush the standard streams (see `sys.exit`).
+
+    An exit handler has no other say in the status but `os._exit`, which would skip the handlers after it and lose
+    what open files have buffered.
+    """
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+    def flush(self) -> None:
+        self._stream.flush()
+        if sys._getframe().f_back is None:  # the interpreter's own call
+            raise OSError("a launch failed")
