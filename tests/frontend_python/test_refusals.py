@@ -36,7 +36,7 @@ CASES = [
     ("for k in range(n):\n    x = k\na[i] = x", "x", "may be read before it is set"),
     ("x += 1", "x", "read before it is set"),
     ("a[i / 2] = 1", "a[i / 2]", "Divide with //"),
-    ("k = i\na[k] = 1\nk = 0.5", "a[k]", "if any assignment gives it a float"),
+    ("k = i if i else 0.5\na[k] = 1", "a[k]", "if any path to here gives it a float"),
     ("a[i > 2] = 1", "a[i > 2]", "mask"),
     ("a[i, 0] = 1", "a[i, 0]", "'a' has 1 dimension, but is given 2 indices"),
     ("b[i] = 1", "b[i]", "'b' has 2 dimensions, but is given 1 index"),

@@ -93,7 +93,7 @@ def _require_integers(emit: Emitter, symbol: str, *operands: Scalar) -> None:
     if any_float(*operands):
         raise emit.refuse(
             f"{symbol} works on integers, not on floats",
-            "Convert with int(). A variable is a float if any assignment gives it a float.",
+            "Convert with int(). A variable is a float if any path to here gives it a float.",
         )
 
 

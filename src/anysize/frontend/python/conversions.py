@@ -139,7 +139,7 @@ def integer(emit: Emitter, value: Value, role: str) -> Expr:
     if not isinstance(value, Scalar) or is_float(value.type):
         cure = "Use an integer."
         if isinstance(value, Scalar):
-            cure = "Divide with //, or use int(). A variable is a float if any assignment gives it a float."
+            cure = "Divide with //, or use int(). A variable is a float if any path to here gives it a float."
         raise emit.refuse(f"{role} must be an integer, not {describe(value)}", cure)
     return saturate(emit, value, I64)
 

@@ -33,7 +33,7 @@ class Restart(Exception):
 
 @dataclass(slots=True, eq=False)
 class Slot:
-    """The storage of one number of one variable."""
+    """The storage of one number of one variable, as one kind."""
 
     name: str
     kind: Kind
@@ -45,11 +45,12 @@ class Slot:
 class Findings:
     """What one pass over a kernel learns too late to use, and hands to the next.
 
-    A variable has the join of all its assignments, which is known only once all have been seen. So the
-    kernel is translated again and again, until a pass learns nothing.
+    At the top of a loop a variable has the join of its types on entry and at the end of a turn, which comes
+    later. So the kernel is translated again and again, until a pass learns nothing.
     """
 
-    slots: dict[Hashable, Slot] = field(default_factory=dict)
+    slots: dict[Hashable, dict[Kind, Slot]] = field(default_factory=dict)
+    carried: dict[Hashable, Kind] = field(default_factory=dict)  # of numbers that widen in a loop
     names: dict[str, int] = field(default_factory=dict)
     unrolled: set[ast.AST] = field(default_factory=set)  # loops whose counter must be a constant
     looped: set[ast.AST] = field(default_factory=set)  # generators that need a run-time loop

@@ -144,7 +144,7 @@ class Flow(Expressions):
         """Translate a loop's body once, in a way that is right for every turn."""
         scope, findings = self.scope, self.emit.findings
         key = scope.key_for(node)
-        scope.forget(names)
+        scope.forget(key, names)
         for name in names:
             if (key, name) in findings.unstable:
                 scope.bindings[name] = Unusable(
@@ -166,6 +166,8 @@ class Flow(Expressions):
             else:
                 findings.unstable.update((key, name) for name in changed)
             raise Restart
+        for name in sorted(first) if scope.reachable else ():
+            scope.carry(key, (name,), first[name], scope.bindings[name])
         return tuple(body)
 
 

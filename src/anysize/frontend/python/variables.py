@@ -1,4 +1,8 @@
-"""Python's local variables: their storage, their types, and what is known of them at each point."""
+"""Python's local variables: their storage, their types, and what is known of them at each point.
+
+As in Python, a variable has the type of the value last assigned to it. Only where paths meet does it take the
+join of its types on them, so it has a slot of storage for each type.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +16,7 @@ from typing import TypeAlias
 from anysize.frontend.python.conversions import coerce, convert, stored_type
 from anysize.frontend.python.emitter import Emitter, Slot
 from anysize.frontend.python.values import (
+    Kind,
     Numeric,
     Range,
     Scalar,
@@ -29,6 +34,7 @@ from anysize.frontend.python.values import (
 )
 from anysize.ir import walk
 from anysize.ir.nodes import Expr, Grid, Var
+from anysize.ir.types import I64
 
 # What each variable holds at one point of the program. A number in it is the variable's own storage or
 # one that never changes, so no assignment to another variable can change it.
@@ -120,11 +126,23 @@ class Scope:
                 cure = "Give it a value before the branch or loop that sets it."
                 self.bindings[name] = Unusable(f"'{name}' may be read before it is set", cure)
 
-    def forget(self, names: Iterable[str]) -> None:
+    def forget(self, loop: Hashable, names: Iterable[str]) -> None:
         """Know these variables only by their storage: a loop is about to change them."""
         for name in sorted(names):
             if name in self.bindings:
-                self.bindings[name] = self._merge((name,), [self.bindings[name]], forget=True)
+                self.bindings[name] = self._merge((name,), [self.bindings[name]], loop)
+
+    def carry(self, loop: Hashable, path: Path, top: Value, end: Value) -> None:
+        """Note each number that is wider at the end of a loop's turn than it was at the top."""
+        findings = self._emit.findings
+        if isinstance(top, Tuple) and isinstance(end, Tuple):
+            for k, pair in enumerate(zip(top.items, end.items, strict=True)):
+                self.carry(loop, (*path, k), *pair)
+        elif isinstance(top, Numeric) and isinstance(end, Numeric):
+            kind = join(kind_of(top), kind_of(end))
+            if kind and kind != kind_of(top):
+                findings.carried[loop, path], findings.changed = kind, True
+                self._slot(path, kind).needed = True
 
     def _store(self, path: Path, value: Value) -> Value:
         self._emit.spend()
@@ -142,33 +160,31 @@ class Scope:
         return self._store_number(path, value) if isinstance(value, Numeric) else value
 
     def _store_number(self, path: Path, value: Numeric) -> Numeric:
+        """The value keeps its type. Each wider slot that is read where paths meet gets a copy."""
         emit = self._emit
-        slot = self._slot_holding(path, value)
-        value = coerce(emit, value, slot.kind)
+        own = self._slot(path, kind_of(value))
+        value = coerce(emit, value, own.kind)
         known = all(isinstance(p.expr, Grid) or emit.is_uniform(p.expr) for p in parts(value))
-        if known and not slot.needed:
-            emit.skipped.add(slot)
-            return value
-        for target, part in zip(self._variables(path, slot), parts(value), strict=True):
-            emit.assign(target, convert(emit, part, target.type))
-        return value if known else self._contents(path, slot)
+        if known and not own.needed:
+            emit.skipped.add(own)
+        else:
+            self._write(path, own, value)
+        value = value if known else self._contents(path, own)
+        for slot in emit.findings.slots[self.key, path].values():
+            if slot.needed and _is_narrower(own.kind, slot.kind):
+                self._write(path, slot, coerce(emit, value, slot.kind))
+        return value
 
-    def _slot_holding(self, path: Path, value: Numeric) -> Slot:
-        findings, kind = self._emit.findings, kind_of(value)
-        slot = findings.slots.get((self.key, path))
-        if slot is None:
-            name = findings.unique("_".join(map(str, path)))
-            slot = findings.slots[self.key, path] = Slot(name, kind)
-        joined = join(slot.kind, kind)
-        if joined is None:
-            raise self._emit.refuse(
-                f"'{path[0]}' cannot hold {describe(value)} here and {describe(self._contents(path, slot))} "
-                "elsewhere",
-                "A variable has one type. Use two variables.",
-            )
-        if joined != slot.kind:
-            slot.kind, findings.changed = joined, True
-        return slot
+    def _write(self, path: Path, slot: Slot, value: Numeric) -> None:
+        for target, part in zip(self._variables(path, slot), parts(value), strict=True):
+            self._emit.assign(target, convert(self._emit, part, target.type))
+
+    def _slot(self, path: Path, kind: Kind) -> Slot:
+        findings = self._emit.findings
+        slots = findings.slots.setdefault((self.key, path), {})
+        if kind not in slots:
+            slots[kind] = Slot(findings.unique("_".join(map(str, path))), kind)
+        return slots[kind]
 
     def _variables(self, path: Path, slot: Slot) -> list[Var]:
         suffixes = [".real", ".imag"] if slot.kind.complex else [f".s{k}" for k in range(slot.kind.lanes)]
@@ -179,16 +195,18 @@ class Scope:
     def _contents(self, path: Path, slot: Slot) -> Numeric:
         return assemble(slot.kind, [Scalar(var, slot.kind.weak) for var in self._variables(path, slot)])
 
-    def _read_storage(self, path: Path) -> Numeric:
-        findings = self._emit.findings
-        slot = findings.slots[self.key, path]
-        slot.needed = True
-        findings.changed |= slot in self._emit.skipped
+    def _read_storage(self, path: Path, kind: Kind) -> Numeric:
+        findings, slot = self._emit.findings, self._slot(path, kind)
+        if not slot.needed:
+            has_narrower = any(_is_narrower(other, kind) for other in findings.slots[self.key, path])
+            findings.changed |= has_narrower or slot in self._emit.skipped
+            slot.needed = True
         return self._contents(path, slot)
 
-    def _merge(self, path: Path, values: Sequence[Value], forget: bool = False) -> Value:
+    def _merge(self, path: Path, values: Sequence[Value], loop: Hashable = None) -> Value:
+        """What a variable holds where paths meet, or with `loop`, at the top of that loop."""
         first = values[0]
-        if not forget and all(value is first or value == first for value in values):
+        if loop is None and all(value is first or value == first for value in values):
             return first
         for value in values:
             if isinstance(value, Unusable):
@@ -197,12 +215,23 @@ class Scope:
                 return _disagreement(str(path[0]), first, value)
         if isinstance(first, Tuple):
             columns = zip(*(value.items for value in values if isinstance(value, Tuple)), strict=True)
-            items = tuple(self._merge((*path, k), column, forget) for k, column in enumerate(columns))
+            items = tuple(self._merge((*path, k), column, loop) for k, column in enumerate(columns))
             return replace(first, items=items)
         if isinstance(first, View):
-            rows = [self._read_storage((*path, "row", k)) for k in range(len(first.prefix))]
+            rows = [self._read_storage((*path, "row", k), Kind(I64)) for k in range(len(first.prefix))]
             return replace(first, prefix=tuple(parts(row)[0].expr for row in rows))
-        return self._read_storage(path) if isinstance(first, Numeric) else first
+        if not isinstance(first, Numeric):
+            return first
+        kind = self._emit.findings.carried.get((loop, path), kind_of(first))
+        for value in values:
+            if not (isinstance(value, Numeric) and (joined := join(kind, kind_of(value)))):
+                return _disagreement(str(path[0]), self._read_storage(path, kind), value)
+            kind = joined
+        return self._read_storage(path, kind)
+
+
+def _is_narrower(a: Kind, b: Kind) -> bool:
+    return a != b and join(a, b) == b
 
 
 def same_form(a: Value, b: Value) -> bool:
@@ -211,7 +240,9 @@ def same_form(a: Value, b: Value) -> bool:
         return (len(a.items), a.fields) == (len(b.items), b.fields) and all(map(same_form, a.items, b.items))
     if isinstance(a, View) and isinstance(b, View):
         return (a.array, len(a.prefix)) == (b.array, len(b.prefix))
-    return (isinstance(a, Numeric) and isinstance(b, Numeric)) or a == b
+    if isinstance(a, Numeric) and isinstance(b, Numeric):
+        return join(kind_of(a), kind_of(b)) is not None
+    return a == b
 
 
 def _disagreement(name: str, a: Value, b: Value) -> Unusable:
