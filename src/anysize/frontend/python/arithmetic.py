@@ -3,11 +3,21 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
-from anysize.frontend.python.conversions import convert, is_negative, pinned, stored_type
+from anysize.frontend.python.conversions import convert, is_negative, pinned, residue, stored_type
 from anysize.frontend.python.emitter import Emitter
-from anysize.frontend.python.values import WEAK, Kind, Scalar, constant_of, kind_of, number, widest
+from anysize.frontend.python.values import (
+    NO_RESIDUE,
+    WEAK,
+    Kind,
+    Scalar,
+    constant_of,
+    kind_of,
+    number,
+    widest,
+)
 from anysize.ir import build
 from anysize.ir.nodes import Const, Expr
 from anysize.ir.types import BOOL, F64, I64, U64, Type, is_float
@@ -60,6 +70,8 @@ def binary(emit: Emitter, symbol: str, a: Scalar, b: Scalar) -> Scalar:
         return number(folded)
     if symbol == "**":
         return _power(emit, a, b)
+    if symbol in ("+", "-") and not a.residue == b.residue == NO_RESIDUE and float_kind(emit, (a, b)).weak:
+        return _with_residues(emit, _ARITHMETIC[symbol], a, b)
     if symbol == "/" or (symbol in _ARITHMETIC and any_float(a, b)):
         return float_op(emit, _ARITHMETIC[symbol], a, b)
     _require_integers(emit, symbol, a, b)
@@ -76,6 +88,15 @@ def binary(emit: Emitter, symbol: str, a: Scalar, b: Scalar) -> Scalar:
     nonzero = integer_op(emit, "ne", b, number(0)).expr
     emit.check(nonzero, ZeroDivisionError, "integer division or modulo by zero")
     return integer_op(emit, _ARITHMETIC[symbol], a, b)
+
+
+def _with_residues(emit: Emitter, name: str, a: Scalar, b: Scalar) -> Scalar:
+    """So the difference of a greatest and a least int64 is exact, though each began as an infinity."""
+    lost = Scalar(emit.pin(emit.op(name, residue(emit, a, F64), residue(emit, b, F64))))
+    rounded = pinned(emit, float_op(emit, name, a, b))
+    is_exact = emit.op("eq", lost.expr, NO_RESIDUE)
+    result = emit.op("select", is_exact, rounded.expr, float_op(emit, "add", rounded, lost).expr)
+    return Scalar(emit.host(result) if emit.on_host(result) else result, weak=True)
 
 
 def _fold_literals(symbol: str, a: int | None, b: int | None) -> int | None:
@@ -163,10 +184,11 @@ def compare(emit: Emitter, symbol: str, a: Scalar, b: Scalar) -> Expr:
     if a.literal is not None and b.literal is not None:
         return Const(getattr(operator, name)(a.literal, b.literal), BOOL)
     for left, right, test in ((a, b, name), (b, a, _MIRRORED[name])):
-        if left.type == I64 and right.weak and emit.on_host(right.expr) and not emit.on_host(left.expr):
+        is_host_float = right.weak and emit.on_host(right.expr) and right.residue == NO_RESIDUE
+        if left.type == I64 and is_host_float and not emit.on_host(left.expr):
             return _compare_with_host_float(emit, test, left.expr, right.expr)
     if any_float(a, b):
-        return float_op(emit, name, a, b).expr
+        return _compare_floats(emit, name, a, b)
     _require_64_bits(emit, a, b)
     if (a.type, b.type) == (U64, I64):
         a, b, name = b, a, _MIRRORED[name]
@@ -177,6 +199,26 @@ def compare(emit: Emitter, symbol: str, a: Scalar, b: Scalar) -> Expr:
     if name in ("lt", "le", "ne"):
         return emit.op("or", negative, as_unsigned)
     return emit.op("and", emit.op("not", negative), as_unsigned)
+
+
+def _residues(emit: Emitter, a: Scalar, b: Scalar) -> list[Expr]:
+    """What each loses on its way to their common float. As in NumPy, a typed float rounds a Python int."""
+    kind = float_kind(emit, (a, b))
+    return [
+        residue(emit, x, kind.type) if kind.weak or not emit.is_uniform(x.expr) else NO_RESIDUE for x in (a, b)
+    ]
+
+
+def _compare_floats(emit: Emitter, name: str, a: Scalar, b: Scalar) -> Expr:
+    """Where an integer rounds to the float that it is compared with, what it lost decides."""
+    if _residues(emit, a, b) == [NO_RESIDUE] * 2:
+        return float_op(emit, name, a, b).expr
+    a, b = pinned(emit, a), pinned(emit, b)
+    rounded, tie = float_op(emit, name, a, b).expr, float_op(emit, "eq", a, b).expr
+    exact = emit.op(name, *_residues(emit, a, b))
+    if name in ("lt", "gt", "ne"):
+        return emit.op("or", rounded, emit.op("and", tie, exact))
+    return emit.op("and", rounded, emit.op("or", emit.op("not", tie), exact))
 
 
 def _compare_with_host_float(emit: Emitter, name: str, integer: Expr, bound: Expr) -> Expr:
@@ -196,7 +238,13 @@ def _compare_with_host_float(emit: Emitter, name: str, integer: Expr, bound: Exp
 def extreme(emit: Emitter, name: str, a: Scalar, b: Scalar) -> Scalar:
     """Python's `min` or `max` of two."""
     if any_float(a, b):
-        return float_op(emit, name, a, b)
+        if not float_kind(emit, (a, b)).weak or _residues(emit, a, b) == [NO_RESIDUE] * 2:
+            return float_op(emit, name, a, b)
+        a, b = pinned(emit, a), pinned(emit, b)
+        is_second = _compare_floats(emit, "lt" if name == "min" else "gt", b, a)
+        return replace(
+            float_op(emit, name, a, b), residue=emit.op("select", is_second, *_residues(emit, b, a))
+        )
     _require_64_bits(emit, a, b)
     if a.type == b.type:
         return Scalar(emit.op(name, a.expr, b.expr))

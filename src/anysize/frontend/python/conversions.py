@@ -8,6 +8,7 @@ import numpy as np
 
 from anysize.frontend.python.emitter import Emitter, NotConstantError
 from anysize.frontend.python.values import (
+    NO_RESIDUE,
     Complex,
     Kind,
     Numeric,
@@ -28,7 +29,7 @@ from anysize.frontend.python.values import (
     parts,
     widened,
 )
-from anysize.ir import build
+from anysize.ir import build, walk
 from anysize.ir.nodes import Const, Expr
 from anysize.ir.types import BOOL, F32, F64, I64, LIMITS, TYPES, U64, Type, is_float
 
@@ -40,6 +41,8 @@ def convert(emit: Emitter, value: Scalar, type: Type) -> Expr:
     if value.oversized and value.literal is not None and type.kind in "bf":
         huge = abs(value.literal).bit_length() > 1023
         return build.const((math.inf if value.literal > 0 else -math.inf) if huge else value.literal, type)
+    if value.residue != NO_RESIDUE and type in (I64, U64):
+        return _unrounded(emit, value, type)
     # The host rounds what shapes decide too, as in `a[i] * (math.tau / len(a))`, so the device needs no float64.
     is_rounded = (value.type, type) == (F64, F32) and emit.is_uniform(value.expr, groups=False)
     if value.weak and (is_rounded or emit.on_host(value.expr)):
@@ -47,6 +50,36 @@ def convert(emit: Emitter, value: Scalar, type: Type) -> Expr:
     if value.weak and (value.type, type) == (F32, F64):
         emit.wants_wide_weak = True
     return build.cast(value.expr, type)
+
+
+def residue(emit: Emitter, value: Scalar, type: Type) -> Expr:
+    """The int64 that is lost where `value` is rounded to the float `type`. It emits no statement."""
+    if is_float(value.type):
+        return value.residue if type == F64 else NO_RESIDUE
+    is_index = not isinstance(value.expr, Const) and not walk.variables(value.expr) and type == F64
+    if value.type == BOOL or value.oversized or is_index or emit.default_float == F32:
+        return NO_RESIDUE
+    whole, most = value.expr, 2 ** (np.finfo(type).nmant + 1)
+    lost = build.cast(build.op("sub", whole, build.cast(build.cast(whole, type), whole.type)), I64)
+    if emit.on_host(whole):
+        return emit.host(lost)
+    # Analysis decides this test for nearly every integer, and all that uses the residue then folds away.
+    is_small = build.all_of(
+        build.op("le", whole, Const(most, whole.type)),
+        build.op("ge", whole, Const(-most, I64)) if whole.type == I64 else build.TRUE,
+    )
+    return build.op("select", is_small, NO_RESIDUE, lost)
+
+
+def _unrounded(emit: Emitter, value: Scalar, type: Type) -> Expr:
+    """The integer that a float with a residue stands for. Past the ends of `type` it saturates."""
+    rounded = Scalar(value.expr, weak=True)
+    low, high = (Const(float(end), F64) for end in LIMITS[type])
+    fits = build.all_of(build.op("ge", value.expr, low), build.op("le", value.expr, high))
+    is_needed = build.all_of(build.op("ne", value.residue, NO_RESIDUE), fits)
+    plain = convert(emit, rounded, type)
+    exact = build.op("select", is_needed, build.op("add", plain, build.cast(value.residue, type)), plain)
+    return emit.host(exact) if emit.on_host(exact) else exact
 
 
 def stored_type(emit: Emitter, kind: Kind) -> Type:
@@ -66,9 +99,10 @@ def _coerce_scalar(emit: Emitter, value: Scalar, kind: Kind) -> Scalar:
     if not kind.weak:
         literal = value.literal if value.oversized and not is_float(kind.type) else None
         return Scalar(convert(emit, value, kind.type), literal=literal)
+    lost = NO_RESIDUE if kind.complex or kind.lanes else residue(emit, value, F64)
     if emit.on_host(value.expr):
-        return Scalar(emit.host(convert(emit, value, F64)), weak=True)
-    return Scalar(convert(emit, value, emit.weak_float), weak=True)
+        return Scalar(emit.host(convert(emit, value, F64)), weak=True, residue=lost)
+    return Scalar(convert(emit, value, emit.weak_float), weak=True, residue=lost)
 
 
 def cast(emit: Emitter, value: Value, dtype: np.dtype) -> Numeric:
@@ -184,7 +218,7 @@ def element_type(emit: Emitter, value: Value) -> np.dtype:
 
 
 def pinned(emit: Emitter, value: Scalar) -> Scalar:
-    return replace(value, expr=emit.pin(value.expr))
+    return replace(value, expr=emit.pin(value.expr), residue=emit.pin(value.residue))
 
 
 def pinned_value(emit: Emitter, value: Value) -> Value:
@@ -216,7 +250,7 @@ def unify(emit: Emitter, a: Value, b: Value, choose: Callable[[Scalar, Scalar, T
     emit.spend()
     if isinstance(a, Numeric) and isinstance(b, Numeric) and (kind := join(kind_of(a), kind_of(b))):
         pairs = zip(parts(coerce(emit, a, kind)), parts(coerce(emit, b, kind)), strict=True)
-        return assemble(kind, [choose(x, y, stored_type(emit, kind)) for x, y in pairs])
+        return assemble(kind, [_chosen(x, y, stored_type(emit, kind), choose) for x, y in pairs])
     if isinstance(a, Tuple) and isinstance(b, Tuple) and len(a.items) == len(b.items):
         items = tuple(unify(emit, x, y, choose) for x, y in zip(a.items, b.items, strict=True))
         return Tuple(items, a.fields if a.fields == b.fields else ())
@@ -230,6 +264,12 @@ def unify(emit: Emitter, a: Value, b: Value, choose: Callable[[Scalar, Scalar, T
         "Use an if statement, and do the work with each in its own branch.",
         NotConstantError,
     )
+
+
+def _chosen(a: Scalar, b: Scalar, type: Type, choose: Callable[[Scalar, Scalar, Type], Scalar]) -> Scalar:
+    if a.residue == b.residue == NO_RESIDUE:
+        return choose(a, b, type)
+    return replace(choose(a, b, type), residue=choose(Scalar(a.residue), Scalar(b.residue), I64).expr)
 
 
 def is_negative(emit: Emitter, value: Scalar) -> Expr:

@@ -39,6 +39,7 @@ class Slot:
     kind: Kind
     # Unset while every read so far has known the value without looking at the storage.
     needed: bool = False
+    has_residue: bool = False  # see `Scalar.residue`
 
 
 @dataclass

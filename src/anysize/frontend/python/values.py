@@ -14,6 +14,8 @@ from anysize.ir import build
 from anysize.ir.nodes import Array, Const, Expr, Extent
 from anysize.ir.types import BOOL, F32, F64, I64, U64, Number, Type, is_float
 
+NO_RESIDUE = Const(0, I64)
+
 
 @dataclass(frozen=True, slots=True)
 class Scalar:
@@ -24,6 +26,8 @@ class Scalar:
     weak: bool = False
     # The value of an integer literal, or of arithmetic on literals. `expr` holds it wrapped to 64 bits.
     literal: int | None = None
+    # Of a Python float that may be an integer, as `min(math.inf, k)` is: the int64 that rounding `k` lost.
+    residue: Expr = NO_RESIDUE
 
     @property
     def type(self) -> Type:
@@ -181,9 +185,12 @@ def map_expressions(value: Value, change: Callable[[Expr], Expr]) -> Value:
     """`value` with each of its run-time expressions changed to another of the same value."""
     match value:
         case Scalar():
-            return replace(value, expr=change(value.expr))
+            residue = NO_RESIDUE if value.residue == NO_RESIDUE else change(value.residue)
+            return replace(value, expr=change(value.expr), residue=residue)
         case Complex() | Vector():
-            return assemble(kind_of(value), [replace(p, expr=change(p.expr)) for p in parts(value)])
+            return assemble(
+                kind_of(value), [replace(p, expr=change(p.expr), residue=NO_RESIDUE) for p in parts(value)]
+            )
         case Tuple():
             return replace(value, items=tuple(map_expressions(item, change) for item in value.items))
         case View():

@@ -16,6 +16,7 @@ from typing import TypeAlias
 from anysize.frontend.python.conversions import coerce, convert, stored_type
 from anysize.frontend.python.emitter import Emitter, Slot
 from anysize.frontend.python.values import (
+    NO_RESIDUE,
     Kind,
     Numeric,
     Range,
@@ -96,7 +97,7 @@ class Scope:
         return self.bindings.get(name, unset)
 
     def assign(self, name: str, value: Value) -> None:
-        if not isinstance(value, Scalar):
+        if not isinstance(value, Scalar) or value.residue != NO_RESIDUE:
             value = self.detach(value, [name])
         self.bindings[name] = self._store((name,), value)
 
@@ -176,8 +177,13 @@ class Scope:
         return value
 
     def _write(self, path: Path, slot: Slot, value: Numeric) -> None:
+        emit, residue = self._emit, parts(value)[0].residue
+        if residue != NO_RESIDUE and not slot.has_residue:
+            slot.has_residue = emit.findings.changed = True
         for target, part in zip(self._variables(path, slot), parts(value), strict=True):
-            self._emit.assign(target, convert(self._emit, part, target.type))
+            emit.assign(target, convert(emit, part, target.type))
+        if slot.has_residue:
+            emit.assign(self._residue(path, slot), residue)
 
     def _slot(self, path: Path, kind: Kind) -> Slot:
         findings = self._emit.findings
@@ -192,7 +198,13 @@ class Scope:
         self._storage.setdefault(str(path[0]), set()).update(names)
         return [Var(name, stored_type(self._emit, slot.kind)) for name in names]
 
+    def _residue(self, path: Path, slot: Slot) -> Var:
+        self._storage.setdefault(str(path[0]), set()).add(name := f"{slot.name}.residue")
+        return Var(name, I64)
+
     def _contents(self, path: Path, slot: Slot) -> Numeric:
+        if slot.has_residue:
+            return Scalar(self._variables(path, slot)[0], weak=True, residue=self._residue(path, slot))
         return assemble(slot.kind, [Scalar(var, slot.kind.weak) for var in self._variables(path, slot)])
 
     def _read_storage(self, path: Path, kind: Kind) -> Numeric:

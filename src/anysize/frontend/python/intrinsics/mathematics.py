@@ -3,6 +3,7 @@
 import cmath
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any
 
@@ -29,6 +30,7 @@ from anysize.frontend.python.intrinsics import prelude
 from anysize.frontend.python.intrinsics.registry import WrittenInPython, meaning_of
 from anysize.frontend.python.operators import lanewise
 from anysize.frontend.python.values import (
+    NO_RESIDUE,
     NONE,
     WEAK,
     Complex,
@@ -156,7 +158,7 @@ def _register_extremes(name: str, python: object, spreading_nan: object, skippin
 
 
 def _round_in_type(emit: Emitter, row: str, x: Scalar) -> Scalar:
-    return float_op(emit, row, x) if any_float(x) else x
+    return replace(float_op(emit, row, x), residue=x.residue) if any_float(x) else x
 
 
 def _round_to_int(emit: Emitter, row: str, x: Scalar) -> Scalar:
@@ -188,7 +190,7 @@ def to_float(emit: Emitter, x: Value = _ZERO, /) -> Value:
     def lane(value: Scalar) -> Scalar:
         is_weak = emit.default_kind.weak or arithmetic.float_kind(emit, [value]).weak
         kind = WEAK if is_weak else widest([kind_of(value), emit.default_kind])
-        return scalar(emit, coerce(emit, value, kind))
+        return replace(scalar(emit, coerce(emit, value, kind)), residue=NO_RESIDUE)
 
     return lanewise(emit, lane, x)
 
