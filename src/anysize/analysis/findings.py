@@ -1,8 +1,8 @@
 """What the analysis of one launch is given, and what it finds."""
 
 import math
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from anysize.analysis.facts import Facts
@@ -10,7 +10,7 @@ from anysize.analysis.ranges import Range
 from anysize.analysis.terms import Atom, Term
 from anysize.errors import Location
 from anysize.ir.call import Box, Shape
-from anysize.ir.nodes import Access, Body, Load, Var
+from anysize.ir.nodes import Access, Body, Expr, Load, Var
 from anysize.ir.types import Number
 
 
@@ -57,6 +57,9 @@ class Notes:
 
     sites: list[Site] = field(default_factory=list)
     held: list[tuple[Var, Range]] = field(default_factory=list)
+    # The integers that become float64, and by its counter, how many trips each counted loop takes.
+    converted: list[tuple[Expr, Range]] = field(default_factory=list)
+    counts: list[tuple[Var, Range]] = field(default_factory=list)
     # Ranges of one axis within which some clamp, wrap, check or branch would go away.
     wishes: list[tuple[int, Range]] = field(default_factory=list)
     # Widths by which the kernel takes a flat index apart.
@@ -75,7 +78,7 @@ class Notes:
         return max((math.prod(counts[trip] for trip in nest) for nest, _ in self.trips), default=1)
 
     def _lists(self) -> tuple[list, ...]:
-        return self.sites, self.held, self.wishes, self.widths, self.lossy, self.synchronised, self.trips
+        return tuple(getattr(self, each.name) for each in fields(self))
 
     def mark(self) -> list[int]:
         return [len(notes) for notes in self._lists()]
@@ -96,5 +99,7 @@ class Findings:
     stored: frozenset[Element]  # what every item stores on every path
     full_loops: frozenset[Atom]  # the trip numbers that certainly take every value in their bounds
     slack: float
+    # `body` to generate code from, with float32 for float64 where that is equal. See `precision.narrow_floats`.
+    narrowed: Callable[[bool], Body] = field(compare=False, repr=False)
     # What has been compiled from it. The tasks of a cluster share one analysis, and mostly one program.
     compiled: dict[Hashable, Any] = field(default_factory=dict, init=False, compare=False, repr=False)

@@ -12,7 +12,8 @@ from anysize.analysis.facts import Facts, either
 from anysize.analysis.findings import Element, Findings, Notes, Setting, Site
 from anysize.analysis.induction import Guess, carried_variables, last_trips
 from anysize.analysis.narrow import narrow_variables
-from anysize.analysis.ranges import INF, NOTHING, Range, type_range
+from anysize.analysis.precision import narrow_floats
+from anysize.analysis.ranges import INF, Range, hulls, type_range
 from anysize.analysis.terms import Atom, Term
 from anysize.analysis.values import Evaluator, Value
 from anysize.ir import walk
@@ -38,7 +39,6 @@ from anysize.ir.nodes import (
     Stmt,
     Store,
     Update,
-    Var,
 )
 from anysize.ir.simplify import drop_dead_code
 
@@ -67,7 +67,7 @@ class State:
 
 class _Walker:
     def __init__(self, program: Program, setting: Setting, box: Box) -> None:
-        self._notes = Notes()
+        self._program, self._notes = program, Notes()
         self._evaluator = Evaluator(program, setting, box, self._notes)
         self._types = {var.name: var.type for var in walk.assigned(program.body)}
         self._exits: dict[str, list[State]] = {}
@@ -77,16 +77,22 @@ class _Walker:
 
     def run(self, body: Body) -> Findings:
         body, end = self._nested(body, State(self._evaluator.parameters(), Facts(), frozenset()))
-        held: dict[Var, Range] = {}
-        for var, values in self._notes.held:
-            held[var] = held.get(var, NOTHING).hull(values)
+        live, held = drop_dead_code(body), hulls(self._notes.held)
+        wide = narrow_variables(live, held)
+        program, notes = self._program, self._notes
+
+        def narrowed(exact_division: bool) -> Body:
+            narrow = narrow_floats(live, program, notes, exact_division)
+            return wide if narrow is live else narrow_variables(narrow, held)
+
         return Findings(
-            narrow_variables(drop_dead_code(body), held),
+            wide,
             self._notes,
             self._evaluator.items,
             end.stored if end else frozenset(),
             frozenset(self._full_loops),
             self._evaluator.algebra.slack,
+            narrowed,
         )
 
     def _nested(self, body: Body, state: State | None) -> tuple[Body, State | None]:
@@ -219,6 +225,7 @@ class _Walker:
             .hull(stop.range.plus(step.range).plus(Range(-sign, -sign)))
         )
         self._notes.held.append((loop.counter, reach))
+        self._notes.counts.append((loop.counter, count))
         direction = sign if reach.within(type_range(loop.counter.type)) else 0
         out.append(For(loop.counter, start.expr, stop.expr, step.expr, body, loop.at, direction))
         return end if count.low > 0 else self._join([state, end])

@@ -1,13 +1,15 @@
 """Intervals, and the interval of an operation's result. When unsure, widen."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 from anysize.ir.builtins import BUILTINS, apply
 from anysize.ir.types import LIMITS, Number, Type, convert
 
 INF = math.inf
+
+_Key = TypeVar("_Key")
 
 
 class Range(NamedTuple):
@@ -61,6 +63,14 @@ def type_range(type: Type) -> Range:
 
 def exactly(value: Number) -> Range:
     return Range(value, value) if value == value else Range(INF, -INF, True)
+
+
+def hulls(pairs: Iterable[tuple[_Key, Range]]) -> dict[_Key, Range]:
+    """For each key, the hull of all its ranges."""
+    found: dict[_Key, Range] = {}
+    for key, values in pairs:
+        found[key] = found.get(key, NOTHING).hull(values)
+    return found
 
 
 def operation_range(name: str, type: Type, args: Sequence[Range], slack: float = 0.0) -> Range:

@@ -13,7 +13,7 @@ from anysize.errors import Location
 from anysize.ir import build
 from anysize.ir.call import Box
 from anysize.ir.nodes import Const, Expr, Extent, Grid, Op, Program, Var
-from anysize.ir.types import BOOL, F32, I32, I64, is_integer
+from anysize.ir.types import BOOL, F32, F64, I32, I64, is_integer
 
 _DIVISIONS = ("floordiv", "mod", "div", "rem")
 _FLOAT32_INTEGERS = Range(-(2**24), 2**24)
@@ -95,6 +95,8 @@ class Evaluator:
         expr = self._proven_form(op, args, term) or cheapest(
             op.name, op.type, [arg.expr for arg in args], [arg.range for arg in args], unwrapped
         )
+        if is_integer(operand) and isinstance(expr, Op) and (expr.name, expr.type) == ("cast", F64):
+            self._notes.converted.append((expr.args[0], args[0].range))
         return Value(term, values, expr)
 
     def _proven_form(self, op: Op, args: Sequence[Value], term: Term) -> Expr | None:

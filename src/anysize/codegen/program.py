@@ -42,6 +42,7 @@ class Dialect:
     bodies_apart: bool = False  # whether every body that can must stand in a function of its own
     avx512: bool = False
     fp64: bool = True  # whether the code may use it for its own ends
+    exact_division: bool = True  # whether float32 quotients and square roots are correctly rounded
 
     def library(self, program: Program) -> Library:
         """OpenCL C keeps the driver's functions, and so the bits that it gave before, unless it asks for speed."""

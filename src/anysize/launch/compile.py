@@ -86,9 +86,9 @@ def _compiled(
     hopes = with_hopes(program.body) if is_vectorised and not schedule.channels else None
     is_patched = schedule.kind == "items" and not program.volatile
     task = Task(
-        replace(program, body=findings.body),
-        None if inside is findings else inside.body,
-        hopes and binding.with_body(hopes).analyse(interior).body,
+        replace(program, body=findings.narrowed(dialect.exact_division)),
+        None if inside is findings else inside.narrowed(dialect.exact_division),
+        hopes and binding.with_body(hopes).analyse(interior).narrowed(dialect.exact_division),
         is_vectorised,
         tuple(candidate_patches(schedule.dimensions, binding.grid)) if is_patched else (),
         schedule,

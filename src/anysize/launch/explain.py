@@ -1,12 +1,17 @@
 """The lines with which a plan explains itself."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
+from anysize.analysis.findings import Findings
 from anysize.analysis.footprint import Region
+from anysize.ir import walk
+from anysize.ir.nodes import Body
 from anysize.ir.textures import sampled_arrays
+from anysize.ir.types import FLOATS
 from anysize.launch.arrange import Arrangement
 from anysize.plan.problem import shape_of
 from anysize.plan.windows import total_bytes
+from anysize.runtime.devices import Device
 from anysize.sizes import format_size
 
 _MOST_PIECES_SHOWN = 3
@@ -50,6 +55,23 @@ def explain(arrangement: Arrangement, unlisted: Collection[int] = ()) -> list[st
             f"{footprint.name}: {' and '.join(uses)} of {view.shape}, {format_size(window.nbytes)}, {how}"
         )
     return lines
+
+
+def precision_on(device: Device, launches: Sequence[Findings]) -> str:
+    narrowed = [each.narrowed(device._dialect.exact_division) for each in launches]
+    return precision([each.body for each in launches], narrowed)
+
+
+def precision(written: Sequence[Body], run: Sequence[Body]) -> str:
+    """The line that names the floats in which kernels compute, from their bodies before and after narrowing."""
+    asked, used = _float_types(written), _float_types(run)
+    proof = ", which is proven to give the results of float64" * ("float64" in asked and used == ["float32"])
+    return f"precision: {' and '.join(used) or 'integers only'}{proof}"
+
+
+def _float_types(bodies: Sequence[Body]) -> list[str]:
+    types = {expr.type for body in bodies for expr in walk.expressions(body)}
+    return [str(type) for type in FLOATS if type in types]
 
 
 def _region(region: Region) -> str:

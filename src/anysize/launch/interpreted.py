@@ -8,6 +8,7 @@ import numpy as np
 from anysize.ir.call import Call
 from anysize.ir.interpret import interpret
 from anysize.ir.types import Number
+from anysize.launch.explain import precision
 from anysize.launch.job import candidate_groups
 from anysize.launch.outline import outline_of
 from anysize.launch.report import Plan
@@ -19,7 +20,11 @@ def interpreted_plan(call: Call, scalars: list[Number]) -> Plan:
     group = candidate_groups(call)[0]
     specialise(call, scalars, group if outline_of(call.program).group_user else None)
     shown = group or (1,) * len(call.grid)
-    explanation = ["the interpreter runs each work item in turn, in the arrays themselves"]
+    bodies = [outline_of(call.program).simplified.body]
+    explanation = [
+        "the interpreter runs each work item in turn, in the arrays themselves",
+        precision(bodies, bodies),
+    ]
     return Plan(
         "python", "whole", 1, shown if call.program.isolated else shown[::-1], 0, 0, 0, 0, explanation.copy
     )

@@ -17,7 +17,7 @@ from anysize.ir.types import F32, Number
 from anysize.launch import tuning_records
 from anysize.launch.arrange import Arrangement, arrange
 from anysize.launch.compile import Compiled, compile_for, compile_in_general, is_tiny
-from anysize.launch.explain import explain
+from anysize.launch.explain import explain, precision_on
 from anysize.launch.groups import GroupRefused, limits_before_building, refuse_group, with_built_limit
 from anysize.launch.outline import Outline, outline_of
 from anysize.launch.report import Plan
@@ -304,6 +304,6 @@ def plan_of(arrangement: Arrangement, device: Device, group: Shape) -> Plan:
         tiling.largest_alloc,
         tiling.bytes_in,
         tiling.bytes_out,
-        partial(explain, arrangement),
+        lambda: [*explain(arrangement), precision_on(device, [arrangement.findings])],
         _arrangement=arrangement,
     )

@@ -94,7 +94,15 @@ class Driver:
             and "x86_64" in self.device.version
             and self.device.native_vector_width_float == 16
         )
-        return Dialect(self.is_pocl_cpu, self.device.max_parameter_size, fp64, is_recent_pocl, has_avx512)
+        is_exact = bool(self.device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT)
+        return Dialect(
+            self.is_pocl_cpu,
+            self.device.max_parameter_size,
+            fp64,
+            is_recent_pocl,
+            has_avx512,
+            exact_division=is_exact,
+        )
 
     @cached_property
     def has_watchdog(self) -> bool:

@@ -58,7 +58,7 @@ def build(driver: Driver, source: Source) -> Built:
     options = ["-w"]
     if source.fastmath:
         options.append("-cl-mad-enable")
-    elif driver.device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+    elif driver.dialect.exact_division:
         options.append("-cl-fp32-correctly-rounded-divide-sqrt")
     with _building.setdefault(driver.platform, threading.Lock()):
         return _build(driver, source.text, source.name, " ".join(options), source.has_item_state)

@@ -205,7 +205,8 @@ def _residues(emit: Emitter, a: Scalar, b: Scalar) -> list[Expr]:
     """What each loses on its way to their common float. As in NumPy, a typed float rounds a Python int."""
     kind = float_kind(emit, (a, b))
     return [
-        residue(emit, x, kind.type) if kind.weak or not emit.is_uniform(x.expr) else NO_RESIDUE for x in (a, b)
+        residue(emit, x, kind.type) if kind.weak or not emit.is_uniform(x.expr) else NO_RESIDUE
+        for x in (a, b)
     ]
 
 

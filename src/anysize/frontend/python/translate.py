@@ -14,9 +14,9 @@ from anysize.frontend.python.emitter import MAX_STEPS, Emitter, Findings, LimitE
 from anysize.frontend.python.parameters import ArgumentType, declare
 from anysize.frontend.python.values import NONE, Scalar, Unusable, Value, describe, kind_of
 from anysize.frontend.python.variables import Scope
-from anysize.ir import walk
-from anysize.ir.nodes import Array, Body, Expr, Program, Var
-from anysize.ir.types import BOOL, I64, Type
+from anysize.ir import build, walk
+from anysize.ir.nodes import Array, Assign, Body, Expr, Op, Program, Var
+from anysize.ir.types import BOOL, F32, F64, I64, Type
 
 _MAX_PASSES = 200
 _MAX_STEPS_OF_ALL_PASSES = 5 * MAX_STEPS
@@ -83,7 +83,7 @@ def _one_pass(request: Request, emit: Emitter, captures: Captures) -> Program:
         scalars=tuple(scalars),
         body=body,
         at=emit.source.locate(definition),
-        derived=_derived_in_use(emit.derived, body),
+        derived=_derived_in_use(emit.derived, body, _rounded_scalars(emit, body)),
         result=result,
         fastmath=request.fastmath,
         floats=request.floats,
@@ -113,9 +113,26 @@ def _result(emit: Emitter, value: Value, reducing: bool) -> Var | None:
     return emit.copy(convert(emit, value, type))
 
 
-def _derived_in_use(derived: Mapping[Expr, Var], body: Body) -> tuple[tuple[Var, Expr], ...]:
+def _rounded_scalars(emit: Emitter, body: Body) -> list[Expr]:
+    """Have the host round each float64 scalar that is chosen at run time, as in `s if k else 0.5`.
+
+    Where the choice then meets only float32, narrowing makes it between these, and the device needs no float64.
+    """
+    options = [stmt.value for stmt in walk.statements(body) if isinstance(stmt, Assign)]
+    options += [
+        arg for e in walk.expressions(body) if isinstance(e, Op) and e.name == "select" for arg in e.args
+    ]
+    scalars = [each for each in options if isinstance(each, Var) and each.type == F64 and emit.on_host(each)]
+    return [emit.host(build.cast(scalar, F32)) for scalar in scalars]
+
+
+def _derived_in_use(
+    derived: Mapping[Expr, Var], body: Body, spare: list[Expr]
+) -> tuple[tuple[Var, Expr], ...]:
     shapes = [extent for access in walk.accesses(body) for extent in access.array.shape]
-    used = walk.variables(*shapes, *(expr for stmt in walk.statements(body) for expr in walk.operands(stmt)))
+    used = walk.variables(
+        *spare, *shapes, *(expr for stmt in walk.statements(body) for expr in walk.operands(stmt))
+    )
     kept = []
     for expr, var in reversed(list(derived.items())):
         if var.name in used:

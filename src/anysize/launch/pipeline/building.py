@@ -12,7 +12,7 @@ from anysize.ir.nodes import Array
 from anysize.ir.types import U8, Number
 from anysize.launch.arrange import Arrangement, updated_in_part
 from anysize.launch.binding import Binding
-from anysize.launch.explain import explain
+from anysize.launch.explain import explain, precision_on
 from anysize.launch.job import Job, job_for, plan_of, warnings_of
 from anysize.launch.pipeline.members import Member
 from anysize.launch.pipeline.spec import Place, Spec
@@ -184,7 +184,11 @@ class Pipeline:
     def _of_tiles(self, unlisted: Collection[int]) -> list[str]:
         places = self.spec.places
         names = ", ".join(dict.fromkeys(place.member.binding.program.name for place in places))
-        return [f"{places[-1].launch + 1} launches are fused ({names})", *explain(self.arrangement, unlisted)]
+        return [
+            f"{places[-1].launch + 1} launches are fused ({names})",
+            *explain(self.arrangement, unlisted),
+            precision_on(self.spec.device, list({id(p.member): p.member.findings for p in places}.values())),
+        ]
 
     def arranged(self, place: Place, tiles: list[Tile]) -> Arrangement:
         """As of that place's launch alone, with these tiles of its own."""
