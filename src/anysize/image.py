@@ -12,6 +12,7 @@ from anysize.frontend.images.code import ImageArgument
 from anysize.ir.call import Shape
 from anysize.ir.image_formats import KINDS, TYPES, Form, form_of
 from anysize.ir.types import I64, LIMITS
+from anysize.launch.arguments import as_argument
 from anysize.launch.fusion import run_recorded
 from anysize.python_kernel import kernel
 
@@ -59,7 +60,9 @@ class Image(ImageArgument):
         copy: bool = True,
     ) -> None:
         self._form = form = form_of(kind, order, type)
-        array = np.asarray(array, copy=None if copy else False)
+        if copy:
+            run_recorded()  # which may write to it
+        array = np.asarray(as_argument(array, "the array"), copy=None if copy else False)
         pixels = _with_channels(array, form)
         self._has_channel_axis = pixels.ndim == array.ndim
         own = _own_pitches(pixels, form)

@@ -179,7 +179,7 @@ def test_a_zarr_output_is_never_one_that_is_read(tmp_path):
         (lambda x: double[8].lazy(x, np.empty(8)), "was passed none"),
         (lambda x: scatter[8].lazy(x, az.temporary(8, x.dtype), np.empty(8)), "changes no argument"),
         (lambda x: double[8].lazy(x[x > 2], az.temporary(8, x.dtype)), "compute_chunk_sizes"),
-        (lambda x: double[8](x.map_blocks(np.sqrt, dtype=x.dtype), np.empty(8)), "promises plain int32"),
+        (lambda x: double[8](x.map_blocks(np.sqrt, dtype=x.dtype), np.empty(8)), "promises int32"),
     ],
 )
 def test_refusals(launch, message):

@@ -60,7 +60,6 @@ def test_position_keyword_and_default():
         ((SRC.astype(np.float16), SRC), {}, TypeError, "'src'.*float16"),
         ((SRC.astype(object), SRC), {}, TypeError, "dtype object"),
         ((np.array(["a"], np.dtypes.StringDType()), SRC), {}, TypeError, "StringDType"),
-        ((np.ma.array(SRC), SRC), {}, TypeError, "masked"),
         ((np.zeros((1,) * 6), SRC), {}, ValueError, "6 dimensions"),
         ((SRC, SRC, 2**64), {}, ValueError, "'factor'.*64 bits"),
         ((SRC, Dataset(SRC)), {}, TypeError, "'dst'.*Dataset can only be an input"),

@@ -2,8 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,8 @@ from anysize.errors import KernelError, refusal
 from anysize.ir import build, walk
 from anysize.ir.nodes import Access, Array, Expr, For, Load, Loop
 from anysize.launch.binding import Binding
+from anysize.launch.overlap import changes, changes_elsewhere, identity
 from anysize.launch.views import View, everything
-from anysize.runtime.storage import identity, share_elements
-
-# Whether two views share an element is a hard problem in general; past this effort we take it that they do.
-_EFFORT = 10_000
 
 
 def resolve_aliases(binding: Binding, arguments: Sequence[Any]) -> Binding:
@@ -26,13 +24,18 @@ def resolve_aliases(binding: Binding, arguments: Sequence[Any]) -> Binding:
     data = {array: arguments[binding.view(array).argument] for array in used}
     for array, write in writes.items():
         _check_output(write, data[array])
-    for family in _connected(used, lambda a, b: _interleave(data[a], data[b])):
-        groups = _connected(family, lambda a, b: (a in writes or b in writes) and _share(data[a], data[b]))
+
+    def through(how: Callable[[Any, Any], bool], a: Array, b: Array) -> bool:
+        return (a in writes and how(data[a], data[b])) or (b in writes and how(data[b], data[a]))
+
+    elsewhere = partial(through, changes_elsewhere)
+    for family in _connected(used, lambda a, b: _interleave(data[a], data[b]) or elsewhere(a, b)):
+        groups = _connected(family, partial(through, changes))
         if all(_can_merge(binding, group, data, writes) for group in groups):
             for group in groups:
                 binding = _merge(binding, group, data, writes)
             continue
-        if not isinstance(data[family[0]], np.ndarray):
+        if any(itertools.starmap(elsewhere, itertools.combinations(family, 2))):
             raise _entangled_views(family, writes)
         # The flat array spans the gaps of its views too, so it must take in whatever is written there.
         group = [array for array in family if array in writes or any(array in group for group in groups)]
@@ -41,22 +44,12 @@ def resolve_aliases(binding: Binding, arguments: Sequence[Any]) -> Binding:
     return binding
 
 
-def relations(arrays: Sequence[Any]) -> tuple[tuple[int, int, bool], ...]:
-    """For a job's key: the pairs of arrays outside memory that share elements, and whether each is one view."""
-    stored = [(k, array) for k, array in enumerate(arrays) if not isinstance(array, np.ndarray)]
-    return tuple(
-        (j, k, identity(a) == identity(b))
-        for (j, a), (k, b) in itertools.combinations(stored, 2)
-        if share_elements(a, b)
-    )
-
-
 def _entangled_views(family: list[Array], writes: dict[Array, Access]) -> KernelError:
     names = " and ".join(f"'{array.name}'" for array in family)
     return refusal(
         next(writes[array] for array in family if array in writes).at,
-        f"{names} are overlapping parts of one file, and the kernel may use one after writing to the other",
-        "Write to another file.",
+        f"{names} are overlapping parts of one file or array, and the kernel may use one after writing to the other",
+        "Write to another file, or pass the same object for both.",
     )
 
 
@@ -95,25 +88,14 @@ def _repeats_elements(array: np.ndarray) -> bool:
     """Two indices that meet differ first along some axis, and by symmetry one of them is 0 there."""
     rest = array
     while rest.ndim:
-        if _share(rest[:1], rest[1:]):
+        if changes(rest[:1], rest[1:]):
             return True
         rest = rest[0, ...]
     return False
 
 
 def _interleave(a: Any, b: Any) -> bool:
-    if isinstance(a, np.ndarray) != isinstance(b, np.ndarray):
-        return False
-    return bool(np.may_share_memory(a, b)) if isinstance(a, np.ndarray) else share_elements(a, b)
-
-
-def _share(a: Any, b: Any) -> bool:
-    if not isinstance(a, np.ndarray):
-        return share_elements(a, b)
-    try:
-        return bool(np.shares_memory(a, b, max_work=_EFFORT))  # type: ignore[arg-type]
-    except np.exceptions.TooHardError:
-        return True
+    return isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and bool(np.may_share_memory(a, b))
 
 
 def _connected(arrays: list[Array], tied: Callable[[Array, Array], bool]) -> list[list[Array]]:
@@ -128,14 +110,9 @@ def _connected(arrays: list[Array], tied: Callable[[Array, Array], bool]) -> lis
 
 def _twins(group: list[Array], data: dict[Array, Any], writes: dict[Array, Access]) -> list[Array]:
     """The first array that is written, and those that are the very same view."""
-
-    def place(array: Array) -> Hashable:
-        if not isinstance(data[array], np.ndarray):
-            return identity(data[array])
-        return data[array].ctypes.data, data[array].shape, data[array].strides, data[array].dtype
-
     main = next(array for array in group if array in writes)
-    return [main, *(array for array in group if array != main and place(array) == place(main))]
+    place = identity(data[main])
+    return [main, *(array for array in group if array != main and identity(data[array]) == place)]
 
 
 def _can_merge(

@@ -1,13 +1,18 @@
-"""Arguments that a front end must see as NumPy arrays: resident arrays, and other libraries' tensors."""
+"""Arguments as a front end must see them: NumPy arrays where they can be, and foreign arrays with true dtypes."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from anysize.errors import KernelError
+from anysize.ir import walk
 from anysize.ir.call import Call
+from anysize.ir.nodes import Store
+from anysize.launch.overlap import changes, changes_elsewhere
 from anysize.launch.resident_array import ResidentArray
+from anysize.runtime.foreign import Decoded, as_sliced, library_of, unmasked
 from anysize.runtime.resident.allocation import Allocation
 
 PLAIN = frozenset({np.ndarray, int, float, bool, str, type(None), *np.sctypeDict.values()})
@@ -27,7 +32,9 @@ def bind_unusual(bind: Callable[[tuple, dict[str, Any]], Call], args: tuple, kwa
             homes[id(view)] = value._allocation
             values.append(view)
         else:
-            values.append(value if type(value) in PLAIN else without_tensor(value))
+            values.append(
+                value if type(value) in PLAIN else as_argument(value, _label(len(values), args, kwargs))
+            )
     count = len(args)
     call = bind(tuple(values[:count]), kwargs and dict(zip(kwargs, values[count:], strict=True)))
     if homes:
@@ -35,7 +42,24 @@ def bind_unusual(bind: Callable[[tuple, dict[str, Any]], Call], args: tuple, kwa
         for k, array in enumerate(call.arrays):
             if home := homes.get(id(array)) or _home_by_address(array, homes):
                 found[k] = home
+    if any(isinstance(array, Decoded) for array in call.arrays):
+        call.arrays = [_with_its_use(k, call) for k in range(len(call.arrays))]
     return call
+
+
+def _label(position: int, args: tuple, kwargs: dict[str, Any]) -> str:
+    return f"argument {position + 1 if position < len(args) else repr(list(kwargs)[position - len(args)])}"
+
+
+def _with_its_use(k: int, call: Call) -> Any:
+    array = call.arrays[k]
+    if not isinstance(array, Decoded):
+        return array
+    read = {stmt.array for stmt in walk.accesses(call.program.body) if not isinstance(stmt, Store)}
+    pairs = zip(call.program.arrays, call.arrays, strict=True)
+    return replace(
+        array, is_only_written=not any(name in read and changes(array, each) for name, each in pairs)
+    )
 
 
 def _home_by_address(array: Any, homes: dict[int, Allocation]) -> Allocation | None:
@@ -45,8 +69,21 @@ def _home_by_address(array: Any, homes: dict[int, Allocation]) -> Allocation | N
     return next((home for home in homes.values() if home.holds(array)), None)
 
 
+def as_argument(value: Any, label: str) -> Any:
+    """What a device is to take of any value. Where it can be, that is a NumPy array in the same memory."""
+    if library_of(value) == "xarray" and getattr(getattr(value, "variable", value), "_in_memory", False):
+        value = value.data
+    return as_sliced(_from_tensor(unmasked(value, label)))
+
+
 def without_tensor(value: Any) -> Any:
-    """For a tensor of PyTorch, JAX or the like, a NumPy array in the same memory. Anything else stays as it is."""
+    """For an op: a tensor as a NumPy array, and a packed array with its true dtype. Anything else stays as it is."""
+    sliced = as_sliced(value := _from_tensor(value))
+    return value if sliced is value or sliced.dtype == value.dtype.newbyteorder("=") else sliced
+
+
+def _from_tensor(value: Any) -> Any:
+    """For a tensor of PyTorch, JAX or the like, a NumPy array in the same memory."""
     if isinstance(value, np.ndarray | ResidentArray) or not hasattr(type(value), "__dlpack__"):
         return value
     name = f"{type(value).__module__.partition('.')[0]} {type(value).__name__}"
@@ -71,7 +108,7 @@ def is_read_only(array: Any) -> bool:
 
 def may_overlap(a: Any, b: Any) -> bool:
     """For arrays of any kind."""
-    views = [each._usable() if isinstance(each, ResidentArray) else each for each in (a, b)]
-    if all(isinstance(view, np.ndarray) for view in views):
-        return bool(np.may_share_memory(views[0], views[1]))
-    return a is b
+    a, b = (each._usable() if isinstance(each, ResidentArray) else each for each in (a, b))
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.may_share_memory(a, b):
+        return True
+    return changes_elsewhere(a, b) or changes_elsewhere(b, a)

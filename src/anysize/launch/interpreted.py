@@ -1,7 +1,6 @@
 """A launch on the reference interpreter. It refuses the same kernels as a device does."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -11,9 +10,10 @@ from anysize.ir.types import Number
 from anysize.launch.explain import precision
 from anysize.launch.job import candidate_groups
 from anysize.launch.outline import outline_of
+from anysize.launch.overlap import identity
 from anysize.launch.report import Plan
 from anysize.launch.specialise import specialise
-from anysize.runtime.storage import storage_of
+from anysize.runtime.storage import Slices, storage_of
 
 
 def interpreted_plan(call: Call, scalars: list[Number]) -> Plan:
@@ -32,15 +32,22 @@ def interpreted_plan(call: Call, scalars: list[Number]) -> Plan:
 
 def run_interpreted(call: Call) -> None:
     group = candidate_groups(call)[0] if outline_of(call.program).group_user else None
-    arrays = [array if isinstance(array, np.ndarray) else _loaded(array) for array in call.arrays]
-    interpret(replace(call, arrays=arrays), group)
-    for k in outline_of(call.program).written:
-        if arrays[k] is not call.arrays[k]:
-            storage_of(call.arrays[k]).write(tuple(slice(0, n) for n in arrays[k].shape), arrays[k])
+    written = outline_of(call.program).written
+    # Arguments that are one array get one copy, by way of the argument that is written.
+    keys = [None if isinstance(array, np.ndarray) else identity(array) for array in call.arrays]
+    order = sorted(range(len(keys)), key=written.__contains__)
+    storages = {
+        keys[k]: (storage_of(call.arrays[k]), call.arrays[k].shape) for k in order if keys[k] is not None
+    }
+    copies = {key: np.empty(shape, storage.dtype) for key, (storage, shape) in storages.items()}
+    for key, copy in copies.items():
+        storages[key][0].read(_all_of(copy), copy)
+    interpret(
+        replace(call, arrays=[copies.get(*pair) for pair in zip(keys, call.arrays, strict=True)]), group
+    )
+    for key in {keys[k] for k in written} & copies.keys():
+        storages[key][0].write(_all_of(copies[key]), copies[key])
 
 
-def _loaded(array: Any) -> np.ndarray:
-    storage = storage_of(array)
-    copy = np.empty(array.shape, storage.dtype)
-    storage.read(tuple(slice(0, n) for n in copy.shape), copy)
-    return copy
+def _all_of(array: np.ndarray) -> Slices:
+    return tuple(slice(0, n) for n in array.shape)

@@ -15,6 +15,7 @@ from anysize.launch.fusion import BLOCK, run_recorded
 from anysize.launch.job import Job
 from anysize.launch.ladder import find_job
 from anysize.launch.lazy import cluster, holds_dask
+from anysize.launch.memory_maps import in_one_mapping, is_on_heap
 from anysize.launch.outline import outline_of
 from anysize.launch.reduce import reduce
 from anysize.launch.repeats import Repeats
@@ -85,7 +86,7 @@ class Launch:
         device, chosen = current()
         progress = CHOICE.get().progress
         if PLAIN.issuperset(map(type, (*args, *kwargs.values()) if kwargs else args)):
-            call = self._grouped(self._kernel._bind(self._grid, args, kwargs, device, False))
+            call = self._completed(self._kernel._bind(self._grid, args, kwargs, device, False))
         elif holds_dask(args, kwargs) and (report := cluster().run(self._bound, args, kwargs)):
             return report  # type: ignore[no-any-return]
         elif kwargs or progress or BLOCK.get():
@@ -155,9 +156,11 @@ class Launch:
     def _call(self, args: tuple, kwargs: dict[str, Any], device: Device, reducing: bool = False) -> Call:
         bind, grid = self._kernel._bind, self._grid
         call = bind_unusual(lambda args, kwargs: bind(grid, args, kwargs, device, reducing), args, kwargs)
-        return self._grouped(call)
+        return self._completed(call)
 
-    def _grouped(self, call: Call) -> Call:
+    def _completed(self, call: Call) -> Call:
+        if not all(map(is_on_heap, call.arrays)):
+            call.arrays = in_one_mapping(call.arrays)
         if self._group:
             if call.groups and not call.program.isolated and self._group not in call.groups:
                 raise KernelError(

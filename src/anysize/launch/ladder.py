@@ -9,9 +9,9 @@ import numpy as np
 from anysize.errors import Error, TooLargeError
 from anysize.ir.call import Call
 from anysize.ir.types import Number
-from anysize.launch.aliasing import relations
 from anysize.launch.job import Job, Unsupported, make_job
 from anysize.launch.outline import Outline
+from anysize.launch.overlap import relations
 from anysize.launch.paging import placement_key
 from anysize.launch.shifting import shifted_to
 from anysize.launch.views import chunking, families, placed_strides
@@ -59,8 +59,9 @@ def job_key(call: Call, outline: Outline, scalars: list[Number], device: Device,
             host = host or host_memory_limit()
             facts += tuple(array.shape), chunking(array), placed_strides(array), host
     # Arrays that own their memory, as most do, are apart unless they are the very same.
-    key = (*facts, None if len(owners) == len(call.arrays) else families(call.arrays))
-    return (*key, relations(call.arrays)) if host else key
+    if len(owners) == len(call.arrays):
+        return (*facts, None, ())
+    return (*facts, families(call.arrays), relations(call.arrays, outline.written))
 
 
 def forget_jobs() -> None:

@@ -17,6 +17,7 @@ from anysize.launch.copying import copy_program
 from anysize.launch.start import launch
 from anysize.runtime.choice import current
 from anysize.runtime.devices import Device
+from anysize.runtime.foreign import as_sliced, unmasked
 from anysize.runtime.resident import pending
 from anysize.runtime.resident.allocation import Allocation, allocate
 from anysize.runtime.resident.heap import Contents
@@ -94,7 +95,7 @@ class ResidentArray:
             return
         if isinstance(value, np.ndarray):
             fusion.run_recorded()  # which may write to it
-        values = np.asarray(value, self.dtype)
+        values = np.asarray(as_sliced(unmasked(value, "the value")), self.dtype)
         if values.shape == target.shape and target._view.flags.c_contiguous and not fusion.is_fusing():
             target._upload(values)
         else:

@@ -1,5 +1,6 @@
 """The launch of a kernel that only the driver can read. Nothing is known of its footprints, so it runs whole."""
 
+import itertools
 import math
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -10,12 +11,15 @@ import numpy as np
 
 from anysize.errors import DeviceError, KernelError, TooLargeError
 from anysize.ir.call import Shape
-from anysize.launch.arguments import without_tensor
+from anysize.launch.arguments import as_argument
 from anysize.launch.groups import refuse_group
+from anysize.launch.memory_maps import in_one_mapping
+from anysize.launch.overlap import changes_elsewhere
 from anysize.launch.report import Plan, Report
 from anysize.launch.resident_array import ResidentArray
 from anysize.runtime.as_written import Argument, Memory, run_as_written
 from anysize.runtime.devices import Device
+from anysize.runtime.foreign import Decoded
 from anysize.runtime.host import require_memory
 from anysize.runtime.programs import Built
 from anysize.runtime.resident import pending
@@ -46,7 +50,9 @@ class WholeLaunch:
     def __init__(self, kernel: Untranslated, grid: Shape, group: Shape | None, args: tuple[Any, ...]) -> None:
         self._kernel, self._grid = kernel, grid
         self._group = _checked_group(kernel, grid, group) if group else _own_group(kernel, grid)
-        self._args = tuple(map(without_tensor, args))
+        taken = {id(value): as_argument(value, f"argument {k}") for k, value in enumerate(args, 1)}
+        self._args = tuple(in_one_mapping([taken[id(value)] for value in args]))
+        _check_files_apart(kernel, self._args)
         self._stand_ins = _stand_ins(kernel, self._args)
         plain = kernel.bind(tuple(map(self._on_host, self._args)))
         self._arguments = _with_shared_memory(kernel, plain)
@@ -88,7 +94,7 @@ class WholeLaunch:
         """Bring the contents of every array to the host."""
         for key, value in {id(value): value for value in self._args}.items():
             if key in self._stand_ins:
-                self._stand_ins[key][...] = value[...]
+                self._stand_ins[key][...] = np.asarray(value if isinstance(value, Decoded) else value[...])
         for position, value in enumerate(self._args):
             if isinstance(value, ResidentArray):
                 with pending.LOCK:
@@ -130,11 +136,22 @@ def _with_shared_memory(kernel: Untranslated, plain: Sequence[Any]) -> list[Argu
     for memory in filter(lambda each: each.is_written, memories.values()):
         for other in memories.values():
             if other is not memory and np.may_share_memory(memory.array, other.array):
-                raise KernelError(
-                    f"'{memory.name}' and '{other.name}' overlap in part, which cannot be arranged for "
-                    f"'{kernel.name}', since anysize cannot translate it: {kernel.reason}\nPass a copy of one."
-                )
+                raise _overlapping(kernel, memory.name, other.name)
     return arguments
+
+
+def _check_files_apart(kernel: Untranslated, args: tuple[Any, ...]) -> None:
+    for j, k in itertools.product(kernel.written, kernel.pointers):
+        is_array = all(isinstance(args[n], np.ndarray) or _is_stored(args[n]) for n in (j, k))
+        if is_array and args[j] is not args[k] and changes_elsewhere(args[j], args[k]):
+            raise _overlapping(kernel, kernel.parameters[j], kernel.parameters[k])
+
+
+def _overlapping(kernel: Untranslated, written: str, other: str) -> KernelError:
+    return KernelError(
+        f"'{written}' and '{other}' overlap in part, which cannot be arranged for "
+        f"'{kernel.name}', since anysize cannot translate it: {kernel.reason}\nPass a copy of one."
+    )
 
 
 def _check_room(kernel: Untranslated, sizes: Mapping[str, int]) -> None:

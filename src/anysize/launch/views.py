@@ -1,5 +1,8 @@
 """The arrays that a program's parameters stand for, as views of the launch's arguments."""
 
+import math
+import os
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,10 +11,13 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from anysize.analysis.footprint import Region, whole_region
+from anysize.errors import TooLargeError
 from anysize.ir.call import Shape
 from anysize.plan.windows import Layout, memory_order, packed_strides
+from anysize.runtime.host import host_memory_limit
 from anysize.runtime.storage import ShortRows, part_of, portions, storage_of
 from anysize.runtime.threads import thread_pool
+from anysize.sizes import format_size
 
 _PORTION_BYTES = 8 * 2**20
 
@@ -54,23 +60,41 @@ def realise(view: View, arguments: Sequence[Any], snapshots: dict[View, Any]) ->
     if view.copied is None:
         return array
     if view not in snapshots:
-        takes_own = hasattr(array, "_snapshot")
-        snapshots[view] = array._snapshot() if takes_own else snapshot(array, view, view.copied)
+        snapshots[view] = snapshot(array, view, view.copied)
     return snapshots[view]
 
 
-def snapshot(array: np.ndarray, view: View, region: Region) -> np.ndarray:
+def snapshot(array: Any, view: View, region: Region) -> Any:
+    """A copy of the array, of which only the region need hold anything."""
+    if hasattr(array, "_snapshot"):
+        return array._snapshot()
+    storage, nbytes = storage_of(array), math.prod(view.shape) * view.itemsize
+    is_large_file = not isinstance(array, np.ndarray) and nbytes > host_memory_limit() // 4
     # Pages that are never touched cost nothing, so the copy can have the whole array's shape.
-    memory = np.empty(array.size * view.itemsize, np.uint8)
-    copy = np.ndarray(view.shape, array.dtype.newbyteorder("="), memory, 0, view.snapshot_strides)
+    memory = _on_disk(nbytes) if is_large_file else np.empty(nbytes, np.uint8)
+    copy = np.ndarray(view.shape, storage.dtype, memory, 0, view.snapshot_strides)
     hull = tuple(((pieces[0][0], pieces[-1][1]),) for pieces in region)
     layout = Layout(view.shape, view.strides, view.itemsize, False)
     boxes = [
         tuple(slice(*pieces[0]) for pieces in part) for _, _, part in portions(hull, layout, _PORTION_BYTES)
     ]
     each = map if len(boxes) == 1 else thread_pool().map
-    list(each(lambda box: np.copyto(part_of(copy, box), part_of(array, box)), boxes))
+    list(each(lambda box: storage.read(box, part_of(copy, box)), boxes))
     return copy
+
+
+def _on_disk(nbytes: int) -> np.ndarray:
+    """Memory that the system can write out when it is short of its own."""
+    with tempfile.TemporaryFile() as file:
+        if hasattr(os, "posix_fallocate"):  # later, a full disk would be a signal and not an error
+            try:
+                os.posix_fallocate(file.fileno(), 0, nbytes)
+            except OSError as error:
+                raise TooLargeError(
+                    f"an array that is both read and written needs a copy of {format_size(nbytes)} in "
+                    f"{tempfile.gettempdir()}: {error.strerror}.\nSet TMPDIR to another disk, or write to another file."
+                ) from None
+        return np.memmap(file, np.uint8, "r+", shape=nbytes)
 
 
 def everything(view: View) -> Region:

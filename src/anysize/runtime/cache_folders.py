@@ -60,5 +60,5 @@ def _private_folder() -> Path:
             if status.st_uid == os.getuid() and status.st_mode & ~stat.S_ISGID == stat.S_IFDIR | 0o700:
                 return lasting
     passing, owner = Path(tempfile.mkdtemp(prefix="anysize-")), os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(passing, ignore_errors=True))
+    atexit.register(lambda: shutil.rmtree(passing, ignore_errors=True) if os.getpid() == owner else None)
     return passing

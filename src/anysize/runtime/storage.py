@@ -2,8 +2,7 @@
 
 import itertools
 import math
-import threading
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, Protocol
 
@@ -12,6 +11,7 @@ import numpy as np
 from anysize.analysis.footprint import Pieces, Region, lengths
 from anysize.ir.call import Shape
 from anysize.plan.windows import Layout, packed_strides
+from anysize.runtime.foreign import Sliceable
 
 Slices = tuple[slice, ...]
 
@@ -63,40 +63,6 @@ class HostArray:
         np.copyto(part_of(self._array, box), values)
 
 
-class Sliceable:
-    """Anything with `shape`, `dtype` and slicing, such as an HDF5 dataset. It is read a slice at a time."""
-
-    location = None
-
-    def __init__(self, source: Any) -> None:
-        self._source = source
-        self.dtype = np.dtype(source.dtype).newbyteorder("=")
-        chunks = getattr(source, "chunks", None)
-        self.chunks = (
-            chunks if isinstance(chunks, tuple) and all(isinstance(n, int) for n in chunks) else None
-        )
-        # Nothing says that it may be used from several threads at once.
-        self._lock = threading.Lock()
-
-    @property
-    def identity(self) -> Hashable:
-        """h5py and zarr make a new object each time that a dataset is looked up."""
-        source = getattr(self._source, "_array", self._source)  # of a complex array, seen as pairs
-        if hasattr(source, "_storage"):
-            return identity(source)
-        if hasattr(source, "store_path"):
-            return str(source.store_path)
-        return source.id if type(source).__module__.startswith("h5py") else id(source)
-
-    def read(self, box: Slices, out: np.ndarray) -> None:
-        with self._lock:
-            out[...] = self._source[box]
-
-    def write(self, box: Slices, values: np.ndarray) -> None:
-        with self._lock:
-            self._source[box] = values
-
-
 class ShortRows:
     """A flat array seen in the given shape, which it is too short to fill. The rest is never read or written."""
 
@@ -131,18 +97,6 @@ def storage_of(array: Any) -> Storage:
         return array
     own: Storage | None = getattr(array, "_storage", None)
     return own or Sliceable(array)
-
-
-def identity(array: Any) -> Hashable:
-    """For an array that is not in memory: equal for two that are the very same elements, in the same order."""
-    storage = storage_of(array)
-    return getattr(storage, "identity", id(array))
-
-
-def share_elements(a: Any, b: Any) -> bool:
-    """For two arrays that are not in memory."""
-    overlaps = getattr(storage_of(a), "overlaps", None)
-    return overlaps(storage_of(b)) if overlaps else identity(a) == identity(b)
 
 
 def pack(storage: Storage, layout: Layout, region: Region, memory: np.ndarray) -> None:

@@ -208,10 +208,6 @@ def _is_sliced(value: object) -> bool:
 
 
 def _as_array(label: str, value: Any) -> Any:
-    if isinstance(value, np.ma.MaskedArray):
-        raise ArgumentTypeError(
-            f"{label} is a masked array, and a kernel would ignore its mask. Pass .filled()."
-        )
     # Slicing comes first, since __array__ would load a whole HDF5 dataset.
     if isinstance(value, np.ndarray) or _is_sliced(value):
         return value
@@ -247,14 +243,14 @@ class _SlicedAsPairs:
     """`_as_pairs` for an array that is reached by slicing."""
 
     def __init__(self, array: Any) -> None:
-        self._array = array
+        self.source = array
         self.shape = (*array.shape, 2)
         self.dtype = component_type(array.dtype)
 
     def __getitem__(self, index: Any) -> np.ndarray:
         index = index if isinstance(index, tuple) else (index,)
-        rank = len(self._array.shape)
-        block = np.asarray(self._array[index[:rank]], self._array.dtype.newbyteorder("="))
+        rank = len(self.source.shape)
+        block = np.asarray(self.source[index[:rank]], self.source.dtype.newbyteorder("="))
         return _as_pairs(block)[(..., *index[rank:])]
 
     def __setitem__(self, index: tuple[slice, ...], values: np.ndarray) -> None:
@@ -262,4 +258,4 @@ class _SlicedAsPairs:
         is_partial = values.shape[-1] < 2
         pairs = np.array(self[elements]) if is_partial else np.empty(values.shape, self.dtype)
         pairs[..., parts] = values
-        self._array[elements] = pairs.view(self._array.dtype.newbyteorder("="))[..., 0]
+        self.source[elements] = pairs.view(self.source.dtype.newbyteorder("="))[..., 0]

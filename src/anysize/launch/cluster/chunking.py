@@ -11,6 +11,7 @@ from dask.utils import parse_bytes
 
 from anysize.ir.call import Shape
 from anysize.runtime.choice import CHOICE
+from anysize.runtime.foreign import as_sliced
 from anysize.runtime.storage import storage_of
 
 Chunks: TypeAlias = tuple[tuple[int, ...], ...]
@@ -49,6 +50,7 @@ def as_dask(array: Any, beside: Sequence[Any] = ()) -> Any:
     """Any input as a Dask array. One in memory is copied now; a file is read by the tasks."""
     if isinstance(array, da.Array):
         return array
+    array = as_sliced(array)
     # A resident array is in this process's memory too.
     if not hasattr(array, "shape") or hasattr(array, "_new"):
         array = np.asarray(array)

@@ -16,13 +16,15 @@ from anysize.ir.nodes import Array, Grid, Load, Program, Var
 from anysize.ir.types import Type
 from anysize.launch import fusion
 from anysize.launch import reduce as reducing
+from anysize.launch.arguments import may_overlap
 from anysize.launch.cluster.chunking import as_dask
 from anysize.launch.cluster.deferred import Deferred
 from anysize.launch.cluster.graph import add_launch
 from anysize.launch.cluster.operands import Bind, Operand, Operands
-from anysize.launch.cluster.outputs import REREAD_CURE, is_shared, reads, stored_chunks, storing, zarr_of
+from anysize.launch.cluster.outputs import REREAD_CURE, is_shared, stored_chunks, storing, zarr_of
 from anysize.launch.folding import CHUNK
 from anysize.launch.outline import outline_of
+from anysize.launch.overlap import changes
 from anysize.launch.report import Plan, Report
 from anysize.launch.start import record
 from anysize.launch.temporary import Temporary
@@ -118,7 +120,7 @@ def _check_output(operand: Operand, others: Sequence[Any]) -> None:
         return
     if target.read_only:
         raise operand.refusal("and is read-only", 'Open it with mode="r+".')
-    if operand.uses > 1 or any(reads(other, target) for other in others):
+    if operand.uses > 1 or any(changes(given, other) for other in others):
         raise operand.refusal("and another argument is the same Zarr array, or reads it", REREAD_CURE)
 
 
@@ -126,7 +128,7 @@ def _suits_tasks(output: Operand, everything: Sequence[Operand]) -> bool:
     given = output.given
     if isinstance(given, np.ndarray):
         others = [each.given for each in everything if each is not output]
-        is_apart = not any(isinstance(a, np.ndarray) and np.may_share_memory(a, given) for a in others)
+        is_apart = not any(isinstance(a, np.ndarray) and may_overlap(a, given) for a in others)
         return is_apart and given.flags.writeable
     return isinstance(given, Deferred) or ((target := zarr_of(given)) is not None and is_shared(target))
 

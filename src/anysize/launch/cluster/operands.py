@@ -15,6 +15,7 @@ from anysize.ir import walk
 from anysize.ir.call import Call
 from anysize.ir.nodes import Access, Load, Store
 from anysize.launch.cluster.deferred import Deferred
+from anysize.runtime.foreign import as_sliced
 
 Bind: TypeAlias = Callable[[tuple, dict[str, Any]], Call]
 
@@ -71,6 +72,7 @@ class Operands:
     def _shown(self, value: Any) -> Any:
         if type(value).__module__.startswith("xarray."):
             value = value.data
+        value = as_sliced(value)
         is_array = hasattr(value, "shape") and isinstance(getattr(value, "dtype", None), np.dtype)
         if not is_array or isinstance(value, np.ndarray | np.generic):
             return value

@@ -1,22 +1,18 @@
 """Where the results of tasks go: to a Zarr array, a whole chunk or shard at a time, or back to the client."""
 
-import contextlib
-import io
 import sys
 import uuid
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-import cloudpickle
-import dask
 import numpy as np
 from dask.array.core import slices_from_chunks
 
 from anysize.errors import KernelError
 from anysize.launch.cluster.chunking import Chunks, chunks_beside
 from anysize.launch.cluster.parts import slices_of
+from anysize.launch.overlap import changes
 
 REREAD_CURE = "A task may run twice, so it must not write an array that it reads: write to a new array."
 
@@ -74,47 +70,12 @@ def _write_block(
 def write(array: Any, output: Any) -> None:
     """Compute a Dask array into any array that can be written."""
     target = zarr_of(output)
-    if target is not None and reads(array, target):
-        raise KernelError(f"the output is also an input.\n{REREAD_CURE}")
-    if target is not None and is_shared(target):
-        storing(array, target).compute()
-    elif isinstance(output, np.ndarray):
+    if isinstance(output, np.ndarray):
         np.copyto(output, array.compute(), casting="unsafe")
+    elif changes(output, array):
+        raise KernelError(f"the output is also an input.\n{REREAD_CURE}")
+    elif target is not None and is_shared(target):
+        storing(array, target).compute()
     else:
         for slices, block in zip(slices_from_chunks(array.chunks), array.to_delayed().flat, strict=True):
             output[slices] = block.compute()
-
-
-def reads(source: Any, target: Any) -> bool:
-    """Whether `source` is this Zarr array, or is computed from it."""
-    return _location(target) in _locations(source)
-
-
-def _location(array: Any) -> object:
-    store = array.store
-    if isinstance(root := getattr(store, "root", None), Path):
-        return (root / array.path).resolve()
-    if hasattr(store, "fs") and "file" in store.fs.protocol:  # as Dask opens a path
-        return Path(store.path, array.path).resolve()
-    # Its text has the address of a remote store, and the identity of one in memory.
-    return f"{store}/{array.path}".rstrip("/")
-
-
-def _locations(source: Any) -> list[object]:
-    """Libraries wrap an array in many ways, but pickling reaches all that a task holds."""
-    found: list[object] = []
-
-    class Finder(cloudpickle.Pickler):  # type: ignore[misc]
-        def reducer_override(self, value: Any) -> Any:
-            if isinstance(value, sys.modules["zarr"].Array):
-                found.append(_location(value))
-            elif isinstance(value, Path):
-                found.append(value.resolve())
-            elif not isinstance(value, np.ndarray):
-                return super().reducer_override(value)
-            return int, ()
-
-    for layer in source.dask.layers.values() if dask.is_dask_collection(source) else [source]:
-        with contextlib.suppress(Exception):  # under threads, a graph may hold what cannot be pickled
-            Finder(io.BytesIO()).dump(layer)
-    return found

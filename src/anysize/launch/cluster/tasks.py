@@ -22,6 +22,7 @@ from anysize.launch.report import Plan
 from anysize.launch.specialise import analyses_for
 from anysize.launch.start import launch
 from anysize.plan.problem import shape_of
+from anysize.runtime.foreign import unmasked
 
 
 class Recipe:
@@ -116,10 +117,10 @@ def joined(name: str, dtype: np.dtype, box: Box, given: tuple[Box, ...], *blocks
 
 
 def _checked(name: str, dtype: np.dtype, box: Box, block: Any) -> Block:
-    array = np.asarray(block)
-    if np.ma.isMaskedArray(block) or (array.shape, array.dtype.newbyteorder("=")) != (shape_of(box), dtype):
+    array = np.asarray(unmasked(block, f"the Dask array for '{name}'"))
+    if (array.shape, array.dtype.newbyteorder("=")) != (shape_of(box), dtype):
         raise KernelError(
-            f"the Dask array for '{name}' promises plain {dtype} of the shape {shape_of(box)} here, and gave a "
+            f"the Dask array for '{name}' promises {dtype} of the shape {shape_of(box)} here, and gave a "
             f"{type(block).__name__} of {array.dtype} and {array.shape}.\n"
             "Give map_blocks or from_delayed the true dtype and chunks."
         )

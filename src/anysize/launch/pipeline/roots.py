@@ -1,5 +1,6 @@
 """The arrays of a block. Views of one memory become one *root*, in which each is an index that is linear."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -9,9 +10,11 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
 from anysize.ir.call import Call, Shape
-from anysize.launch.arguments import is_read_only
+from anysize.launch.memory_maps import is_on_heap
+from anysize.launch.outline import outline_of
+from anysize.launch.overlap import changes_elsewhere, identity
+from anysize.runtime.foreign import Decoded
 from anysize.runtime.resident.allocation import Allocation
-from anysize.runtime.storage import identity, share_elements
 
 # For each axis of the root: the index of the view's first element, and the step of each axis of the view.
 Embedding: TypeAlias = tuple[tuple[int, Shape], ...]
@@ -45,14 +48,19 @@ class Root:
 def find_roots(calls: Sequence[Call]) -> tuple[list[Root], list[tuple[Use, ...]]]:
     views: dict[object, tuple[Any, Allocation | None]] = {}
     keys = [[_key(array) for array in call.arrays] for call in calls]
+    written: set[object] = set()
     for call, own in zip(calls, keys, strict=True):
+        outputs = outline_of(call.program).written
+        written.update(own[k] for k in outputs)
         for k, key in enumerate(own):
-            # Of two equal views, a read-only one could not take the other's results.
-            if key not in views or (is_read_only(views[key][0]) and not is_read_only(call.arrays[k])):
+            # Of two equal views, the one that is only read may be unable to take the other's results.
+            if key not in views or k in outputs:
                 views[key] = call.arrays[k], call.homes.get(k)
     roots: list[Root] = []
     uses: dict[object, Use] = {}
-    for number, family in enumerate(_families({key: array for key, (array, _) in views.items()})):
+    arrays = {key: array for key, (array, _) in views.items()}
+    families = _by_address(arrays)
+    for number, family in zip(_family_numbers(families, arrays, written), families, strict=True):
         home = views[family[0]][1]
         common = _common_root([views[key][0] for key in family], home) if len(family) > 1 else None
         if common is None:
@@ -67,12 +75,12 @@ def find_roots(calls: Sequence[Call]) -> tuple[list[Root], list[tuple[Use, ...]]
 
 
 def _key(array: Any) -> object:
-    if isinstance(array, np.ndarray):
-        return Geometry(array.ctypes.data, array.shape, array.strides, array.dtype)
-    return identity(array)
+    # What is read back from a packed variable is not what was written, so no launch may take it from a tile.
+    return object() if isinstance(array, Decoded) else identity(array)
 
 
-def _families(arrays: dict[object, Any]) -> list[list[object]]:
+def _by_address(arrays: dict[object, Any]) -> list[list[object]]:
+    """The sets of arrays whose memory interleaves. One that is not in memory is alone in its set."""
     in_memory = {key: byte_bounds(array) for key, array in arrays.items() if isinstance(array, np.ndarray)}
     families: list[list[object]] = []
     end = 0
@@ -81,23 +89,26 @@ def _families(arrays: dict[object, Any]) -> list[list[object]]:
             families.append([])
         families[-1].append(key)
         end = max(end, high)
-    elsewhere: list[list[object]] = []
-    for key in (key for key in arrays if key not in in_memory):
-        joined = [
-            each for each in elsewhere if any(share_elements(arrays[key], arrays[other]) for other in each)
-        ]
-        elsewhere = [each for each in elsewhere if each not in joined]
-        elsewhere.append([*(other for each in joined for other in each), key])
+    elsewhere = [[key] for key in arrays if key not in in_memory]
     # In the order of their first use, so that a block numbers its arrays alike wherever they lie.
     order = {key: position for position, key in enumerate(arrays)}
     ordered = [sorted(family, key=order.__getitem__) for family in families + elsewhere]
     return sorted(ordered, key=lambda family: order[family[0]])
 
 
+def _family_numbers(sets: list[list[object]], arrays: dict[object, Any], written: set[object]) -> list[int]:
+    """Sets that overlap through a file have one number."""
+    numbers = list(range(len(sets)))
+    if all(map(is_on_heap, arrays.values())):
+        return numbers
+    for (j, ours), (k, theirs) in itertools.permutations(enumerate(sets), 2):
+        if any(changes_elsewhere(arrays[a], arrays[b]) for a in ours if a in written for b in theirs):
+            numbers = [numbers[j] if number == numbers[k] else number for number in numbers]
+    return numbers
+
+
 def _common_root(views: Sequence[Any], home: Allocation | None) -> tuple[Any, list[Embedding | None]] | None:
     """One of the views, or the array that they were cut from, of which all the others are parts."""
-    if not isinstance(views[0], np.ndarray):
-        return None
     parent = home.whole if home else views[0].base
     candidates = sorted(views, key=lambda view: (-view.size, -view.ndim))[:_MOST_CANDIDATES]
     for root in [*candidates, *([parent] if isinstance(parent, np.ndarray) else [])]:

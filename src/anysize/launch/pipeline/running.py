@@ -13,6 +13,7 @@ from anysize.launch.ladder import job_key
 from anysize.launch.outline import outline_of
 from anysize.launch.pipeline.building import Pipeline, pipeline_for
 from anysize.launch.pipeline.executing import run_pipeline
+from anysize.launch.pipeline.files import with_files_untangled
 from anysize.launch.pipeline.members import Member, make_member
 from anysize.launch.pipeline.roots import Root, find_roots
 from anysize.launch.pipeline.spec import Entry, describe
@@ -31,7 +32,7 @@ _members: dict[tuple, Member | None] = {}
 
 def run_launches(launches: Sequence[Recorded], kept: set[Allocation]) -> list[Report]:
     """`kept` are the temporaries that launches after these may use."""
-    return _Block(launches, kept).run()
+    return _Block(with_files_untangled(launches), kept).run()
 
 
 class _Block:

@@ -67,7 +67,9 @@ class _Grouping:
         self._itemsize = max(source.dtype.itemsize, target.dtype.itemsize, np.dtype(whole.work).itemsize)
         self._specialises = math.prod(target.shape) >= LEAST_SPECIALISED
         # Tiles are made of whole patches. A pipeline's and a file's are small, and have margins.
-        self._is_cut = is_fusing() or not (isinstance(target, np.ndarray) or is_off_host(target))
+        self._is_cut = is_fusing() or not all(
+            isinstance(a, np.ndarray) or is_off_host(a) for a in (source, target)
+        )
         self._chunk = source.chunk_shape if is_placeholder(source) else None
         self._is_direct = _reads_whole_windows(whole.passes)
 
