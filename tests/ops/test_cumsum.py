@@ -71,7 +71,7 @@ class TestArguments:
             with pytest.raises(error):
                 function(np.ones(3), **options)
 
-    @pytest.mark.parametrize("a", [np.array([1], object), np.array([1], "m8[s]"), np.ma.array([1], mask=[1])])
+    @pytest.mark.parametrize("a", [np.array([1], object), np.array([1], "m8[s]")])
     def test_unsupported_arrays(self, a):
         with pytest.raises(TypeError):
             cumsum(a)

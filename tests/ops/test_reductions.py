@@ -81,7 +81,7 @@ def test_sum_casts_each_element(dtype):
         check((az.ops.sum, np.sum), np.array([0.5, 1.5, 100.75, 100, 100]), dtype=dtype)
 
 
-@pytest.mark.parametrize("a", [np.array([1], object), np.array(["a"]), np.ma.array([1], mask=[1])])
+@pytest.mark.parametrize("a", [np.array([1], object), np.array(["a"])])
 def test_unsupported_arrays(pair, a):
     with pytest.raises(TypeError):
         pair[0](a)

@@ -16,27 +16,28 @@ from anysize.ops.fluid import LatticeBoltzmann
 from anysize.ops.graphs import path
 from anysize.ops.overlay import overlay
 
-# Each with what takes it over for a Dask array, and with the labels that it gives an xarray DataArray.
-convolve = extended(filters.convolve, "launched.filtered", labels.same)
-correlate = extended(filters.correlate, "launched.filtered", labels.same)
-gaussian_filter = extended(filters.gaussian_filter, "launched.filtered", labels.same)
-maximum_filter = extended(filters.maximum_filter, "launched.filtered", labels.same)
-median_filter = extended(filters.median_filter, "launched.filtered", labels.same)
-minimum_filter = extended(filters.minimum_filter, "launched.filtered", labels.same)
-sobel = extended(filters.sobel, "launched.filtered", labels.same)
-sobel_magnitude = extended(gradient.sobel_magnitude, "launched.filtered", labels.same)
-uniform_filter = extended(filters.uniform_filter, "launched.filtered", labels.same)
-cumsum = extended(scan.cumsum, "launched.accumulated", labels.same)
-max = extended(reductions.max, "launched.reduced", labels.reduced)
-min = extended(reductions.min, "launched.reduced", labels.reduced)
-sum = extended(reductions.sum, "launched.reduced", labels.reduced)
-bincount = extended(histograms.bincount, "counts.bincount", labels.unlabelled)
-histogram = extended(histograms.histogram, "counts.histogram", labels.unlabelled)
-transpose = extended(transposition.transpose, "blocks.transposed", labels.transposed)
-overlay = extended(overlay, "blocks.blended", labels.broadcast)
+# Each with what takes it over for a Dask array, the labels that it gives an xarray DataArray, and the parameters
+# that may have missing elements.
+convolve = extended(filters.convolve, "launched.filtered", labels.same, ("input",))
+correlate = extended(filters.correlate, "launched.filtered", labels.same, ("input",))
+gaussian_filter = extended(filters.gaussian_filter, "launched.filtered", labels.same, ("input",))
+maximum_filter = extended(filters.maximum_filter, "launched.filtered", labels.same, ("input",))
+median_filter = extended(filters.median_filter, "launched.filtered", labels.same, ("input",))
+minimum_filter = extended(filters.minimum_filter, "launched.filtered", labels.same, ("input",))
+sobel = extended(filters.sobel, "launched.filtered", labels.same, ("input",))
+sobel_magnitude = extended(gradient.sobel_magnitude, "launched.filtered", labels.same, ("input",))
+uniform_filter = extended(filters.uniform_filter, "launched.filtered", labels.same, ("input",))
+cumsum = extended(scan.cumsum, "launched.accumulated", labels.same, ("a",))
+max = extended(reductions.max, "launched.reduced", labels.reduced, ("a",))
+min = extended(reductions.min, "launched.reduced", labels.reduced, ("a",))
+sum = extended(reductions.sum, "launched.reduced", labels.reduced, ("a",))
+bincount = extended(histograms.bincount, "counts.bincount", labels.unlabelled, ("x", "weights"))
+histogram = extended(histograms.histogram, "counts.histogram", labels.unlabelled, ("a", "weights"))
+transpose = extended(transposition.transpose, "blocks.transposed", labels.transposed, ("a",))
+overlay = extended(overlay, "blocks.blended", labels.broadcast, ("base", "top", "alpha"))
 binomial_option = extended(options.binomial_option, "blocks.priced", labels.broadcast)
 eigvalsh_tridiagonal = extended(eigenvalues.eigvalsh_tridiagonal, "blocks.eigenvalues", labels.batched)
-floyd_warshall = extended(shortest_paths.floyd_warshall, "blocks.paths", labels.same)
+floyd_warshall = extended(shortest_paths.floyd_warshall, "blocks.paths", labels.same, ("csgraph",))
 
 __all__ = [
     "LatticeBoltzmann",

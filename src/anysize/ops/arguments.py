@@ -3,11 +3,14 @@
 import operator
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from anysize.ops.arrays import is_array, is_read_only, new_result, with_views, without_tensor
+from anysize.ops.marks import check_can_mark
+from anysize.ops.missing import Incomplete, values_of
 
 MAX_RANK = 5
 _MODES = {mode: mode for mode in ("reflect", "constant", "nearest", "mirror", "wrap")}
@@ -24,6 +27,9 @@ class BadType(TypeError, BadArgument):
 
 def input_array(input: Any, allow_complex: bool = False) -> Any:
     """An array, or anything that can be sliced like one, which is then read only a tile at a time."""
+    if isinstance(input, Incomplete):
+        input_array(input.values, allow_complex)
+        return input if input.shape else input.map(with_views)
     input = without_tensor(input)
     stays = is_array(input) and input.shape and not isinstance(input, np.ndarray)
     array = input if stays else with_views(input)
@@ -35,6 +41,19 @@ def input_array(input: Any, allow_complex: bool = False) -> Any:
 
 def output_array(output: Any, input: Any, default: Any) -> Any:
     """`output` is an array to fill, a dtype, or None. It must be complex if `default` is, and only then."""
+    if isinstance(output, Incomplete):
+        if output.mask is not None:
+            _checked_output(output.mask, values_of(input), bool)
+        return replace(output, values=_checked_output(output.values, values_of(input), default))
+    result = _checked_output(output, values_of(input), default)
+    if isinstance(input, Incomplete):
+        if not is_array(without_tensor(output)):
+            return input.result(result)
+        check_can_mark(result, input)
+    return result
+
+
+def _checked_output(output: Any, input: Any, default: Any) -> Any:
     is_complex, shape = np.dtype(default).kind == "c", tuple(input.shape)
     if is_array(output := without_tensor(output)):
         if tuple(output.shape) != shape:
@@ -45,7 +64,7 @@ def output_array(output: Any, input: Any, default: Any) -> Any:
         return output
     dtype = np.dtype(default).newbyteorder("=") if output is None else np.dtype(output)
     if is_complex and dtype.kind != "c" and not isinstance(output, str):
-        warnings.warn("promoting specified output dtype to complex", stacklevel=4)
+        warnings.warn("promoting specified output dtype to complex", stacklevel=5)
         dtype = np.promote_types(dtype, np.complex64)
     _check_output_dtype(dtype, is_complex)
     is_fortran = isinstance(input, np.ndarray) and input.flags.fnc
@@ -55,7 +74,10 @@ def output_array(output: Any, input: Any, default: Any) -> Any:
 def filtered_axes(axes: int | Iterable[int] | None, rank: int) -> tuple[int, ...]:
     if axes is None:
         return tuple(range(rank))
-    given = [operator.index(axis) for axis in _listed(axes, 1)]
+    listed = _listed(axes, 1)
+    if any(isinstance(axis, str) for axis in listed):
+        raise BadType(f"axes has names, {listed}, and this array names no axis: give their numbers")
+    given = [operator.index(axis) for axis in listed]
     for axis in given:
         if not -rank <= axis < rank:
             raise np.exceptions.AxisError(axis, rank, "a value of axes is out of range")

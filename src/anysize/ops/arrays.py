@@ -4,6 +4,7 @@ Besides NumPy's there are resident arrays, the temporaries of a fused block, fil
 sliced. A placeholder, such as that of a Dask array, makes its own arrays with a method `_new(shape, dtype)`.
 """
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -30,6 +31,14 @@ def is_off_host(value: Any) -> bool:
 
 def is_placeholder(value: Any) -> bool:
     return hasattr(value, "_new")
+
+
+def is_dask(value: Any) -> bool:
+    return "dask.array" in sys.modules and isinstance(value, sys.modules["dask.array"].Array)
+
+
+def is_labelled(value: Any) -> bool:
+    return "xarray" in sys.modules and isinstance(value, sys.modules["xarray"].DataArray)
 
 
 def with_views(value: Any) -> Any:

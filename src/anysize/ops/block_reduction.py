@@ -4,13 +4,14 @@ import cmath
 import math
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 import anysize as az
 from anysize.ops import hardware
 from anysize.ops.batches import batches
+from anysize.ops.missing import PLAIN, Marking
 
 # This many values are combined as a tree before they join the running one, which so takes few roundings.
 _STEP = 8
@@ -18,9 +19,22 @@ _STEP = 8
 _COLUMNS, _LEAST_COLUMNS = 1024, 16
 
 
-def reduce_blocks(ufunc: np.ufunc, target: Any, inputs: list[Any], start: Any) -> None:
-    """Combine `start` with the values along the last axis. `inputs` is the values, and perhaps their mask."""
-    one_each, by_columns = _kernels(ufunc, target.dtype)
+class Terms(NamedTuple):
+    """What is combined: the valid values, or else for each element whether it is left out."""
+
+    marking: Marking = PLAIN
+    are_gaps: bool = False
+
+
+ALL_VALUES = Terms()
+
+
+def reduce_blocks(ufunc: np.ufunc, target: Any, inputs: list[Any], start: Any, terms: Terms) -> None:
+    """Combine `start` with the terms along the last axis.
+
+    `inputs` is the values, the mask of their marking if that has one, and perhaps `where`.
+    """
+    one_each, by_columns = _kernels(ufunc, target.dtype, terms)
     for *sources, results in batches((*inputs, target), target.ndim, rank=4):
         if _suits_columns(sources[0]):
             by_columns[*results.shape[:3], -(-results.shape[3] // _COLUMNS)](results, start, *sources)
@@ -66,40 +80,46 @@ def _combiner(ufunc: np.ufunc, kind: str) -> Callable[[Any, Any], Any]:
 
 
 @cache
-def _kernels(ufunc: np.ufunc, dtype: np.dtype) -> tuple[Any, Any]:
+def _kernels(ufunc: np.ufunc, dtype: np.dtype, terms: Terms) -> tuple[Any, Any]:
     combine, nothing = _combiner(ufunc, dtype.kind), neutral(ufunc, dtype)
 
-    def value(source: Any, mask: Any, block: Any, k: Any) -> Any:
+    def value(source: Any, masks: Any, block: Any, k: Any) -> Any:
+        mask, where = masks if terms.marking.has_mask else masks[::-1]
+        counts = terms.marking.is_valid(source, mask, (*block, k)) & (where is None or where[block][k])
+        if terms.are_gaps:
+            return not counts
         loaded = dtype.type(source[block][k])
-        return loaded if mask is None or mask[block][k] else nothing
+        return loaded if counts else nothing
 
-    def tree(source: Any, mask: Any, block: Any, step: Any) -> Any:
-        values = tuple(value(source, mask, block, step * _STEP + k) for k in range(_STEP))
+    def tree(source: Any, masks: Any, block: Any, step: Any) -> Any:
+        values = tuple(value(source, masks, block, step * _STEP + k) for k in range(_STEP))
         for half in (4, 2, 1):
             values = tuple(combine(values[k], values[k + half]) for k in range(half))
         return values[0]
 
     @az.kernel
-    def one_each(results: Any, start: Any, source: Any, mask: Any = None) -> None:
+    def one_each(results: Any, start: Any, source: Any, one: Any = None, other: Any = None) -> None:
+        masks = one, other
         block, length, total = az.index(), source.shape[-1], nothing
         for step in range(length // _STEP):
-            total = combine(total, tree(source, mask, block, step))
+            total = combine(total, tree(source, masks, block, step))
         for k in range(length // _STEP * _STEP, length):
-            total = combine(total, value(source, mask, block, k))
+            total = combine(total, value(source, masks, block, k))
         results[block] = combine(start, total)
 
     @az.kernel(group=(1, 1, 1, 1))
-    def by_columns(results: Any, start: Any, source: Any, mask: Any = None) -> None:
+    def by_columns(results: Any, start: Any, source: Any, one: Any = None, other: Any = None) -> None:
+        masks = one, other
         row, left, length = az.group_index()[:3], az.group_index()[3] * _COLUMNS, source.shape[-1]
         totals, count = az.private_array(_COLUMNS, dtype), min(_COLUMNS, results.shape[3] - left)
         for x in range(count):
             totals[x] = nothing
         for step in range(length // _STEP):
             for x in range(count):
-                totals[x] = combine(totals[x], tree(source, mask, (*row, left + x), step))
+                totals[x] = combine(totals[x], tree(source, masks, (*row, left + x), step))
         for k in range(length // _STEP * _STEP, length):
             for x in range(count):
-                totals[x] = combine(totals[x], value(source, mask, (*row, left + x), k))
+                totals[x] = combine(totals[x], value(source, masks, (*row, left + x), k))
         for x in range(count):
             results[row][left + x] = combine(start, totals[x])
 

@@ -52,8 +52,6 @@ def eigvalsh_tridiagonal(
 
 def _checked_matrices(d: Any, e: Any) -> tuple[Any, Any, type]:
     """Both with one batch shape, and the type of their eigenvalues."""
-    if np.ma.is_masked(d) or np.ma.is_masked(e):
-        raise ValueError("d and e must have no masked entries")
     arrays = with_views(d), with_views(e)
     for array in arrays:
         if array.dtype.kind == "c":

@@ -10,6 +10,7 @@ import numpy as np
 import anysize as az
 from anysize.ops import d2q9
 from anysize.ops.arrays import is_off_host, new_result, new_working, on_host, with_views
+from anysize.ops.declared import complete
 from anysize.sizes import CACHE_LINE, in_odd_lines
 
 _SPEED_OF_SOUND = math.sqrt(1 / 3)
@@ -39,7 +40,7 @@ class LatticeBoltzmann:
         force: tuple[float, float] = (0, 0),
         dtype: Any = np.float64,
     ) -> None:
-        mask, real = _checked_mask(solid), np.dtype(dtype)
+        mask, real = _checked_mask(complete(solid, "solid")), np.dtype(dtype)
         if real not in (np.float32, np.float64):
             raise TypeError(f"dtype must be float32 or float64, not {real}")
         if _finite("viscosity", viscosity) <= 0:

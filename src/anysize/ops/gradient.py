@@ -9,7 +9,7 @@ import numpy as np
 
 import anysize as az
 from anysize.ops.arguments import boundary_modes, filtered_axes, input_array, output_array
-from anysize.ops.arrays import with_an_axis
+from anysize.ops.filters.access import Access, is_valid, operands, store
 
 # (image, position, cval) -> value
 Sampler = Callable[[Any, Any, Any], Any]
@@ -42,11 +42,9 @@ def sobel_magnitude(
     )
     pads = any(name == "constant" for _, name in modes)
     exact = _exact_type(image.dtype, outside if pads else 0.0, real)
-    source, target = with_an_axis(image), with_an_axis(result)
-    kernel = _sobel_kernel(modes, exact, real, result.dtype.kind in "iu")
-    kernel[target.shape](
-        source, target, int(outside) if pads and exact is np.int64 else exact(outside * pads)
-    )
+    access, arrays = operands(image, result)
+    kernel = _sobel_kernel(access, modes, exact, real)
+    kernel[result.shape or 1](*arrays, int(outside) if pads and exact is np.int64 else exact(outside * pads))
     return result
 
 
@@ -60,9 +58,12 @@ def _exact_type(dtype: np.dtype, cval: float, real: type) -> type:
 
 
 @lru_cache(maxsize=128)
-def _sobel_kernel(modes: tuple[tuple[int, str], ...], exact: type, real: type, rounds: bool) -> Any:
+def _sobel_kernel(access: Access, modes: tuple[tuple[int, str], ...], exact: type, real: type) -> Any:
     def pixel(image: Any, position: Any, cval: Any) -> Any:
-        return exact(image[position])
+        return exact(image[0][position])
+
+    def is_missing(image: Any, position: Any, _: Any) -> Any:
+        return 0 if is_valid(image, position, None) else 1
 
     # As in SciPy, the derivative comes first, and each smoothing pass pads with cval anew.
     derivatives = []
@@ -74,17 +75,24 @@ def _sobel_kernel(modes: tuple[tuple[int, str], ...], exact: type, real: type, r
                 sampler = _along(sampler, other, other_mode, smoothing)
         derivatives.append(sampler)
     gradient = tuple(derivatives)
+    gaps: Sampler = is_missing
+    for axis, mode in modes:
+        gaps = _along(gaps, axis, mode, "loop" if smoothing == "loop" else "plain")
 
     @az.kernel
-    def sobel(image: Any, result: Any, cval: Any) -> None:
-        position = (az.index(),) if result.ndim == 1 else az.index()
+    def sobel(values: Any, mask: Any, original: Any, results: Any, shown: Any, cval: Any) -> None:
+        image, target = access.ends(values, mask, original, results, shown)
+        position = (az.index(),) if results.ndim == 1 else az.index()
         # No derivative reads the centre, yet a NaN there spoils its window too.
         total = real(0 * pixel(image, position, cval))
         for derivative in gradient:
             slope = real(derivative(image, position, cval))
             total = az.fma(slope, slope, total)
         magnitude = math.sqrt(total)
-        result[position] = az.saturate(magnitude, result.dtype) if rounds else magnitude
+        stored = (
+            az.saturate(magnitude, results.dtype) if np.issubdtype(results.dtype, np.integer) else magnitude
+        )
+        store(target, position, stored, magnitude, access.input.is_plain or gaps(image, position, 0) == 0)
 
     return sobel
 
@@ -93,7 +101,7 @@ def _along(inner: Sampler, axis: int, mode: str, form: str) -> Sampler:
     """`inner` weighted along one axis: by (-1, 0, 1) for a "difference", and otherwise by (1, 2, 1)."""
 
     def neighbour(image: Any, position: Any, step: Any, cval: Any) -> Any:
-        place, length = position[axis] + step, image.shape[axis]
+        place, length = position[axis] + step, image[0].shape[axis]
         if mode == "constant":
             if place < 0 or place >= length:
                 return cval

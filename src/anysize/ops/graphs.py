@@ -8,6 +8,10 @@ import numpy as np
 
 import anysize as az
 from anysize.ops.arrays import is_off_host, on_host, run_recorded, with_views
+from anysize.ops.declared import complete
+from anysize.ops.marks import filled
+from anysize.ops.missing import Incomplete, mapped, with_values
+from anysize.ops.numpy_arguments import operand
 
 NO_NODE = -9999
 
@@ -15,8 +19,8 @@ NO_NODE = -9999
 def edge_matrix(csgraph: Any) -> tuple[Any, bool]:
     """The weights as a square array, and whether zero and -inf in it mean no edge, as inf and NaN do."""
     run_recorded()
-    is_sparse, is_masked = hasattr(csgraph, "tocsr"), isinstance(csgraph, np.ma.MaskedArray)
-    graph: Any = csgraph if is_sparse or is_masked else with_views(csgraph)
+    is_sparse = hasattr(csgraph, "tocsr")
+    graph: Any = csgraph if is_sparse else mapped(csgraph, with_views)
     if graph.ndim != 2:
         raise ValueError("graph should have two dimensions")
     if graph.shape[0] != graph.shape[1]:
@@ -26,8 +30,8 @@ def edge_matrix(csgraph: Any) -> tuple[Any, bool]:
         weights = np.full(graph.shape, math.inf)
         np.fmin.at(weights, (entries.row, entries.col), entries.data.astype(np.float64))
         return weights, False
-    if is_masked:
-        return np.asarray(graph.astype(np.float64).filled(math.inf)), True
+    if isinstance(graph, Incomplete):
+        return filled(with_values(graph, operand(graph.values, np.dtype(float))), np.float64(math.inf)), True
     return graph if is_off_host(graph) else np.asarray(graph, np.float64), True
 
 
@@ -53,7 +57,7 @@ def _edge_length(weight: Any, is_dense: Any, unweighted: Any) -> Any:
 
 def path(predecessors: Any, start: int, end: int) -> list[int]:
     """The nodes of the shortest path, both ends included. It is empty if `end` cannot be reached."""
-    matrix = with_views(predecessors)
+    matrix = with_views(complete(predecessors, "predecessors"))
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"predecessors must be a square matrix, not one of shape {matrix.shape}")
     if matrix.dtype.kind not in "iu":

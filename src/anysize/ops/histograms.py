@@ -2,6 +2,7 @@
 
 import operator
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,17 +17,19 @@ from anysize.ops.arrays import (
     new_zeros,
     on_host,
     run_recorded,
-    with_views,
 )
-from anysize.ops.numpy_arguments import converted, deliver, flattened, kernel_dtype, operand
+from anysize.ops.marks import compressed, missing_mask
+from anysize.ops.missing import PLAIN, Incomplete, mapped, marking_of, values_of, with_values
+from anysize.ops.numpy_arguments import converted, deliver, flattened, kernel_dtype, operand, viewable
 from anysize.ops.tally import tally
 
 
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
     """`numpy.bincount`. Each bin's weights are added exactly, and then rounded."""
     keys = _one_dimensional(x)
-    if not keys.size and not is_array(x):
-        keys = keys.astype(np.intp)
+    like = values_of(keys)
+    if not like.size and not is_array(values_of(x)):
+        keys = like.astype(np.intp)
     if keys.dtype.kind not in "biu":
         raise TypeError(
             f"Cannot cast array data from {keys.dtype!r} to integers according to the rule 'safe'"
@@ -39,27 +42,50 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
             raise TypeError(
                 f"Cannot cast array data from {weights.dtype!r} to float64 according to the rule 'safe'"
             )
-        if len(weights) != len(keys):
+        if weights.shape != keys.shape:
             raise ValueError("The weights and list don't have the same length.")
-    if not keys.size:
-        return handed_back(new_zeros(keys, (minlength,), np.intp), keys)  # even with weights, as in NumPy
+        keys, weights = _paired(keys, weights)
+    if not like.size:
+        return handed_back(new_zeros(like, (minlength,), np.intp), like)  # even with weights, as in NumPy
     if weights is not None and weights.dtype.kind != "f":
         weights = converted(weights, np.float64, new_working)
-    return handed_back(tally(keys, max(_greatest(keys) + 1, operator.index(minlength)), None, weights), keys)
+    return handed_back(tally(keys, max(_greatest(keys) + 1, operator.index(minlength)), None, weights), like)
+
+
+def _paired(values: Any, weights: Any) -> tuple[Any, Any]:
+    """Plain weights, and values that are also missing wherever their weight was."""
+    if marking_of(weights) is not PLAIN:
+        values = Incomplete(values_of(values), mask=missing_mask(values, weights), is_inverted=True)
+    return values, values_of(weights)
+
+
+def _extreme(reduce: Any, values: Any) -> list[Any]:
+    """The least or the greatest valid value, if there is any."""
+    result = reduce(values)
+    return list(compressed(result)) if isinstance(result, Incomplete) else [result]
 
 
 def _greatest(keys: Any) -> int:
-    if keys.dtype.kind != "i":
-        return int(reductions.max(keys))
-    # Seen without its sign, a negative key is greater than any other, so one pass finds both.
-    greatest = int(reductions.max(keys.view(keys.dtype.str.replace("i", "u"))))
-    if greatest > np.iinfo(keys.dtype).max:
+    """-1 if all are missing."""
+    dtype = keys.dtype
+    if dtype.kind == "i":
+        # Seen without its sign, a negative key is greater than any other, so one pass finds both.
+        keys = _reinterpreted(keys, dtype.str.replace("i", "u"))
+    greatest = int(max(_extreme(reductions.max, keys), default=-1))
+    if dtype.kind == "i" and greatest > np.iinfo(dtype).max:
         raise ValueError("'list' argument must have no negative elements")
     return greatest
 
 
+def _reinterpreted(values: Any, dtype: Any) -> Any:
+    if not isinstance(values, Incomplete):
+        return values.view(dtype)
+    nodata = None if values.nodata is None else values.nodata.astype(dtype)
+    return replace(values, values=values.values.view(dtype), nodata=nodata)
+
+
 def _one_dimensional(values: Any) -> Any:
-    array = with_views(values)
+    array = viewable(values)
     if array.ndim != 1:
         raise ValueError(f"object {'too deep' if array.ndim else 'of too small depth'} for desired array")
     return array
@@ -70,29 +96,31 @@ def histogram(
 ) -> tuple[Any, Any]:
     """`numpy.histogram`: the counts and the edges. Each bin's weights are added exactly, and then rounded."""
     run_recorded()
-    values = with_views(a)
+    values = viewable(a)
     if values.dtype == np.bool_:
         warnings.warn(
             f"Converting input from bool to {np.uint8} for compatibility.", RuntimeWarning, stacklevel=3
         )
-        values = values.view(np.uint8)
+        values = _reinterpreted(values, np.uint8)
     if weights is not None:
-        weights = with_views(weights)
+        weights = viewable(weights)
         kernel_dtype(weights.dtype)
         if weights.shape != values.shape:
             raise ValueError("weights should have the same shape as a.")
+        values, weights = _paired(values, weights)
         weights = flattened(weights)
     else:  # any order will do, and that of memory seldom needs a copy
-        values = values.transpose(np.argsort(-np.abs(values.strides)).tolist())
-    values = flattened(values)
-    edges = _edges(values, bins, range, weights)
-    comparable, limits = _comparable(values, edges)
-    sums = tally(comparable, max(len(edges) - 1, 0), limits, weights)
-    counts = deliver(handed_back(sums, values), np.dtype(np.intp if weights is None else weights.dtype), None)
+        order = np.argsort(-np.abs(values_of(values).strides)).tolist()
+        values = mapped(values, lambda part: part.transpose(order))
+    values = mapped(values, flattened)
+    like, edges = values_of(values), _edges(values, bins, range, weights)
+    comparable, limits = _comparable(like, edges)
+    sums = tally(with_values(values, comparable), max(len(edges) - 1, 0), limits, weights)
+    counts = deliver(handed_back(sums, like), np.dtype(np.intp if weights is None else weights.dtype), None)
     if density:
         found = on_host(counts)
-        counts = _like(values, found / np.diff(edges).astype(float) / found.sum())
-    return counts, _like(values, edges)
+        counts = _like(like, found / np.diff(edges).astype(float) / found.sum())
+    return counts, _like(like, edges)
 
 
 def _like(values: Any, array: np.ndarray) -> Any:
@@ -105,11 +133,13 @@ def _like(values: Any, array: np.ndarray) -> Any:
 
 def _edges(values: Any, bins: Any, range: Any, weights: Any) -> np.ndarray:
     if isinstance(bins, str):
-        return np.histogram_bin_edges(on_host(values), bins, range, weights)
+        if weights is not None:
+            raise TypeError("Automated estimation of the number of bins is not supported for weighted data")
+        return np.histogram_bin_edges(compressed(values), bins, range)
     bins = on_host(bins) if is_off_host(bins) else bins
     # A number of bins depends on the values only through their type and their extremes.
-    needs_extremes = range is None and np.ndim(bins) == 0 and values.size
-    extremes = [reductions.min(values), reductions.max(values)] if needs_extremes else []
+    needs_extremes = range is None and np.ndim(bins) == 0 and values.shape[0]
+    extremes = _extreme(reductions.min, values) + _extreme(reductions.max, values) if needs_extremes else []
     return np.histogram_bin_edges(np.array(extremes, values.dtype), bins, range)
 
 

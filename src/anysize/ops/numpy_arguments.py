@@ -17,14 +17,14 @@ from anysize.ops.arrays import (
 )
 from anysize.ops.assignment import assign
 from anysize.ops.batches import runs
+from anysize.ops.missing import mapped
 
 _LARGEST_ITEMSIZE = {"b": 1, "i": 8, "u": 8, "f": 8, "c": 16}
 
 
-def plain_array(a: Any) -> Any:
-    if isinstance(a, np.ma.MaskedArray):
-        raise TypeError("a masked array's mask would be ignored: pass a.filled(value) or a.compressed()")
-    return with_views(a)
+def viewable(a: Any) -> Any:
+    """An array that has NumPy's views, or an `Incomplete` of such arrays."""
+    return mapped(a, with_views)
 
 
 def flattened(array: Any) -> Any:

@@ -1,5 +1,6 @@
 """Blending one picture over another."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 import anysize as az
 from anysize.ops.arguments import input_array
 from anysize.ops.arrays import broadcast, is_off_host, new_result, on_host, run_recorded, with_views
+from anysize.ops.declared import complete
+from anysize.ops.missing import PLAIN, Incomplete, Marking, mapped, marking_of, mask_of, values_of
 
 
 def overlay(base: Any, top: Any, alpha: Any) -> Any:
@@ -23,9 +26,15 @@ def overlay(base: Any, top: Any, alpha: Any) -> Any:
     if dtype.kind == "b":
         raise TypeError("bools cannot be blended: convert them with .astype(np.float32)")
     is_wide = dtype.itemsize > (4 if dtype.kind == "f" else 2)
-    weights = _weights(alpha, shape, is_wide)
-    result = new_result(base if is_off_host(base) else top, shape, dtype)
-    _blend[shape or 1](_spread(base, shape), _spread(top, shape), *weights, result)
+    alpha, one = _weights(alpha, shape, is_wide)
+    inputs = _spread(base, shape), _spread(top, shape), alpha
+    result = new_result(values_of(base if is_off_host(values_of(base)) else top), shape, dtype)
+    if incomplete := [each for each in inputs if isinstance(each, Incomplete)]:
+        result = next((each for each in incomplete if marking_of(each) is not PLAIN), incomplete[0]).result(
+            result
+        )
+    arrays = (*inputs, result)
+    _blender(*map(marking_of, arrays))[shape or 1](*map(values_of, arrays), *map(mask_of, arrays), one)
     return result
 
 
@@ -39,14 +48,20 @@ def _overlay_images(base: Any, top: Any, alpha: Any) -> az.Image:
         raise TypeError(
             f"{types[0]} and {types[1]} have no common scale: only one of them holds plain integers"
         )
-    weights = _weights(alpha, base.shape, is_wide=any(type.endswith("signed_int32") for type in types))
+    weights = _weights(
+        complete(alpha, "alpha"), base.shape, is_wide=any(type.endswith("signed_int32") for type in types)
+    )
     result = az.Image(base.numpy(), info.kind, info.order, info.type, copy=False)
     _blend_images[base.shape](base, top, *weights, result)
     return result
 
 
 def _spread(array: Any, shape: tuple[int, ...]) -> Any:
-    return array if tuple(array.shape) == shape else broadcast(with_views(array), shape)
+    return (
+        array
+        if tuple(array.shape) == shape
+        else mapped(array, lambda part: broadcast(with_views(part), shape))
+    )
 
 
 def _weights(alpha: Any, shape: tuple[int, ...], is_wide: bool) -> tuple[Any, np.floating]:
@@ -54,7 +69,7 @@ def _weights(alpha: Any, shape: tuple[int, ...], is_wide: bool) -> tuple[Any, np
     real = np.float64 if is_wide else np.float32
     alpha = input_array(alpha)
     if not alpha.shape:
-        alpha = on_host(alpha)
+        alpha = on_host(complete(alpha, "alpha"))
         if not 0 <= alpha <= 1:
             raise ValueError(f"alpha must be from 0 to 1, not {alpha}")
         return real(alpha), real(1)
@@ -71,21 +86,39 @@ def _weights(alpha: Any, shape: tuple[int, ...], is_wide: bool) -> tuple[Any, np
         ) from None
 
 
-def _mixed(base: Any, top: Any, alpha: Any, one: Any) -> Any:
+def _mixed(base: Any, top: Any, alpha: Any, one: Any, is_valid: Any = True) -> Any:
     if isinstance(alpha, np.ndarray):
         weight = one * alpha[az.index()[: alpha.ndim]]
-        if not 0 <= weight <= 1:
+        if is_valid and not 0 <= weight <= 1:
             raise ValueError("alpha must be from 0 to 1 everywhere: divide an 8-bit mask by 255")
     else:
         weight = alpha
     return (one - weight) * base + weight * top
 
 
-@az.kernel
-def _blend(base: Any, top: Any, alpha: Any, one: Any, result: Any) -> None:
-    p = az.index()[: result.ndim]
-    value = _mixed(base[p], top[p], alpha, one)
-    result[p] = az.saturate(value, result.dtype) if np.issubdtype(result.dtype, np.integer) else value
+@lru_cache(maxsize=64)
+def _blender(of_base: Marking, of_top: Marking, of_alpha: Marking, of_result: Marking) -> Any:
+    @az.kernel
+    def blend(
+        base: Any,
+        top: Any,
+        alpha: Any,
+        result: Any,
+        base_mask: Any,
+        top_mask: Any,
+        alpha_mask: Any,
+        mask: Any,
+        one: Any,
+    ) -> None:
+        p = az.index()[: result.ndim]
+        is_valid = of_base.is_valid(base, base_mask, p) & of_top.is_valid(top, top_mask, p)
+        if not of_alpha.is_plain:
+            is_valid &= of_alpha.is_valid(alpha, alpha_mask, p[: alpha.ndim])
+        value = _mixed(base[p], top[p], alpha, one, is_valid)
+        stored = az.saturate(value, result.dtype) if np.issubdtype(result.dtype, np.integer) else value
+        of_result.store(result, mask, p, stored, value, is_valid)
+
+    return blend
 
 
 @az.kernel

@@ -19,8 +19,10 @@ from anysize.ops.arrays import (
 )
 from anysize.ops.assignment import fill
 from anysize.ops.batches import NO_AXES, Run, along, blocks, runs
-from anysize.ops.block_reduction import neutral, reduce_blocks
-from anysize.ops.numpy_arguments import checked_out, deliver, kernel_dtype, operand, plain_array, summed_dtype
+from anysize.ops.block_reduction import ALL_VALUES, Terms, neutral, reduce_blocks
+from anysize.ops.marks import check_can_mark, marked
+from anysize.ops.missing import PLAIN, Incomplete, marking_of, mask_of, values_of, with_values
+from anysize.ops.numpy_arguments import checked_out, deliver, kernel_dtype, operand, summed_dtype, viewable
 
 Axes = int | tuple[int, ...] | None
 
@@ -40,8 +42,10 @@ def sum(
     where: Any = True,
 ) -> Any:
     """`numpy.sum`. Floats are added as a tree along every axis, so the error grows with the size's logarithm."""
-    array = plain_array(a)
-    return _reduce(np.add, array, axis, summed_dtype(array, dtype, out), out, keepdims, initial, where)
+    array = viewable(a)
+    return _reduce(
+        np.add, array, axis, summed_dtype(array, dtype, values_of(out)), out, keepdims, initial, where
+    )
 
 
 def min(
@@ -53,7 +57,7 @@ def min(
     where: Any = True,
 ) -> Any:
     """`numpy.min`: a NaN wins."""
-    array = plain_array(a)
+    array = viewable(a)
     return _reduce(np.minimum, array, axis, array.dtype, out, keepdims, initial, where)
 
 
@@ -66,7 +70,7 @@ def max(
     where: Any = True,
 ) -> Any:
     """`numpy.max`: a NaN wins."""
-    array = plain_array(a)
+    array = viewable(a)
     return _reduce(np.maximum, array, axis, array.dtype, out, keepdims, initial, where)
 
 
@@ -91,17 +95,20 @@ def _reduce(
     )
     kept = [k for k in range(array.ndim) if k not in axes]
     shape = tuple(array.shape[k] if k in kept else 1 for k in (range(array.ndim) if keepdims else kept))
-    checked_out(out, shape)
-    result = new_result(array, [array.shape[k] for k in kept], held)
-    start = held.type(_start(ufunc, dtype, initial))
-    if array.size:
-        inputs = [
-            each.transpose(*kept, *axes) if each.ndim else each for each in (operand(array, dtype), *masks)
-        ]
-        _fold(ufunc, inputs, result, start)
-    else:
-        fill(result, start)
-    delivered = deliver(result.reshape(shape), dtype, out)
+    checked_out(values_of(out), shape)
+    values = with_values(array, operand(values_of(array), dtype))
+    given = [each for each in (values_of(values), mask_of(values), *masks) if each is not None]
+    inputs = [each.transpose(*kept, *axes) if each.ndim else each for each in given]
+    marking, missing = marking_of(values), None
+    if marking is not PLAIN and (initial is _UNSET or initial is None):
+        missing = _folded(np.minimum, inputs, len(kept), np.True_, Terms(marking, are_gaps=True)).reshape(
+            shape
+        )
+        check_can_mark(out, Incomplete(missing, mask=missing, is_inverted=True))
+    result = _folded(ufunc, inputs, len(kept), held.type(_start(ufunc, dtype, initial)), Terms(marking))
+    delivered = deliver(result.reshape(shape), dtype, values_of(out))
+    if isinstance(array, Incomplete) or isinstance(out, Incomplete):
+        return marked(delivered, missing, array, out)
     return scalar_or_array(delivered) if out is None else delivered
 
 
@@ -121,12 +128,20 @@ def _start(ufunc: np.ufunc, dtype: np.dtype, initial: Any) -> Any:
     return 0 if ufunc is np.add and initial is _UNSET else neutral(ufunc, kernel_dtype(dtype))
 
 
-def _fold(ufunc: np.ufunc, inputs: list[Any], result: Any, start: Any) -> None:
-    """Reduce the axes that `result` lacks, which are the last. `inputs` is the values, and perhaps their mask."""
-    inputs = _longest_run_last(inputs, result.ndim)
-    while inputs[0].ndim > result.ndim + 1 or inputs[0].shape[-1] > _BLOCK:
-        inputs = _longest_run_last([_partial_results(ufunc, inputs, result.dtype)], result.ndim)
-    reduce_blocks(ufunc, result, inputs, start)
+def _folded(ufunc: np.ufunc, inputs: list[Any], kept: int, start: Any, terms: Terms) -> Any:
+    """Reduce the axes after the first `kept`, in the type of `start`. `inputs` are as for `reduce_blocks`."""
+    result = new_result(inputs[0], inputs[0].shape[:kept], start.dtype)
+    if not inputs[0].size:
+        fill(result, start)
+        return result
+    inputs = _longest_run_last(inputs, kept)
+    while inputs[0].ndim > kept + 1 or inputs[0].shape[-1] > _BLOCK:
+        inputs, terms = (
+            _longest_run_last([_partial_results(ufunc, inputs, result.dtype, terms)], kept),
+            ALL_VALUES,
+        )
+    reduce_blocks(ufunc, result, inputs, start, terms)
+    return result
 
 
 def _longest_run_last(inputs: list[Any], kept: int) -> list[Any]:
@@ -137,13 +152,13 @@ def _longest_run_last(inputs: list[Any], kept: int) -> list[Any]:
     return along(inputs, leading + (reduced or [NO_AXES]), first.ndim)
 
 
-def _partial_results(ufunc: np.ufunc, inputs: list[Any], dtype: np.dtype) -> Any:
+def _partial_results(ufunc: np.ufunc, inputs: list[Any], dtype: np.dtype, terms: Terms) -> Any:
     others, pieces = inputs[0].shape[:-1], list(_in_blocks(inputs))
     counts = [math.prod(piece[0].shape[len(others) : -1]) for piece in pieces]
     partials, done = laid_out_like(new_working, inputs[0], (*others, builtins.sum(counts)), dtype), 0
     for piece, count in zip(pieces, counts, strict=True):
         target = partials[..., done : done + count].reshape(piece[0].shape[:-1])
-        reduce_blocks(ufunc, target, piece, neutral(ufunc, dtype))
+        reduce_blocks(ufunc, target, piece, neutral(ufunc, dtype), terms)
         done += count
     return partials
 

@@ -11,14 +11,16 @@ from anysize.ops.arrays import laid_out_like, may_overlap, new_result, new_worki
 from anysize.ops.assignment import fill
 from anysize.ops.batches import batches, blocks
 from anysize.ops.carries import levels_of
+from anysize.ops.marks import check_can_mark, filled, marked, missing_mask
+from anysize.ops.missing import PLAIN, Incomplete, mapped, marking_of, values_of, with_values
 from anysize.ops.numpy_arguments import (
     checked_out,
     deliver,
     flattened,
     kernel_dtype,
     operand,
-    plain_array,
     summed_dtype,
+    viewable,
 )
 
 
@@ -28,10 +30,23 @@ def cumsum(
     """`numpy.cumsum`. With `exclusive`, each sum stops before its own element, so the first is 0."""
     if isinstance(axis, bool):
         raise TypeError("an integer is required for the axis")
-    array = plain_array(a)
-    array = flattened(array) if axis is None or not array.ndim else array
+    array = viewable(a)
+    array = mapped(array, flattened) if axis is None or not array.ndim else array
     axis = normalize_axis_index(0 if axis is None else axis, array.ndim)
-    summed = summed_dtype(array, dtype, out)
+    summed = summed_dtype(array, dtype, values_of(out))
+    if not (isinstance(array, Incomplete) or isinstance(out, Incomplete)):
+        return _sums(array, axis, summed, out, exclusive)
+    checked_out(values_of(out), array.shape)
+    check_can_mark(out, array)
+    values, missing, target = values_of(array), None, values_of(out)
+    if marking_of(array) is not PLAIN:
+        missing = missing_mask(array)
+        values = filled(with_values(array, operand(values, summed)), kernel_dtype(summed).type(0))
+        target = values if out is None and values.dtype == summed else target
+    return marked(_sums(values, axis, summed, target, exclusive), missing, array, out)
+
+
+def _sums(array: Any, axis: int, summed: np.dtype, out: Any, exclusive: bool) -> Any:
     held, target = kernel_dtype(summed), checked_out(out, array.shape)
     values = operand(array, summed)
     is_direct = (

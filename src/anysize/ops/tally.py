@@ -15,6 +15,7 @@ from anysize.ops import hardware, reductions
 from anysize.ops.arrays import new_working, new_zeros
 from anysize.ops.assignment import assign
 from anysize.ops.exact_sums import FULL_SPAN, add_float, digit_span, rounded_sums
+from anysize.ops.missing import Marking, marking_of, mask_of, values_of
 from anysize.ops.numpy_arguments import converted
 
 _COPIES_PER_CORE = 4
@@ -30,19 +31,20 @@ _MOST_FULL_SPAN_BYTES = 2**22
 def tally(values: Any, bins: int, edges: np.ndarray | None, weights: Any) -> Any:
     """For each bin, the count or the sum of weights, in a working array of int64, float64 or complex128.
 
-    Without `edges`, each value is its bin's number.
+    Without `edges`, each value is its bin's number. `values` may be an `Incomplete`.
     """
+    like = values_of(values)
     if weights is None:
         return _table(values, bins, edges, None, _add_one)[:, 0]
     if weights.dtype.kind in "biu":
         return _table(values, bins, edges, weights, _add_integer)[:, 0]
     if weights.dtype.kind == "c":
-        sums = new_working(values, (bins,), np.complex128)
+        sums = new_working(like, (bins,), np.complex128)
         assign(sums.real, tally(values, bins, edges, weights.real))
         assign(sums.imag, tally(values, bins, edges, weights.imag))
         return sums
-    if not values.size:
-        return new_zeros(values, (bins,), np.float64)
+    if not like.size:
+        return new_zeros(like, (bins,), np.float64)
     doubles = weights if weights.dtype == np.float64 else converted(weights, np.float64, new_working)
     bits, full_bytes = doubles.view(np.int64), bins * FULL_SPAN[1] * 8
     is_small = full_bytes <= _MOST_FULL_SPAN_BYTES and hardware.has_room_for(full_bytes)
@@ -68,6 +70,7 @@ def _table(
     lowest: int = 0,
 ) -> Any:
     """A value may land in any bin, so a table that the device cannot hold is taken a window of bins at a time."""
+    marking, mask, values = marking_of(values), mask_of(values), values_of(values)
     if not (values.size and bins):
         return new_zeros(values, (bins, lanes), np.int64)
     device = az.device()
@@ -83,18 +86,18 @@ def _table(
     table = new_zeros(values, (windows, copies, width, lanes), np.int64)
     if edges is not None:
         edges = sliding_window_view(np.pad(edges, (0, windows * width - bins), "edge"), width + 1)[::width]
-    _tally_kernel(add)[windows, copies, -(-share // stretch)](
-        values, edges, weights, table, bins, stretch, lowest
+    _tally_kernel(add, marking)[windows, copies, -(-share // stretch)](
+        values, mask, edges, weights, table, bins, stretch, lowest
     )
     merged = reductions.sum(table, axis=1) if copies > 1 else table
     return merged.reshape(-1, lanes)[:bins]
 
 
 @cache
-def _tally_kernel(add: Callable[..., None]) -> Any:
+def _tally_kernel(add: Callable[..., None], marking: Marking) -> Any:
     @az.kernel
     def tally_stretches(
-        values: Any, edges: Any, weights: Any, table: Any, bins: int, stretch: int, lowest: int
+        values: Any, mask: Any, edges: Any, weights: Any, table: Any, bins: int, stretch: int, lowest: int
     ) -> None:
         window, copy, item = az.index()
         width = table.shape[2]
@@ -106,7 +109,7 @@ def _tally_kernel(add: Callable[..., None]) -> Any:
             else:
                 is_last = window == len(table) - 1
                 place = _bin_of(edges.dtype.type(values[i]), edges[window], count, is_last)
-            if 0 <= place < width:
+            if 0 <= place < width and marking.is_valid(values, mask, i):
                 add(table[window, copy, place], 1 if weights is None else weights[i], lowest)
 
     return tally_stretches

@@ -8,10 +8,10 @@ import numpy as np
 
 import anysize as az
 from anysize.ops import hardware
-from anysize.ops.arrays import is_off_host, new_result, viewed
+from anysize.ops.arrays import is_off_host, new_result, viewed, with_views
 from anysize.ops.assignment import assign
 from anysize.ops.batches import along, batches, runs
-from anysize.ops.numpy_arguments import plain_array
+from anysize.ops.missing import mapped
 
 # A shorter axis, such as a pixel's channels, cannot be a tile's side.
 _LEAST_SIDE = 16
@@ -27,7 +27,10 @@ _GROUPS: list[Any] = [(1, 1, 1, *shape) for shape in ((8, 32), (4, 16), (1, 16),
 
 def transpose(a: Any, axes: Sequence[int] | None = None) -> Any:
     """`numpy.transpose`, as a new C-contiguous array instead of a view."""
-    source = np.transpose(plain_array(a), axes)
+    return mapped(a, lambda part: _contiguous(np.transpose(with_views(part), axes)))
+
+
+def _contiguous(source: Any) -> Any:
     if source.dtype.hasobject:
         return source.copy()  # no device can count references
     result = new_result(source, source.shape, source.dtype)

@@ -1,45 +1,52 @@
-"""The ops on Dask arrays and on xarray's. Neither library is imported until one of its arrays is met."""
+"""The ops on arrays that have labels, missing elements or Dask's chunks.
+
+Neither Dask nor xarray is imported until one of its arrays is met.
+"""
 
 import functools
 import inspect
-import sys
 from collections.abc import Callable
 from importlib import import_module
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from anysize.ops.chunked import labels
+from anysize.ops.arrays import is_dask, is_off_host
+from anysize.ops.chunked import gaps, labels, names
+from anysize.ops.missing import values_of
 
 Op = TypeVar("Op", bound=Callable[..., Any])
 
-_PLAIN = frozenset((np.ndarray, int, float, str, tuple))
+_PLAIN = frozenset(
+    (np.ndarray, int, float, bool, str, tuple, list, type, type(None), *np.sctypeDict.values())
+)
 
 
-def extended(op: Op, lazily: str, labelled: labels.Rule) -> Op:
-    """`op`, for these arrays too. `lazily` names the function here that takes it over for Dask arrays."""
+def extended(op: Op, lazily: str, labelled: labels.Rule, may_lack: tuple[str, ...] = ()) -> Op:
+    """`op`, for these arrays too.
+
+    `lazily` names the function here that takes it over for Dask arrays, and `labelled` labels its result.
+    `may_lack` are the parameters for which it takes an `Incomplete`. Missing elements in any other are refused.
+    """
     module, _, name = lazily.partition(".")
+    signature = inspect.signature(op)
 
     def on_data(arguments: dict[str, Any]) -> Any:
-        if not any(map(is_dask, arguments.values())):
+        if not any(is_dask(values_of(value)) for value in arguments.values()):
             return call(op, arguments)
         return getattr(import_module(f"{__name__}.{module}"), name)(op, arguments)
 
     @functools.wraps(op)
     def extended_op(*args: Any, **kwargs: Any) -> Any:
-        # A DataArray has the method whatever it holds.
-        if not any(type(a) not in _PLAIN and hasattr(a, "__dask_graph__") for a in (*args, *kwargs.values())):
+        if all(type(a) in _PLAIN or is_off_host(a) for a in (*args, *kwargs.values())):
             return op(*args, **kwargs)
-        bound = inspect.signature(op).bind(*args, **kwargs)
+        bound = signature.bind(*args, **kwargs)
         bound.apply_defaults()
-        return labels.keeping(labelled, on_data, bound.arguments)
+        run = functools.partial(gaps.keeping, may_lack, on_data)
+        return labels.keeping(labelled, run, names.numbered(bound.arguments))
 
     extended_op.__module__ = "anysize.ops"  # where pickle finds it
     return cast(Op, extended_op)
-
-
-def is_dask(value: Any) -> bool:
-    return "dask.array" in sys.modules and isinstance(value, sys.modules["dask.array"].Array)
 
 
 def call(op: Callable[..., Any], arguments: dict[str, Any]) -> Any:

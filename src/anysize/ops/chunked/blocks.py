@@ -10,8 +10,10 @@ import dask.array as da
 import numpy as np
 
 from anysize.launch.cluster import placed
-from anysize.ops.chunked import call, is_dask
+from anysize.ops.arrays import is_dask
+from anysize.ops.chunked import call, launched
 from anysize.ops.eigenvalues import _checked_range, _checked_selection
+from anysize.ops.missing import Incomplete, mapped
 
 Op = Callable[..., Any]
 
@@ -20,9 +22,10 @@ def transposed(op: Op, arguments: dict[str, Any]) -> Any:
     array, axes = arguments["a"], arguments["axes"]
     # NumPy judges the axes, and the lengths of this empty array number them.
     order = np.transpose(np.empty(range(array.ndim)), axes).shape
-    meta = np.empty((0,) * array.ndim, array.dtype)
-    task = placed(partial(op, axes=order))
-    return da.blockwise(task, order, array, tuple(range(array.ndim)), meta=meta, token="transpose")
+    task, indices = placed(partial(op, axes=order)), tuple(range(array.ndim))
+    return mapped(
+        array, lambda part: da.blockwise(task, order, part, indices, meta=part._meta, token="transpose")
+    )
 
 
 def priced(op: Op, arguments: dict[str, Any]) -> Any:
@@ -37,6 +40,8 @@ def priced(op: Op, arguments: dict[str, Any]) -> Any:
 
 
 def blended(op: Op, arguments: dict[str, Any]) -> Any:
+    if any(isinstance(value, Incomplete) for value in arguments.values()):
+        return launched.elementwise(op, arguments)
     base, top, alpha = (da.asarray(arguments[name]) for name in ("base", "top", "alpha"))
     shape = np.broadcast_shapes(base.shape, top.shape)
     if len(shape) > 2 and alpha.shape == shape[:-1]:  # one for each pixel

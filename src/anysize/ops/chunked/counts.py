@@ -3,6 +3,7 @@
 A task's sums of floats travel as several terms, which add up to the exact sum, so chunks change no bit.
 """
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -19,7 +20,10 @@ from dask.highlevelgraph import HighLevelGraph
 
 from anysize.launch.cluster import as_dask, placed
 from anysize.ops import histograms, reductions
-from anysize.ops.chunked import call, is_dask
+from anysize.ops.arrays import is_dask
+from anysize.ops.chunked import call
+from anysize.ops.marks import missing_mask
+from anysize.ops.missing import Incomplete, mapped, values_of
 
 Op = Callable[..., Any]
 
@@ -52,9 +56,9 @@ def histogram(op: Op, arguments: dict[str, Any]) -> Any:
 
 def bincount(op: Op, arguments: dict[str, Any]) -> Any:
     """Its length depends on the values, so Dask does not know it."""
+    if (rank := np.ndim(values_of(arguments["x"]))) != 1:
+        raise ValueError(f"object {'too deep' if rank else 'of too small depth'} for desired array")
     keys, weights = _aligned(arguments["x"], arguments["weights"])
-    if keys.ndim != 1:
-        raise ValueError(f"object {'too deep' if keys.ndim else 'of too small depth'} for desired array")
     call(op, arguments | {"x": _none_of(keys), "weights": _none_of(weights)})
     dtype = np.dtype(np.intp if weights is None else np.float64)
     terms = _tree(partial(_bincount_terms, operator.index(arguments["minlength"])), _added, keys, weights)
@@ -62,13 +66,30 @@ def bincount(op: Op, arguments: dict[str, Any]) -> Any:
 
 
 def _aligned(values: Any, weights: Any, *others: Any) -> tuple[Any, Any]:
-    values = as_dask(values, [each for each in (weights, *others) if is_dask(each)])
-    if weights is None:
-        return values, None
-    weights = as_dask(weights, [values])
-    if not np.array_equal(weights.shape, values.shape, equal_nan=True):
-        raise ValueError(f"weights {weights.shape} should have the same shape as the values {values.shape}")
-    return values, weights.rechunk(values.chunks)
+    """Both in the same chunks, without the pairs of which either is missing."""
+    beside = [values_of(each) for each in (weights, *others) if is_dask(values_of(each))]
+    arrays = [mapped(values, partial(as_dask, beside=beside))]
+    like = values_of(arrays[0])
+    if weights is not None:
+        weights = mapped(weights, partial(as_dask, beside=[like]))
+        if not np.array_equal(weights.shape, like.shape, equal_nan=True):
+            raise ValueError(f"weights {weights.shape} should have the same shape as the values {like.shape}")
+        arrays.append(mapped(weights, lambda part: part.rechunk(like.chunks)))
+    if any(isinstance(each, Incomplete) for each in arrays):
+        valid = ~functools.reduce(
+            operator.or_, (_missing(each) for each in arrays if isinstance(each, Incomplete))
+        )
+        arrays = [values_of(each)[valid] for each in arrays]
+    return arrays[0], None if weights is None else arrays[1]
+
+
+def _missing(array: Incomplete) -> Any:
+    task = placed(partial(_missing_in_chunk, array.nodata, array.is_inverted))
+    return da.map_blocks(task, array.values, array.mask, meta=np.empty((0,) * array.ndim, bool))
+
+
+def _missing_in_chunk(nodata: Any, is_inverted: bool, values: np.ndarray, mask: np.ndarray | None) -> Any:
+    return missing_mask(Incomplete(values, nodata, mask, is_inverted))
 
 
 def _none_of(array: Any) -> np.ndarray | None:

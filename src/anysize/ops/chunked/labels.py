@@ -2,9 +2,14 @@
 
 import sys
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 from numpy.lib.array_utils import normalize_axis_tuple
+
+from anysize.ops import declared
+from anysize.ops.arrays import is_labelled
+from anysize.ops.missing import Incomplete, values_of
 
 Arguments: TypeAlias = dict[str, Any]
 # (the first argument, all of them, the result for the plain data) -> the result
@@ -12,39 +17,49 @@ Rule: TypeAlias = Callable[[Any, Arguments, Any], Any]
 
 
 def keeping(rule: Rule, run: Callable[[Arguments], Any], arguments: Arguments) -> Any:
-    """Run an op on the data of its DataArrays, and label the result. An axis may be given by its name."""
-    named = [name for name, value in arguments.items() if _is_labelled(value)]
-    if not named:
-        return run(arguments)
-    if rule is broadcast:
-        return sys.modules["xarray"].apply_ufunc(
-            lambda *data: run(arguments | dict(zip(named, data, strict=True))),
-            *(arguments[name] for name in named),
-            dask="allowed",
-            keep_attrs=True,
-        )
+    """Run an op, which takes the data out of its DataArrays, and label the result."""
+    named = [name for name, value in arguments.items() if is_labelled(value)]
+    if rule is broadcast and named:
+        return _broadcast_by_name(run, arguments, named)
     first = next(iter(arguments.values()))
-    plain = arguments | {name: arguments[name].data for name in named}
-    if not _is_labelled(first):
-        return run(plain)
-    for name in arguments.keys() & ("axis", "axes"):
-        plain[name] = _numbered(first, arguments[name])
-    for name in _PAIRED.get(rule, set()).intersection(named):
-        if name == "where" or set(arguments[name].dims) == set(first.dims):
-            plain[name] = arguments[name].variable.set_dims(first.sizes).data
-    result = run(plain)
+    if not is_labelled(first):
+        return run(arguments)
+    aligned = {
+        name: _with_data(arguments[name], arguments[name].variable.set_dims(first.sizes).data)
+        for name in _PAIRED.get(rule, set()).intersection(named)
+        if name == "where" or set(arguments[name].dims) == set(first.dims)
+    }
+    result = run(arguments | aligned)
     output = arguments.get("output", arguments.get("out"))
-    return output if hasattr(output, "__setitem__") else rule(first, plain, result)
+    if hasattr(output, "__setitem__"):
+        return output
+    return _declaring(rule(first, arguments, values_of(result)), result, first)
 
 
-def _is_labelled(value: Any) -> bool:
-    return "xarray" in sys.modules and isinstance(value, sys.modules["xarray"].DataArray)
+def _broadcast_by_name(run: Callable[[Arguments], Any], arguments: Arguments, named: list[str]) -> Any:
+    results = []
+
+    def on_data(*data: Any) -> Any:
+        aligned = {name: _with_data(arguments[name], each) for name, each in zip(named, data, strict=True)}
+        results.append(run(arguments | aligned))
+        return values_of(results[0])
+
+    arrays = [arguments[name] for name in named]
+    labelled = sys.modules["xarray"].apply_ufunc(on_data, *arrays, dask="allowed", keep_attrs=True)
+    return _declaring(labelled, results[0], arrays[0])
 
 
-def _numbered(array: Any, axes: Any) -> Any:
-    if isinstance(axes, tuple | list):
-        return tuple(_numbered(array, axis) for axis in axes)
-    return array.get_axis_num(axes) if isinstance(axes, str) else axes
+def _with_data(array: Any, data: Any) -> Any:
+    """A view of the array's data, with the missing elements that the array declares."""
+    found = declared.as_input(array)
+    return replace(found, values=data) if isinstance(found, Incomplete) and not found.can_mask else data
+
+
+def _declaring(labelled: Any, result: Any, like: Any) -> Any:
+    for each in labelled if isinstance(labelled, tuple) else [labelled]:
+        if is_labelled(each):
+            declared.declare(each, result.nodata if isinstance(result, Incomplete) else None, like)
+    return labelled
 
 
 def _labelled(like: Any, data: Any, dims: Sequence[Hashable], gone: Sequence[Hashable] = ()) -> Any:

@@ -10,7 +10,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from anysize.launch.cluster import Deferred, as_dask, placed, write
 from anysize.ops.arguments import BadArgument
-from anysize.ops.chunked import call, is_dask
+from anysize.ops.arrays import is_dask
+from anysize.ops.chunked import call
+from anysize.ops.missing import mapped, mask_of, values_of
 from anysize.ops.numpy_arguments import summed_dtype
 
 
@@ -29,7 +31,7 @@ def reduced(op: Callable[..., Any], arguments: dict[str, Any]) -> Any:
         return accumulated(op, arguments)
     axes = range(array.ndim) if axis is None else normalize_axis_tuple(axis, array.ndim)
     if "dtype" in arguments:  # a sum
-        options = {"dtype": summed_dtype(array, arguments["dtype"], arguments["out"])}
+        options = {"dtype": summed_dtype(array, arguments["dtype"], values_of(arguments["out"]))}
         # The order of a float's additions follows the indices, unless there are none.
         is_free = options["dtype"].kind in "biu" or math.isnan(array.size)
     else:
@@ -43,21 +45,40 @@ def reduced(op: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     return accumulated(op, arguments)
 
 
+def elementwise(op: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    beside = [values_of(value) for value in arguments.values() if is_dask(values_of(value))]
+    given = {
+        name: _placeholder(value, beside) if np.ndim(values_of(value)) else value
+        for name, value in arguments.items()
+    }
+    return mapped(call(op, given), lambda part: part.contents)
+
+
+def _placeholder(array: Any, beside: list[Any]) -> Any:
+    return mapped(array, lambda part: Deferred.of(as_dask(part, beside)))
+
+
 def _deferred(op: Callable[..., Any], arguments: dict[str, Any], out: str) -> Any:
     name, output = next(iter(arguments)), arguments[out]
-    if is_dask(output):
+    if is_dask(values_of(output)):
         raise BadArgument(f"{out} is a Dask array, which cannot be changed: leave it out, and use the result")
-    beside = [value for key in (name, "where") if is_dask(value := arguments.get(key))]
+    beside = [value for key in (name, "where") if is_dask(value := values_of(arguments.get(key)))]
     if not beside:  # only a window is, which is computed now
         return call(op, arguments)
-    source = as_dask(arguments[name], beside)
-    given = arguments | {name: Deferred.of(source)}
+    given = arguments | {name: _placeholder(arguments[name], beside)}
+    source = values_of(given[name]).contents
     if np.ndim(arguments.get("where", True)):
-        given["where"] = Deferred.of(as_dask(arguments["where"], beside))
-    if is_filled := hasattr(output, "__setitem__"):
-        given[out] = Deferred(output.shape, output.dtype)
-    result = call(op, given).contents
-    if is_filled:
-        write(result, output)
-        return output
-    return result.rechunk(source.chunks) if result.shape == source.shape else result
+        given["where"] = _placeholder(arguments["where"], beside)
+    if is_filled := hasattr(values_of(output), "__setitem__"):
+        given[out] = mapped(output, lambda part: Deferred(part.shape, part.dtype))
+    result = mapped(call(op, given), lambda part: part.contents)
+    if not is_filled:
+        return (
+            mapped(result, lambda part: part.rechunk(source.chunks))
+            if result.shape == source.shape
+            else result
+        )
+    if mask_of(output) is not None:
+        write(result.mask, output.mask)
+    write(values_of(result), values_of(output))
+    return output

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 import anysize as az
+from anysize.ops.filters.access import Access, operands
 from anysize.ops.filters.direct import window_reader
-from anysize.ops.filters.passes import Stage, extended, finished, loaded
+from anysize.ops.filters.passes import Stage, extended, finish, loaded
 from anysize.ops.filters.patches import Patch, placed
 from anysize.ops.hardware import teams
 
@@ -31,15 +32,17 @@ def card_patch(shape: tuple[int, ...], stage: Stage) -> Patch | None:
     return Patch(down, across, rows, (_WIDTH + 1 - across.size) // 16 * 16)
 
 
-def run_card_patches(source: Any, target: Any, stage: Stage, patch: Patch) -> None:
+def run_card_patches(source: Any, target: Any, original: Any, stage: Stage, patch: Patch) -> None:
     windows = tuple((each.kind, each.start, each.size) for each in stage.passes)
     sizes = len(target.shape), patch.rows, patch.columns
-    kernel = _kernel(windows, patch.axes, patch.down.mode, stage.work, stage.kept, *sizes)
-    kernel[*patch.grid(target.shape), 1](source, target, stage.weights, stage.cvals, *stage.scaling)
+    access, arrays = operands(source, target, original, stage.is_strict)
+    kernel = _kernel(access, windows, patch.axes, patch.down.mode, stage.work, stage.kept, *sizes)
+    kernel[*patch.grid(target.shape), 1](*arrays, stage.weights, stage.cvals, *stage.scaling)
 
 
 @lru_cache(maxsize=64)
 def _kernel(
+    access: Access,
     windows: tuple[tuple[str, int, int], ...],
     axes: tuple[int, int],
     mode: str,
@@ -63,15 +66,26 @@ def _kernel(
 
     def column(source: Any, patch: Any, y: Any, x: Any, scale: Any, cval: Any) -> Any:
         places = tuple(placed(patch, axes, y + k, x) for k in range(reach))
-        if 0 <= y <= source.shape[axes[0]] - reach and 0 <= x < source.shape[axes[1]]:
-            return tuple(loaded(source[place], kind, work, scale) for place in places)
+        if 0 <= y <= source[0].shape[axes[0]] - reach and 0 <= x < source[0].shape[axes[1]]:
+            return tuple(loaded(source, place, None, kind, work, scale) for place in places)
         return tuple(extended(source, place, mode, kind, work, scale, cval) for place in places)
 
     @az.kernel(group=teams(rank + 1, _WIDTH))
-    def both_passes(source: Any, target: Any, weights: Any, cvals: Any, scale: Any, divisor: Any) -> None:
+    def both_passes(
+        values: Any,
+        mask: Any,
+        original: Any,
+        results: Any,
+        shown: Any,
+        weights: Any,
+        cvals: Any,
+        scale: Any,
+        divisor: Any,
+    ) -> None:
+        source, target = access.ends(values, mask, original, results, shown)
         patch, item, items = az.group_index()[:rank], az.local_index()[rank], az.group_shape()[rank]
         top, left = patch[axes[0]] * rows, patch[axes[1]] * columns
-        height, length = target.shape[axes[0]], target.shape[axes[1]]
+        height, length = results.shape[axes[0]], results.shape[axes[1]]
         between = az.local_array((rows, _WIDTH), work)
         for k in range(item, columns + size_x - 1, items):
             x = left + start_x + k
@@ -84,6 +98,6 @@ def _kernel(
         for k in range(item, min(columns, length - left), items):
             for row in range(min(rows, height - top)):
                 total = go_across(between[row], k, (weights,))
-                target[placed(patch, axes, top + row, left + k)] = finished(total, last_kind, target, divisor)
+                finish(target, placed(patch, axes, top + row, left + k), total, last_kind, work, divisor)
 
     return both_passes

@@ -1,13 +1,14 @@
 """Correlation and convolution with an array of weights."""
 
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 import anysize as az
 from anysize.ops.arguments import boundary_mode, filtered_axes, input_array, output_array, real_cval
+from anysize.ops.filters.access import Access, is_valid, store
 from anysize.ops.filters.samples import converted, widest_float
 from anysize.ops.filters.windows import launch_windows, over_window, shifted, spread_window, window_starts
 
@@ -67,27 +68,40 @@ def _weighted_sums(
     complex_ = np.promote_types(real, np.complex64).type
     sample, weight, total = (complex_ if each.dtype.kind == "c" else real for each in (image, window, result))
     outside = sample(real_cval(cval) if sample is real else cval)
-    kernel = _kernel(len(result.shape), boundary_mode(mode), sample, total)
+    kernel = partial(_kernel, len(result.shape), boundary_mode(mode), sample, total)
     launch_windows(kernel, image, result, np.array(window, weight, order="C"), starts, outside)
     return result
 
 
 @lru_cache(maxsize=128)
-def _kernel(rank: int, mode: str, sample: type, work: type) -> Any:
-    def add_tap(total: Any, index: Any, context: Any) -> Any:
-        source, weights, corner, cval = context
-        weight, value = weights[index], sample(az.at(source, shifted(corner, index), mode, cval))
-        # Under a weight of zero, even a NaN is no part of the window.
-        return total + value * weight if weight != 0 else total
+def _kernel(rank: int, mode: str, sample: type, work: type, access: Access) -> Any:
+    def add_tap(state: Any, index: Any, context: Any) -> Any:
+        (total, is_whole), (source, weights, corner, cval) = state, context
+        weight, value = weights[index], sample(az.at(source[0], shifted(corner, index), mode, cval))
+        # Under a weight of zero, even a NaN or a missing element is no part of the window.
+        is_whole &= is_valid(source, shifted(corner, index), mode) | (weight == 0)
+        return total + value * weight if weight != 0 else total, is_whole
 
     add_taps = over_window(add_tap, rank)
 
     @az.kernel
     def weighted_sum(
-        source: Any, target: Any, weights: Any, cval: Any, a: int, b: int, c: int, d: int, e: int
+        values: Any,
+        mask: Any,
+        results: Any,
+        shown: Any,
+        weights: Any,
+        cval: Any,
+        a: int,
+        b: int,
+        c: int,
+        d: int,
+        e: int,
     ) -> None:
+        source, target = access.ends(values, mask, None, results, shown)
         position = (*az.index(),)
-        total = add_taps(work(0), weights, (source, weights, shifted(position, (a, b, c, d, e)), cval))
-        target[position] = converted(total, target.dtype.type)
+        context = source, weights, shifted(position, (a, b, c, d, e)), cval
+        total, is_whole = add_taps((work(0), True), weights, context)
+        store(target, position, converted(total, results.dtype.type), total, is_whole)
 
     return weighted_sum

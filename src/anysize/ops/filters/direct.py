@@ -5,7 +5,8 @@ from functools import lru_cache
 from typing import Any
 
 import anysize as az
-from anysize.ops.filters.passes import Stage, combined, finished, loaded, moved, with_pair
+from anysize.ops.filters.access import Access, operands
+from anysize.ops.filters.passes import Stage, combined, finish, loaded, moved, times, with_pair
 
 # (source, position, (weights, cvals, scale, (start, size))) -> value
 Sampler = Callable[[Any, Any, Any], Any]
@@ -15,27 +16,30 @@ Tap = Callable[[Any, Any, Any, Any], Any]
 Window = tuple[int, int] | None
 
 
-def run_direct(source: Any, target: Any, stage: Stage, unroll: bool) -> None:
-    windows = [(each.start, each.size) for each in stage.passes]
+def run_direct(source: Any, target: Any, original: Any, stage: Stage, unroll: bool) -> None:
+    access, arrays = operands(source, target, original, stage.is_strict)
+    windows = tuple((each.start, each.size) for each in stage.passes)
     steps = tuple((each.kind, each.axis) for each in stage.passes)
-    if unroll:
-        kernel = _kernel(steps, stage.passes[0].mode, stage.work, stage.kept, tuple(windows))
-        kernel[target.shape](source, target, stage.weights, stage.cvals, *stage.scaling, 0, 0)
-    else:
-        (window,) = windows
-        kernel = _kernel(steps, stage.passes[0].mode, stage.work, stage.kept, (None,))
-        kernel[target.shape](source, target, stage.weights, stage.cvals, *stage.scaling, *window)
+    (given,) = [(0, 0)] if unroll else windows
+    kernel = _kernel(
+        access, steps, stage.passes[0].mode, stage.work, stage.kept, windows if unroll else (None,)
+    )
+    kernel[target.shape](*arrays, stage.weights, stage.cvals, *stage.scaling, *given)
 
 
 @lru_cache(maxsize=256)
 def _kernel(
-    steps: tuple[tuple[str, int], ...], mode: str, work: type, kept: type, windows: tuple[Window, ...]
+    access: Access,
+    steps: tuple[tuple[str, int], ...],
+    mode: str,
+    work: type,
+    kept: type,
+    windows: tuple[Window, ...],
 ) -> Any:
     last_kind = steps[-1][0]
 
     def element(source: Any, position: Any, given: Any) -> Any:
-        value = source[position] if mode == "constant" else az.at(source, position, mode)
-        return loaded(value, last_kind, work, given[2])
+        return loaded(source, position, None if mode == "constant" else mode, last_kind, work, given[2])
 
     sampler: Sampler = element
     for number, ((kind, axis), window) in enumerate(zip(steps, windows, strict=True)):
@@ -43,11 +47,22 @@ def _kernel(
 
     @az.kernel
     def direct(
-        source: Any, target: Any, weights: Any, cvals: Any, scale: Any, divisor: Any, start: int, size: int
+        values: Any,
+        mask: Any,
+        original: Any,
+        results: Any,
+        shown: Any,
+        weights: Any,
+        cvals: Any,
+        scale: Any,
+        divisor: Any,
+        start: int,
+        size: int,
     ) -> None:
+        source, target = access.ends(values, mask, original, results, shown)
         position = (*az.index(),)
         value = sampler(source, position, (weights, cvals, scale, (start, size)))
-        target[position] = finished(value, last_kind, target, divisor)
+        finish(target, position, value, last_kind, work, divisor)
 
     return direct
 
@@ -55,7 +70,7 @@ def _kernel(
 def _tap(inner: Sampler, number: int, axis: int, mode: str) -> Tap:
     def tap(source: Any, position: Any, step: Any, given: Any) -> Any:
         place = position[axis] + step
-        if mode == "constant" and not 0 <= place < source.shape[axis]:
+        if mode == "constant" and not 0 <= place < source[0].shape[axis]:
             return given[1][number]
         return inner(source, moved(position, axis, place), given)
 
@@ -72,7 +87,7 @@ def window_reader(
 
     def weighted(source: Any, position: Any, given: Any) -> Any:
         weights, radius = given[0][number], (fixed or given[3])[1] // 2
-        total = tap(source, position, 0, given) * weights[0]
+        total = times(tap(source, position, 0, given), weights[0], work)
         for step in over(range(radius, 0, -1)):
             before, after = tap(source, position, -step, given), tap(source, position, step, given)
             total = with_pair(total, before, after, weights[step], kind, work)

@@ -22,6 +22,7 @@ from anysize.ops.filters.parts import on_real_parts
 from anysize.ops.filters.passes import Pass, Stage, box_passes
 from anysize.ops.filters.samples import converted_cval, fastest_float, widest_float
 from anysize.ops.filters.separable import run_passes
+from anysize.ops.missing import PLAIN, marking_of
 
 # A float32 sum of more terms than this could be out by more than a few parts in a million.
 _MOST_FLOAT32_TERMS = 512
@@ -52,7 +53,7 @@ def uniform_filter(
             replace(each, cval=converted_cval(outside * (scale * count), work))
             for each, count in zip(passes, counts, strict=False)
         )
-        run_passes(source, target, Stage(padded, work, work, scale, scale * counts[-1]))
+        _run_sums(source, target, Stage(padded, work, work, scale, scale * counts[-1]), is_mean=True)
 
     on_real_parts(run, image, result, cval)
     return result
@@ -85,7 +86,8 @@ def gaussian_filter(
     ]
     result = output_array(output, image, image.dtype)
     # A derivative is a small difference of large terms.
-    _run_weighted(image, result, passes, cval, cancels=any(orders))
+    is_mean = not any(degree for degree, width in zip(orders, sigmas, strict=True) if width > _LEAST_SIGMA)
+    _run_weighted(image, result, passes, cval, cancels=any(orders), is_mean=is_mean)
     return result
 
 
@@ -101,7 +103,7 @@ def sobel(
         _weighted_pass(other, modes[other], (2, 1), is_odd=False) for other in range(rank) if other != axis
     ]
     result = output_array(output, image, image.dtype)
-    _run_weighted(image, result, passes, cval, cancels=False)
+    _run_weighted(image, result, passes, cval, cancels=False, is_mean=False)
     return result
 
 
@@ -125,7 +127,9 @@ def _weighted_pass(axis: int, mode: str, weights: Iterable[float], is_odd: bool)
     return Pass("odd" if is_odd else "even", axis, mode, 1 - len(half), 2 * len(half) - 1, weights=half)
 
 
-def _run_weighted(image: Any, result: Any, passes: list[Pass], cval: complex, cancels: bool) -> None:
+def _run_weighted(
+    image: Any, result: Any, passes: list[Pass], cval: complex, cancels: bool, is_mean: bool
+) -> None:
     def run(source: Any, target: Any, outside: float) -> None:
         work = widest_float(source.dtype, target.dtype) if cancels else _working_type(source, target, passes)
         # Two taps are added before they are weighted, and float32's least value often marks missing data.
@@ -133,9 +137,14 @@ def _run_weighted(image: Any, result: Any, passes: list[Pass], cval: complex, ca
         padded = [replace(each, cval=converted_cval(outside * scale, work)) for each in passes]
         # Rounded between passes as in SciPy, a float32 derivative has SciPy's bits.
         kept = np.float32 if target.dtype.type is np.float32 else work
-        run_passes(source, target, Stage(tuple(padded), work, kept, scale, scale))
+        _run_sums(source, target, Stage(tuple(padded), work, kept, scale, scale), is_mean)
 
     on_real_parts(run, image, result, cval)
+
+
+def _run_sums(source: Any, target: Any, stage: Stage, is_mean: bool) -> None:
+    """Only a mean can do without some of its elements. The weights of a derivative add up to 0."""
+    run_passes(source, target, stage if marking_of(source) is PLAIN else stage.with_weights(not is_mean))
 
 
 def _working_type(source: Any, target: Any, passes: list[Pass]) -> type:

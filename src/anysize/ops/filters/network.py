@@ -1,4 +1,7 @@
-"""Medians by Batcher's sorting network. No branch depends on the data, so a CPU runs it on whole vectors."""
+"""Medians by Batcher's sorting network. No branch depends on the data, so a CPU runs it on whole vectors.
+
+Missing elements become the greatest and the least value by turns, which leaves the median of the others in the middle.
+"""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -7,7 +10,8 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.ops.filters.passes import extended
+from anysize.ops.filters.access import Access, is_valid, store
+from anysize.ops.filters.passes import extended, neutral
 from anysize.ops.filters.windows import over_window, shifted
 
 # A larger network takes too long to build as straight code.
@@ -17,43 +21,56 @@ CAPACITIES = (128, 1024)
 Pair = tuple[int, int]  # of wires: the first takes the lesser of their values, and the second the greater
 
 
+@az.func
+def _sample(source: Any, position: Any, mode: str, work: Any, cval: Any, is_odd: Any) -> Any:
+    """The value for a wire, and whether it is valid. `is_odd` is of the window's size less the gaps so far."""
+    value, counts = extended(source, position, mode, "min", work, 1, cval), is_valid(source, position, mode)
+    return value if counts | is_odd else neutral("max", work), counts
+
+
 @lru_cache(maxsize=64)
-def unrolled_kernel(offsets: tuple[tuple[int, ...], ...], mode: str, work: type) -> Any:
+def unrolled_kernel(offsets: tuple[tuple[int, ...], ...], mode: str, work: type, access: Access) -> Any:
     pairs, is_float = median_pairs(len(offsets)), np.issubdtype(work, np.floating)
+    has_centre = any(not any(step) for step in offsets)
 
     @az.kernel
-    def median(source: Any, target: Any, cval: Any) -> None:
-        position = (*az.index(),)
-        values, has_nan = az.private_array(len(offsets), work), False
+    def median(values: Any, mask: Any, original: Any, results: Any, shown: Any, cval: Any) -> None:
+        source, target = access.ends(values, mask, original, results, shown)
+        position, wires = (*az.index(),), az.private_array(len(offsets), work)
+        has_nan, has_any, is_odd = False, has_centre, len(offsets) % 2 == 1
         for wire, step in enumerate(offsets):
-            values[wire] = value = extended(source, shifted(position, step), mode, "min", work, 1, cval)
-            has_nan |= value != value
+            value, counts = _sample(source, shifted(position, step), mode, work, cval, is_odd)
+            wires[wire] = value
+            has_nan, has_any, is_odd = has_nan | (value != value), has_any | counts, is_odd == counts
         for low, high in pairs:
-            _exchange(values, low, high)
-        middle = values[len(offsets) // 2]
-        target[position] = np.nan if is_float and has_nan else middle
+            _exchange(wires, low, high)
+        middle = np.nan if is_float and has_nan else wires[len(offsets) // 2]
+        store(target, position, middle, middle, has_any)
 
     return median
 
 
 @lru_cache(maxsize=128)
-def looping_kernel(rank: int, mode: str, work: type, capacity: int) -> Any:
+def looping_kernel(rank: int, mode: str, work: type, capacity: int, access: Access) -> Any:
     is_float = np.issubdtype(work, np.floating)
 
     def keep(state: Any, index: Any, context: Any) -> Any:
-        (wire, has_nan), (source, mask, corner, cval, values) = state, context
-        value = extended(source, shifted(corner, index), mode, "min", work, 1, cval)
+        (wire, has_nan, has_any, is_odd), (source, footprint, corner, cval, wires) = state, context
+        value, counts = _sample(source, shifted(corner, index), mode, work, cval, is_odd)
         # What lies outside the footprint is overwritten by the next value, or left past the last.
-        values[wire % capacity] = value
-        return wire + mask[index], has_nan | (mask[index] & (value != value))
+        wires[wire % capacity], is_in = value, footprint[index]
+        has_nan |= is_in & (value != value)
+        return wire + is_in, has_nan, has_any | (is_in & counts), is_odd != (is_in & (not counts))
 
     gather = over_window(keep, rank)
 
     @az.kernel
     def median(
-        source: Any,
-        target: Any,
+        values: Any,
         mask: Any,
+        results: Any,
+        shown: Any,
+        footprint: Any,
         cval: Any,
         count: int,
         levels: int,
@@ -63,10 +80,10 @@ def looping_kernel(rank: int, mode: str, work: type, capacity: int) -> Any:
         d: int,
         e: int,
     ) -> None:
-        position, values = (*az.index(),), az.private_array(capacity, work)
-        _, has_nan = gather(
-            (0, False), mask, (source, mask, shifted(position, (a, b, c, d, e)), cval, values)
-        )
+        source, target = access.ends(values, mask, None, results, shown)
+        position, wires = (*az.index(),), az.private_array(capacity, work)
+        context = source, footprint, shifted(position, (a, b, c, d, e)), cval, wires
+        _, has_nan, has_any, _ = gather((0, False, False, count % 2 == 1), footprint, context)
         for level in range(levels):  # the loops of `_merge_exchange`
             bit = 1 << levels - 1 - level
             for turn in range(level + 1):
@@ -74,8 +91,9 @@ def looping_kernel(rank: int, mode: str, work: type, capacity: int) -> Any:
                 for run in range(((count - distance) >> levels - level) + 1):
                     first = (2 * run + (turn > 0)) * bit
                     for wire in range(first, min(first + bit, count - distance)):
-                        _exchange(values, wire % capacity, (wire + distance) % capacity)
-        target[position] = np.nan if is_float and has_nan else values[count // 2]
+                        _exchange(wires, wire % capacity, (wire + distance) % capacity)
+        middle = np.nan if is_float and has_nan else wires[count // 2]
+        store(target, position, middle, middle, has_any)
 
     return median
 

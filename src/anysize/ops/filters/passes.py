@@ -1,14 +1,20 @@
-"""A separable filter, described as passes that each run along one axis."""
+"""A separable filter, described as passes that each run along one axis.
+
+Where elements may be missing, a sum is held as a complex number: the real part adds up the valid values, and the
+imaginary part their weights. The one is divided by the other at the end.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 import anysize as az
 from anysize.ops.arguments import boundary_modes, per_axis, window_start
+from anysize.ops.filters.access import is_valid, store
 from anysize.ops.filters.samples import converted, greater, lesser
+from anysize.ops.missing import element
 
 # "even" and "odd" are weighted sums, whose weights are symmetric or antisymmetric about the centre.
 Kind = Literal["even", "odd", "sum", "min", "max"]
@@ -38,12 +44,43 @@ class Stage:
     kept: type  # of the values between passes; only weighted ones may have a narrower one
     scale: float = 1  # multiplies the input: a power of two, which keeps sums of huge values finite
     divisor: float = 1  # divides the result; a power of two, unless the passes are plain sums
+    full: float | None = None  # with weights: that of a window in which every element is valid
+    is_strict: bool = False  # with weights: a missing element has a weight of NaN, which spoils its windows
+
+    @property
+    def has_weights(self) -> bool:
+        return np.issubdtype(self.work, np.complexfloating)
+
+    @property
+    def real(self) -> type:
+        return np.finfo(self.work).dtype.type if self.has_weights else self.work
 
     @property
     def scaling(self) -> tuple[Any, Any]:
-        """None stands for 1, and takes the operation out of the program."""
-        scale, divisor = (None if each == 1 else self.work(each) for each in (self.scale, self.divisor))
-        return scale, divisor
+        """None stands for 1, and takes the operation out of the program. With weights, `full` joins the divisor."""
+        scale, divisor = (None if each == 1 else self.real(each) for each in (self.scale, self.divisor))
+        return scale, divisor if self.full is None else self.work(complex(self.divisor, self.full))
+
+    def with_weights(self, is_strict: bool) -> "Stage":
+        """The same sums, of an input with missing elements."""
+        work, kept = (np.promote_types(each, np.complex64).type for each in (self.work, self.kept))
+        passes, weight = [], float(self.scale)
+        for each in self.passes:
+            passes.append(replace(each, cval=work(complex(each.cval, weight))))
+            weight = self._total_weight(each, weight)
+        return replace(self, passes=tuple(passes), work=work, kept=kept, full=weight, is_strict=is_strict)
+
+    def _total_weight(self, of: Pass, each: float) -> float:
+        """Rounded as the kernels round it, so that they can tell a window with nothing missing."""
+        if not of.is_weighted:
+            return float(self.work(each * of.size))
+        if of.kind == "odd":
+            return 0.0
+        centre, *others = np.array(of.weights, self.work).tolist()
+        total = float(self.work(each * centre))
+        for weight in reversed(others):
+            total = float(self.work(total + 2 * each * weight))
+        return float(self.kept(total))
 
     @property
     def cvals(self) -> np.ndarray:
@@ -53,7 +90,7 @@ class Stage:
     def weights(self) -> np.ndarray:
         """A row for each pass."""
         table: np.ndarray = np.zeros(
-            (len(self.passes), max(len(each.weights) for each in self.passes) or 1), self.work
+            (len(self.passes), max(len(each.weights) for each in self.passes) or 1), self.real
         )
         for row, each in zip(table, self.passes, strict=True):
             row[: len(each.weights)] = each.weights
@@ -82,20 +119,53 @@ def neutral(kind: str, work: type) -> Any:
 
 
 @az.func
-def loaded(value: Any, kind: str, work: Any, scale: Any) -> Any:
+def loaded(source: Any, position: Any, mode: str | None, kind: str, work: Any, scale: Any) -> Any:
+    """An element in the working type. Without a `mode`, it lies inside the array."""
+    values, _, marking, is_strict = source
+    value = element(values, position, mode)
+    if marking.is_plain:
+        if kind == "min" or kind == "max":
+            return converted(value, work)
+        return work(value) if scale is None else times(work(value), scale, work)
+    counts = is_valid(source, position, mode)
     if kind == "min" or kind == "max":
-        return converted(value, work)
-    return work(value) if scale is None else work(value) * scale
+        return converted(value, work) if counts else neutral(kind, work)
+    number = work(value).real if scale is None else work(value).real * scale
+    weight = work(1 if scale is None else scale).real
+    return complex(number if counts else 0, weight if counts else np.nan if is_strict else 0)
 
 
 @az.func
-def finished(value: Any, kind: str, target: Any, divisor: Any) -> Any:
+def finish(target: Any, position: Any, value: Any, kind: str, work: Any, divisor: Any) -> None:
+    """Store the result of a launch's last pass."""
+    dtype = target[0].dtype.type
     if kind == "min" or kind == "max":
-        return value
-    if divisor is not None:
+        store(target, position, value, value, True)
+    elif divisor is None:
+        store(target, position, converted(value, dtype), value, True)
+    elif np.issubdtype(work, np.complexfloating):
+        # A window with nothing missing gives the very bits that it does in a plain array.
+        is_full = target[2].is_strict or value.imag == divisor.imag
+        mean = value.real / (divisor.real if is_full else value.imag)
+        store(
+            target,
+            position,
+            converted(mean, dtype),
+            mean,
+            not target[2].is_strict or value.imag == value.imag,
+        )
+    else:
         # A weighted sum is divided by a power of two, whose reciprocal is exact.
-        value = value / divisor if kind == "sum" else value * (1 / divisor)
-    return converted(value, target.dtype.type)
+        exact = value / divisor if kind == "sum" else value * (1 / divisor)
+        store(target, position, converted(exact, dtype), exact, True)
+
+
+@az.func
+def times(value: Any, factor: Any, work: Any) -> Any:
+    """A complex product would mix a sum with its weight, where either is not finite."""
+    if np.issubdtype(work, np.complexfloating):
+        return complex(value.real * factor, value.imag * factor)
+    return value * factor
 
 
 @az.func
@@ -109,7 +179,9 @@ def combined(a: Any, b: Any, kind: str) -> Any:
 def with_pair(total: Any, before: Any, after: Any, weight: Any, kind: str, work: Any) -> Any:
     """Add two taps that lie equally far from the centre. Unfused, float64 has SciPy's very bits."""
     pair = after + before if kind == "even" else after - before
-    return az.fma(pair, weight, total) if np.dtype(work).itemsize == 4 else total + pair * weight
+    if np.dtype(work) == np.complex64:
+        return complex(az.fma(pair.real, weight, total.real), az.fma(pair.imag, weight, total.imag))
+    return az.fma(pair, weight, total) if np.dtype(work) == np.float32 else total + times(pair, weight, work)
 
 
 @az.func
@@ -121,7 +193,7 @@ def moved(position: Any, axis: int, place: Any) -> Any:
 def extended(source: Any, position: Any, mode: str, kind: str, work: Any, scale: Any, cval: Any) -> Any:
     """An element in the working type, at a position that may lie outside the array."""
     if mode != "constant":
-        return loaded(az.at(source, position, mode), kind, work, scale)
-    if all(0 <= place < length for place, length in zip(position, source.shape)):  # noqa: B905
-        return loaded(source[position], kind, work, scale)
+        return loaded(source, position, mode, kind, work, scale)
+    if all(0 <= place < length for place, length in zip(position, source[0].shape)):  # noqa: B905
+        return loaded(source, position, None, kind, work, scale)
     return cval

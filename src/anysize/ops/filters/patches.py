@@ -79,9 +79,9 @@ def row_reader(visit: Callable[..., None], axes: tuple[int, int], mode: str, kin
             visit(x - corner[axes[1]], value, context)
 
     def read_row(reading: Any, corner: Any, context: Any) -> None:
-        """`reading` is the array, the number of elements, their scale, and cval."""
+        """`reading` is the source, the number of elements, their scale, and cval."""
         # Apart from the margins, the part inside the array needs no test of each index, and is vectorised.
-        left, right, length = corner[axes[1]], corner[axes[1]] + reading[1], reading[0].shape[axes[1]]
+        left, right, length = corner[axes[1]], corner[axes[1]] + reading[1], reading[0][0].shape[axes[1]]
         read(reading, corner, left, min(0, right), context)
         read(reading, corner, max(left, 0), min(right, length), context)
         read(reading, corner, max(left, length), right, context)

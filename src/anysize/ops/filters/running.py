@@ -9,39 +9,50 @@ from functools import lru_cache
 from typing import Any
 
 import anysize as az
-from anysize.ops.filters.passes import Stage, combined, extended, finished, moved, neutral
+from anysize.ops.filters.access import Access, operands
+from anysize.ops.filters.passes import Stage, combined, extended, finish, moved, neutral
 
 
-def run_running(source: Any, target: Any, stage: Stage) -> None:
-    """`target` holds the suffixes meanwhile, so it must have the working type."""
+def run_running(source: Any, target: Any, original: Any, stage: Stage) -> None:
+    """`target` holds the suffixes meanwhile, so it must be a plain array of the working type."""
     (only,) = stage.passes
     grid = moved(target.shape, only.axis, -(-target.shape[only.axis] // only.size))
-    kernel = _kernel(only.kind, only.axis, only.mode, stage.work)
-    kernel[grid](
-        source, target, only.start, only.size, only.cval, *stage.scaling, neutral(only.kind, stage.work)
-    )
+    access, arrays = operands(source, target, original)
+    kernel = _kernel(access, only.kind, only.axis, only.mode, stage.work)
+    kernel[grid](*arrays, only.start, only.size, only.cval, *stage.scaling, neutral(only.kind, stage.work))
 
 
 @lru_cache(maxsize=256)
-def _kernel(kind: str, axis: int, mode: str, work: type) -> Any:
+def _kernel(access: Access, kind: str, axis: int, mode: str, work: type) -> Any:
     @az.kernel
     def running(
-        source: Any, target: Any, start: int, size: int, cval: Any, scale: Any, divisor: Any, nothing: Any
+        values: Any,
+        mask: Any,
+        original: Any,
+        results: Any,
+        shown: Any,
+        start: int,
+        size: int,
+        cval: Any,
+        scale: Any,
+        divisor: Any,
+        nothing: Any,
     ) -> None:
+        source, target = access.ends(values, mask, original, results, shown)
         block = (*az.index(),)
-        first, length = block[axis] * size, target.shape[axis]
+        first, length = block[axis] * size, results.shape[axis]
         suffix = prefix = nothing
         for k in range(size):
             place = first + size - 1 - k
             value = extended(source, moved(block, axis, place + start), mode, kind, work, scale, cval)
             suffix = combined(suffix, value, kind)
             if place < length:
-                target[moved(block, axis, place)] = suffix
+                results[moved(block, axis, place)] = suffix
         for k in range(size):
             place = first + k
             if place < length:
                 here = moved(block, axis, place)
-                target[here] = finished(combined(target[here], prefix, kind), kind, target, divisor)
+                finish(target, here, combined(results[here], prefix, kind), kind, work, divisor)
             value = extended(source, moved(block, axis, place + start + size), mode, kind, work, scale, cval)
             prefix = combined(prefix, value, kind)
 

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.ops.filters.passes import Stage, combined, finished, neutral
+from anysize.ops.filters.access import Access, operands
+from anysize.ops.filters.passes import Stage, combined, finish, neutral
 from anysize.ops.filters.patches import Patch, even_share, pad, patch_rows, placed, row_reader
 
 # The sizes of private arrays are compiled in. With one size, all windows share a program.
@@ -42,13 +43,14 @@ def _part_rows(size: int) -> int:
     return min(max(math.isqrt(size - 1) + 1, _LEAST_PART), size)
 
 
-def run_running_patches(source: Any, target: Any, stage: Stage, patch: Patch) -> None:
+def run_running_patches(source: Any, target: Any, original: Any, stage: Stage, patch: Patch) -> None:
     down, across = stage.passes
-    kernel = _kernel(down.kind, patch.axes, down.mode, stage.work)
+    access, arrays = operands(source, target, original)
+    kernel = _kernel(access, down.kind, patch.axes, down.mode, stage.work)
     along_y = down.start, down.size, patch.rows // down.size, _part_rows(down.size)
     along_x = across.start, across.size, patch.columns // across.size
     values = stage.cvals, *stage.scaling, neutral(down.kind, stage.work)
-    patch.launcher(kernel, target.shape)(source, target, *along_y, *along_x, *values)
+    patch.launcher(kernel, target.shape)(*arrays, *along_y, *along_x, *values)
 
 
 def _scan_across(rows: Any, size: Any, blocks: Any, suffixes: Any, nothing: Any, kind: str) -> None:
@@ -68,7 +70,7 @@ def _scan_across(rows: Any, size: Any, blocks: Any, suffixes: Any, nothing: Any,
 
 
 @lru_cache(maxsize=64)
-def _kernel(kind: str, axes: tuple[int, int], mode: str, work: type) -> Any:
+def _kernel(access: Access, kind: str, axes: tuple[int, int], mode: str, work: type) -> Any:
     itemsize = max(np.dtype(work).itemsize, 4)
     longest, room = _ROW_BYTES // itemsize, _SUFFIX_BYTES // itemsize
 
@@ -85,8 +87,11 @@ def _kernel(kind: str, axes: tuple[int, int], mode: str, work: type) -> Any:
 
     @az.kernel
     def running(
-        source: Any,
-        target: Any,
+        values: Any,
+        mask: Any,
+        original: Any,
+        results: Any,
+        shown: Any,
         start_y: int,
         size_y: int,
         blocks_y: int,
@@ -99,9 +104,10 @@ def _kernel(kind: str, axes: tuple[int, int], mode: str, work: type) -> Any:
         divisor: Any,
         nothing: Any,
     ) -> None:
+        source, target = access.ends(values, mask, original, results, shown)
         item, parts = az.group_index(), -(-size_y // part_rows)
         top, left = item[axes[0]] * (blocks_y * size_y), item[axes[1]] * (blocks_x * size_x)
-        height, length = target.shape[axes[0]], target.shape[axes[1]]
+        height, length = results.shape[axes[0]], results.shape[axes[1]]
         pitch, columns = blocks_x * size_x + size_x, min(blocks_x * size_x, length - left)
         width = columns + size_x
         bottom, reading = min(top + blocks_y * size_y, height), (source, width, scale, cvals[0])
@@ -142,8 +148,13 @@ def _kernel(kind: str, axes: tuple[int, int], mode: str, work: type) -> Any:
                         # The clamp changes nothing, but shows the compiler that patches write apart.
                         place = min(max(y - turn + lane, top), bottom - 1)
                         for x in range(columns):
-                            target[placed(item, axes, place, left + x)] = finished(
-                                rows[lane, x], kind, target, divisor
+                            finish(
+                                target,
+                                placed(item, axes, place, left + x),
+                                rows[lane, x],
+                                kind,
+                                work,
+                                divisor,
                             )
 
     return running

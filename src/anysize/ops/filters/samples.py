@@ -6,7 +6,6 @@ import numpy as np
 
 import anysize as az
 from anysize.ops.arguments import real_cval
-from anysize.ops.arrays import with_an_axis
 
 
 def widest_float(*dtypes: np.dtype) -> type:
@@ -52,13 +51,3 @@ def lesser(a: Any, b: Any) -> Any:
 def greater(a: Any, b: Any) -> Any:
     """NaN if either is."""
     return b if b > a or b != b else a
-
-
-@az.kernel
-def _copy(source: Any, target: Any) -> None:
-    position = az.index()
-    target[position] = converted(source[position], target.dtype.type)
-
-
-def copy(source: Any, target: Any) -> None:
-    _copy[with_an_axis(target).shape](with_an_axis(source), with_an_axis(target))

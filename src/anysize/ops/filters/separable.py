@@ -22,14 +22,17 @@ from anysize.ops.arrays import (
     new_temporary,
 )
 from anysize.ops.filters.card_patches import card_patch, run_card_patches
+from anysize.ops.filters.copying import copy
 from anysize.ops.filters.direct import run_direct
 from anysize.ops.filters.passes import Pass, Stage
 from anysize.ops.filters.running import run_running
 from anysize.ops.filters.running_patches import run_running_patches, running_patch
-from anysize.ops.filters.samples import copy
 from anysize.ops.filters.weighted_patches import run_weighted_patches, weighted_patch
+from anysize.ops.missing import Incomplete, mapped, mask_of, values_of
 
-Launch = Callable[[Any, Any], None]  # (source, target)
+Launch = Callable[
+    [Any, Any, Any], None
+]  # (source, target, the filter's input if this is the last of several)
 
 # A smaller array is filtered in less time than a program made for its windows takes to build.
 LEAST_SPECIALISED = 2**17
@@ -44,25 +47,35 @@ def run_passes(source: Any, target: Any, whole: Stage) -> None:
     if not whole.passes or not math.prod(target.shape):
         copy(source, target)
         return
-    launches = _Grouping(source, target, whole).launches()
-    if len(launches) == 1 and may_overlap(source, target):
-        # A work item that gives many results would otherwise read back those that it has written.
-        steps: list[tuple[Launch, type]] = [(copy, source.dtype.type)]
-    else:
-        steps = [(launch, whole.kept) for launch in launches[:-1]]
-    if not steps:
-        launches[-1](source, target)
+    launches = _Grouping(values_of(source), target, whole).launches()
+    # A work item that gives many results would otherwise read back those that it has written.
+    is_copied = (len(launches) == 1 or isinstance(source, Incomplete)) and _overlap(source, target)
+    if len(launches) == 1 and not is_copied:
+        launches[0](source, target, None)
         return
     with az.fuse():
-        for launch, dtype in steps:
-            between = laid_out_like(new_temporary, source, target.shape, dtype)
-            launch(source, between)
+        source = original = mapped(source, _copied) if is_copied else source
+        for launch in launches[:-1]:
+            between = laid_out_like(new_temporary, values_of(source), target.shape, whole.kept)
+            launch(source, between, None)
             source = between
-        launches[-1](source, target)
+        launches[-1](source, target, None if source is original else original)
+
+
+def _overlap(source: Any, target: Any) -> bool:
+    pairs = [(part(source), part(target)) for part in (values_of, mask_of)]
+    return any(may_overlap(a, b) for a, b in pairs if a is not None and b is not None)
+
+
+def _copied(array: Any) -> Any:
+    result = laid_out_like(new_temporary, array, array.shape, array.dtype.type)
+    copy(array, result)
+    return result
 
 
 class _Grouping:
     def __init__(self, source: Any, target: Any, whole: Stage) -> None:
+        self._is_marked, target = isinstance(target, Incomplete), values_of(target)
         self._target, self._whole = target, whole
         self._itemsize = max(source.dtype.itemsize, target.dtype.itemsize, np.dtype(whole.work).itemsize)
         self._specialises = math.prod(target.shape) >= LEAST_SPECIALISED
@@ -86,8 +99,8 @@ class _Grouping:
     def _stage(self, numbers: range) -> Stage:
         whole = self._whole
         scale = whole.scale if numbers.start == 0 else 1
-        divisor = whole.divisor if numbers.stop == len(whole.passes) else 1
-        return replace(whole, passes=whole.passes[numbers.start : numbers.stop], scale=scale, divisor=divisor)
+        stage = replace(whole, passes=whole.passes[numbers.start : numbers.stop], scale=scale)
+        return stage if numbers.stop == len(whole.passes) else replace(stage, divisor=1, full=None)
 
     def _together(self, stage: Stage, is_last: bool) -> list[Launch]:
         """Empty if these passes are better made apart."""
@@ -122,8 +135,10 @@ class _Grouping:
             most = _MOST_CARD_TAPS if hardware.is_card() else _MOST_TAPS
             unroll = self._specialises and _taps(stage.passes) <= most
             return [partial(run_direct, stage=stage, unroll=unroll)]
-        running = partial(run_running, stage=stage)
-        return [running, copy] if is_last and self._target.dtype.type is not stage.work else [running]
+        if not is_last or (self._target.dtype.type is stage.work and not self._is_marked):
+            return [partial(run_running, stage=stage)]
+        undivided = replace(stage, divisor=1, full=None)
+        return [partial(run_running, stage=undivided), partial(copy, divisor=stage.scaling[1])]
 
     def _down_patches(self, stage: Stage) -> list[Launch]:
         """Many rows that are read side by side can evict each other from the cache. Those in a patch do not."""

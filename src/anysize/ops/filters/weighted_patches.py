@@ -1,4 +1,7 @@
-"""Two weighted passes over a patch, down and then across. The sums are those of `direct`, in the same order."""
+"""Two weighted passes over a patch, down and then across. The sums are those of `direct`, in the same order.
+
+The weights of valid elements are summed in rows of their own, and only where the window's rows lack an element.
+"""
 
 from functools import lru_cache
 from typing import Any
@@ -6,7 +9,8 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.ops.filters.passes import Stage, finished, with_pair
+from anysize.ops.filters.access import Access, operands
+from anysize.ops.filters.passes import Stage, finish, with_pair
 from anysize.ops.filters.patches import Patch, even_share, pad, patch_rows, placed, row_reader
 
 # The size of a private array is compiled in. With two sizes, most radii share a program.
@@ -35,15 +39,18 @@ def weighted_patch(shape: tuple[int, ...], stage: Stage, is_short: bool) -> Patc
     return Patch(down, across, rows, columns)
 
 
-def run_weighted_patches(source: Any, target: Any, stage: Stage, patch: Patch) -> None:
+def run_weighted_patches(source: Any, target: Any, original: Any, stage: Stage, patch: Patch) -> None:
     down, across = stage.passes
     # An odd number of cache lines, so that the rows of the ring do not compete for one set of the cache.
     pitch = -(-(patch.columns + across.size - 1) // 16) * 16 | 16
     is_small = down.size * pitch * np.dtype(stage.work).itemsize <= _SMALL_RING_BYTES
     ring_bytes = _SMALL_RING_BYTES if is_small else _RING_BYTES  # each item clears it
-    kernel = _kernel((down.kind, across.kind), patch.axes, down.mode, stage.work, stage.kept, ring_bytes)
+    access, arrays = operands(source, target, original, stage.is_strict)
+    kernel = _kernel(
+        access, (down.kind, across.kind), patch.axes, down.mode, stage.work, stage.kept, ring_bytes
+    )
     sizes = patch.rows, patch.columns, pitch, down.size // 2, across.size // 2
-    patch.launcher(kernel, target.shape)(source, target, *sizes, stage.weights, stage.cvals, *stage.scaling)
+    patch.launcher(kernel, target.shape)(*arrays, *sizes, stage.weights, stage.cvals, *stage.scaling)
 
 
 def _weigher(tap: Any, kind: str, work: type, deliver: Any) -> Any:
@@ -77,11 +84,6 @@ def _weigher(tap: Any, kind: str, work: type, deliver: Any) -> Any:
     return weigh
 
 
-def _into_ring(x: Any, value: Any, place: Any) -> None:
-    ring, start = place
-    ring[start + x] = value
-
-
 def _in_ring(values: Any, step: Any, x: Any, number: int) -> Any:
     ring, centre, taps, pitch = values
     return ring[(centre + step) % taps * pitch + x]
@@ -96,24 +98,58 @@ def _in_line(values: Any, step: Any, x: Any, number: int) -> Any:
 
 @lru_cache(maxsize=64)
 def _kernel(
-    kinds: tuple[str, str], axes: tuple[int, int], mode: str, work: type, kept: type, ring_bytes: int
+    access: Access,
+    kinds: tuple[str, str],
+    axes: tuple[int, int],
+    mode: str,
+    work: type,
+    kept: type,
+    ring_bytes: int,
 ) -> Any:
-    load_row, itemsize = row_reader(_into_ring, axes, mode, "sum", work), np.dtype(work).itemsize
+    has_weights, room = np.issubdtype(work, np.complexfloating), ring_bytes // np.dtype(work).itemsize
+    real, rounded = np.finfo(work).dtype.type, np.finfo(kept).dtype.type
+
+    def into_rings(x: Any, value: Any, place: Any) -> None:
+        ring, weight_ring, start = place
+        ring[start + x] = value.real
+        if has_weights:
+            weight_ring[start + x] = value.imag
 
     def into_lines(x: Any, total: Any, lines: Any) -> None:
-        lines[0][x] = lines[1][x] = kept(total)
+        lines[0][x] = lines[1][x] = rounded(total)
+
+    def into_row(x: Any, total: Any, row: Any) -> None:
+        row[x] = total
 
     def into_target(x: Any, total: Any, place: Any) -> None:
-        target, item, y, left, divisor = place
-        target[placed(item, axes, y, left + x)] = finished(total, kinds[1], target, divisor)
+        target, item, y, left, divisor, shares = place
+        value = complex(total, shares[x]) if has_weights else total
+        finish(target, placed(item, axes, y, left + x), value, kinds[1], work, divisor)
 
-    weigh_down = _weigher(_in_ring, kinds[0], work, into_lines)
-    weigh_across = _weigher(_in_line, kinds[1], work, into_target)
+    def both_passes(deliver: Any) -> Any:
+        weigh_down = _weigher(_in_ring, kinds[0], real, into_lines)
+        weigh_across = _weigher(_in_line, kinds[1], real, deliver)
+
+        def run(ring: Any, cval: Any, place: Any, context: Any) -> None:
+            totals, lines, weights, (centre, radius, pitch), (left, margin, width, length, count) = context
+            weigh_down(totals, width, (ring, centre, 2 * radius + 1, pitch), weights[0], radius, lines)
+            if mode == "constant":
+                for line in lines:
+                    pad(line, left - margin, width, length, cval)
+            weigh_across(totals, count, (lines, margin), weights[1], margin, place)
+
+        return run
+
+    load_row = row_reader(into_rings, axes, mode, "sum", work)
+    sum_values, sum_weights = both_passes(into_target), both_passes(into_row)
 
     @az.kernel
     def weighted(
-        source: Any,
-        target: Any,
+        values: Any,
+        mask: Any,
+        original: Any,
+        results: Any,
+        shown: Any,
         rows: int,
         columns: int,
         pitch: int,
@@ -124,21 +160,34 @@ def _kernel(
         scale: Any,
         divisor: Any,
     ) -> None:
+        source, target = access.ends(values, mask, original, results, shown)
         item, taps, width = az.group_index(), 2 * radius + 1, columns + 2 * margin
         top, left = item[axes[0]] * rows, item[axes[1]] * columns
-        height, length = target.shape[axes[0]], target.shape[axes[1]]
-        ring, totals = az.private_array(ring_bytes // itemsize, work), az.private_array(_MOST_WIDTH, work)
-        line, twin = az.private_array(_MOST_WIDTH, work), az.private_array(_MOST_WIDTH, work)
+        height, length = results.shape[axes[0]], results.shape[axes[1]]
+        ring, totals = az.private_array(room, real), az.private_array(_MOST_WIDTH, real)
+        lines = az.private_array(_MOST_WIDTH, real), az.private_array(_MOST_WIDTH, real)
+        weight_ring = az.private_array(room, real) if has_weights else None
+        shares = az.private_array(_MOST_WIDTH, real) if has_weights else None
+        across, last_gap = (left, margin, width, length, min(columns, length - left)), 0
         for row in range(rows + 2 * radius):
             corner, y = placed(item, axes, top + row - radius, left - margin), top + row - 2 * radius
-            load_row((source, width, scale, cvals[0]), corner, (ring, row % taps * pitch))
+            load_row((source, width, scale, cvals[0]), corner, (ring, weight_ring, row % taps * pitch))
+            if has_weights and _differs(weight_ring, row % taps * pitch, width, cvals[0].imag):
+                last_gap = row
             if row < 2 * radius or y >= height:
                 continue
-            weigh_down(totals, width, (ring, row - radius, taps, pitch), weights[0], radius, (line, twin))
-            if mode == "constant":
-                pad(line, left - margin, width, length, cvals[1])
-                pad(twin, left - margin, width, length, cvals[1])
-            count, place = min(columns, length - left), (target, item, y, left, divisor)
-            weigh_across(totals, count, ((line, twin), margin), weights[1], margin, place)
+            context = totals, lines, weights, (row - radius, radius, pitch), across
+            # One row past a gap's reach the weights are those of full windows, which then stay.
+            if has_weights and row - last_gap <= taps:
+                sum_weights(weight_ring, cvals[1].imag, shares, context)
+            sum_values(ring, cvals[1].real, (target, item, y, left, divisor, shares), context)
 
     return weighted
+
+
+@az.func
+def _differs(ring: Any, start: Any, width: Any, value: Any) -> Any:
+    found = False
+    for x in range(width):
+        found |= ring[start + x] != value
+    return found

@@ -8,6 +8,7 @@ import numpy as np
 import anysize as az
 from anysize.ops.arguments import MAX_RANK, BadArgument, per_axis, window_start
 from anysize.ops.arrays import with_an_axis
+from anysize.ops.filters.access import Access, operands
 
 # (state, index in the window, context) -> state
 Visitor = Callable[[Any, Any, Any], Any]
@@ -35,11 +36,19 @@ def window_starts(shape: Sequence[int], origins: Sequence[int]) -> tuple[int, ..
 
 
 def launch_windows(
-    kernel: Any, source: Any, target: Any, window: np.ndarray, starts: Sequence[int], *rest: Any
+    kernel_for: Callable[[Access], Any],
+    source: Any,
+    target: Any,
+    window: np.ndarray,
+    starts: Sequence[int],
+    *rest: Any,
 ) -> None:
-    """Call `kernel(source, target, window, *rest, start0, ..., start4)` on each element."""
-    source, target, window = map(with_an_axis, (source, target, window))
-    kernel[target.shape](source, target, window, *rest, *starts, *[0] * (MAX_RANK - len(starts)))
+    """Call `kernel(values, mask, results, shown, window, *rest, start0, ..., start4)` on each element."""
+    access, (values, mask, _, results, shown) = operands(source, target)
+    padding = [0] * (MAX_RANK - len(starts))
+    kernel_for(access)[results.shape](
+        values, mask, results, shown, with_an_axis(window), *rest, *starts, *padding
+    )
 
 
 @az.func

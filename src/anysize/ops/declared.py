@@ -1,0 +1,142 @@
+"""What each kind of array declares to be missing, as an `Incomplete`, and the way back for a result."""
+
+import sys
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from anysize.ops import masked_slices
+from anysize.ops.arrays import is_array, is_dask, is_fusing, is_labelled, is_off_host
+from anysize.ops.marks import has_missing, missing_mask
+from anysize.ops.missing import PLAIN, Incomplete, marking_of
+
+# xarray leaves these in `attrs` while the values are as stored. Decoding puts NaN there, and moves them to `encoding`.
+_NODATA_NAMES = ("_FillValue", "missing_value", "nodata")
+
+
+def as_input(array: Any) -> Any:
+    """An `Incomplete` if the array is of a kind that may lack elements, and otherwise the array, without labels."""
+    if isinstance(array, np.ma.MaskedArray):
+        mask = np.ma.getmask(array)
+        # In a fused block, a launch that has not run yet may write the mask.
+        is_empty = mask is np.ma.nomask or (mask.dtype == bool and not is_fusing() and not mask.any())
+        return Incomplete(np.asarray(array), mask=None if is_empty else mask, is_inverted=True)
+    if is_labelled(array):
+        found = Incomplete(array.data, _labelled_nodata(array), can_mask=False)
+        return as_input(array.data) if found.nodata is None else found
+    if is_dask(array):
+        if not np.ma.isMaskedArray(array._meta):
+            return array
+        masked = sys.modules["dask.array"].ma
+        return Incomplete(masked.getdata(array), mask=masked.getmaskarray(array), is_inverted=True)
+    if _is_file(array):
+        return (
+            array
+            if array.nodata is None and array._mask is None
+            else Incomplete(array, array.nodata, array._mask)
+        )
+    dtype = _masked_dtype(array)
+    return array if dtype is None else masked_slices.as_input(array, dtype)
+
+
+def as_output(output: Any, source: Any, fill: Any) -> Any:
+    """An `Incomplete` if the output can say which results are missing. It is made to, if `source` may lack any."""
+    if isinstance(output, np.ma.MaskedArray):
+        if np.ma.getmask(output) is np.ma.nomask:
+            output.mask = False
+        return Incomplete(np.asarray(output), mask=np.ma.getmask(output), is_inverted=True)
+    if (dtype := _masked_dtype(output)) is not None:
+        return masked_slices.as_output(output, dtype)
+    found = as_input(output)
+    if not is_array(found) or marking_of(source) is PLAIN:
+        return found
+    if _is_file(output) and output.writable:
+        nodata = None if output.dtype == bool else replace(source, nodata=fill).nodata_for(output.dtype)
+        has_band = source.nodata is None and not source.is_inverted
+        if output._declare_missing(nodata=nodata, by_mask=has_band or nodata is None):
+            return as_input(output)
+    return Incomplete(found, np.nan) if found.dtype.kind in "fc" else found
+
+
+def as_masked(result: Incomplete, fill: Any) -> Any:
+    """A masked array, or Dask's."""
+    has_own = result.is_inverted and result.nodata is None
+    mask = result.mask if has_own or marking_of(result) is PLAIN else missing_mask(result)
+    mask = np.ma.nomask if mask is None else mask
+    if is_dask(result.values):
+        return sys.modules["dask.array"].ma.masked_array(result.values, mask, fill)
+    return np.ma.MaskedArray(result.values, mask, fill_value=fill)
+
+
+def fill_of(array: Any, found: Any) -> Any:
+    """The value that stands for a missing element, if the user or a file has chosen one."""
+    if isinstance(array, np.ma.MaskedArray) and array.dtype.kind in "iufc":
+        default = np.asarray(np.ma.default_fill_value(array))
+        is_chosen = array.fill_value not in (default, default.astype(np.promote_types(array.dtype, "f4")))
+        return Incomplete(array, array.fill_value).nodata if is_chosen else None
+    return found.nodata if isinstance(found, Incomplete) else None
+
+
+def complete(array: Any, name: str) -> Any:
+    """The plain values of an argument for which a missing element has no meaning."""
+    found = as_input(array)
+    if not isinstance(found, Incomplete):
+        return found
+    if is_dask(found.values):
+        check = partial(_complete_block, name, found.nodata)
+        return found.values.map_blocks(check, found.mask, meta=found.values._meta)
+    if has_missing(found):
+        raise ValueError(
+            f"{name} has missing or masked elements, which mean nothing here: give them values first, "
+            "as with .filled(value) of a masked array or .fillna(value) of an xarray"
+        )
+    return found.values
+
+
+def _complete_block(name: str, nodata: Any, values: np.ndarray, mask: np.ndarray | None) -> Any:
+    return complete(Incomplete(values, nodata, mask, is_inverted=True), name)
+
+
+def declare(labelled: Any, nodata: Any, like: Any) -> None:
+    """Make a DataArray that has the attributes of `like` declare this no-data value, or None, as `like` does."""
+    if (own := _labelled_nodata(like)) is None and nodata is None:
+        return
+    names = [name for name in _NODATA_NAMES if name in like.attrs]
+    labelled.attrs = {name: value for name, value in labelled.attrs.items() if name not in names}
+    if nodata is None:
+        return
+    if names or not np.isnan(nodata):
+        labelled.attrs |= dict.fromkeys(names or _NODATA_NAMES[:1], nodata)
+    else:
+        # The stored value suits the result only if that would be stored in the same type, unpacked.
+        is_alike = own is not None and like.encoding.get("dtype", like.dtype) == labelled.dtype
+        labelled.encoding["_FillValue"] = like.encoding.get("_FillValue", nodata) if is_alike else nodata
+
+
+def _labelled_nodata(array: Any) -> Any:
+    encoded, stored = (
+        [each[name] for name in _NODATA_NAMES if each.get(name) is not None]
+        for each in (array.encoding, array.attrs)
+    )
+    if encoded and array.dtype.kind in "fc":
+        return np.nan
+    if array.dtype.kind not in "biufc" or not (stored or encoded):
+        return None
+    given = (Incomplete(array, value).nodata for each in stored + encoded for value in np.ravel(each))
+    values = np.unique([value for value in given if value is not None])
+    if len(values) > 1:
+        raise ValueError(f"this array has several no-data values, {values}: decode it with xarray.decode_cf")
+    return values[0] if len(values) else None
+
+
+def _is_file(array: Any) -> bool:
+    return hasattr(array, "_declare_missing")
+
+
+def _masked_dtype(array: Any) -> np.dtype | None:
+    is_known = isinstance(array, np.ndarray) or is_off_host(array) or is_dask(array) or is_labelled(array)
+    if is_known or _is_file(array) or hasattr(array, "__dlpack__") or not is_array(array):
+        return None
+    return masked_slices.masked_dtype(array)
