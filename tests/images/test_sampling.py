@@ -27,7 +27,7 @@ def warped(image, shape, *args):
 
 
 def warp_points(shape, scale, shear, shift):
-    y, x = np.indices(shape, np.float32)
+    y, x = np.indices(shape)
     return y * scale + x * shear + shift, x * scale + shift
 
 
