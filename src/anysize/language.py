@@ -170,7 +170,7 @@ def vstore(vector: Any, array: Any, index: Any) -> None:
 
 
 def random_uniform(seed: Any, index: Any, draw: Any = 0, dtype: Any = None) -> Any:
-    """A float in [0, 1) that depends on the three integers alone. `dtype` defaults to the kernel's float."""
+    """A float in [0, 1) that depends on the three integers alone. Without `dtype` it is the default float."""
     raise _kernel_only("random_uniform")
 
 

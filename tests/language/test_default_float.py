@@ -52,6 +52,35 @@ def test_integers_keep_their_digits(device):
     assert_is_pythons(least, np.arange(700) + 123456789)
 
 
+def test_quotients_and_decimal_places_round_once(device):
+    def quotients(a, i, s):
+        return a[i] / 1000, a[i] / -3, a[i] / a[i - 1]
+
+    def decimals(a, i, s):
+        return round(a[i] / 1000, 2), round(a[i] * s, 0), round(a[i] * 5.0, -1), round(a[i] / 7, 15)
+
+    assert_is_pythons(quotients, np.random.default_rng(0).integers(-(2**63), 2**63, 600), np.float64)
+    assert_is_pythons(decimals, np.arange(-1495, 1500, 5), np.float64)
+
+
+def test_functions_are_exact_where_the_answer_is_a_small_integer(device):
+    def powers(a, i, s):
+        k = a[i]
+        return (
+            math.log10(10**k),
+            math.log2(8**k),
+            10.0**k,
+            math.pow(k, 5),
+            math.cbrt(k**3),
+            math.exp2(k),
+            math.hypot(3 * k, 4 * k),
+        )
+
+    k = np.arange(19)
+    expected = np.array([k, 3 * k, 10**k, k**5, k, 2**k, 5 * k], np.float64).T
+    np.testing.assert_array_equal(applied(powers, k, np.float64), expected)
+
+
 def escape_time(row, column, step):
     cx, cy = column * step - 0.743643, row * step + 0.131825
     x = y = 0.0

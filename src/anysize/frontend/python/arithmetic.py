@@ -72,6 +72,8 @@ def binary(emit: Emitter, symbol: str, a: Scalar, b: Scalar) -> Scalar:
         return _power(emit, a, b)
     if symbol in ("+", "-") and not a.residue == b.residue == NO_RESIDUE and float_kind(emit, (a, b)).weak:
         return _with_residues(emit, _ARITHMETIC[symbol], a, b)
+    if symbol == "/" and emit.default_kind.weak and not any_float(a, b):
+        return _divide_integers(emit, a, b)
     if symbol == "/" or (symbol in _ARITHMETIC and any_float(a, b)):
         return float_op(emit, _ARITHMETIC[symbol], a, b)
     _require_integers(emit, symbol, a, b)
@@ -88,6 +90,26 @@ def binary(emit: Emitter, symbol: str, a: Scalar, b: Scalar) -> Scalar:
     nonzero = integer_op(emit, "ne", b, number(0)).expr
     emit.check(nonzero, ZeroDivisionError, "integer division or modulo by zero")
     return integer_op(emit, _ARITHMETIC[symbol], a, b)
+
+
+def _divide_integers(emit: Emitter, a: Scalar, b: Scalar) -> Scalar:
+    """Python rounds only the quotient. So where the dividend rounds, what is left over is divided too."""
+    if residue(emit, a, F64) == NO_RESIDUE:
+        return float_op(emit, "div", a, b)
+    a, b = pinned(emit, a), pinned(emit, b)
+    top, bottom, lost = convert(emit, a, F64), convert(emit, b, F64), residue(emit, a, F64)
+    # One tree, which folds to the plain quotient wherever analysis proves the dividend small.
+    quotient = build.op("div", top, bottom)
+    minus = build.op("neg", quotient)
+    left = build.op("add", build.op("fma", minus, bottom, top), build.cast(lost, F64))
+    left = build.op("fma", minus, build.cast(residue(emit, b, F64), F64), left)
+    corrected = build.op("add", quotient, build.op("div", left, bottom))
+    is_small = build.op("lt", build.op("abs", top), Const(2.0**53, F64))
+    is_plain = build.op("or", is_small, build.op("eq", bottom, Const(0.0, F64)))
+    result = build.op("select", is_plain, quotient, corrected)
+    if emit.on_host(result):
+        return Scalar(emit.host(result), weak=True)
+    return Scalar(emit.pin(result), weak=True)
 
 
 def _with_residues(emit: Emitter, name: str, a: Scalar, b: Scalar) -> Scalar:

@@ -262,6 +262,9 @@ def _where(emit: Emitter, condition: Value, x: Value, y: Value, /) -> Value:
 def _round(emit: Emitter, number: Value, ndigits: Value = NONE) -> Value | WrittenInPython:
     if ndigits == NONE:
         return lanewise(emit, partial(_round_to_int, emit, "rint"), number)
+    if isinstance(number, Scalar) and number.weak and emit.default_kind.weak:
+        digits = Scalar(integer(emit, ndigits, "the number of digits"))
+        return WrittenInPython(prelude.round_python_float, (number, digits))
     return _numpy_round(emit, number, ndigits)
 
 

@@ -60,14 +60,13 @@ def _float_kind(emit: Emitter, dtype: Value) -> Kind:
 
 def _fraction(high: Expr, low: Expr, type: Type) -> Expr:
     """The leading bits, as many as `type` holds, as a number in [0, 1)."""
-    if type == F32:
-        bits, count = build.op("shr", high, build.const(8, U32)), 24
-    else:
-        both = build.op(
-            "or", build.op("shl", build.cast(high, U64), build.const(32, U64)), build.cast(low, U64)
-        )
-        bits, count = build.op("shr", both, build.const(11, U64)), 53
-    return build.op("mul", build.cast(bits, type), build.const(2.0**-count, type))
+
+    def scaled(word: Expr, dropped: int, count: int) -> Expr:
+        bits = build.op("shr", word, build.const(dropped, U32))
+        return build.op("mul", build.cast(bits, type), build.const(2.0**-count, type))
+
+    # Word by word, since vector units convert only 32-bit integers. The sum is exact.
+    return scaled(high, 8, 24) if type == F32 else build.op("add", scaled(high, 0, 32), scaled(low, 11, 53))
 
 
 @meaning_of(language.random_uniform)

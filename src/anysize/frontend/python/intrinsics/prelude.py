@@ -59,6 +59,17 @@ def round_to_digits(x: Any, digits: Any) -> Any:
     return np.where(np.isfinite(rounded), rounded, x)
 
 
+def round_python_float(x: Any, digits: Any) -> Any:
+    """Python rounds the exact value, so 1.115 gives 1.11, though 1.115 * 100 rounds to 111.5."""
+    scale = 10.0 ** abs(digits)
+    scaled = x * scale if digits >= 0 else x / scale
+    excess = language.fma(x, scale, -scaled) if digits >= 0 else language.fma(-scaled, scale, x)
+    is_false_tie = abs(scaled - np.rint(scaled)) == 0.5 and excess != 0
+    whole = math.copysign(scaled + math.copysign(0.5, excess), x) if is_false_tie else np.rint(scaled)
+    rounded = whole / scale if digits >= 0 else whole * scale
+    return rounded if abs(scaled) < 2.0**53 and math.isfinite(rounded) else x
+
+
 def round_integer(x: Any, digits: Any) -> Any:
     unit = 10 ** max(-digits, 0)
     units, rest = x // unit, x % unit
