@@ -35,6 +35,8 @@ def no_filtering(monkeypatch):
         (["filter", "sobel", "a.png", "b.png", "--device", ""], "it is empty"),
         (["filter", "sobel", "a.png", "b.png", "--memory", "lots"], "'lots' is not a size"),
         (["filter", "sobel", "a.png", "b.png", "--max-alloc", "0"], "'0' is not a size"),
+        (["filter", "sobel", "a.png", "b.png", "--layout", "tzz"], "each once, with y and x"),
+        (["filter", "sobel", "a.png", "b.png", "--axes", "01"], "--axes takes the letters"),
         (["demo", "--size", "0"], "--size"),
         (["demo", "--size", "large"], "--size"),
         (["paint"], "paint"),
@@ -54,7 +56,10 @@ def test_wrong_usage(anysize, arguments, cause):
         ((2, 4, 4, 3), ["b.png"], ["2 pages", "TIFF"]),
         ((4, 4), ["absent/b.png"], ["no folder"]),
         ((4, 4), ["b.doc"], ["must end in"]),
-        ((4, 4, 7), ["b.tif", "--gray"], ["--gray", "7 channels"]),
+        ((4, 4, 7), ["b.tif", "--gray", "--layout", "yxc"], ["--gray", "7 channels"]),
+        ((4, 4, 7), ["b.tif"], ["--layout", "zyx or yxc"]),
+        ((4, 4, 7), ["b.tif", "--layout", "tzyx"], ["4 letters", "(4, 4, 7)"]),
+        ((4, 4, 3), ["b.tif", "--axes", "zyx"], ["along z", "are yxc"]),
         ((4, 4), ["b.png", "--device", "abacus"], ["abacus"]),
     ],
 )
@@ -74,7 +79,7 @@ def test_truncated_input_leaves_the_old_output(anysize):
     Image.effect_noise((64, 64), 50).save("a.jpg")
     os.truncate("a.jpg", 1500)
     Path("b.png").write_text("old")
-    assert "truncated" in anysize("filter", "sobel", "a.jpg", "b.png").error
+    assert "truncated" in anysize("filter", "sobel", "a.jpg", "b.png", "--overwrite").error
     assert Path("b.png").read_text() == "old"
     assert sorted(os.listdir()) == ["a.jpg", "b.png"]
 

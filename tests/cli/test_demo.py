@@ -44,7 +44,7 @@ def test_one_wrong_pixel_fails_the_demo(anysize, monkeypatch):
 def test_without_libvips_only_the_preview_fails(anysize, monkeypatch):
     import anysize.io as files
 
-    for module in ("png", "vips"):
+    for module in ("png", "vips", "vips_write"):
         monkeypatch.delitem(sys.modules, f"anysize.io.{module}", raising=False)
         monkeypatch.delattr(files, module, raising=False)
     monkeypatch.setitem(sys.modules, "pyvips", None)

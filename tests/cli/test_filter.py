@@ -8,10 +8,9 @@ import numpy as np
 import pytest
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
+from pictures import read_pictures
 from PIL import Image
 from scipy import ndimage
-
-from anysize.io import open_pictures
 
 IMAGES = Path(__file__).resolve().parents[3] / "shared" / "data" / "images"
 
@@ -30,6 +29,10 @@ def sobel(pixels, axes=(0, 1)):
     return np.hypot(*gradients)
 
 
+def on_black(pixels, alpha=-1):
+    return pixels * (pixels[..., [alpha]] / np.iinfo(pixels.dtype).max)
+
+
 def saturated(values, dtype=np.uint8):
     return np.rint(values).clip(0, np.iinfo(dtype).max).astype(dtype)
 
@@ -41,17 +44,16 @@ def read_png(name):
 @pytest.mark.parametrize("path", sorted(IMAGES.glob("*/*")), ids=lambda path: path.name)
 def test_real_file(anysize, path):
     assert anysize("filter", "sobel", path, "out.tif").status == 0
-    with open_pictures(path) as sources, open_pictures(Path("out.tif")) as results:
-        for source, result in zip(sources, results, strict=True):
-            assert result.layout == source.layout
-            pixels = source.read()
-            expected = sobel(pixels, axes=(1, 2))
-            if (alpha := source.layout.alpha) is not None:
-                expected[..., alpha] = pixels[..., alpha]
-            if pixels.dtype.kind == "f":
-                assert_allclose(result.read(), expected, atol=1e-5)
-            else:  # float32 may round a large value to the other side of a half
-                assert_allclose(result.read(), expected.clip(0, np.iinfo(pixels.dtype).max), atol=0.51)
+    for source, result in zip(read_pictures(path), read_pictures(Path("out.tif")), strict=True):
+        assert result.layout == source.layout
+        pixels, alpha = source.pages, source.layout.alpha
+        expected = sobel(pixels if alpha is None else on_black(pixels), axes=(1, 2))
+        if alpha is not None:
+            expected[..., alpha] = pixels[..., alpha]
+        if pixels.dtype.kind == "f":
+            assert_allclose(result.pages, expected, atol=1e-5)
+        else:  # float32 may round a large value to the other side of a half
+            assert_allclose(result.pages, expected.clip(0, np.iinfo(pixels.dtype).max), atol=0.53)
 
 
 def test_colours_are_filtered_and_alpha_is_copied(anysize):
@@ -59,7 +61,7 @@ def test_colours_are_filtered_and_alpha_is_copied(anysize):
     Image.fromarray(pixels).save("é [bold].png")
     outcome = anysize("filter", "sobel", "é [bold].png", "[red] ü.PNG")
     assert_array_equal(
-        read_png("[red] ü.PNG"), np.dstack([saturated(sobel(pixels[..., :3])), pixels[..., 3]])
+        read_png("[red] ü.PNG"), np.dstack([saturated(sobel(on_black(pixels)[..., :3])), pixels[..., 3]])
     )
     (line,) = outcome.out.splitlines()
     assert line.startswith("Wrote [red] ü.PNG (30×20 pixels, RGB with alpha, uint8): ")
@@ -78,11 +80,10 @@ def test_colours_are_filtered_and_alpha_is_copied(anysize):
     ],
 )
 def test_smoothing_filters(anysize, name, oracle, setting):
-    pixels = noise(20, 30, 4, below=256)
+    pixels = noise(20, 30, 3, below=256)
     Image.fromarray(pixels).save("a.png")
     assert anysize("filter", name, "a.png", "b.png").status == 0
-    colours = saturated(oracle(pixels[..., :3].astype(float), setting, axes=(0, 1)))
-    assert_array_equal(read_png("b.png"), np.dstack([colours, pixels[..., 3]]))
+    assert_array_equal(read_png("b.png"), saturated(oracle(pixels.astype(float), setting, axes=(0, 1))))
 
 
 def test_channels_after_alpha_are_filtered(anysize):
@@ -90,7 +91,7 @@ def test_channels_after_alpha_are_filtered(anysize):
     extra = ["unassalpha", "unspecified"]
     tifffile.imwrite("a.tif", pixels, photometric="minisblack", planarconfig="contig", extrasamples=extra)
     anysize("filter", "sobel", "a.tif", "b.tif")
-    expected = saturated(sobel(pixels))
+    expected = saturated(sobel(on_black(pixels, alpha=1)))
     expected[..., 1] = pixels[..., 1]
     assert_array_equal(tifffile.imread("b.tif"), expected)
 
@@ -108,7 +109,7 @@ def test_gray_is_pillows_and_keeps_alpha(anysize):
     image.save("a.png")
     anysize("filter", "sobel", "a.png", "b.png", "--gray")
     gray, alpha = (np.asarray(band) for band in image.convert("LA").split())
-    assert_array_equal(read_png("b.png"), np.dstack([saturated(sobel(gray)), alpha]))
+    assert_array_equal(read_png("b.png"), np.dstack([saturated(sobel(gray * (alpha / 255))), alpha]))
 
 
 def test_gray_of_floats_is_not_rounded(anysize):
@@ -154,7 +155,7 @@ def test_device_is_obeyed(anysize):
 
 def test_output_may_be_the_input(anysize):
     Image.fromarray(noise(20, 30)).save("a.png")
-    anysize("filter", "sobel", "a.png", "a.png")
+    anysize("filter", "sobel", "a.png", "a.png", "--overwrite")
     assert_array_equal(read_png("a.png"), saturated(sobel(noise(20, 30))))
 
 

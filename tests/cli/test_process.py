@@ -31,7 +31,7 @@ def test_imaging_libraries_are_not_imported_until_needed():
 def test_interruption_leaves_the_old_output(tmp_path, stop):
     np.save(tmp_path / "a.npy", np.zeros((2000, 2000), np.uint8))
     (tmp_path / "b.png").write_text("old")
-    slow = [*COMMAND, "filter", "sobel", "a.npy", "b.png", "--device", "python"]
+    slow = [*COMMAND, "filter", "sobel", "a.npy", "b.png", "--overwrite", "--device", "python"]
     # A shell starts a background job, such as this test may be, with SIGINT ignored.
     heed = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)  # noqa: E731
     with subprocess.Popen(slow, cwd=tmp_path, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as process:
@@ -51,7 +51,10 @@ def test_interruption_leaves_the_old_output(tmp_path, stop):
 def test_terminal_gets_a_bar_and_the_pipe_one_line(tmp_path):
     np.save(tmp_path / "a.npy", np.zeros((20, 30), np.uint8))
     ours, theirs = os.openpty()
-    command, terminal = [*COMMAND, "filter", "sobel", "a.npy", "b.png"], {**os.environ, "TERM": "xterm"}
+    command, terminal = (
+        [*COMMAND, "filter", "sobel", "a.npy", "b.png", "--overwrite"],
+        {**os.environ, "TERM": "xterm"},
+    )
     with subprocess.Popen(
         command, cwd=tmp_path, env=terminal, stdout=subprocess.PIPE, stderr=theirs
     ) as process:

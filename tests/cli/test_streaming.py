@@ -20,16 +20,8 @@ from scipy import ndimage
 from anysize.cli import terminal
 from anysize.io import rows
 
-IMAGES = Path(__file__).resolve().parents[3] / "shared" / "data" / "images"
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 TIGHT = ("--host-memory", "300KiB")
-GEOTIFF = [
-    (33550, "d", 3, (30.0, 30.0, 0.0), False),
-    (33922, "d", 6, (0.0, 0.0, 0.0, 440720.0, 3751320.0, 0.0), False),
-    (34735, "H", 8, (1, 1, 0, 1, 1026, 34737, 9, 0), False),
-    (34737, "s", 0, " UTM 11N|", False),
-    (42113, "s", 0, "-9999", False),
-]
 
 
 def noise(*shape):
@@ -70,7 +62,7 @@ def test_streaming_changes_no_pixel(anysize, monkeypatch, source, target):
     assert report(anysize("filter", "sobel", source, target, *TIGHT, "--json"))["tiles"] > 4
     assert report(anysize("filter", "sobel", source, f"whole-{target}", "--json"))["tiles"] == 1
     assert_array_equal(load(target), load(f"whole-{target}"), strict=True)
-    expected = np.dstack([sobel(pixels[..., :3]), pixels[..., 3]])
+    expected = np.dstack([sobel(pixels[..., :3] * (pixels[..., 3:] / 255)), pixels[..., 3]])
     assert_allclose(
         load(target), expected.clip(0, 255 if load(target).dtype == np.uint8 else None), atol=0.501
     )
@@ -103,33 +95,6 @@ def test_a_colour_profile_is_not_put_on_grey(anysize):
     anysize("filter", "sobel", "a.png", "b.tif", "--gray")
     with tifffile.TiffFile("b.tif") as tiff:
         assert (tiff.pages[0].iccprofile, tiff.pages[0].resolutionunit) == (None, tifffile.RESUNIT.NONE)
-
-
-def geotiff_tags(name):
-    with tifffile.TiffFile(name) as tiff:
-        content, tags = Path(name).read_bytes(), tiff.pages[0].tags
-        return {
-            tag.code: content[tag.valueoffset :][: tag.valuebytecount] for tag in tags if tag.code > 33000
-        }
-
-
-def test_geotiff_tags_are_kept_or_their_loss_is_told(anysize):
-    statistic = '<Item name="STATISTICS_MEAN" sample="0">31</Item>'
-    gdal = (42112, "s", 0, f'<GDALMetadata><Item name="UNIT">m</Item>{statistic}</GDALMetadata>', False)
-    tifffile.imwrite("a.tif", noise(20, 30), extratags=[*GEOTIFF, gdal])
-    assert not anysize("filter", "sobel", "a.tif", "b.tif").err
-    expected = geotiff_tags("a.tif")
-    expected[42112] = expected[42112].replace(statistic.encode(), b"")
-    assert geotiff_tags("b.tif") == expected
-    assert "GeoTIFF" in anysize("filter", "sobel", "a.tif", "b.png").err
-
-
-@pytest.mark.skipif(not IMAGES.is_dir(), reason="needs the images in ../shared/data")
-def test_real_geotiff(anysize):
-    source = IMAGES / "tiff" / "earthlab.tif"
-    anysize("filter", "sobel", source, "b.tif", "--host-memory", "4MiB")
-    with tifffile.TiffFile(source) as before, tifffile.TiffFile("b.tif") as after:
-        assert after.geotiff_metadata == before.geotiff_metadata
 
 
 @pytest.mark.parametrize("limits", [(), TIGHT])
@@ -181,7 +146,7 @@ def test_a_zarr_output_may_be_the_input(anysize):
     zarr.create_array(
         "a.zarr", data=noise(2, 300, 400), dimension_names=["z", "y", "x"], attributes={"nm": 4}
     )
-    assert anysize("filter", "sobel", "a.zarr", "a.zarr", *TIGHT).status == 0
+    assert anysize("filter", "sobel", "a.zarr", "a.zarr", "--overwrite", *TIGHT).status == 0
     assert_allclose(load("a.zarr"), [sobel(page) for page in noise(2, 300, 400)], rtol=1e-6)
     assert (os.listdir(), dict(zarr.open_array("a.zarr").attrs)) == (["a.zarr"], {"nm": 4})
 

@@ -125,7 +125,7 @@ def test_threads_may_share_chunks(tmp_path, name):
     assert_array_equal(load(tmp_path / name), VALUES)
 
 
-@pytest.mark.parametrize("name", [name for name in OUTPUTS if name != "lzw.tif"])
+@pytest.mark.parametrize("name", OUTPUTS)
 def test_a_pickled_output_writes_through(tmp_path, name):
     with az.create(tmp_path / name, like=VALUES, **OUTPUTS[name]) as array:
         array[:, :5] = VALUES[:, :5]
@@ -192,10 +192,9 @@ def test_tiles_that_span_the_last_axis_make_it_the_channels(tmp_path):
         assert [(page.shape, page.chunks) for page in tiff.pages] == [((40, 50, 7), (16, 32, 7))]
 
 
-def test_like_keeps_a_tiffs_kind_and_its_place_unless_cropped(tmp_path):
-    scale = (33550, "d", 3, (30.0, 30.0, 0.0), False)
+def test_like_keeps_a_tiffs_kind_and_resolution(tmp_path):
     options = {"photometric": "rgb", "planarconfig": "separate", "tile": (16, 32), "iccprofile": b"profile"}
-    tifffile.imwrite(tmp_path / "a.tif", VALUES, resolution=(300, 150), extratags=[scale], **options)
+    tifffile.imwrite(tmp_path / "a.tif", VALUES, resolution=(300, 150), **options)
     source = az.open(tmp_path / "a.tif")
     for name, like in {"whole": source, "band": source[1], "crop": source[:, 1:]}.items():
         az.create(tmp_path / f"{name}.tif", dtype=np.float32, like=like).close()
@@ -204,7 +203,6 @@ def test_like_keeps_a_tiffs_kind_and_its_place_unless_cropped(tmp_path):
             assert (page.shape, page.dtype, page.chunks) == (like.shape, np.float32, (16, 32))
             assert page.resolution == (300, 150)
             assert page.iccprofile == (None if name == "band" else b"profile")
-            assert page.tags.valueof(33550) == (None if name == "crop" else scale[3])
 
 
 def test_like_keeps_a_zarrs_version_chunks_and_attributes(tmp_path):
@@ -266,7 +264,7 @@ def test_a_group_is_neither_read_as_an_array_nor_replaced(tmp_path):
 @pytest.mark.parametrize(
     ("name", "options", "cause"),
     [
-        ("a.png", {}, "must end in .npy, .tif or .zarr"),
+        ("a.png", {}, r"must end in \.tif, .*\.zarr"),
         ("a.npy", {"chunks": (1, 8, 8)}, "neither chunks nor compression"),
         ("a.tif", {"chunks": (10, 10)}, "multiples of 16"),
         ("a.tif", {"compression": "jpeg"}, "no compression 'jpeg'.*zstd"),

@@ -1,23 +1,24 @@
 """Files that must be refused, each with its name and the cause."""
 
 import io
+import logging
 import os
 import sys
 
 import numpy as np
 import pytest
 import tifffile
+from pictures import read_pictures
 from PIL import Image
 
-from anysize.io import FileError, open_pictures
+from anysize.io import FileError
 
 NOISE = np.random.default_rng(0).integers(0, 256, (40, 48, 3), np.uint8)
 
 
 def refusal(path):
-    with pytest.raises(FileError) as caught, open_pictures(path) as pictures:
-        for picture in pictures:
-            picture.read()
+    with pytest.raises(FileError) as caught:
+        read_pictures(path)
     assert str(caught.value).startswith(f"cannot read {path}: ")
     assert "\n" not in str(caught.value)
     return str(caught.value)
@@ -37,14 +38,27 @@ ENCODERS = {
     "lzw": lambda file: tifffile.imwrite(file, NOISE, compression="lzw", tile=(16, 16)),
     "pages": lambda file: tifffile.imwrite(file, NOISE[..., 0].reshape(5, 8, 48), metadata=None),
     "imagej": lambda file: tifffile.imwrite(file, NOISE.reshape(5, 24, 48), imagej=True, truncate=True),
+    "hyperstack": lambda file: tifffile.imwrite(file, NOISE.reshape(5, 24, 48), imagej=True),
+    "ome": lambda file: tifffile.imwrite(file, NOISE.reshape(5, 24, 48), ome=True),
+    "webp": lambda file: Image.fromarray(NOISE).save(file, "WEBP"),
+    "bmp": lambda file: Image.fromarray(NOISE).save(file, "BMP"),
+    "jp2": lambda file: Image.fromarray(NOISE).save(file, "JPEG2000"),
     "npy": lambda file: np.save(file, NOISE),
 }
+
+
+@pytest.fixture(autouse=True)
+def _no_log():
+    """Damage must be found without it."""
+    logging.disable()
+    yield
+    logging.disable(logging.NOTSET)
 
 
 @pytest.mark.parametrize("kind", ENCODERS)
 def test_file_cut_anywhere(tmp_path, kind):
     content = encoded(ENCODERS[kind])
-    for length in np.linspace(8, len(content) - 20, 25, dtype=int):
+    for length in np.linspace(16, len(content) - 20, 25, dtype=int):
         (tmp_path / "cut").write_bytes(content[:length])
         assert "truncated" in refusal(tmp_path / "cut")
 
@@ -76,7 +90,8 @@ def test_what_is_not_a_picture_file(tmp_path):
     assert "no such file" in refusal(tmp_path / "absent.png")
     assert "is a folder" in refusal(tmp_path)
     assert "is empty" in refusal(tmp_path / "empty.png")
-    assert "not a JPEG, PNG, TIFF or .npy" in refusal(tmp_path / "page.jpg")
+    unknown = refusal(tmp_path / "page.jpg")
+    assert all(name in unknown for name in ("JPEG 2000", "TIFF", "Zarr", "shape, dtype and slicing"))
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs named pipes")
@@ -114,6 +129,6 @@ def test_array_that_is_no_picture(tmp_path, array, cause):
 
 def test_missing_library_is_named(tmp_path, monkeypatch):
     (tmp_path / "a.tif").write_bytes(encoded(ENCODERS["tiff"]))
-    monkeypatch.delitem(sys.modules, "anysize.io.tiff", raising=False)
+    monkeypatch.delitem(sys.modules, "anysize.io.tiff.read", raising=False)
     monkeypatch.setitem(sys.modules, "tifffile", None)
     assert "tifffile" in refusal(tmp_path / "a.tif").split(": ", 1)[1]

@@ -11,7 +11,13 @@ import tifffile
 from numpy.testing import assert_array_equal
 
 import anysize as az
-from anysize.io import Colour, Layout, chunks, create_pictures, open_pictures, rows
+from anysize.io import chunks, rows
+from anysize.io.blueprint import Blueprint
+from anysize.io.files import open_arrays
+from anysize.io.formats import NPY
+from anysize.io.journal import Fingerprint
+from anysize.io.metadata import Metadata
+from anysize.io.output import Output
 
 VALUES = np.random.default_rng(0).integers(0, 256, (600, 700), np.uint8)
 
@@ -104,7 +110,7 @@ def test_memory_stays_within_the_limit(tmp_path):
 
 def test_a_chunk_beyond_the_limit_is_refused(tmp_path):
     tifffile.imwrite(
-        tmp_path / "a.tif", np.zeros((5000, 5000), np.uint8), compression="zstd", rowsperstrip=5000
+        tmp_path / "a.tif", np.zeros((5000, 5000), np.uint8), compression="zstd", tile=(5008, 5008)
     )
     with az.using(host_memory="8MiB"), pytest.raises(az.TooLargeError, match=r"chunks of 23\.84 MiB"):
         diagonal[5000, 5000](az.open(tmp_path / "a.tif"), np.empty((5000, 5000), np.uint8), "wrap")
@@ -117,8 +123,8 @@ def test_png_is_spooled_only_if_it_is_read_out_of_order(tmp_path, monkeypatch, m
     monkeypatch.setattr(rows, "spool_for", lambda *args: made.append(args) or real(*args))
     pyvips.Image.new_from_array(tall).pngsave(str(tmp_path / "a.png"), compression=1)
     result = np.empty_like(tall)
-    with az.using(host_memory="2MiB"), open_pictures(tmp_path / "a.png") as (picture,):
-        diagonal[tall.shape](picture.pixels[..., 0], result, mode)
+    with az.using(host_memory="2MiB"), open_arrays(tmp_path / "a.png") as (picture,):
+        diagonal[tall.shape](picture, result, mode)
     assert_array_equal(result, expected(tall, mode))
     assert len(made) == spools
 
@@ -179,8 +185,8 @@ def test_a_gap_that_was_written_back_does_not_count_as_finished(tmp_path, reach,
         if 2 * done > total:
             raise KeyboardInterrupt
 
-    layouts = [Layout(*VALUES.shape, 1, VALUES.dtype, Colour.GREY)]
-    output = create_pictures(tmp_path / "a.npy", layouts, {"the job": "fill"})
+    blueprint = Blueprint(VALUES.shape, VALUES.dtype, Metadata.blank(2))
+    output = Output(tmp_path / "a.npy", NPY, [blueprint], Fingerprint({"the job": "fill"}, {}))
     with pytest.raises(KeyboardInterrupt), output, az.using(host_memory="300KiB", progress=stop):
         fill[VALUES.shape](np.zeros(len(VALUES), np.uint8), output.arrays[0], reach)
     assert output.is_kept == is_resumable

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 import tifffile
 from numpy.testing import assert_array_equal
+from pictures import read_pictures
 from PIL import Image, ImageOps
 
-from anysize.io import Colour, open_pictures
+import anysize as az
+from anysize.io.metadata import Colours
 
 
 def noise(*shape, dtype=np.uint8, below=256):
@@ -46,9 +48,8 @@ def test_jpeg_with_attached_pictures_says_so(tmp_path):
     first, second = Image.new("RGB", (8, 8)), Image.new("RGB", (8, 8), "red")
     first.save(tmp_path / "two.jpg", "MPO", save_all=True, append_images=[second])
     first.save(tmp_path / "one.jpg")
-    with open_pictures(tmp_path / "two.jpg") as (two,), open_pictures(tmp_path / "one.jpg") as (one,):
-        assert "only the main one" in two.notes[0]
-        assert not one.notes
+    assert "only the main one" in read_pictures(tmp_path / "two.jpg")[0].notes[0]
+    assert not read_pictures(tmp_path / "one.jpg")[0].notes
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i1", "<u2", ">u2", ">i2", "u4", "i8", "f2", ">f4", "f8"])
@@ -77,30 +78,30 @@ def test_tiff_depths(read, tmp_path, bits, white, photometric):
 def test_twelve_bit_alpha_stays_opaque(tmp_path):
     stored = np.full((4, 4, 4), 4095, np.uint16)
     tifffile.imwrite(tmp_path / "a.tif", stored, photometric="rgb", bitspersample=12)
-    with open_pictures(tmp_path / "a.tif") as (picture,):
-        assert picture.read()[0, 0, 0].tolist() == [4095, 4095, 4095, 65535]
-        assert "12-bit samples keep their values" in picture.notes[0]
+    (picture,) = read_pictures(tmp_path / "a.tif")
+    assert picture.pixels[0, 0].tolist() == [4095, 4095, 4095, 65535]
+    assert "12-bit samples keep their values" in picture.notes[0]
 
 
 @pytest.mark.parametrize(
     ("photometric", "extra", "colour", "alpha"),
     [
-        ("minisblack", ["unassalpha"], Colour.GREY, 1),
-        ("minisblack", ["unspecified"] * 6, Colour.GREY, None),
-        ("rgb", ["assocalpha"], Colour.RGB, 3),
-        ("rgb", ["unspecified"], Colour.RGB, None),
-        ("rgb", ["unspecified", "unassalpha", "unspecified"], Colour.RGB, 4),
-        ("separated", [], Colour.CMYK, None),
-        ("separated", ["unassalpha"], Colour.CMYK, 4),
+        ("minisblack", ["unassalpha"], Colours.GREY, 1),
+        ("minisblack", ["unspecified"] * 6, Colours.GREY, None),
+        ("rgb", ["assocalpha"], Colours.RGB, 3),
+        ("rgb", ["unspecified"], Colours.RGB, None),
+        ("rgb", ["unspecified", "unassalpha", "unspecified"], Colours.RGB, 4),
+        ("separated", [], Colours.CMYK, None),
+        ("separated", ["unassalpha"], Colours.CMYK, 4),
     ],
 )
 def test_tiff_channels(read, tmp_path, photometric, extra, colour, alpha):
-    stored = noise(5, 7, colour.channels + len(extra))
+    stored = noise(5, 7, len(colour.value) + len(extra))
     tifffile.imwrite(
         tmp_path / "a.tif", stored, photometric=photometric, planarconfig="contig", extrasamples=extra
     )
     layout, pixels = read(tmp_path / "a.tif")
-    assert (layout.colour, layout.alpha) == (colour, alpha)
+    assert (layout.colours, layout.alpha) == (colour, alpha)
     assert_array_equal(pixels, stored)
 
 
@@ -138,18 +139,25 @@ def test_unlike_pages_keep_their_order(tmp_path):
     with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
         for page in pages:
             tiff.write(page, metadata=None)
-    with open_pictures(tmp_path / "a.tif") as pictures:
-        for picture, page in zip(pictures, pages, strict=True):
-            assert_array_equal(picture.read().squeeze(), page)
+    for picture, page in zip(read_pictures(tmp_path / "a.tif"), pages, strict=True):
+        assert_array_equal(picture.pixels, page)
+    assert_array_equal(np.asarray(az.open(tmp_path / "a.tif")), tifffile.imread(tmp_path / "a.tif"))
+
+
+def test_a_page_of_half_the_size_is_no_level_unless_it_says_so(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
+        tiff.write(noise(64, 64), metadata=None)
+        tiff.write(noise(32, 32), metadata=None)
+    assert [picture.pixels.shape for picture in read_pictures(tmp_path / "a.tif")] == [(64, 64), (32, 32)]
 
 
 def test_pyramid_levels_below_a_page_are_found(tmp_path):
     with tifffile.TiffWriter(tmp_path / "a.ome.tif") as tiff:
         tiff.write(noise(32, 32), subifds=1)
         tiff.write(noise(16, 16), subfiletype=1)
-    with open_pictures(tmp_path / "a.ome.tif") as (full, half):
-        assert (full.layout.reduced, half.layout.reduced) == (False, True)
-        assert_array_equal(half.read().squeeze(), noise(16, 16))
+    assert len(read_pictures(tmp_path / "a.ome.tif")) == 1
+    for name in (1, "0/1", "Image0/1"):
+        assert_array_equal(np.asarray(az.open(tmp_path / "a.ome.tif", name)), noise(16, 16))
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i1", ">u2", ">i4", "u8", "<f2", ">f2", ">f4", "f8", "g"])
@@ -172,6 +180,6 @@ def test_npy_of_bools_is_black_and_white(read, tmp_path):
 @pytest.mark.parametrize(("dtype", "alpha"), [(np.uint8, 3), (np.float32, None)])
 def test_npy_has_alpha_only_in_four_bytes(tmp_path, dtype, alpha):
     np.save(tmp_path / "a.npy", noise(5, 7, 4, dtype=dtype))
-    with open_pictures(tmp_path / "a.npy") as (picture,):
-        assert picture.layout.alpha == alpha
-        assert bool(picture.notes) == (alpha is not None)
+    (picture,) = read_pictures(tmp_path / "a.npy")
+    assert picture.layout.alpha == alpha
+    assert bool(picture.notes) == (alpha is not None)

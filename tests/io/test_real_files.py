@@ -7,9 +7,11 @@ import numpy as np
 import pytest
 import pyvips
 from numpy.testing import assert_allclose, assert_array_equal
+from pictures import read_pictures
 from PIL import Image, ImageOps, ImageSequence
 
-from anysize.io import Colour, FileError, open_pictures
+from anysize.io import FileError
+from anysize.io.metadata import Colours
 
 IMAGES = Path(__file__).resolve().parents[3] / "shared" / "data" / "images"
 pytestmark = pytest.mark.skipif(not IMAGES.is_dir(), reason="needs the images in ../shared/data")
@@ -27,7 +29,7 @@ def each(pattern, without=()):
 def test_jpeg(read, path):
     with Image.open(path) as image:
         layout, pixels = read(path)
-        assert layout.colour == {"L": Colour.GREY, "RGB": Colour.RGB, "CMYK": Colour.CMYK}[image.mode]
+        assert layout.colours == {"L": Colours.GREY, "RGB": Colours.RGB, "CMYK": Colours.CMYK}[image.mode]
         assert layout.alpha is None
         # JPEG lets decoders round differently.
         assert_allclose(pixels.astype(int), np.asarray(ImageOps.exif_transpose(image)), atol=2)
@@ -42,8 +44,8 @@ def test_png(read, path):
 
 @each("tiff/*", without=[*SIXTEEN_BIT_COLOUR, *BEYOND_PILLOW])
 def test_tiff(path):
-    with open_pictures(path) as pictures, Image.open(path) as image:
-        pages = [page for picture in pictures for page in picture.read()]
+    with Image.open(path) as image:
+        pages = [page for picture in read_pictures(path) for page in picture.pages]
         for page, frame in zip(pages, ImageSequence.Iterator(image), strict=True):
             expected = np.asarray(frame.convert({"1": "L", "P": "RGB"}.get(frame.mode, frame.mode)))
             assert_array_equal(page, np.atleast_3d(expected).astype(page.dtype))
@@ -73,6 +75,5 @@ def test_cut_file_is_refused(path, tmp_path):
     cut = tmp_path / path.name
     for share in (0.1, 0.5, 0.9):
         cut.write_bytes(path.read_bytes()[: int(share * path.stat().st_size)])
-        with pytest.raises(FileError, match="truncated"), open_pictures(cut) as pictures:
-            for picture in pictures:
-                picture.read()
+        with pytest.raises(FileError, match="truncated"):
+            read_pictures(cut)

@@ -9,39 +9,60 @@ import numpy as np
 import pytest
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
+from pictures import read_pictures
 from PIL import Image
 
-from anysize.io import Colour, FileError, Layout, create_output, open_pictures, written_layouts
+from anysize.io import FileError
+from anysize.io.axes import Axis
+from anysize.io.blueprint import Blueprint
+from anysize.io.files import saving_grey
+from anysize.io.formats import format_of_name
+from anysize.io.layout import Layout
+from anysize.io.metadata import Colours, Metadata, picture_metadata
+from anysize.io.output import Output
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX files")
 
 
-def layout(channels=1, dtype="u1", colour=Colour.GREY, rows=5, columns=7, **more):
-    return Layout(rows, columns, channels, np.dtype(dtype), colour, **more)
+def layout(channels=1, dtype="u1", colour=Colours.GREY, rows=5, columns=7, alpha=None, stack=()):
+    plane = picture_metadata(channels, colour, alpha)
+    shape = *stack, rows, columns, *[channels] * (channels > 1)
+    return Blueprint(shape, np.dtype(dtype), Metadata((Axis(),) * len(stack) + plane.axes))
 
 
-def write_noise(path, *layouts):
+def layout_of(blueprint):
+    return Layout.of(blueprint.shape, blueprint.dtype, blueprint.metadata)
+
+
+def create(path, *blueprints):
+    return Output(path, format_of_name(path), blueprints, is_filled=True)
+
+
+def write_noise(path, *blueprints):
     rng = np.random.default_rng(0)
-    arrays = [rng.integers(0, 60000, each.shape).astype(each.dtype) for each in layouts]
-    with create_output(path, layouts) as write:
-        write(arrays)
-    return [array.reshape(each.stored_shape) for array, each in zip(arrays, layouts, strict=True)]
+    arrays = [rng.integers(0, 60000, each.shape).astype(each.dtype) for each in blueprints]
+    with create(path, *blueprints) as output:
+        for target, array in zip(output.arrays, arrays, strict=True):
+            target[...] = array
+    return arrays
 
 
 @pytest.mark.parametrize("dtype", ["u1", "u2"])
-@pytest.mark.parametrize("colour", [Colour.GREY, Colour.RGB])
+@pytest.mark.parametrize("colour", [Colours.GREY, Colours.RGB])
 @pytest.mark.parametrize("has_alpha", [False, True])
 def test_png(tmp_path, dtype, colour, has_alpha):
     path = tmp_path / "é [Q=1].PNG"
-    alpha = colour.channels if has_alpha else None
-    (expected,) = write_noise(path, layout(colour.channels + has_alpha, dtype, colour, alpha=alpha))
+    alpha = len(colour.value) if has_alpha else None
+    (expected,) = write_noise(path, layout(len(colour.value) + has_alpha, dtype, colour, alpha=alpha))
     assert_array_equal(imagecodecs.png_decode(path.read_bytes()), expected, strict=True)
     assert list(tmp_path.iterdir()) == [path]
 
 
-@pytest.mark.parametrize(("colour", "mode"), [(Colour.GREY, "L"), (Colour.RGB, "RGB"), (Colour.CMYK, "CMYK")])
+@pytest.mark.parametrize(
+    ("colour", "mode"), [(Colours.GREY, "L"), (Colours.RGB, "RGB"), (Colours.CMYK, "CMYK")]
+)
 def test_jpeg(tmp_path, colour, mode):
-    (expected,) = write_noise(tmp_path / "a.jpeg", layout(colour.channels, colour=colour))
+    (expected,) = write_noise(tmp_path / "a.jpeg", layout(len(colour.value), colour=colour))
     with Image.open(tmp_path / "a.jpeg") as image:
         assert image.mode == mode
         assert_allclose(np.asarray(image, int), expected, atol=20)
@@ -55,35 +76,34 @@ def test_jpeg(tmp_path, colour, mode):
         layout(columns=1, stack=(3,)),
         layout(rows=1, columns=1),
         layout(2, "u2", alpha=1),
-        layout(7, "f4", Colour.RGB),
-        layout(5, "f8", Colour.CMYK, alpha=4),
-        layout(3, "i8", Colour.RGB, stack=(2, 3)),
+        layout(7, "f4", Colours.RGB),
+        layout(5, "f8", Colours.CMYK, alpha=4),
+        layout(3, "i8", Colours.RGB, stack=(2, 3)),
     ],
-    ids=str,
+    ids=lambda each: str(layout_of(each)),
 )
 def test_tiff(read, tmp_path, written):
     (expected,) = write_noise(tmp_path / "a.tif", written)
     assert_array_equal(tifffile.imread(tmp_path / "a.tif"), expected, strict=True)
-    assert read(tmp_path / "a.tif")[0] == written
+    assert read(tmp_path / "a.tif")[0] == layout_of(written)
 
 
 def test_tiff_of_unlike_pages(tmp_path):
     layouts = [
         layout(rows=8, columns=8),
-        layout(rows=4, columns=4, reduced=True),
-        layout(3, "u2", Colour.RGB),
+        layout(rows=4, columns=4),
+        layout(3, "u2", Colours.RGB),
     ]
     arrays = write_noise(tmp_path / "a.tif", *layouts)
-    with open_pictures(tmp_path / "a.tif") as pictures:
-        assert [picture.layout for picture in pictures] == layouts
-        for picture, expected in zip(pictures, arrays, strict=True):
-            assert_array_equal(picture.read().squeeze(), expected)
+    pictures = read_pictures(tmp_path / "a.tif")
+    assert [picture.layout for picture in pictures] == list(map(layout_of, layouts))
+    for picture, expected in zip(pictures, arrays, strict=True):
+        assert_array_equal(picture.pixels, expected)
 
 
-def test_npy_is_float32_under_its_exact_name(tmp_path):
+def test_npy_has_its_exact_name(tmp_path):
     path = tmp_path / "a.NPY"
-    (expected,) = write_noise(path, *written_layouts(path, [layout(3, "u2", Colour.RGB)]))
-    assert expected.dtype == np.float32
+    (expected,) = write_noise(path, layout(3, "f4", Colours.RGB))
     assert_array_equal(np.load(path), expected, strict=True)
 
 
@@ -92,15 +112,13 @@ def test_npy_is_float32_under_its_exact_name(tmp_path):
     [
         ("a.jpg", [layout(rows=3, columns=70000)], "at most 65500 pixels.*TIFF"),
         ("a.jpg", [layout(dtype="u2")], "8-bit.*uint16.*TIFF"),
-        ("a.jpg", [layout(4, colour=Colour.RGB, alpha=3)], "alpha"),
+        ("a.jpg", [layout(4, colour=Colours.RGB, alpha=3)], "alpha"),
         ("a.png", [layout(dtype="i2")], "unsigned.*int16"),
         ("a.png", [layout(dtype="f4")], "float32"),
-        ("a.png", [layout(4, colour=Colour.CMYK)], "CMYK"),
+        ("a.png", [layout(4, colour=Colours.CMYK)], "CMYK"),
         ("a.png", [layout(2)], "2 channels"),
         ("a.png", [layout(stack=(3,))], "3 pages.*TIFF"),
-        ("a.npy", [layout(), layout(rows=9)], "2 pages that differ.*TIFF"),
         ("a.tif", [layout(70000)], "65535 channels.*npy"),
-        ("a.gif", [layout()], "must end in"),
         ("absent/a.png", [layout()], "no folder"),
         ("a" * 300 + ".png", [layout()], "too long"),
     ],
@@ -108,7 +126,7 @@ def test_npy_is_float32_under_its_exact_name(tmp_path):
 )
 def test_refused_before_any_work(tmp_path, name, layouts, cause):
     with pytest.raises(FileError, match=f"cannot write .*: .*{cause}"):
-        create_output(tmp_path / name, layouts).__enter__()
+        create(tmp_path / name, *layouts)
     assert not list(tmp_path.iterdir())
 
 
@@ -129,8 +147,8 @@ def test_read_only_file_is_not_replaced(tmp_path, monkeypatch):
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, RuntimeError])
 def test_failure_leaves_the_old_file_alone(tmp_path, failure):
     (tmp_path / "a.png").write_text("old")
-    with pytest.raises(failure), create_output(tmp_path / "a.png", [layout()]) as write:
-        write([np.zeros(layout().shape, np.uint8)])
+    with pytest.raises(failure), saving_grey(tmp_path / "a.png") as write:
+        write(np.zeros((5, 7), np.uint8))
         raise failure
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
 

@@ -1,6 +1,7 @@
 """The `anysize` command. It exits with 0, with 1 for a failure, or with 2 for wrong usage."""
 
 import io
+import logging
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -10,17 +11,19 @@ from typing import Annotated
 
 import typer
 
-from anysize.cli import bench, compile, conformance, demo, devices, doctor, filter
+from anysize.cli import bench, compile, conformance, demo, devices, doctor, filter, info
 from anysize.cli.terminal import fail
 from anysize.errors import Error
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "filter": filter.run,
+    "info": info.run,
     "demo": demo.run,
     "devices": devices.run,
     "doctor": doctor.run,
     "compile": compile.run,
 }
+_NO_LOG = logging.NullHandler()
 # Commands that have commands of their own, with their help.
 _FAMILIES: dict[str, tuple[str, tuple[Callable[..., None], ...]]] = {
     "bench": ("Measure what a device can do.", (bench.bandwidth, bench.math)),
@@ -32,6 +35,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")  # a file's name may hold anything
+    # Without a handler, Python would print what libraries log, beside our own message for the same thing.
+    logging.getLogger().addHandler(_NO_LOG)
     app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
     app.callback()(_anysize)
     for name, command in _COMMANDS.items():

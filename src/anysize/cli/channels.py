@@ -1,50 +1,64 @@
-"""Running a chain of operations over a picture: each page and channel alone, and alpha copied."""
+"""Running a chain of filters over a picture, along some of its axes. Each page and channel is filtered alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
 import anysize as az
-from anysize.cli.gray import gray_dtype, to_gray
-from anysize.io import FileArray, Layout, Picture
-from anysize.io.alpha import with_alpha_from
+from anysize.cli.alpha import Alpha, filter_with_alpha
+from anysize.cli.gray import in_gray
+from anysize.cli.steps import Step, between, marked
+from anysize.io import FileArray
+from anysize.io.axes import Role
+from anysize.io.picture import channels_last
+from anysize.ops.missing import Incomplete
 
-Operation = Callable[..., object]  # called like those of anysize.ops: (input, output=, axes=)
-
-
-def filter_channels(chain: Sequence[Operation], picture: Picture, output: FileArray, result: Layout) -> None:
-    """Filter the picture into `output`. A result with fewer channels than the picture is its grey version."""
-    source, pixels, output = picture.layout, picture.pixels, output.reshape(result.full_shape)
-    if source.alpha is not None and result.alpha is not None:
-        output = with_alpha_from(pixels[..., source.alpha], output, result.alpha)
-    is_greyed = result.channels < source.channels
-    # A kernel has at most five axes, so of the pages' only the last two stay in one launch.
-    for outer in np.ndindex(source.stack[:-2]):
-        with az.fuse() if is_greyed or len(chain) > 1 else nullcontext():
-            planes, axes = _planes(output[outer])
-            if is_greyed:
-                values = az.temporary(planes.shape, gray_dtype(source.dtype))
-                to_gray(pixels[outer].reshape(*planes.shape, source.channels), values, source.colour)
-            else:
-                values = pixels[outer][..., : output.shape[-1]].reshape(planes.shape)
-            _run_chain(chain, values, planes, axes)
+_MOST_AXES = 5  # of a kernel
 
 
-def _planes(pixels: FileArray) -> tuple[FileArray, tuple[int, int]]:
-    """A lone page or channel loses its axis, so that a grey picture is a plain 2-D array."""
-    *stack, rows, columns, channels = pixels.shape
-    stack = [n for n in stack if n > 1]
-    planes = pixels.reshape(*stack, rows, columns, *([channels] if channels > 1 else []))
-    return planes, (len(stack), len(stack) + 1)
+def filter_channels(
+    steps: Sequence[Step], picture: FileArray, output: FileArray, roles: Sequence[Role], is_greyed: bool
+) -> None:
+    """Filter the picture into `output`, whose axes are in the same order, along those that have these roles."""
+    if is_greyed or picture._metadata.alpha is not None:
+        picture, output = channels_last(picture), channels_last(output)
+    elif (picture._metadata.find(Role.X) or 0) < (picture._metadata.find(Role.Y) or 0):
+        picture, output = picture.T, output.T  # such a file is stored with its first axis fastest
+    own = [axis.role for axis in picture._metadata.axes]
+    pages = [k for k, role in enumerate(own) if role not in (*roles, Role.SAMPLE)]
+    # Axes of length 1 go, so that a grey picture is a plain 2-D array. Of the rest, the first may be too many.
+    lone = [k for k, role in enumerate(own) if role not in roles and picture.shape[k] == 1]
+    looped = [k for k in pages if k not in lone][: max(picture.ndim - len(lone) - _MOST_AXES, 0)]
+    for positions in np.ndindex(*(picture.shape[k] for k in looped)):
+        chosen = dict.fromkeys(lone, 0) | dict(zip(looped, positions, strict=True))
+        index = tuple(chosen.get(k, slice(None)) for k in range(picture.ndim))
+        _filter_part(steps, picture[index], output[index], roles, is_greyed)
 
 
-def _run_chain(chain: Sequence[Operation], values: Any, output: FileArray, axes: tuple[int, int]) -> None:
-    """Nothing is rounded to the picture's depth until the end."""
-    between = np.promote_types(values.dtype, np.float32)
-    for operation in chain[:-1]:
-        following = az.temporary(output.shape, between)
-        operation(values, output=following, axes=axes)
+def _filter_part(
+    steps: Sequence[Step], picture: FileArray, output: FileArray, roles: Sequence[Role], is_greyed: bool
+) -> None:
+    metadata = picture._metadata
+    axes = tuple(k for k in map(metadata.find, roles) if k is not None)
+    alpha = metadata.alpha
+    with az.fuse() if is_greyed or alpha is not None or len(steps) > 1 else nullcontext():
+        values, valid = in_gray(picture) if is_greyed else (picture, None)
+        if alpha is not None:
+            valid = picture.valid if picture._declares_missing and not is_greyed else valid
+            own = Alpha(1 if is_greyed else alpha, metadata.display.is_premultiplied)
+            filter_with_alpha(steps, values, valid, output, axes, own)
+        else:
+            values = values if valid is None else Incomplete(values, mask=valid)
+            _run_chain(steps, values, output.reshape(values.shape), axes, picture._declares_missing)
+
+
+def _run_chain(
+    steps: Sequence[Step], values: Any, output: FileArray, axes: tuple[int, ...], has_missing: bool
+) -> None:
+    for step in steps[:-1]:
+        following = marked(between(output.shape, values.dtype), has_missing)
+        step.operation(values, output=following, axes=axes)
         values = following
-    chain[-1](values, output=output, axes=axes)
+    steps[-1].operation(values, output=output, axes=axes)

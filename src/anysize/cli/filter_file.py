@@ -1,78 +1,130 @@
 """Streaming one file through a chain of filters into another. Large and small files take the same path."""
 
+import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 import anysize as az
 from anysize.cli.channels import filter_channels
-from anysize.cli.filter_names import Chain
-from anysize.cli.gray import gray_layout
+from anysize.cli.filter_settings import Settings
+from anysize.cli.gray import gray_model, needs_gray
+from anysize.cli.resuming import fingerprint_of, resume_notes
+from anysize.cli.steps import Kind
 from anysize.cli.terminal import Bar, note
-from anysize.io import Layout, Picture, create_pictures, open_pictures, require_memory, written_layouts
-from anysize.io.formats import TIFF, format_of_name
-from anysize.io.journal import Fingerprint
-from anysize.io.origin import content_stamp
-
-
-@dataclass(frozen=True, slots=True)
-class Settings:
-    chain: Chain
-    gray: bool
-    resume: bool
+from anysize.io import FileArray
+from anysize.io.axes import Role
+from anysize.io.blueprint import Blueprint
+from anysize.io.composed import redescribed
+from anysize.io.errors import Unsuitable, failing_to
+from anysize.io.files import in_order_of, open_arrays
+from anysize.io.formats import NPY, ZARR, Format, format_of_content, format_of_name
+from anysize.io.layout import Layout
+from anysize.io.like import chunks_like
+from anysize.io.output import Output
+from anysize.io.picture import as_picture
+from anysize.io.valid import stored_nodata
 
 
 def filter_file(settings: Settings, source: Path, target: Path, bar: Bar) -> tuple[list[Layout], list[str]]:
     """Returns what was written, and what the user should be told about it."""
-    with open_pictures(source) as pictures:
-        layouts = [picture.layout for picture in pictures]
-        results = written_layouts(
-            target, [gray_layout(each) for each in layouts] if settings.gray else layouts
+    with open_arrays(source, settings.array) as arrays:
+        format = _format_of_output(settings, target, arrays)
+        pictures = [_with_axes(as_picture(array, settings.layout), settings.roles) for array in arrays]
+        is_same = format is format_of_content(source)
+        blueprints = [_blueprint(settings, picture, format, is_same) for picture in pictures]
+        ordered = [
+            in_order_of(format, each) if _is_reordered(format, is_same) else (each, None)
+            for each in blueprints
+        ]
+        can_resume = format.is_resumable and len(pictures) == 1
+        fingerprint = fingerprint_of(settings, source, pictures[0]) if can_resume else None
+        output = Output(
+            target, format, [each for each, _ in ordered], fingerprint, settings.resume, is_filled=True
         )
-        require_memory(max(each.scratch_bytes for each in pictures), f"{source} ({describe(layouts)})")
-        can_resume = format_of_name(target).is_array
-        fingerprint = _fingerprint(settings, source) if can_resume else None
-        output = create_pictures(target, results, fingerprint, settings.resume)
         try:
             with output:
-                for picture, array, result in zip(pictures, output.arrays, results, strict=True):
+                for picture, array, (_, back) in zip(pictures, output.arrays, ordered, strict=True):
                     bar.begin("Filtering")
-                    filter_channels(settings.chain.operations, picture, array, result)
-                for picture in pictures:
-                    picture.pixels.close()  # before the renaming, which Windows needs if the two are one file
+                    result = array.transpose(back) if back else array
+                    is_greyed = settings.gray and needs_gray(picture)
+                    filter_channels(settings.chain.steps, picture, result, settings.roles, is_greyed)
+                for array in arrays:
+                    array.close()  # before the renaming, which Windows needs if the two are one file
                 bar.begin("Writing")
         finally:
             if output.is_kept:
                 note(f"what is finished of {target} is kept: run the same command with --resume to carry on")
-    remarks = [*_notes(pictures, target), *_resume_notes(settings, can_resume, output.is_resumed)]
-    return results, list(dict.fromkeys(remarks))
+    remarks = [*_notes(pictures, format, target), *output.notes, *resume_notes(settings, can_resume, output)]
+    return [Layout.of(each.shape, each.dtype, each.metadata) for each, _ in ordered], list(
+        dict.fromkeys(remarks)
+    )
 
 
-def _fingerprint(settings: Settings, source: Path) -> Fingerprint:
-    """All that the result's bits depend on. Limits only change how it is cut."""
-    return {
-        "the input": content_stamp(source),
-        "the filter": settings.chain.text,
-        "the setting of --gray": str(settings.gray),
-        "the device": az.device().name,
-    }
+def _is_reordered(format: Format, is_same: bool) -> bool:
+    return not is_same or format.is_picture
 
 
-def _notes(pictures: Sequence[Picture], target: Path) -> Iterator[str]:
+def _format_of_output(settings: Settings, target: Path, arrays: Sequence[FileArray]) -> Format:
+    with failing_to("write", target):
+        format = format_of_name(target)
+        if os.path.lexists(target) and not settings.overwrite:
+            raise Unsuitable("it exists. Give --overwrite to replace it")
+        if len(arrays) > 1 and not format.holds_several:
+            names = ", ".join(array._description.name for array in arrays[:12])
+            raise Unsuitable(
+                f"{format.name} holds one array, and the input has {len(arrays)}: {names}. "
+                "Choose one with --array NAME, or write TIFF (.tif) instead"
+            )
+    return format
+
+
+def _with_axes(picture: FileArray, roles: Sequence[Role]) -> FileArray:
+    """With an axis for each role. The pages of a stack that the file does not explain can be the one it lacks."""
+    metadata = picture._metadata
+    lacking = [role for role in roles if metadata.find(role) is None]
+    unknown = [k for k, axis in enumerate(metadata.axes) if axis.role is None]
+    if not lacking:
+        return picture
+    if len(lacking) == len(unknown) == 1:
+        return redescribed(picture, metadata.with_axis(unknown[0], role=lacking[0]))
+    own = "".join(axis.role.value.replace("s", "c") if axis.role else "?" for axis in metadata.axes)
+    raise az.Error(
+        f"cannot filter {picture._store.name} along {lacking[0].value}: the axes of {picture.shape} are {own}. "
+        "Change --axes, or say what they are with --layout"
+    )
+
+
+def _blueprint(settings: Settings, picture: FileArray, format: Format, is_same: bool) -> Blueprint:
+    """A result is in the units of its source, so a scale and no-data hold for it even in another dtype."""
+    model = gray_model(picture) if settings.gray and needs_gray(picture) else picture
+    metadata, dtype = model._metadata, model.dtype
+    cannot_mark = picture._declares_missing and not (format.holds_nodata or format.is_picture)
+    if format in (NPY, ZARR) or (cannot_mark and dtype.kind != "f"):
+        dtype = np.dtype(np.float32)
+    if any(step.kind is Kind.EDGES for step in settings.chain.steps):
+        metadata = metadata.with_bands(lambda band: replace(band, scale=abs(band.scale), offset=0.0))
+    return Blueprint(
+        model.shape,
+        dtype,
+        replace(metadata, nodata=stored_nodata(metadata.nodata, dtype) if format.holds_nodata else None),
+        like=model,
+        like_chunks=chunks_like(model, model.shape),
+        name=picture._description.name,
+        keeps_rest=is_same and settings.array is None,
+    )
+
+
+def _notes(pictures: Sequence[FileArray], format: Format, target: Path) -> Iterator[str]:
     for picture in pictures:
-        yield from picture.notes
-        if picture.layout.metadata.geotiff and format_of_name(target) is not TIFF:
-            yield f"only a TIFF can hold GeoTIFF tags, so {target} has no place on the map"
-
-
-def _resume_notes(settings: Settings, can_resume: bool, is_resumed: bool) -> Iterator[str]:
-    if is_resumed:
-        yield "this carried on from an unfinished run"
-    elif settings.resume:
-        reason = (
-            "no earlier run left any finished tiles" if can_resume else "only .npy and Zarr can be resumed"
-        )
-        yield f"{reason}, so this run did them all"
+        yield from picture._description.notes
+        metadata = picture._metadata
+        if format is NPY and (
+            metadata.place or metadata.sensor or any(band.is_packed for band in metadata.bands)
+        ):
+            yield f".npy holds only numbers, so {target} has no place and no scale. GeoTIFF and Zarr keep them"
 
 
 def describe(layouts: Sequence[Layout]) -> str:

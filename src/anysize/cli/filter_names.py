@@ -6,7 +6,7 @@ from functools import partial
 import typer
 
 from anysize import ops
-from anysize.cli.channels import Operation
+from anysize.cli.steps import Kind, Operation, Step
 
 # Wider windows would run for days, or need more memory for their weights than any picture does.
 _MOST_WIDTH = 10**6
@@ -36,14 +36,15 @@ class Setting:
 @dataclass(frozen=True, slots=True)
 class Filter:
     operation: Operation
+    kind: Kind
     setting: Setting | None = None
 
 
 FILTERS = {
-    "sobel": Filter(ops.sobel_magnitude),
-    "box": Filter(ops.uniform_filter, Setting("size", 3, 1, _MOST_WIDTH)),
-    "gaussian": Filter(ops.gaussian_filter, Setting("sigma", 1.0, 0, _MOST_WIDTH // 8)),
-    "median": Filter(ops.median_filter, Setting("size", 3, 1, _MOST_MEDIAN_WIDTH)),
+    "sobel": Filter(ops.sobel_magnitude, Kind.EDGES),
+    "box": Filter(ops.uniform_filter, Kind.MEAN, Setting("size", 3, 1, _MOST_WIDTH)),
+    "gaussian": Filter(ops.gaussian_filter, Kind.MEAN, Setting("sigma", 1.0, 0, _MOST_WIDTH // 8)),
+    "median": Filter(ops.median_filter, Kind.RANK, Setting("size", 3, 1, _MOST_MEDIAN_WIDTH)),
 }
 
 
@@ -57,25 +58,25 @@ CHOICES = ", ".join(map(_usage, FILTERS))
 
 @dataclass(frozen=True, slots=True)
 class Chain:
-    operations: tuple[Operation, ...]
+    steps: tuple[Step, ...]
     text: str  # the same for every way of writing these filters
 
 
 def parse_chain(text: str) -> Chain:
-    operations, texts = zip(*(_parse_filter(each.strip()) for each in text.split(",")), strict=True)
-    return Chain(operations, ",".join(texts))
+    steps, texts = zip(*(_parse_filter(each.strip()) for each in text.split(",")), strict=True)
+    return Chain(steps, ",".join(texts))
 
 
-def _parse_filter(text: str) -> tuple[Operation, str]:
+def _parse_filter(text: str) -> tuple[Step, str]:
     name, colon, assignment = text.partition(":")
     if name not in FILTERS:
         comma = " A comma starts the next filter, so write a fraction with a point." if name.isdigit() else ""
         raise typer.BadParameter(f"there is no filter {name!r}. Choose from: {CHOICES}.{comma}")
-    operation, setting = FILTERS[name].operation, FILTERS[name].setting
+    operation, kind, setting = FILTERS[name].operation, FILTERS[name].kind, FILTERS[name].setting
     key, _, written = assignment.partition("=")
     if colon and (setting is None or key != setting.name):
         raise typer.BadParameter(f"{name} has no setting {key!r}. Write it as {_usage(name)}")
     if setting is None:
-        return operation, name
+        return Step(operation, kind), name
     value = setting.parse(written) if colon else setting.default
-    return partial(operation, **{setting.name: value}), f"{name}:{setting.name}={value}"
+    return Step(partial(operation, **{setting.name: value}), kind), f"{name}:{setting.name}={value}"

@@ -6,7 +6,12 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.io import Colour, Layout
+from anysize.io import FileArray
+from anysize.io.axes import Band
+from anysize.io.composed import redescribed
+from anysize.io.layout import Layout
+from anysize.io.metadata import ALPHA, Colours
+from anysize.io.picture import channels_last
 
 _RED, _GREEN, _BLUE = 0.299, 0.587, 0.114
 # In 65536ths, as libjpeg and Pillow have them. They sum to 65536, so white stays white.
@@ -35,25 +40,62 @@ def _ink_luma(cmyk: Any, gray: Any, full: float, rounding: float) -> None:
     gray[at] = (full - ink) * (full - black) / full + rounding
 
 
-def gray_layout(layout: Layout) -> Layout:
-    """The layout of the result once the picture is grey. Alpha stays."""
-    if layout.other_channels or (layout.colour is Colour.CMYK and layout.dtype.kind == "i"):
+@az.kernel
+def _all_channels(valid: Any, whole: Any, count: int) -> None:
+    at = az.index()
+    is_valid = True
+    for k in range(count):
+        is_valid = is_valid & valid[(*at, k)]
+    whole[at] = is_valid
+
+
+@az.kernel
+def _with_alpha(gray: Any, pixels: Any, both: Any, alpha: int) -> None:
+    at = az.index()
+    both[(*at, 0)], both[(*at, 1)] = gray[at], pixels[(*at, alpha)]
+
+
+def needs_gray(picture: FileArray) -> bool:
+    layout = Layout.of(picture.shape, picture.dtype, picture._metadata)
+    if layout.other_channels or (layout.colours is Colours.CMYK and layout.dtype.kind == "i"):
         raise az.Error(f"--gray needs grey, RGB or unsigned CMYK, and the picture is {layout}")
-    alpha = None if layout.alpha is None else 1
-    metadata = layout.metadata if layout.colour is Colour.GREY else layout.metadata.without_profile()
-    return replace(
-        layout, colour=Colour.GREY, channels=1 if alpha is None else 2, alpha=alpha, metadata=metadata
-    )
+    return layout.colours is not Colours.GREY
 
 
-def gray_dtype(dtype: np.dtype) -> np.dtype:
-    """The picture's own, but for 64-bit integers, whose weighted sum could overflow."""
-    return np.dtype(np.float64) if dtype.itemsize == 8 else dtype
+def gray_model(picture: FileArray) -> FileArray:
+    """An array that has the shape and the metadata of the grey picture. Alpha stays."""
+    samples = channels_last(picture)
+    if picture._metadata.alpha is None:
+        model = samples[..., 0]
+        return redescribed(model, replace(model._metadata, band=_as_gray(model._metadata.band)))
+    model = samples[..., :2]
+    bands = _as_gray(model._metadata.bands[0]), Band(colour=ALPHA)
+    return redescribed(model, model._metadata.with_axis(-1, bands=bands))
 
 
-def to_gray(pixels: Any, gray: Any, colour: Colour) -> None:
-    """From RGB or CMYK, rounded to the picture's own depth."""
-    if colour is Colour.CMYK:
+def _as_gray(band: Band) -> Band:
+    return Band(unit=band.unit, scale=band.scale, offset=band.offset)
+
+
+def in_gray(pixels: FileArray) -> tuple[Any, Any]:
+    """From (..., channels): the grey values, in the picture's own depth and with alpha after them if it has any,
+    and where they are valid if it declares missing elements."""
+    shape, colours, alpha = pixels.shape[:-1], pixels._metadata.colours, pixels._metadata.alpha
+    # The weighted sum of 64-bit integers could overflow.
+    values = az.temporary(shape, np.float64 if pixels.dtype.itemsize == 8 else pixels.dtype)
+    _luma(pixels, values, colours)
+    valid = az.temporary(shape, bool) if pixels._declares_missing else None
+    if valid is not None:
+        _all_channels[shape](pixels.valid, valid, len(colours.value))
+    if alpha is None:
+        return values, valid
+    both = az.temporary((*shape, 2), values.dtype)
+    _with_alpha[shape](values, pixels, both, alpha)
+    return both, None if valid is None else valid[..., None]
+
+
+def _luma(pixels: Any, gray: Any, colours: Colours) -> None:
+    if colours is Colours.CMYK:
         is_whole = pixels.dtype.kind != "f"
         full, rounding = (float(np.iinfo(pixels.dtype).max), 0.5) if is_whole else (1.0, 0.0)
         _ink_luma[gray.shape](pixels, gray, full, rounding)

@@ -2,7 +2,8 @@
 
 import math
 import operator
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,9 +11,11 @@ import numpy as np
 from anysize.analysis.footprint import whole_region
 from anysize.io.errors import FileError
 from anysize.io.journal import Journal
+from anysize.io.metadata import Metadata
 from anysize.io.raw import spool_for
 from anysize.io.selection import Selection
 from anysize.io.store import Store
+from anysize.io.valid import Valid
 from anysize.ir.call import Shape
 from anysize.launch import run_recorded
 from anysize.plan.windows import Layout, packed_strides
@@ -43,16 +46,20 @@ class FileStorage:
         return () if grain is None else self.selection.chunk_grid(grain)[1]
 
     @property
+    def shape(self) -> Shape:
+        return self.selection.shape
+
+    @property
     def identity(self) -> Hashable:
         """Equal for the very same view."""
         return self._file, self.selection
 
     def overlaps(self, other: object) -> bool:
-        return (
-            isinstance(other, FileStorage)
-            and self._file == other._file
-            and self.selection.overlaps(other.selection)
-        )
+        if not isinstance(other, FileStorage):
+            return False
+        if self.store.base or other.store.base:
+            return (self.store.base or self).overlaps(other.store.base or other)
+        return self._file == other._file and self.selection.overlaps(other.selection)
 
     @property
     def _file(self) -> Hashable:
@@ -72,6 +79,9 @@ class FileStorage:
             part = self.selection[box]
             self.store.write(part.box, part.as_stored(values))
 
+    def forget(self) -> None:
+        self.store.forget()
+
     @property
     def journal(self) -> Journal | None:
         return self.store.journal
@@ -80,12 +90,38 @@ class FileStorage:
         return self.store.is_finished(self.selection[box].box)
 
 
+@dataclass(eq=False)
+class Description:
+    """What all views of one array share. For a file that is being written, an op may add to it."""
+
+    metadata: Metadata
+    mask: Store | None = None  # in the array's shape: True where an element is valid
+    name: str = ""  # among the file's arrays
+    notes: tuple[str, ...] = ()  # what the user should be told about how the file was understood
+    # How a file that is being written can come to declare missing elements.
+    takes_nodata: bool = False
+    new_mask: Callable[[], Store] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # What another process declared would never reach the file.
+        return Description, (self.metadata, self.mask, self.name)
+
+
 class FileArray:
     """An array in a file. It takes NumPy's basic indexing, and `np.asarray` reads it."""
 
-    def __init__(self, store: Store, selection: Selection | None = None) -> None:
+    def __init__(
+        self,
+        store: Store,
+        selection: Selection | None = None,
+        description: Description | None = None,
+        shown: Selection | None = None,
+    ) -> None:
         self._store = store
         self._selection = selection or Selection.whole(store.shape)
+        # A format describes its array, which may itself be a view of the store. This is the view of that array.
+        self._shown = shown or Selection.whole(self.shape)
+        self._description = description or Description(Metadata.blank(self.ndim))
 
     @property
     def shape(self) -> Shape:
@@ -104,6 +140,34 @@ class FileArray:
     @property
     def writable(self) -> bool:
         return self._store.writable
+
+    @property
+    def axes(self) -> tuple[str | None, ...] | None:
+        """The name of each axis, such as ("y", "x"). None if the file does not say."""
+        names = tuple(axis.name for axis in self._metadata.axes)
+        return names if any(names) else None
+
+    @property
+    def spacing(self) -> tuple[float | None, ...]:
+        """The distance between neighbours along each axis, in `units`. None for an axis that has none."""
+        return tuple(axis.spacing for axis in self._metadata.axes)
+
+    @property
+    def units(self) -> tuple[str | None, ...]:
+        """The unit of each axis, such as "m", "µm" or "s". None for an axis that has none."""
+        return tuple(axis.unit for axis in self._metadata.axes)
+
+    @property
+    def nodata(self) -> float | None:
+        """The value that stands for a missing element, if the file declares one."""
+        return self._description.metadata.nodata
+
+    @property
+    def valid(self) -> "FileArray":
+        """A lazy bool array: False where an element is missing, by its value or by the file's mask."""
+        mask = self._mask
+        store = Valid(self._part(), self.nodata, None if mask is None else mask._part())
+        return FileArray(store)._described(self._metadata.for_other_values())
 
     @property
     def ndim(self) -> int:
@@ -127,22 +191,23 @@ class FileArray:
 
     def transpose(self, *axes: Any) -> "FileArray":
         order = _listed(axes) or tuple(reversed(range(self.ndim)))
-        return FileArray(self._store, self._selection.transposed(order))
+        return self._view(Selection.transposed, order)
 
     def reshape(self, *shape: Any) -> "FileArray":
         """A view with axes of length 1 added or taken away. No other change of shape is possible."""
-        return FileArray(self._store, self._selection.reshaped(_listed(shape)))
+        return self._view(Selection.reshaped, _listed(shape))
 
     def squeeze(self, axis: int | Shape | None = None) -> "FileArray":
         return self.reshape(np.broadcast_to(0, self.shape).squeeze(axis).shape)
 
     def __getitem__(self, index: Any) -> Any:
-        view = FileArray(self._store, self._selection[index])
+        view = self._view(Selection.__getitem__, index)
         has_dots = any(item is ... for item in (index if isinstance(index, tuple) else (index,)))
         return view if view.ndim or has_dots else np.asarray(view)[()]
 
     def __setitem__(self, index: Any, values: Any) -> None:
-        view = FileArray(self._store, self._selection[index])
+        run_recorded()  # in a fused block, launches that use it may be waiting
+        view = self._view(Selection.__getitem__, index)
         if isinstance(values, FileArray) and values.shape == view.shape and values.nbytes > _SMALL_BYTES:
             _copy(values._snapshot() if values._part().overlaps(view._part()) else values, view)
             return
@@ -153,6 +218,7 @@ class FileArray:
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
             raise ValueError(f"{self._store.name} cannot be made an array without a copy")
+        run_recorded()
         if self.nbytes > _SMALL_BYTES:
             require_memory(self.nbytes, f"an array of {self.shape} from {self._store.name}")
         values = np.empty(self.shape, self.dtype)
@@ -179,8 +245,8 @@ class FileArray:
 
     def close(self) -> None:
         """Close the file, for all views of it. It is also closed when the last of them is collected."""
-        run_recorded()  # in a fused block, launches that use it may be waiting
-        self._store.close()
+        run_recorded()
+        self._close()
 
     def __enter__(self) -> Self:
         return self
@@ -189,10 +255,52 @@ class FileArray:
         self.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FileArray, (self._store, self._selection)
+        return FileArray, (self._store, self._selection, self._description, self._shown)
 
     def __dask_tokenize__(self) -> str:
         return repr(self._storage.identity)
+
+    def _close(self) -> None:
+        self._store.close()
+        if self._description.mask:
+            self._description.mask.close()
+
+    def _view(self, change: Callable[[Selection, Any], Selection], how: Any) -> "FileArray":
+        return FileArray(
+            self._store, change(self._selection, how), self._description, change(self._shown, how)
+        )
+
+    def _described(self, metadata: Metadata, mask: Store | None = None, **more: Any) -> "FileArray":
+        """The same elements, with this meaning. `more` are further fields of a `Description`."""
+        return FileArray(self._store, self._selection, Description(metadata, mask, **more))
+
+    @property
+    def _metadata(self) -> Metadata:
+        return self._description.metadata.viewed(self._shown)
+
+    @property
+    def _mask(self) -> "FileArray | None":
+        """The file's mask band, if it has one: True where an element is valid."""
+        mask = self._description.mask
+        return None if mask is None else FileArray(mask, self._shown)
+
+    @property
+    def _declares_missing(self) -> bool:
+        return self.nodata is not None or self._description.mask is not None
+
+    def _declare_missing(self, nodata: float, by_mask: bool = False) -> bool:
+        """Give a file that is being written a way to mark missing elements, unless it has one.
+
+        Returns False if its format has none.
+        """
+        description = self._description
+        if self._declares_missing:
+            return True
+        if description.new_mask and (by_mask or not description.takes_nodata):
+            description.mask = description.new_mask()
+        elif description.takes_nodata:
+            description.metadata = replace(description.metadata, nodata=self.dtype.type(nodata).item())
+        return self._declares_missing
 
     @property
     def _storage(self) -> FileStorage:
@@ -224,6 +332,13 @@ def _copy(source: FileArray, target: FileArray) -> None:
     for _, _, part in portions(whole_region(source.shape), layout, most):
         box = (*(slice(*pieces[0]) for pieces in part), ...)
         target[box] = np.asarray(source[box])
+
+
+def row_bands(array: FileArray) -> Iterator[slice]:
+    """Stretches of the first axis that are small enough to read at once."""
+    most = min(_SMALL_BYTES, host_memory_limit() // 4)
+    height = max(most * len(array) // max(array.nbytes, 1), 1)
+    return (slice(top, min(top + height, len(array))) for top in range(0, len(array), height))
 
 
 def _listed(arguments: tuple[Any, ...]) -> Shape:

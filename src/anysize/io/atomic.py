@@ -1,15 +1,20 @@
 """A file that gets its name only when it is complete."""
 
+import errno
 import hashlib
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from anysize.io.errors import Unsuitable, failing_to
 from anysize.io.formats import is_zarr_array
+from anysize.io.sidecars import DERIVED
+
+_SYNCING_THREADS = 32  # a disk takes many requests at once
 
 
 class Staging:
@@ -33,7 +38,9 @@ class Staging:
     def begin(self, leftover: Path | None = None) -> None:
         """Make the folder, or take another run's over. Should that run be alive, it can no longer commit."""
         with failing_to("write", self.name):
-            leftover.rename(self.folder) if leftover else self.folder.mkdir()
+            # The old file may be private, and the new one gets its permissions only at the end.
+            mode = 0o700 if self._target.exists() else 0o777
+            leftover.rename(self.folder) if leftover else self.folder.mkdir(mode)
             (self.folder / self.folder.name).touch()
 
     def remove_leftovers(self) -> None:
@@ -47,16 +54,37 @@ class Staging:
             if not (self.folder / self.folder.name).exists():
                 raise Unsuitable("another run has begun to write it, or its hidden folder was removed")
             self._check_replaceable()
-            with suppress(FileNotFoundError):
-                shutil.copymode(self._target, self.path)
+            sidecars = {ending: Path(f"{self.path}{ending}") for ending in DERIVED}
+            for path in filter(Path.exists, (self.path, *sidecars.values())):
+                self._copy_permissions(path)
+                _sync_tree(path)
             if self._target.is_dir():
                 self._swap_folders()
             else:
                 self.path.replace(self._target)
+            for ending, sidecar in sidecars.items():
+                self._replace_sidecar(sidecar, Path(f"{self._target}{ending}"))
+            sync(self._target.parent)
         self.discard()
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _copy_permissions(self, path: Path) -> None:
+        if not self._target.exists():
+            return
+        old = self._target.stat()
+        # The mode's bits for the group would otherwise let another group in. Only root may give a file away.
+        for owner in (-1, old.st_uid) if hasattr(os, "chown") else ():
+            with suppress(OSError):
+                os.chown(path, owner, old.st_gid)
+        shutil.copymode(self._target, path)
+
+    def _replace_sidecar(self, new: Path, old: Path) -> None:
+        if new.exists():
+            new.replace(old)
+        elif os.path.isfile(old):
+            old.unlink()
 
     def _swap_folders(self) -> None:
         old = self.folder / "old"
@@ -82,6 +110,27 @@ class Staging:
         # A rename would succeed, but whoever protected the file did not want it replaced.
         if not os.access(target, os.W_OK):
             raise Unsuitable("it is read-only")
+
+
+def sync(path: Path) -> None:
+    """Make a file's content, or a folder's list of names, outlast a power cut."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
+    except PermissionError:  # Windows cannot open a folder
+        return
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some network file systems have no such thing
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def _sync_tree(path: Path) -> None:
+    with ThreadPoolExecutor(_SYNCING_THREADS) as pool:
+        list(pool.map(sync, path.rglob("*")))
+    sync(path)
 
 
 @contextmanager

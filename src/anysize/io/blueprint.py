@@ -1,13 +1,16 @@
 """What a format is told of an array to create, and what it gives back."""
 
-from collections.abc import Callable, Collection
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from anysize.io.array import FileArray
 from anysize.io.errors import Unsuitable
 from anysize.io.metadata import Metadata
+from anysize.io.selection import Selection
 from anysize.ir.call import Shape
 
 
@@ -15,13 +18,29 @@ from anysize.ir.call import Shape
 class Blueprint:
     shape: Shape
     dtype: np.dtype
+    metadata: Metadata
     # What was asked for, which a format must give or refuse.
     chunks: Shape | None = None
     compression: str | None = None
     # What a format follows as far as it can.
     like: FileArray | None = None
     like_chunks: Shape | None = None
-    metadata: Metadata | None = None
+    name: str = ""  # of the variable, dataset or series
+    keeps_rest: bool = (
+        False  # all of the source's file is being filtered, so what else it holds is wanted too
+    )
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    def transposed(self, order: Shape) -> Self:
+        return replace(
+            self,
+            shape=tuple(self.shape[k] for k in order),
+            metadata=self.metadata.viewed(Selection.whole(self.shape).transposed(order)),
+            like_chunks=self.like_chunks and tuple(self.like_chunks[k] for k in order),
+        )
 
     def checked_compression(self, format: str, known: Collection[str], default: str) -> str:
         name = (self.compression or default).lower()
@@ -31,10 +50,21 @@ class Blueprint:
             )
         return name
 
+    def checked_chunks(self) -> Shape | None:
+        """For a format whose chunks have a side for each axis."""
+        if self.chunks is not None and len(self.chunks) != len(self.shape):
+            raise Unsuitable(f"the chunks {self.chunks} must have one side for each axis of {self.shape}")
+        return self.chunks or self.like_chunks
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Unfinished:
-    """Arrays to fill. Once they are flushed, `finish` makes the file complete."""
+    """An array to fill for each blueprint, in its shape.
+
+    Once they are flushed, `finish` makes the file complete. It is given them with their metadata as it is by then,
+    since an op may have declared a no-data value.
+    """
 
     arrays: list[FileArray]
-    finish: Callable[[], None] = lambda: None
+    finish: Callable[[Sequence[FileArray]], None] = lambda arrays: None
+    notes: tuple[str, ...] = ()  # what the user should be told that the format could not hold

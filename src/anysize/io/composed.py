@@ -2,11 +2,13 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from anysize.io.array import FileArray, FileStorage
 from anysize.io.errors import failing_to
+from anysize.io.metadata import Metadata
 from anysize.io.selection import Ranges, slices_of
 from anysize.io.store import Store
 from anysize.ir.call import Shape
@@ -20,7 +22,8 @@ class Stacked(Store):
         super().__init__(first._store.name, (*stack, *first.shape), first.dtype, first.writable)
         self._pages, self._stack = [array._part() for array in arrays], stack
         self.chunks = first.chunks and (1,) * len(stack) + first.chunks
-        self._allowed = 0
+        self._allowed, self._arguments = 0, (arrays, stack)
+        self.is_in_strips = first._store.is_in_strips
 
     @property
     def grain(self) -> Shape | None:
@@ -44,6 +47,10 @@ class Stacked(Store):
         for page, position in self._met_by(box):
             page.write(within, values[position])
 
+    def forget(self) -> None:
+        for page in self._pages:
+            page.forget()
+
     def share(self) -> None:
         for page in self._pages:
             page.store.share()
@@ -55,6 +62,9 @@ class Stacked(Store):
     def close(self) -> None:
         for page in self._pages:
             page.store.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return super().__reduce__() if self.origin else (Stacked, self._arguments)
 
     def _met_by(self, box: Ranges) -> Iterator[tuple[FileStorage, Shape]]:
         """Each page, and its place in the box."""
@@ -69,6 +79,29 @@ def stacked(arrays: Sequence[FileArray], stack: Shape) -> FileArray:
     return FileArray(Stacked(arrays, stack))
 
 
+class Broadcast(Store):
+    """An array whose axes of length 1 are repeated, as when channels share one mask."""
+
+    def __init__(self, array: FileArray, shape: Shape) -> None:
+        super().__init__(array._store.name, shape, array.dtype)
+        self._array, self._part = array, array._part()
+
+    def allow_memory(self, limit: int) -> int:
+        return self._part.store.allow_memory(limit)
+
+    def read(self, box: Ranges, out: np.ndarray) -> None:
+        own = tuple(along if n > 1 else range(1) for along, n in zip(box, self._array.shape, strict=True))
+        values = np.empty(tuple(map(len, own)), self.dtype)
+        self._part.read(slices_of(own), values)
+        out[...] = values
+
+    def close(self) -> None:
+        self._part.store.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Broadcast, (self._array, self.shape)
+
+
 class Converted(Store):
     """A whole stored array with its channels last, and each pixel changed by a function as it is read."""
 
@@ -78,6 +111,7 @@ class Converted(Store):
         super().__init__(samples._store.name, (*samples.shape[:-1], channels), dtype)
         self._samples, self._convert, self._stored_channels = samples._part(), convert, samples.shape[-1]
         self.chunks = samples.chunks and (*samples.chunks[:-1], channels)
+        self.is_in_strips = samples._store.is_in_strips
 
     @property
     def grain(self) -> Shape | None:
@@ -94,5 +128,19 @@ class Converted(Store):
         with failing_to("read", self.name):
             out[...] = self._convert(samples)[..., channels]
 
+    def forget(self) -> None:
+        self._samples.forget()
+
     def close(self) -> None:
         self._samples.store.close()
+
+
+def redescribed(array: FileArray, metadata: Metadata, *notes: str) -> FileArray:
+    """The same elements and mask, with other metadata."""
+    description, mask = array._description, array._mask
+    return array._described(
+        metadata,
+        None if mask is None else Broadcast(mask, array.shape),
+        name=description.name,
+        notes=description.notes + notes,
+    )

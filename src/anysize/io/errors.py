@@ -1,12 +1,21 @@
 """One error, with the file's name and the cause, for all the ways in which decoders and encoders fail."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from anysize.errors import Error
 from anysize.sizes import format_size
+
+_EXTRAS = {
+    "affine": "geo",
+    "h5py": "hdf5",
+    "mrcfile": "mrc",
+    "netCDF4": "netcdf",
+    "nibabel": "nifti",
+    "rasterio": "geo",
+    "zarr": "zarr",
+}
 
 
 class FileError(Error):
@@ -20,6 +29,12 @@ class Unsuitable(Exception):
 def truncated(content: object, nbytes: int) -> Unsuitable:
     claim = f"{content} ({format_size(nbytes)})"
     return Unsuitable(f"it is truncated: its header claims {claim}, and the file ends too soon")
+
+
+def check_still_open(path: Path, name: Path) -> None:
+    """For a process that is handed a file that another is writing, at a hidden `path`."""
+    if not path.exists():
+        raise FileError(f"cannot write {name}: it has been closed, or this process cannot see its folder")
 
 
 @contextmanager
@@ -48,30 +63,13 @@ def _cause(error: Exception, verb: str) -> str:
             return reason[0].lower() + reason[1:]
         case MemoryError():
             return "out of memory"
-        case ImportError(name="zarr"):
-            return "Zarr needs a package that is missing. Install it with: pip install 'anysize[zarr]'"
+        case ImportError(name=str(name)) if (package := name.partition(".")[0]) in _EXTRAS:
+            extra = _EXTRAS[package]
+            return (
+                f"it needs {package}, which comes with the extra anysize[{extra}]. "
+                f"In anysize's checkout, run: pip install '.[{extra}]'"
+            )
         case ImportError():
             return f"it needs a library that is missing ({error}); install anysize with its dependencies"
     detail = " ".join(str(error).split()) or type(error).__name__
     return f"it is truncated, damaged or of an unsupported kind ({detail})" if verb == "read" else detail
-
-
-class _Collector(logging.Handler):
-    def __init__(self, level: int) -> None:
-        super().__init__(level)
-        self.messages: list[str] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.messages.append(record.getMessage())
-
-
-@contextmanager
-def complaints(library: str, level: int) -> Iterator[list[str]]:
-    """What a library logs in the block. Decoders log some damage, and then carry on with made-up pixels."""
-    collector = _Collector(level)
-    logger = logging.getLogger(library)
-    logger.addHandler(collector)
-    try:
-        yield collector.messages
-    finally:
-        logger.removeHandler(collector)

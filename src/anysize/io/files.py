@@ -1,105 +1,62 @@
-"""Opening and creating a file of pictures, in any format."""
+"""Whole files, as the command reads and writes them."""
 
-import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 
+from anysize.io.array import FileArray
 from anysize.io.atomic import Staging
-from anysize.io.blueprint import Blueprint, Unfinished
-from anysize.io.errors import Unsuitable, failing_to
-from anysize.io.formats import ZARR, Format, check_holds, format_of_name
-from anysize.io.journal import Fingerprint
-from anysize.io.layout import Layout
-from anysize.io.origin import Origin, reader_of
+from anysize.io.axes import Role
+from anysize.io.blueprint import Blueprint
+from anysize.io.errors import failing_to
+from anysize.io.formats import ZARR, Format, format_of_name
+from anysize.io.members import chosen
+from anysize.io.metadata import picture_metadata
+from anysize.io.origin import Origin
 from anysize.io.output import Output
-from anysize.io.picture import Picture
-from anysize.sizes import format_size
+from anysize.ir.call import Shape
 
 
 @contextmanager
-def open_pictures(path: Path) -> Iterator[list[Picture]]:
-    """Every picture in the file, in order. Only headers are read until pixels are asked for."""
-    origin = Origin.of_finished(path)
-    with failing_to("read", path):
-        pictures = reader_of(path).open_pictures(origin)
-    try:
-        yield pictures
-    finally:
-        for picture in pictures:
-            picture.pixels.close()
+def open_arrays(path: Path, name: str | None = None) -> Iterator[list[FileArray]]:
+    """The file's main arrays in order, or the one of this name, for a caller that will read all of each."""
+    with ExitStack() as arrays:
+        with Origin.of_finished(path, reads_all=True).members() as members:
+            wanted = [each for each in members if each.is_main and name is None] or [chosen(members, name)]
+            opened = [arrays.enter_context(each.open()) for each in wanted]
+        yield opened
 
 
-def written_layouts(path: Path, layouts: Sequence[Layout]) -> list[Layout]:
-    """What a file of this name gets for results of these layouts: an array gets float32, whatever came in."""
-    with failing_to("write", path):
-        as_float = format_of_name(path).is_array
-    return [replace(layout, dtype=np.dtype(np.float32)) if as_float else layout for layout in layouts]
-
-
-def create_pictures(
-    path: Path, layouts: Sequence[Layout], fingerprint: Fingerprint | None = None, resume: bool = False
-) -> Output:
-    """An array to fill for each layout, which can be reshaped to its `full_shape`.
-
-    Whatever can be known to stop the writing is refused now, before any work is spent.
-    """
-    format = _format_for(path, layouts)
-
-    def create(staging: Staging) -> Unfinished:
-        writer = import_module(format.writer)
-        if format is not ZARR:  # which is compressed as it is written
-            _check_room(staging.folder, layouts)
-        unfinished: Unfinished = (
-            writer.create_array(staging, _blueprint(*layouts))
-            if format.is_array
-            else writer.create_pictures(staging, layouts)
-        )
-        return unfinished
-
-    return Output(path, format, create, fingerprint if format.is_array else None, resume)
-
-
-def _format_for(path: Path, layouts: Sequence[Layout]) -> Format:
-    with failing_to("write", path):
-        format = format_of_name(path)
-        check_holds(format, layouts)
-    return format
-
-
-def _blueprint(layout: Layout) -> Blueprint:
-    return Blueprint(layout.stored_shape, layout.dtype, metadata=layout.metadata)
-
-
-def _check_room(folder: Path, layouts: Sequence[Layout]) -> None:
-    needed, free = sum(layout.nbytes for layout in layouts), shutil.disk_usage(folder).free
-    if needed > free:
-        raise Unsuitable(
-            f"there is no space: {max(layouts, key=lambda layout: layout.nbytes)} take {format_size(needed)}, "
-            f"and the disk has {format_size(free)} free"
-        )
+def in_order_of(format: Format, blueprint: Blueprint) -> tuple[Blueprint, Shape]:
+    """With its axes as the format's users expect them, and the transposition that undoes that."""
+    metadata = blueprint.metadata
+    if format.is_picture and metadata.find(Role.SAMPLE) is None:
+        metadata = metadata.with_role(Role.CHANNEL, role=Role.SAMPLE)
+    letters = [axis.role.value if axis.role else "*" for axis in metadata.axes]
+    ranks = [format.order.index(letter if letter in format.order else "*") for letter in letters]
+    order = tuple(np.argsort(ranks, kind="stable").tolist())
+    return replace(blueprint, metadata=metadata).transposed(order), tuple(np.argsort(order).tolist())
 
 
 @contextmanager
-def create_output(path: Path, layouts: Sequence[Layout]) -> Iterator[Callable[[Sequence[np.ndarray]], None]]:
-    """For pictures in memory: a function that writes one array for each layout, in its `shape`.
+def saving_grey(path: Path) -> Iterator[Callable[[np.ndarray], None]]:
+    """A function that writes a picture from memory.
 
     A place that cannot be written is refused on entry. The encoder is not needed until the function is called.
     """
-    trial = Staging(path, is_zarr=_format_for(path, layouts) is ZARR)
+    with failing_to("write", path):
+        format = format_of_name(path)
+    trial = Staging(path, is_zarr=format is ZARR)
     trial.begin()
     trial.discard()
 
-    def write(arrays: Sequence[np.ndarray]) -> None:
-        output = unfinished.enter_context(create_pictures(path, layouts))
-        for layout, array, target in zip(layouts, arrays, output.arrays, strict=True):
-            if (array.shape, array.dtype) != (layout.shape, layout.dtype):
-                raise ValueError(f"an array of {array.shape} {array.dtype} is not {layout}")
-            target[...] = array.reshape(target.shape)
+    def write(pixels: np.ndarray) -> None:
+        blueprint, back = in_order_of(format, Blueprint(pixels.shape, pixels.dtype, picture_metadata(1)))
+        (array,) = unfinished.enter_context(Output(path, format, [blueprint])).arrays
+        array.transpose(back)[...] = pixels
 
     with ExitStack() as unfinished:
         yield write

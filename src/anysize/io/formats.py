@@ -1,74 +1,74 @@
-"""The file formats: how each is recognised, and what it can hold."""
+"""The file formats: how each is recognised, and what it can hold.
+
+A format's `reader` is a module with a context manager `members(origin)`, which gives a list of `Member`. Its
+`writer` is a module with `create(staging, blueprints)`, which gives an `Unfinished`. Each is imported on first use.
+"""
 
 import json
-from collections.abc import Sequence
+import stat
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from anysize.io.errors import Unsuitable
-from anysize.io.layout import Colour, Layout
 
 
 @dataclass(frozen=True, slots=True)
 class Format:
-    """One format. A limit of None is no limit."""
-
     name: str
-    module: str  # has open_array and open_pictures; imported on first use
-    writer: str  # has create_array, create_pictures or both
+    reader: str
+    writer: str | None
     suffixes: tuple[str, ...]
-    signatures: tuple[bytes, ...]
-    longest_side: int | None = None
-    dtypes: tuple[str, ...] | None = None
-    colours: tuple[Colour, ...] = tuple(Colour)
-    alpha: bool = True
-    other_channels: bool = True
-    most_channels: int | None = None
-    pages: bool = True
-    unlike_pages: bool = False
-    is_array: bool = False  # it holds any one array, and says nothing of what the values mean
+    signatures: tuple[bytes | tuple[int, bytes], ...] = ()  # at the start of the file, or at an offset
+    # The order in which the command stores axes that come from another format, by their roles. * is all others.
+    order: str = "*"
+    holds_several: bool = False  # arrays that differ in shape or type
+    holds_nodata: bool = False
+    holds_mask: bool = False
+    is_picture: bool = False  # one page, which is encoded once it is complete
+    is_resumable: bool = False  # given a staged file, `create` opens it and leaves its values alone
+
+    def load(self, writing: bool = False) -> ModuleType:
+        return import_module(f"anysize.io.{self.writer if writing else self.reader}")
 
 
 JPEG = Format(
     "JPEG",
-    "anysize.io.jpeg",
-    "anysize.io.jpeg",
+    "jpeg",
+    "jpeg",
     (".jpg", ".jpeg", ".jpe", ".jfif"),
     (b"\xff\xd8\xff",),
-    longest_side=65500,  # libjpeg's limit, a little under the format's 65535
-    dtypes=("uint8",),
-    alpha=False,
-    other_channels=False,
-    pages=False,
+    order="*yxs",
+    is_picture=True,
 )
 PNG = Format(
-    "PNG",
-    "anysize.io.png",
-    "anysize.io.png",
-    (".png",),
-    (b"\x89PNG\r\n\x1a\n",),
-    longest_side=10_000_000,  # libvips's limit
-    dtypes=("uint8", "uint16"),
-    colours=(Colour.GREY, Colour.RGB),
-    other_channels=False,
-    pages=False,
+    "PNG", "png", "png", (".png",), (b"\x89PNG\r\n\x1a\n",), order="*yxs", holds_mask=True, is_picture=True
 )
 TIFF = Format(
     "TIFF",
-    "anysize.io.tiff",
-    "anysize.io.tiff_write",
+    "tiff.read",
+    "tiff.write",
     (".tif", ".tiff"),
     (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
-    longest_side=2**32 - 1,
-    most_channels=65535,
-    unlike_pages=True,
+    order="*yxs",
+    holds_several=True,
+    holds_nodata=True,
+    holds_mask=True,
 )
-NPY = Format(".npy", "anysize.io.npy", "anysize.io.npy", (".npy",), (b"\x93NUMPY",), is_array=True)
-ZARR = Format("Zarr", "anysize.io.zarr_folder", "anysize.io.zarr_folder", (".zarr",), (), is_array=True)
-FORMATS = (JPEG, PNG, TIFF, NPY, ZARR)
+WEBP = Format("WebP", "webp", None, (".webp",), ((8, b"WEBPVP8"),))
+BMP = Format("BMP", "bmp", None, (".bmp",), (b"BM",))
+JPEG_2000 = Format(
+    "JPEG 2000", "gdal.jpeg2000", None, (".jp2", ".j2k"), (b"\0\0\0\x0cjP  \r\n\x87\n", b"\xff\x4f\xff\x51")
+)
+NPY = Format(".npy", "npy", "npy", (".npy",), (b"\x93NUMPY",), order="*s", is_resumable=True)
+ZARR = Format(
+    "Zarr", "zarr_folder", "zarr_folder", (".zarr",), order="*s", holds_nodata=True, is_resumable=True
+)
+FORMATS = (JPEG, PNG, TIFF, WEBP, JPEG_2000, NPY, ZARR, BMP)
 
 ZARR_HEADERS = ("zarr.json", ".zarray", ".zgroup")
-SIGNATURE_BYTES = max(len(signature) for format in FORMATS for signature in format.signatures)
+_HEADER_BYTES = 1024
 
 
 def is_zarr_array(folder: Path) -> bool:
@@ -78,54 +78,37 @@ def is_zarr_array(folder: Path) -> bool:
     return (folder / ".zarray").is_file()
 
 
-def format_of_content(start: bytes) -> Format:
-    """The format of a file that starts so. Its name is not asked: names are often wrong."""
+def format_of_content(path: Path) -> Format:
+    """The name is not asked: names are often wrong."""
+    mode = path.stat().st_mode
+    if stat.S_ISDIR(mode):
+        if not any((path / name).is_file() for name in ZARR_HEADERS):
+            raise _unknown("it is a folder, and not a Zarr array")
+        return ZARR
+    if not stat.S_ISREG(mode):  # opening a pipe could wait for ever
+        raise Unsuitable("it is not an ordinary file")
+    with path.open("rb") as file:
+        start = file.read(_HEADER_BYTES)
     for format in FORMATS:
-        if start.startswith(format.signatures):
+        marks = (each if isinstance(each, tuple) else (0, each) for each in format.signatures)
+        if any(start.startswith(mark, offset) for offset, mark in marks):
             return format
-    raise Unsuitable("it is not a JPEG, PNG, TIFF or .npy file" if start else "it is empty")
+    raise _unknown("its format is not known") if start else Unsuitable("it is empty")
 
 
-def format_of_name(path: Path) -> Format:
-    for format in FORMATS:
-        if path.suffix.lower() in format.suffixes:
+def _unknown(cause: str) -> Unsuitable:
+    return Unsuitable(
+        f"{cause}. anysize reads {', '.join(sorted((each.name for each in FORMATS), key=str.lower))}. For another "
+        "format, open the file with its own library and pass the array to a kernel or an op: any object with "
+        "shape, dtype and slicing will do"
+    )
+
+
+def format_of_name(path: Path, for_arrays: bool = False) -> Format:
+    """The format in which a file of this name is written."""
+    written = [each for each in FORMATS if each.writer and not (for_arrays and each.is_picture)]
+    for format in written:
+        if path.name.lower().endswith(format.suffixes):
             return format
-    raise Unsuitable("its name must end in .jpg, .png, .tif, .npy or .zarr, which chooses the format")
-
-
-def check_holds(format: Format, layouts: Sequence[Layout]) -> None:
-    if not (limit := _limit_passed(format, layouts)):
-        return
-    for roomier in (TIFF, NPY):
-        if not _limit_passed(roomier, layouts):
-            raise Unsuitable(f"{format.name} {limit}. Write {roomier.name} ({roomier.suffixes[0]}) instead")
-    raise Unsuitable(f"{format.name} {limit}")
-
-
-def _limit_passed(format: Format, layouts: Sequence[Layout]) -> str | None:
-    pages = sum(layout.pages for layout in layouts)
-    if pages > 1 and not format.pages:
-        return f"holds one page, and the result has {pages} pages"
-    if len(layouts) > 1 and not format.unlike_pages:
-        return f"holds one array, and the result has {pages} pages that differ in size or kind"
-    for layout in layouts:
-        if limit := _page_limit_passed(format, layout):
-            return f"{limit}, and the result is {layout}"
-    return None
-
-
-def _page_limit_passed(format: Format, layout: Layout) -> str | None:
-    if format.longest_side and max(layout.rows, layout.columns) > format.longest_side:
-        return f"holds at most {format.longest_side} pixels on a side"
-    if layout.other_channels and not format.other_channels:
-        return "holds no channels beyond those of a colour"
-    if format.most_channels and layout.channels > format.most_channels:
-        return f"holds at most {format.most_channels} channels"
-    if format.dtypes and layout.dtype.name not in format.dtypes:
-        depths = " or ".join(f"{name.removeprefix('uint')}-bit" for name in format.dtypes)
-        return f"holds only unsigned {depths} samples"
-    if layout.colour not in format.colours:
-        return f"cannot hold {layout.colour.value}"
-    if layout.alpha is not None and not format.alpha:
-        return "cannot hold alpha"
-    return None
+    *others, last = (each.suffixes[0] for each in written)
+    raise Unsuitable(f"its name must end in {', '.join(others)} or {last}, which chooses the format")

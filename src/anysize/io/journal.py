@@ -9,6 +9,7 @@ import os
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -19,30 +20,41 @@ from anysize.io.selection import Ranges
 _VERSION = 1
 _SECONDS_BETWEEN_ENTRIES = 0.2
 
-Fingerprint = Mapping[str, str]  # each key completes "... changed since the run began"
 Bounds = list[list[int]]
 
 
-def read_journal(path: Path, fingerprint: Fingerprint) -> list[Bounds]:
-    """The finished boxes. Refuses the journal of another job."""
+@dataclass(frozen=True, slots=True)
+class Fingerprint:
+    """All that a result's bits depend on. Each key completes "... changed since the run began"."""
+
+    job: Mapping[str, str]  # what the user chose: after a change, resuming is a mistake, and is refused
+    conditions: Mapping[str, str]  # what the user cannot see: after a change, the work starts again
+    # For a journal from a release that did not record all this, given when its run began in ns: what held then.
+    assumed: Callable[[int], Mapping[str, str]] = lambda began: {}
+
+
+def read_journal(path: Path, fingerprint: Fingerprint, began: int) -> tuple[list[Bounds], list[str]]:
+    """The finished boxes, and which conditions have changed since. Refuses the journal of another job."""
     entries = []
     # A line that was cut short, and whatever follows it, counts as never written.
     with suppress(FileNotFoundError, ValueError), path.open("rb") as file:
         for line in file:
             entries.append(json.loads(line))
     if not entries:
-        return []
+        return [], []
     header, *lines = entries
     if not isinstance(header, dict) or header.get("version") != _VERSION:
         changed = ["the journal's format"]
     else:
-        changed = [key for key, value in fingerprint.items() if header["fingerprint"].get(key) != value]
+        earlier = {**fingerprint.assumed(began), **header["fingerprint"]}
+        changed = [key for key, value in fingerprint.job.items() if earlier.get(key) != value]
     if changed:
         raise Unsuitable(
             f"{' and '.join(changed)} changed since the unfinished run began. "
             "Run without --resume to start again"
         )
-    return [box for line in lines for box in line]
+    changed = [key for key, value in fingerprint.conditions.items() if earlier.get(key) != value]
+    return [box for line in lines for box in line], changed
 
 
 class Journal:
@@ -60,7 +72,12 @@ class Journal:
         self._pending: list[Ranges] = []
         self.has_progress, self._is_paused = bool(finished), False
         fresh = path.with_suffix(".new")
-        _append(fresh, "w", {"version": _VERSION, "fingerprint": dict(fingerprint)}, finished)
+        _append(
+            fresh,
+            "w",
+            {"version": _VERSION, "fingerprint": {**fingerprint.job, **fingerprint.conditions}},
+            finished,
+        )
         fresh.replace(path)
         self._stopped = threading.Event()
         self._thread = threading.Thread(target=self._keep_up, name="anysize journal", daemon=True)

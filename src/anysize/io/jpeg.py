@@ -3,41 +3,53 @@
 import math
 import os
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import BinaryIO
 
-from anysize.io import vips
+from anysize.io import vips, vips_write
 from anysize.io.array import FileArray
 from anysize.io.atomic import Staging
-from anysize.io.blueprint import Unfinished
+from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.handle import Handle
-from anysize.io.layout import Colour, Layout
-from anysize.io.metadata import CENTIMETRE
+from anysize.io.members import Member
+from anysize.io.metadata import Colours, Metadata
 from anysize.io.origin import Origin
-from anysize.io.picture import Picture
 
+# The longest side is libjpeg's limit, a little under the format's 65535.
+_LIMITS = vips_write.Limits("JPEG", 65500, ("uint8",), tuple(Colours), has_alpha=False)
 _QUALITY = 95  # from 90 up, libvips also keeps colour at full resolution, which thin edges need
 _START_OF_IMAGE, _APP0, _APP2, _START_OF_SCAN = 0xFFD8, 0xFFE0, 0xFFE2, 0xFFDA
 _PER_INCH, _PER_CENTIMETRE = 1, 2
 _TOLERANCE = 1e-3  # PNG counts in metres, so its 72 dpi are 72.009
 _MORE_PICTURES_NOTE = "further pictures are attached to this JPEG (MPO): only the main one is read"
+# libjpeg's warnings about headers and padding. After its others it makes pixels up.
+_HARMLESS = (
+    "extraneous bytes",
+    "unknown JFIF revision",
+    "Unknown Adobe",
+    "Invalid SOS parameters",
+    "bad ICC",
+)
 
 
-def open_array(origin: Origin) -> FileArray:
-    return vips.as_array(*open_pictures(origin, in_order=False))
+@contextmanager
+def members(origin: Origin) -> Iterator[list[Member]]:
+    yield [Member("", lambda: _open(origin))]
 
 
-def open_pictures(origin: Origin, in_order: bool = True) -> list[Picture]:
+def _open(origin: Origin) -> FileArray:
     handle = Handle(origin.path, origin.name)
+    has_more = _has_attached_pictures(handle.file)
+    array = vips.load(origin, handle, "jpegload_source", _is_harmless)
     # Phones attach previews and gain maps to ordinary photographs, so these are no reason to refuse.
-    notes = (_MORE_PICTURES_NOTE,) if _has_attached_pictures(handle.file) else ()
-    return [replace(vips.load(handle, "jpegload_source", _is_damage, in_order), notes=notes)]
+    array._description.notes += (_MORE_PICTURES_NOTE,) * has_more
+    return array
 
 
-def _is_damage(warning: str) -> bool:
-    """libjpeg fills in what it cannot decode, and only warns. Padding between segments is harmless."""
-    return "Corrupt JPEG data" in warning and "extraneous bytes" not in warning
+def _is_harmless(warning: str) -> bool:
+    return any(words in warning for words in _HARMLESS)
 
 
 def _has_attached_pictures(file: BinaryIO) -> bool:
@@ -52,32 +64,33 @@ def _has_attached_pictures(file: BinaryIO) -> bool:
     return False
 
 
-def create_pictures(staging: Staging, layouts: Sequence[Layout]) -> Unfinished:
-    (layout,) = layouts
-    opening = _jfif_opening(layout)
-    keep = vips.KEEP_ICC | (vips.KEEP_EXIF if layout.metadata.per_millimetre and not opening else 0)
-    pixels = vips.create(
-        staging, layout, saver="jpegsave_target", start=len(opening[2:]), Q=_QUALITY, keep=keep
+def create(staging: Staging, blueprints: Sequence[Blueprint]) -> Unfinished:
+    (blueprint,) = blueprints
+    opening = _jfif_opening(blueprint.metadata)
+    needs_exif = vips_write.per_millimetre(blueprint.metadata) and not opening
+    keep = vips_write.KEEP_ICC | (vips_write.KEEP_EXIF if needs_exif else 0)
+    pixels = vips_write.create(
+        staging, blueprint, _LIMITS, saver="jpegsave_target", start=len(opening[2:]), Q=_QUALITY, keep=keep
     )
 
-    def finish() -> None:
-        pixels.finish()
+    def finish(arrays: Sequence[FileArray]) -> None:
+        pixels.finish(arrays)
         with staging.path.open("r+b") as file:
             file.write(opening)  # its end covers libvips's own start-of-image marker
 
-    return Unfinished(pixels.arrays, finish)
+    return replace(pixels, finish=finish)
 
 
-def _jfif_opening(layout: Layout) -> bytes:
+def _jfif_opening(metadata: Metadata) -> bytes:
     """The start of the file with the resolution, if JFIF can state it.
 
     libvips writes it only as EXIF, and many programs do not look there.
     """
-    metadata = layout.metadata
-    if not metadata.per_millimetre or layout.colour is Colour.CMYK:
+    resolution = vips_write.per_millimetre(metadata)
+    if not resolution or metadata.colours is Colours.CMYK:
         return b""
-    unit, millimetres = (_PER_CENTIMETRE, 10) if metadata.unit == CENTIMETRE else (_PER_INCH, 25.4)
-    exact = [each * millimetres for each in metadata.per_millimetre]
+    unit, millimetres = (_PER_CENTIMETRE, 10) if vips_write.is_metric(metadata) else (_PER_INCH, 25.4)
+    exact = [each * millimetres for each in resolution]
     if not all(round(each) < 2**16 and math.isclose(round(each), each, rel_tol=_TOLERANCE) for each in exact):
         return b""
     return struct.pack(

@@ -1,75 +1,40 @@
-"""What a file's header says about its pixels."""
+"""An array seen as a picture: pages of rows, columns and channels."""
 
 import math
-from dataclasses import dataclass, field
-from enum import Enum
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from anysize.io.metadata import Metadata
-
-
-class Colour(Enum):
-    """What the first channels mean. Any after them are alpha, or measurements of some other kind."""
-
-    GREY = "grey"
-    RGB = "RGB"
-    CMYK = "CMYK"
-
-    @property
-    def channels(self) -> int:
-        return {Colour.GREY: 1, Colour.RGB: 3, Colour.CMYK: 4}[self]
+from anysize.io.axes import Role
+from anysize.io.metadata import Colours, Metadata
+from anysize.ir.call import Shape
 
 
 @dataclass(frozen=True, slots=True)
 class Layout:
-    """A stack of like pages as they are once decoded: upright, with no palette, in native byte order."""
-
+    pages: int
     rows: int
     columns: int
     channels: int
     dtype: np.dtype
-    colour: Colour
-    alpha: int | None = None  # which channel
-    stack: tuple[int, ...] = ()  # how the pages are arranged, such as (times, depths)
-    reduced: bool = False  # a thumbnail, or a lower level of a pyramid
-    lone_channel_axis: bool = False  # an array stored as (rows, columns, 1) keeps that shape
-    # These do not tell one kind of page from another.
-    metadata: Metadata = field(default_factory=Metadata, compare=False)
-    tile: tuple[int, int] | None = field(default=None, compare=False)  # rows and columns, for a TIFF
-    planar: bool = field(default=False, compare=False)  # a TIFF with each channel apart
+    colours: Colours
+    alpha: int | None  # which channel
 
-    @property
-    def pages(self) -> int:
-        return math.prod(self.stack)
-
-    @property
-    def shape(self) -> tuple[int, int, int, int]:
-        """The shape in which a whole picture is read into memory and written from it."""
-        return self.pages, self.rows, self.columns, self.channels
-
-    @property
-    def full_shape(self) -> tuple[int, ...]:
-        """The shape of the pixels as a lazy array."""
-        return *self.stack, self.rows, self.columns, self.channels
-
-    @property
-    def stored_shape(self) -> tuple[int, ...]:
-        """The shape that NumPy users expect to find in a file."""
-        channels = (self.channels,) if self.channels > 1 or self.lone_channel_axis else ()
-        return *self.stack, self.rows, self.columns, *channels
-
-    @property
-    def nbytes(self) -> int:
-        return math.prod(self.shape) * self.dtype.itemsize
+    @classmethod
+    def of(cls, shape: Shape, dtype: np.dtype, metadata: Metadata) -> Self:
+        axes = metadata.find(Role.Y), metadata.find(Role.X), metadata.find(Role.SAMPLE)
+        rows, columns, count = (1 if k is None else shape[k] for k in axes)
+        pages = math.prod(shape) // max(rows * columns * count, 1)
+        return cls(pages, rows, columns, count, dtype, metadata.colours, metadata.alpha)
 
     @property
     def other_channels(self) -> int:
         """How many channels are neither colour nor alpha."""
-        return self.channels - self.colour.channels - (self.alpha is not None)
+        return max(self.channels - len(self.colours.value) - (self.alpha is not None), 0)
 
     def __str__(self) -> str:
-        kind = self.colour.value + ("" if self.alpha is None else " with alpha")
+        kind = str(self.colours) + ("" if self.alpha is None else " with alpha")
         if self.other_channels:
             kind = f"{self.channels} channels"
         pages = f"{self.pages} pages of " if self.pages > 1 else ""

@@ -1,33 +1,234 @@
-"""What a file says about its pixels, beyond their values, that a result should say too."""
+"""What an array's numbers mean. Every format reads into this one record, and writes from it."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum
 from typing import Any, Self
 
-# TIFF's numbers for the units, which are also the ones that tifffile takes.
-NO_UNIT, INCH, CENTIMETRE = 1, 2, 3
+import numpy as np
 
-Ratio = float | tuple[int, int]
-Tag = tuple[int, int, int, Any]  # a TIFF tag's code, type, count and value
+from anysize.io.axes import CHANNELS, Axis, Band, Role
+from anysize.io.selection import Selection
+from anysize.ir.call import Shape
+
+ALPHA = "alpha"
 
 
-@dataclass(frozen=True, slots=True)
-class Metadata:
-    resolution: tuple[Ratio, Ratio] | None = None  # pixels in a unit: across, then down
-    unit: int = NO_UNIT
-    icc: bytes | None = None
-    geotiff: tuple[Tag, ...] = ()
-    orientation: int = 1
-    # Zarr's own, under the names that `zarr.create_array` has for them.
-    zarr: dict[str, Any] = field(default_factory=dict)
+class Colours(Enum):
+    """What a picture's first channels are. Any after them are alpha, or measurements of some other kind."""
+
+    GREY = (None,)
+    RGB = ("red", "green", "blue")
+    CMYK = ("cyan", "magenta", "yellow", "black")
+
+    @classmethod
+    def of(cls, bands: Sequence[Band]) -> "Colours":
+        own = tuple(band.colour for band in bands)
+        return next((each for each in cls if own[: len(each.value)] == each.value), cls.GREY)
+
+    def bands(self, count: int, alpha: int | None = None) -> tuple[Band, ...]:
+        colours = dict(enumerate(self.value)) | {alpha: ALPHA}
+        return tuple(Band(colour=colours.get(channel)) for channel in range(count))
+
+    def __str__(self) -> str:
+        return "grey" if self is Colours.GREY else self.name
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Place:
+    """Where the elements are: `matrix @ (*index, 1)` is the centre of one.
+
+    The matrix has two rows for a map, east and then north, and three for a scan: right, anterior and superior.
+    """
+
+    matrix: np.ndarray
+    crs: str | None = None  # a map's coordinate system, as WKT
 
     @property
-    def per_millimetre(self) -> tuple[float, float] | None:
-        if self.resolution is None or self.unit == NO_UNIT:
-            return None
-        millimetres = 25.4 if self.unit == INCH else 10
-        across, down = (each[0] / each[1] if isinstance(each, tuple) else each for each in self.resolution)
-        return across / millimetres, down / millimetres
+    def is_map(self) -> bool:
+        return len(self.matrix) == 2
 
-    def without_profile(self) -> Self:
-        """For a result in other colours, which the profile does not describe."""
-        return replace(self, icc=None)
+    def spans(self, plane: tuple[int, int]) -> bool:
+        """Whether it is a map whose rows and columns are these two axes."""
+        return self.is_map and bool(np.linalg.det(self.matrix[:, plane]))
+
+    def after(self, indices: np.ndarray) -> Self:
+        """For an array whose element at (*index, 1) is this one's at `indices @ (*index, 1)`."""
+        return replace(self, matrix=self.matrix @ indices)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Sensor:
+    """Control points or a camera model, which place a picture that is not yet a map."""
+
+    pixels: Place  # of each element, the column and row that they speak of
+    points: tuple[dict[str, Any], ...] = ()
+    camera: dict[str, Any] | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Display:
+    """How a viewer turns stored samples into a picture."""
+
+    palette: np.ndarray | None = None  # 16-bit red, green and blue, in three rows
+    min_is_white: bool = False
+    bits: int | None = None  # where fewer are in use than the dtype has
+    is_premultiplied: bool = False
+    icc: bytes | None = None
+    orientation: int = 1  # as EXIF and TIFF number them
+    colour_space: str | None = None  # TIFF's name for one that is none of `Colours`
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Metadata:
+    axes: tuple[Axis, ...]
+    place: Place | None = None
+    sensor: Sensor | None = None
+    nodata: float | None = None
+    band: Band = field(default_factory=Band)  # for all values, where no axis has bands
+    display: Display = field(default_factory=Display)
+    # What only one format can say, under that format's name. It must hold for any view, and any dtype.
+    native: Mapping[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def blank(cls, rank: int) -> Self:
+        return cls((Axis(),) * rank)
+
+    def find(self, *roles: Role) -> int | None:
+        """The last axis that has one of these roles."""
+        return next((k for k in reversed(range(len(self.axes))) if self.axes[k].role in roles), None)
+
+    @property
+    def channel_axis(self) -> int | None:
+        return self.find(Role.SAMPLE) if self.find(Role.SAMPLE) is not None else self.find(*CHANNELS)
+
+    @property
+    def bands(self) -> tuple[Band, ...]:
+        """Those of the channel axis if it has any, or else the one for all values."""
+        axis = self.channel_axis
+        return (axis is not None and self.axes[axis].bands) or (self.band,)
+
+    @property
+    def colours(self) -> Colours:
+        return Colours.of(self.bands)
+
+    @property
+    def alpha(self) -> int | None:
+        """Which channel, if it goes with another."""
+        return next((k for k, band in enumerate(self.bands) if k and band.colour == ALPHA), None)
+
+    def with_axis(self, position: int, **changes: Any) -> Self:
+        axes = list(self.axes)
+        axes[position] = replace(axes[position], **changes)
+        return replace(self, axes=tuple(axes))
+
+    def with_role(self, role: Role, /, **changes: Any) -> Self:
+        """Change the axis that has this role, if one has."""
+        position = self.find(role)
+        return self if position is None else self.with_axis(position, **changes)
+
+    def with_bands(self, change: Callable[[Band], Band]) -> Self:
+        axes = tuple(replace(axis, bands=tuple(map(change, axis.bands))) for axis in self.axes)
+        return replace(self, axes=axes, band=change(self.band))
+
+    def with_display(self, **changes: Any) -> Self:
+        return replace(self, display=replace(self.display, **changes))
+
+    def placed(self, place: Place, unit: str | None) -> Self:
+        """With this place, and the spacing that follows from it. An axis along one of the world's gets an origin."""
+        result = replace(self, place=place)
+        for position, column in enumerate(place.matrix.T[:-1]):
+            along = np.flatnonzero(column)
+            if len(along) == 1:
+                origin, step = float(place.matrix[along[0], -1]), float(column[along[0]])
+                result = result.with_axis(position, origin=origin, step=step, unit=unit)
+            elif len(along):
+                result = result.with_axis(
+                    position, origin=None, step=float(np.linalg.norm(column)), unit=unit
+                )
+        return result
+
+    def for_other_values(self) -> Self:
+        """Without what describes the values, such as a scale and no-data. Where they lie is still true."""
+        bare = replace(self.with_bands(lambda band: Band(colour=band.colour)), nodata=None)
+        return bare.with_display(palette=None, min_is_white=False, bits=None)
+
+    def viewed(self, selection: Selection) -> Self:
+        """For a view of the array."""
+        taken = [axis.taken(pick) for axis, pick in zip(self.axes, selection.picks, strict=False)]
+        axes = [taken[k] if k < selection.rank else Axis() for k in selection.axes]
+        chosen = [axis.bands[0] for k, axis in enumerate(taken) if axis.bands and k not in selection.axes]
+        indices = _index_matrix(selection.rank, selection.axes)
+        indices[:-1, :-1] *= np.array([pick.step for pick in selection.picks[: selection.rank]])[:, None]
+        indices[:-1, -1] = [pick.start for pick in selection.picks[: selection.rank]]
+        return replace(self._rearranged(axes, indices), band=chosen[0] if chosen else self.band)
+
+    def fitted(self, own: Shape, shape: Shape) -> Self:
+        """For an array of another shape. An axis of another length may be a crop or a resampling, so it
+        keeps only its name."""
+        sources = _matching_axes(self, own, shape)
+        kept = [k if k is not None and own[k] == n else None for k, n in zip(sources, shape, strict=True)]
+        axes = [
+            Axis() if k is None else self.axes[k] if k in kept else Axis(self.axes[k].name, self.axes[k].role)
+            for k in sources
+        ]
+        fitted = self._rearranged(axes, _index_matrix(len(own), kept))
+        lost = [k for k in range(len(own)) if k not in kept]
+        place = self.place or (self.sensor and self.sensor.pixels)
+        return replace(fitted, place=None, sensor=None) if place and place.matrix[:, lost].any() else fitted
+
+    def resampled(self, own: Shape, shape: Shape) -> Self:
+        """For a level of a pyramid, which covers the same extent with fewer elements."""
+        factors = np.divide(own, shape)
+        indices = np.diag([*factors, 1])
+        indices[:-1, -1] = (factors - 1) / 2
+        return self._rearranged(
+            [axis.resampled(k) for axis, k in zip(self.axes, factors.tolist(), strict=True)], indices
+        )
+
+    def _rearranged(self, axes: Sequence[Axis], indices: np.ndarray) -> Self:
+        sensor = self.sensor and replace(self.sensor, pixels=self.sensor.pixels.after(indices))
+        result = replace(
+            self, axes=tuple(axes), place=self.place and self.place.after(indices), sensor=sensor
+        )
+        if len(result.bands) != len(self.bands):
+            result = result.with_display(colour_space=None)
+        return result if result.colours is self.colours else result.with_display(icc=None)
+
+
+def picture_metadata(
+    channels: int, colours: Colours = Colours.GREY, alpha: int | None = None, display: Display | None = None
+) -> Metadata:
+    """For (rows, columns, channels), or for (rows, columns) if there is one channel."""
+    samples = [Axis("c", Role.SAMPLE, bands=colours.bands(channels, alpha))] * (channels > 1)
+    return Metadata((Axis.named("y"), Axis.named("x"), *samples), display=display or Display())
+
+
+def _index_matrix(rank: int, sources: Sequence[int | None]) -> np.ndarray:
+    """From an index into a new array, whose axes are these of the old one, to the old one's index."""
+    indices = np.zeros((rank + 1, len(sources) + 1))
+    indices[-1, -1] = 1
+    for position, source in enumerate(sources):
+        if source is not None and source < rank:
+            indices[source, position] = 1
+    return indices
+
+
+def _matching_axes(metadata: Metadata, own: Shape, shape: Shape) -> list[int | None]:
+    """For each axis of `shape`, the axis of `own` that it stands for.
+
+    The rows and columns are found by their lengths, as when a band is made from (rows, columns, 3), or a stack of
+    bands from (rows, columns). The axes around them pair off outwards, as far as their lengths agree.
+    """
+    plane = sorted(k for k in (metadata.find(Role.Y), metadata.find(Role.X)) if k is not None)
+    starts = [
+        start
+        for start in range(len(shape) - 1)
+        if len(plane) == 2 and shape[start : start + 2] == own[plane[0] : plane[1] + 1]
+    ]
+    if len(own) == len(shape) and (not starts or plane[0] in starts):
+        return list(range(len(own)))
+    if not starts:
+        return [None] * len(shape)
+    shift = plane[0] - starts[-1]
+    return [k if 0 <= k < len(own) and own[k] == n else None for k, n in enumerate(shape, shift)]

@@ -1,6 +1,8 @@
 """NumPy's .npy files."""
 
 import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import BinaryIO
 
 import numpy as np
@@ -11,13 +13,18 @@ from anysize.io.atomic import Staging
 from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.errors import Unsuitable, truncated
 from anysize.io.handle import Handle
+from anysize.io.members import Member
 from anysize.io.origin import Origin
-from anysize.io.picture import Picture, array_layout, picture_of_array
 from anysize.io.raw import RawStore
 from anysize.ir.call import Shape
 
 
-def open_array(origin: Origin) -> FileArray:
+@contextmanager
+def members(origin: Origin) -> Iterator[list[Member]]:
+    yield [Member("", lambda: _open(origin))]
+
+
+def _open(origin: Origin) -> FileArray:
     handle = Handle(origin.path, origin.name, origin.writable)
     shape, is_fortran, stored = _read_header(handle.file)
     if stored.hasobject:  # unpickling them could run anything
@@ -29,11 +36,6 @@ def open_array(origin: Origin) -> FileArray:
     return array.T if is_fortran else array
 
 
-def open_pictures(origin: Origin) -> list[Picture]:
-    array = open_array(origin)
-    return [picture_of_array(array, array_layout(array.shape, array.dtype))]
-
-
 def _read_header(file: BinaryIO) -> tuple[Shape, bool, np.dtype]:
     # Version 3 differs from 2 only in how the names of a record's fields are encoded.
     first_version = npy_format.read_magic(file) == (1, 0)
@@ -41,12 +43,14 @@ def _read_header(file: BinaryIO) -> tuple[Shape, bool, np.dtype]:
     return read_header(file)
 
 
-def create_array(staging: Staging, blueprint: Blueprint) -> Unfinished:
+def create(staging: Staging, blueprints: Sequence[Blueprint]) -> Unfinished:
+    (blueprint,) = blueprints
     if blueprint.chunks or (blueprint.compression or "none").lower() != "none":
         raise Unsuitable(".npy has neither chunks nor compression. Write Zarr (.zarr) or TIFF (.tif) instead")
     shape, dtype = blueprint.shape, blueprint.dtype
-    with staging.path.open("wb") as file:
-        header = {"descr": npy_format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
-        npy_format.write_array_header_1_0(file, header)
-        file.truncate(file.tell() + math.prod(shape) * dtype.itemsize)
+    if not staging.path.exists():
+        with staging.path.open("wb") as file:
+            header = {"descr": npy_format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
+            npy_format.write_array_header_1_0(file, header)
+            file.truncate(file.tell() + blueprint.nbytes)
     return Unfinished([Origin(staging.path, staging.name, None).open()])

@@ -2,32 +2,19 @@
 
 import hashlib
 import os
-import stat
-from dataclasses import dataclass
-from importlib import import_module
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
-from types import ModuleType
 
 from anysize.io.array import FileArray
-from anysize.io.errors import Unsuitable, failing_to
-from anysize.io.formats import SIGNATURE_BYTES, ZARR, ZARR_HEADERS, format_of_content
+from anysize.io.errors import Unsuitable, check_still_open, failing_to
+from anysize.io.formats import ZARR_HEADERS, format_of_content
+from anysize.io.members import Member, chosen
 from anysize.io.store import Store
-from anysize.ir.call import Shape
 
 _SAMPLES, _SAMPLE_BYTES = 64, 2**16
-
-
-def reader_of(path: Path) -> ModuleType:
-    """The module for the format that the content has."""
-    mode = path.stat().st_mode
-    if stat.S_ISDIR(mode):
-        if not any((path / name).is_file() for name in ZARR_HEADERS):
-            raise Unsuitable("it is a folder, and not a Zarr array")
-        return import_module(ZARR.module)
-    if not stat.S_ISREG(mode):  # opening a pipe could wait for ever
-        raise Unsuitable("it is not an ordinary file")
-    with path.open("rb") as file:
-        return import_module(format_of_content(file.read(SIGNATURE_BYTES)).module)
 
 
 def stamp(path: Path) -> tuple[int, int]:
@@ -52,37 +39,56 @@ def content_stamp(path: Path) -> str:
     return digest.hexdigest()
 
 
+def change_time(path: Path) -> int:
+    """When any of the content last changed, in ns. Unlike the time of modification, no program can put it back."""
+    with failing_to("read", path):
+        return max(each.stat().st_ctime_ns for each in (path, *path.rglob("*")))
+
+
 @dataclass(frozen=True, slots=True)
 class Origin:
-    """All that is needed to open a file again."""
+    """All that is needed to open an array of a file again."""
 
     path: Path
-    name: Path
+    name: Path = field(compare=False)  # what the user calls the file
     stamp: tuple[int, int] | None  # None for an unfinished file, which is open for writing
-    shape: Shape | None = None  # of an unfinished file, whose header may be short of some axes
+    member: str | None = None  # which of the file's arrays
+    # The caller will read every row, so damage that shows only at the end is found before a result is kept.
+    reads_all: bool = field(default=False, compare=False)
 
     @classmethod
-    def of_finished(cls, name: Path) -> "Origin":
+    def of_finished(cls, name: Path, member: str | None = None, reads_all: bool = False) -> "Origin":
         path = Path(os.path.realpath(name))
         with failing_to("read", name):
-            return cls(path, name, stamp(path))
+            return cls(path, name, stamp(path), member, reads_all)
 
     @property
     def writable(self) -> bool:
         return self.stamp is None
 
+    @contextmanager
+    def members(self) -> Iterator[list[Member]]:
+        """They can be opened within the block, and the arrays outlast it."""
+        with (
+            failing_to("write" if self.writable else "read", self.name),
+            format_of_content(self.path).load().members(self) as members,
+        ):
+            yield [replace(each, open=partial(self._open_member, each)) for each in members]
+
     def open(self) -> FileArray:
-        with failing_to("write" if self.writable else "read", self.name):
-            array: FileArray = reader_of(self.path).open_array(self)
-        array._store.origin = self
+        with self.members() as members:
+            return chosen(members, self.member).open()
+
+    def _open_member(self, member: Member) -> FileArray:
+        array = member.open()
+        array._store.origin = replace(self, member=member.name, reads_all=False)
+        array._description.name = array._description.name or member.name
         return array
 
     def reopen(self) -> Store:
         """The store behind an array that was pickled."""
         if self.writable:
-            with failing_to("write", self.name):
-                if not self.path.exists():
-                    raise Unsuitable("it has been closed, or this process cannot see its folder")
+            check_still_open(self.path, self.name)
             store = self.open()._store
             store.share()
             return store

@@ -1,43 +1,55 @@
 """A file on its way to being complete."""
 
-from collections.abc import Callable
+import shutil
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 from anysize.io.array import FileArray
 from anysize.io.atomic import Staging
-from anysize.io.blueprint import Unfinished
-from anysize.io.errors import failing_to
+from anysize.io.blueprint import Blueprint, Unfinished
+from anysize.io.errors import Unsuitable, failing_to
 from anysize.io.formats import ZARR, Format
 from anysize.io.journal import Bounds, Fingerprint, Journal, read_journal
-from anysize.io.origin import Origin
+from anysize.io.layout import Layout
+from anysize.io.valid import NewMask
+from anysize.sizes import format_size
 
 _JOURNAL = "journal"
 
 
 class Output:
-    """Arrays to fill, in a hidden folder. The file gets its name by `commit`, or by a clean exit from `with`.
+    """An array to fill for each blueprint, in a hidden folder. The file gets its name by `commit`, or by a clean
+    exit from `with`.
 
-    With a `fingerprint`, finished parts are entered in a journal, from which `resume` carries on.
+    With a `fingerprint`, finished parts are entered in a journal, from which `resume` carries on. With `is_filled`,
+    every element will be written, so a disk without room for them is refused now.
     """
 
     def __init__(
         self,
         name: Path,
         format: Format,
-        create: Callable[[Staging], Unfinished],
+        blueprints: Sequence[Blueprint],
         fingerprint: Fingerprint | None = None,
         resume: bool = False,
+        is_filled: bool = False,
     ) -> None:
-        self._staging, self._resumes = Staging(name, is_zarr=format is ZARR), resume
+        self._staging, self._format, self._resumes = Staging(name, is_zarr=format is ZARR), format, resume
         self._unfinished, self._journal = Unfinished([]), None
+        self.arrays: list[FileArray] = []
+        self.changed: list[str] = []  # why an unfinished run is of no use
         leftover, finished = self._earlier_run(fingerprint) if fingerprint and resume else (None, [])
         self.is_resumed = self.is_kept = leftover is not None
         try:
             self._staging.begin(leftover)
             self._staging.remove_leftovers()
             with failing_to("write", name):
-                self._unfinished = self._reopen() if leftover else create(self._staging)
+                if is_filled and not leftover and format is not ZARR:  # which is compressed as it is written
+                    _check_room(self._staging.folder, blueprints)
+                self._unfinished = format.load(writing=True).create(self._staging, blueprints)
+                self.arrays = [self._described(k, each) for k, each in enumerate(blueprints)]
                 if fingerprint:
                     store = self.arrays[0]._store
                     journal = Journal(self._staging.folder / _JOURNAL, fingerprint, finished, store.sync)
@@ -47,15 +59,15 @@ class Output:
             raise
 
     @property
-    def arrays(self) -> list[FileArray]:
-        return self._unfinished.arrays
+    def notes(self) -> tuple[str, ...]:
+        return self._unfinished.notes
 
     def commit(self) -> None:
         try:
             with failing_to("write", self._staging.name):
                 for array in self.arrays:
                     array._store.flush()
-                self._unfinished.finish()
+                self._unfinished.finish(self.arrays)
             self._close(record=False)
             self._staging.commit()
             self.is_kept = False
@@ -70,6 +82,17 @@ class Output:
         if not self.is_kept:
             self._staging.discard()
 
+    def _described(self, number: int, blueprint: Blueprint) -> FileArray:
+        new_mask = partial(
+            NewMask, self._staging.folder / f"mask{number}", self._staging.name, blueprint.shape
+        )
+        return self._unfinished.arrays[number]._described(
+            blueprint.metadata,
+            name=blueprint.name,
+            takes_nodata=self._format.holds_nodata,
+            new_mask=new_mask if self._format.holds_mask else None,
+        )
+
     def _keeps_after(self, kind: type[BaseException]) -> bool:
         return self._resumes or issubclass(kind, KeyboardInterrupt)
 
@@ -77,26 +100,31 @@ class Output:
         if self._journal:
             self._journal.close(record)
         for array in self.arrays:
-            array._store.close()
+            array._close()
 
     def _earlier_run(self, fingerprint: Fingerprint) -> tuple[Path | None, list[Bounds]]:
         with failing_to("resume", self._staging.name):
             for folder in self._staging.leftovers():
                 # A run that was killed as it tidied up has a journal, and no array.
-                has_array = (folder / self._staging.path.name).exists()
-                if has_array and (finished := read_journal(folder / _JOURNAL, fingerprint)):
-                    return folder, finished
+                if (folder / self._staging.path.name).exists():
+                    began = min(each.stat().st_mtime_ns for each in folder.iterdir())
+                    finished, self.changed = read_journal(folder / _JOURNAL, fingerprint, began)
+                    if finished:
+                        return (None, []) if self.changed else (folder, finished)
         return None, []
-
-    def _reopen(self) -> Unfinished:
-        for scrap in self._staging.path.rglob(
-            "*.partial"
-        ):  # a chunk that zarr was writing when it was killed
-            scrap.unlink()
-        return Unfinished([Origin(self._staging.path, self._staging.name, None).open()])
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self.commit() if kind is None else self.abandon(keep=self._keeps_after(kind))
+
+
+def _check_room(folder: Path, blueprints: Sequence[Blueprint]) -> None:
+    needed, free = sum(each.nbytes for each in blueprints), shutil.disk_usage(folder).free
+    if needed > free:
+        largest = max(blueprints, key=lambda each: each.nbytes)
+        raise Unsuitable(
+            f"there is no space: {Layout.of(largest.shape, largest.dtype, largest.metadata)} take "
+            f"{format_size(needed)}, and the disk has {format_size(free)} free"
+        )

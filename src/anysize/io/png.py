@@ -3,40 +3,42 @@
 import os
 import struct
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import BinaryIO
 
-from anysize.io import vips
+from anysize.io import vips, vips_write
 from anysize.io.array import FileArray
 from anysize.io.atomic import Staging
-from anysize.io.blueprint import Unfinished
+from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.errors import Unsuitable, truncated
 from anysize.io.handle import Handle
 from anysize.io.layout import Layout
+from anysize.io.members import Member
+from anysize.io.metadata import Colours
 from anysize.io.origin import Origin
-from anysize.io.picture import Picture
 
 _COMPRESSION = 3
+# The longest side is libvips's limit.
+_LIMITS = vips_write.Limits(
+    "PNG", 10_000_000, ("uint8", "uint16"), (Colours.GREY, Colours.RGB), has_alpha=True
+)
 
 
-def open_array(origin: Origin) -> FileArray:
-    return vips.as_array(*open_pictures(origin, in_order=False))
+@contextmanager
+def members(origin: Origin) -> Iterator[list[Member]]:
+    yield [Member("", lambda: _open(origin))]
 
 
-def open_pictures(origin: Origin, in_order: bool = True) -> list[Picture]:
+def _open(origin: Origin) -> FileArray:
     handle = Handle(origin.path, origin.name)
     chunks = dict(_chunks(handle.file))
-    picture = vips.load(handle, "pngload_source", _is_damage, in_order, states_resolution=b"pHYs" in chunks)
+    array = vips.load(origin, handle, "pngload_source", states_resolution=b"pHYs" in chunks)
     if b"IEND" not in chunks:
-        raise truncated(picture.layout, picture.layout.nbytes)
+        raise truncated(Layout.of(array.shape, array.dtype, array._metadata), array.nbytes)
     # libvips would show an animation's first frame, and say nothing of the rest.
     if (frames := chunks.get(b"acTL", 1)) > 1:
         raise Unsuitable(f"it is an animated PNG of {frames} frames. Save them as the pages of a TIFF")
-    return [picture]
-
-
-def _is_damage(warning: str) -> bool:
-    """Most of libpng's warnings are about metadata. IDAT is where the pixels are."""
-    return "IDAT" in warning
+    return array
 
 
 def _chunks(file: BinaryIO) -> Iterator[tuple[bytes, int]]:
@@ -50,7 +52,13 @@ def _chunks(file: BinaryIO) -> Iterator[tuple[bytes, int]]:
         file.seek(length, os.SEEK_CUR)
 
 
-def create_pictures(staging: Staging, layouts: Sequence[Layout]) -> Unfinished:
-    return vips.create(
-        staging, *layouts, saver="pngsave_target", compression=_COMPRESSION, keep=vips.KEEP_ICC
+def create(staging: Staging, blueprints: Sequence[Blueprint]) -> Unfinished:
+    (blueprint,) = blueprints
+    return vips_write.create(
+        staging,
+        blueprint,
+        _LIMITS,
+        saver="pngsave_target",
+        compression=_COMPRESSION,
+        keep=vips_write.KEEP_ICC,
     )

@@ -4,8 +4,8 @@ import operator
 import os
 import warnings
 import weakref
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +15,27 @@ from numpy.typing import DTypeLike
 from anysize.io.array import FileArray
 from anysize.io.blueprint import Blueprint
 from anysize.io.errors import Unsuitable, failing_to
-from anysize.io.formats import NPY, TIFF, ZARR, format_of_name
+from anysize.io.formats import format_of_name
+from anysize.io.like import chunks_like, metadata_like, with_axes, with_nodata
 from anysize.io.origin import Origin
 from anysize.io.output import Output
 from anysize.ir.call import Shape
 from anysize.launch import run_recorded
 
+_INHERITED: Any = type("Inherited", (), {"__repr__": lambda _: "<that of like>"})()
 
-def open(path: str | os.PathLike[str]) -> FileArray:
-    """The array in a .npy, TIFF, JPEG or PNG file or a Zarr folder, for reading. Only its header is read now.
 
-    Slicing it gives another such array. A kernel or an op reads it a tile at a time; `np.asarray` reads it all.
+def open(path: str | os.PathLike[str], name: str | int | None = None) -> FileArray:
+    """The array in a file, for reading. Only its header is read now.
+
+    `name` chooses a variable, dataset, series or level; a file with one needs none. Slicing the array gives another
+    such array. A kernel or an op reads it a tile at a time, and `np.asarray` reads it all.
+
+    >>> dem = az.open("dem.tif")
+    >>> dem.axes, dem.spacing, dem.units, dem.nodata
+    (('y', 'x'), (30.0, 30.0), ('m', 'm'), -9999)
     """
-    return Origin.of_finished(Path(path).expanduser()).open()
+    return Origin.of_finished(Path(path).expanduser(), None if name is None else str(name)).open()
 
 
 def create(
@@ -38,21 +46,43 @@ def create(
     chunks: Shape | None = None,
     compression: str | None = None,
     like: Any = None,
+    axes: str | Sequence[str | None] | None = None,
+    spacing: float | Sequence[float | None] | Mapping[str, float | None] | None = None,
+    units: str | Sequence[str | None] | Mapping[str, str | None] | None = None,
+    nodata: float | None = _INHERITED,
 ) -> "NewFile":
-    """A new array of zeros in a .npy, .tif or .zarr file. Use it in `with`: it gets its name on a clean exit.
+    """A new array of zeros in a file. Use it in `with`: it gets its name on a clean exit.
 
-    `like` is an array to take the shape, dtype and chunks from, where they are not given. If it came from
-    `open`, its resolution, ICC profile, GeoTIFF tags or Zarr attributes are taken too.
+    The name's ending chooses the format. `like` is an array that gives whatever is left out, with its place on a
+    map or in a scanner. What describes its values, such as a scale or no-data, is taken only if the dtype is the
+    same. `spacing` and `units` have a value for each of `axes`, or are dicts by their names.
+
+    >>> with az.create("smooth.tif", like=dem) as smooth:
+    ...     az.ops.gaussian_filter(dem, 2, output=smooth)
     """
     name, blueprint = Path(path).expanduser(), _blueprint(shape, dtype, chunks, compression, like)
+    metadata = with_axes(blueprint.metadata, axes, spacing, units)
+    if nodata is not _INHERITED:
+        metadata = with_nodata(metadata, nodata, blueprint.dtype)
     with failing_to("write", name):
-        if not any(name.suffix.lower() in each.suffixes for each in (NPY, TIFF, ZARR)):
-            raise Unsuitable("its name must end in .npy, .tif or .zarr, which chooses the format")
-        format = format_of_name(name)
-        if format is not TIFF and chunks is not None and len(blueprint.chunks or ()) != len(blueprint.shape):
-            raise Unsuitable(f"the chunks {chunks} must have one side for each axis of {blueprint.shape}")
-        writer = import_module(format.writer)
-    return NewFile(name, Output(name, format, lambda staging: writer.create_array(staging, blueprint)))
+        format = format_of_name(name, for_arrays=True)
+        if not format.holds_nodata:
+            if nodata is not _INHERITED and nodata is not None:
+                raise Unsuitable(f"{format.name} cannot declare no-data. Write TIFF (.tif) or Zarr instead")
+            metadata = replace(metadata, nodata=None)
+    array = NewFile(name, Output(name, format, [replace(blueprint, metadata=metadata)]))
+    if nodata is _INHERITED:
+        _inherit_mask(array, like)
+    return array
+
+
+def _inherit_mask(array: "NewFile", like: Any) -> None:
+    """A mask says which values are missing, so like no-data it is taken only for the same dtype."""
+    if not isinstance(like, FileArray) or (like.shape, like.dtype) != (array.shape, array.dtype):
+        return
+    if like._mask is not None and (new_mask := array._description.new_mask):
+        mask = array._description.mask = new_mask()
+        FileArray(mask)[...] = like._mask
 
 
 def _blueprint(shape: Any, dtype: Any, chunks: Any, compression: str | None, like: Any) -> Blueprint:
@@ -63,17 +93,16 @@ def _blueprint(shape: Any, dtype: Any, chunks: Any, compression: str | None, lik
     if not isinstance(compression, str | None):
         raise TypeError(f'compression must be a name such as "zstd" or "none", and is {compression!r}')
     sizes = _sizes(like.shape if shape is None else shape, "shape", least=0)
-    stored = np.dtype(like.dtype if dtype is None else dtype)
+    stored = np.dtype(like.dtype if dtype is None else dtype).newbyteorder("=")
     if stored.kind not in "biufc":
         raise TypeError(f"a file array holds numbers, and the dtype is {stored}")
     if isinstance(chunks, int | np.integer):
         chunks = (chunks,) * len(sizes)
     sides = None if chunks is None else _sizes(chunks, "chunks", least=1)
-    blueprint = Blueprint(
-        sizes, stored.newbyteorder("="), sides, compression, like_chunks=_chunks_of(like, sizes)
-    )
+    metadata = metadata_like(like, sizes, stored)
+    blueprint = Blueprint(sizes, stored, metadata, sides, compression, like_chunks=chunks_like(like, sizes))
     return (
-        replace(blueprint, like=like, metadata=like._store.metadata)
+        replace(blueprint, like=like, name=like._description.name)
         if isinstance(like, FileArray)
         else blueprint
     )
@@ -86,20 +115,12 @@ def _sizes(value: Any, what: str, least: int) -> Shape:
     return sizes
 
 
-def _chunks_of(like: Any, shape: Shape) -> Shape | None:
-    if isinstance(like, FileArray) and like._store.page and not like._store.page.tile:
-        return None  # strips, which may be single rows
-    chunks = getattr(like, "chunksize", None) or getattr(like, "chunks", None)  # Dask's come first
-    fits = isinstance(chunks, tuple) and len(chunks) == len(shape)
-    return chunks if fits and all(isinstance(side, int) and side > 0 for side in chunks or ()) else None
-
-
 class NewFile(FileArray):
     """A file that is being written. Once it is closed, it can be read like one from `open`."""
 
     def __init__(self, name: Path, output: Output) -> None:
         (array,) = output.arrays
-        super().__init__(array._store, array._selection)
+        super().__init__(array._store, array._selection, array._description)
         self._name, self._output = Path(os.path.abspath(name)), output
         self._unclosed = weakref.finalize(self, _abandon, name, output, os.getpid())
 
@@ -110,7 +131,10 @@ class NewFile(FileArray):
             return super().close()
         self._output.commit()
         finished = open(self._name)
-        self._store, self._selection = finished._store, finished._selection
+        # A format may drop axes of length 1, or hold several axes as one of bands.
+        if finished.squeeze().shape == self.squeeze().shape:
+            finished = finished.reshape(self.shape)
+        super().__init__(finished._store, finished._selection, finished._description, finished._shown)
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind is None and self._unclosed.alive:

@@ -118,8 +118,12 @@ class RawStore(Store):
 
 
 def spool_for(original: Path, shape: Shape, dtype: np.dtype) -> RawStore:
-    """Room for a copy, in a temporary file that has no name and so outlives no process."""
+    return RawStore(temporary_file(original, math.prod(shape) * dtype.itemsize), 0, shape, dtype)
+
+
+def temporary_file(original: Path, nbytes: int) -> Handle:
+    """Room for a copy, in a file that has no name and so outlives no process."""
     name = Path(f"a temporary copy of {original} (set TMPDIR to move it)")
     with failing_to("write", name), tempfile.TemporaryFile() as file:
-        file.truncate(math.prod(shape) * dtype.itemsize)
-        return RawStore(Handle(os.dup(file.fileno()), name, writable=True), 0, shape, dtype)
+        file.truncate(nbytes)
+        return Handle(os.dup(file.fileno()), name, writable=True)

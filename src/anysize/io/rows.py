@@ -1,5 +1,6 @@
 """A picture that can be decoded only from its first row to its last, as JPEG and PNG can."""
 
+import math
 import threading
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,6 @@ import numpy as np
 from anysize.io.cache import CACHE
 from anysize.io.chunks import ChunkedStore
 from anysize.io.handle import Handle
-from anysize.io.layout import Layout
 from anysize.io.raw import RawStore, spool_for
 from anysize.io.selection import Ranges
 from anysize.ir.call import Shape
@@ -32,10 +32,13 @@ class RowStore(ChunkedStore):
     """Bands wait in the cache for tiles that come roughly in order. Any other order needs a spool: a
     temporary file of all the pixels."""
 
-    def __init__(self, handle: Handle, layout: Layout, decoder: Decoder, in_order: bool) -> None:
-        shape = layout.rows, layout.columns, layout.channels
-        height = max(_BAND_BYTES * layout.rows // layout.nbytes, 1)
-        super().__init__(handle.name, shape, layout.dtype, (height, *shape[1:]), writable=False)
+    is_in_strips = True
+
+    def __init__(
+        self, handle: Handle, shape: Shape, dtype: np.dtype, decoder: Decoder, in_order: bool
+    ) -> None:
+        height = max(_BAND_BYTES // (math.prod(shape[1:]) * dtype.itemsize), 1)
+        super().__init__(handle.name, shape, dtype, (height, *shape[1:]), writable=False)
         self._handle, self._decoder, self._in_order = handle, decoder, in_order
         self._bands, self._next, self._reach = decoder(height), 0, 0
         self._failure: Exception | None = None

@@ -9,21 +9,20 @@ import numpy as np
 
 from anysize.io.errors import FileError
 from anysize.io.journal import Journal
-from anysize.io.layout import Layout
-from anysize.io.metadata import Metadata
 from anysize.io.selection import Ranges
 from anysize.ir.call import Shape
 
 if TYPE_CHECKING:
+    from anysize.io.array import FileStorage
     from anysize.io.origin import Origin
 
 
 class Store(ABC):
     chunks: Shape | None = None  # the blocks that are encoded as one
-    metadata = Metadata()
-    page: Layout | None = None  # for a TIFF, what one page is like
+    is_in_strips = False  # its chunks are a few whole rows, which another file has no reason to follow
     origin: "Origin | None" = None  # how another process opens it
     journal: Journal | None = None  # is told of each box that reaches the file
+    base: "FileStorage | None" = None  # for a store that is worked out from another, what it reads
 
     def __init__(self, name: Path, shape: Shape, dtype: np.dtype, writable: bool = False) -> None:
         self.name, self.shape, self.writable = name, shape, writable
@@ -48,6 +47,9 @@ class Store(ABC):
         """Whether an earlier run has written all of the box."""
         return self.journal is not None and self.journal.covers(box)
 
+    def forget(self) -> None:  # noqa: B027
+        """The file has been written by other means, so drop what has been decoded of it."""
+
     def share(self) -> None:  # noqa: B027
         """From now on other processes may write too, so hold nothing back and rewrite no neighbours."""
 
@@ -66,10 +68,7 @@ class Store(ABC):
 
     def __reduce__(self) -> tuple[Callable[[], "Store"], tuple[Any, ...]]:
         if self.origin is None:
-            raise FileError(
-                f"{self.name} cannot be handed to another process, which could not add to a compressed TIFF. "
-                "Write Zarr instead."
-            )
+            raise FileError(f"{self.name} cannot be written by another process. Write Zarr instead.")
         if self.origin.writable:
             self.share()
         return self.origin.reopen, ()

@@ -1,25 +1,23 @@
 """Zarr arrays of versions 2 and 3, in a folder."""
 
 import math
-import os
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 import zarr
 
 from anysize.io.array import FileArray
-from anysize.io.atomic import Staging
+from anysize.io.atomic import Staging, sync
+from anysize.io.axes import Axis
 from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.chunks import ChunkedStore
 from anysize.io.errors import Unsuitable
 from anysize.io.formats import ZARR_HEADERS
+from anysize.io.members import Member
 from anysize.io.metadata import Metadata
 from anysize.io.origin import Origin
-from anysize.io.picture import Picture, array_layout, picture_of_array
 from anysize.io.selection import Ranges, slices_of
 from anysize.io.store import describe
 from anysize.ir.call import Shape
@@ -41,9 +39,6 @@ class _ZarrStore(ChunkedStore):
         super().__init__(origin.name, array.shape, np.dtype(array.dtype), array.chunks, origin.writable)
         self._array, self._folder = array, origin.path
         self._inode: int | None = origin.path.stat().st_ino
-        own = {"zarr_format": array.metadata.zarr_format, "attributes": dict(array.attrs)}
-        names = getattr(array.metadata, "dimension_names", None)
-        self.metadata = Metadata(zarr={**own, "dimension_names": names})
 
     def _decode(self, chunk: Shape) -> np.ndarray:
         values = np.asarray(self._array[slices_of(self._box(chunk))])
@@ -79,58 +74,52 @@ class _ZarrStore(ChunkedStore):
     def sync(self, boxes: Sequence[Ranges]) -> None:
         files = {self._folder / name for name in (*ZARR_HEADERS, *map(self._key, boxes))}
         folders = {each for file in files for each in file.parents if each.is_relative_to(self._folder)}
-        for file in files:
+        for path in (*files, *folders):
             with suppress(FileNotFoundError):  # a chunk of nothing but the fill value is left out
-                _sync(file, os.O_RDWR)
-        for folder in folders:
-            with suppress(FileNotFoundError, PermissionError):  # Windows cannot open a folder
-                _sync(folder, os.O_RDONLY)
+                sync(path)
 
     def close(self) -> None:
         super().close()
         self._inode = None
 
 
-def _sync(path: Path, mode: int) -> None:
-    descriptor = os.open(path, mode)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+@contextmanager
+def members(origin: Origin) -> Iterator[list[Member]]:
+    yield [Member("", lambda: _open(origin))]
 
 
-def open_array(origin: Origin) -> FileArray:
+def _open(origin: Origin) -> FileArray:
     folder = zarr.storage.LocalStore(origin.path, read_only=not origin.writable)
     node = zarr.open(folder, mode="r+" if origin.writable else "r")
     if isinstance(node, zarr.Group):
         names = sorted(name for name, each in node.members(max_depth=None) if isinstance(each, zarr.Array))
         listed = ", ".join(str(origin.name / name) for name in names[:_NAMED_MEMBERS])
         raise Unsuitable(f"it is a Zarr group. Name one of its {len(names)} arrays: {listed}")
-    return FileArray(_ZarrStore(origin, node))
+    names = getattr(node.metadata, "dimension_names", None) or node.attrs.get("_ARRAY_DIMENSIONS")
+    own = {"zarr_format": node.metadata.zarr_format, "attributes": dict(node.attrs)}
+    metadata = Metadata(tuple(map(Axis.named, names or [None] * node.ndim)), native={"Zarr": own})
+    return FileArray(_ZarrStore(origin, node))._described(metadata)
 
 
-def open_pictures(origin: Origin) -> list[Picture]:
-    array = open_array(origin)
-    metadata = array._store.metadata
-    names = metadata.zarr["dimension_names"] or metadata.zarr["attributes"].get("_ARRAY_DIMENSIONS") or ()
-    ends_in_plane = [str(name).lower() for name in names[-2:]] == ["y", "x"]
-    layout = array_layout(array.shape, array.dtype, has_channels=not ends_in_plane)
-    return [picture_of_array(array, replace(layout, metadata=metadata))]
-
-
-def create_array(staging: Staging, blueprint: Blueprint) -> Unfinished:
-    own = dict(blueprint.metadata.zarr if blueprint.metadata else {})
-    if len(own.get("dimension_names") or ()) != len(blueprint.shape):
-        own["dimension_names"] = None
+def create(staging: Staging, blueprints: Sequence[Blueprint]) -> Unfinished:
+    (blueprint,) = blueprints
+    own = dict(blueprint.metadata.native.get("Zarr", {}))
+    names = [axis.name for axis in blueprint.metadata.axes]
+    if any(names) and own.get("zarr_format") != 2:
+        own["dimension_names"] = names
     spellings = _COMPRESSORS[blueprint.checked_compression("Zarr", _COMPRESSORS, "zstd")]
-    zarr.create_array(
-        zarr.storage.LocalStore(staging.path),
-        shape=blueprint.shape,
-        dtype=blueprint.dtype,
-        chunks=blueprint.chunks or blueprint.like_chunks or _default_chunks(blueprint),
-        compressors=spellings[own.get("zarr_format") == 2],
-        **own,
-    )
+    if staging.path.exists():
+        for scrap in staging.path.rglob("*.partial"):  # a chunk that was being written when a run was killed
+            scrap.unlink()
+    else:
+        zarr.create_array(
+            zarr.storage.LocalStore(staging.path),
+            shape=blueprint.shape,
+            dtype=blueprint.dtype,
+            chunks=blueprint.checked_chunks() or _default_chunks(blueprint),
+            compressors=spellings[own.get("zarr_format") == 2],
+            **own,
+        )
     return Unfinished([Origin(staging.path, staging.name, None).open()])
 
 

@@ -5,7 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from anysize.cli.terminal import fail
-from anysize.io import Colour, Layout, open_pictures, require_memory
+from anysize.io import require_memory
+from anysize.io.files import open_arrays
+from anysize.io.layout import Layout
+from anysize.io.metadata import Colours
+from anysize.io.picture import as_picture, channels_last
 
 
 def tilted_oval(width: int) -> np.ndarray:
@@ -19,10 +23,12 @@ def tilted_oval(width: int) -> np.ndarray:
 
 def from_picture(path: Path, side: int) -> np.ndarray:
     """The picture's dark parts, with its longer side scaled to `side`."""
-    with open_pictures(path) as (picture, *_):
-        layout = picture.layout
-        require_memory(layout.nbytes + picture.scratch_bytes + 16 * layout.rows * layout.columns, str(path))
-        light = _lightness(picture.read()[0], layout)
+    with open_arrays(path) as (array, *_):
+        picture = channels_last(as_picture(array))
+        page = picture[(0,) * (picture.ndim - 3)]
+        layout = Layout.of(picture.shape, picture.dtype, picture._metadata)
+        require_memory(page.nbytes + 16 * layout.rows * layout.columns, str(path))
+        light = _lightness(np.asarray(page), layout)
     if not np.isfinite(light).all():
         fail(f"{path} holds values that are not finite")
     if light.min() == light.max():
@@ -38,8 +44,10 @@ def from_picture(path: Path, side: int) -> np.ndarray:
 def _lightness(pixels: np.ndarray, layout: Layout) -> np.ndarray:
     """As seen on white paper."""
     full = float(np.iinfo(layout.dtype).max) if layout.dtype.kind in "iu" else 1.0
-    light: np.ndarray = pixels[..., : min(layout.colour.channels, 3)].mean(axis=-1, dtype=np.float32) / full
-    if layout.colour is Colour.CMYK:
+    light: np.ndarray = (
+        pixels[..., : min(len(layout.colours.value), 3)].mean(axis=-1, dtype=np.float32) / full
+    )
+    if layout.colours is Colours.CMYK:
         light = (1 - light) * (1 - pixels[..., 3] / np.float32(full))
     if layout.alpha is not None:
         light = 1 - (1 - light) * (pixels[..., layout.alpha] / np.float32(full))

@@ -2,10 +2,7 @@
 
 import numpy as np
 
-from anysize.io import Colour, Layout
-
 _SIDE, _GAP = 600, 8
-LAYOUT = Layout(_SIDE, 2 * _SIDE + _GAP, 1, np.dtype(np.uint8), Colour.GREY)
 
 
 def before_and_after(picture: np.ndarray, edges: np.ndarray) -> np.ndarray:
@@ -14,7 +11,7 @@ def before_and_after(picture: np.ndarray, edges: np.ndarray) -> np.ndarray:
     after = _shrink(edges, np.maximum)
     panels = np.hstack([before, np.ones((_SIDE, _GAP)), after])
     shades: np.ndarray = np.rint(255 * panels.clip(0, 1)).astype(np.uint8)
-    return shades.reshape(LAYOUT.shape)
+    return shades
 
 
 def _blocks(size: int) -> tuple[np.ndarray, np.ndarray]:

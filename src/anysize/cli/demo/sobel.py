@@ -12,7 +12,8 @@ from anysize.cli.demo.scene import draw
 from anysize.cli.demo.sobel_check import TOLERANCE, count_wrong
 from anysize.cli.summary import Summary
 from anysize.cli.terminal import progress_bar
-from anysize.io import create_output, require_memory
+from anysize.io import require_memory
+from anysize.io.files import saving_grey
 from anysize.launch import recording
 from anysize.runtime.devices import Device
 from anysize.sizes import format_size
@@ -30,7 +31,7 @@ def run(size: int = 12000, output: Path = Path("anysize-demo.png")) -> None:
     array_bytes = size * size * np.dtype(np.float32).itemsize
     require_memory(2 * array_bytes, f"a picture of {size}×{size} pixels")
     small = az.device()
-    with create_output(output, [preview.LAYOUT]) as write:
+    with saving_grey(output) as write:
         say("Picture", f"{size}×{size} float32: {format_size(array_bytes)} in, and as much out")
         say("Limits", f"{format_size(small.max_alloc)} in one buffer, {format_size(small.memory)} in all")
         picture, edges = _draw_and_filter(size)
@@ -38,7 +39,7 @@ def run(size: int = 12000, output: Path = Path("anysize-demo.png")) -> None:
             bar.begin("Checking")
             wrong = count_wrong(picture, edges, bar.advance)
         verdict(wrong, edges.size, "pixels", f"NumPy's answer, to {TOLERANCE:g}")
-        write([preview.before_and_after(picture, edges)])
+        write(preview.before_and_after(picture, edges))
     say("Wrote", f"{output}: before and after")
 
 

@@ -1,0 +1,37 @@
+"""The steps of a chain of filters, and the arrays between them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any
+
+import numpy as np
+
+import anysize as az
+from anysize.ops.missing import Incomplete
+
+Operation = Callable[..., object]  # called like those of anysize.ops: (input, output=, axes=)
+
+
+class Kind(Enum):
+    """What a filter does with its window, which decides what alpha and an offset mean for it."""
+
+    MEAN = auto()
+    RANK = auto()
+    EDGES = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    operation: Operation
+    kind: Kind
+
+
+def between(shape: tuple[int, ...], dtype: np.dtype) -> Any:
+    """For what passes between steps. Nothing is rounded to the picture's depth until the end."""
+    return az.temporary(shape, np.promote_types(dtype, np.float32))
+
+
+def marked(values: Any, has_missing: bool) -> Any:
+    """Between steps, a missing element is NaN."""
+    return Incomplete(values, np.nan) if has_missing else values

@@ -1,0 +1,110 @@
+"""Giving a finished picture its place, no-data, bands, mask and overviews, as GDAL stores them."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio.shutil
+from affine import Affine
+from rasterio.control import GroundControlPoint
+from rasterio.enums import Resampling
+from rasterio.rpc import RPC
+
+from anysize.io.array import FileArray, row_bands
+from anysize.io.axes import Band
+from anysize.io.gdal.dataset import Dataset, opened, settings
+from anysize.io.gdal.read import NATIVE
+from anysize.io.metadata import Metadata, Place, Sensor
+
+
+def write_metadata(
+    dataset: Dataset, metadata: Metadata, bands: Sequence[Band], plane: tuple[int, int]
+) -> None:
+    """`plane` has the axes of the rows and the columns."""
+    if native := metadata.native.get(NATIVE):
+        dataset.update_tags(**native.tags)
+    if metadata.place and metadata.place.spans(plane):
+        dataset.transform = _transform(metadata.place, plane)
+        if metadata.place.crs:
+            dataset.crs = rasterio.CRS.from_wkt(metadata.place.crs)
+    if metadata.sensor and metadata.sensor.pixels.spans(plane):
+        _write_sensor(dataset, metadata.sensor, plane)
+    if metadata.nodata is not None:
+        dataset.nodata = metadata.nodata
+    if any(band.is_packed for band in bands):
+        dataset.scales, dataset.offsets = [band.scale for band in bands], [band.offset for band in bands]
+    for index, band in enumerate(bands, 1):
+        if band.name:
+            dataset.set_band_description(index, band.name)
+        if band.unit:
+            dataset.set_band_unit(index, band.unit)
+        # These two would be taken for arguments.
+        dataset.update_tags(index, **{k: v for k, v in band.attributes.items() if k not in ("bidx", "ns")})
+
+
+def _transform(place: Place, plane: tuple[int, int]) -> Affine:
+    """From GDAL's pixel coordinates, which count from the picture's corner."""
+    rows, columns = plane
+    centres = Affine(*place.matrix[:, [columns, rows, -1]].ravel())
+    return centres * Affine.translation(-0.5, -0.5)
+
+
+def _write_sensor(dataset: Dataset, sensor: Sensor, plane: tuple[int, int]) -> None:
+    to_new = ~_transform(sensor.pixels, plane)
+    if sensor.points:
+        moved = (
+            zip(("col", "row"), to_new * (each["col"], each["row"]), strict=True) for each in sensor.points
+        )
+        points = [
+            GroundControlPoint(**old | dict(new)) for old, new in zip(sensor.points, moved, strict=True)
+        ]
+        dataset.gcps = (
+            points,
+            rasterio.CRS.from_wkt(sensor.pixels.crs) if sensor.pixels.crs else rasterio.CRS(),
+        )
+    if camera := sensor.camera:
+        dataset.rpcs = RPC(
+            **camera | _camera_axis(camera, "samp", to_new[:3]) | _camera_axis(camera, "line", to_new[3:6])
+        )
+
+
+def _camera_axis(camera: dict[str, Any], axis: str, to_new: Sequence[float]) -> dict[str, Any]:
+    """The model's terms for one axis of the new picture. A camera model counts from the first pixel's centre."""
+    per_column, per_row, shift = to_new
+    old, factor = ("samp", per_column) if per_column else ("line", per_row)
+    return {
+        f"{axis}_off": (camera[f"{old}_off"] + 0.5) * factor + shift - 0.5,
+        f"{axis}_scale": camera[f"{old}_scale"] * factor,
+        f"{axis}_num_coeff": camera[f"{old}_num_coeff"],
+        f"{axis}_den_coeff": camera[f"{old}_den_coeff"],
+    }
+
+
+def write_mask(dataset: Dataset, mask: FileArray) -> None:
+    """From (rows, columns, channels). The channels share one mask, so a pixel is valid only if all of them are."""
+    for rows in row_bands(mask):
+        valid = np.logical_and.reduce(np.moveaxis(np.asarray(mask[rows]), -1, 0))
+        dataset.write_mask(valid, window=((rows.start, rows.stop), (0, dataset.width)))
+
+
+def build_overviews(dataset: Dataset, factors: Sequence[int], is_palette: bool) -> None:
+    dataset.build_overviews(list(factors), Resampling.nearest if is_palette else Resampling.average)
+
+
+def optimise_for_cloud(path: Path, options: dict[str, Any]) -> None:
+    """Store the file again with its headers first and its smallest overview next, as a COG must be."""
+    plain = path.replace(path.with_name("plain"))
+    with settings():
+        rasterio.shutil.copy(
+            plain, path, "GTiff", copy_src_overviews=True, tiled=True, bigtiff="IF_SAFER", **options
+        )
+    plain.unlink()
+
+
+def write_sidecar(path: Path, metadata: Metadata, plane: tuple[int, int]) -> None:
+    """The .aux.xml for a PNG or JPEG. rasterio would load such a picture whole, so it describes a single pixel."""
+    pixel, bands = path.with_name("pixel.png"), metadata.bands
+    with opened(pixel, "PNG", "w", width=1, height=1, count=len(bands), dtype="uint8") as dataset:
+        write_metadata(dataset, metadata, bands, plane)
+    Path(f"{pixel}.aux.xml").replace(f"{path}.aux.xml")

@@ -1,0 +1,93 @@
+"""What GDAL adds to a TIFF once its pages are written. It is imported only for a file that needs it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tifffile import COMPRESSION
+
+from anysize.io.array import FileArray
+from anysize.io.blueprint import Blueprint
+from anysize.io.metadata import Metadata
+from anysize.io.tiff.options import reductions_of
+from anysize.io.tiff.pages import Pages, bands_of, is_map
+from anysize.io.tiff.series import page_for_gdal
+
+_CODECS: dict[int, dict[str, Any]] = {
+    COMPRESSION.NONE: {},
+    COMPRESSION.LZW: {"compress": "LZW"},
+    COMPRESSION.ADOBE_DEFLATE: {"compress": "DEFLATE", "zlevel": 1},
+    COMPRESSION.LZMA: {"compress": "LZMA", "lzma_preset": 1},
+    COMPRESSION.ZSTD: {"compress": "ZSTD", "zstd_level": 1},
+}
+# GDAL walks the chain of pages from its start for each one that it opens.
+_MOST_PLACED_PAGES = 256
+
+
+class Georeferencing:
+    def __init__(
+        self, path: Path, blueprints: Sequence[Blueprint], layouts: Sequence[Pages], kind: str
+    ) -> None:
+        self._path, self._wanted = path, layouts[0]
+        metadata = blueprints[0].metadata
+        if any(_needs_gdal(each.metadata) for each in blueprints):
+            import_module("anysize.io.gdal.write")  # if it is missing, say so before the work is done
+        # The usual GeoTIFF, whose overviews GDAL makes.
+        is_one_page = len(layouts) == 1 and not layouts[0].stack and 1 not in layouts[0].shape[2:]
+        self.is_one_picture = is_one_page and kind == "shaped" and "GDAL" in metadata.native
+        self._is_for_cloud = self.is_one_picture and metadata.native["GDAL"].is_cloud_optimised
+        # That file is stored twice, so it is compressed only the second time.
+        plain = [replace(each, compression=COMPRESSION.NONE, predictor=1) for each in layouts]
+        self.layouts = plain if self._is_for_cloud else layouts
+        self.notes = tuple(
+            "a TIFF cannot hold a place in a scanner, so the result has only the spacing"
+            for each in blueprints[:1]
+            if each.metadata.place and not each.metadata.place.is_map
+        )
+
+    def write(self, arrays: Sequence[FileArray], first_pages: Sequence[int]) -> None:
+        for array, pages, first in zip(arrays, self.layouts, first_pages, strict=True):
+            if _needs_gdal(array._metadata) or array._mask is not None:
+                self._write_series(array, pages, first)
+        if self._is_for_cloud:
+            from anysize.io.gdal.write import optimise_for_cloud
+
+            optimise_for_cloud(self._path, _creation_options(self._wanted))
+
+    def _write_series(self, array: FileArray, pages: Pages, first: int) -> None:
+        from anysize.io.gdal import write
+        from anysize.io.gdal.dataset import opened
+
+        metadata, mask = array._metadata, array._mask
+        indices = list(np.ndindex(pages.stack))
+        for number in range(len(indices) if is_map(metadata) and len(indices) <= _MOST_PLACED_PAGES else 1):
+            with opened(page_for_gdal(self._path, first + number), "GTiff", "r+") as dataset:
+                write.write_metadata(dataset, metadata, bands_of(pages, metadata), pages.plane)
+                if mask is not None:
+                    write.write_mask(dataset, _channels_last(mask[indices[number]], pages))
+                if self.is_one_picture and (factors := reductions_of(pages, metadata)):
+                    write.build_overviews(dataset, factors, metadata.display.palette is not None)
+
+
+def _needs_gdal(metadata: Metadata) -> bool:
+    is_packed = any(band.is_packed for band in metadata.bands)
+    return is_map(metadata) or is_packed or metadata.nodata is not None or "GDAL" in metadata.native
+
+
+def _channels_last(page: FileArray, pages: Pages) -> FileArray:
+    if pages.samples_axis is None:
+        return page.reshape(*page.shape, 1)
+    return page.transpose(1, 2, 0) if pages.is_planar else page
+
+
+def _creation_options(pages: Pages) -> dict[str, Any]:
+    rows, columns = pages.tile or (256, 256)
+    layout = {"blockysize": rows, "blockxsize": columns, "interleave": "BAND" if pages.is_planar else "PIXEL"}
+    return {
+        **layout,
+        **_CODECS[pages.compression],
+        **({"predictor": pages.predictor} if pages.predictor > 1 else {}),
+    }

@@ -1,0 +1,26 @@
+"""WebP files."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from anysize.io import vips
+from anysize.io.array import FileArray
+from anysize.io.errors import Unsuitable
+from anysize.io.handle import Handle
+from anysize.io.members import Member
+from anysize.io.origin import Origin
+
+_LOADER = "webpload_source"
+
+
+@contextmanager
+def members(origin: Origin) -> Iterator[list[Member]]:
+    yield [Member("", lambda: _open(origin))]
+
+
+def _open(origin: Origin) -> FileArray:
+    handle = Handle(origin.path, origin.name)
+    # libvips would show an animation's first frame, and say nothing of the rest.
+    if (frames := vips.field(vips.open_image(handle, _LOADER), "n-pages", 1)) > 1:
+        raise Unsuitable(f"it is an animated WebP of {frames} frames. Save them as the pages of a TIFF")
+    return vips.load(origin, handle, _LOADER)
