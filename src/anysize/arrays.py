@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike
 
 from anysize.ir.call import Shape
 from anysize.launch import fusion
-from anysize.launch.arguments import as_argument
+from anysize.launch.arguments import as_argument, without_tensor
 from anysize.launch.resident_array import ResidentArray, checked_dtype, resident_copy
 from anysize.launch.temporary import Temporary
 from anysize.runtime.resident import pending
@@ -16,8 +16,7 @@ from anysize.runtime.resident import pending
 
 def asarray(a: Any, dtype: DTypeLike | None = None) -> ResidentArray:
     """A copy of `a` that stays on the device. Launches on such arrays return before they have run."""
-    if not isinstance(a, ResidentArray):
-        fusion.run_recorded()  # which may write to it
+    fusion.run_writers_of([a := without_tensor(a)])
     return resident_copy(as_argument(a, "the array"), dtype)
 
 

@@ -12,8 +12,9 @@ from anysize.frontend.images.code import ImageArgument
 from anysize.ir.call import Shape
 from anysize.ir.image_formats import KINDS, TYPES, Form, form_of
 from anysize.ir.types import I64, LIMITS
-from anysize.launch.arguments import as_argument
-from anysize.launch.fusion import run_recorded
+from anysize.launch.arguments import as_argument, is_read_only
+from anysize.launch.fusion import run_writers_of
+from anysize.launch.write_locks import past_lock
 from anysize.python_kernel import kernel
 
 _NO_COLOUR = (0, 0, 0, 1)
@@ -61,7 +62,7 @@ class Image(ImageArgument):
     ) -> None:
         self._form = form = form_of(kind, order, type)
         if copy:
-            run_recorded()  # which may write to it
+            run_writers_of([array])
         array = np.asarray(as_argument(array, "the array"), copy=None if copy else False)
         pixels = _with_channels(array, form)
         self._has_channel_axis = pixels.ndim == array.ndim
@@ -101,7 +102,7 @@ class Image(ImageArgument):
 
     def numpy(self) -> np.ndarray:
         """A copy of the pixels as they are stored, in the shape of the array that the image was made from."""
-        run_recorded()
+        run_writers_of([self._pixels])
         return (self._pixels if self._has_channel_axis else self._pixels[..., 0]).copy()
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -113,10 +114,10 @@ class Image(ImageArgument):
         """Set pixels to `color`, converted as by `az.write`. `region` is a slice or an index for each axis."""
         lanes, box = _lanes(color, self._form), _box(region, self.shape)
         form = self._form
-        if not self._pixels.flags.writeable:
+        if is_read_only(self._pixels):
             raise ValueError("the image is the memory of a read-only array: make it without copy=False")
         if all(part.start < part.stop for part in box):
-            part = Image(self._pixels[box], form.kind, form.order, form.type, copy=False)
+            part = Image(past_lock(self._pixels)[box], form.kind, form.order, form.type, copy=False)
             _fill[part.shape](part, *lanes)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -39,5 +39,7 @@ class Call:
     homes: Mapping[int, Any] = field(default_factory=dict)
     # Whether the same arguments would still give this program, if anything outside them could change it.
     is_current: Callable[[], bool] | None = None
+    # Gives the values outside the arguments that the program was made from.
+    captured: Callable[[], Sequence[Any]] | None = None
     # It is told of a launch that can be enqueued again as it is.
     on_ready: Callable[..., None] | None = None

@@ -12,6 +12,7 @@ from anysize.ir.call import Call
 from anysize.ir.nodes import Store
 from anysize.launch.overlap import changes, changes_elsewhere
 from anysize.launch.resident_array import ResidentArray
+from anysize.launch.write_locks import is_locked
 from anysize.runtime.foreign import Decoded, as_sliced, library_of, unmasked
 from anysize.runtime.resident.allocation import Allocation
 
@@ -103,7 +104,9 @@ def _from_tensor(value: Any) -> Any:
 
 
 def is_read_only(array: Any) -> bool:
-    return not (array.flags.writeable if isinstance(array, np.ndarray) else getattr(array, "writable", True))
+    if isinstance(array, np.ndarray):
+        return not (array.flags.writeable or is_locked(array))
+    return not getattr(array, "writable", True)
 
 
 def may_overlap(a: Any, b: Any) -> bool:

@@ -8,10 +8,12 @@ from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, ClassVar
 
+import numpy as np
+
 from anysize.errors import KernelError
 from anysize.ir.call import MAX_RANK, Call, Shape
 from anysize.launch.arguments import PLAIN, bind_unusual
-from anysize.launch.fusion import BLOCK, run_recorded
+from anysize.launch.fusion import OPEN, lock_views, run_recorded, run_writers_of
 from anysize.launch.job import Job
 from anysize.launch.ladder import find_job
 from anysize.launch.lazy import cluster, holds_dask
@@ -24,6 +26,7 @@ from anysize.launch.resident_run import spilled
 from anysize.launch.sharing import first_able_job
 from anysize.launch.start import launch, plan_without_device, record
 from anysize.launch.tuning import tune
+from anysize.launch.write_locks import past_lock
 from anysize.runtime.choice import CHOICE, current, current_team
 from anysize.runtime.devices import Device, select
 
@@ -85,11 +88,11 @@ class Launch:
         started = time.perf_counter()
         device, chosen = current()
         progress = CHOICE.get().progress
-        if PLAIN.issuperset(map(type, (*args, *kwargs.values()) if kwargs else args)):
+        if not OPEN and PLAIN.issuperset(map(type, (*args, *kwargs.values()) if kwargs else args)):
             call = self._completed(self._kernel._bind(self._grid, args, kwargs, device, False))
-        elif holds_dask(args, kwargs) and (report := cluster().run(self._bound, args, kwargs)):
-            return report  # type: ignore[no-any-return]
-        elif kwargs or progress or BLOCK.get():
+        elif holds_dask(args, kwargs) and (outcome := cluster().run(self._bound, args, kwargs)):
+            return outcome  # type: ignore[no-any-return]
+        elif kwargs or progress or OPEN:
             call = self._call(args, kwargs, device)
         else:
             key: list[object] = [self._grid, self._group, device]
@@ -97,7 +100,10 @@ class Launch:
             if isinstance(outcome, Report):
                 return record(outcome)
             call = outcome
-        return launch(call, device, chosen, progress, started)
+        report = launch(call, device, chosen, progress, started)
+        if OPEN:
+            lock_views((*args, *kwargs.values()))
+        return report
 
     def lazy(self, /, *args: Any, **kwargs: Any) -> Any:
         """A Dask array for each `az.temporary` among the arguments; a tuple of them if there are several."""
@@ -155,7 +161,13 @@ class Launch:
 
     def _call(self, args: tuple, kwargs: dict[str, Any], device: Device, reducing: bool = False) -> Call:
         bind, grid = self._kernel._bind, self._grid
+        if OPEN:  # the host is about to look at the masks
+            run_writers_of(map(np.ma.getmask, filter(np.ma.isMaskedArray, (*args, *kwargs.values()))))
         call = bind_unusual(lambda args, kwargs: bind(grid, args, kwargs, device, reducing), args, kwargs)
+        if OPEN:
+            if call.captured and run_writers_of(call.captured()):  # they are compiled in as they are now
+                return self._call(args, kwargs, device, reducing)
+            call.arrays = [*map(past_lock, call.arrays)]
         return self._completed(call)
 
     def _completed(self, call: Call) -> Call:

@@ -14,6 +14,7 @@ from anysize.errors import Error
 from anysize.ir.call import MAX_RANK, Call, Shape
 from anysize.launch import fusion
 from anysize.launch.copying import copy_program
+from anysize.launch.overlap import changes
 from anysize.launch.start import launch
 from anysize.runtime.choice import current
 from anysize.runtime.devices import Device
@@ -78,6 +79,16 @@ class ResidentArray:
             raise ValueError(f"the truth value of an array of {self.size} elements is ambiguous")
         return bool(self.numpy())
 
+    def __eq__(self, other: object) -> bool:
+        """Python's own answer, False, would pass for a mask."""
+        if other is None or isinstance(other, str):
+            return NotImplemented
+        raise TypeError(
+            "a resident array has no comparisons of its own: compare its .numpy(), or write a kernel"
+        )
+
+    __hash__ = object.__hash__
+
     def __reduce__(self) -> tuple[Any, ...]:
         return resident_copy, (self.numpy(),)
 
@@ -93,8 +104,7 @@ class ResidentArray:
         if isinstance(value, ResidentArray) and value.dtype == self.dtype:
             target._copy_from(value)
             return
-        if isinstance(value, np.ndarray):
-            fusion.run_recorded()  # which may write to it
+        fusion.run_writers_of([value])
         values = np.asarray(as_sliced(unmasked(value, "the value")), self.dtype)
         if values.shape == target.shape and target._view.flags.c_contiguous and not fusion.is_fusing():
             target._upload(values)
@@ -162,6 +172,7 @@ class ResidentArray:
 
     def free(self) -> None:
         """Give up its memory now, rather than when the last view of it goes. No view can be used after this."""
+        fusion.refuse_overtaking([self._allocation.host], [0])
         fusion.run_recorded()
         with pending.LOCK:
             self._allocation.free("this array has been freed, by .free() on it or on another view of it")
@@ -172,10 +183,16 @@ class ResidentArray:
             raise Unusable(self._allocation.problem)
         return self._view
 
-    def _for_the_host(self) -> tuple[np.ndarray, Allocation]:
-        view = self._usable()
+    def _for_the_host(self, to_write: bool = False) -> tuple[np.ndarray, Allocation]:
+        view, allocation = self._usable(), self._allocation
+        fusion.refuse_overtaking([view], [0] * to_write)
         fusion.run_recorded()
-        return view, self._allocation
+        if allocation.written is not None and view.size:
+            if to_write:
+                allocation.written.append(view)
+            elif not any(changes(part, view) for part in allocation.written):
+                raise Unusable("these elements of a temporary are read before anything has written them")
+        return view, allocation
 
     def _viewed(self, function: Callable[[np.ndarray], np.ndarray]) -> ResidentArray:
         """What a function of NumPy's that gives a view, such as `moveaxis`, gives of this array."""
@@ -216,6 +233,7 @@ class ResidentArray:
         return self._identity
 
     def _upload(self, values: np.ndarray) -> None:
+        fusion.refuse_overtaking([self._view], [0])
         data = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
         with pending.LOCK:
             pending.drain()
@@ -236,7 +254,7 @@ class ResidentArray:
         if _as_words(self._view) is not None:
             self._move(source, self, None)
             return
-        values, (view, allocation) = np.asarray(source), self._for_the_host()
+        values, (view, allocation) = np.asarray(source), self._for_the_host(to_write=True)
         with pending.LOCK:
             pending.settle({allocation.serial})
             allocation.to_host(True)

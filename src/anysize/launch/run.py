@@ -28,7 +28,7 @@ from anysize.sizes import format_size
 MOST_REFUSALS = 24
 # With the least memory that the launch can run in, only waiting for the shortage to pass is left.
 _MOST_REPEATS = 3
-_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 
 def warn_of(job: Job) -> Job:
@@ -40,7 +40,7 @@ def warn(messages: Iterable[str]) -> None:
     """At the user's line."""
     for message in messages:
         frames = enumerate(traceback.walk_stack(sys._getframe()), 1)
-        level = next((n for n, (frame, _) in frames if not frame.f_code.co_filename.startswith(_PACKAGE)), 1)
+        level = next((n for n, (frame, _) in frames if not frame.f_code.co_filename.startswith(PACKAGE)), 1)
         warnings.warn(message, RuntimeWarning, stacklevel=level)
 
 

@@ -9,7 +9,7 @@ from dataclasses import fields
 
 from anysize.errors import TooLargeError
 from anysize.ir.call import Call
-from anysize.launch.fusion import BLOCK, defer
+from anysize.launch.fusion import OPEN, current_scope, defer, refuse_overtaking
 from anysize.launch.interpreted import interpreted_plan, run_interpreted
 from anysize.launch.ladder import find_job, job_elsewhere
 from anysize.launch.outline import outline_of
@@ -41,8 +41,10 @@ def record(report: Report) -> Report:
 
 
 def launch(call: Call, device: Device, chosen: bool, progress: Progress | None, started: float) -> Report:
-    if (block := BLOCK.get()) and block.is_open and 0 not in call.grid:
-        return defer(block, call, device, chosen, progress)
+    if OPEN and 0 not in call.grid:
+        refuse_overtaking(call.arrays, outline_of(call.program).written)
+        if scope := current_scope():
+            return defer(scope, call, device, chosen, progress)
     if 0 in call.grid or device._hardware is None:
         return record(_launch_without_device(call, device, progress, started))
     if call.homes:

@@ -51,12 +51,13 @@ class Temporary(ResidentArray):
         return getattr(self, name)
 
     def _join_block(self) -> None:
-        block, nbytes = fusion.open_block(), math.prod(self._shape) * self._dtype.itemsize
-        assert block
+        scope, nbytes = fusion.current_scope(), math.prod(self._shape) * self._dtype.itemsize
+        assert scope
         self._allocation = allocation = _reserved(nbytes)
         self._view = allocation.whole = np.ndarray(self._shape, self._dtype, allocation.host)
         allocation.is_temporary = True
-        block.scopes[-1].append(allocation)
+        allocation.written = None if scope.is_ours else []
+        scope.temporaries.append(allocation)
 
 
 def _reserved(nbytes: int) -> Allocation:

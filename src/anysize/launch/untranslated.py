@@ -12,6 +12,7 @@ import numpy as np
 from anysize.errors import DeviceError, KernelError, TooLargeError
 from anysize.ir.call import Shape
 from anysize.launch.arguments import as_argument
+from anysize.launch.fusion import refuse_overtaking
 from anysize.launch.groups import refuse_group
 from anysize.launch.memory_maps import in_one_mapping
 from anysize.launch.overlap import changes_elsewhere
@@ -78,6 +79,8 @@ class WholeLaunch:
 
     def run(self, started: float) -> Report:
         if 0 not in self._grid:
+            given = [value._usable() if isinstance(value, ResidentArray) else value for value in self._args]
+            refuse_overtaking(given, self._kernel.written)
             self._fetch()
             run_as_written(self._kernel.device, self._kernel.built, self._grid, self._group, self._arguments)
             for key, value in {id(self._args[k]): self._args[k] for k in self._kernel.written}.items():

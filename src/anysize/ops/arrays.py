@@ -11,9 +11,26 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.launch import ResidentArray, is_fusing, is_read_only, may_overlap, run_recorded, without_tensor
+from anysize.launch import (
+    ResidentArray,
+    is_fusing,
+    is_read_only,
+    lock_views,
+    may_overlap,
+    run_recorded,
+    run_writers_of,
+    without_tensor,
+)
 
-__all__ = ["is_fusing", "is_read_only", "may_overlap", "run_recorded", "without_tensor"]
+__all__ = [
+    "is_fusing",
+    "is_read_only",
+    "lock_views",
+    "may_overlap",
+    "run_recorded",
+    "run_writers_of",
+    "without_tensor",
+]
 
 Allocator = Callable[[Any, Sequence[int], Any], Any]  # (like, shape, dtype) -> array
 

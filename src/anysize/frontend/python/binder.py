@@ -97,9 +97,9 @@ class Binder:
             version = self._other_version(key, types, len(grid), reducing)
         for position in unusual:
             self._refuse_lost_writes(version, position, values[position])
-        return Call(
-            version.program, grid, arrays, scalars, self._groups, is_current=version.captures.unchanged
-        )
+        call = Call(version.program, grid, arrays, scalars, self._groups)
+        call.is_current, call.captured = version.captures.unchanged, version.captures.values
+        return call
 
     def _other_version(self, key: Hashable, types: list[ArgumentType], rank: int, reducing: bool) -> _Version:
         with _translating:

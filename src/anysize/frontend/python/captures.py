@@ -28,6 +28,9 @@ class Captures:
                 return False
         return True
 
+    def values(self) -> list[Any]:
+        return [read() for read, _, _ in self._watched]
+
     def name(self, function: FunctionType, name: str) -> object:
         """What a name that is not local means inside `function`, or MISSING."""
         free = function.__code__.co_freevars

@@ -16,7 +16,7 @@ from anysize.ir.nodes import Array, Grid, Load, Program, Var
 from anysize.ir.types import Type
 from anysize.launch import fusion
 from anysize.launch import reduce as reducing
-from anysize.launch.arguments import may_overlap
+from anysize.launch.arguments import is_read_only, may_overlap
 from anysize.launch.cluster.chunking import as_dask
 from anysize.launch.cluster.deferred import Deferred
 from anysize.launch.cluster.graph import add_launch
@@ -28,6 +28,7 @@ from anysize.launch.overlap import changes
 from anysize.launch.report import Plan, Report
 from anysize.launch.start import record
 from anysize.launch.temporary import Temporary
+from anysize.launch.write_locks import past_lock
 from anysize.runtime.choice import CHOICE, current
 from anysize.runtime.devices import Device
 
@@ -129,7 +130,7 @@ def _suits_tasks(output: Operand, everything: Sequence[Operand]) -> bool:
     if isinstance(given, np.ndarray):
         others = [each.given for each in everything if each is not output]
         is_apart = not any(isinstance(a, np.ndarray) and may_overlap(a, given) for a in others)
-        return is_apart and given.flags.writeable
+        return is_apart and not is_read_only(given)
     return isinstance(given, Deferred) or ((target := zarr_of(given)) is not None and is_shared(target))
 
 
@@ -138,6 +139,8 @@ class _Launch:
 
     def __init__(self, operands: Operands) -> None:
         self._operands = operands
+        written = [k for k, operand in enumerate(operands.all) if operand.write]
+        fusion.refuse_overtaking([operand.given for operand in operands.all], written)
         fusion.run_recorded()  # which may fill the arrays in memory that are copied now
         self._deferred = {operand: self._deferred_for(operand) for operand in operands.all}
         self.call = operands.call(self._deferred)
@@ -172,7 +175,7 @@ class _Launch:
                 stores.append(storing(contents, zarr_of(operand.given)))
         result, values, _ = dask.compute(result, list(fetched.values()), stores)
         for operand, value in zip(fetched, values, strict=True):
-            np.copyto(operand.given, value)
+            np.copyto(past_lock(operand.given), value)
         return result
 
 

@@ -1,18 +1,24 @@
 """`az.fuse`."""
 
+import contextlib
+import inspect
+import sys
+import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
+from types import FrameType
 
 from anysize.errors import Error
-from anysize.launch.fusion import BLOCK, Block, open_block, run_recorded
+from anysize.launch.claims import Claims
+from anysize.launch.fusion import OPEN, Block, Scope, current_scope
 from anysize.launch.pipeline.running import run_launches
 from anysize.launch.report import Report, spans_of
 from anysize.launch.temporary import OUTSIDE
 from anysize.runtime.choice import current
 
 _STRATEGIES = ("whole", "tiled", "segmented")
+_CAN_BE_SUSPENDED = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
 class Fused:
@@ -31,30 +37,66 @@ class Fused:
         return _combined(self._block.reports, self._device, self._seconds)
 
 
-@contextmanager
+@contextlib.contextmanager
 def fuse() -> Iterator[Fused]:
     """Defer the launches in the block, and run them when it ends: all of them on one tile, then on the next.
 
-    The results are those of running them in order. Do not touch their NumPy arrays until the block ends. If the
-    block raises, what it has recorded is dropped. A block inside another is a part of the outer one.
+    The results are those of running them in order. Until the block ends, its NumPy arrays are read-only, and hold
+    what they held before. If the block raises, what it has recorded is dropped. A block inside another is a part of
+    the outer one.
     """
-    outer = open_block()
-    block = outer or Block(run_launches)
-    run, token = Fused(block, current()[0].name), BLOCK.set(block)
-    block.scopes.append([])
+    scope = _new_scope(sys._getframe(1))
+    block, run = scope.block, Fused(scope.block, current()[0].name)
+    OPEN.append(scope)
     try:
         try:
             yield run
+        except BaseException:
+            block.launches = [each for each in block.launches if scope not in each.scopes]
+            raise
         finally:
-            for temporary in block.scopes.pop():
-                temporary.problem = OUTSIDE
-        if not outer:
-            run_recorded()
+            while scope.temporaries:
+                scope.temporaries.pop().problem = OUTSIDE
+        if not scope.outer:
+            block.run_recorded()
     finally:
-        BLOCK.reset(token)
+        OPEN.remove(scope)
         run._seconds = time.perf_counter() - run._started
-        if not outer:
+        if not scope.outer:
             block.is_open, block.launches = False, []
+        if block.claims and not block.launches:
+            block.claims.clear()
+
+
+def _new_scope(frame: FrameType) -> Scope:
+    while frame.f_back and _is_contextlib(frame):
+        frame = frame.f_back
+    is_ours, outer = frame.f_globals.get("__name__", "").startswith("anysize."), current_scope()
+    if is_ours:
+        owner = outer.owner if outer else threading.get_ident()
+    else:
+        owner = _generator_around(frame) or threading.get_ident()
+    if outer:
+        return Scope(outer.block, (*outer.outer, outer), owner, is_ours)
+    return Scope(Block(run_launches, None if is_ours else Claims()), (), owner, is_ours)
+
+
+def _generator_around(frame: FrameType | None) -> FrameType | None:
+    """Or the coroutine. One that is a context manager's does not count: it is suspended for its caller's `with`."""
+    while frame:
+        is_manager = frame.f_code.co_name == "__aenter__" or (frame.f_back and _is_entering(frame.f_back))
+        if frame.f_code.co_flags & _CAN_BE_SUSPENDED and not is_manager and not _is_contextlib(frame):
+            return frame
+        frame = frame.f_back
+    return None
+
+
+def _is_contextlib(frame: FrameType) -> bool:
+    return frame.f_globals is vars(contextlib)
+
+
+def _is_entering(frame: FrameType) -> bool:
+    return _is_contextlib(frame) and frame.f_code.co_name in ("__enter__", "__aenter__")
 
 
 def _combined(reports: list[Report], device: str, seconds: float) -> Report:

@@ -71,7 +71,7 @@ def _member(
     touched = tuple(
         source if footprint.sites else None for source, footprint in zip(sources, footprints, strict=True)
     )
-    bare = replace(call, arrays=(), homes={}, is_current=None, on_ready=None)
+    bare = replace(call, arrays=(), homes={}, is_current=None, captured=None, on_ready=None)
     return Member(
         bare, binding, findings, fixed, touched, footprints, _may_repeat(binding, findings), snapshots
     )

@@ -17,6 +17,7 @@ from anysize.launch.pipeline.files import with_files_untangled
 from anysize.launch.pipeline.members import Member, make_member
 from anysize.launch.pipeline.roots import Root, find_roots
 from anysize.launch.pipeline.spec import Entry, describe
+from anysize.launch.pipeline.unwritten import with_temporaries_defined
 from anysize.launch.report import Report
 from anysize.launch.start import launch, record
 from anysize.launch.temporary import OUTSIDE
@@ -32,7 +33,7 @@ _members: dict[tuple, Member | None] = {}
 
 def run_launches(launches: Sequence[Recorded], kept: set[Allocation]) -> list[Report]:
     """`kept` are the temporaries that launches after these may use."""
-    return _Block(with_files_untangled(launches), kept).run()
+    return _Block(with_files_untangled(with_temporaries_defined(launches)), kept).run()
 
 
 class _Block:
@@ -108,7 +109,7 @@ class _Block:
             if report := run_pipeline(pipeline, self._launches[start:stop], arrays, started):
                 return stop, record(report)
         self._check_room(start, start + 1)
-        call, device, chosen, progress, _ = self._launches[start]
+        call, device, chosen, progress, *_ = self._launches[start]
         return start + 1, launch(call, device, chosen, progress, started)
 
     def _longest(self, start: int) -> tuple[int, Pipeline, list[Root]] | None:

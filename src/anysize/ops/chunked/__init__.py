@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from anysize.ops.arrays import is_dask, is_off_host
+from anysize.ops.arrays import is_dask, is_fusing, is_off_host, lock_views, run_writers_of
 from anysize.ops.chunked import gaps, labels, names
 from anysize.ops.missing import values_of
 
@@ -38,15 +38,28 @@ def extended(op: Op, lazily: str, labelled: labels.Rule, may_lack: tuple[str, ..
 
     @functools.wraps(op)
     def extended_op(*args: Any, **kwargs: Any) -> Any:
+        if in_block := is_fusing():
+            run_writers_of(_read_by_host(signature.bind(*args, **kwargs).arguments))
         if all(type(a) in _PLAIN or is_off_host(a) for a in (*args, *kwargs.values())):
-            return op(*args, **kwargs)
-        bound = signature.bind(*args, **kwargs)
-        bound.apply_defaults()
-        run = functools.partial(gaps.keeping, may_lack, on_data)
-        return labels.keeping(labelled, run, names.numbered(bound.arguments))
+            result = op(*args, **kwargs)
+        else:
+            bound = signature.bind(*args, **kwargs)
+            bound.apply_defaults()
+            run = functools.partial(gaps.keeping, may_lack, on_data)
+            result = labels.keeping(labelled, run, names.numbered(bound.arguments))
+        if in_block:
+            lock_views([*args, *kwargs.values(), result])
+        return result
 
     extended_op.__module__ = "anysize.ops"  # where pickle finds it
     return cast(Op, extended_op)
+
+
+def _read_by_host(arguments: dict[str, Any]) -> list[Any]:
+    """Weights, sizes and the like; and the input, if the op may have to convert it or to flatten it by a copy."""
+    first, *others = [value for name, value in arguments.items() if name not in gaps.OUTPUTS]
+    is_plain = isinstance(first, np.ndarray) and first.flags.c_contiguous and not np.ma.isMaskedArray(first)
+    return others if is_plain or type(first).__module__.startswith("anysize.") else [first, *others]
 
 
 def call(op: Callable[..., Any], arguments: dict[str, Any]) -> Any:

@@ -70,6 +70,8 @@ class Allocation:
         # Another library has the memory too, and knows nothing of launches that are still running.
         self.is_shared = False
         self.is_temporary = False
+        # For a user's temporary, until all of it may have been written: views of the parts that may have been.
+        self.written: list[np.ndarray] | None = None
         self.memory = memory
         self.host = memory[-memory.ctypes.data % ALIGNMENT :][: self.nbytes]
         self.address: int = self.host.ctypes.data
@@ -94,7 +96,9 @@ class Allocation:
     def _as_spare(self) -> Allocation:
         """Another object, since views of this one must not come back to life. Its pieces are the first to go."""
         spare = object.__new__(Allocation)
-        vars(spare).update(vars(self), _pool=None, contents="any", is_temporary=False, problem=None)
+        vars(spare).update(
+            vars(self), _pool=None, contents="any", is_temporary=False, written=None, problem=None
+        )
         for piece in self.pieces:
             piece.contents, piece.is_dirty, piece.last_used = "any", False, 0
         return spare
