@@ -125,6 +125,18 @@ def test_an_integer_that_shares_a_variable_with_a_float_stays_exact(device):
     assert_is_pythons(least, np.array([2**64 - 3, 2**64 - 2, 2**63 + 1, 2**64 - 5], np.uint64), np.uint64)
 
 
+def test_a_large_integer_survives_a_float_border(device):
+    @az.kernel
+    def shifted(a, out):
+        i = az.index()
+        value = az.at(a, i + 1, "constant", 0.5)
+        out[i] = value, -value, az.saturate(value, az.int64)
+
+    a, out = np.array(LARGE[:3]), np.zeros((3, 3), np.int64)
+    shifted[3](a, out)
+    assert out.tolist() == [[k, -k, k] for k in (*LARGE[1:3], 0)]
+
+
 def test_integers_compare_exactly_with_floats(device):
     @az.kernel
     def compare(a, b, out):
@@ -246,6 +258,30 @@ def test_python_floats_that_meet_only_float32_need_no_float64(hardware):
         for part in a, a[:5]:
             expected = [np.float32(weighted(part, i, 0.3)) for i in range(len(part))]
             assert applied(weighted, part, np.float32, 0.3).tolist() == expected
+
+
+def test_what_the_host_can_work_out_needs_no_float64(hardware):
+    @az.kernel
+    def compute(a, out, s, n, c):
+        i, z = az.index(), 0j
+        for _ in range(n):
+            z = z * z / c + a[i]
+        factors = (
+            round(s, 1),
+            max(n, s),
+            n / len(a) * s + 1,
+            math.sqrt(n) / a.size,
+            az.at(a, i + 1, "constant", s),
+        )
+        out[i] = (*(a[i] * factor for factor in factors), abs(z))
+
+    a, results = np.linspace(0, 1, 5, dtype=np.float32), []
+    for device in hardware.limited(fp64=False), "python":
+        with az.using(device):
+            compute[5](a, out := np.zeros((5, 6), np.float32), 0.37, 3, 2j)
+        results.append(out)
+    np.testing.assert_allclose(*results, rtol=1e-6)
+    assert results[0][-1, :3].tolist() == np.float32([0.4, 3, 3 / 5 * 0.37 + 1]).tolist()
 
 
 def test_a_device_without_float64_names_the_option(hardware):

@@ -22,6 +22,13 @@ def after(steps, *arguments, **options):
     return fluid
 
 
+def test_a_float32_fluid_needs_no_float64(hardware):
+    options = {"viscosity": 0.1, "inflow": 0.05, "force": (1e-5, 0), "dtype": np.float32}
+    expected = after(2, np.zeros((6, 8), bool), **options).velocity
+    with az.using(hardware.limited(fp64=False)):
+        assert_array_equal(after(2, np.zeros((6, 8), bool), **options).velocity, expected)
+
+
 def gravel(shape):
     return np.random.default_rng(5).random(shape) < 0.15
 

@@ -150,7 +150,7 @@ class _Narrower:
 
     def _loop(self, loop: For | Loop, entry: _State) -> tuple[Body, _State]:
         """The body, and what holds at the top of every trip."""
-        changing, first = walk.assigned(loop.body), len(self._added)
+        changing, first = set(walk.assigned(loop.body)), len(self._added)
         trips = self._trips.get(loop.counter) if isinstance(loop, For) else None
         top, rounds = entry, 0
         while True:
@@ -253,10 +253,13 @@ def _at_next_top(
     entry: _State, top: _State, end: _State, added: list[tuple[Var, Multiples | None]]
 ) -> _State:
     """`top`, widened to hold after a trip too. A sum stays within its first value and all that is added to it."""
+    addends: dict[Var, list[Multiples | None]] = {}
+    for var, each in added:
+        addends.setdefault(var, []).append(each)
     needed = {}
     for var, known in top.items():
         after = end.get(var, _Known(UNKNOWN))
-        terms = [entry[var].exactness.multiples, *(each for target, each in added if target == var)]
+        terms = [entry[var].exactness.multiples, *addends.get(var, ())]
         if len(terms) > 1 and None not in terms and after.exactness.fit == Fit.EXACT:
             total = reduce(Multiples.plus, filter(None, terms))
             after = _Known(exactness.exact_if_short(total, Fit.NONE), _WORTH_CONVERTING)

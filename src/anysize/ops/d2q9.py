@@ -37,8 +37,9 @@ def find_links(solid: Any, links: Any, has_lid: bool, has_inflow: bool) -> None:
 @az.kernel
 def start(links: Any, lattice: Any, ux: float, uy: float) -> None:
     y, x = az.index()
+    real = lattice.dtype.type
     for q in range(9):
-        lattice[y, q, x] = 0 if links[y, x] & _SOLID else _equilibrium(q, 0, ux, uy)
+        lattice[y, q, x] = 0 if links[y, x] & _SOLID else _equilibrium(q, real(0), real(ux), real(uy))
 
 
 @az.kernel

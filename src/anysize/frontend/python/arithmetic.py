@@ -193,8 +193,10 @@ def unary(emit: Emitter, symbol: str, value: Scalar) -> Scalar:
         return number({"+": value.literal, "-": -value.literal, "~": ~value.literal}[symbol])
     if symbol == "+":
         return Scalar(build.cast(value.expr, I64)) if value.type == BOOL else value
+    if symbol == "-" and any_float(value):
+        return replace(float_op(emit, "neg", value), residue=build.op("neg", value.residue))
     if symbol == "-":
-        return (float_op if any_float(value) else integer_op)(emit, "neg", value)
+        return integer_op(emit, "neg", value)
     _require_integers(emit, symbol, value)
     if value.type == BOOL:
         raise emit.refuse("~ of a bool is -1 or -2 in Python, but its opposite in NumPy", "Write `not`.")

@@ -12,7 +12,7 @@ from anysize.frontend.python.values import WEAK, Kind
 from anysize.ir import build, walk
 from anysize.ir.builtins import apply
 from anysize.ir.nodes import Array, Assign, Check, Const, Expr, Grid, Op, Stmt, Var
-from anysize.ir.types import F64, Type, is_float
+from anysize.ir.types import F32, F64, Type
 
 MAX_STEPS = 200_000
 MAX_NESTING = 100
@@ -165,7 +165,8 @@ class Emitter:
         expr = build.op(name, *args, type=type)
         if self._whole_trees or next(islice(walk.subexpressions([expr]), _MAX_TREE, None), None) is None:
             return expr
-        return self.host(expr) if self.on_host(expr) and not is_float(expr.type) else self.copy(expr)
+        is_for_host = self.is_uniform(expr, groups=False) if expr.type == F64 else self.on_host(expr)
+        return self.host(expr) if is_for_host and expr.type != F32 else self.copy(expr)
 
     def copy(self, expr: Expr) -> Var:
         """A temporary that holds the value which `expr` has now."""

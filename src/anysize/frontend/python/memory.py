@@ -19,6 +19,7 @@ from anysize.frontend.python.conversions import (
 )
 from anysize.frontend.python.emitter import Emitter
 from anysize.frontend.python.values import (
+    NO_RESIDUE,
     Complex,
     Kind,
     Numeric,
@@ -227,10 +228,14 @@ def _load_or(emit: Emitter, view: View, positions: Sequence[Expr], cval: Numeric
         loaded = load(emit, replace(view, prefix=(*view.prefix, *positions)))
     kind = _kind_with_cval(emit, loaded, cval)
     targets = [emit.temporary(stored_type(emit, kind)) for _ in range(1 + kind.complex)]
+    has_residue = kind.weak and parts(coerce(emit, loaded, kind))[0].residue != NO_RESIDUE
+    residue = emit.temporary(I64) if has_residue else NO_RESIDUE
 
     def keep(value: Numeric) -> None:
         for target, part in zip(targets, parts(coerce(emit, value, kind)), strict=True):
             emit.assign(target, convert(emit, part, target.type))
+            if isinstance(residue, Var):
+                emit.assign(residue, part.residue)
 
     with emit.nested() as then:
         emit.add(*loading)
@@ -238,7 +243,7 @@ def _load_or(emit: Emitter, view: View, positions: Sequence[Expr], cval: Numeric
     with emit.nested() as otherwise:
         keep(cval)
     emit.add(If(inside, tuple(then), tuple(otherwise), emit.at))
-    return assemble(kind, [Scalar(target, kind.weak) for target in targets])
+    return assemble(kind, [Scalar(target, kind.weak, residue=residue) for target in targets])
 
 
 def _kind_with_cval(emit: Emitter, loaded: Numeric, cval: Numeric) -> Kind:

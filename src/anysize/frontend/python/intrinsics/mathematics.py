@@ -333,7 +333,7 @@ def _saturate(emit: Emitter, value: Value, dtype: Value) -> Value:
     def lane(x: Scalar) -> Scalar:
         if not is_float(x.type):
             return widened(saturate(emit, x, type))
-        rounded = float_op(emit, "rint", x)
+        rounded = _round_in_type(emit, "rint", x)
         return float_op(emit, "gt", rounded, _ZERO) if type == BOOL else widened(convert(emit, rounded, type))
 
     return lanewise(emit, lane, value)
