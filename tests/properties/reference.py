@@ -7,8 +7,10 @@ from properties.cases import Memory
 from properties.launches import OUTPUTS
 
 import anysize as az
+from anysize.analysis.guards import has_guards
 from anysize.ir.interpret import interpret
 from anysize.ir.nodes import Load, Store
+from anysize.launch.interpreted import with_conflicts_resolved
 
 RUN_TIME_ERRORS = (IndexError, ZeroDivisionError)
 
@@ -52,26 +54,42 @@ class Expected:
         return f"outside every array, at byte {np.flatnonzero(wrong)[0]}"
 
 
+def is_checked(case):
+    """Whether the launch checks for conflicts between items. If it finds one depends on their order."""
+    call = bind(case, Memory(case))
+    try:
+        resolved = with_conflicts_resolved(call, call.groups[0] if call.groups else None)
+    except az.KernelError:
+        return False
+    return call.program.isolated and has_guards(resolved.program.body)
+
+
 def expected_of(case):
     memory = Memory(case)
     call = bind(case, memory)
+    group = call.groups[0] if call.groups else None
+    call = with_conflicts_resolved(call, group)
     arrays = {array.name: data for array, data in zip(call.program.arrays, call.arrays, strict=True)}
-    writers, exposed = {}, {}
+    writers, exposed, read = {}, {}, set()
 
     def observe(stmt, item, index):
         name = stmt.array.name
+        if stmt.array.space == "global" and isinstance(stmt, Load) and call.program.serial:
+            read.add(address(arrays[name], index) - memory.bytes.ctypes.data)
         if stmt.array.space == "global" and not isinstance(stmt, Load) and name != "marks":
             start = address(arrays[name], index) - memory.bytes.ctypes.data
             writers.setdefault(start, set()).add(item)
             if isinstance(stmt, Store) or stmt.array.type.kind == "f":
                 exposed[start] = stmt.array.type.itemsize
 
-    error = error_of(lambda: interpret(call, call.groups[0] if call.groups else None, observe))
+    error = error_of(lambda: interpret(call, group, observe))
     unspecified = np.zeros(memory.bytes.shape, np.uint8)
     # Of plain stores that collide any may win, and float atomics add in any order.
     for start, size in exposed.items():
         unspecified[start : start + size] |= len(writers[start]) > 1
+    # Items that take turns see one another's writes, and each tiling has its own order. See `test_orders`.
+    depends_on_order = any(len(writers.get(start, ())) > 1 for start in read)
     for name, view in memory.views(unspecified).items():
-        if error and name in OUTPUTS:
+        if (error or depends_on_order) and name in OUTPUTS:
             view[...] = np.full(view.itemsize, 1, np.uint8).view(view.dtype)[0]
     return Expected(error, memory.settled(), unspecified.astype(bool))

@@ -8,6 +8,7 @@ from collections import Counter
 from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from properties.launches import draw_case
+from properties.reference import is_checked
 from properties.shrinking import shrink
 
 SCALE = int(os.environ.get("ANYSIZE_FUZZ_SCALE", "1"))
@@ -34,7 +35,10 @@ def search(title, draw_kernel, check, kernels, launches=1):
         kernel = draw_kernel(rng)
         sources.add(hash(kernel.source))
         for _ in range(launches):
-            labels.update(_checked(check, draw_case(rng, kernel)) | {"launches"})
+            case = draw_case(rng, kernel)
+            labels.update(
+                {"checked as it runs"} if is_checked(case) else _checked(check, case) | {"launches"}
+            )
 
     check_kernel()
     counts = ", ".join(f"{count} {label}" for label, count in labels.most_common())

@@ -136,7 +136,7 @@ class _Subject:
                 writers[place].add(item)
                 if isinstance(stmt, Update) and not stmt.atomic:
                     plain[place] = stmt
-        if self.binding.program.isolated:
+        if self.binding.program.isolated and not self.binding.program.serial:
             shared = [stmt.at.line for place, stmt in plain.items() if len(writers[place]) > 1]
             assert not shared, f"items collide in the update on line {shared[0]}, which is not atomic"
 

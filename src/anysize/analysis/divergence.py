@@ -1,21 +1,31 @@
 """Refusing a barrier that only some items of a group may reach: it would hang a device, or corrupt it."""
 
+from typing import NamedTuple
+
 from anysize.errors import Location, refusal
 from anysize.ir import walk
 from anysize.ir.nodes import Barrier, Block, Body, Exit, Expr, For, Grid, If, Load, Loop, Stmt, Update, Var
 
 
-def check_barriers(body: Body) -> set[Stmt]:
-    """Returns the loops in which the items of a group may take different trips, if the body has a barrier."""
+class Divergence(NamedTuple):
+    statements: set[Stmt]  # those that only some items of a group may start or finish
+    uniform: set[
+        str
+    ]  # the variables that are the same for all the items of a group, wherever they are assigned
+
+
+def check_barriers(body: Body) -> Divergence:
+    """A body without barriers is not examined."""
     walker = _Walker()
     if any(isinstance(stmt, Barrier) for stmt in walk.statements(body)):
         walker.walk(body, None)
-    return walker.uneven_loops
+    return Divergence(walker.divergent, {var.name for var in walk.assigned(body)} - walker.ever_varying)
 
 
 class _Walker:
     def __init__(self) -> None:
-        self.uneven_loops: set[Stmt] = set()
+        self.divergent: set[Stmt] = set()
+        self.ever_varying: set[str] = set()
         self._varying: set[str] = set()  # the variables that may differ between the items of a group
         self._left: dict[str, Location] = {}  # the blocks that some items have left, and where they parted
         self._varying_at_exits: dict[str, set[str]] = {}
@@ -37,6 +47,7 @@ class _Walker:
         if var := walk.target(stmt):
             own = isinstance(stmt, Update) or (isinstance(stmt, Load) and stmt.array.space == "private")
             (self._varying.add if varies or own or parted else self._varying.discard)(var.name)
+            self.ever_varying |= self._varying & {var.name}
         inner = parted or (stmt.at if varies else None)
         match stmt:
             case Barrier() if parted:
@@ -50,11 +61,12 @@ class _Walker:
                 if parted:
                     self._left.setdefault(stmt.label, parted)
             case If():
-                before = set(self._varying)
+                before = set(self._varying), dict(self._left)
                 self.walk(stmt.then, inner)
-                after_then, self._varying = self._varying, before
+                varying, left = self._varying, self._left
+                self._varying, self._left = before
                 self.walk(stmt.otherwise, inner)
-                self._varying |= after_then
+                self._varying, self._left = self._varying | varying, self._left | left
             case Block():
                 self._varying_at_exits[stmt.label] = set()
                 self.walk(stmt.body, parted)
@@ -62,8 +74,9 @@ class _Walker:
                 self._left.pop(stmt.label, None)
             case For() | Loop():
                 self._loop(stmt.body, inner)
-                if inner or self._left:
-                    self.uneven_loops.add(stmt)
+                parted = inner
+        if parted or self._left:
+            self.divergent.add(stmt)
 
     def _loop(self, body: Body, parted: Location | None) -> None:
         while True:

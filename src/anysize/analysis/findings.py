@@ -41,6 +41,7 @@ class Site:
 
     stmt: Access
     index: tuple[Term, ...]
+    value: Term  # what a store stores, or what any other access fetches
     facts: Facts
     order: int  # its place in the source
     phase: int  # the count of barriers before it in the source

@@ -151,15 +151,24 @@ class _Walker:
     def _access(self, stmt: Access, state: State) -> Access:
         index = [self._value(expr, state, stmt) for expr in stmt.index]
         terms, exprs = tuple(value.term for value in index), tuple(value.expr for value in index)
-        if stmt.array.space == "global":
-            self._notes.sites.append(Site(stmt, terms, state.facts, self._walked, self._phase, self._trips))
-        if var := walk.target(stmt):
-            state.variables[var.name] = unknown(_contents(stmt.array), var.type)
-        if isinstance(stmt, Load):
-            return Load(stmt.target, stmt.array, exprs, stmt.at)
+        result: Access
         if isinstance(stmt, Store):
             state.stored |= {(stmt.array.name, terms)}
-        return replace(stmt, index=exprs, value=self._value(stmt.value, state, stmt).expr)
+            stored = self._value(stmt.value, state, stmt)
+            value, result = stored.term, replace(stmt, index=exprs, value=stored.expr)
+        else:
+            value, result = self._fetch(stmt, exprs, state)
+        if stmt.array.space == "global":
+            site = Site(stmt, terms, value, state.facts, self._walked, self._phase, self._trips)
+            self._notes.sites.append(site)
+        return result
+
+    def _fetch(self, stmt: Load | Update, index: tuple[Expr, ...], state: State) -> tuple[Term, Access]:
+        var = stmt.target if isinstance(stmt, Load) else stmt.old
+        state.variables[var.name] = value = unknown(_contents(stmt.array), var.type)
+        if isinstance(stmt, Load):
+            return value, Load(var, stmt.array, index, stmt.at)
+        return value, replace(stmt, index=index, value=self._value(stmt.value, state, stmt).expr)
 
     def _check(self, stmt: Check, state: State, out: list[Stmt]) -> State | None:
         condition = self._value(stmt.condition, state, stmt)

@@ -2,18 +2,24 @@
 
 A read that no other item's write can reach stays as it is. One that such a write can reach is sent to a
 snapshot, with the item's own earlier stores forwarded to it. `a[k] += v` becomes atomic where items collide.
+Items whose writes conflict (see `conflicts`) run one after another, or else those writes are checked as they run.
 """
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from anysize.analysis.collisions import follows_in_same_item, meet_in_other_items
+from anysize.analysis.conflicts import Conflict, ConflictFinder
+from anysize.analysis.elimination import proven_apart
+from anysize.analysis.facts import Facts
 from anysize.analysis.findings import Findings, Site
+from anysize.analysis.guards import guarded
 from anysize.analysis.phases import Phase, phases
 from anysize.analysis.terms import TILE_SOURCES
 from anysize.errors import refusal
 from anysize.ir import build, walk
-from anysize.ir.nodes import Array, Assign, Body, Load, Program, Stmt, Store, Update, Var
+from anysize.ir.nodes import Array, Assign, Body, Expr, Load, Program, Stmt, Store, Update, Var
 from anysize.ir.types import BOOL, I64
 
 
@@ -28,29 +34,38 @@ class Isolation:
     atomic: set[Stmt] = field(default_factory=set)
     # For each load that must read a snapshot, the item's own writes that it may have to see instead.
     redirected: dict[Stmt, list[Store | Update]] = field(default_factory=dict)
+    # For each write that is checked: why, and the item's own writes that may have reached the element first.
+    guards: dict[Stmt, tuple[Conflict, list[Store | Update]]] = field(default_factory=dict)
+    serial: str = ""  # as in `Program`
 
     def __bool__(self) -> bool:
-        return bool(self.atomic or self.redirected)
+        return bool(self.atomic or self.redirected or self.guards or self.serial)
 
     @property
     def copied(self) -> list[Array]:
-        return list(dict.fromkeys(load.array for load in self.redirected if isinstance(load, Load)))
+        accesses = (*self.redirected, *self.guards)
+        return list(dict.fromkeys(stmt.array for stmt in accesses if isinstance(stmt, Load | Store | Update)))
 
-    def apply(self, body: Body) -> Body:
-        forwarded = list(dict.fromkeys(write for writes in self.redirected.values() for write in writes))
-        records = {write: _Record(write, number) for number, write in enumerate(forwarded)}
+    def apply(self, program: Program) -> Program:
+        remembered = itertools.chain(*self.redirected.values(), *(own for _, own in self.guards.values()))
+        records = {write: _Record(write, number) for number, write in enumerate(dict.fromkeys(remembered))}
 
         def change(stmt: Stmt) -> Sequence[Stmt]:
             if isinstance(stmt, Load) and stmt in self.redirected:
                 return _redirect(stmt, [records[write] for write in self.redirected[stmt]])
-            if isinstance(stmt, Update) and stmt in self.atomic:
-                return [replace(stmt, atomic=True)]
-            if isinstance(stmt, Store | Update) and stmt in records:
-                return records[stmt].around(stmt)
-            return [stmt]
+            if not isinstance(stmt, Store | Update):
+                return [stmt]
+            made: list[Stmt] = [stmt]
+            if stmt in self.guards:
+                conflict, own = self.guards[stmt]
+                again = [records[write].covers(stmt.index) for write in own]
+                made = guarded(stmt, conflict, snapshot_of(stmt.array), again)
+            elif isinstance(stmt, Update) and stmt in self.atomic:
+                made = [replace(stmt, atomic=True)]
+            return [*made, *records[stmt].after(stmt)] if stmt in records else made
 
         unset = [Assign(record.done, build.FALSE, write.at) for write, record in records.items()]
-        return (*unset, *walk.rewrite(body, change))
+        return replace(program, body=(*unset, *walk.rewrite(program.body, change)), serial=self.serial)
 
 
 class _Record:
@@ -61,48 +76,102 @@ class _Record:
         self.index = [Var(f"own index {number} {axis}", I64) for axis in range(len(write.index))]
         self.value = Var(f"own value {number}", write.array.type)
 
-    def around(self, write: Store | Update) -> list[Stmt]:
+    def after(self, write: Store | Update) -> list[Stmt]:
         where = [Assign(var, expr, write.at) for var, expr in zip(self.index, write.index, strict=True)]
-        return [
-            *where,
-            write,
-            Assign(self.value, write.value, write.at),
-            Assign(self.done, build.TRUE, write.at),
-        ]
+        return [*where, Assign(self.value, write.value, write.at), Assign(self.done, build.TRUE, write.at)]
+
+    def covers(self, index: Sequence[Expr]) -> Expr:
+        same = (build.op("eq", var, expr) for var, expr in zip(self.index, index, strict=True))
+        return build.all_of(self.done, *same)
 
 
 def _redirect(load: Load, records: Sequence[_Record]) -> list[Stmt]:
     seen = Var(f"{load.target.name} (snapshot)", load.target.type)
     result: list[Stmt] = [Load(seen, snapshot_of(load.array), load.index, load.at)]
     for record in records:
-        same = (build.op("eq", var, expr) for var, expr in zip(record.index, load.index, strict=True))
-        own = build.op("select", build.all_of(record.done, *same), record.value, seen)
+        own = build.op("select", record.covers(load.index), record.value, seen)
         result.append(Assign(seen, own, load.at))
     return [*result, Assign(load.target, seen, load.at)]
 
 
-def isolate(program: Program, findings: Findings) -> Isolation:
+def isolate(program: Program, findings: Findings, may_serialise: bool) -> Isolation:
     """Work out the changes, or refuse the kernel."""
     changes, phase_of = Isolation(), phases(program.body)
+    contested: dict[Site, list[Site]] = {}
     for array in program.arrays:
         sites = [site for site in findings.notes.sites if site.stmt.array == array]
         writes = [site for site in sites if site.writes]
-        for site in writes:
+        for site, rivals in _rival_writes(writes, findings).items():
             if isinstance(site.stmt, Update):
-                _isolate_update(site, writes, findings, phase_of, changes)
+                _isolate_update(site, rivals, findings, phase_of, changes)
+            if unordered := [r for r in rivals if not _ordered_by_barrier(site, r, findings, phase_of)]:
+                contested[site] = unordered
         for site in sites if writes else ():
             if not site.writes:
                 _isolate_load(site, writes, findings, phase_of, changes)
-                _refuse_racing_sum(site, writes, program.body, findings)
+    if contested:
+        _resolve_conflicts(program, findings, contested, may_serialise, changes)
     return changes
 
 
+def _rival_writes(writes: list[Site], findings: Findings) -> dict[Site, list[Site]]:
+    """For each write that may meet some of another item's: those."""
+    rivals: dict[Site, list[Site]] = {}
+    # An unrolled loop has many pairs with one distance between them, and most lie apart on any path.
+    may_meet: dict[Hashable, bool] = {}
+    for a, b in itertools.combinations_with_replacement(writes, 2):
+        form = tuple((x.parts, y.parts, x.const - y.const) for x, y in zip(a.index, b.index, strict=True))
+        if form not in may_meet:
+            may_meet[form] = meet_in_other_items(
+                replace(a, facts=Facts()), replace(b, facts=Facts()), findings.items
+            )
+        if (
+            may_meet[form]
+            and meet_in_other_items(a, b, findings.items)
+            and not proven_apart(a, b, findings.items)
+        ):
+            rivals.setdefault(a, []).append(b)
+            if a is not b:
+                rivals.setdefault(b, []).append(a)
+    return rivals
+
+
+def _resolve_conflicts(
+    program: Program,
+    findings: Findings,
+    contested: dict[Site, list[Site]],
+    may_serialise: bool,
+    changes: Isolation,
+) -> None:
+    finder = ConflictFinder(program.body, findings, contested)
+    loads = [site for site in findings.notes.sites if site.stmt in changes.redirected]
+    for load in loads:
+        _refuse_racing_sum(load, finder, contested, program.body)
+    conflicts = finder.conflicts(loads)
+    for conflict in conflicts.found:
+        write = conflict.write
+        if may_serialise and not conflict.is_synchronous:
+            changes.serial = changes.serial or write.stmt.at.describe(conflict.problem, conflict.cure)
+        elif write.stmt not in changes.guards:
+            others = (site for site in findings.notes.sites if site.stmt.array == write.stmt.array)
+            own = (
+                s
+                for s in others
+                if (s is not write or s.trips) and follows_in_same_item(write, s, findings.items)
+            )
+            changes.guards[write.stmt] = conflict, [s.stmt for s in own if not isinstance(s.stmt, Load)]
+    if changes.serial:
+        changes.atomic.clear()
+        changes.redirected = {
+            load: own for load, own in changes.redirected.items() if load not in conflicts.live
+        }
+
+
 def _isolate_update(
-    update: Site, writes: list[Site], findings: Findings, phase_of: Mapping[Stmt, Phase], changes: Isolation
+    update: Site, rivals: list[Site], findings: Findings, phase_of: Mapping[Stmt, Phase], changes: Isolation
 ) -> None:
     assert isinstance(update.stmt, Update)
-    rivals = [write for write in writes if meet_in_other_items(update, write, findings.items)]
-    if not rivals or update.stmt.atomic:
+    if update.stmt.atomic:
         return
     for rival in rivals:
         if isinstance(rival.stmt, Store) and not _ordered_by_barrier(rival, update, findings, phase_of):
@@ -139,7 +208,8 @@ def _isolate_load(
                 load.stmt.at,
                 f"this read of '{name}' may follow the work item's own write (line {write.stmt.at.line}), "
                 "and other work items may write the same element",
-                "Read from one array and write to another, or keep the value in a variable.",
+                "Read from one array and write to another, or keep the value in a variable. To read and write "
+                "in one step, use what az.atomic_add, az.atomic_max or az.atomic_cas returns.",
             )
     changes.redirected[load.stmt] = [write.stmt for write in own if not isinstance(write.stmt, Load)]
 
@@ -155,32 +225,16 @@ def _ordered_by_barrier(a: Site, b: Site, findings: Findings, phase_of: Mapping[
     return phase_of[a.stmt].isdisjoint(phase_of[b.stmt]) and not meet_in_other_items(a, b, groups)
 
 
-def _refuse_racing_sum(load: Site, writes: list[Site], body: Body, findings: Findings) -> None:
-    """`out[0] = out[0] + i` has a meaning (one item's sum wins), but never the one that was wanted."""
+def _refuse_racing_sum(
+    load: Site, finder: ConflictFinder, contested: dict[Site, list[Site]], body: Body
+) -> None:
+    """`out[0] = out[0] + i` could run an item at a time, but has a spelling that runs on all cores."""
     assert isinstance(load.stmt, Load)
-    for write in writes:
-        store = write.stmt
-        if not (isinstance(store, Store) and _same_element(load, write)):
-            continue
-        if meet_in_other_items(write, write, findings.items) and load.stmt.target.name in walk.sources(
-            body, walk.variables(store.value), walk.arithmetic_inputs
-        ):
-            name = store.array.name
-            raise refusal(
-                store.at,
-                f"several work items may read and then overwrite the same element of '{name}', "
-                "and all results but one would be lost",
-                f"Write {name}[k] += value (or -=, *=, |=, ...), which is atomic, or use az.atomic_min, "
-                "az.atomic_max or .reduce().",
-            )
-
-
-def _same_element(load: Site, write: Site) -> bool:
-    """Whether the indices are the same, or may be: two loads of `keys[i]` are different atoms."""
-
-    def outline(site: Site) -> list:
-        return [
-            (term.const, [(atom if atom.pure else None, w) for atom, w in term.parts]) for term in site.index
-        ]
-
-    return load.order < write.order and outline(load) == outline(write)
+    for write in finder.overwriting(load):
+        if isinstance(write.stmt, Store) and write in contested[write]:
+            inputs = walk.sources(body, walk.variables(write.stmt.value), walk.arithmetic_inputs)
+            if load.stmt.target.name in inputs:
+                lost = finder.lost_update(load, write)
+                raise refusal(
+                    write.stmt.at, f"{lost.problem}, and all results but one would be lost", lost.cure
+                )

@@ -8,9 +8,10 @@ from anysize.codegen.addressing import AddressMap
 from anysize.codegen.loops import Bodies
 from anysize.codegen.patches import in_patches
 from anysize.codegen.program import Dialect, Source, emit_opencl
+from anysize.codegen.regions import split_at_barriers
 from anysize.codegen.vectorising import vectorised
 from anysize.ir import walk
-from anysize.ir.nodes import Body, Program
+from anysize.ir.nodes import Barrier, Body, Program
 from anysize.plan.patches import Patch
 from anysize.plan.schedule import Schedule
 
@@ -47,6 +48,14 @@ def _generated(keyed: _Keyed) -> tuple[Schedule, Source]:
         bodies = vectorised(bodies, task.hopeful, schedule, maps, task.dialect.library(task.program))
         block = bodies.lockstep.width if bodies.lockstep else 1
         schedule = replace(schedule, block=block, stacked=bodies.stacked is not None)
+    elif task.dialect.compiler_builtins and any(
+        isinstance(s, Barrier) for s in walk.statements(bodies.general)
+    ):
+        regions = split_at_barriers(bodies.general, schedule.group, task.program.at)
+        schedule, bodies = (
+            replace(schedule, whole_groups=True),
+            Bodies(regions.body, None, regions=regions.independent),
+        )
     elif patched := in_patches(bodies.inside, task.patches, schedule.order[-1], maps):
         schedule, bodies = replace(schedule, patch=patched.patch), replace(bodies, patched=patched)
     return schedule, emit_opencl(task.program, bodies, schedule, maps, task.dialect)

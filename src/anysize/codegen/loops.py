@@ -1,18 +1,21 @@
 """The code around a work item's body: which indices an OpenCL work item takes, under each schedule."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from anysize.codegen import tallies
 from anysize.codegen.frames import core_and_frame
 from anysize.codegen.lanes.statements import Lockstep, block_code
 from anysize.codegen.patches import Patched
-from anysize.codegen.statements import BARRIER, Context, braced, item_code
-from anysize.ir.nodes import Body
+from anysize.codegen.statements import BARRIER, Context, Writer, braced, declarations, item_code
+from anysize.ir.call import Shape
+from anysize.ir.nodes import Block, Body, Stmt
 from anysize.plan.schedule import STACKED_ROWS, Schedule
 
 # Shorter rows share pages, and a CPU's prefetcher loses track if it is taken through them side by side.
 _LEAST_STACKED_ROW = 1024
+_INDEPENDENT = "#pragma clang loop vectorize(assume_safety)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,6 +28,7 @@ class Bodies:
     patched: Patched | None = None  # the same, for a patch of items
     # Set where the compiler could not prove for itself that the items of a strip touch different elements.
     assert_independence: bool = False
+    regions: Mapping[str, bool] | None = None  # as `Regions.independent`, if the body runs a whole group
     vectorise: bool = True  # unset where a quick build matters more
 
     @property
@@ -36,7 +40,29 @@ def schedule_code(schedule: Schedule, bodies: Bodies, context: Context, rank: in
     if bodies.patched:
         return core_and_frame(schedule, bodies.general, bodies.patched, context)
     loops = _Loops(schedule, bodies, context, rank)
-    return {"strips": loops.strips, "items": loops.items, "groups": loops.groups}[schedule.kind]()
+    kinds = {"strips": loops.strips, "items": loops.items, "groups": loops.groups, "serial": loops.serial}
+    return kinds[schedule.kind]()
+
+
+class _GroupWriter(Writer):
+    """Puts each region in a loop over the group's items."""
+
+    def __init__(self, context: Context, regions: Mapping[str, bool], group: Shape, index_type: str) -> None:
+        super().__init__(context, unroll=False)
+        self._regions, self._group, self._type = regions, group, index_type
+
+    def statement(self, stmt: Stmt) -> list[str]:
+        lines = super().statement(stmt)
+        if not (isinstance(stmt, Block) and stmt.label in self._regions):
+            return lines
+        hint = [_INDEPENDENT] * self._regions[stmt.label]
+        for axis, size in reversed(list(enumerate(self._group))):
+            index = f"const {self._type} index{axis} = group{axis} * {size} + local{axis};"
+            lines = hint + braced(
+                f"for (int local{axis} = 0; local{axis} < {size}; local{axis}++)", [index, *lines]
+            )
+            hint = []
+        return lines
 
 
 class _Loops:
@@ -45,7 +71,7 @@ class _Loops:
         self._field, self._ask = context.symbols.field, context.symbols.ask
         self._type = "long" if schedule.wide else "int"
         self._fast = schedule.order[-1]
-        self._independent = ["#pragma clang loop vectorize(assume_safety)"] * bodies.assert_independence
+        self._independent = [_INDEPENDENT] * bodies.assert_independence
 
     def _unflatten(self, axes: tuple[int, ...], flat: str, name: str) -> list[str]:
         """Declare `name` for each of the axes that share one of OpenCL's dimensions."""
@@ -67,6 +93,8 @@ class _Loops:
         return " && ".join(tests) or "true"
 
     def groups(self) -> list[str]:
+        if self._bodies.regions is not None:
+            return self._whole_group(self._bodies.regions)
         lines, group = [], self._schedule.group
         for dimension, axes in enumerate(self._schedule.dimensions):
             lines += self._unflatten(axes, self._ask("group_id", dimension), "group")
@@ -85,6 +113,22 @@ class _Loops:
                 BARRIER,
             ]
         return lines + item_code(self._bodies.general, self._context)
+
+    def _whole_group(self, regions: Mapping[str, bool]) -> list[str]:
+        lines = [
+            line
+            for dimension, axes in enumerate(self._schedule.dimensions)
+            for line in self._unflatten(axes, self._ask("group_id", dimension), "group")
+        ]
+        writer = _GroupWriter(self._context, regions, self._schedule.group, self._type)
+        return lines + declarations(self._bodies.general, self._context) + writer.body(self._bodies.general)
+
+    def serial(self) -> list[str]:
+        lines = item_code(self._bodies.general, self._context)
+        for axis in reversed(self._schedule.order):
+            index, low, high = f"index{axis}", self._field(f"low{axis}"), self._field(f"high{axis}")
+            lines = braced(f"for ({self._type} {index} = {low}; {index} < {high}; {index}++)", lines)
+        return lines
 
     def items(self) -> list[str]:
         lines = [

@@ -25,7 +25,7 @@ Arguments = dict[str, str]  # each one's type in C, by its name
 _POINTER_BYTES = 8
 # Out of reach of the driver's passes over work-groups. PoCL 7.1 has run a loop twice that stood in the kernel
 # itself, and has spent minutes on a long body.
-_APART = "static __attribute__((noinline)) void"
+_APART = "__attribute__((noinline)) void"
 
 FP64, WIDE_ATOMICS = "cl_khr_fp64", "cl_khr_int64_base_atomics"
 # No name of the user's can match these: each has a suffix.
@@ -43,6 +43,8 @@ class Dialect:
     avx512: bool = False
     fp64: bool = True  # whether the code may use it for its own ends
     exact_division: bool = True  # whether float32 quotients and square roots are correctly rounded
+    # Intel's compiler for CPUs vectorises a loop's sum or product of floats, though nothing has allowed it to.
+    reorders_floats: bool = False
 
     def library(self, program: Program) -> Library:
         """OpenCL C keeps the driver's functions, and so the bits that it gave before, unless it asks for speed."""
@@ -82,14 +84,15 @@ def emit_opencl(
     program: Program, bodies: Bodies, schedule: Schedule, maps: Mapping[str, AddressMap], dialect: Dialect
 ) -> Source:
     kinds = {type(stmt) for stmt in walk.statements(bodies.general)}
-    is_apart = _stands_apart(kinds, schedule, dialect) and not _arrays(bodies, "local")
+    is_apart = _stands_apart(kinds, schedule, dialect)
     symbols = Symbols(program, schedule, {name: where.name for name, where in maps.items()}, is_apart)
     emit = Expressions(symbols.leaf, dialect.library(program))
     emit.sampler_call = partial(sampler_call, maps, emit)
     emit.guard_divisions = Barrier in kinds and Check in kinds
-    uneven_loops = check_barriers(bodies.general) if emit.guard_divisions else set()
+    divergent = check_barriers(bodies.general).statements if emit.guard_divisions else set()
     tallied = tallied_arrays(bodies.general, maps) if schedule.kind == "strips" else []
-    context = Context(symbols, emit, maps, emit.guard_divisions, uneven_loops, tallied)
+    reorders = dialect.reorders_floats and not program.fastmath
+    context = Context(symbols, emit, maps, emit.guard_divisions, divergent, tallied, reorders)
     code = schedule_code(schedule, bodies, context, program.rank)
 
     arguments, tables = _array_arguments(program, bodies.general, maps, Barrier in kinds)
@@ -111,7 +114,7 @@ def emit_opencl(
 
     name = f"az_{identifier(program.name, 0).removesuffix('_0x')}_kernel"
     start = ["const Parameters p = *parameters;"] if in_buffer else []
-    body = [*("volatile " * program.volatile + line for line in declared("local")), *start, *tables, *code]
+    body = [*start, *tables, *code]
     lines = [
         "typedef struct {",
         *indented(members),
@@ -122,12 +125,15 @@ def emit_opencl(
     ]
     item = None
     if is_apart:
-        lines += braced(
-            f"{_APART} az_item({_declared(arguments | dict.fromkeys(symbols.questions, 'size_t '))})", body
-        )
+        # Only a kernel may declare local memory.
+        local = {symbols.name("array", a.name): _local_pointer(a, program) for a in _arrays(bodies, "local")}
+        taken = arguments | local | dict.fromkeys(symbols.questions, "size_t ")
+        # Into a static function LLVM would move the arrays' addresses, before PoCL gives each group its own.
+        lines += braced(f"{'static ' * (not local)}{_APART} az_item({_declared(taken)})", body)
         lines = _for_avx512(lines) if dialect.avx512 else lines
         item = Item("\n".join(lines), tuple(symbols.questions))
-        body = [f"az_item({', '.join([*arguments, *symbols.questions.values()])});"]
+        body = [f"az_item({', '.join([*arguments, *local, *symbols.questions.values()])});"]
+    body = [*("volatile " * program.volatile + line for line in declared("local")), *body]
     lines = [*([REPORT_FAULT] if symbols.checks else []), *lines, *_kernel(name, arguments, body)]
     text, needs = with_pragmas("\n".join(lines), dialect.fp64_extension, program.fastmath)
     return Source(
@@ -149,10 +155,15 @@ def emit_opencl(
 def _stands_apart(kinds: set[type], schedule: Schedule, dialect: Dialect) -> bool:
     """Whether the body, which has these kinds of statement, is to be a function of its own."""
     # Where a group has several items, the driver vectorises the loop over them, which a call would hinder.
-    is_alone = schedule.kind == "strips" or (schedule.kind == "groups" and math.prod(schedule.group) == 1)
+    is_alone = schedule.kind != "items" and (schedule.whole_groups or math.prod(schedule.group) == 1)
     # PoCL 3 crashes on a `printf` in a function that is not inlined.
     gains = dialect.compiler_builtins and is_alone and Print not in kinds
     return (dialect.bodies_apart or gains) and Barrier not in kinds
+
+
+def _local_pointer(array: Array, program: Program) -> str:
+    pointer = f"__local {stored_type(array.type)} *"
+    return f"volatile {pointer}" if program.volatile else f"{pointer}restrict "
 
 
 def _array_arguments(

@@ -66,8 +66,9 @@ class Context:
     # An item of a kernel with barriers cannot leave when a check fails, as its group would wait for ever.
     # It carries on, with its stores suppressed and its loads kept inside their buffers.
     survives_faults: bool
-    uneven_loops: Set[Stmt]
+    divergent: Set[Stmt]
     tallied: Sequence[Array]
+    reorders_floats: bool  # as in `Dialect`, unless the kernel allows it
     # Set for code without loops on a card. In a loop, 64-bit positions let the compiler step a pointer instead.
     narrow: bool = False
 
@@ -117,7 +118,7 @@ class Writer:
             case For():
                 return self._counted_loop(stmt)
             case Loop():
-                return braced("for (;;)", self._loop_body(stmt))
+                return self._in_order(stmt) + braced("for (;;)", self._loop_body(stmt))
             case Block():
                 self._labels[stmt.label] = label = self._symbols.label()
                 return [*self.body(stmt.body), f"{label}: ;"]
@@ -185,11 +186,15 @@ class Writer:
         after = "failed = true;" if self._context.survives_faults else "return;"
         return [f"if ({self._emit.failure(check.condition)}) {{ {report} {after} }}"]
 
+    def _in_order(self, loop: For | Loop) -> list[str]:
+        is_at_risk = self._context.reorders_floats and carries_floats(loop)
+        return ["#pragma clang loop vectorize(disable) interleave(disable)"] * is_at_risk
+
     def _loop_body(self, loop: For | Loop) -> list[str]:
         lines = self.body(loop.body)
         if not self._context.survives_faults:
             return lines
-        if loop in self._context.uneven_loops:
+        if loop in self._context.divergent:
             return ["if (failed) break;", *lines]
         # A failed item takes every trip that its group takes, or it might come to differ over a barrier. But
         # a `while` may end only on data that a failure has spoilt, and then the group leaves it together.
@@ -210,7 +215,7 @@ class Writer:
             hint = ["#pragma unroll"] if unrolls else []
             if not unrolls and self._emit.vector_bytes == 64 and _stores_down_a_column(loop):
                 hint = ["#pragma clang loop vectorize(disable)"]
-            return braced("", [bounds, *hint, *braced(head, body)])
+            return braced("", [bounds, *(self._in_order(loop) or hint), *braced(head, body)])
         # Counting trips cannot overflow, and serves a step of either sign.
         wide = C_TYPES[unsigned(loop.counter.type)]
         up = f"{start} < {stop} ? (({wide}){stop} - ({wide}){start} - 1) / ({wide}){step} + 1 : 0"
@@ -218,7 +223,7 @@ class Writer:
         count = f"const {wide} trips{tag} = {step} > 0 ? ({up}) : {step} < 0 ? ({down}) : 0;"
         advance = f"{counter} = ({wide}){start} + trip{tag} * ({wide}){step};"
         head = f"for ({wide} trip{tag} = 0; trip{tag} < trips{tag}; trip{tag}++)"
-        return braced("", [bounds, count, *braced(head, [advance, *body])])
+        return braced("", [bounds, count, *self._in_order(loop), *braced(head, [advance, *body])])
 
     def _print(self, stmt: Print) -> str:
         text, args, formats = "", [], iter(stmt.formats)
@@ -238,6 +243,22 @@ class Writer:
             for byte in text.encode(errors="replace").replace(b"\0", b"")
         )
         return f"printf({', '.join([f'{chr(34)}{escaped}{chr(34)}', *args])});"
+
+
+def carries_floats(loop: For | Loop) -> bool:
+    """Whether a trip may use a float that an earlier one made, in a variable or in an array."""
+    assigned: set[Var] = set()
+    read: set[Expr | Array] = set()
+    for stmt in walk.statements(loop.body):
+        read |= set(walk.subexpressions(walk.operands(stmt))) - assigned
+        if isinstance(stmt, Load | Update):
+            read.add(stmt.array)
+        made = stmt.array if isinstance(stmt, Store | Update) else walk.target(stmt)
+        if made in read and made.type.kind == "f":
+            return True
+        if isinstance(made, Var):
+            assigned.add(made)
+    return False
 
 
 def _stores_down_a_column(loop: For) -> bool:

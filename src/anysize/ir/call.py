@@ -1,6 +1,6 @@
 """What a front end hands to the rest of the pipeline for one launch."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -34,7 +34,7 @@ class Call:
     # Run only these, which lie apart, of the units that `specialise` gives the grid. Indices stay global.
     boxes: tuple[Box, ...] | None = None
     # Shared by calls that differ only in their boxes and in where their arrays lie. It keeps the analysis.
-    analyses: dict[Shape | None, Any] | None = None
+    analyses: dict[Hashable, Any] | None = None
     # The allocation of each resident array, by its position. `arrays` then has a view of its host memory.
     homes: Mapping[int, Any] = field(default_factory=dict)
     # Whether the same arguments would still give this program, if anything outside them could change it.

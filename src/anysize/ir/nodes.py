@@ -267,3 +267,5 @@ class Program:
     isolated: bool = True
     # For C that uses `volatile`: every access to local memory, or to an array that is written, is really made.
     volatile: bool = False
+    # If the items must run one after another: the line that makes it so, and how to avoid it.
+    serial: str = ""

@@ -116,7 +116,8 @@ def is_tiny(arrangement: Arrangement) -> bool:
     """Whether even slow code would finish the launch in about a millisecond."""
     binding, findings = arrangement.binding, arrangement.findings
     work = math.prod(binding.grid) * findings.notes.most_trips
-    return work <= _TINY_WORK and len(arrangement.tiling.tiles) == 1 and not binding.group
+    is_plain = not (binding.group or binding.program.serial)
+    return work <= _TINY_WORK and len(arrangement.tiling.tiles) == 1 and is_plain
 
 
 def _address_maps(arrangement: Arrangement) -> dict[str, AddressMap]:
@@ -142,6 +143,8 @@ def schedule_for(arrangement: Arrangement, strips: bool) -> Schedule:
     if binding.group:
         padded = max(n * g for n, g in zip(units, binding.group, strict=True))
         return Schedule("groups", tuple(range(len(grid))), padded >= 2**31 - 1, group=binding.group)
+    if binding.program.serial:
+        return Schedule("serial", tuple(range(len(grid))), max(grid) >= 2**31 - 1)
     order = loop_order(arrangement.findings, _layouts(arrangement), units)
     return choose_schedule(order, grid, [tile.box for tile in arrangement.tiling.tiles], strips)
 
@@ -150,7 +153,7 @@ def _interior(binding: Binding, findings: Findings, schedule: Schedule) -> tuple
     """The box in which clamps, wraps, checks and edge tests go away, and the kernel as it is there."""
     box = binding.setting.whole
     # Two copies of a body would put its barriers under a branch, which CPU drivers compile badly.
-    for _ in range(0 if binding.group else _INTERIOR_ROUNDS):
+    for _ in range(0 if binding.group or binding.program.serial else _INTERIOR_ROUNDS):
         inner = list(box)
         for axis, kept in findings.notes.wishes:
             if axis in schedule.order:

@@ -26,6 +26,8 @@ def explain(arrangement: Arrangement, unlisted: Collection[int] = ()) -> list[st
     needed = f"{format_size(total)} in all, {format_size(largest)} in one array"
     allowed = f"{format_size(limits.memory)} and {format_size(limits.max_alloc)}"
     lines = [f"the launch touches {needed}; the device allows {allowed}"]
+    if binding.program.serial:
+        lines += ["the work items run one after another, because of", *binding.program.serial.splitlines()]
     if tiling.lanes:
         lines.append(f"tiles stream through {tiling.lanes} lanes, so that copying and computing overlap")
     tile = tiling.tiles[len(tiling.tiles) // 2]

@@ -1,10 +1,12 @@
 """A launch on the reference interpreter. It refuses the same kernels as a device does."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from anysize.ir.call import Call
+from anysize.analysis.guards import has_guards
+from anysize.ir.call import Call, Shape
 from anysize.ir.interpret import interpret
 from anysize.ir.types import Number
 from anysize.launch.explain import precision
@@ -13,6 +15,7 @@ from anysize.launch.outline import outline_of
 from anysize.launch.overlap import identity
 from anysize.launch.report import Plan
 from anysize.launch.specialise import specialise
+from anysize.launch.views import View, realise
 from anysize.runtime.storage import Slices, storage_of
 
 
@@ -42,12 +45,31 @@ def run_interpreted(call: Call) -> None:
     copies = {key: np.empty(shape, storage.dtype) for key, (storage, shape) in storages.items()}
     for key, copy in copies.items():
         storages[key][0].read(_all_of(copy), copy)
-    interpret(
-        replace(call, arrays=[copies.get(*pair) for pair in zip(keys, call.arrays, strict=True)]), group
-    )
+    loaded = replace(call, arrays=[copies.get(*pair) for pair in zip(keys, call.arrays, strict=True)])
+    interpret(with_conflicts_resolved(loaded, group), group)
     for key in {keys[k] for k in written} & copies.keys():
         storages[key][0].write(_all_of(copies[key]), copies[key])
 
 
 def _all_of(array: np.ndarray) -> Slices:
     return tuple(slice(0, n) for n in array.shape)
+
+
+def with_conflicts_resolved(call: Call, group: Shape | None) -> Call:
+    """The call itself, or, if its items conflict, the program that the analysis makes of it for a device."""
+    if not call.program.isolated:
+        return call
+    outline = outline_of(call.program)
+    scalars = outline.all_scalars(call)
+    binding, _ = specialise(call, scalars, group)
+    program = binding.program
+    if not (program.serial or has_guards(program.body)):
+        return call
+    values = dict(zip(outline.names, scalars, strict=True)) | dict(binding.added)
+    snapshots: dict[View, Any] = {}
+    return Call(
+        replace(program, isolated=group is not None),
+        binding.grid,
+        [realise(view, call.arrays, snapshots) for view in binding.views],
+        [values[var.name] for var in program.scalars],
+    )

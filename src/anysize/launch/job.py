@@ -145,7 +145,7 @@ def job_with_group(
 ) -> Job:
     assert device._hardware
     outline = outline_of(call.program)
-    binding, findings = specialise(call, scalars, fixed if outline.group_user else None)
+    binding, findings = specialise(call, scalars, fixed if outline.group_user else None, device.kind)
     limits = limits_of(device, budget, call.arrays, [findings], may_stream)
     arrangement = arrange(call, binding, findings, limits, boxes or call.boxes or [binding.setting.whole])
     return job_for(arrangement, call, device, budget, fixed)

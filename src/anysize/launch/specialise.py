@@ -1,4 +1,4 @@
-"""From a front end's call to a program that means the right thing on these arrays, whatever the device."""
+"""From a front end's call to a program that means the right thing on these arrays."""
 
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
@@ -24,20 +24,26 @@ from anysize.launch.views import view_of
 
 
 @lru_cache(maxsize=64)
-def analyses_for(_key: Hashable) -> dict[Shape | None, tuple[Binding, Findings]]:
+def analyses_for(_key: Hashable) -> dict[Hashable, tuple[Binding, Findings]]:
     """What `Call.analyses` is for all calls with this key."""
     return {}
 
 
-def specialise(call: Call, scalars: list[Number], group: Shape | None) -> tuple[Binding, Findings]:
+def specialise(
+    call: Call, scalars: list[Number], group: Shape | None, device_kind: str = "cpu"
+) -> tuple[Binding, Findings]:
     """`group` is given only to a kernel whose meaning depends on it."""
-    analyses: dict[Shape | None, tuple[Binding, Findings]] = {} if call.analyses is None else call.analyses
-    if group not in analyses:
-        analyses[group] = _specialised(call, scalars, group)
-    return analyses[group]
+    analyses: dict[Hashable, tuple[Binding, Findings]] = {} if call.analyses is None else call.analyses
+    # One item at a time would be thousands of times slower on a GPU, and cannot pass a barrier.
+    may_serialise = device_kind in ("cpu", "python") and not group
+    if (group, may_serialise) not in analyses:
+        analyses[group, may_serialise] = _specialised(call, scalars, group, may_serialise)
+    return analyses[group, may_serialise]
 
 
-def _specialised(call: Call, scalars: list[Number], group: Shape | None) -> tuple[Binding, Findings]:
+def _specialised(
+    call: Call, scalars: list[Number], group: Shape | None, may_serialise: bool
+) -> tuple[Binding, Findings]:
     outline = outline_of(call.program)
     known = {outline.names[k]: scalars[k] for k in outline.steering}
     views = tuple(view_of(number, array) for number, array in enumerate(call.arrays))
@@ -49,8 +55,8 @@ def _specialised(call: Call, scalars: list[Number], group: Shape | None) -> tupl
     if not call.program.isolated:
         _refuse_overflow(findings)
         check_barriers(findings.body)
-    elif changes := isolate(binding.program, findings):
-        binding = binding.with_body(changes.apply(binding.program.body))
+    elif changes := isolate(binding.program, findings, may_serialise):
+        binding = replace(binding, program=changes.apply(binding.program))
         for array in changes.copied:
             region = Footprint(array.name, findings, binding.setting).touch(binding.setting.whole).region
             nothing = tuple(((0, 0),) for _ in range(array.rank))

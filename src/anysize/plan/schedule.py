@@ -35,13 +35,15 @@ class Schedule:
     """ "strips": a CPU item loops over a stretch of a row, which the compiler vectorises.
     "items": neighbouring GPU items take neighbouring elements, a few each.
     "groups": one item for each index, in the groups that the kernel asked for.
+    "serial": a single item takes every index in turn.
     """
 
-    kind: Literal["strips", "items", "groups"]
+    kind: Literal["strips", "items", "groups", "serial"]
     order: Shape  # the axes that OpenCL's range covers, slowest first
     wide: bool  # whether an index needs 64 bits
     channels: int = 0  # for strips: the length of the one axis that is not in `order`, if any
     group: Shape = ()  # for groups
+    whole_groups: bool = False  # for groups: whether one OpenCL work item runs all of a group's items
     block: int = 1  # for strips: how many items run in lockstep
     stacked: bool = False  # for strips: whether rows run `STACKED_ROWS` at a time
     patch: Patch | None = None  # for items
@@ -144,8 +146,11 @@ def dispatch(
     schedule: Schedule, group: Shape, box: Box, compute_units: int, work: int | None, crossed: bool
 ) -> Dispatch:
     """`work` is the count of statements that an item runs, or None if loops make that unknown."""
+    if schedule.kind == "serial":
+        return Dispatch((1,), (1,))
     sizes, local = schedule.sizes(shape_of(box)), schedule.sizes(group)
     if schedule.kind == "groups":
+        local = (1,) * len(sizes) if schedule.whole_groups else local
         return Dispatch(tuple([n * g for n, g in zip(sizes, local, strict=True)]), local)
     strip = rows = 1
     if schedule.kind == "strips":

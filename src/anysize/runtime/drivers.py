@@ -102,6 +102,7 @@ class Driver:
             is_recent_pocl,
             has_avx512,
             exact_division=is_exact,
+            reorders_floats=self.kind != "gpu" and self.platform.startswith("Intel"),
         )
 
     @cached_property

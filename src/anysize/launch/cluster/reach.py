@@ -47,7 +47,7 @@ class Reach:
         if not call.stated:  # the user's functions may answer differently next time
             key = job_key(call, outline, scalars, device, True), call.fold
             call = replace(call, analyses=analyses_for(key))
-        binding, findings = specialise(call, scalars, group)
+        binding, findings = specialise(call, scalars, group, device.kind)
         self.units, self.whole = binding.setting.units, binding.setting.whole
         self._shapes = [tuple(array.shape) for array in call.arrays]
         # An array that is read from a snapshot has two.
@@ -60,7 +60,7 @@ class Reach:
         self.observed = observed_atomic(findings.body)
         # Whether an item that writes nothing may still fail or print.
         self.has_effects = any(isinstance(stmt, Check | Print) for stmt in walk.statements(findings.body))
-        self.is_divisible = not (self.takes_all or self.observed)
+        self.is_divisible = not (self.takes_all or self.observed or binding.program.serial)
         self.merges = {
             k: merge
             for k, footprint in self.outputs.items()

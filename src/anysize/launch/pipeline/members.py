@@ -45,8 +45,9 @@ def make_member(
     fixed = (
         first_legal_job(call, scalars, device, device._budget.limits, None).fixed if groups[1:] else groups[0]
     )
-    binding, findings = specialise(call, scalars, fixed if outline_of(call.program).group_user else None)
-    if call.stated or call.boxes or any(view.reshaped for view in binding.views):
+    group = fixed if outline_of(call.program).group_user else None
+    binding, findings = specialise(call, scalars, group, device.kind)
+    if call.stated or call.boxes or binding.program.serial or any(view.reshaped for view in binding.views):
         return None
     binding, sources = _on_roots(binding, uses, roots)
     findings = binding.analyse()

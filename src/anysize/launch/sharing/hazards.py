@@ -38,7 +38,8 @@ def claims_of(job: Job, tiles_by_part: Sequence[Sequence[Tile]]) -> Claims:
                 for own in windows
             ]
             is_direct = all(window.direct or window.region is None for own in windows for window in own)
-            claims[view] = Claim(footprint.name, regions, is_direct and driver.is_pocl_cpu)
+            is_coherent = is_direct and driver.is_pocl_cpu and not arrangement.binding.program.serial
+            claims[view] = Claim(footprint.name, regions, is_coherent)
     return claims
 
 
