@@ -18,7 +18,7 @@ from PIL import Image, ImageCms, ImageOps
 from scipy import ndimage
 
 from anysize.cli import terminal
-from anysize.io import rows
+from anysize.io import origin, rows
 
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 TIGHT = ("--host-memory", "300KiB")
@@ -236,3 +236,41 @@ def test_a_killed_run_resumes_to_the_same_data(anysize, target, delay):
     assert rest["bytes_out"] < whole["bytes_out"]
     assert_array_equal(load(target), load("whole.npy"))
     assert sorted(os.listdir()) == ["a.tif", target, "whole.npy"]
+
+
+@pytest.mark.parametrize("source", ["a.npy", "a.zarr"])
+def test_resuming_starts_again_if_the_input_changed_and_its_time_was_put_back(
+    anysize, interrupted, monkeypatch, source
+):
+    # As in a file that is too large for samples of it to show the change.
+    monkeypatch.setattr(origin, "_SAMPLE_BYTES", 1)
+    pixels = noise(300, 400)
+    np.save("a.npy", pixels)
+    zarr.create_array("a.zarr", data=pixels, compressors=None)
+    interrupted("sobel", source, "b.npy", *TIGHT)
+    changed = Path("a.npy" if source == "a.npy" else "a.zarr/c/0/0")
+    before = changed.stat()
+    with changed.open("r+b") as file:
+        file.seek(before.st_size - pixels.size + 10)
+        file.write(b"\xff")
+    os.utime(changed, ns=(before.st_atime_ns, before.st_mtime_ns))
+    pixels[0, 10] = 255
+    assert "started again" in anysize("filter", "sobel", source, "b.npy", "--resume").err
+    assert_allclose(load("b.npy"), sobel(pixels), rtol=1e-6)
+
+
+@pytest.mark.parametrize(("channels", "is_same_method"), [((), True), ((3,), True), ((4,), False)])
+def test_a_journal_without_the_newer_entries_is_carried_on_if_its_method_still_holds(
+    anysize, interrupted, channels, is_same_method
+):
+    np.save("a.npy", noise(300, 400, *channels))
+    interrupted("sobel", "a.npy", "b.npy", *TIGHT)
+    journal = next(Path().glob(".*.part/journal"))
+    header, *lines = journal.read_text().splitlines()
+    first_keys = ("the input", "the filter", "the setting of --gray", "the device")
+    fingerprint = {key: json.loads(header)["fingerprint"][key] for key in first_keys}
+    journal.write_text("\n".join([json.dumps({"version": 1, "fingerprint": fingerprint}), *lines, ""]))
+    outcome = anysize("filter", "sobel", "a.npy", "b.npy", "--resume")
+    assert ("carried on" if is_same_method else "the method changed") in outcome.err
+    anysize("filter", "sobel", "a.npy", "whole.npy")
+    assert_array_equal(load("b.npy"), load("whole.npy"))

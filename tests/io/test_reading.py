@@ -8,6 +8,7 @@ from pictures import read_pictures
 from PIL import Image, ImageOps
 
 import anysize as az
+from anysize.io import bmp
 from anysize.io.metadata import Colours
 
 
@@ -183,3 +184,21 @@ def test_npy_has_alpha_only_in_four_bytes(tmp_path, dtype, alpha):
     (picture,) = read_pictures(tmp_path / "a.npy")
     assert picture.layout.alpha == alpha
     assert bool(picture.notes) == (alpha is not None)
+
+
+@pytest.mark.parametrize("mode", ["1", "L", "P", "RGB"])
+def test_bmp(read, tmp_path, monkeypatch, mode):
+    monkeypatch.setattr(bmp, "_CHUNK_BYTES", 100)
+    image = Image.fromarray(noise(23, 7, 3)).convert(mode)
+    image.save(tmp_path / "a.bmp")
+    assert_array_equal(read(tmp_path / "a.bmp")[1], image.convert({"1": "L", "P": "RGB"}.get(mode, mode)))
+
+
+@pytest.mark.parametrize(
+    ("name", "channels"), [("a.webp", 3), ("a.webp", 4), ("a.jp2", 3), ("a.jp2", 4), ("a.j2k", 3)]
+)
+def test_webp_and_jpeg_2000(read, tmp_path, name, channels):
+    Image.fromarray(noise(23, 7, channels)).save(tmp_path / name, lossless=True, exact=True)
+    layout, pixels = read(tmp_path / name)
+    assert_array_equal(pixels, noise(23, 7, channels), strict=True)
+    assert (layout.colours, layout.alpha) == (Colours.RGB, 3 if channels == 4 else None)

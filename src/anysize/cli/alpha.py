@@ -27,15 +27,18 @@ def _opacity(pixels: Any, at: Any, alpha: int, real: Any) -> Any:
     return stored if pixels.dtype.kind == "f" else stored / real(np.iinfo(pixels.dtype).max)
 
 
+@az.func
+def _is_missing(valid: Any, at: Any) -> Any:
+    return valid is not None and not valid[(*at[:-1], min(at[-1], valid.shape[-1] - 1))]
+
+
 @az.kernel
 def _straighten(pixels: Any, valid: Any, colours: Any, alpha: int, is_premultiplied: bool) -> None:
     at, real = az.index(), colours.dtype.type
     colour, opacity = real(pixels[at]), _opacity(pixels, at, alpha, real)
     if is_premultiplied and opacity > 0:
         colour /= opacity
-    if valid is not None and not valid[(*at[:-1], min(at[-1], valid.shape[-1] - 1))]:
-        colour = real(np.nan)
-    colours[at] = colour
+    colours[at] = real(np.nan) if _is_missing(valid, at) else colour
 
 
 @az.kernel
@@ -71,10 +74,11 @@ def _fill_hidden(ranked: Any, before: Any, visible: Any, colours: Any, has_missi
 
 
 @az.kernel
-def _join(colours: Any, pixels: Any, joined: Any, alpha: int, is_premultiplied: bool) -> None:
+def _join(colours: Any, pixels: Any, valid: Any, joined: Any, alpha: int, is_premultiplied: bool) -> None:
     at, real = az.index(), joined.dtype.type
     colour = colours[at] * _opacity(pixels, at, alpha, real) if is_premultiplied else colours[at]
-    joined[at] = real(pixels[at]) if at[-1] == alpha else colour
+    own = real(np.nan) if _is_missing(valid, at) else real(pixels[at])
+    joined[at] = own if at[-1] == alpha else colour
 
 
 def filter_with_alpha(
@@ -89,7 +93,7 @@ def filter_with_alpha(
         run = _ranked if step.kind is Kind.RANK else _weighted
         colours = run(step, colours, pixels, axes, alpha.channel, has_missing)
     joined = between(pixels.shape, pixels.dtype)
-    _join[pixels.shape](colours, pixels, joined, alpha.channel, alpha.is_premultiplied)
+    _join[pixels.shape](colours, pixels, valid, joined, alpha.channel, alpha.is_premultiplied)
     # A window of one element rounds, saturates and marks missing elements as every filter does.
     ops.uniform_filter(marked(joined, has_missing), 1, output=output)
 

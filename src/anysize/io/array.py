@@ -15,7 +15,7 @@ from anysize.io.metadata import Metadata
 from anysize.io.raw import spool_for
 from anysize.io.selection import Selection
 from anysize.io.store import Store
-from anysize.io.valid import Valid
+from anysize.io.valid import Valid, marked, usual_nodata
 from anysize.ir.call import Shape
 from anysize.launch import run_recorded
 from anysize.plan.windows import Layout, packed_strides
@@ -211,9 +211,32 @@ class FileArray:
         if isinstance(values, FileArray) and values.shape == view.shape and values.nbytes > _SMALL_BYTES:
             _copy(values._snapshot() if values._part().overlaps(view._part()) else values, view)
             return
-        array = np.asarray(values, self.dtype)
-        spare = max(array.ndim - view.ndim, 0)  # NumPy lets leading axes of length 1 go
-        view._storage.write((), np.broadcast_to(array.squeeze(tuple(range(spare))), view.shape))
+        if isinstance(values, FileArray) and values._declares_missing:
+            view._write_incomplete(np.asarray(values), np.asarray(values.valid), values.nodata)
+        elif isinstance(values, np.ma.MaskedArray):
+            view._write_incomplete(values.data, ~np.ma.getmaskarray(values), None)
+        else:
+            view._write(np.asarray(values, self.dtype))
+
+    def _write(self, array: np.ndarray) -> None:
+        spare = max(array.ndim - self.ndim, 0)  # NumPy lets leading axes of length 1 go
+        self._storage.write((), np.broadcast_to(array.squeeze(tuple(range(spare))), self.shape))
+
+    def _write_incomplete(self, values: np.ndarray, valid: np.ndarray, nodata: float | None) -> None:
+        """What is missing stays missing. `nodata` is the value that marks it in the source, if one does."""
+        if not valid.all():
+            own = nodata if values.dtype == self.dtype else None
+            is_whole = self.dtype.kind in "biu"  # such a type has no value to spare, so a mask is better
+            self._declare_missing(usual_nodata(self.dtype) if own is None else own, is_whole and own is None)
+            if is_whole and not self._declares_missing:
+                raise ValueError(
+                    f"{self._store.name} has no way to mark the missing elements of an array of {self.dtype}. "
+                    "Fill them in, write floats, or write TIFF or Zarr"
+                )
+        mask = self._mask
+        self._write(marked(values, valid, self.dtype, self.nodata, has_mask=mask is not None))
+        if mask is not None:
+            mask._write(valid)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
@@ -288,7 +311,7 @@ class FileArray:
     def _declares_missing(self) -> bool:
         return self.nodata is not None or self._description.mask is not None
 
-    def _declare_missing(self, nodata: float, by_mask: bool = False) -> bool:
+    def _declare_missing(self, nodata: float | None, by_mask: bool = False) -> bool:
         """Give a file that is being written a way to mark missing elements, unless it has one.
 
         Returns False if its format has none.
@@ -298,7 +321,7 @@ class FileArray:
             return True
         if description.new_mask and (by_mask or not description.takes_nodata):
             description.mask = description.new_mask()
-        elif description.takes_nodata:
+        elif description.takes_nodata and nodata is not None:
             description.metadata = replace(description.metadata, nodata=self.dtype.type(nodata).item())
         return self._declares_missing
 
@@ -312,8 +335,9 @@ class FileArray:
     def _snapshot(self) -> "FileArray":
         """A copy for a launch to read while it writes this. It may be too large for memory."""
         copy = FileArray(spool_for(self._store.name, self.shape, self.dtype))
-        _copy(self, copy)
-        return copy
+        _copy(FileArray(self._store, self._selection), copy)
+        mask = self._mask
+        return copy._described(self._metadata, None if mask is None else mask._snapshot()._store)
 
     def _zarr(self) -> Any:
         """For Dask's workers to write: the `zarr.Array` that this is the whole of, or None."""
@@ -331,7 +355,7 @@ def _copy(source: FileArray, target: FileArray) -> None:
     most = min(_SMALL_BYTES, host_memory_limit() // 4)
     for _, _, part in portions(whole_region(source.shape), layout, most):
         box = (*(slice(*pieces[0]) for pieces in part), ...)
-        target[box] = np.asarray(source[box])
+        target[box] = source[box]
 
 
 def row_bands(array: FileArray) -> Iterator[slice]:

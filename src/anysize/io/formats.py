@@ -40,6 +40,7 @@ JPEG = Format(
     (".jpg", ".jpeg", ".jpe", ".jfif"),
     (b"\xff\xd8\xff",),
     order="*yxs",
+    holds_mask=True,  # and it is refused if it marks a pixel
     is_picture=True,
 )
 PNG = Format(

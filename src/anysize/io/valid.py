@@ -30,6 +30,26 @@ def stored_nodata(value: float | None, dtype: np.dtype) -> float | None:
     return int(value) if low <= value <= high and value == int(value) else None
 
 
+def usual_nodata(dtype: np.dtype) -> float | None:
+    if dtype.kind in "iu":
+        return int(np.iinfo(dtype).min if dtype.kind == "i" else np.iinfo(dtype).max)
+    return None if dtype.kind == "b" else math.nan
+
+
+def marked(
+    values: np.ndarray, valid: np.ndarray, dtype: np.dtype, nodata: float | None, has_mask: bool
+) -> np.ndarray:
+    """The values in this type, with `nodata` for each missing one and for no other."""
+    stored = np.where(valid, values, values.dtype.type(0)).astype(dtype)
+    if nodata is not None and not math.isnan(nodata):
+        towards = -1 if nodata > 0 else 1
+        nearest = nodata + towards if dtype.kind in "iu" else np.nextafter(dtype.type(nodata).real, towards)
+        stored[stored == nodata] = nearest
+    if nodata is not None or (dtype.kind in "fc" and not has_mask):
+        stored[~valid] = math.nan if nodata is None else nodata
+    return stored
+
+
 class Valid(Store):
     """False where the values equal `nodata`, or the mask is False."""
 

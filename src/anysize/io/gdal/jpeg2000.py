@@ -26,7 +26,9 @@ def _open(origin: Origin) -> FileArray:
         kinds = [each.name for each in dataset.colorinterp]
         palette = _palette(dataset.colormap(1)) if kinds[0] == "palette" else None
         bits = int(dataset.tags(1, ns="IMAGE_STRUCTURE").get("NBITS", 0)) or None
-    colours = Colours.RGB if tuple(kinds[:3]) == Colours.RGB.value else Colours.GREY
+    # A bare codestream does not say what its components are.
+    is_rgb = tuple(kinds[:3]) == Colours.RGB.value or kinds == ["undefined"] * 3
+    colours = Colours.RGB if is_rgb else Colours.GREY
     alpha = kinds.index("alpha") if "alpha" in kinds else None
     metadata = picture_metadata(len(kinds), colours, alpha, Display(palette=palette, bits=bits))
     array = (pixels if len(kinds) > 1 else pixels[..., 0])._described(metadata)

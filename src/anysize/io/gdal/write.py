@@ -25,7 +25,7 @@ def write_metadata(
     if native := metadata.native.get(NATIVE):
         dataset.update_tags(**native.tags)
     if metadata.place and metadata.place.spans(plane):
-        dataset.transform = _transform(metadata.place, plane)
+        dataset.transform = Affine(*_transform(metadata.place, plane)[:2].ravel().tolist())
         if metadata.place.crs:
             dataset.crs = rasterio.CRS.from_wkt(metadata.place.crs)
     if metadata.sensor and metadata.sensor.pixels.spans(plane):
@@ -43,30 +43,28 @@ def write_metadata(
         dataset.update_tags(index, **{k: v for k, v in band.attributes.items() if k not in ("bidx", "ns")})
 
 
-def _transform(place: Place, plane: tuple[int, int]) -> Affine:
-    """From GDAL's pixel coordinates, which count from the picture's corner."""
-    rows, columns = plane
-    centres = Affine(*place.matrix[:, [columns, rows, -1]].ravel())
-    return centres * Affine.translation(-0.5, -0.5)
+def _transform(place: Place, plane: tuple[int, int]) -> np.ndarray:
+    """From GDAL's (column, row, 1), which count from the picture's corner."""
+    per_row, per_column, centre = place.matrix.T[[*plane, -1]]
+    corner = centre - (per_row + per_column) / 2
+    return np.vstack([np.column_stack([per_column, per_row, corner]), (0, 0, 1)])
 
 
 def _write_sensor(dataset: Dataset, sensor: Sensor, plane: tuple[int, int]) -> None:
-    to_new = ~_transform(sensor.pixels, plane)
+    to_new = np.linalg.inv(_transform(sensor.pixels, plane))
     if sensor.points:
-        moved = (
-            zip(("col", "row"), to_new * (each["col"], each["row"]), strict=True) for each in sensor.points
-        )
-        points = [
-            GroundControlPoint(**old | dict(new)) for old, new in zip(sensor.points, moved, strict=True)
-        ]
-        dataset.gcps = (
-            points,
-            rasterio.CRS.from_wkt(sensor.pixels.crs) if sensor.pixels.crs else rasterio.CRS(),
-        )
+        crs = rasterio.CRS.from_wkt(sensor.pixels.crs) if sensor.pixels.crs else rasterio.CRS()
+        dataset.gcps = [_moved(point, to_new) for point in sensor.points], crs
     if camera := sensor.camera:
-        dataset.rpcs = RPC(
-            **camera | _camera_axis(camera, "samp", to_new[:3]) | _camera_axis(camera, "line", to_new[3:6])
+        axes = _camera_axis(camera, "samp", to_new[0].tolist()) | _camera_axis(
+            camera, "line", to_new[1].tolist()
         )
+        dataset.rpcs = RPC(**camera | axes)
+
+
+def _moved(point: dict[str, Any], to_new: np.ndarray) -> GroundControlPoint:
+    column, row, _ = (to_new @ (point["col"], point["row"], 1)).tolist()
+    return GroundControlPoint(**point | {"col": column, "row": row})
 
 
 def _camera_axis(camera: dict[str, Any], axis: str, to_new: Sequence[float]) -> dict[str, Any]:

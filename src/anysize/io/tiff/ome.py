@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
-from xml.sax.saxutils import escape
 
 import numpy as np
 import tifffile
@@ -128,8 +127,8 @@ def can_state(axis: Axis) -> bool:
 
 
 def fields_of(metadata: Metadata, letters: str, pages: int, name: str) -> dict[str, Any]:
-    """As tifffile takes them. It puts text into the XML as it is."""
-    fields: dict[str, Any] = {"axes": letters, **({"Name": _as_text(name)} if name else {})}
+    """As tifffile takes them."""
+    fields: dict[str, Any] = {"axes": letters, **({"Name": name} if name else {})}
     plane: dict[str, Any] = {}
     for letter, axis in zip(letters, metadata.axes, strict=True):
         role = Role(letter.lower())
@@ -143,12 +142,8 @@ def fields_of(metadata: Metadata, letters: str, pages: int, name: str) -> dict[s
         _channel_fields(band.attributes) | ({"Name": band.name} if band.name else {}) for band in bands
     ]
     if any(channels):
-        fields["Channel"] = [{key: _as_text(value) for key, value in each.items()} for each in channels]
+        fields["Channel"] = channels
     return fields | ({"Plane": plane} if plane else {})
-
-
-def _as_text(text: str) -> str:
-    return escape(text, {'"': "&quot;"})
 
 
 def merged(source: str, written: str, descriptions: Sequence[Description]) -> str | None:

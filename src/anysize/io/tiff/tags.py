@@ -139,7 +139,11 @@ def _with_own_axes(metadata: Metadata, page: Page) -> Metadata:
     if len(own) != len(metadata.axes):
         return metadata
     axes = (
-        replace(axis, **{key: stated.get(key) for key in _OWN_FIELDS}) if stated else axis
+        replace(
+            axis, **{key: stated.get(key) for key in _OWN_FIELDS} | {"name": stated.get("name", axis.name)}
+        )
+        if stated
+        else axis
         for axis, stated in zip(metadata.axes, own, strict=True)
     )
     return replace(metadata, axes=tuple(axes))
