@@ -17,7 +17,7 @@ from anysize.ir.call import Call
 from anysize.launch.memory_maps import is_on_heap
 from anysize.launch.outline import outline_of
 from anysize.launch.overlap import changes, identity
-from anysize.launch.write_locks import WriteLocks, past_lock
+from anysize.launch.write_locks import WriteLocks
 from anysize.runtime.foreign import Decoded, library_of
 
 _SMALL_BYTES = 2**16
@@ -51,22 +51,25 @@ class Claims:
             if is_on_host and k not in written and _is_small(array) and not self.clash([array], ()):
                 arrays[k] = self._copy_of(array)
                 continue
-            user = f"'{call.program.arrays[k].name}' of '{call.program.name}'"
-            self._claim(array, user, k in written, is_on_host)
-            if is_on_host and isinstance(array, np.ndarray):
-                self._locks.add(array)
-                arrays[k] = past_lock(array)
+            if is_on_host and k in written and isinstance(array, np.ndarray):
+                arrays[k] = array.view()  # which no lock reaches
+            if claim := self._claims.get(key := identity(array)):
+                _check(claim)
+            else:
+                user = f"'{call.program.arrays[k].name}' of '{call.program.name}'"
+                claim = self._claims[key] = self._new_claim(array, user, is_on_host)
+            claim.is_written |= k in written
         return replace(call, arrays=arrays)
 
     def lock_views(self, values: Iterable[Any]) -> None:
         """The user's own objects, of which a launch may have been given only other views."""
         for value in values:
-            if isinstance(value, np.ndarray) and self.clash([value], [0]):
+            if isinstance(value, np.ndarray) and value not in self._locks and self.clash([value], [0]):
                 self._locks.add(value)
 
     def clash(self, arrays: Sequence[Any], written: Collection[int]) -> str | None:
         """The user of an array with which these cannot change places in time, if there is one."""
-        for k, array in enumerate(arrays):
+        for k, array in enumerate(arrays if self._claims else ()):
             low, high = _bounds(array)
             for claim in [
                 each
@@ -90,14 +93,10 @@ class Claims:
         self._claims, self._copies = {}, {}
         self.unlock()
 
-    def _claim(self, array: Any, user: str, is_written: bool, is_on_host: bool) -> None:
-        if claim := self._claims.get(key := identity(array)):
-            _check(claim)
-        else:
-            claim = self._claims[key] = _Claim(
-                array, user, _sample(array) if is_on_host else None, _bounds(array)
-            )
-        claim.is_written |= is_written
+    def _new_claim(self, array: Any, user: str, is_on_host: bool) -> _Claim:
+        if is_on_host and isinstance(array, np.ndarray):
+            self._locks.add(array)
+        return _Claim(array, user, _sample(array) if is_on_host else None, _bounds(array))
 
     def _copy_of(self, array: Any) -> np.ndarray:
         """The same copy while the elements are the same, so that the launches have one array between them."""

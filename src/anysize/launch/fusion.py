@@ -115,8 +115,10 @@ def run_recorded() -> None:
 
 def run_writers_of(values: Iterable[Any]) -> bool:
     """Before the host reads these, or the arrays in these lists. Returns whether any launch ran."""
-    arrays, scope = list(_arrays_in(values)), current_scope()
+    if not (OPEN and (arrays := list(_arrays_in(values)))):
+        return False
     refuse_overtaking(arrays, ())
+    scope = current_scope()
     if scope and scope.block.claims and scope.block.claims.clash(arrays, ()):
         scope.block.run_recorded()
         return True

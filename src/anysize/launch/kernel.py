@@ -164,10 +164,11 @@ class Launch:
         if OPEN:  # the host is about to look at the masks
             run_writers_of(map(np.ma.getmask, filter(np.ma.isMaskedArray, (*args, *kwargs.values()))))
         call = bind_unusual(lambda args, kwargs: bind(grid, args, kwargs, device, reducing), args, kwargs)
+        if OPEN and call.captured and run_writers_of(call.captured()):  # they are compiled in as they are now
+            return self._call(args, kwargs, device, reducing)
         if OPEN:
-            if call.captured and run_writers_of(call.captured()):  # they are compiled in as they are now
-                return self._call(args, kwargs, device, reducing)
-            call.arrays = [*map(past_lock, call.arrays)]
+            written = outline_of(call.program).written
+            call.arrays = [past_lock(each) if k in written else each for k, each in enumerate(call.arrays)]
         return self._completed(call)
 
     def _completed(self, call: Call) -> Call:

@@ -24,7 +24,12 @@ class WriteLocks:
     def __init__(self) -> None:
         self._arrays: dict[int, np.ndarray] = {}
 
+    def __contains__(self, array: object) -> bool:
+        return id(array) in self._arrays
+
     def add(self, array: np.ndarray) -> None:
+        if array in self:
+            return
         with _changing:
             for each in _arrays_under(array):
                 if id(each) not in self._arrays and (id(each) in _holders or _can_be_restored(each)):
@@ -46,8 +51,10 @@ def is_locked(array: Any) -> bool:
     """Whether it is read-only just because of a lock. A broadcast view would be so anyway."""
     if not _holders or not isinstance(array, np.ndarray) or array.flags.num & _WRITEABLE:
         return False
-    is_broadcast = any(n > 1 and not stride for n, stride in zip(array.shape, array.strides, strict=True))
-    return id(array) in _holders or (id(array.base) in _holders and not is_broadcast)
+    if id(array) in _holders:
+        return True
+    pairs = zip(array.shape, array.strides, strict=True)
+    return id(array.base) in _holders and not any(n > 1 and not stride for n, stride in pairs)
 
 
 def past_lock(array: Any) -> Any:
