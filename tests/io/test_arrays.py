@@ -252,11 +252,10 @@ def test_a_file_that_is_never_closed_is_not_lost_in_silence(tmp_path):
     assert not os.listdir(tmp_path)
 
 
-def test_a_group_is_neither_read_as_an_array_nor_replaced(tmp_path):
+def test_a_group_gives_its_one_array_and_is_not_replaced(tmp_path):
     zarr.create_group(tmp_path / "a.zarr").create_array("level/0", data=VALUES)
-    with pytest.raises(az.Error, match=r"is a Zarr group.*a\.zarr.level.0"):
-        az.open(tmp_path / "a.zarr")
-    with pytest.raises(az.Error, match="is not a Zarr array"):
+    assert_array_equal(az.open(tmp_path / "a.zarr"), VALUES)
+    with pytest.raises(az.Error, match="is a Zarr group that holds level, level/0, which would be lost"):
         az.create(tmp_path / "a.zarr", like=VALUES)
     assert_array_equal(np.asarray(az.open(tmp_path / "a.zarr/level/0")), VALUES)
 
@@ -324,7 +323,7 @@ def test_a_write_that_fails_is_placed(tmp_path, name):
 
 
 def test_missing_zarr_names_its_extra(tmp_path, monkeypatch):
-    monkeypatch.delitem(sys.modules, "anysize.io.zarr_folder", raising=False)
+    monkeypatch.delitem(sys.modules, "anysize.io.zarr.write", raising=False)
     monkeypatch.setitem(sys.modules, "zarr", None)
     with pytest.raises(az.Error, match=r"anysize\[zarr\]"):
         az.create(tmp_path / "a.zarr", like=VALUES)

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import typer
 
-from anysize.io.formats import FORMATS, TIFF, ZARR, is_zarr_array
+from anysize.io.formats import FORMATS, TIFF, ZARR
+from anysize.io.zarr.layout import is_node
 
 _SUFFIXES = tuple(suffix for format in FORMATS for suffix in format.suffixes)
 _WRITTEN = tuple(suffix for format in FORMATS if format.writer for suffix in format.suffixes)
@@ -14,7 +15,7 @@ _WRITTEN = tuple(suffix for format in FORMATS if format.writer for suffix in for
 
 def is_batch(sources: Sequence[str], target: str) -> bool:
     """A folder takes a batch, even of one file, unless its name makes it a Zarr array."""
-    if len(sources) == 1 and (Path(target).suffix.lower() in ZARR.suffixes or is_zarr_array(Path(target))):
+    if len(sources) == 1 and (Path(target).suffix.lower() in ZARR.suffixes or is_node(Path(target))):
         return False
     is_named_as_file = Path(target).name.lower().endswith(_SUFFIXES)
     return (

@@ -34,7 +34,7 @@ def filter_file(settings: Settings, source: Path, target: Path, bar: Bar) -> tup
         format = _format_of_output(settings, target, arrays)
         pictures = [_with_axes(as_picture(array, settings.layout), settings.roles) for array in arrays]
         is_same = format is format_of_content(source)
-        blueprints = [_blueprint(settings, picture, format, is_same) for picture in pictures]
+        blueprints = [_blueprint(settings, picture, format) for picture in pictures]
         ordered = [
             in_order_of(format, each) if _is_reordered(format, is_same) else (each, None)
             for each in blueprints
@@ -42,7 +42,13 @@ def filter_file(settings: Settings, source: Path, target: Path, bar: Bar) -> tup
         can_resume = format.is_resumable and len(pictures) == 1
         fingerprint = fingerprint_of(settings, source, pictures[0]) if can_resume else None
         output = Output(
-            target, format, [each for each, _ in ordered], fingerprint, settings.resume, is_filled=True
+            target,
+            format,
+            [each for each, _ in ordered],
+            fingerprint,
+            settings.resume,
+            is_filled=True,
+            replaces_group=True,
         )
         try:
             with output:
@@ -97,7 +103,7 @@ def _with_axes(picture: FileArray, roles: Sequence[Role]) -> FileArray:
     )
 
 
-def _blueprint(settings: Settings, picture: FileArray, format: Format, is_same: bool) -> Blueprint:
+def _blueprint(settings: Settings, picture: FileArray, format: Format) -> Blueprint:
     """A result is in the units of its source, so a scale and no-data hold for it even in another dtype."""
     model = gray_model(picture) if settings.gray and needs_gray(picture) else picture
     metadata, dtype = model._metadata, model.dtype
@@ -113,7 +119,7 @@ def _blueprint(settings: Settings, picture: FileArray, format: Format, is_same: 
         like=model,
         like_chunks=chunks_like(model, model.shape),
         name=picture._description.name,
-        keeps_rest=is_same and settings.array is None,
+        keeps_rest=settings.array is None,
     )
 
 

@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from anysize.io.errors import Unsuitable, failing_to
-from anysize.io.formats import is_zarr_array
 from anysize.io.sidecars import DERIVED
+from anysize.io.zarr import layout as zarr_layout
 
 _SYNCING_THREADS = 32  # a disk takes many requests at once
 
@@ -20,12 +20,12 @@ _SYNCING_THREADS = 32  # a disk takes many requests at once
 class Staging:
     """A hidden folder beside the file `name`, where its replacement is made at `path`."""
 
-    def __init__(self, name: Path, is_zarr: bool = False) -> None:
-        self.name, self._is_zarr = name, is_zarr
-        self._target = Path(os.path.realpath(name))  # write through a link, not over it
+    def __init__(self, name: Path, is_zarr: bool = False, replaces_group: bool = False) -> None:
+        self.name, self._is_zarr, self._replaces_group = name, is_zarr, replaces_group
+        self.target = Path(os.path.realpath(name))  # write through a link, not over it
         # The name itself may be too long to add to.
-        self._prefix = f".anysize-{hashlib.sha256(os.fsencode(self._target.name)).hexdigest()[:12]}-"
-        self.folder = self._target.parent / f"{self._prefix}{secrets.token_hex(6)}.part"
+        self._prefix = f".anysize-{hashlib.sha256(os.fsencode(self.target.name)).hexdigest()[:12]}-"
+        self.folder = self.target.parent / f"{self._prefix}{secrets.token_hex(6)}.part"
         self.path = self.folder / "new"
         with failing_to("write", name):
             self._check_replaceable()
@@ -39,7 +39,7 @@ class Staging:
         """Make the folder, or take another run's over. Should that run be alive, it can no longer commit."""
         with failing_to("write", self.name):
             # The old file may be private, and the new one gets its permissions only at the end.
-            mode = 0o700 if self._target.exists() else 0o777
+            mode = 0o700 if self.target.exists() else 0o777
             leftover.rename(self.folder) if leftover else self.folder.mkdir(mode)
             (self.folder / self.folder.name).touch()
 
@@ -54,31 +54,37 @@ class Staging:
             if not (self.folder / self.folder.name).exists():
                 raise Unsuitable("another run has begun to write it, or its hidden folder was removed")
             self._check_replaceable()
+            self.check_nothing_lost()
             sidecars = {ending: Path(f"{self.path}{ending}") for ending in DERIVED}
             for path in filter(Path.exists, (self.path, *sidecars.values())):
                 self._copy_permissions(path)
                 _sync_tree(path)
-            if self._target.is_dir():
+            if self.target.is_dir():
                 self._swap_folders()
             else:
-                self.path.replace(self._target)
+                self.path.replace(self.target)
             for ending, sidecar in sidecars.items():
-                self._replace_sidecar(sidecar, Path(f"{self._target}{ending}"))
-            sync(self._target.parent)
+                self._replace_sidecar(sidecar, Path(f"{self.target}{ending}"))
+            sync(self.target.parent)
         self.discard()
+
+    def check_nothing_lost(self) -> None:
+        """Once the new file has all its members."""
+        if self._is_zarr and not self._replaces_group:
+            zarr_layout.check_nothing_lost(self.target, self.path)
 
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def _copy_permissions(self, path: Path) -> None:
-        if not self._target.exists():
+        if not self.target.exists():
             return
-        old = self._target.stat()
+        old = self.target.stat()
         # The mode's bits for the group would otherwise let another group in. Only root may give a file away.
         for owner in (-1, old.st_uid) if hasattr(os, "chown") else ():
             with suppress(OSError):
                 os.chown(path, owner, old.st_gid)
-        shutil.copymode(self._target, path)
+        shutil.copymode(self.target, path)
 
     def _replace_sidecar(self, new: Path, old: Path) -> None:
         if new.exists():
@@ -89,21 +95,21 @@ class Staging:
     def _swap_folders(self) -> None:
         old = self.folder / "old"
         try:
-            self._target.rename(old)
-            self.path.rename(self._target)
+            self.target.rename(old)
+            self.path.rename(self.target)
         except BaseException:
-            if not self._target.exists():
-                old.rename(self._target)
+            if not self.target.exists():
+                old.rename(self.target)
             raise
 
     def _check_replaceable(self) -> None:
-        target = self._target
+        target = self.target
         if not target.parent.is_dir():
             raise Unsuitable(f"there is no folder {target.parent}")
         if not target.exists():
             return
         if self._is_zarr:
-            if not target.is_dir() or (any(target.iterdir()) and not is_zarr_array(target)):
+            if not target.is_dir() or (any(target.iterdir()) and not zarr_layout.is_node(target)):
                 raise Unsuitable("it exists, and is not a Zarr array. Remove it, or choose another name")
         elif not target.is_file():
             raise Unsuitable("it is a folder" if target.is_dir() else "it is not an ordinary file")

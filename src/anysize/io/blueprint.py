@@ -26,9 +26,7 @@ class Blueprint:
     like: FileArray | None = None
     like_chunks: Shape | None = None
     name: str = ""  # of the variable, dataset or series
-    keeps_rest: bool = (
-        False  # all of the source's file is being filtered, so what else it holds is wanted too
-    )
+    keeps_rest: bool = False  # a whole file is being filtered, so what else it holds is wanted too
 
     @property
     def nbytes(self) -> int:
@@ -68,3 +66,4 @@ class Unfinished:
     arrays: list[FileArray]
     finish: Callable[[Sequence[FileArray]], None] = lambda arrays: None
     notes: tuple[str, ...] = ()  # what the user should be told that the format could not hold
+    committed: Callable[[], None] = lambda: None  # called once the file has its name

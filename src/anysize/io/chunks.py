@@ -26,6 +26,8 @@ _LEAST_CACHE_BYTES = 128 * 2**20
 _CACHED_ALONG_AN_AXIS = 12
 # A chunk of this size is nothing beside the process itself, however low the limit.
 _SMALL_CHUNK_BYTES = 16 * 2**20
+_NEW_CHUNK_BYTES = 2**20
+_MOST_CHANNELS = 4
 
 _numbers = itertools.count()
 # Each chunk has one of these. A stack may have a store for each of 100,000 pages, so all stores share them.
@@ -79,6 +81,10 @@ class ChunkedStore(Store):
     def _encode(self, chunk: Shape, values: np.ndarray) -> None:
         raise NotImplementedError
 
+    def _version(self, chunk: Shape) -> tuple[int, ...]:
+        """Changes when another writer replaces the chunk, where that can be seen."""
+        return ()
+
     def _place(self, chunk: Shape) -> str:
         return f"in the chunk at {describe(self._box(chunk))}"
 
@@ -114,9 +120,6 @@ class ChunkedStore(Store):
                     self._gather(part, values[part.in_box])
             self._keep_drafts(self._most_drafts if self._sole_writer == os.getpid() else 0)
 
-    def forget(self) -> None:
-        CACHE.forget(self._number)
-
     def share(self) -> None:
         self._sole_writer = None
         self.flush()
@@ -135,7 +138,7 @@ class ChunkedStore(Store):
                 return self._merged(chunk, self._drafts.get(chunk))
         if not self.is_cached:
             return self._load(chunk)
-        key = self._number, chunk
+        key = self._number, chunk + self._version(chunk)
         with self._lock(chunk):
             if (values := CACHE.get(key, wanted_again)) is None:
                 CACHE.put(key, values := self._load(chunk), wanted_again)
@@ -221,3 +224,12 @@ def padded(values: np.ndarray, shape: Shape) -> np.ndarray:
     full = np.zeros(shape, values.dtype)
     full[tuple(map(slice, values.shape))] = values
     return full
+
+
+def default_chunks(shape: Shape, dtype: np.dtype) -> Shape:
+    """About as long along each axis, by powers of two. A few channels stay together."""
+    sides = [max(n, 1) for n in shape]
+    while math.prod(sides) * dtype.itemsize > _NEW_CHUNK_BYTES and max(sides) > _MOST_CHANNELS:
+        axis = sides.index(max(sides))
+        sides[axis] = 1 << (sides[axis] - 1).bit_length() - 1
+    return tuple(sides)

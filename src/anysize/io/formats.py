@@ -4,14 +4,17 @@ A format's `reader` is a module with a context manager `members(origin)`, which 
 `writer` is a module with `create(staging, blueprints)`, which gives an `Unfinished`. Each is imported on first use.
 """
 
-import json
+import gzip
 import stat
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from anysize.io.errors import Unsuitable
+from anysize.io.zarr import layout as zarr_layout
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,37 +67,98 @@ JPEG_2000 = Format(
 )
 NPY = Format(".npy", "npy", "npy", (".npy",), (b"\x93NUMPY",), order="*s", is_resumable=True)
 ZARR = Format(
-    "Zarr", "zarr_folder", "zarr_folder", (".zarr",), order="*s", holds_nodata=True, is_resumable=True
+    "Zarr",
+    "zarr.read",
+    "zarr.write",
+    (".zarr",),
+    order="*s",
+    holds_several=True,
+    holds_nodata=True,
+    is_resumable=True,
 )
-FORMATS = (JPEG, PNG, TIFF, WEBP, JPEG_2000, NPY, ZARR, BMP)
+NETCDF = Format(
+    "NetCDF",
+    "netcdf.read",
+    "netcdf.write",
+    (".nc", ".nc4", ".cdf"),
+    (b"CDF\x01", b"CDF\x02", b"CDF\x05"),
+    order="*syx",
+    holds_several=True,
+    holds_nodata=True,
+)
+HDF5 = Format(
+    "HDF5",
+    "hdf5.read",
+    "hdf5.write",
+    (".h5", ".hdf5", ".hdf", ".he5"),
+    tuple((offset, b"\x89HDF\r\n\x1a\n") for offset in (0, 512, 1024, 2048, 4096)),  # after any user block
+    order="*syx",
+    holds_several=True,
+    holds_nodata=True,
+)
+NIFTI = Format(
+    "NIfTI",
+    "nifti",
+    "nifti",
+    (".nii", ".nii.gz"),
+    ((344, b"n+1\0"), (344, b"ni1\0"), (4, b"n+2\0"), (4, b"ni2\0")),
+    order="xyzt*s",
+)
+MRC = Format(
+    "MRC",
+    "mrc",
+    "mrc",
+    (".mrc", ".mrcs", ".map", ".ccp4", ".rec", ".mrc.gz", ".map.gz"),
+    ((208, b"MAP "), (208, b"MAP\0")),
+    order="*zyx",
+)
+FORMATS = (JPEG, PNG, TIFF, WEBP, JPEG_2000, NPY, ZARR, NETCDF, HDF5, NIFTI, MRC, BMP)
 
-ZARR_HEADERS = ("zarr.json", ".zarray", ".zgroup")
-_HEADER_BYTES = 1024
-
-
-def is_zarr_array(folder: Path) -> bool:
-    """Not a group, which holds other arrays."""
-    if (folder / "zarr.json").is_file():
-        return bool(json.loads((folder / "zarr.json").read_bytes()).get("node_type") == "array")
-    return (folder / ".zarray").is_file()
+GZIP_SIGNATURE = b"\x1f\x8b"
+_HEADER_BYTES = 8192
 
 
 def format_of_content(path: Path) -> Format:
-    """The name is not asked: names are often wrong."""
+    """The name is asked last: names are often wrong."""
     mode = path.stat().st_mode
     if stat.S_ISDIR(mode):
-        if not any((path / name).is_file() for name in ZARR_HEADERS):
+        if not zarr_layout.is_node(path):
             raise _unknown("it is a folder, and not a Zarr array")
         return ZARR
     if not stat.S_ISREG(mode):  # opening a pipe could wait for ever
         raise Unsuitable("it is not an ordinary file")
-    with path.open("rb") as file:
-        start = file.read(_HEADER_BYTES)
-    for format in FORMATS:
+    if not (start := _start_of(path)):
+        raise Unsuitable("it is empty")
+    format = _marked(start, FORMATS)
+    if format is HDF5 and (path.name.lower().endswith(NETCDF.suffixes) or HDF5.load().is_netcdf(path)):
+        return NETCDF
+    if format := format or _unmarked(path, start):
+        return format
+    raise _unknown("its format is not known")
+
+
+def _start_of(path: Path, open: Callable[[Path, str], Any] = open) -> bytes:
+    with open(path, "rb") as file:
+        return bytes(file.read(_HEADER_BYTES))
+
+
+def _marked(start: bytes, formats: Sequence[Format]) -> Format | None:
+    for format in formats:
         marks = (each if isinstance(each, tuple) else (0, each) for each in format.signatures)
         if any(start.startswith(mark, offset) for offset, mark in marks):
             return format
-    raise _unknown("its format is not known") if start else Unsuitable("it is empty")
+    return None
+
+
+def _unmarked(path: Path, start: bytes) -> Format | None:
+    """For a file that does not begin with its format's signature."""
+    if start.startswith(GZIP_SIGNATURE) and (format := _marked(_start_of(path, gzip.open), (NIFTI, MRC))):
+        return format
+    if start.startswith(b"PK\x03\x04"):
+        return ZARR if zarr_layout.nodes_of(path) else None
+    if path.suffix == ".img" and path.with_suffix(".hdr").is_file():
+        return _marked(_start_of(path.with_suffix(".hdr")), (NIFTI,))
+    return MRC if path.suffix.lower() in (".mrc", ".mrcs", ".rec") else None  # from before it had one
 
 
 def _unknown(cause: str) -> Unsuitable:
@@ -111,5 +175,7 @@ def format_of_name(path: Path, for_arrays: bool = False) -> Format:
     for format in written:
         if path.name.lower().endswith(format.suffixes):
             return format
+    if zarr_layout.is_node(path.parent) and not path.suffix:  # an array in a group
+        return ZARR
     *others, last = (each.suffixes[0] for each in written)
     raise Unsuitable(f"its name must end in {', '.join(others)} or {last}, which chooses the format")

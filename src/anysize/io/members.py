@@ -30,7 +30,7 @@ def chosen(members: Sequence[Member], name: str | None) -> Member:
             f"it holds {len(main)} arrays: {_listed(main)}. Name one, as in az.open(path, {main[0].name!r})"
         )
     found = [each for each in members if each.name == name.strip("/")]
-    if found := found or [each for each in members if name in each.aliases]:
+    if found := found or [each for each in members if name.strip("/") in each.aliases]:
         return found[0]
     has = f"It has {_listed(members)}" if members[0].name else "Its one array needs no name"
     raise Unsuitable(f"it has no array named {name!r}. {has}")

@@ -35,8 +35,13 @@ class Output:
         fingerprint: Fingerprint | None = None,
         resume: bool = False,
         is_filled: bool = False,
+        replaces_group: bool = False,
     ) -> None:
-        self._staging, self._format, self._resumes = Staging(name, is_zarr=format is ZARR), format, resume
+        self._staging, self._format, self._resumes = (
+            Staging(name, format is ZARR, replaces_group),
+            format,
+            resume,
+        )
         self._unfinished, self._journal = Unfinished([]), None
         self.arrays: list[FileArray] = []
         self.changed: list[str] = []  # why an unfinished run is of no use
@@ -71,6 +76,8 @@ class Output:
             self._close(record=False)
             self._staging.commit()
             self.is_kept = False
+            with failing_to("write", self._staging.name):
+                self._unfinished.committed()
         except BaseException as error:
             self.abandon(keep=self._keeps_after(type(error)))
             raise
