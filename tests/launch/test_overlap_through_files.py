@@ -10,6 +10,7 @@ import h5py
 import netCDF4
 import numpy as np
 import pytest
+import tifffile
 import xarray as xr
 import zarr
 from kernels import double, numbers
@@ -150,6 +151,22 @@ def test_a_block_that_reads_what_it_wrote(sized, tmp_path, name):
             shift[SHAPE](first, written)
             shift[SHAPE](read, out)
     np.testing.assert_array_equal(out, shifted(shifted(first)))
+
+
+def test_an_opened_file_shows_what_a_launch_beside_it_wrote(sized, tmp_path):
+    read, written = PAIRS["az.open and Zarr"](tmp_path, None)
+    shift[SHAPE](read, written)
+    with az.fuse():
+        shift[SHAPE](read, between := az.temporary(SHAPE, np.float32))
+        shift[SHAPE](between, written)
+    np.testing.assert_array_equal(read, shifted(shifted(shifted(VALUES))))
+
+
+def test_the_valid_elements_of_a_file_that_is_being_overwritten(sized, tmp_path):
+    with az.create(path := tmp_path / "a.tif", like=VALUES, nodata=7) as file:
+        file[...] = VALUES
+    shift[SHAPE](az.open(path).valid, written := tifffile.memmap(path, mode="r+"))
+    np.testing.assert_array_equal(written, shifted(VALUES != 7))
 
 
 def test_a_file_larger_than_the_host_s_memory(tmp_path):

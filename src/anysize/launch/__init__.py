@@ -6,8 +6,10 @@ from anysize.launch.kernel import Kernel, Launch
 from anysize.launch.report import Plan, Report
 from anysize.launch.resident_array import ResidentArray
 from anysize.launch.start import recording
+from anysize.runtime.foreign import NETCDF_LOCK
 
 __all__ = [
+    "NETCDF_LOCK",
     "Kernel",
     "Launch",
     "Plan",

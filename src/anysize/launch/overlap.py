@@ -20,7 +20,7 @@ import cloudpickle
 import numpy as np
 
 from anysize.launch.memory_maps import file_id, is_on_heap, mapping_of
-from anysize.runtime.foreign import NETCDF_LOCK, library_of
+from anysize.runtime.foreign import NETCDF_LOCK, Decoded, library_of
 
 # Whether two views share an element is a hard problem in general; past this effort we take it that they do.
 _EFFORT = 10_000
@@ -49,7 +49,7 @@ def changes_elsewhere(written: Any, other: Any) -> bool:
     if isinstance(written, np.ndarray) and isinstance(other, np.ndarray):
         return _through_maps(written, other)
     ours, theirs = _file_storage(written), _file_storage(other)
-    if ours and theirs and ours.store.origin == theirs.store.origin:
+    if ours and theirs and _stored(ours).origin == _stored(theirs).origin:
         return bool(ours.overlaps(theirs))
     return any(itertools.starmap(_meet, itertools.product(_parts(written), _parts(other))))
 
@@ -60,8 +60,10 @@ def identity(array: Any) -> Hashable:
         return array.ctypes.data, array.shape, array.strides, array.dtype
     if storage := _file_storage(array):
         return storage.identity  # type: ignore[no-any-return]
-    if (inner := _wrapped(array)) is not None:
-        return type(array).__name__, array.dtype, tuple(array.shape), identity(inner)
+    # Of our adapters, these two show the source's own elements: unpacked, and as pairs of floats.
+    inner = _wrapped(array)
+    if inner is not None and (isinstance(array, Decoded) or len(array.shape) > len(inner.shape)):
+        return "adapted", array.dtype, identity(inner)
     if _is_instance(array, "zarr", "Array"):
         return _zarr_place(array), array.shape, array.dtype
     return array.id if _is_instance(array, "h5py", "Dataset") else id(array)
@@ -77,6 +79,12 @@ def relations(arrays: Sequence[Any], written: Collection[int]) -> tuple[tuple[in
         for k, other in enumerate(arrays)
         if j != k and changes_elsewhere(arrays[j], other)
     )
+
+
+def forget_chunks(array: Any) -> None:
+    """For an array whose file is changed through another handle: what it has decoded is out of date."""
+    if storage := _file_storage(array):
+        _stored(storage).forget()
 
 
 def _share_addresses(a: np.ndarray, b: np.ndarray) -> bool:
@@ -139,8 +147,8 @@ def _own_parts(value: Any) -> list[np.ndarray | Place] | None:
     if (inner := _wrapped(value)) is not None:
         return list(_parts(inner))
     if storage := _file_storage(value):
-        origin = storage.store.origin
-        return [_place(origin.path, getattr(origin, "member", None)) if origin else Place(id(storage.store))]
+        origin = _stored(storage).origin
+        return [_place(origin.path, origin.member or None) if origin else Place(id(_stored(storage)))]
     if _is_instance(value, "zarr", "Array"):
         return [_zarr_place(value)]
     if _is_instance(value, "h5py", "Dataset"):
@@ -162,6 +170,11 @@ def _is_instance(value: Any, module: str, name: str) -> bool:
 def _file_storage(array: Any) -> Any:
     """For an array of `az.open` or `az.create`."""
     return array._storage if hasattr(type(array), "_zarr") else None
+
+
+def _stored(storage: Any) -> Any:
+    """The store in the file. That of `.valid` is computed from another."""
+    return (storage.store.base or storage).store
 
 
 def _wrapped(array: Any) -> Any:

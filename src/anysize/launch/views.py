@@ -13,6 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 from anysize.analysis.footprint import Region, whole_region
 from anysize.errors import TooLargeError
 from anysize.ir.call import Shape
+from anysize.launch.overlap import forget_chunks
 from anysize.plan.windows import Layout, memory_order, packed_strides
 from anysize.runtime.host import host_memory_limit
 from anysize.runtime.storage import ShortRows, part_of, portions, storage_of
@@ -67,7 +68,9 @@ def realise(view: View, arguments: Sequence[Any], snapshots: dict[View, Any]) ->
 def snapshot(array: Any, view: View, region: Region) -> Any:
     """A copy of the array, of which only the region need hold anything."""
     if hasattr(array, "_snapshot"):
-        return array._snapshot()
+        own = array._snapshot()
+        forget_chunks(array)
+        return own
     storage, nbytes = storage_of(array), math.prod(view.shape) * view.itemsize
     is_large_file = not isinstance(array, np.ndarray) and nbytes > host_memory_limit() // 4
     # Pages that are never touched cost nothing, so the copy can have the whole array's shape.

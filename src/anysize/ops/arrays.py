@@ -12,6 +12,7 @@ import numpy as np
 
 import anysize as az
 from anysize.launch import (
+    NETCDF_LOCK,
     ResidentArray,
     is_fusing,
     is_read_only,
@@ -23,6 +24,7 @@ from anysize.launch import (
 )
 
 __all__ = [
+    "NETCDF_LOCK",
     "is_fusing",
     "is_read_only",
     "lock_views",

@@ -1,21 +1,19 @@
 """Other libraries' arrays whose slices are masked arrays, such as a variable of netCDF4."""
 
-import threading
 from typing import Any
 
 import numpy as np
 
+from anysize.ops.arrays import NETCDF_LOCK
 from anysize.ops.missing import Incomplete
 
-# A launch reads and writes from several threads, and netCDF's library allows one at a time, whatever the file.
-_LOCK = threading.Lock()
 # The values and the mask of a tile are asked for one after the other, by each of a few threads.
 _MOST_KEPT = 4
 
 
 def masked_dtype(array: Any) -> np.dtype | None:
     """The type of its slices, or None if they have no masks. Packed values are not of the array's own `dtype`."""
-    with _LOCK:
+    with NETCDF_LOCK:
         nothing = array[tuple(slice(0) for _ in array.shape)]
     # After `set_always_mask(False)`, netCDF4 masks only the slices that lack an element.
     return nothing.dtype if np.ma.isMaskedArray(nothing) or getattr(array, "mask", None) is True else None
@@ -39,7 +37,7 @@ def as_output(array: Any, dtype: np.dtype) -> Incomplete:
 
 class _Slices:
     def __init__(self, source: Any, dtype: np.dtype) -> None:
-        self._source, self.shape, self.dtype = source, tuple(source.shape), dtype
+        self.source, self.shape, self.dtype = source, tuple(source.shape), dtype
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self[...], dtype)  # type: ignore[index]
@@ -53,10 +51,10 @@ class _Part(_Slices):
         self._take, self._kept = take, kept
 
     def __getitem__(self, index: Any) -> Any:
-        with _LOCK:
+        with NETCDF_LOCK:
             block = self._kept.pop(repr(index), None)
             if block is None:
-                block = self._kept[repr(index)] = self._source[index]
+                block = self._kept[repr(index)] = self.source[index]
                 if len(self._kept) > _MOST_KEPT:
                     del self._kept[next(iter(self._kept))]
         return self._take(block)
@@ -70,10 +68,10 @@ class _Filled(_Slices):
         self._nodata = nodata
 
     def __getitem__(self, index: Any) -> Any:
-        with _LOCK:
-            return np.ma.filled(self._source[index], self._nodata)
+        with NETCDF_LOCK:
+            return np.ma.filled(self.source[index], self._nodata)
 
     def __setitem__(self, index: Any, values: np.ndarray) -> None:
         missing = np.isnan(values) if np.isnan(self._nodata) else values == self._nodata
-        with _LOCK:
-            self._source[index] = np.ma.MaskedArray(np.where(missing, 0, values), missing)
+        with NETCDF_LOCK:
+            self.source[index] = np.ma.MaskedArray(np.where(missing, 0, values), missing)

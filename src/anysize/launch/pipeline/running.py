@@ -2,6 +2,7 @@
 
 import time
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ from anysize.errors import TooLargeError
 from anysize.launch.fusion import Recorded
 from anysize.launch.ladder import job_key
 from anysize.launch.outline import outline_of
+from anysize.launch.overlap import forget_chunks
 from anysize.launch.pipeline.building import Pipeline, pipeline_for
 from anysize.launch.pipeline.executing import run_pipeline
 from anysize.launch.pipeline.files import with_files_untangled
@@ -55,10 +57,14 @@ class _Block:
         self._entries = [
             Entry(self._member(k) if is_fusing else None, uses) for k, uses in enumerate(self._uses)
         ]
+        sizes = Counter(root.family for root in self._roots)
+        overlapping = [root.array for root in self._roots if sizes[root.family] > 1]
         reports, start = [], 0
         while start < len(self._launches):
             stop, report = self._launches[start].context.run(self._run_next, start)
             reports.append(report)
+            for array in overlapping:
+                forget_chunks(array)
             for home, (_, last) in self._lives.items():
                 if start <= last < stop:
                     home.free(OUTSIDE)
