@@ -1,9 +1,11 @@
 """The term that each operation gives: linear where that is exact, and otherwise a new atom."""
 
+import itertools
+import math
 from collections.abc import Sequence
 
 from anysize.analysis.facts import Facts
-from anysize.analysis.ranges import NOTHING, TRUTH, Range, operation_range, type_range
+from anysize.analysis.ranges import INF, NOTHING, TRUTH, Range, operation_range, type_range
 from anysize.analysis.terms import ONE, ZERO, Atom, Term, constant
 from anysize.errors import Location
 from anysize.ir.builtins import BUILTINS, apply
@@ -14,6 +16,12 @@ _MAX_DEPTH = 24
 _MAX_PARTS = 10
 # With fastmath a multiply and an add may fuse, which moves the result by a rounding of the product.
 FASTMATH_SLACK = 1e-6
+
+# OpenCL allows its functions 16 ulps at most, and to flush tiny results. It sets no limit for these others.
+_LIBRARY_ERROR, _TINY = 4e-6, 2.0**-126
+_UNBOUNDED_ERROR = ("native_", "half_", "lgamma", "sampled", "mix", "smoothstep")
+# In each operand, where the first is positive.
+_MONOTONIC = {"exp", "exp2", "exp10", "log", "log2", "log10", "pow", "powr", "pown", "cbrt", "rsqrt"}
 
 _MIRRORED = {"gt": "lt", "ge": "le"}
 
@@ -47,6 +55,7 @@ def _new_atom(op: str, args: Sequence[Term], type: Type, bounds: Range) -> Atom:
         for inner, _ in arg.parts:
             atom.sources |= inner.sources
             atom.pure &= inner.pure
+            atom.loose |= inner.loose or inner.bounds.low == -INF or inner.bounds.high == INF
             atom.depth = max(atom.depth, inner.depth + 1)
             if op in ("min", "max", "choice", "div", "floordiv"):
                 atom.overflow = atom.overflow or inner.overflow
@@ -57,7 +66,23 @@ def _new_atom(op: str, args: Sequence[Term], type: Type, bounds: Range) -> Atom:
 
 def _set_by_launch(atom: Atom) -> bool:
     """Whether the atom really reaches its bounds, as far as we can tell; loaded values seldom do."""
-    return atom.pure or (atom.op == "trip" and atom.bounds.high < 2**24)
+    return (atom.pure and not atom.loose) or (atom.op == "trip" and atom.bounds.high < 2**24)
+
+
+def _library_range(name: str, type: Type, operand: Type, args: Sequence[Range]) -> Range | None:
+    """What a device's library may give for known operands, or for a range of them if it is monotonic there."""
+    if BUILTINS[name].exact or name.startswith(_UNBOUNDED_ERROR) or any(arg.nan or arg.empty for arg in args):
+        return None
+    # A term's 0.0 may be -0.0, which atan2 tells apart. Other functions that do give an infinity for both.
+    is_known = all(arg.single and (arg.low or not name.startswith("atan2")) for arg in args)
+    is_monotonic = name in _MONOTONIC and (args[0].low > 0 or name.startswith("exp"))
+    if not (is_known or is_monotonic):
+        return None
+    values = [apply(name, type, operand, corner) for corner in itertools.product(*(arg[:2] for arg in args))]
+    if not all(map(math.isfinite, values)):
+        return None
+    low, high = min(values), max(values)
+    return Range(low - abs(low) * _LIBRARY_ERROR - _TINY, high + abs(high) * _LIBRARY_ERROR + _TINY)
 
 
 class Algebra:
@@ -144,6 +169,8 @@ class Algebra:
             return self._float_order(name, args, facts)
         if type == BOOL:
             return unknown(TRUTH)
+        if near := _library_range(name, type, operand, [facts.range(arg) for arg in args]):
+            return self._atom(name, args, type, near)
         if name in ("div", "atan2", "pow", "tgamma") and not all(facts.range(a).low > 0 for a in args[-1:]):
             return unknown(operation_range(name, type, [facts.range(arg) for arg in args]), type)
         return self._generic(name, type, args, facts)

@@ -39,6 +39,7 @@ class Atom:
     type: Type = I64
     sources: int = 0  # the item's coordinates that it depends on
     pure: bool = False  # whether those coordinates alone fix its value
+    loose: bool = False  # whether it comes from a float without known bounds, so that its own say little
     paths: tuple[Facts, ...] = ()
     overflow: Location | None = None  # where a signed integer overflowed to give it
     depth: int = 0

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 from anysize.analysis.divergence import check_barriers
+from anysize.analysis.hoisting import with_host_integers
 from anysize.analysis.steering import steering_variables
 from anysize.errors import refusal
 from anysize.ir import walk
@@ -65,7 +66,9 @@ def _formula(expr: Expr, program: Program, names: tuple[str, ...]) -> Formula:
 @lru_cache(maxsize=1024)
 def outline_of(program: Program) -> Outline:
     _check_nesting(program.body)
-    body = simplify(program.body)
+    user = walk.needs_group(program.body)
+    program = with_host_integers(replace(program, body=simplify(program.body)))
+    body = program.body
     if program.isolated:
         check_barriers(body)
     names = tuple(var.name for var in (*program.scalars, *(var for var, _ in program.derived)))
@@ -74,7 +77,6 @@ def outline_of(program: Program) -> Outline:
     derived = tuple(_formula(expr, program, names) for _, expr in program.derived)
     stored = {stmt.array for stmt in walk.accesses(body) if not isinstance(stmt, Load)}
     written = frozenset(k for k, array in enumerate(program.arrays) if array in stored)
-    user = walk.needs_group(program.body)
     return Outline(replace(program, body=body), user, names, positions, derived, written)
 
 
