@@ -168,3 +168,20 @@ def test_any_text_gives_a_program_or_a_kernel_error():
         except az.KernelError as error:
             assert "mutant.cl" in str(error)
     assert translated >= 10
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_files_mean_the_same_with_any_line_end(interpreter, tmp_path, end, encoding):
+    def saved(name, text, encoding=encoding):
+        (tmp_path / name).write_bytes(text.replace("\n", end).encode(encoding))
+        return tmp_path / name
+
+    options = saved("k.opts", "# it's tuned\n-DA=1 # the first\n-DB=20 \\ \n  -DC=300\n")
+    saved("d.h", "// a header\n#define D \\\n 4000\n", encoding.replace("16", "8"))
+    text = '#include "d.h"\n// a comment\n__kernel void k(__global int *o) {\n o[get_global_id(0)] = A + B + C + D;\n}'
+    kernel, out = az.opencl_kernel(saved("k.cl", text), "k", options), np.zeros(1, np.int32)
+    kernel[1](out)
+    assert out[0] == 4321
+    with pytest.raises(IndexError, match=r"k\.cl:4: .*\n    o\[get_global_id"):
+        kernel[2](out)

@@ -25,7 +25,7 @@ def load(path: str | os.PathLike[str], options: Options) -> Source | Saved:
             )
         contents = start + stream.read()
     if not is_saved:
-        return Source(file, decoded(contents).replace("\r\n", "\n"), options, usual_directories())
+        return Source(file, decoded(contents), options, usual_directories())
     saved = read_saved(contents, file)
     if options.words and options != saved.source.options:
         raise KernelError(

@@ -16,7 +16,7 @@ _FOR_THE_PARSER = ("-cl-single-precision-constant", "-cl-fast-relaxed-math", "-c
 _FAST = ("-cl-fast-relaxed-math", "-cl-mad-enable", "-cl-unsafe-math-optimizations")
 # These permit something, or tune the driver's compiler or its messages. None changes what a kernel means.
 _IGNORED = ("-cl-", "-w", "-W", "-g", "-O", "-nv-")
-_COMMENT_OR_CONTINUATION = re.compile(r"(?:^|\s)#.*|\\\r?$", re.MULTILINE)
+_COMMENT_OR_CONTINUATION = re.compile(r"(?:^|\s)#.*|\\[ \t]*$", re.MULTILINE)
 
 # A path is a file of options.
 GivenOptions: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
