@@ -1,7 +1,6 @@
 """Single cells of a table of options. A ValueError says what is wrong with the text."""
 
 import re
-from collections.abc import Iterable
 
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 # A thousand and a bit, or one and a bit.
@@ -12,19 +11,26 @@ _STYLES = dict.fromkeys(("american", "true", "yes", "y", "1"), True)
 _STYLES |= dict.fromkeys(("european", "false", "no", "n", "0"), False)
 
 
-def decimal_mark(texts: Iterable[str]) -> str:
-    """The mark of most of the numbers that can be read only one way."""
-    numbers = (_digits(text) for text in texts)
-    clear = "".join(text for text in numbers if _NUMBER.fullmatch(text) and not _AMBIGUOUS.fullmatch(text))
-    return "," if clear.count(",") > clear.count(".") else "."
+def decimal_mark(text: str) -> str | None:
+    """The number's point or comma, unless that could be a thousands separator."""
+    digits = _digits(text)
+    is_clear = _NUMBER.fullmatch(digits) and not _AMBIGUOUS.fullmatch(digits)
+    return next((mark for mark in ".," if is_clear and mark in digits), None)
 
 
-def number(text: str, mark: str, percent: bool) -> float:
+def number(text: str, mark: str | None, percent: bool) -> float:
+    """`mark` is the file's decimal mark, if any of its numbers shows it."""
     digits = _digits(text)
     if text.endswith("%") and not percent:
         raise ValueError("cannot be a percentage")
-    if not _NUMBER.fullmatch(digits) or ("," if mark == "." else ".") in digits:
-        raise ValueError(f"is not a number such as 1234{mark}5, with no unit or thousands separator")
+    if _AMBIGUOUS.fullmatch(digits) and (mark is None or mark not in digits):
+        units, separator, rest = re.split("([.,])", digits)
+        raise ValueError(
+            f"could be {units}{rest}, with a thousands separator, or the decimal {float(f'{units}.{rest}'):g}. "
+            f"Write {units}{rest} or {units}{mark or separator}{rest}0"
+        )
+    if not _NUMBER.fullmatch(digits) or ("." if mark == "," else ",") in digits:
+        raise ValueError(f"is not a number such as 1234{mark or '.'}5, with no unit or thousands separator")
     return float(digits.replace(",", ".")) / (100 if text.endswith("%") else 1)
 
 

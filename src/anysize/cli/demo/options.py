@@ -9,7 +9,7 @@ import numpy as np
 import typer
 
 from anysize import ops
-from anysize.cli.demo.option_table import OptionTable
+from anysize.cli.demo.option_file import OptionFile
 from anysize.cli.demo.report import confirm, say, timed
 from anysize.cli.terminal import counted, fail, note
 from anysize.io import require_memory
@@ -49,7 +49,7 @@ def _random_book(size: int, steps: int) -> Book:
 
 
 def _price_file(input: Path, output: Path | None, steps: int) -> None:
-    table = OptionTable(input, steps)
+    table = OptionFile(input, steps)
     for remark in table.notes:
         note(remark)
     with ExitStack() as stack:

@@ -21,17 +21,16 @@ _SHARES = ("rate", "volatility", "dividend")
 Row = tuple[int, list[str]]
 
 
-class OptionTable:
+class OptionFile:
     """`book` has an array for each argument of `binomial_option`. Other columns are only carried over."""
 
     def __init__(self, path: Path, steps: int) -> None:
         self._defaults = _DEFAULTS | {"steps": str(steps)}
         with failing_to("read", path):
-            self._delimiter, self._header, self._rows = _split(_text(path))
+            self._delimiter, self._header, self._rows = _read(path)
             self._positions = _positions(self._header)
             self._check_widths()
-            numeric = [self._positions[name] for name in {*_REQUIRED, *_SHARES} & set(self._positions)]
-            self._mark = cells.decimal_mark(row[position] for _, row in self._rows for position in numeric)
+            self._mark = self._decimal_mark()
             self.book = {name: self._column(name) for name in _COLUMNS}
 
     @property
@@ -61,7 +60,7 @@ class OptionTable:
         writer = csv.writer(text, delimiter=self._delimiter, lineterminator="\n")
         writer.writerow([*map(cells.inert, self._header), title])
         for (_, row), price in zip(self._rows, prices, strict=True):
-            writer.writerow([*map(cells.inert, row), f"{price:.10g}".replace(".", self._mark)])
+            writer.writerow([*map(cells.inert, row), f"{price:.10g}".replace(".", self._mark or ".")])
         return text.getvalue()
 
     def _name(self, name: str) -> str:
@@ -76,6 +75,12 @@ class OptionTable:
                     f"Put quotes round a cell that holds {self._delimiter!r}"
                 )
             row[:] = row[:width] + [""] * (width - len(row))
+
+    def _decimal_mark(self) -> str | None:
+        """That of the first number which can be read only one way. Between commas, a point needs no such proof."""
+        numeric = [at for name, at in self._positions.items() if name in (*_REQUIRED, *_SHARES)]
+        marks = (cells.decimal_mark(row[at]) for _, row in self._rows for at in numeric)
+        return next(filter(None, marks), "." if self._delimiter == "," else None)
 
     def _column(self, name: str) -> np.ndarray:
         words: dict[str, Callable[[str], object]] = {"kind": cells.kind, "american": cells.is_american}
@@ -94,35 +99,44 @@ class OptionTable:
         return np.array(values)
 
 
-def _text(path: Path) -> str:
-    try:
-        return path.read_text("utf-8-sig")
-    except UnicodeDecodeError:
-        raise Unsuitable('it is not UTF-8 text. Save it as "CSV UTF-8"') from None
-
-
 def _plain(title: str) -> str:
     name = " ".join(title.lower().replace("_", " ").split())
     return _ALIASES.get(name, name)
 
 
-def _split(text: str) -> tuple[str, list[str], list[Row]]:
-    """The delimiter is the one under which some row holds column names. Rows above that one are titles."""
-    for delimiter in ",;\t":
-        rows = enumerate(csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), 1)
-        header = next((row for _, row in rows if len(set(map(_plain, row)) & set(_REQUIRED)) > 1), None)
-        if header is None:
-            continue
-        while not header[-1].strip():
-            header.pop()
-        body = [(number, row) for number, row in rows if any(cell.strip() for cell in row)]
-        if not body:
-            raise Unsuitable("it has a header and no options")
-        for number, row in body:
-            if any("\n" in cell and cell.count(delimiter) >= len(_REQUIRED) - 1 for cell in row):
-                raise Unsuitable(f"row {number} opens a quote that takes in the rows after it")
-        return delimiter, header, body
-    raise Unsuitable(f"no row names the columns {', '.join(_REQUIRED)}, between commas, semicolons or tabs")
+def _read(path: Path) -> tuple[str, list[str], list[Row]]:
+    """The delimiter, the header and the rows. The header shows the delimiter, and the lines above it are titles."""
+    try:
+        lines = list(io.StringIO(path.read_text("utf-8-sig")))
+    except UnicodeDecodeError:
+        raise Unsuitable('it is not UTF-8 text. Save it as "CSV UTF-8"') from None
+    for start, line in enumerate(lines):
+        for delimiter in ",;\t|":
+            if (
+                len({_plain(title.strip(' "')) for title in line.strip().split(delimiter)} & set(_REQUIRED))
+                > 1
+            ):
+                (_, header), *rows = _rows(lines[start:], delimiter, start + 1)
+                while not header[-1].strip():
+                    header.pop()
+                if not rows:
+                    raise Unsuitable("it has a header and no options")
+                return delimiter, header, rows
+    raise Unsuitable(
+        f"no row names the columns {', '.join(_REQUIRED)}, between commas, semicolons, tabs or bars"
+    )
+
+
+def _rows(lines: list[str], delimiter: str, first: int) -> list[Row]:
+    rows: list[Row] = []
+    try:
+        for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True):
+            rows.append((first + len(rows), row))
+    except csv.Error as error:
+        raise Unsuitable(
+            f"row {first + len(rows)} opens a quote that does not end with its cell: {error}"
+        ) from None
+    return [(number, row) for number, row in rows if any(cell.strip() for cell in row)]
 
 
 def _positions(header: list[str]) -> dict[str, int]:
