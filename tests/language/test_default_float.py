@@ -284,6 +284,15 @@ def test_what_the_host_can_work_out_needs_no_float64(hardware):
     assert results[0][-1, :3].tolist() == np.float32([0.4, 3, 3 / 5 * 0.37 + 1]).tolist()
 
 
+def test_a_share_of_a_shape_needs_no_float64(hardware):
+    def shares(a, i, s):
+        return a[int(0.3 * len(a))] if i < len(a) * s else a[i] + (i == len(a) / 2)
+
+    with az.using(hardware.limited(fp64=False, max_alloc=4096)):
+        for length in 10, 1001, 1000:
+            assert_is_pythons(shares, np.arange(length) * 3)
+
+
 def test_a_device_without_float64_names_the_option(hardware):
     a, out = np.arange(5), np.zeros(5, np.float32)
     with az.using(hardware.limited(fp64=False)):

@@ -208,8 +208,8 @@ def compare(emit: Emitter, symbol: str, a: Scalar, b: Scalar) -> Expr:
     if a.literal is not None and b.literal is not None:
         return Const(getattr(operator, name)(a.literal, b.literal), BOOL)
     for left, right, test in ((a, b, name), (b, a, _MIRRORED[name])):
-        is_host_float = right.weak and emit.on_host(right.expr) and right.residue == NO_RESIDUE
-        if left.type == I64 and is_host_float and not emit.on_host(left.expr):
+        is_for_host = right.weak and right.type == F64 and emit.is_uniform(right.expr, groups=False)
+        if left.type == I64 and is_for_host and right.residue == NO_RESIDUE and not emit.on_host(left.expr):
             return _compare_with_host_float(emit, test, left.expr, right.expr)
     if any_float(a, b):
         return _compare_floats(emit, name, a, b)
@@ -247,7 +247,7 @@ def _compare_floats(emit: Emitter, name: str, a: Scalar, b: Scalar) -> Expr:
 
 
 def _compare_with_host_float(emit: Emitter, name: str, integer: Expr, bound: Expr) -> Expr:
-    """`i < 2.5` is `i < 3`, which stays exact where `i` is too large for a float32."""
+    """`i < 2.5` is `i < 3`, which is exact for any `i`, and needs no float on the device."""
     rounded = build.op("ceil" if name in ("lt", "ge") else "floor", bound)
     usable = build.all_of(
         build.op("ge", bound, Const(-(2.0**63), F64)),

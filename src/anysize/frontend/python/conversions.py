@@ -44,7 +44,7 @@ def convert(emit: Emitter, value: Scalar, type: Type) -> Expr:
     if value.residue != NO_RESIDUE and type in (I64, U64):
         return _unrounded(emit, value, type)
     # The host rounds what shapes decide too, as in `a[i] * (math.tau / len(a))`, so the device needs no float64.
-    is_rounded = (value.type, type) == (F64, F32) and emit.is_uniform(value.expr, groups=False)
+    is_rounded = value.type == F64 != type and emit.is_uniform(value.expr, groups=False)
     if value.weak and (is_rounded or emit.on_host(value.expr)):
         return emit.host(build.cast(value.expr, type))
     if value.weak and (value.type, type) == (F32, F64):
