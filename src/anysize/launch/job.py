@@ -35,6 +35,8 @@ from anysize.runtime.textures import image_sides
 
 # A launch of fewer statements than this ends within a second or so, and needs no slices to answer Ctrl-C.
 _QUICK_STATEMENTS = 2**32
+# A slice of items that take no more trips than this ends within a second or so too.
+_QUICK_TRIPS = 2**20
 # Once a kernel has this many programs, its further tiny launches share one more.
 _TINY_VARIANTS = 2
 _LOSSY_INDEX = (
@@ -284,6 +286,7 @@ def _stage(compiled: Compiled, built: programs.Built, group: Shape, device: Devi
         describe,
         max(busy, 2 * device.compute_units),
         is_heavy,
+        has_long_items=compiled.arrangement.findings.notes.most_trips > _QUICK_TRIPS,
     )
 
 

@@ -104,7 +104,7 @@ class Execution:
         if not others and not first.parts:
             self._compute_in_slices(first, channel, tile, buffers, self._advance)
             return
-        may_be_long = any(step.stage.may_be_long for step in self._steps)
+        may_be_long = any(step.stage.has_long_items for step in self._steps)
         for step in self._steps:
             own = step.buffers(buffers)
             for part in step.parts_of(tile):

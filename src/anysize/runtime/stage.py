@@ -37,6 +37,8 @@ class Stage:
     least_slice: int
     may_be_long: bool
     appendices: Mapping[Box, bytes] = field(default_factory=dict)  # to a buffer of parameters, by tile
+    # Whether one work item may run for seconds, or for ever, so that no slice is short enough to answer Ctrl-C.
+    has_long_items: bool = False
     seconds_per_unit: float | None = None
     # By the tile's identity. Each entry keeps its tile alive.
     _prepared: dict[tuple[int, Box], tuple[bytes, Shape, Shape, Tile]] = field(default_factory=dict)
@@ -95,7 +97,7 @@ class Stage:
 
     def finish(self, channel: Channel, has_ended: bool = False) -> None:
         """Wait for the channel's queue, and raise the error of a check that failed."""
-        channel.finish(self.may_be_long and not has_ended, by_a_read=bool(self.source.checks))
+        channel.finish(self.has_long_items and not has_ended, by_a_read=bool(self.source.checks))
         if self.source.checks and (error := self.error(channel)):
             raise error
 
