@@ -101,10 +101,13 @@ PAIRS = {
     "xarray over a map": npy(lambda path: xr.DataArray(mapped(path, "r"))),
     "two Zarr handles": in_zarr(lambda path: zarr.open_array(linked(os.symlink, path) / "a", mode="r")),
     "az.open and Zarr": in_zarr(lambda path: az.open(path / "a")),
+    "az.open of a group": in_zarr(lambda path: az.open(path, "a")),
     "xarray and Zarr": in_zarr(lambda path: xr.open_zarr(path, chunks=None)["a"]),
     "two HDF5 handles": hdf5(lambda file: file["link"]),
+    "az.open and HDF5": hdf5(lambda file: file.flush() or az.open(file.filename, "a")),
     "a virtual dataset": hdf5(lambda file: file["virtual"]),
     "two netCDF4 handles": netcdf(netCDF4.Dataset),
+    "az.open and netCDF4": netcdf(lambda path: contextlib.nullcontext({"a": az.open(path)})),
     "xarray and netCDF4": netcdf(xr.open_dataset),
     "xarray in memory": in_memory(xr.DataArray),
 }

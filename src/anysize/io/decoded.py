@@ -33,5 +33,8 @@ class Decoded(Store):
             for before, after in runs:
                 after[...] = self._decode(before)
 
+    def forget(self) -> None:
+        self._stored.forget()
+
     def close(self) -> None:
         self._stored.close()

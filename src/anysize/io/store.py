@@ -53,6 +53,9 @@ class Store(ABC):
     def shared_zarr(self) -> Any:
         return None
 
+    def forget(self) -> None:  # noqa: B027
+        """Drop what has been decoded, since a launch is changing the file through another handle."""
+
     def flush(self) -> None:  # noqa: B027
         """Write what has been held back."""
 
