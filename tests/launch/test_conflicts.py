@@ -121,6 +121,7 @@ PARALLEL = {
     "pairs": "if i % 2 and a[i] > a[i + 1]:\n    a[i], a[i + 1] = a[i + 1], a[i]",
     "a symmetric matrix": "y, x = divmod(i, 10)\nif y <= x:\n    a[y * 10 + x] = i\n    a[x * 10 + y] = i",
     "clamped stretches": "for j in range(k[i]):\n    a[min(max(j, 3 * i), 3 * i + 2)] = j",
+    "a bitonic step": "j = i ^ 4\nif j > i and (a[i] > a[j]) == (i & 8 == 0):\n    a[i], a[j] = a[j], a[i]",
     "butterflies": "j = i // 8 * 16 + i % 8\nu, v = a[j], a[j + 8]\na[j], a[j + 8] = u + v, u - v",
 }
 
@@ -191,3 +192,33 @@ def test_items_in_groups_are_checked(device):
     in_groups = kernel_of("az.barrier()\nif x[i] > o[0]:\n    o[0] = x[i]", ["x", "o"], group=4)
     with pytest.raises(az.KernelError, match=r"az.atomic_max\(o"):
         in_groups[8](x, o)
+
+
+def in_c(body):
+    arrays = ", ".join(f"__global int *{name}" for name in "kab")
+    return az.opencl_kernel(f"__kernel void f({arrays}) {{ int i = get_global_id(0); {body} }}", "f")
+
+
+def test_opencl_c_loses_no_update_on_a_cpu(opencl):
+    if opencl.kind != "cpu":
+        pytest.skip("on a GPU this is a data race")
+    k, count, top = keys(7), np.zeros(7, np.int32), np.zeros(1, np.int32)
+    in_c("a[k[i]]++; if (k[i] * i > b[0]) b[0] = k[i] * i;")[N](k, count, top)
+    assert count.tolist() == np.bincount(k).tolist() and top[0] == (k * np.arange(N)).max()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "a[i] += k[i];",
+        "if (a[k[i]] < 0) { a[k[i]] = i; *b = 1; }",
+        "if (i > *a) atomic_max(a, i);",
+        "int j = i ^ 16; if (j > i && a[i] > a[j]) { int t = a[i]; a[i] = a[j]; a[j] = t; }",
+        "int l = i % 4 + i / 4 * 8, x = a[l], y = a[l + 4]; a[l] = min(x, y); a[l + 4] = max(x, y);",
+    ],
+)
+def test_harmless_opencl_c_runs_on_all_cores(body):
+    call = in_c(body)[64]._call(
+        (keys(9, 64), keys(9, 128), keys(9, 1)), {}, az.device("python"), reducing=False
+    )
+    assert not specialise.specialise(call, [], None)[0].program.serial

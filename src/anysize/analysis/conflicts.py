@@ -69,6 +69,12 @@ class ConflictFinder:
         result.found += self._mixed_winners({conflict.write for conflict in result.found}, synchronous)
         return result
 
+    def first_lost_update(self, loads: Sequence[Site]) -> Conflict | None:
+        """For loads that see memory as it is, as C's do."""
+        pairs = ((load, write) for load in loads for write in self.overwriting(load))
+        lost = (pair for pair in pairs if not (self._is_pretest(*pair) or self._is_claim(*pair)))
+        return next((self.lost_update(*pair) for pair in lost), None)
+
     def overwriting(self, load: Site) -> list[Site]:
         """The contested writes of the same item, after the load, to the element that it read."""
         return [

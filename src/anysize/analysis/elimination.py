@@ -28,7 +28,7 @@ def proven_apart(a: Site, b: Site, items: Sequence[Atom]) -> bool:
     if (
         is_shift
         and not a.facts.relations
-        and all(atom.op not in _CLAMPS for term in a.index for atom, _ in term.parts)
+        and all(atom.op not in ("xor", *_CLAMPS) for term in a.index for atom, _ in term.parts)
     ):
         return False
     rows = [*_constraints(a, 0, items), *_constraints(b, 1, items)]
@@ -68,16 +68,30 @@ def _constraints(site: Site, item: int, items: Sequence[Atom]) -> Iterator[_Row]
             continue
         seen.add(atom)
         yield from _within({(item, atom): 1}, 0, site.facts.of_atom(atom))
-        if atom.op in ("floordiv", "mod") and not atom.args[1].parts and (size := atom.args[1].const) > 0:
-            dividend, quotient = atom.args[0], (item, atom.args)
-            remainder = _weights(dividend, item) | {quotient: -size}
-            yield from _within(remainder, dividend.const, Range(0, size - 1))
-            value, const = (remainder, dividend.const) if atom.op == "mod" else ({quotient: 1}, 0)
-            yield from _within(value | {(item, atom): -1}, const, _ZERO)
-            pending += [inner for inner, _ in dividend.parts]
+        if rows := list(_definition(atom, item, site.facts)):
+            yield from rows
+            pending += [inner for inner, _ in atom.args[0].parts]
         for base in dict.fromkeys(_bases(atom)) if atom.depth <= _DEEPEST_CLAMP else ():
             offset = atom.term.minus(base)
             yield from _within(_weights(offset, item), 0, _clamped_range(offset, atom, site.facts))
+
+
+def _definition(atom: Atom, item: int, facts: Facts) -> Iterator[_Row]:
+    """A quotient, a remainder, or a number with its highest bit flipped, as sums with one more unknown."""
+    if atom.op not in ("floordiv", "mod", "xor") or atom.args[1].parts or (size := atom.args[1].const) <= 0:
+        return
+    dividend, quotient = atom.args[0], (item, atom.args)
+    if atom.op == "xor" and (size & (size - 1) or not facts.range(dividend).within(Range(0, 2 * size - 1))):
+        return
+    whole = _weights(dividend, item)
+    yield from _within(whole | {quotient: -size}, dividend.const, Range(0, size - 1))
+    values: dict[str, _Row] = {
+        "floordiv": ({quotient: 1}, 0),
+        "mod": (whole | {quotient: -size}, dividend.const),
+        "xor": (whole | {quotient: -2 * size}, dividend.const + size),
+    }
+    weights, const = values[atom.op]
+    yield from _within(weights | {(item, atom): -1}, const, _ZERO)
 
 
 def _bases(atom: Atom) -> Iterator[Term]:
@@ -104,12 +118,34 @@ def _may_hold(rows: list[_Row]) -> bool:
     while (rows := _tightened(rows)) and len(rows) <= _MOST_ROWS:
         if any(not weights for weights, _ in rows):
             return False
+        if solved := _solved_unknown(rows):
+            key, low, high = solved
+            rows = [_substituted(row, key, low, high) for row in rows]
+            continue
         key = _cheapest(rows)
         below = [row for row in rows if row[0].get(key, 0) > 0]
         above = [row for row in rows if row[0].get(key, 0) < 0]
         rows = [row for row in rows if key not in row[0]]
         rows += [_without(key, low, high) for low in below for high in above]
     return True
+
+
+def _solved_unknown(rows: list[_Row]) -> tuple[Hashable, _Row, _Row] | None:
+    """An unknown that an equation gives exactly, with the equation's two halves: its lower and upper bound."""
+    consts = {frozenset(weights.items()): const for weights, const in rows}
+    for weights, const in rows:
+        opposite = {key: -weight for key, weight in weights.items()}
+        if consts.get(frozenset(opposite.items())) == -const:
+            for key, weight in weights.items():
+                if weight == 1:
+                    return key, (weights, const), (opposite, -const)
+    return None
+
+
+def _substituted(row: _Row, key: Hashable, low: _Row, high: _Row) -> _Row:
+    if key not in row[0]:
+        return row
+    return _without(key, row, high) if row[0][key] > 0 else _without(key, low, row)
 
 
 def _cheapest(rows: list[_Row]) -> Hashable:

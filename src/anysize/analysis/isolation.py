@@ -114,6 +114,25 @@ def isolate(program: Program, findings: Findings, may_serialise: bool) -> Isolat
     return changes
 
 
+def why_serial_in_c(program: Program, findings: Findings) -> str:
+    """As `Program.serial`. C has no snapshots to take, but its items must not lose one another's updates."""
+    sites = findings.notes.sites
+    loads = [site for site in sites if not site.writes]
+    read = {load.stmt.array for load in loads}
+    if not any(site.writes and site.stmt.array in read for site in sites):
+        return ""
+    contested: dict[Site, list[Site]] = {}
+    for array in program.arrays:
+        contested |= _rival_writes(
+            [site for site in sites if site.writes and site.stmt.array == array], findings
+        )
+    if not contested:
+        return ""
+    lost = ConflictFinder(program.body, findings, contested).first_lost_update(loads)
+    cure = "Use atomic_add, atomic_max, atomic_min or atomic_cmpxchg, or read one array and write another."
+    return lost.write.stmt.at.describe(lost.problem, cure) if lost else ""
+
+
 def _rival_writes(writes: list[Site], findings: Findings) -> dict[Site, list[Site]]:
     """For each write that may meet some of another item's: those."""
     rivals: dict[Site, list[Site]] = {}

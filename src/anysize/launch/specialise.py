@@ -7,7 +7,7 @@ from functools import lru_cache
 from anysize.analysis.divergence import check_barriers
 from anysize.analysis.findings import Findings
 from anysize.analysis.footprint import Footprint
-from anysize.analysis.isolation import isolate, snapshot_of
+from anysize.analysis.isolation import isolate, snapshot_of, why_serial_in_c
 from anysize.codegen.symbols import TILE_SCALAR
 from anysize.errors import refusal
 from anysize.ir import build, walk
@@ -55,6 +55,8 @@ def _specialised(
     if not call.program.isolated:
         _refuse_overflow(findings)
         check_barriers(findings.body)
+        if may_serialise and (reason := why_serial_in_c(binding.program, findings)):
+            binding = replace(binding, program=replace(binding.program, serial=reason))
     elif changes := isolate(binding.program, findings, may_serialise):
         binding = replace(binding, program=changes.apply(binding.program))
         for array in changes.copied:
