@@ -60,8 +60,12 @@ def test_text_stays_text(price):
     assert row[3:8] == ["-0.01", "0.2", "'=1+1", "'@x", 'a, "b"']
 
 
-def test_doubtful_readings_get_a_note(price):
-    notes = price(f"{HEADER},knid\n36,40,1,0.05,20,put").err
+def test_doubtful_readings_stop_the_command(price):
+    assert price(f"{HEADER},memo\n36,40,1,0.05,400%,x").status == 0
+    outcome = price(f"{HEADER},knid\n36,40,1,0.05,20,put")
+    notes = outcome.err
+    assert (outcome.status, outcome.out) == (1, "")
+    assert "column 6 (knid) looks like kind" in notes
     assert "taken as kind = call" in notes
     assert "not read: 'knid'" in notes
     assert "row 2, column 5 (volatility): volatility is read as 2000%" in notes

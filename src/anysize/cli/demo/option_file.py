@@ -16,6 +16,7 @@ _COLUMNS = (*_REQUIRED, *_DEFAULTS, "steps")
 _ALIASES = {"type": "kind", "option type": "kind", "style": "american", "exercise": "american"}
 _ALIASES |= {"vol": "volatility", "dividend yield": "dividend", "dividends": "dividend"}
 _SHARES = ("rate", "volatility", "dividend")
+_TELLING_WORDS = {"kind": {"call", "put", "c", "p"}, "american": {"american", "european"}}
 
 # Its number, counted as a spreadsheet does, and its cells.
 Row = tuple[int, list[str]]
@@ -40,11 +41,27 @@ class OptionFile:
         unread = [repr(title) for at, title in enumerate(self._header) if at not in self._positions.values()]
         notes = [f"columns that are absent are taken as {', '.join(absent)}"] * bool(absent)
         notes += [f"columns that are copied but not read: {', '.join(unread)}"] * bool(unread)
-        for name in _SHARES:
-            if self.book[name].max() > (3 if name == "volatility" else 1):
-                problem = f"{name} is read as {self.book[name].max():.0%}. For 5%, write 0.05 or 5%"
-                notes.append(self.place(int(self.book[name].argmax()), problem))
         return notes
+
+    @property
+    def doubts(self) -> list[str]:
+        """What can be read, but would very likely give other prices than were meant."""
+        doubts = []
+        for name in set(_SHARES) & set(self._positions):
+            for index, (value, (_, row)) in enumerate(zip(self.book[name], self._rows, strict=True)):
+                if value > (3 if name == "volatility" else 1) and "%" not in row[self._positions[name]]:
+                    doubts.append(
+                        self.place(index, f"{name} is read as {value:.0%}. Write {value:g}% or {value:.0%}")
+                    )
+                    break
+        for at in set(range(len(self._header))) - set(self._positions.values()):
+            words = {row[at].strip().lower() for _, row in self._rows}
+            for name, own in _TELLING_WORDS.items():
+                if name not in self._positions and words <= own:
+                    doubts.append(
+                        f"column {at + 1} ({self._header[at]}) looks like {name}. Give it that heading"
+                    )
+        return sorted(doubts)
 
     def place(self, index: int, problem: str) -> str:
         """A problem with one option, after its row, and after its column if it starts with that one's name."""

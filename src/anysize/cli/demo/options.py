@@ -52,6 +52,8 @@ def _price_file(input: Path, output: Path | None, steps: int) -> None:
     table = OptionFile(input, steps)
     for remark in table.notes:
         note(remark)
+    if doubts := table.doubts:
+        fail(f"cannot price {input}: {'; '.join(doubts)}")
     with ExitStack() as stack:
         unfinished = stack.enter_context(replacing(output)) if output else None
         try:
