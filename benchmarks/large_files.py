@@ -1,4 +1,4 @@
-"""Sobel from one tiled TIFF to another, each in a process of its own: time and peak resident memory.
+"""The command from one large file to another, in a process of its own: time and peak resident memory.
 
 The files go in the temporary folder, which needs 11 GB. Set TMPDIR to choose the disk.
 """
@@ -11,9 +11,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
+import h5py
+import mrcfile
+import netCDF4
+import nibabel
 import numpy as np
 import tifffile
 import zarr
@@ -23,6 +28,27 @@ from scipy import ndimage
 import anysize as az
 
 TILE, SAMPLE, SAMPLES = 256, 700, 24
+PLANE = (2048, 2048)  # of float32: 16 MiB
+# How many planes each file has. Compressing takes far longer than filtering, so those files are smaller.
+VOLUMES = {
+    ".npy": 256,
+    ".nc": 256,
+    ".cdf": 256,
+    ".h5": 256,
+    ".nii": 256,
+    ".mrc": 256,
+    ".nc4": 64,
+    ".nii.gz": 64,
+}
+KINDS = {
+    ".nc": "NetCDF-4",
+    ".cdf": "NetCDF-3",
+    ".h5": "HDF5",
+    ".nii": "NIfTI",
+    ".mrc": "MRC",
+    ".nc4": "NetCDF-4 with zlib",
+    ".nii.gz": "gzipped NIfTI",
+}
 # What `vips sobel IN OUT[tile,bigtiff]` does. The wheel of libvips has no command.
 VIPS = """
 import sys, pyvips
@@ -43,6 +69,11 @@ class Figures(NamedTuple):
 
 
 def cpu_rows(board: Scoreboard) -> None:
+    _tiff_rows(board)
+    _volume_rows(board)
+
+
+def _tiff_rows(board: Scoreboard) -> None:
     side = sized(60000, 6000)
     tenth = round(side / math.sqrt(10))
     with tempfile.TemporaryDirectory() as folder:
@@ -113,3 +144,72 @@ def _check(source: Path, target: Path, side: int) -> None:
             edges = np.hypot(ndimage.sobel(part, 0), ndimage.sobel(part, 1))[y - top :, x - left :]
             expected = np.rint(edges[:size, :size]).clip(0, 255)
             assert np.array_equal(result[y : y + size, x : x + size], expected)
+
+
+def _volume_rows(board: Scoreboard) -> None:
+    """Beside .npy, which has no library between the disk and the kernel."""
+    planes = {suffix: sized(count, 2) for suffix, count in VOLUMES.items()}
+    plain = filter_volume(".npy", planes[".npy"])
+    for suffix, kind in KINDS.items():
+        ours, share = filter_volume(suffix, planes[suffix]), planes[suffix] / planes[".npy"]
+        work = f"Gaussian, {planes[suffix] / 64:g} GiB of {kind}, host_memory 256 MiB"
+        times = show_time(ours.seconds), ".npy, for each byte", show_time(plain.seconds * share)
+        board.row(work, *times, _mib(ours), "< 600 MiB", ours.peak < 600 * 2**20)
+
+
+def filter_volume(suffix: str, planes: int) -> Figures:
+    with tempfile.TemporaryDirectory() as folder:
+        source, target = Path(folder, f"in{suffix}"), Path(folder, f"out{suffix}")
+        _save_volume(source, planes)
+        options = ["--device", az.device().id, "--host-memory", "256MiB"]
+        options += ["--layout", "zyx"] if suffix in (".npy", ".h5") else []
+        figures = _run(["-m", "anysize", "filter", *options, "gaussian:sigma=2", source, target], target)
+        for number in {0, planes // 2, planes - 1}:
+            expected = ndimage.gaussian_filter(_plane(number), 2)
+            assert np.allclose(_read_plane(target, number), expected, rtol=1e-5)
+    return figures
+
+
+def _plane(number: int) -> np.ndarray:
+    return np.random.default_rng(number).integers(1, 256, PLANE, np.uint8).astype(np.float32)
+
+
+def _save_volume(path: Path, planes: int) -> None:
+    """By each format's own library, a plane at a time."""
+    shape = planes, *PLANE
+    with ExitStack() as files:
+        if ".nii" in path.suffixes:
+            header = nibabel.Nifti1Header()
+            header.set_data_shape(shape[::-1])
+            header.write_to(file := files.enter_context(nibabel.openers.Opener(path, "wb")))
+            for number in range(planes):
+                file.write(_plane(number).tobytes())
+            return
+        if path.suffix == ".npy":
+            volume = np.lib.format.open_memmap(path, "w+", np.float32, shape)
+        elif path.suffix == ".h5":
+            volume = files.enter_context(h5py.File(path, "w")).create_dataset("data", shape, np.float32)
+        elif path.suffix == ".mrc":
+            volume = files.enter_context(mrcfile.new_mmap(path, shape, mrc_mode=2)).data
+        else:
+            model = "NETCDF3_64BIT_DATA" if path.suffix == ".cdf" else "NETCDF4"
+            file = files.enter_context(netCDF4.Dataset(path, "w", format=model))
+            dims = list(map(file.createDimension, ("time", "y", "x"), shape))
+            packed = (
+                {"zlib": True, "complevel": 1, "chunksizes": (1, 512, 512)} if path.suffix == ".nc4" else {}
+            )
+            volume = file.createVariable("data", np.float32, dims, **packed)
+        for number in range(planes):
+            volume[number] = _plane(number)
+
+
+def _read_plane(path: Path, number: int) -> np.ndarray:
+    if ".nii" in path.suffixes:
+        return nibabel.load(path).dataobj[..., number].T
+    if path.suffix == ".npy":
+        return np.load(path, mmap_mode="r")[number]
+    if path.suffix == ".mrc":
+        with mrcfile.mmap(path) as file:
+            return np.array(file.data[number])
+    with (h5py.File if path.suffix == ".h5" else netCDF4.Dataset)(path) as file:
+        return file["data"][number]
