@@ -79,6 +79,9 @@ class FileStorage:
             part = self.selection[box]
             self.store.write(part.box, part.as_stored(values))
 
+    def forget(self) -> None:
+        self.store.forget()
+
     @property
     def journal(self) -> Journal | None:
         return self.store.journal

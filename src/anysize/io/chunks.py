@@ -120,6 +120,9 @@ class ChunkedStore(Store):
                     self._gather(part, values[part.in_box])
             self._keep_drafts(self._most_drafts if self._sole_writer == os.getpid() else 0)
 
+    def forget(self) -> None:
+        CACHE.forget(self._number)
+
     def share(self) -> None:
         self._sole_writer = None
         self.flush()

@@ -47,6 +47,10 @@ class Stacked(Store):
         for page, position in self._met_by(box):
             page.write(within, values[position])
 
+    def forget(self) -> None:
+        for page in self._pages:
+            page.forget()
+
     def share(self) -> None:
         for page in self._pages:
             page.store.share()
@@ -123,6 +127,9 @@ class Converted(Store):
         self._samples.read(tuple(where), samples)
         with failing_to("read", self.name):
             out[...] = self._convert(samples)[..., channels]
+
+    def forget(self) -> None:
+        self._samples.forget()
 
     def close(self) -> None:
         self._samples.store.close()

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from anysize.io.cache import CACHE
 from anysize.io.chunks import ChunkedStore
 from anysize.io.errors import Unsuitable, failure
 from anysize.io.selection import Ranges, slices_of
@@ -133,10 +132,6 @@ class SlicedChunks(_Holder, ChunkedStore):
     ) -> None:
         super().__init__(name, shape, dtype, chunks, writable)
         self._hold(array)
-
-    def allow_memory(self, limit: int) -> int:
-        CACHE.forget(self._number)  # the library may since have written it for someone else
-        return super().allow_memory(limit)
 
     def _decode(self, chunk: Shape) -> np.ndarray:
         return np.asarray(self.array[slices_of(self._box(chunk))])
