@@ -57,6 +57,7 @@ def test_the_command_keeps_scales_links_references_and_attributes(blur, tiling):
             file[name].attrs["units"] = "mm" if axis else "s"
             data.dims[axis].attach_scale(file[name])
         file["soft"], file["hard"], file.attrs["default"] = h5py.SoftLink("/entry/data"), data, data.ref
+        file["points"], file["phase"] = VALUES[:, :3], VALUES * 1j
         file["log"] = np.array([(1, b"a")], "i4,S3")
     array = az.open("a.h5")
     assert (array.axes, array.spacing, array.units) == (("time", "y", "x"), (0.25,) * 3, ("s", "mm", "mm"))
@@ -64,6 +65,7 @@ def test_the_command_keeps_scales_links_references_and_attributes(blur, tiling):
     with h5py.File("b.h5") as file:
         data = file[file.attrs["default"]]
         assert_blurred(data[:], np.asarray(array))
+        assert_array_equal(file["points"], VALUES[:, :3])
         assert data == file["soft"] == file["hard"]
         assert (data.dims[1][0].name, data.attrs["units"], data.attrs["exposure"]) == ("/y", "counts", 0.5)
         assert "valid_max" not in data.attrs and file["log"][0][1] == b"a"

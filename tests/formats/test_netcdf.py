@@ -10,6 +10,7 @@ import rasterio.warp
 import xarray as xr
 from blurring import assert_blurred, noise
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 from rasterio import Affine
 
 import anysize as az
@@ -247,7 +248,7 @@ def test_a_projection_in_kilometres_keeps_its_place(blur):
         assert_allclose(np.ravel(found), [100e3, 900e3], atol=1)
 
 
-@pytest.mark.parametrize("target", ["b.nc", "b.h5", "b.zarr"])
+@pytest.mark.parametrize("target", ["b.nc", "b.h5", "b.zarr", "b.ome.zarr"])
 @pytest.mark.parametrize(
     ("crs", "transform"),
     [
@@ -264,7 +265,7 @@ def test_a_geotiff_keeps_its_place_there_and_back(blur, target, crs, transform):
         file.scales, file.descriptions = (0.1, 0.2), ("near", "far")
     blur("a.tif", target)
     blur(target, "c.tif")
-    for name in ["c.tif"] if target == "b.zarr" else [f'NETCDF:"{target}":data', "c.tif"]:
+    for name in ["c.tif"] if "zarr" in target else [f'NETCDF:"{target}":data', "c.tif"]:
         with rasterio.open(name) as file:
             assert (file.crs, file.nodata) == (crs, -9999)
             assert_array_equal(file.read_masks() == 0, SST.mask[:2])
@@ -315,3 +316,41 @@ def test_a_name_is_only_a_path():
     save_ocean()
     Path("a.nc").rename("[log]a#mode=zarr.nc")
     assert az.open("[log]a#mode=zarr.nc", "depth").shape == (40, 50)
+
+
+@pytest.mark.parametrize("model", ["NETCDF3_CLASSIC", "NETCDF4"])
+def test_only_measurements_are_filtered_and_integers_stay_integers(blur, model):
+    count, dims = SST.data[0].astype("i2"), ("y", "x")
+    others = {"wet": (dims, count > 50), "when": (dims, count.astype("M8[D]").astype("M8[s]"))}
+    xr.Dataset({"count": (dims, count), **others}).to_netcdf("a.nc", format=model)
+    assert "copied without filtering: wet, when" in blur("a.nc", "b.nc")
+    with xr.open_dataset("b.nc") as result:
+        assert result["count"].dtype == np.int16
+        assert_blurred(result["count"].values, count)
+    assert az.open("b.nc").nodata == az.open("a.nc").nodata == -32767
+
+
+def test_like_an_xarray_keeps_its_coordinates_and_place():
+    save_ocean()
+    with xr.open_dataset("a.nc") as source:
+        az.create("b.nc", like=source.sst[:, 3:]).close()
+        az.create("b.tif", like=source.sst[0]).close()
+        with xr.open_dataset("b.nc") as result, rasterio.open("b.tif") as raster:
+            assert_array_equal(result.time, source.time)
+            assert_array_equal(result.lat, source.lat[3:])
+            assert (raster.crs, raster.xy(0, 0)) == ("EPSG:4326", pytest.approx((-20, 10)))
+
+
+def test_a_spacing_alone_gives_no_place():
+    az.create("a.nc", (4, 5), np.uint8, axes=("lat", "lon"), spacing=2).close()
+    az.create("b.tif", like=az.open("a.nc")).close()
+    with rasterio.open("b.tif") as raster:
+        assert raster.crs is None
+
+
+@pytest.mark.parametrize("between", ["b.nc", "b.h5", "b.ome.zarr"])
+def test_colours_are_kept(blur, between):
+    Image.fromarray(np.full((20, 30, 3), (200, 100, 0), np.uint8)).save("a.png")
+    blur("a.png", between)
+    blur(between, f"grey{between}", "--gray")
+    assert_allclose(az.open(f"grey{between}"), np.full((20, 30), 0.299 * 200 + 0.587 * 100), atol=0.51)

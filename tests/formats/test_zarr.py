@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 import xarray as xr
 import zarr
 from blurring import assert_blurred, noise
@@ -234,3 +235,27 @@ def test_a_zip_file_of_something_else_is_refused():
     np.savez("a.npz", VALUES)
     with pytest.raises(az.Error, match=r"anysize reads .*HDF5.*NetCDF"):
         az.open("a.npz")
+
+
+def test_several_series_become_several_images(blur):
+    with tifffile.TiffWriter("a.ome.tif") as file:
+        file.write(VALUES[0], metadata={"axes": "YX", "Name": "large"})
+        file.write(VALUES[1, :20], metadata={"axes": "YX", "Name": "small"})
+    blur("a.ome.tif", "b.ome.zarr")
+    assert zarr.open_group("b.ome.zarr/1").attrs["ome"]["multiscales"][0]["name"] == "small"
+    assert_blurred(np.asarray(az.open("b.ome.zarr", "1")), VALUES[1, :20])
+
+
+@pytest.mark.parametrize("version", [2, 3])
+def test_an_image_is_resumed(blur, monkeypatch, version):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    values = save_image(version)
+    with monkeypatch.context() as patch:
+        patch.setattr("anysize.io.zarr.write.shrink", interrupt)
+        blur("a.zarr", "b.zarr", status=1)
+    assert "resum" in blur("a.zarr", "b.zarr", "--resume").lower()
+    group = zarr.open_group("b.zarr")
+    assert_blurred(group["s0"][:], values)
+    assert_allclose(group["s1"][:], block_means(group["s0"][:], (1, 1, 2, 2)), rtol=1e-6)

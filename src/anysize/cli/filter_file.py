@@ -20,7 +20,7 @@ from anysize.io.blueprint import Blueprint
 from anysize.io.composed import redescribed
 from anysize.io.errors import Unsuitable, failing_to
 from anysize.io.files import in_order_of, open_arrays
-from anysize.io.formats import NPY, ZARR, Format, format_of_content, format_of_name
+from anysize.io.formats import MRC, NPY, ZARR, Format, format_of_content, format_of_name
 from anysize.io.layout import Layout
 from anysize.io.like import chunks_like
 from anysize.io.output import Output
@@ -108,7 +108,8 @@ def _blueprint(settings: Settings, picture: FileArray, format: Format) -> Bluepr
     model = gray_model(picture) if settings.gray and needs_gray(picture) else picture
     metadata, dtype = model._metadata, model.dtype
     cannot_mark = picture._declares_missing and not (format.holds_nodata or format.is_picture)
-    if format in (NPY, ZARR) or (cannot_mark and dtype.kind != "f"):
+    is_too_wide = format is MRC and dtype.itemsize > 2
+    if format in (NPY, ZARR) or is_too_wide or (cannot_mark and dtype.kind != "f"):
         dtype = np.dtype(np.float32)
     if any(step.kind is Kind.EDGES for step in settings.chain.steps):
         metadata = metadata.with_bands(lambda band: replace(band, scale=abs(band.scale), offset=0.0))

@@ -10,6 +10,7 @@ import numpy as np
 
 from anysize.io.array import FileArray
 from anysize.io.axes import SPATIAL, Axis, role_of
+from anysize.io.cf.foreign import metadata_of_xarray
 from anysize.io.metadata import Metadata
 from anysize.io.units import converted, symbol_of
 from anysize.io.valid import stored_nodata
@@ -25,10 +26,11 @@ def metadata_like(like: Any, shape: Shape, dtype: np.dtype) -> Metadata:
 
 
 def _metadata_of_foreign(array: Any) -> Metadata:
-    """The names of an xarray's dimensions."""
     names = getattr(array, "dims", None)
     if isinstance(names, tuple) and all(isinstance(name, str) for name in names):
-        return Metadata(tuple(map(Axis.named, names)))
+        return (
+            metadata_of_xarray(array) if hasattr(array, "coords") else Metadata(tuple(map(Axis.named, names)))
+        )
     return Metadata.blank(len(array.shape))
 
 

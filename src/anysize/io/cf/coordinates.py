@@ -14,6 +14,7 @@ _MOST_LISTED = 2**22  # a longer list would not be part of a header
 # Coordinates that were rounded, as to four decimals of a degree, are still even.
 _MOST_DEVIATION = 0.01
 _STEP = "step"  # our attribute: a lone coordinate has no step, and a list has it only up to rounding
+_RELATIVE = "distance from the first element"  # for an axis with a spacing and no origin
 _ROLES = {"X": Role.X, "Y": Role.Y, "Z": Role.Z, "T": Role.TIME}
 _STANDARD_NAMES = {
     Role.X: ("longitude", "grid_longitude", "projection_x_coordinate", "projection_x_angular_coordinate"),
@@ -60,14 +61,15 @@ def axis_of(name: str | None, coordinate: Variable | None) -> Axis:
     stored = np.asarray(coordinate.values[:], coordinate.dtype.newbyteorder("="))
     values = Packing.of(coordinate)(stored)
     step = _step_of(values, coordinate.attributes.get(_STEP))
+    is_relative = step is not None and coordinate.text("comment") == _RELATIVE
     left_out = (*PACKING, *RANGES, _STEP, "bounds", "climatology", "formula_terms")
     return Axis(
         name,
         role,
-        origin=None if step is None else float(str(values[0])),  # float32's 0.1 is meant as 0.1
+        origin=float(str(values[0])) if step and not is_relative else None,  # float32's 0.1 is meant as 0.1
         step=step,
         unit=symbol_of(coordinate.text("units")),
-        coordinates=values,
+        coordinates=None if is_relative else values,
         attributes={key: value for key, value in coordinate.attributes.items() if key not in left_out},
     )
 
@@ -96,6 +98,8 @@ def coordinate_of(axis: Axis, length: int, path: str, on_map: Attributes) -> Var
         values = axis.coordinates
     elif axis.step is not None:
         values = (axis.origin or 0.0) + np.arange(length, dtype=np.float64) * axis.step
+        if axis.origin is None:
+            attributes["comment"] = _RELATIVE
     else:
         return None
     if axis.step is not None:

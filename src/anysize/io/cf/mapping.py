@@ -27,7 +27,7 @@ def place_of(metadata: Metadata, mapping: Attributes) -> Place | None:
         return None
     y, x = metadata.axes[row], metadata.axes[column]
     matrix = np.zeros((2, len(metadata.axes) + 1))
-    if x.step and y.step and (mapping or (is_geographic(x) and is_geographic(y))):
+    if None not in (x.origin, y.origin) and (mapping or (is_geographic(x) and is_geographic(y))):
         crs, factor = _coordinate_system(mapping, x, y)
         matrix[:, [column, row, -1]] = (
             np.array([[x.step, 0, x.origin], [0, y.step, y.origin]], float) * factor

@@ -33,6 +33,7 @@ BAND_LISTS = {
 }
 AFFINE = "ras_affine"  # our attribute for the rows of a scan's `Place`
 VOXEL_SIZE = "element_size_um"  # Fiji's and ilastik's, for the last axes
+_MOST_COLUMNS = 4  # an array without names that is no wider is a table, such as one of points
 _OF_VALUES = ("standard_name", "cell_methods", "units_metadata", *FLAGS)
 _INTERPRETED = (*PACKING, *RANGES, *REFERENCES, *BAND_LISTS, *_OF_VALUES, AFFINE, VOXEL_SIZE, "_CRS")
 
@@ -60,9 +61,21 @@ def _main_variables(tree: Tree, numeric: list[Variable]) -> list[Variable]:
     """Those with rows and columns. Failing that, those that come closest."""
     data = data_variables(tree, numeric)
     planes = [each for each in data if len(each.shape) > 1 and 0 not in each.shape]
-    measured = [each for each in planes if not each.datatype and not set(FLAGS) & set(each.attributes)]
-    maps = [each for each in measured if not any(each.dims) or {Role.Y, Role.X} <= set(_roles(tree, each))]
+    measured = list(filter(_is_measured, planes))
+    maps = [each for each in measured if _has_plane(tree, each)]
     return maps or measured or planes or data
+
+
+def _is_measured(variable: Variable) -> bool:
+    """Not flags, dates, truth values or complex numbers."""
+    is_coded = variable.datatype or set(FLAGS) & set(variable.attributes) or variable.text("dtype") == "bool"
+    return variable.dtype.kind in "iuf" and not is_coded and " since " not in variable.text("units")
+
+
+def _has_plane(tree: Tree, variable: Variable) -> bool:
+    if any(variable.dims):
+        return {Role.Y, Role.X} <= set(_roles(tree, variable))
+    return sorted(variable.shape)[-2] > _MOST_COLUMNS
 
 
 def data_variables(tree: Tree, among: list[Variable]) -> list[Variable]:
@@ -175,4 +188,5 @@ def _with_bands(metadata: Metadata, variable: Variable) -> Metadata:
     changes = (
         {field: None if each[k] == "" else each[k] for field, each in lists.items()} for k in range(count)
     )
-    return metadata.with_axis(position, bands=tuple(replace(metadata.band, **each) for each in changes))  # type: ignore[arg-type]
+    bands = tuple(replace(metadata.band, **each) for each in changes)  # type: ignore[arg-type]
+    return metadata.with_axis(position, bands=bands, role=Role.SAMPLE if "colour" in lists else Role.CHANNEL)

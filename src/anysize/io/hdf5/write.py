@@ -1,7 +1,7 @@
 """Writing HDF5. Coordinates are dimension scales with CF's attributes, so NetCDF's readers take them too."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from operator import itemgetter
@@ -140,9 +140,13 @@ def _reuse(file: Any, variable: Variable, original: Variable) -> None:
 
 
 def unfinished(
-    staging: Staging, paths: Sequence[str], blueprints: Sequence[Blueprint], notes: Sequence[str]
+    staging: Staging,
+    paths: Sequence[str],
+    blueprints: Sequence[Blueprint],
+    notes: Sequence[str],
+    implied: Collection[str] = (),
 ) -> Unfinished:
-    """For a staged file in which these datasets are defined."""
+    """For a staged file in which these datasets are defined. The `implied` ones need no attribute for no-data."""
     file = LibraryFile(partial(h5py.File, staging.path, "r+"), writable=True)
     handle = Handle(staging.path, staging.name, writable=True)
     datasets = [LibraryArray(file, itemgetter(path)) for path in paths]
@@ -153,10 +157,14 @@ def unfinished(
         stores = [new_store(handle, dataset) for dataset in datasets]
 
     def finish(arrays: Sequence[FileArray]) -> None:
-        for array, dataset, (_, complete) in zip(arrays, datasets, stores, strict=True):
+        for array, path, dataset, (_, complete) in zip(arrays, paths, datasets, stores, strict=True):
             complete()
             with LOCK:
-                if array.nodata is not None and "_FillValue" not in dataset.opened.attrs:
+                if (
+                    array.nodata is not None
+                    and path not in implied
+                    and "_FillValue" not in dataset.opened.attrs
+                ):
                     dataset.opened.attrs["_FillValue"] = np.array([array.nodata], dataset.opened.dtype)
         handle.close()
         file.close()

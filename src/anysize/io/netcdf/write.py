@@ -2,7 +2,7 @@
 
 import math
 import posixpath
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from operator import itemgetter
@@ -39,14 +39,34 @@ def create(staging: Staging, blueprints: Sequence[Blueprint]) -> Unfinished:
             )
     with new_tree(blueprints, NETCDF) as new:
         choose_storage(new, blueprints, "NetCDF")
-        model = _data_model(new)
+        model, implied = _data_model(new), _implied_fills(new)
         with LOCK, open_dataset(staging.path, "w", format=model) as file:
-            _write_tree(file, new)
+            _write_tree(file, new, implied)
     if model.startswith("NETCDF3"):
-        return _unfinished_classic(staging, new)
+        return _unfinished_classic(staging, new, blueprints)
     with LOCK, h5py.File(staging.path) as file:
         paths = [dataset_path(file, path) for path in new.paths]
-    return unfinished(staging, paths, blueprints, new.notes)
+    return unfinished(
+        staging,
+        paths,
+        blueprints,
+        new.notes,
+        {dataset for dataset, path in zip(paths, new.paths, strict=True) if path in implied},
+    )
+
+
+def _implied_fills(new: NewTree) -> set[str]:
+    """The integers whose source left the default fill value unsaid. Were it said, xarray would read floats."""
+    if not (new.keeps_rest and new.source):
+        return set()
+    return {
+        each.path
+        for each in new.filled
+        if each.dtype.kind in "iu"
+        and "_FillValue" not in new.source.tree.variables[each.path].attributes
+        and each.attributes.get("_FillValue") == netCDF4.default_fillvals[each.dtype.str[1:]]
+        and each.dtype.itemsize > 1
+    }
 
 
 def _data_model(new: NewTree) -> str:
@@ -66,7 +86,7 @@ def _data_model(new: NewTree) -> str:
     return model if fits else "NETCDF4"
 
 
-def _write_tree(file: Any, new: NewTree) -> None:
+def _write_tree(file: Any, new: NewTree, implied: Collection[str]) -> None:
     tree = new.tree
     if file.data_model.startswith("NETCDF3"):
         file.set_fill_off()
@@ -82,7 +102,9 @@ def _write_tree(file: Any, new: NewTree) -> None:
         is_own = new.source is not None and new.source.format is NETCDF
         if variable.dtype.str[1:] in _TYPES or (is_own if variable.datatype else variable.dtype.kind == "O"):
             dims = [_dimension(groups, lengths, tree, variable, k) for k in range(len(variable.shape))]
-            copies.append((variable, _define(groups[variable.group], variable, dims, is_own)))
+            copies.append(
+                (variable, _define(groups[variable.group], variable, dims, is_own, variable.path in implied))
+            )
         else:
             new.leave_out(variable, "NetCDF")
     # Only now, since each definition may move the values of NetCDF-3.
@@ -121,7 +143,7 @@ def _dimension(
     return groups[variable.group].dimensions[name]
 
 
-def _define(group: Any, variable: Variable, dims: list[Any], is_own: bool) -> Any:
+def _define(group: Any, variable: Variable, dims: list[Any], is_own: bool, has_default_fill: bool) -> Any:
     attributes, is_new = dict(variable.attributes), variable.values is None
     is_classic = group.data_model.startswith("NETCDF3")
     if is_new and not is_classic and not variable.chunks and any(dim.isunlimited() for dim in dims):
@@ -129,7 +151,7 @@ def _define(group: Any, variable: Variable, dims: list[Any], is_own: bool) -> An
     sides = zip(variable.chunks or (), dims, strict=False)
     chunks = [side if dim.isunlimited() else min(side, len(dim)) for side, dim in sides] or None
     # A new variable is zeros, and is not filled. Version 4 then takes no fill value, so that is added at the end.
-    fill = None if is_new and is_classic else attributes.pop("_FillValue", None)
+    fill = None if is_new and is_classic and not has_default_fill else attributes.pop("_FillValue", None)
     target = group.createVariable(
         variable.name,
         _type_of(group, variable, is_own),
@@ -137,7 +159,7 @@ def _define(group: Any, variable: Variable, dims: list[Any], is_own: bool) -> An
         compression="zlib" if chunks and variable.is_compressed and variable.is_numeric else None,
         complevel=1,
         chunksizes=chunks,
-        fill_value=False if is_new else fill,
+        fill_value=None if has_default_fill else False if is_new else fill,
     )
     target.set_auto_maskandscale(False)
     target.set_auto_chartostring(False)
@@ -165,14 +187,14 @@ def _set_attributes(node: Any, attributes: Attributes) -> None:
     )
 
 
-def _unfinished_classic(staging: Staging, new: NewTree) -> Unfinished:
+def _unfinished_classic(staging: Staging, new: NewTree, blueprints: Sequence[Blueprint]) -> Unfinished:
     file = LibraryFile(partial(open_dataset, staging.path, "r+"), writable=True)
     targets = [LibraryArray(file, itemgetter(path)) for path in new.paths]
 
     def finish(arrays: Sequence[FileArray]) -> None:
         with LOCK:
-            for array, target in zip(arrays, targets, strict=True):
-                if array.nodata is not None and "_FillValue" not in target.opened.ncattrs():
+            for array, target, blueprint in zip(arrays, targets, blueprints, strict=True):
+                if array.nodata is not None and blueprint.metadata.nodata is None:
                     target.opened.setncatts({"_FillValue": array.dtype.type(array.nodata)})
         file.close()
 

@@ -55,28 +55,39 @@ def described(metadata: Metadata, shape: Shape, image: Image, path: str) -> Meta
         _geometry(image.multiscale, each, len(shape)) for each in image.multiscale["datasets"][level:]
     ]
     scale, translation = geometry[0]
-    entries = image.multiscale.get("axes") or "tczyx"[-len(shape) :]
     axes = []
-    for k, axis in enumerate(_axes_of(entries)):
+    for k, axis in enumerate(axes_of(image, len(shape))):
         # A scale must be given for every axis, and is 1 where there is none.
         if axis.unit or axis.role in SPATIAL or (scale[k], translation[k]) != (1, 0):
             axis = replace(axis, origin=float(translation[k]), step=float(scale[k]))
-        reductions = (
-            tuple(max(round(lower[k] / scale[k]), 1) for lower, _ in geometry[1:]) if scale[k] else ()
-        )
-        channels = image.omero.get("channels", ())
-        bands = (
-            tuple(map(_band_of, channels)) if axis.role is Role.CHANNEL and len(channels) == shape[k] else ()
-        )
-        axes.append(replace(axis, reductions=reductions if level == 0 else (), bands=bands))
-    if len(axes) != len(shape):
-        raise ValueError(f"its attributes describe {len(axes)} axes, and {path} has {len(shape)}")
-    channels = image.omero.get("channels", ())
-    band = _band_of(channels[0]) if len(channels) == 1 else metadata.band
-    return replace(metadata, axes=tuple(axes), band=band, native={**metadata.native, OME: image})
+        if level == 0 and scale[k]:
+            axis = replace(
+                axis, reductions=tuple(max(round(lower[k] / scale[k]), 1) for lower, _ in geometry[1:])
+            )
+        own = metadata.axes[k]
+        axes.append(replace(axis, role=own.role, bands=own.bands) if own.bands else axis)
+    metadata = replace(metadata, axes=tuple(axes), native={**metadata.native, OME: image})
+    return _with_channels(metadata, shape, image.omero.get("channels", ()))
 
 
-def _axes_of(entries: Sequence[Any]) -> list[Axis]:
+def _with_channels(metadata: Metadata, shape: Shape, channels: Sequence[dict[str, Any]]) -> Metadata:
+    def changed(band: Band, channel: dict[str, Any]) -> Band:
+        return replace(band, name=channel.get("label") or None, attributes={**band.attributes, OME: channel})
+
+    position = metadata.channel_axis
+    if position is None:
+        return replace(metadata, band=changed(metadata.band, channels[0])) if len(channels) == 1 else metadata
+    if len(channels) != shape[position]:
+        return metadata
+    bands = metadata.axes[position].bands or (metadata.band,) * len(channels)
+    return metadata.with_axis(position, bands=tuple(map(changed, bands, channels)))
+
+
+def axes_of(image: Image, rank: int) -> list[Axis]:
+    """Before version 0.4 they were only names, and before 0.3 always the same."""
+    entries = image.multiscale.get("axes") or "tczyx"[-rank:]
+    if len(entries) != rank:
+        raise ValueError(f"its attributes describe {len(entries)} axes, and its array has {rank}")
     listed = [{"name": each} if isinstance(each, str) else each for each in entries]
     spaces = [each["name"] for each in listed if each.get("type") == "space"]
     by_position = dict(zip(reversed(spaces), reversed(SPATIAL), strict=False))
@@ -99,10 +110,6 @@ def _geometry(
             scale, translation = scale * each.get("scale", 1), translation * each.get("scale", 1)
             translation = translation + each.get("translation", 0)
     return scale, translation
-
-
-def _band_of(channel: dict[str, Any]) -> Band:
-    return Band(name=channel.get("label") or None, attributes={OME: channel})
 
 
 def stored_order(metadata: Metadata) -> Shape | None:
@@ -130,7 +137,7 @@ def reductions_of(metadata: Metadata) -> list[Shape]:
     return list(dict.fromkeys(zip(*columns, strict=True)))
 
 
-def attributes_of(metadata: Metadata, dtype: np.dtype, version: int) -> Attributes:
+def attributes_of(metadata: Metadata, dtype: np.dtype, name: str, version: int) -> Attributes:
     """Those of a new image's group. Its levels are named by their numbers."""
     image: Image | None = metadata.native.get(OME)
     step = np.array([axis.step or 1.0 for axis in metadata.axes])
@@ -142,7 +149,7 @@ def attributes_of(metadata: Metadata, dtype: np.dtype, version: int) -> Attribut
             transformations.append({"type": "translation", "translation": translation.tolist()})
         datasets.append({"path": str(level), "coordinateTransformations": transformations})
     multiscale = {
-        "name": image.multiscale.get("name", "image") if image else "image",
+        "name": image.multiscale.get("name", "image") if image else name or "image",
         "axes": list(map(_axis_entry, metadata.axes, names_of(metadata))),
         "datasets": datasets,
     }
@@ -151,6 +158,15 @@ def attributes_of(metadata: Metadata, dtype: np.dtype, version: int) -> Attribut
         own["omero"] = {"channels": [_channel_entry(band, dtype) for band in metadata.bands]}
     if image and image.is_labels and dtype.kind in "iu":
         own["image-label"] = {}
+    return _versioned(own, version)
+
+
+def series_attributes(version: int) -> Attributes:
+    """Those of a group whose members 0, 1 and so on are images."""
+    return _versioned({"bioformats2raw.layout": 3}, version)
+
+
+def _versioned(own: Attributes, version: int) -> Attributes:
     return own if version == 2 else {"ome": {"version": "0.5", **own}}
 
 

@@ -69,12 +69,17 @@ def _open(images: list[ome.Image], is_member: bool, tree: Tree, variable: Variab
     attributes = dict(variable.attributes)
     geometry = attributes.pop(GEOMETRY, None)
     image = next((each for each in images if variable.path in each.levels), None)
-    if image and "_FillValue" not in variable.values.attrs:  # its fill value is the background
-        attributes.pop("_FillValue", None)
-    array = as_stored(tree, replace(variable, attributes=attributes))
-    metadata = with_geometry(array._metadata, variable.shape, geometry)
     if image:
-        metadata = ome.described(metadata, variable.shape, image, variable.path)
+        variable = replace(
+            variable, dims=tuple(axis.name for axis in ome.axes_of(image, len(variable.shape)))
+        )
+        if "_FillValue" not in variable.values.attrs:  # its fill value is the background
+            attributes.pop("_FillValue", None)
+    array = as_stored(tree, replace(variable, attributes=attributes))
+    metadata = (
+        ome.described(array._metadata, variable.shape, image, variable.path) if image else array._metadata
+    )
+    metadata = with_geometry(metadata, variable.shape, geometry)
     native = {**metadata.native, ZARR: _encoding_of(variable.values, metadata.axes, is_member)}
     return array._described(replace(metadata, native=native), array._description.mask)
 

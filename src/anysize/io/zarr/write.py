@@ -58,7 +58,7 @@ def create(staging: Staging, blueprints: Sequence[Blueprint]) -> Unfinished:
         elif new.keeps_rest and like and like.is_member:
             targets = _like_whole_group(staging.path, new, blueprints, version)
         elif _is_ome(staging, blueprints):
-            targets = [_ome_image(staging.path, blueprints[0], version)]
+            targets = _ome_images(staging.path, blueprints, version)
         elif _is_group(staging, new, blueprints):
             targets = _group(staging.path, new, blueprints, version)
         else:
@@ -81,7 +81,7 @@ def _is_ome(staging: Staging, blueprints: Sequence[Blueprint]) -> bool:
     like, metadata = _encoding(blueprints[0]), blueprints[0].metadata
     is_like = like and like.is_member and ome.OME in metadata.native and not is_group(staging.target.parent)
     is_wanted = is_like or staging.name.name.lower().endswith(".ome.zarr")
-    return bool(is_wanted) and len(blueprints) == 1 and ome.stored_order(metadata) is not None
+    return bool(is_wanted) and all(ome.stored_order(each.metadata) for each in blueprints)
 
 
 def _is_group(staging: Staging, new: NewTree, blueprints: Sequence[Blueprint]) -> bool:
@@ -146,21 +146,33 @@ def _group(root: Path, new: NewTree, blueprints: Sequence[Blueprint], version: i
     return [_Target(root / path) for path in new.paths]
 
 
+def _ome_images(root: Path, blueprints: Sequence[Blueprint], version: int) -> list[_Target]:
+    if len(blueprints) == 1:
+        return [_ome_image(root, blueprints[0], version)]
+    _new_group(root, ome.series_attributes(version), version)
+    return [_ome_image(root / str(number), each, version) for number, each in enumerate(blueprints)]
+
+
 def _ome_image(root: Path, blueprint: Blueprint, version: int) -> _Target:
     order = ome.stored_order(blueprint.metadata)
     assert order is not None
     chunks = blueprint.checked_chunks()
     blueprint = replace(blueprint.transposed(order), chunks=chunks and tuple(chunks[k] for k in order))
     metadata, storage = blueprint.metadata, storage_of(blueprint, version)
-    _new_group(root, ome.attributes_of(metadata, blueprint.dtype, version), version)
+    _new_group(root, ome.attributes_of(metadata, blueprint.dtype, blueprint.name, version), version)
     own = attributes_of(metadata, blueprint.dtype)
-    own = {
-        key: value for key, value in own.items() if key not in ("long_name", "colours")
-    }  # as its channels say
+    geometry = geometry_of(metadata, blueprint.shape) if metadata.place else {}  # OME-Zarr has no place
+    own = {key: value for key, value in own.items() if key != "long_name"}  # which its channels have
     folders = []
     for level, reductions in enumerate(ome.reductions_of(metadata)):
         shape = tuple(-(-n // factor) for n, factor in zip(blueprint.shape, reductions, strict=True))
-        variable = Variable(str(level), tuple(ome.names_of(metadata)), shape, blueprint.dtype, own)
+        variable = Variable(
+            str(level),
+            tuple(ome.names_of(metadata)),
+            shape,
+            blueprint.dtype,
+            own if level else own | geometry,
+        )
         folders.append(root / variable.path)
         _new_array(folders[-1], variable, version, True, **storage)
     return _Target(folders[0], order, folders[1:], _kind(metadata.native.get(ome.OME)))
@@ -225,8 +237,8 @@ def _finish(root: Path, targets: Sequence[_Target], arrays: Sequence[FileArray])
             shrink(above, below, array.nodata, target.image == "labels")
         for folder in folders:
             declare_fill(folder, array.nodata)
-    if is_group(root):
-        _consolidate(root, even_if_new=not targets[0].image)
+    for group in {each for target in targets for each in target.folder.parents if each.is_relative_to(root)}:
+        _consolidate(group, even_if_new=group == root and not targets[0].image)
 
 
 def _enlist(parent: Path) -> None:
