@@ -147,13 +147,13 @@ def test_a_group_is_never_replaced_by_less():
 
 
 def test_shards_are_kept():
-    zarr.create_array("a.zarr", data=noise(256, 512), chunks=(8, 8), shards=(256, 256))
+    zarr.create_array("a.zarr", data=noise(64, 128), chunks=(8, 8), shards=(64, 64))
     source = az.open("a.zarr")
-    with az.using(az.device().limited(max_alloc=2**16)), az.create("b.zarr", like=source) as out:
+    with az.using(az.device().limited(max_alloc=2**13)), az.create("b.zarr", like=source) as out:
         az.ops.gaussian_filter(source, 1, output=out)
     result = zarr.open_array("b.zarr")
-    assert (result.chunks, result.shards) == ((8, 8), (256, 256))
-    assert_blurred(result[:], noise(256, 512))
+    assert (result.chunks, result.shards) == ((8, 8), (64, 64))
+    assert_blurred(result[:], noise(64, 128))
 
 
 def test_a_chunk_that_another_writer_replaced_is_read_again():

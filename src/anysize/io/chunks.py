@@ -130,9 +130,6 @@ class ChunkedStore(Store):
     def flush(self) -> None:
         self._keep_drafts(0)
 
-    def forget(self) -> None:
-        CACHE.forget(self._number)
-
     def close(self) -> None:
         self._drafts.clear()
         if self._forget:

@@ -47,9 +47,6 @@ class Store(ABC):
         """Whether an earlier run has written all of the box."""
         return self.journal is not None and self.journal.covers(box)
 
-    def forget(self) -> None:  # noqa: B027
-        """The file has been written by other means, so drop what has been decoded of it."""
-
     def share(self) -> None:  # noqa: B027
         """From now on other processes may write too, so hold nothing back and rewrite no neighbours."""
 
