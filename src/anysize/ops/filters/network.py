@@ -22,10 +22,23 @@ Pair = tuple[int, int]  # of wires: the first takes the lesser of their values, 
 
 
 @az.func
-def _sample(source: Any, position: Any, mode: str, work: Any, cval: Any, is_odd: Any) -> Any:
-    """The value for a wire, and whether it is valid. `is_odd` is of the window's size less the gaps so far."""
-    value, counts = extended(source, position, mode, "min", work, 1, cval), is_valid(source, position, mode)
-    return value if counts | is_odd else neutral("max", work), counts
+def _first_filler(count: Any, work: Any) -> Any:
+    """Of two middle values the greater is the median, so an odd window's first gap is filled from above."""
+    return neutral("min", work) if count % 2 else neutral("max", work)
+
+
+@az.func
+def _sample(source: Any, position: Any, mode: str, work: Any, cval: Any, filler: Any) -> Any:
+    """The value for a wire, whether it is valid, and the filler for the next gap."""
+    value = extended(source, position, mode, "min", work, 1, cval)
+    if source[2].is_plain:
+        return value, True, filler
+    if np.issubdtype(work, np.integer):
+        other = filler ^ neutral("min", work) ^ neutral("max", work)
+    else:
+        other = -filler if np.issubdtype(work, np.floating) else not filler
+    counts = is_valid(source, position, mode)
+    return value if counts else filler, counts, filler if counts else other
 
 
 @lru_cache(maxsize=64)
@@ -37,11 +50,11 @@ def unrolled_kernel(offsets: tuple[tuple[int, ...], ...], mode: str, work: type,
     def median(values: Any, mask: Any, original: Any, results: Any, shown: Any, cval: Any) -> None:
         source, target = access.ends(values, mask, original, results, shown)
         position, wires = (*az.index(),), az.private_array(len(offsets), work)
-        has_nan, has_any, is_odd = False, has_centre, len(offsets) % 2 == 1
+        has_nan, has_any, filler = False, has_centre, _first_filler(len(offsets), work)
         for wire, step in enumerate(offsets):
-            value, counts = _sample(source, shifted(position, step), mode, work, cval, is_odd)
+            value, counts, filler = _sample(source, shifted(position, step), mode, work, cval, filler)
             wires[wire] = value
-            has_nan, has_any, is_odd = has_nan | (value != value), has_any | counts, is_odd == counts
+            has_nan, has_any = has_nan | (value != value), has_any | counts
         for low, high in pairs:
             _exchange(wires, low, high)
         middle = np.nan if is_float and has_nan else wires[len(offsets) // 2]
@@ -55,12 +68,12 @@ def looping_kernel(rank: int, mode: str, work: type, capacity: int, access: Acce
     is_float = np.issubdtype(work, np.floating)
 
     def keep(state: Any, index: Any, context: Any) -> Any:
-        (wire, has_nan, has_any, is_odd), (source, footprint, corner, cval, wires) = state, context
-        value, counts = _sample(source, shifted(corner, index), mode, work, cval, is_odd)
+        (wire, has_nan, has_any, filler), (source, footprint, corner, cval, wires) = state, context
+        value, counts, following = _sample(source, shifted(corner, index), mode, work, cval, filler)
         # What lies outside the footprint is overwritten by the next value, or left past the last.
         wires[wire % capacity], is_in = value, footprint[index]
         has_nan |= is_in & (value != value)
-        return wire + is_in, has_nan, has_any | (is_in & counts), is_odd != (is_in & (not counts))
+        return wire + is_in, has_nan, has_any | (is_in & counts), following if is_in else filler
 
     gather = over_window(keep, rank)
 
@@ -83,7 +96,7 @@ def looping_kernel(rank: int, mode: str, work: type, capacity: int, access: Acce
         source, target = access.ends(values, mask, None, results, shown)
         position, wires = (*az.index(),), az.private_array(capacity, work)
         context = source, footprint, shifted(position, (a, b, c, d, e)), cval, wires
-        _, has_nan, has_any, _ = gather((0, False, False, count % 2 == 1), footprint, context)
+        _, has_nan, has_any, _ = gather((0, False, False, _first_filler(count, work)), footprint, context)
         for level in range(levels):  # the loops of `_merge_exchange`
             bit = 1 << levels - 1 - level
             for turn in range(level + 1):

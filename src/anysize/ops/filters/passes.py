@@ -143,17 +143,13 @@ def finish(target: Any, position: Any, value: Any, kind: str, work: Any, divisor
         store(target, position, value, value, True)
     elif divisor is None:
         store(target, position, converted(value, dtype), value, True)
+    elif np.issubdtype(work, np.complexfloating) and target[2].is_strict:
+        exact = value.real * (1 / divisor.real)
+        store(target, position, converted(exact, dtype), exact, value.imag == value.imag)
     elif np.issubdtype(work, np.complexfloating):
         # A window with nothing missing gives the very bits that it does in a plain array.
-        is_full = target[2].is_strict or value.imag == divisor.imag
-        mean = value.real / (divisor.real if is_full else value.imag)
-        store(
-            target,
-            position,
-            converted(mean, dtype),
-            mean,
-            not target[2].is_strict or value.imag == value.imag,
-        )
+        exact = value.real / (divisor.real if value.imag == divisor.imag else value.imag)
+        store(target, position, converted(exact, dtype), exact, True)
     else:
         # A weighted sum is divided by a power of two, whose reciprocal is exact.
         exact = value / divisor if kind == "sum" else value * (1 / divisor)

@@ -5,8 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 import anysize as az
-from anysize.ops.filters.passes import Pass, extended, moved
+from anysize.ops.filters.passes import Pass, extended, loaded, moved
 
 _LEAST_ROWS = 32
 _PATCHES_PER_CORE = 4
@@ -83,10 +85,41 @@ def row_reader(visit: Callable[..., None], axes: tuple[int, int], mode: str, kin
         # Apart from the margins, the part inside the array needs no test of each index, and is vectorised.
         left, right, length = corner[axes[1]], corner[axes[1]] + reading[1], reading[0][0].shape[axes[1]]
         read(reading, corner, left, min(0, right), context)
-        read(reading, corner, max(left, 0), min(right, length), context)
+        if reading[0][1] is not None and 0 <= corner[axes[0]] < reading[0][0].shape[axes[0]]:
+            # LLVM moves the folding of one array's row out of the loop, and not that of a mask's too.
+            for x in range(max(left, 0), min(right, length)):
+                value = loaded(reading[0], moved(corner, axes[1], x), None, kind, work, reading[2])
+                visit(x - left, value, context)
+        else:
+            read(reading, corner, max(left, 0), min(right, length), context)
         read(reading, corner, max(left, length), right, context)
 
     return read_row
+
+
+def new_planes(shape: Any, work: Any) -> Any:
+    """In a kernel: a private array for each of `parts`. A complex one would keep loops from being vectorised."""
+    if np.issubdtype(work, np.complexfloating):
+        real = np.float32 if np.dtype(work) == np.complex64 else np.float64
+        return az.private_array(shape, real), az.private_array(shape, real)
+    return (az.private_array(shape, work),)
+
+
+@az.func
+def parts(value: Any, planes: Any) -> Any:
+    """A value, or a sum and its weight."""
+    return (value.real, value.imag) if len(planes) == 2 else (value,)
+
+
+@az.func
+def joined(planes: Any, index: Any) -> Any:
+    return complex(planes[0][index], planes[1][index]) if len(planes) == 2 else planes[0][index]
+
+
+@az.func
+def put(planes: Any, index: Any, value: Any) -> None:
+    for plane, part in zip(planes, parts(value, planes)):  # noqa: B905
+        plane[index] = part
 
 
 @az.func

@@ -13,7 +13,18 @@ import numpy as np
 import anysize as az
 from anysize.ops.filters.access import Access, operands
 from anysize.ops.filters.passes import Stage, combined, finish, neutral
-from anysize.ops.filters.patches import Patch, even_share, pad, patch_rows, placed, row_reader
+from anysize.ops.filters.patches import (
+    Patch,
+    even_share,
+    joined,
+    new_planes,
+    pad,
+    parts,
+    patch_rows,
+    placed,
+    put,
+    row_reader,
+)
 
 # The sizes of private arrays are compiled in. With one size, all windows share a program.
 _SUFFIX_BYTES = 5 * 2**17
@@ -76,12 +87,14 @@ def _kernel(access: Access, kind: str, axes: tuple[int, int], mode: str, work: t
 
     def add_and_keep(x: Any, value: Any, place: Any) -> None:
         totals, kept, start = place
-        totals[x] = kept[start + x] = combined(totals[x], value, kind)
+        total = combined(joined(totals, x), value, kind)
+        put(totals, x, total)
+        put(kept, start + x, total)
 
     def give_and_add(x: Any, value: Any, place: Any) -> None:
         prefix, suffixes, start, row = place
-        row[x] = combined(suffixes[start + x], prefix[x], kind)
-        prefix[x] = combined(prefix[x], value, kind)
+        put(row, x, combined(joined(suffixes, start + x), joined(prefix, x), kind))
+        put(prefix, x, combined(joined(prefix, x), value, kind))
 
     rise, descend = (row_reader(visit, axes, mode, kind, work) for visit in (add_and_keep, give_and_add))
 
@@ -105,30 +118,32 @@ def _kernel(access: Access, kind: str, axes: tuple[int, int], mode: str, work: t
         nothing: Any,
     ) -> None:
         source, target = access.ends(values, mask, original, results, shown)
-        item, parts = az.group_index(), -(-size_y // part_rows)
+        item, part_count = az.group_index(), -(-size_y // part_rows)
         top, left = item[axes[0]] * (blocks_y * size_y), item[axes[1]] * (blocks_x * size_x)
         height, length = results.shape[axes[0]], results.shape[axes[1]]
         pitch, columns = blocks_x * size_x + size_x, min(blocks_x * size_x, length - left)
         width = columns + size_x
         bottom, reading = min(top + blocks_y * size_y, height), (source, width, scale, cvals[0])
-        rows = az.private_array((len(_LANES), longest), work)
-        lanes = az.private_array((longest // 2, len(_LANES)), work)
-        suffix, prefix = az.private_array(longest, work), az.private_array(longest, work)
-        suffixes, below = az.private_array(room, work), az.private_array(room, work)
+        rows = new_planes((len(_LANES), longest), work)
+        lanes = new_planes((longest // 2, len(_LANES)), work)
+        suffix, prefix = new_planes(longest, work), new_planes(longest, work)
+        suffixes, below = new_planes(room, work), new_planes(room, work)
         for block in range(blocks_y):
             first = top + block * size_y
             if first >= height:
                 break
             for x in range(width):
-                suffix[x] = prefix[x] = below[(parts - 1) * pitch + x] = nothing
+                put(suffix, x, nothing)
+                put(prefix, x, nothing)
+                put(below, (part_count - 1) * pitch + x, nothing)
             for turn in range(size_y - part_rows):
                 k = size_y - 1 - turn
                 corner = placed(item, axes, first + start_y + k, left + start_x)
                 rise(reading, corner, (suffix, below, (k // part_rows - 1) * pitch))
-            for part in range(parts):
+            for part in range(part_count):
                 count = min(part_rows, size_y - part * part_rows)
                 for x in range(width):
-                    suffix[x] = below[part * pitch + x]
+                    put(suffix, x, joined(below, part * pitch + x))
                 for turn in range(count):
                     k = count - 1 - turn
                     corner = placed(item, axes, first + part * part_rows + start_y + k, left + start_x)
@@ -137,13 +152,17 @@ def _kernel(access: Access, kind: str, axes: tuple[int, int], mode: str, work: t
                     y = first + part * part_rows + k
                     turn = (y - top) % len(_LANES)
                     corner = placed(item, axes, y + start_y + size_y, left + start_x)
-                    descend(reading, corner, (prefix, suffixes, k * pitch, rows[turn]))
+                    row = tuple(plane[turn] for plane in rows)
+                    descend(reading, corner, (prefix, suffixes, k * pitch, row))
                     if mode == "constant":
-                        pad(rows[turn], left + start_x, width, length, cvals[1])
+                        for plane, cval in zip(row, parts(cvals[1], row)):  # noqa: B905
+                            pad(plane, left + start_x, width, length, cval)
                     if turn < len(_LANES) - 1 and y < bottom - 1:
                         continue
                     if size_x > 1:
-                        _scan_across(rows, size_x, min(blocks_x, -(-columns // size_x)), lanes, nothing, kind)
+                        blocks = min(blocks_x, -(-columns // size_x))
+                        for plane in rows:
+                            _scan_across(plane, size_x, blocks, lanes[0], nothing.real, kind)
                     for lane in range(turn + 1):
                         # The clamp changes nothing, but shows the compiler that patches write apart.
                         place = min(max(y - turn + lane, top), bottom - 1)
@@ -151,7 +170,7 @@ def _kernel(access: Access, kind: str, axes: tuple[int, int], mode: str, work: t
                             finish(
                                 target,
                                 placed(item, axes, place, left + x),
-                                rows[lane, x],
+                                joined(rows, (lane, x)),
                                 kind,
                                 work,
                                 divisor,

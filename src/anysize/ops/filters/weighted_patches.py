@@ -11,7 +11,16 @@ import numpy as np
 import anysize as az
 from anysize.ops.filters.access import Access, operands
 from anysize.ops.filters.passes import Stage, finish, with_pair
-from anysize.ops.filters.patches import Patch, even_share, pad, patch_rows, placed, row_reader
+from anysize.ops.filters.patches import (
+    Patch,
+    even_share,
+    new_planes,
+    pad,
+    patch_rows,
+    placed,
+    put,
+    row_reader,
+)
 
 # The size of a private array is compiled in. With two sizes, most radii share a program.
 _SMALL_RING_BYTES, _RING_BYTES = 5 * 2**15, 2**20
@@ -27,7 +36,8 @@ _PAIRS = 4
 def weighted_patch(shape: tuple[int, ...], stage: Stage, is_short: bool) -> Patch | None:
     down, across = stage.passes
     column_bytes = down.size * np.dtype(stage.work).itemsize
-    wanted = max(_CACHED_BYTES // column_bytes, _LEAST_WIDTH, 4 * across.size)
+    # The values and their weights are swept one after the other, so they need not fit the cache together.
+    wanted = max(_CACHED_BYTES // (down.size * np.dtype(stage.real).itemsize), _LEAST_WIDTH, 4 * across.size)
     room = min(wanted, _MOST_WIDTH, _RING_BYTES // column_bytes - 32) - across.size
     if room < max(across.size, 16):
         return None
@@ -84,6 +94,11 @@ def _weigher(tap: Any, kind: str, work: type, deliver: Any) -> Any:
     return weigh
 
 
+def _into_rings(x: Any, value: Any, place: Any) -> None:
+    rings, start = place
+    put(rings, start + x, value)
+
+
 def _in_ring(values: Any, step: Any, x: Any, number: int) -> Any:
     ring, centre, taps, pitch = values
     return ring[(centre + step) % taps * pitch + x]
@@ -108,12 +123,6 @@ def _kernel(
 ) -> Any:
     has_weights, room = np.issubdtype(work, np.complexfloating), ring_bytes // np.dtype(work).itemsize
     real, rounded = np.finfo(work).dtype.type, np.finfo(kept).dtype.type
-
-    def into_rings(x: Any, value: Any, place: Any) -> None:
-        ring, weight_ring, start = place
-        ring[start + x] = value.real
-        if has_weights:
-            weight_ring[start + x] = value.imag
 
     def into_lines(x: Any, total: Any, lines: Any) -> None:
         lines[0][x] = lines[1][x] = rounded(total)
@@ -140,7 +149,7 @@ def _kernel(
 
         return run
 
-    load_row = row_reader(into_rings, axes, mode, "sum", work)
+    load_row = row_reader(_into_rings, axes, mode, "sum", work)
     sum_values, sum_weights = both_passes(into_target), both_passes(into_row)
 
     @az.kernel
@@ -164,23 +173,22 @@ def _kernel(
         item, taps, width = az.group_index(), 2 * radius + 1, columns + 2 * margin
         top, left = item[axes[0]] * rows, item[axes[1]] * columns
         height, length = results.shape[axes[0]], results.shape[axes[1]]
-        ring, totals = az.private_array(room, real), az.private_array(_MOST_WIDTH, real)
+        rings, totals = new_planes(room, work), az.private_array(_MOST_WIDTH, real)
         lines = az.private_array(_MOST_WIDTH, real), az.private_array(_MOST_WIDTH, real)
-        weight_ring = az.private_array(room, real) if has_weights else None
         shares = az.private_array(_MOST_WIDTH, real) if has_weights else None
         across, last_gap = (left, margin, width, length, min(columns, length - left)), 0
         for row in range(rows + 2 * radius):
             corner, y = placed(item, axes, top + row - radius, left - margin), top + row - 2 * radius
-            load_row((source, width, scale, cvals[0]), corner, (ring, weight_ring, row % taps * pitch))
-            if has_weights and _differs(weight_ring, row % taps * pitch, width, cvals[0].imag):
+            load_row((source, width, scale, cvals[0]), corner, (rings, row % taps * pitch))
+            if has_weights and _differs(rings[1], row % taps * pitch, width, cvals[0].imag):
                 last_gap = row
             if row < 2 * radius or y >= height:
                 continue
             context = totals, lines, weights, (row - radius, radius, pitch), across
             # One row past a gap's reach the weights are those of full windows, which then stay.
             if has_weights and row - last_gap <= taps:
-                sum_weights(weight_ring, cvals[1].imag, shares, context)
-            sum_values(ring, cvals[1].real, (target, item, y, left, divisor, shares), context)
+                sum_weights(rings[1], cvals[1].imag, shares, context)
+            sum_values(rings[0], cvals[1].real, (target, item, y, left, divisor, shares), context)
 
     return weighted
 
