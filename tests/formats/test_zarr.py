@@ -255,7 +255,7 @@ def test_an_image_is_resumed(blur, monkeypatch, version):
     with monkeypatch.context() as patch:
         patch.setattr("anysize.io.zarr.write.shrink", interrupt)
         blur("a.zarr", "b.zarr", status=1)
-    assert "resum" in blur("a.zarr", "b.zarr", "--resume").lower()
+    assert " 0 tiles" in blur("a.zarr", "b.zarr", "--resume")
     group = zarr.open_group("b.zarr")
     assert_blurred(group["s0"][:], values)
     assert_allclose(group["s1"][:], block_means(group["s0"][:], (1, 1, 2, 2)), rtol=1e-6)
