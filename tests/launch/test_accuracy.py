@@ -134,3 +134,21 @@ def test_gamma_is_within_its_stated_ulps(hardware):
     with az.using(hardware):
         gamma[x.size](x, out)
     assert ulps(out, special.gamma(x.astype(float))).max() <= 16
+
+
+def test_a_loop_sums_floats_in_order_under_any_compiler(hardware):
+    """Intel's compiler for CPUs needs telling. Run this with ANYSIZE_DEVICE naming its device, too."""
+
+    @az.kernel
+    def row_sums(a, out):
+        total = az.float32(0)
+        for value in a[az.index()]:
+            total += value
+        out[az.index()] = total
+
+    a, out = np.random.default_rng(0).random((4096, 256), np.float32), np.zeros(4096, np.float32)
+    with az.using(hardware):
+        row_sums[4096](a, out)
+        is_told = "interleave(disable)" in row_sums[4096].source(a, out)
+    np.testing.assert_array_equal(out, np.cumsum(a, axis=1)[:, -1])
+    assert is_told == (hardware.kind != "gpu" and hardware.platform.startswith("Intel"))

@@ -222,3 +222,20 @@ def test_harmless_opencl_c_runs_on_all_cores(body):
         (keys(9, 64), keys(9, 128), keys(9, 1)), {}, az.device("python"), reducing=False
     )
     assert not specialise.specialise(call, [], None)[0].program.serial
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "h = k[i]\nwhile a[h] >= 0:\n    h = (h + 1) % len(a)\na[h] = i",
+        "j = 0\nwhile a[k[i] * 100 + j] >= 0:\n    j += 1\na[k[i] * 100 + j] = i",
+        "c = k[i]\nt = b[c]\nif c >= 0:\n    b[c] += 1\n    a[c * 100 + t] = i",
+        "t = az.at(b, k[i], mode='nearest')\nb[k[i]] += 1\na[k[i] * 100 + t] = i",
+        "j = 0 if b[0] < b[1] else 1\na[j * 300 + min(b[0], b[1])] = i\nb[j] += 1",
+    ],
+    ids=["probing", "first free slot", "under a test", "by az.at", "the shorter queue"],
+)
+def test_every_item_finds_a_place_of_its_own(device, lines):
+    a = np.full(600, -1, np.int32)
+    run(lines, 200, k=keys(6, 200), a=a, b=np.zeros(6, np.int32))
+    assert sorted(a[a >= 0]) == list(range(200))

@@ -135,3 +135,24 @@ def test_barriers_in_branches_and_loops(hardware, number, monkeypatch, tmp_path)
     for _ in range(2):
         flags = np.array([rng.randrange(3) for _ in range(GROUPS)], np.int32)
         assert outputs(kernel, size, flags, n, hardware) == outputs(kernel, size, flags, n, "python"), source
+
+
+def test_a_python_kernel_keeps_each_items_state_across_barriers(device):
+    @az.kernel(group=(2, 4))
+    def rounds(a, out, n):
+        (y, x), (row, column) = az.index(), az.local_index()
+        shared = az.local_array((2, 4), a.dtype)
+        few, many = az.private_array(3, a.dtype), az.private_array(70, a.dtype)
+        for turn in range(n):
+            shared[row, column] = a[y, x] + turn
+            az.barrier()
+            few[turn] = many[turn * 30 + column] = shared[1 - row, 3 - column]
+            az.barrier()
+        if x % 3 == 0:
+            return
+        out[y, x] = sum(few) + many[30 + column]
+
+    a, out = np.arange(32).reshape(4, 8), np.zeros((4, 8), np.int64)
+    rounds[4, 8](a, out, 3)
+    opposite = a.reshape(2, 2, 2, 4)[:, ::-1, :, ::-1].reshape(4, 8)
+    np.testing.assert_array_equal(out, (4 * opposite + 4) * (np.arange(8) % 3 > 0))

@@ -30,15 +30,27 @@ PIECES = [
     "if {test}:\n    {e} += 1", "if {test}:\n    {e} = {v}\nelse:\n    {e} = {w}",
     "if not {test}:\n    return\n{e} = {v}\n{effect}", "out[i] = {e}\n{e} = {v}", "out[i] = {e}\n{e} += {v}",
     "t = {e}\n{e} += 1\nb[t % 6] = i", "{e}, {f} = {f}, {e}", "{e} = max({e}, {v})", "{e} *= {e}",
+    "{e}, a[{q}] = a[{q}], {e}",
     "for j in range(x[i] % 3):\n    a[({p}) + j // 2] = {v}", "if x[i] > 1:\n    {e} = {v}\nelse:\n    {f} = {w}",
     "out[i] = {e}\naz.atomic_add(a, {p}, 1)", "if {v} > {e}:\n    az.atomic_max(a, {p}, {v})\n    {effect}",
+    "j = {p}\nwhile j < 5 and a[j] >= 0:\n    j += 1\na[j] = {v}",
+    "t = {e}\nif x[i] > 0:\n    {e} = {v}\n    out[i] = t",
+    "for j in range(len(a)):\n    if a[j] < 0:\n        a[j] = {v}\n        break",
+    "j = 0 if a[0] < a[1] else 1\na[j] += {v}", "if {test} and {f} < 0:\n    {e} = {v}\n    {f} = {w}",
     "if az.atomic_max(a, {p}, {v}) < {v}:\n    {f} = i",
 ]  # fmt: skip
 
 
 def draw(rng):
     p, v, w = rng.choice(PLACES), rng.choice(VALUES), rng.choice(VALUES)
-    names = {"p": p, "v": v, "w": w, "e": f"a[{p}]", "f": f"b[{rng.choice([p, rng.choice(PLACES)])}]"}
+    names = {
+        "p": p,
+        "q": rng.choice(PLACES),
+        "v": v,
+        "w": w,
+        "e": f"a[{p}]",
+        "f": f"b[{rng.choice([p, rng.choice(PLACES)])}]",
+    }
     names |= {"test": rng.choice(TESTS).format(**names), "effect": rng.choice(EFFECTS).format(**names)}
     lines = rng.choice(PIECES).format(**names).split("\n")
     lines += [f"c[{rng.choice(PLACES)}] = {rng.choice(VALUES)}"] * (rng.random() < 0.3)

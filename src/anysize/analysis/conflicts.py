@@ -23,6 +23,15 @@ from anysize.ir.types import is_integer
 # Updates of one family give the same in any order, but for the rounding of floats.
 _FAMILIES = {"sub": "add", "div": "mul", "neg": "mul"}
 _ORDERED = ("mod", "select", "exchange")
+# These give one of their operands as it is, for indices within the array.
+_KEEPS_OPERAND = ("choice", "from_end", "mod", "min", "max", "reflect", "mirror")
+_MOST_READINGS = 32
+
+_SECOND_ARRAY = "To move or swap elements, read from one array and write to another."
+_CHOOSE_WINNER = (
+    "Choose one item for each element with az.atomic_max(owner, k, i), and store in a second launch, "
+    "under `if owner[k] == i`. Or give each work item one store."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +57,8 @@ class Conflicts:
 class ConflictFinder:
     def __init__(self, body: Body, findings: Findings, rivals: Mapping[Site, Sequence[Site]]) -> None:
         """`rivals` has each write that may meet another item's write, with those writes."""
-        self._rivals, self._depends = rivals, dependences(body)
+        self._rivals = rivals
+        self._depends, self._carried = dependences(body)
         self._loaded = {site.value.atom: site for site in findings.notes.sites if not site.writes}
 
     def conflicts(self, loads: Sequence[Site]) -> Conflicts:
@@ -124,24 +134,32 @@ class ConflictFinder:
 
     def _synchronous_arrays(self, pairs: Sequence[tuple[Site, Site]]) -> set[str]:
         """`if a[i] and not a[i + 1]: a[i] = 0; a[i + 1] = 1` would move a grain many cells, if run in turn."""
-        states = {w.stmt.array.name for _, w in pairs if _uniform_value(w) and not self._commutes(w)}
-        return states - {write.stmt.array.name for _, write in pairs if write in self._rivals[write]}
+        states = (write for _, write in pairs if _uniform_value(write) and not self._commutes(write))
+        return {write.stmt.array.name for write in states if write not in self._rivals[write]}
 
     def _is_pretest(self, load: Site, write: Site) -> bool:
         """`if d < dist[v]: az.atomic_min(dist, v, d)`: the load only saves an atomic, which has the last word."""
         if not _is_explicit(write) or (family := _family(write.stmt)) in ("add", "xor"):
             return False
-        if family != "select" and load.stmt in self._depends[write.stmt].value:
+        if family != "select" and (
+            load.stmt in self._depends[write.stmt].value or self._picks_element(load, write)
+        ):
             return False
         others = [stmt for stmt in self._influenced(load) if write.stmt not in self._depends[stmt].sources]
         return all(stmt is write.stmt or self._goes_with(stmt, write, commuting=True) for stmt in others)
 
     def _only_tests(self, load: Site, write: Site) -> bool:
         """Whether the load decides only the store, and stores that go with it."""
-        return load.stmt not in self._depends[write.stmt].value and all(
+        if load.stmt in self._depends[write.stmt].value or self._picks_element(load, write):
+            return False
+        return all(
             stmt is write.stmt or self._goes_with(stmt, write, commuting=False)
             for stmt in self._influenced(load)
         )
+
+    def _picks_element(self, load: Site, write: Site) -> bool:
+        """As in a search for a free slot, where an item that fails the test goes on to another."""
+        return load.stmt in self._depends[write.stmt].index | self._carried
 
     def _is_claim(self, load: Site, write: Site) -> bool:
         """`if parent[v] < 0: parent[v] = i` is as if the winner ran first, since the rest then fail the test."""
@@ -201,9 +219,12 @@ class ConflictFinder:
 
     def _same_element(self, a: Site, b: Site) -> bool:
         return a.stmt.array == b.stmt.array and all(
-            self._outline(ours) == self._outline(theirs) or b.facts.range(ours.minus(theirs)) == Range(0, 0)
+            b.facts.range(ours.minus(theirs)) == Range(0, 0) or self._outlines(ours) & self._outlines(theirs)
             for ours, theirs in zip(a.index, b.index, strict=True)
         )
+
+    def _outlines(self, index: Term) -> set[Hashable]:
+        return {self._outline(each) for each in itertools.islice(_readings(index), _MOST_READINGS)}
 
     def _outline(self, term: Term) -> Hashable:
         """Equal for terms that are computed alike: two loads of `keys[i]` are different atoms."""
@@ -218,18 +239,21 @@ class ConflictFinder:
         return atom.op, *map(self._outline, atom.args)
 
 
-_SECOND_ARRAY = "To move or swap elements, read from one array and write to another."
-_CHOOSE_WINNER = (
-    "Choose one item for each element with az.atomic_max(owner, k, i), and store in a second launch, "
-    "under `if owner[k] == i`. Or give each work item one store."
-)
-
-
 def _mixing(site: Site, other: Site) -> str:
     return (
         f"several work items may write one element of '{site.stmt.array.name}' here, and one of "
         f"'{other.stmt.array.name}' (line {other.stmt.at.line}), so that their results could mix"
     )
+
+
+def _readings(index: Term) -> Iterator[Term]:
+    """An index, and what it is along each path, and before it is wrapped or clamped, if it comes from data."""
+    yield index
+    for atom, _ in index.parts:
+        if atom.op in _KEEPS_OPERAND and not atom.pure:
+            for arg in atom.args:
+                if arg.parts or atom.op == "choice":
+                    yield from _readings(index.replacing(atom, arg))
 
 
 def _may_both_run(a: Site, b: Site) -> bool:

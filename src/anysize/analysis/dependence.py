@@ -35,16 +35,17 @@ class Dependence:
         return self.index | self.value | self.control.sources
 
 
-def dependences(body: Body) -> dict[Stmt, Dependence]:
-    """For each write to an array that is not private."""
+def dependences(body: Body) -> tuple[dict[Stmt, Dependence], Sources]:
+    """Those of each write to an array that is not private; and the values that reach later trips of their loop."""
     walker = _Walker()
     walker.walk(body, Control())
-    return walker.found
+    return walker.found, walker.carried
 
 
 class _Walker:
     def __init__(self) -> None:
         self.found: dict[Stmt, Dependence] = {}
+        self.carried = _NONE
         self._variables: dict[str, Sources] = {}
         self._arrays: dict[str, Sources] = {}  # what has gone into each private or local array
         self._exits: dict[str, Control] = {}  # for each open block: what decides that it has not been left
@@ -98,12 +99,16 @@ class _Walker:
         self._decide(stmt, self._exits.pop(stmt.label, control).sources - control.sources)
 
     def _loop(self, stmt: For | Loop, control: Control) -> None:
+        outer, inner = list(self._variables), frozenset(walk.statements(stmt.body))
         while True:
             before = dict(self._variables), dict(self._arrays), dict(self._exits)
             self.walk(stmt.body, control)
             self._variables = _united(before[0], self._variables)
             if before == (self._variables, self._arrays, self._exits):
-                return self._decide(stmt, self._of(*walk.operands(stmt)))
+                break
+        kept = [*(self._variables[name] for name in outer), *(left.sources for left in self._exits.values())]
+        self.carried |= inner & _NONE.union(*kept)
+        self._decide(stmt, self._of(*walk.operands(stmt)))
 
     def _decide(self, stmt: Stmt, sources: Sources) -> None:
         """Where paths meet, what was assigned on one of them depends on what chose between them."""

@@ -198,7 +198,8 @@ def _isolate_update(
                 update.stmt.at,
                 f"other work items may store to this element of '{update.stmt.array.name}' "
                 f"(line {rival.stmt.at.line}) while this one updates it",
-                "Set the array before the launch, or in a kernel of its own, and only update it here.",
+                "Set the array before the launch, or in a kernel of its own, and only update it here. "
+                "To store where a counter points, take the place from az.atomic_add.",
             )
     changes.atomic.add(update.stmt)
 

@@ -170,7 +170,7 @@ class _Splitter:
 
     def _over_items(self, body: Body, at: Location) -> Body:
         label = f"region {len(self.independent)}"
-        self.independent[label] = not any(isinstance(s, Update) and s.atomic for s in walk.accesses(body))
+        self.independent[label] = _is_independent(body)
 
         def plain(stmt: Stmt) -> list[Stmt]:
             """One thread has the group's local memory to itself."""
@@ -231,6 +231,24 @@ class _Splitter:
     @cached_property
     def _item(self) -> Expr:
         return _item_number(self._group)
+
+
+def _is_independent(region: Body) -> bool:
+    """Unless an item may read and then write an element that is not its own. Such items must keep their turns."""
+    accesses = [stmt for stmt in walk.accesses(region) if stmt.array.space != "private"]
+    read = {stmt.array for stmt in accesses if not isinstance(stmt, Store)}
+    writes = (stmt for stmt in accesses if not isinstance(stmt, Load) and stmt.array in read)
+    return all(_has_own_element(stmt, region) for stmt in writes)
+
+
+def _has_own_element(write: Store | Update, region: Body) -> bool:
+    """Whether its index is arithmetic on the item's own."""
+    names = walk.sources(region, walk.variables(*write.index))
+    steps = [stmt for stmt in walk.statements(region) if (var := walk.target(stmt)) and var.name in names]
+    if (isinstance(write, Update) and write.atomic) or any(isinstance(stmt, Load | Update) for stmt in steps):
+        return False
+    leaves = walk.subexpressions([*write.index, *(expr for stmt in steps for expr in walk.operands(stmt))])
+    return any(isinstance(leaf, Grid) and leaf.what in ("index", "local_index") for leaf in leaves)
 
 
 def _is_float_sum(stmt: Stmt) -> bool:
