@@ -24,6 +24,7 @@ FAMILIES = {
     "main_job": "The main job",
     "pipelines": "Resident arrays and fused pipelines",
     "ops_filters": "Filters",
+    "missing_elements": "Filters with missing elements",
     "ops_arrays": "Array operations",
     "ops_numerical": "Numerical operations",
     "several_devices": "Several devices",

@@ -69,6 +69,7 @@ def test_long_arrays_tiled_and_whole(hardware, max_alloc):
 class TestArguments:
     def test_scalars(self):
         assert ops.sum(MASKED) == MASKED.sum() and type(ops.sum(MASKED)) is np.int64
+        assert ops.sum(np.ma.masked) is np.ma.masked
         assert ops.max(MASKED[2]) is np.ma.masked and ops.max(MASKED[2], initial=3) == 3
 
     def test_where(self):
@@ -152,6 +153,50 @@ def test_masked_chunks_counted_and_stored(hardware):
             ops.maximum_filter(chunks, 3, output=np.zeros((5, 6), int))
 
 
+def test_chunks_that_are_masked_unannounced_are_refused(interpreter):
+    chunks = da.from_array(STORED, 3).map_blocks(np.ma.masked_equal, -99, meta=STORED[:0, :0])
+    with pytest.raises(TypeError, match="masked meta"):
+        ops.sum(chunks).compute()
+
+
+@pytest.fixture
+def file(tmp_path):
+    with az.create(tmp_path / "in.tif", STORED.shape, STORED.dtype, nodata=-99, axes="yx") as new:
+        new[...] = STORED
+    with az.open(tmp_path / "in.tif") as opened:
+        yield opened
+
+
+@pytest.mark.parametrize("name", OPS)
+def test_a_file_gives_a_masked_array(interpreter, file, name):
+    ours, theirs = OPS[name]
+    assert_same(ours(file), theirs(MASKED))
+
+
+def test_a_file_names_its_axes(interpreter, file):
+    assert_same(ops.sum(file.T, "x"), MASKED.sum(1))
+    assert_same(ops.median_filter(file, (3, 1), axes=("x", "y")), ops.median_filter(MASKED, (1, 3)))
+
+
+@pytest.mark.parametrize(("dtype", "nodata"), [("i2", -99), ("i4", -(2**31)), ("u1", 255), ("f4", np.nan)])
+@pytest.mark.parametrize("name", ["out.tif", "out.zarr"])
+def test_an_output_file_declares_its_no_data(interpreter, file, tmp_path, name, dtype, nodata):
+    with az.create(tmp_path / name, file.shape, dtype) as output:
+        ops.maximum_filter(file, 3, output=output)
+    with az.open(tmp_path / name) as result:
+        np.testing.assert_equal(result.nodata, nodata)
+        np.testing.assert_array_equal(result, OPS["maximum"][1](MASKED).astype(dtype).filled(nodata))
+
+
+def test_a_file_in_place_and_in_tiles(hardware, tmp_path):
+    masked = np.ma.masked_equal(np.tile(STORED, (10, 10)), -99)
+    with az.create(tmp_path / "a.zarr", masked.shape, "i2", nodata=-99, chunks=(16, 16)) as file:
+        file[...] = masked.data
+        with az.using(hardware.limited(max_alloc=4096)):
+            ops.maximum_filter(file, 3, output=file)
+        np.testing.assert_array_equal(file, OPS["maximum"][1](masked).filled(-99))
+
+
 def declaring(where, name):
     if where == "attrs":
         return xr.DataArray(STORED, dims=("y", "x"), attrs={name: -99, "units": "m"})
@@ -176,6 +221,11 @@ def test_xarrays_on_dask_and_in_a_chain(hardware):
         array = declaring("attrs", "_FillValue").chunk(3)
         assert_counts_the_valid(array)
         assert int(ops.sum(ops.maximum_filter(array, 3))) == OPS["maximum"][1](MASKED).sum()
+
+
+def test_a_flattened_xarray_still_declares_it(interpreter):
+    result = ops.cumsum(declaring("attrs", "nodata"))
+    assert_same(np.ma.masked_equal(result.data, result.attrs["nodata"]), MASKED.cumsum())
 
 
 def test_an_undeclared_nan_of_an_xarray_is_a_number(interpreter):

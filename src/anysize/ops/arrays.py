@@ -61,6 +61,12 @@ def is_labelled(value: Any) -> bool:
 
 
 def with_views(value: Any) -> Any:
+    if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
+        # An op is given every mask apart, unless it turns up only when a task runs.
+        raise TypeError(
+            "a chunk has masked elements, and its Dask array does not say so: "
+            "give that a masked meta, as in .map_blocks(f, meta=np.ma.empty(0, dtype))"
+        )
     return value if is_off_host(value) else np.asarray(without_tensor(value))
 
 

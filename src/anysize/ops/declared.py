@@ -45,7 +45,7 @@ def as_output(output: Any, source: Any, fill: Any) -> Any:
     """An `Incomplete` if the output can say which results are missing. It is made to, if `source` may lack any."""
     if isinstance(output, np.ma.MaskedArray):
         if np.ma.getmask(output) is np.ma.nomask:
-            output.mask = False
+            _give_mask(output, source)
         return Incomplete(np.asarray(output), mask=np.ma.getmask(output), is_inverted=True)
     if (dtype := _masked_dtype(output)) is not None:
         return masked_slices.as_output(output, dtype)
@@ -60,6 +60,18 @@ def as_output(output: Any, source: Any, fill: Any) -> Any:
     return Incomplete(found, np.nan) if found.dtype.kind in "fc" else found
 
 
+def _give_mask(output: np.ma.MaskedArray, source: Any) -> None:
+    whole = output.base
+    while isinstance(whole, np.ndarray) and marking_of(source) is not PLAIN:
+        if whole.nbytes > output.nbytes:
+            raise ValueError(
+                "the output is a part of an array that has no mask yet, and so would not get that of the "
+                "part: make the whole with np.ma.masked_all, or set its .mask = False first"
+            )
+        whole = whole.base
+    output.mask = False
+
+
 def as_masked(result: Incomplete, fill: Any) -> Any:
     """A masked array, or Dask's."""
     has_own = result.is_inverted and result.nodata is None
@@ -72,9 +84,11 @@ def as_masked(result: Incomplete, fill: Any) -> Any:
 
 def fill_of(array: Any, found: Any) -> Any:
     """The value that stands for a missing element, if the user or a file has chosen one."""
-    if isinstance(array, np.ma.MaskedArray) and array.dtype.kind in "iufc":
+    if isinstance(array, np.ma.MaskedArray) and array.ndim and array.dtype.kind in "iufc":
+        # NumPy's own does not fit every type, and is sometimes cast to it all the same.
         default = np.asarray(np.ma.default_fill_value(array))
-        is_chosen = array.fill_value not in (default, default.astype(np.promote_types(array.dtype, "f4")))
+        with np.errstate(over="ignore"):
+            is_chosen = array.fill_value not in (default, default.astype(array.dtype))
         return Incomplete(array, array.fill_value).nodata if is_chosen else None
     return found.nodata if isinstance(found, Incomplete) else None
 

@@ -120,6 +120,12 @@ def test_a_full_window_has_the_bits_of_the_plain_filter(route, name, dtype):
     assert_same(result, by_window(mean, array, USING_THE_VALID[name][2], "constant", 3), 1e-6)
 
 
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int64, np.uint64])
+def test_medians_of_each_kind_of_integer(interpreter, dtype):
+    array = np.ma.array(holed((5, 6), int).data % 2, dtype, mask=holed((5, 6)).mask)
+    assert_same(ops.median_filter(array, 3), by_window(median, array, np.ones((3, 3))))
+
+
 def test_a_median_by_bisection(interpreter, monkeypatch):
     monkeypatch.setattr(selection, "CAPACITIES", (2,))
     array = holed((6, 7), np.int16, share=0.5)
@@ -189,6 +195,13 @@ class TestOutputs:
 
     def test_a_masked_output_loses_its_old_mask(self):
         assert ops.sobel(np.arange(5.0), output=np.ma.masked_all(5)).tolist() == [1, 2, 2, 2, 1]
+
+    def test_a_part_of_a_masked_output(self):
+        whole = np.ma.masked_all((2, 5))
+        ops.uniform_filter(self.array, 1, whole[1])
+        assert whole[1].tolist() == self.array.tolist()
+        with pytest.raises(ValueError, match="masked_all"):
+            ops.uniform_filter(self.array, 1, np.ma.zeros((2, 5))[1])
 
     def test_nothing_masked_still_gives_a_masked_array(self):
         assert_same(ops.uniform_filter(np.ma.array([3.0, 6])), np.ma.array([4.0, 5]))

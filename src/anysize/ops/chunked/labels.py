@@ -56,6 +56,8 @@ def _with_data(array: Any, data: Any) -> Any:
 
 
 def _declaring(labelled: Any, result: Any, like: Any) -> Any:
+    if isinstance(result, Incomplete) and not is_labelled(labelled):
+        labelled = type(like)(labelled)  # a flattened result, which must still say what it lacks
     for each in labelled if isinstance(labelled, tuple) else [labelled]:
         if is_labelled(each):
             declared.declare(each, result.nodata if isinstance(result, Incomplete) else None, like)
