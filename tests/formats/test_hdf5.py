@@ -138,3 +138,16 @@ def test_what_another_writer_changed_is_read_again(storage):
     with h5py.File("a.h5", "r+") as file:
         file["data"][...] = VALUES
     assert_array_equal(array, VALUES)
+
+
+def test_chunks_that_are_large_for_the_limit_are_not_followed():
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("data", (2, 4096, 4096), "f4", chunks=(1, 4096, 4096))
+    for limit, chunks in (("2GiB", (1, 4096, 4096)), ("256MiB", (1, 512, 512))):
+        with (
+            az.using(host_memory=limit),
+            pytest.raises(KeyError),
+            az.create("b.h5", like=az.open("a.h5")) as out,
+        ):
+            raise KeyError  # so that nothing is written
+        assert out.chunks == chunks

@@ -259,3 +259,12 @@ def test_an_image_is_resumed(blur, monkeypatch, version):
     group = zarr.open_group("b.zarr")
     assert_blurred(group["s0"][:], values)
     assert_allclose(group["s1"][:], block_means(group["s0"][:], (1, 1, 2, 2)), rtol=1e-6)
+
+
+def test_a_level_may_be_smaller_by_a_fraction(blur):
+    root = zarr.create_group("a.zarr", zarr_format=2)
+    root.create_array("0", data=np.tile(np.arange(60.0), (60, 1)))
+    root.create_array("1", shape=(40, 40), dtype=float)
+    root.attrs["multiscales"] = [{"axes": ["y", "x"], "datasets": [{"path": "0"}, {"path": "1"}]}]
+    blur("a.zarr", "b.zarr")
+    assert_allclose(zarr.open_array("b.zarr/1")[7, 5:35], np.arange(5, 35) * 1.5 + 0.25, atol=0.26)

@@ -8,10 +8,15 @@ from typing import Self
 import numpy as np
 
 from anysize.io.array import FileArray
+from anysize.io.chunks import default_chunks
 from anysize.io.errors import Unsuitable
 from anysize.io.metadata import Metadata
 from anysize.io.selection import Selection
 from anysize.ir.call import Shape
+from anysize.runtime.host import host_memory_limit
+
+CHUNKS_IN_MEMORY = 16  # each thread holds one whole while it is written, with its encoding
+_SMALL_BYTES = 16 * 2**20
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -52,7 +57,15 @@ class Blueprint:
         """For a format whose chunks have a side for each axis."""
         if self.chunks is not None and len(self.chunks) != len(self.shape):
             raise Unsuitable(f"the chunks {self.chunks} must have one side for each axis of {self.shape}")
-        return self.chunks or self.like_chunks
+        return self.chunks or (self.like_chunks and self._within_memory(self.like_chunks))
+
+    def _within_memory(self, chunks: Shape) -> Shape:
+        """A chunk that cannot wait in memory until it is whole is encoded again for each tile that meets it."""
+        sides = tuple(map(min, chunks, self.shape))
+        is_large = math.prod(sides) * self.dtype.itemsize > max(
+            host_memory_limit() // CHUNKS_IN_MEMORY, _SMALL_BYTES
+        )
+        return default_chunks(sides, self.dtype) if is_large else chunks
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -119,6 +119,7 @@ def _reuse(file: Any, variable: Variable, original: Variable) -> None:
         return
     dataset = file[variable.path]
     is_same = (dataset.shape, dataset.dtype.newbyteorder("=")) == (variable.shape, variable.dtype)
+    is_same &= dataset.chunks == variable.chunks
     # Writing to a virtual or an external dataset would change other files, and scale-offset would round.
     if is_same and not (dataset.is_virtual or dataset.external or dataset.scaleoffset is not None):
         for key in attributes_of(dataset).keys() - variable.attributes.keys():

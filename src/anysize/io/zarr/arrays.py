@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import zarr
 
-from anysize.io.blueprint import Blueprint
+from anysize.io.blueprint import CHUNKS_IN_MEMORY, Blueprint
 from anysize.io.cf.tree import Attributes, Variable, plain
 from anysize.io.chunks import default_chunks
 from anysize.io.zarr.attributes import DIMENSIONS, fill_attribute, is_nan
@@ -17,7 +17,6 @@ from anysize.io.zarr.read import ZARR, Encoding
 from anysize.ir.call import Shape
 from anysize.runtime.host import host_memory_limit
 
-_SHARDS_IN_MEMORY = 16  # one is held whole while it is written, with its encoding, by each thread
 # Each as version 3 and version 2 spell it.
 _COMPRESSORS: dict[str, tuple[Any, Any]] = {
     "zstd": ({"name": "zstd", "configuration": {"level": 1}}, {"id": "zstd", "level": 1}),
@@ -44,7 +43,7 @@ def storage_of(blueprint: Blueprint, version: int) -> dict[str, Any]:
 def _shards(blueprint: Blueprint, chunks: Shape, like: Encoding) -> Shape:
     """As many chunks as the other array's have, as far as the limit on memory allows."""
     counts = [like.shards.get(axis.name or k, 1) for k, axis in enumerate(blueprint.metadata.axes)]
-    most = host_memory_limit() // _SHARDS_IN_MEMORY // blueprint.dtype.itemsize
+    most = host_memory_limit() // CHUNKS_IN_MEMORY // blueprint.dtype.itemsize
 
     def sides() -> Shape:
         return tuple(count * side for count, side in zip(counts, chunks, strict=True))

@@ -38,7 +38,7 @@ def _edges(before: int, after: int) -> np.ndarray:
         f for f in range(max(before // (after + 1), 1), before + 1) if after in (before // f, -(-before // f))
     )
     nearest = min(
-        itertools.islice(factors, 64), key=lambda f: (f.bit_count() > 1, abs(f - before / after)), default=0
+        itertools.islice(factors, 64), key=lambda f: (abs(f - before / after), f.bit_count()), default=0
     )
     steps = np.arange(after + 1)
     return np.minimum(steps * nearest, before) if nearest else steps * before // after
@@ -69,7 +69,15 @@ def _shrunk(source: zarr.Array, edges: list[np.ndarray], nodata: float | None, i
 
 
 def _sums(values: np.ndarray, starts: list[np.ndarray]) -> np.ndarray:
+    wide = np.result_type(values, np.float64)
     for axis, along in enumerate(starts):
-        if len(along) < values.shape[axis]:
-            values = np.add.reduceat(values, along, axis, np.result_type(values, np.float64))
+        side = int(along[1]) if len(along) > 1 else values.shape[axis]
+        if not np.array_equal(along, np.arange(0, values.shape[axis], side)):
+            values = np.add.reduceat(values, along, axis, wide)
+        elif side > 1:  # even blocks, for which this is several times as fast
+            lines = np.moveaxis(values, axis, 0)
+            sums = lines[::side].astype(wide)
+            for first in range(1, side):
+                sums[: len(lines[first::side])] += lines[first::side]
+            values = np.moveaxis(sums, 0, axis)
     return values
