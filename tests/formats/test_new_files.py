@@ -1,6 +1,7 @@
 """What `az.create` does alike in every format."""
 
 import pickle
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -120,3 +121,16 @@ def test_the_command_takes_a_volume_from_any_format_to_any_other(blur, source, t
     assert_blurred(np.asarray(result), VALUES)
     factor = {"Å": 1e-4, "µm": 1}[result.units[0]]
     assert np.multiply(result.spacing, factor) == pytest.approx(list(sizes.values()))
+
+
+@pytest.mark.parametrize(
+    ("name", "extra"), [("a.nc", "netcdf"), ("a.h5", "hdf5"), ("a.nii", "nifti"), ("a.mrc", "mrc")]
+)
+def test_a_missing_library_names_its_extra(monkeypatch, name, extra):
+    az.create(name, like=VALUES).close()
+    for module in [each for each in sys.modules if each.startswith(f"anysize.io.{extra}")]:
+        monkeypatch.delitem(sys.modules, module)
+    for library in ("netCDF4", "h5py", "nibabel", "mrcfile"):
+        monkeypatch.setitem(sys.modules, library, None)
+    with pytest.raises(az.Error, match=rf"anysize\[{extra}\]"):
+        az.open(name)

@@ -268,3 +268,20 @@ def test_a_level_may_be_smaller_by_a_fraction(blur):
     root.attrs["multiscales"] = [{"axes": ["y", "x"], "datasets": [{"path": "0"}, {"path": "1"}]}]
     blur("a.zarr", "b.zarr")
     assert_allclose(zarr.open_array("b.zarr/1")[7, 5:35], np.arange(5, 35) * 1.5 + 0.25, atol=0.26)
+
+
+def test_attributes_of_other_conventions_are_kept():
+    attributes = {"units": ["nm"] * 3, "scales": [1, 2], "resolution": [40, 4, 4], "coordinates": {"x": 1}}
+    zarr.create_array("a.zarr", data=VALUES, attributes=attributes)
+    az.create("b.zarr", like=az.open("a.zarr"), dtype=np.uint8).close()
+    assert dict(zarr.open_array("b.zarr").attrs) == attributes
+
+
+@versions
+def test_an_array_joins_an_image(version):
+    save_image(version)
+    shutil.rmtree("a.zarr/labels")
+    with az.create("a.zarr/labels", like=az.open("a.zarr")[0], dtype=np.uint8) as out:
+        out[...] = 3
+    assert (zarr.open_group("a.zarr")["labels"][:] == 3).all()
+    assert (out.spacing, az.open("a.zarr").ndim) == ((2, 0.5, 0.25), 4)

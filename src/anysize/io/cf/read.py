@@ -144,6 +144,13 @@ def metadata_of(tree: Tree, variable: Variable, band: Band) -> Metadata:
     if not mapping and isinstance(crs := attributes.get("_CRS"), dict) and "wkt" in crs:  # GDAL's, in Zarr
         mapping = {"crs_wkt": crs["wkt"]}
     others = {key: value for key, value in attributes.items() if key not in _INTERPRETED}
+    # Other conventions use these names too, as for a list with a unit for each axis.
+    lists = _band_lists(Metadata(axes), variable)
+    others |= {
+        key: attributes[key]
+        for key in (*BAND_LISTS, *REFERENCES)
+        if key in attributes and key not in lists and not variable.text(key)
+    }
     band = replace(
         band,
         name=variable.text("long_name") or None,
@@ -152,7 +159,7 @@ def metadata_of(tree: Tree, variable: Variable, band: Band) -> Metadata:
     )
     native = Native(tree.origin, variable.path, others, name, mapping, VOXEL_SIZE in attributes)
     metadata = _with_voxel_size(Metadata(axes, band=band, native={CF: native}), attributes.get(VOXEL_SIZE))
-    return _with_bands(_with_place(metadata, mapping, attributes.get(AFFINE)), variable)
+    return _with_bands(_with_place(metadata, mapping, attributes.get(AFFINE)), lists)
 
 
 def _with_place(metadata: Metadata, mapping: Attributes, affine: Any) -> Metadata:
@@ -177,16 +184,19 @@ def _with_voxel_size(metadata: Metadata, sizes: Any) -> Metadata:
     return metadata
 
 
-def _with_bands(metadata: Metadata, variable: Variable) -> Metadata:
-    if (position := metadata.channel_axis) is None:
+def _band_lists(metadata: Metadata, variable: Variable) -> dict[str, list[Any]]:
+    count = None if metadata.channel_axis is None else variable.shape[metadata.channel_axis]
+    lists = {key: plain(variable.attributes.get(key)) for key in BAND_LISTS}
+    return {key: each for key, each in lists.items() if isinstance(each, list) and len(each) == count}
+
+
+def _with_bands(metadata: Metadata, lists: dict[str, list[Any]]) -> Metadata:
+    def band(entries: tuple[Any, ...]) -> Band:
+        own = zip(lists, entries, strict=True)
+        return replace(metadata.band, **{BAND_LISTS[key]: entry for key, entry in own if entry != ""})
+
+    if not lists or metadata.channel_axis is None:
         return metadata
-    count = variable.shape[position]
-    lists = {field: plain(variable.attributes.get(key)) for key, field in BAND_LISTS.items()}
-    lists = {field: each for field, each in lists.items() if isinstance(each, list) and len(each) == count}
-    if not lists:
-        return metadata
-    changes = (
-        {field: None if each[k] == "" else each[k] for field, each in lists.items()} for k in range(count)
-    )
-    bands = tuple(replace(metadata.band, **each) for each in changes)  # type: ignore[arg-type]
-    return metadata.with_axis(position, bands=bands, role=Role.SAMPLE if "colour" in lists else Role.CHANNEL)
+    bands = tuple(map(band, zip(*lists.values(), strict=True)))
+    role = Role.SAMPLE if "colours" in lists else Role.CHANNEL
+    return metadata.with_axis(metadata.channel_axis, bands=bands, role=role)
