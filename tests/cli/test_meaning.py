@@ -302,3 +302,14 @@ def test_info(anysize):
     assert "\x1b" not in text
     assert "30 × 40" in anysize("info", "dem.tif", "--array", "1").out
     assert "no such file" in anysize("info", "absent.tif").error
+
+
+def test_every_page_of_a_tiff_keeps_its_own_place_and_hole(anysize):
+    moved = TRANSFORM @ TRANSFORM.translation(80, 0)
+    write_map("a.tif", heights(), mask=~HOLE)
+    write_map("a.tif", heights(), nodata=-9999, transform=moved, append_subdataset=True)
+    assert anysize("filter", BLUR, "a.tif", "b.tif").status == 0
+    for page, transform in enumerate((TRANSFORM, moved), 1):
+        with rasterio.open(f"GTIFF_DIR:{page}:b.tif") as new:
+            assert (new.transform, new.crs) == (transform, CRS)
+            assert_array_equal(new.read_masks(1) == 0, HOLE)

@@ -280,3 +280,16 @@ def test_only_a_map_needs_the_extra(tmp_path, dem, monkeypatch):
             attempt()
     tifffile.imwrite(tmp_path / "plain.tif", heights())
     az.create(tmp_path / "b.tif", like=az.open(tmp_path / "plain.tif")).close()
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_a_stack_of_maps_has_its_place_and_its_holes_on_every_page(tmp_path, compression):
+    source = az.open(write_map(tmp_path / "a.tif", heights(), mask=~HOLE))
+    values = np.ma.masked_array(
+        heights((3, 2, 60, 80)), np.random.default_rng(0).random((3, 2, 60, 80)) < 0.1
+    )
+    with az.create(tmp_path / "b.tif", values.shape, like=source, compression=compression) as stack:
+        stack[...] = values
+    assert_array_equal(np.asarray(stack.valid), ~values.mask)
+    with rasterio.open(f"GTIFF_DIR:3:{tmp_path / 'b.tif'}") as last:
+        assert (last.count, last.transform, last.crs) == (2, TRANSFORM, CRS)

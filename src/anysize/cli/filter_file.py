@@ -20,12 +20,12 @@ from anysize.io.blueprint import Blueprint
 from anysize.io.composed import redescribed
 from anysize.io.errors import Unsuitable, failing_to
 from anysize.io.files import in_order_of, open_arrays
-from anysize.io.formats import MRC, NPY, ZARR, Format, format_of_content, format_of_name
+from anysize.io.formats import MRC, NPY, TIFF, ZARR, Format, format_of_content, format_of_name
 from anysize.io.layout import Layout
 from anysize.io.like import chunks_like
 from anysize.io.output import Output
 from anysize.io.picture import as_picture
-from anysize.io.valid import stored_nodata
+from anysize.io.valid import stored_nodata, usual_nodata
 
 
 def filter_file(settings: Settings, source: Path, target: Path, bar: Bar) -> tuple[list[Layout], list[str]]:
@@ -34,7 +34,7 @@ def filter_file(settings: Settings, source: Path, target: Path, bar: Bar) -> tup
         format = _format_of_output(settings, target, arrays)
         pictures = [_with_axes(as_picture(array, settings.layout), settings.roles) for array in arrays]
         is_same = format is format_of_content(source)
-        blueprints = [_blueprint(settings, picture, format) for picture in pictures]
+        blueprints = [_blueprint(settings, picture, format, len(pictures) > 1) for picture in pictures]
         ordered = [
             in_order_of(format, each) if _is_reordered(format, is_same) else (each, None)
             for each in blueprints
@@ -103,7 +103,7 @@ def _with_axes(picture: FileArray, roles: Sequence[Role]) -> FileArray:
     )
 
 
-def _blueprint(settings: Settings, picture: FileArray, format: Format) -> Blueprint:
+def _blueprint(settings: Settings, picture: FileArray, format: Format, has_others: bool) -> Blueprint:
     """A result is in the units of its source, so a scale and no-data hold for it even in another dtype."""
     model = gray_model(picture) if settings.gray and needs_gray(picture) else picture
     metadata, dtype = model._metadata, model.dtype
@@ -113,10 +113,13 @@ def _blueprint(settings: Settings, picture: FileArray, format: Format) -> Bluepr
         dtype = np.dtype(np.float32)
     if any(step.kind is Kind.EDGES for step in settings.chain.steps):
         metadata = metadata.with_bands(lambda band: replace(band, scale=abs(band.scale), offset=0.0))
+    nodata = stored_nodata(metadata.nodata, dtype) if format.holds_nodata else None
+    if nodata is None and format is TIFF and has_others and picture._declares_missing:
+        nodata = usual_nodata(dtype)  # only a TIFF's first page can have a mask, or be told of no-data later
     return Blueprint(
         model.shape,
         dtype,
-        replace(metadata, nodata=stored_nodata(metadata.nodata, dtype) if format.holds_nodata else None),
+        replace(metadata, nodata=nodata),
         like=model,
         like_chunks=chunks_like(model, model.shape),
         name=picture._description.name,

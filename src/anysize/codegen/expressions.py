@@ -95,6 +95,10 @@ def literal(value: bool | int | float, type: Type) -> str:
     return f"({text})" if text.startswith("-") else text
 
 
+# OpenCL lets these miss by a few units in the last place, and NVIDIA's log2(8) is 2.9999999999999996.
+_WITH_WHOLE_ANSWERS = ("log2", "log10", "pow", "cbrt")
+
+
 @dataclass(frozen=True, slots=True)
 class Library:
     """Where the code's mathematical functions come from, if not from the driver."""
@@ -103,9 +107,11 @@ class Library:
     own_functions: bool
     vector_bytes: int  # of a CPU's registers
     fp64: bool
+    whole_answers: bool = False  # whether a float64 answer that is a whole number must be exact, as in Python
 
     def recipe(self, op: Op) -> Recipe | None:
-        return recipe_for(op.name, op.args[0].type) if self.own_functions else None
+        is_exact = self.whole_answers and op.name in _WITH_WHOLE_ANSWERS and op.type == F64
+        return recipe_for(op.name, op.args[0].type) if self.own_functions or is_exact else None
 
 
 def recipe_lines(

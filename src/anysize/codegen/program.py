@@ -49,7 +49,13 @@ class Dialect:
     def library(self, program: Program) -> Library:
         """OpenCL C keeps the driver's functions, and so the bits that it gave before, unless it asks for speed."""
         has_own = self.compiler_builtins and (program.isolated or program.fastmath)
-        return Library(self.compiler_builtins, has_own, 64 if self.avx512 else 32, self.fp64)
+        return Library(
+            self.compiler_builtins,
+            has_own,
+            64 if self.avx512 else 32,
+            self.fp64,
+            program.isolated and not program.fastmath,
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -79,4 +79,5 @@ class Unfinished:
     arrays: list[FileArray]
     finish: Callable[[Sequence[FileArray]], None] = lambda arrays: None
     notes: tuple[str, ...] = ()  # what the user should be told that the format could not hold
+    takes_masks: bool = True  # as far as its format does
     committed: Callable[[], None] = lambda: None  # called once the file has its name

@@ -97,7 +97,7 @@ class Output:
             blueprint.metadata,
             name=blueprint.name,
             takes_nodata=self._format.holds_nodata,
-            new_mask=new_mask if self._format.holds_mask else None,
+            new_mask=new_mask if self._format.holds_mask and self._unfinished.takes_masks else None,
         )
 
     def _keeps_after(self, kind: type[BaseException]) -> bool:

@@ -1,11 +1,13 @@
 """Giving a finished picture its place, no-data, bands, mask and overviews, as GDAL stores them."""
 
+import io
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import rasterio.shutil
+import tifffile
 from affine import Affine
 from rasterio.control import GroundControlPoint
 from rasterio.enums import Resampling
@@ -16,6 +18,8 @@ from anysize.io.axes import Band
 from anysize.io.gdal.dataset import Dataset, opened, settings
 from anysize.io.gdal.read import NATIVE
 from anysize.io.metadata import Metadata, Place, Sensor
+
+_FIRST_PRIVATE_TAG = 2**15
 
 
 def write_metadata(
@@ -98,6 +102,21 @@ def optimise_for_cloud(path: Path, options: dict[str, Any]) -> None:
             plain, path, "GTiff", copy_src_overviews=True, tiled=True, bigtiff="IF_SAFER", **options
         )
     plain.unlink()
+
+
+def tiff_tags(
+    metadata: Metadata, bands: Sequence[Band], plane: tuple[int, int], dtype: np.dtype
+) -> list[tuple[Any, ...]]:
+    """The tags in which GDAL stores this metadata, as tifffile takes them. They come from a single pixel."""
+    with rasterio.MemoryFile() as file:
+        with opened(
+            file.name, "GTiff", "w", width=1, height=1, count=len(bands), dtype=dtype.name
+        ) as dataset:
+            write_metadata(dataset, metadata, bands, plane)
+        with tifffile.TiffFile(io.BytesIO(file.read())) as tiff:
+            return [
+                (*tag.astuple()[:4], False) for tag in tiff.pages[0].tags if tag.code >= _FIRST_PRIVATE_TAG
+            ]
 
 
 def write_sidecar(path: Path, metadata: Metadata, plane: tuple[int, int]) -> None:

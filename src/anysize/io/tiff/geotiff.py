@@ -1,12 +1,12 @@
 """What GDAL adds to a TIFF once its pages are written. It is imported only for a file that needs it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from tifffile import COMPRESSION
 
 from anysize.io.array import FileArray
@@ -14,7 +14,6 @@ from anysize.io.blueprint import Blueprint
 from anysize.io.metadata import Metadata
 from anysize.io.tiff.options import reductions_of
 from anysize.io.tiff.pages import Pages, bands_of, is_map
-from anysize.io.tiff.series import page_for_gdal
 
 _CODECS: dict[int, dict[str, Any]] = {
     COMPRESSION.NONE: {},
@@ -23,8 +22,6 @@ _CODECS: dict[int, dict[str, Any]] = {
     COMPRESSION.LZMA: {"compress": "LZMA", "lzma_preset": 1},
     COMPRESSION.ZSTD: {"compress": "ZSTD", "zstd_level": 1},
 }
-# GDAL walks the chain of pages from its start for each one that it opens.
-_MOST_PLACED_PAGES = 256
 
 
 class Georeferencing:
@@ -35,9 +32,10 @@ class Georeferencing:
         metadata = blueprints[0].metadata
         if any(_needs_gdal(each.metadata) for each in blueprints):
             import_module("anysize.io.gdal.write")  # if it is missing, say so before the work is done
-        # The usual GeoTIFF, whose overviews GDAL makes.
-        is_one_page = len(layouts) == 1 and not layouts[0].stack and 1 not in layouts[0].shape[2:]
-        self.is_one_picture = is_one_page and kind == "shaped" and "GDAL" in metadata.native
+        self.has_one_page = len(layouts) == 1 and math.prod(layouts[0].stack) == 1
+        # The usual GeoTIFF, whose overviews GDAL makes. Its shape needs no description.
+        is_plain = self.has_one_page and not layouts[0].stack and 1 not in layouts[0].shape[2:]
+        self.is_one_picture = is_plain and kind == "shaped" and "GDAL" in metadata.native
         self._is_for_cloud = self.is_one_picture and metadata.native["GDAL"].is_cloud_optimised
         # That file is stored twice, so it is compressed only the second time.
         plain = [replace(each, compression=COMPRESSION.NONE, predictor=1) for each in layouts]
@@ -48,28 +46,30 @@ class Georeferencing:
             if each.metadata.place and not each.metadata.place.is_map
         )
 
-    def write(self, arrays: Sequence[FileArray], first_pages: Sequence[int]) -> None:
-        for array, pages, first in zip(arrays, self.layouts, first_pages, strict=True):
-            if _needs_gdal(array._metadata) or array._mask is not None:
-                self._write_series(array, pages, first)
-        if self._is_for_cloud:
-            from anysize.io.gdal.write import optimise_for_cloud
+    def tags_of(self, metadata: Metadata, pages: Pages) -> list[tuple[Any, ...]]:
+        """GDAL can add to a file's first page alone, so where there are more, tifffile writes GDAL's tags."""
+        if self.has_one_page or not _needs_gdal(metadata):
+            return []
+        from anysize.io.gdal.write import tiff_tags
 
-            optimise_for_cloud(self._path, _creation_options(self._wanted))
+        return tiff_tags(metadata, bands_of(pages, metadata), pages.plane, pages.dtype)
 
-    def _write_series(self, array: FileArray, pages: Pages, first: int) -> None:
+    def write(self, array: FileArray) -> None:
+        """`array` is the file's first, as it is once it has been filled."""
+        metadata, mask, pages = array._metadata, array._mask, self.layouts[0]
+        if mask is None and not _needs_gdal(metadata):
+            return
         from anysize.io.gdal import write
         from anysize.io.gdal.dataset import opened
 
-        metadata, mask = array._metadata, array._mask
-        indices = list(np.ndindex(pages.stack))
-        for number in range(len(indices) if is_map(metadata) and len(indices) <= _MOST_PLACED_PAGES else 1):
-            with opened(page_for_gdal(self._path, first + number), "GTiff", "r+") as dataset:
-                write.write_metadata(dataset, metadata, bands_of(pages, metadata), pages.plane)
-                if mask is not None:
-                    write.write_mask(dataset, _channels_last(mask[indices[number]], pages))
-                if self.is_one_picture and (factors := reductions_of(pages, metadata)):
-                    write.build_overviews(dataset, factors, metadata.display.palette is not None)
+        with opened(self._path, "GTiff", "r+") as dataset:
+            write.write_metadata(dataset, metadata, bands_of(pages, metadata), pages.plane)
+            if mask is not None:
+                write.write_mask(dataset, _channels_last(mask[(0,) * len(pages.stack)], pages))
+            if self.is_one_picture and (factors := reductions_of(pages, metadata)):
+                write.build_overviews(dataset, factors, metadata.display.palette is not None)
+        if self._is_for_cloud:
+            write.optimise_for_cloud(self._path, _creation_options(self._wanted))
 
 
 def _needs_gdal(metadata: Metadata) -> bool:

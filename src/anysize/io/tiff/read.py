@@ -23,7 +23,7 @@ from anysize.io.sidecars import has_sidecar
 from anysize.io.store import Store
 from anysize.io.tiff import imagej, ome, tags
 from anysize.io.tiff.samples import check_page, is_sparse, plain_samples, present_samples, samples_of
-from anysize.io.tiff.series import Page, Series, page_for_gdal, parsing, series_of, whole_series
+from anysize.io.tiff.series import Page, Series, parsing, series_of, whole_series
 from anysize.ir.call import Shape
 
 # GeoTIFF's own, then the coefficients of a camera model, and GDAL's two.
@@ -134,7 +134,8 @@ class _Reader:
         return has_mask or any(code in page.tags for code in _GDAL_TAGS) or has_sidecar(self._origin.path)
 
     def _page_for_gdal(self, series: Series) -> Path | str:
-        return page_for_gdal(self._origin.path, series.keyframe.index)
+        path, index = self._origin.path, series.keyframe.index
+        return f"GTIFF_DIR:{index + 1}:{path}" if index else path
 
     def _absent_tiles(self, series: Series) -> Store | None:
         """A mask for the tiles that the file leaves out, where no no-data value stands for them."""

@@ -46,16 +46,12 @@ def parsing(path: Path) -> Iterator[tifffile.TiffFile]:
         yield tiff
 
 
-def page_for_gdal(path: Path, index: int) -> Path | str:
-    return f"GTIFF_DIR:{index + 1}:{path}" if index else path
-
-
 def series_of(tiff: tifffile.TiffFile) -> list[Series]:
     """In file order, without masks, which GDAL reads."""
-    found = []
+    found, is_plain = [], whole_series(tiff.series[0]).kind in ("generic", "shaped")
     for number, series in enumerate(tiff.series):
         first, *levels = (whole_series(each, number) for each in series.levels)
-        if series.kind in ("generic", "shaped"):
+        if is_plain:
             # tifffile takes any page of half the size for a level, though it may be another picture.
             found += [run for each in (first, *levels) for run in _runs(each) if not each.keyframe.is_mask]
         else:
@@ -63,7 +59,7 @@ def series_of(tiff: tifffile.TiffFile) -> list[Series]:
     for each in found:
         _check_tags(each.keyframe)
     _check_imagej(tiff)
-    if tiff.series[0].kind in ("generic", "shaped"):
+    if is_plain:
         found = _with_levels(sorted(found, key=lambda each: each.keyframe.treeindex))
     return found
 
@@ -71,9 +67,8 @@ def series_of(tiff: tifffile.TiffFile) -> list[Series]:
 def whole_series(series: tifffile.TiffPageSeries, number: int = 0) -> Series:
     is_together = series.keyframe.is_final and not series.is_multifile
     offset = series.dataoffset if is_together else None
-    return Series(
-        series, series.keyframe, series.shape, series.axes, series.kind, number, series.name, offset
-    )
+    kind = "generic" if series.kind == "geotiff" else series.kind  # whose pages it groups in the same way
+    return Series(series, series.keyframe, series.shape, series.axes, kind, number, series.name, offset)
 
 
 def _runs(series: Series) -> list[Series]:

@@ -59,10 +59,10 @@ def create(staging: Staging, blueprints: Sequence[Blueprint]) -> Unfinished:
             target._store.close()
         if kind == "ome":
             _keep_ome_description(staging.path, blueprints)
-        georeferencing.write(arrays, _first_pages(kind, levels))
+        georeferencing.write(arrays[0])
 
     full = [target for target, level in zip(targets, levels, strict=True) if level.factor == 1]
-    return Unfinished(full, finish, georeferencing.notes)
+    return Unfinished(full, finish, georeferencing.notes, takes_masks=georeferencing.has_one_page)
 
 
 def plain_tiff(path: Path, name: Path, blueprint: Blueprint) -> FileArray:
@@ -80,6 +80,7 @@ def _levels(
         metadata = blueprint.metadata
         factors = [] if georeferencing.is_one_picture or kind == "imagej" else reductions_of(pages, metadata)
         options = page_options(pages, metadata) | description_options(kind, pages, blueprint)
+        options["extratags"] += georeferencing.tags_of(metadata, pages)
         if georeferencing.is_one_picture:
             del options["description"]  # tifffile would expect one on each page that GDAL adds
         if kind == "ome":
@@ -129,15 +130,6 @@ def _fill_lower_levels(levels: Sequence[_Level], targets: Sequence[FileArray]) -
             ]
             target[...] = targets[above][tuple(index)]
             target._store.flush()
-
-
-def _first_pages(kind: str, levels: Sequence[_Level]) -> list[int]:
-    """Where each series begins. OME keeps its lower levels out of the chain of pages."""
-    firsts, count = [], 0
-    for level in levels:
-        firsts += [count] * (level.factor == 1)
-        count += math.prod(level.pages.stack) * (level.factor == 1 or kind != "ome")
-    return firsts
 
 
 def _keep_ome_description(path: Path, blueprints: Sequence[Blueprint]) -> None:
