@@ -83,7 +83,7 @@ def _has_plain_type(dataset: Any) -> bool:
     return bool(dataset.id.get_type() == h5py.h5t.py_create(dataset.dtype, logical=True))
 
 
-def _offset_of(dataset: Any) -> int | None:
+def offset_of(dataset: Any) -> int | None:
     """Where it begins, if it lies in the file as it would in memory."""
     is_contiguous = dataset.id.get_create_plist().get_layout() == h5py.h5d.CONTIGUOUS and not dataset.external
     is_whole = is_contiguous and dataset.id.get_storage_size() == dataset.nbytes > 0
@@ -141,7 +141,7 @@ def _grid(dataset: Any) -> Shape:
 
 def direct_store(handle: Handle, dataset: Any) -> Store | None:
     """None where only the library can read it well."""
-    if (offset := _offset_of(dataset)) is not None:
+    if (offset := offset_of(dataset)) is not None:
         return RawStore(_Shared(handle), offset, dataset.shape, dataset.dtype)
     # Versions of the library disagree on whether a chunk's address counts the user block.
     if dataset.file.userblock_size or not (codec := _Codec.of(dataset)):
@@ -212,6 +212,6 @@ def new_store(handle: Handle, array: LibraryArray) -> tuple[Store, Callable[[], 
         # The first write gives it its room in the file. A small one may get room that has been used before.
         dataset[... if dataset.nbytes < _LARGE_CHUNK_BYTES else (-1,) * dataset.ndim] = dataset.dtype.type(0)
         dataset.file.flush()
-    if (offset := _offset_of(dataset)) is not None:
+    if (offset := offset_of(dataset)) is not None:
         return RawStore(_Shared(handle), offset, dataset.shape, dataset.dtype), lambda: None
     return Sliced(handle.name, dataset.shape, dataset.dtype, array, writable=True), lambda: None

@@ -1,10 +1,10 @@
 """Writing HDF5. Coordinates are dimension scales with CF's attributes, so NetCDF's readers take them too."""
 
-import shutil
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from operator import itemgetter
+from pathlib import Path
 from typing import Any
 
 import h5py
@@ -19,8 +19,10 @@ from anysize.io.chunks import default_chunks
 from anysize.io.formats import HDF5
 from anysize.io.handle import Handle
 from anysize.io.hdf5.read import BARE_DIMENSION, attributes_of, is_bare_dimension
-from anysize.io.hdf5.stores import new_store
+from anysize.io.hdf5.stores import new_store, offset_of
 from anysize.io.sliced import LOCK, LibraryArray, LibraryFile
+
+_COPIED_BYTES = 2**20
 
 
 def create(staging: Staging, blueprints: Sequence[Blueprint]) -> Unfinished:
@@ -28,7 +30,7 @@ def create(staging: Staging, blueprints: Sequence[Blueprint]) -> Unfinished:
         choose_storage(new, blueprints, "HDF5")
         if new.keeps_rest and new.source and new.source.format is HDF5:
             # A copy keeps what no walk through the file would: links, references, named types, the user block.
-            shutil.copyfile(new.source.origin.path, staging.path)
+            _copy_without_values(new.source.origin.path, staging.path, new.paths)
             with LOCK, h5py.File(staging.path, "r+") as file:
                 for variable in new.filled:
                     _reuse(file, variable, new.source.tree.variables[variable.path])
@@ -36,6 +38,19 @@ def create(staging: Staging, blueprints: Sequence[Blueprint]) -> Unfinished:
             with LOCK, h5py.File(staging.path, "w") as file:
                 _write_tree(file, new)
     return unfinished(staging, new.paths, blueprints, new.notes)
+
+
+def _copy_without_values(source: Path, target: Path, paths: Sequence[str]) -> None:
+    """Where these datasets lie in one piece, the copy has a gap."""
+    with LOCK, h5py.File(source) as file:
+        own = [file[path] for path in paths if file[path].file == file]
+        gaps = sorted((offset, each.nbytes) for each in own if (offset := offset_of(each)) is not None)
+    with source.open("rb") as old, target.open("wb") as new:
+        for end, skipped in [*gaps, (source.stat().st_size, 0)]:
+            while block := old.read(min(end - old.tell(), _COPIED_BYTES)):
+                new.write(block)
+            new.seek(old.seek(end + skipped))
+        new.truncate()
 
 
 def choose_storage(new: NewTree, blueprints: Sequence[Blueprint], format: str) -> None:
