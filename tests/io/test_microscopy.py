@@ -221,3 +221,10 @@ def test_long_strips_are_read_in_parts(tmp_path, monkeypatch, dtype, compression
     array = az.open(tmp_path / "a.tif")
     assert np.prod(array.chunks) * array.itemsize <= 700
     assert_array_equal(np.asarray(pickle.loads(pickle.dumps(array))[::-1]), values[::-1])
+
+
+@pytest.mark.parametrize("axes", ["TEYX", "CHYX", "ZCYX"])
+def test_an_ome_tiff_keeps_its_further_axes_and_their_order(tmp_path, axes):
+    tifffile.imwrite(tmp_path / "a.ome.tif", VALUES[0], photometric="minisblack", metadata={"axes": axes})
+    with copy(az.open(tmp_path / "a.ome.tif"), tmp_path / "b.tif") as new:
+        assert (new.series[0].kind, new.series[0].axes) == ("ome", axes)

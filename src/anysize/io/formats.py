@@ -55,7 +55,7 @@ TIFF = Format(
     "tiff.write",
     (".tif", ".tiff"),
     (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"),
-    order="*yxs",
+    order="*tczyxs",
     holds_several=True,
     holds_nodata=True,
     holds_mask=True,

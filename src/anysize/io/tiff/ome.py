@@ -51,6 +51,7 @@ _CHANNEL_FIELDS = [
     "PinholeSizeUnit",
     "PockelCellSetting",
 ]
+_ARRANGEMENT = ("ID", "DimensionOrder", "SizeC", "SizeT", "SizeZ")
 _STORAGE_FIELDS = ("BigEndian", "Interleaved", "SignificantBits")
 
 
@@ -158,7 +159,8 @@ def merged(source: str, written: str, descriptions: Sequence[Description]) -> st
     namespace = root.tag.removesuffix("OME")
     for old, new in zip(map(_pixels, images), map(_pixels, new_images), strict=True):
         kept = {key: value for key, value in old.attrib.items() if key not in _STORAGE_FIELDS}
-        old.attrib = kept | new.attrib | {"ID": old.attrib["ID"]}
+        # The source may have axes that the plain description cannot name, such as wavelengths along its channels.
+        old.attrib = kept | {key: value for key, value in new.attrib.items() if key not in _ARRANGEMENT}
         places = old.findall("{*}TiffData")
         start = list(old).index(places[0])
         old[start : start + len(places)] = [

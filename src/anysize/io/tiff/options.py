@@ -34,7 +34,8 @@ def kind_for(name: Path, blueprints: Sequence[Blueprint]) -> str:
         return "shaped"
     is_stack = any(pages.stack for _, pages in layouts) and not any("Q" in each for each in letters)
     suits = (source == "ome" or is_stack) and not any(map(_needs_own_description, blueprints))
-    return "ome" if is_named_ome or suits else "shaped"
+    is_whole_ome = source == "ome" and all(map(is_unchanged, blueprints))
+    return "ome" if is_named_ome or is_whole_ome or suits else "shaped"
 
 
 def _needs_own_description(blueprint: Blueprint) -> bool:
