@@ -26,6 +26,12 @@ def is_serial(report):
     return "one after another" in str(report)
 
 
+@pytest.fixture
+def in_turn(device):
+    if device.kind not in ("cpu", "python"):
+        pytest.skip("only a CPU runs items one after another")
+
+
 def keys(count, length=N):
     return np.random.default_rng(count).integers(0, count, length, np.int32)
 
@@ -38,7 +44,7 @@ def as_on_a_gpu(monkeypatch, opencl):
 
 
 @pytest.mark.parametrize("x", [[1, 5, 2, 0.5], np.random.default_rng(0).random(N)], ids=["short", "long"])
-def test_a_tested_store_keeps_the_maximum(device, x):
+def test_a_tested_store_keeps_the_maximum(in_turn, x):
     x, o, at = np.array(x), np.zeros(1), np.zeros(1, np.int32)
     run("if x[i] > o[0]:\n    o[0] = x[i]", len(x), x=x, o=o)
     assert o[0] == x.max()
@@ -47,45 +53,45 @@ def test_a_tested_store_keeps_the_maximum(device, x):
 
 
 @pytest.mark.parametrize("step", ["count[c] += 1", "az.atomic_add(count, c, 1)"])
-def test_filling_cells_loses_no_item(device, step):
+def test_filling_cells_loses_no_item(in_turn, step):
     cell, count, cells = keys(8, 600), np.zeros(8, np.int32), np.full((8, 120), -1, np.int32)
     run(f"c = cell[i]\nk = count[c]\n{step}\ncells[c, k] = i", 600, cell=cell, count=count, cells=cells)
     for c in range(8):
         assert sorted(cells[c, : count[c]]) == list(np.flatnonzero(cell == c))
 
 
-def test_appending_loses_no_item(device):
+def test_appending_loses_no_item(in_turn):
     x, o, n = np.arange(N, dtype=np.int32), np.zeros(N, np.int32), np.zeros(1, np.int32)
     run("o[n[0]] = x[i]\nn[0] += 1", x=x, o=o, n=n)
     assert n[0] == N and sorted(o) == list(x)
 
 
-def test_a_limit_on_a_counter_holds(device):
+def test_a_limit_on_a_counter_holds(in_turn):
     k, count = keys(5), np.zeros(5, np.int32)
     run("if count[k[i]] < 7:\n    count[k[i]] += 1", k=k, count=count)
     assert (count == 7).all()
 
 
-def test_swaps_that_overlap_lose_no_value(device):
+def test_swaps_that_overlap_lose_no_value(in_turn):
     a = np.random.default_rng(0).permutation(N + 1)
     run("if a[i] > a[i + 1]:\n    a[i], a[i + 1] = a[i + 1], a[i]", a=a)
     assert sorted(a) == list(range(N + 1))
 
 
-def test_one_item_wins_all_the_channels_of_a_pixel(opencl):
+def test_one_item_wins_all_the_channels_of_a_pixel(in_turn):
     place, picture = keys(50), np.zeros((50, 3), np.int32)
     report = run("picture[place[i]] = i, i, i", place=place, picture=picture)
     assert (picture == picture[:, :1]).all() and (place[picture[:, 0]] == np.arange(50)).all()
-    assert is_serial(report) and "az.atomic_max(owner" in str(report)
+    assert report.device == "python" or (is_serial(report) and "az.atomic_max(owner" in str(report))
 
 
-def test_a_grid_of_five_axes_runs_in_turn(opencl):
+def test_a_grid_of_five_axes_runs_in_turn(in_turn):
     x, o = np.random.default_rng(0).random((3, 4, 5, 6, 7)), np.zeros(1)
     run("if x[i] > o[0]:\n    o[0] = x[i]", x.shape, x=x, o=o)
     assert o[0] == x.max()
 
 
-def test_a_reduction_and_a_fused_block_keep_the_order(opencl):
+def test_a_reduction_and_a_fused_block_keep_the_order(in_turn):
     k, seen = keys(40), np.zeros(40, np.int32)
     first = kernel_of("if seen[k[i]]:\n    return 0\nseen[k[i]] = 1\nreturn 1", ["k", "seen"])
     assert first[N].reduce("sum", k, seen) == 40
@@ -122,6 +128,9 @@ PARALLEL = {
     "a symmetric matrix": "y, x = divmod(i, 10)\nif y <= x:\n    a[y * 10 + x] = i\n    a[x * 10 + y] = i",
     "clamped stretches": "for j in range(k[i]):\n    a[min(max(j, 3 * i), 3 * i + 2)] = j",
     "a bitonic step": "j = i ^ 4\nif j > i and (a[i] > a[j]) == (i & 8 == 0):\n    a[i], a[j] = a[j], a[i]",
+    "a step of traffic": "if a[i] and not a[i + 1]:\n    a[i] = 0\n    a[i + 1] = 1",
+    "a sandpile": "if a[i + 1] >= 2:\n    a[i + 1] -= 2\n    a[i] += 1\n    a[i + 2] += 1\n    b[0] = 1",
+    "decay and deposit": "a[i] -= a[i] // 4\na[i + 1] += k[i]",
     "butterflies": "j = i // 8 * 16 + i % 8\nu, v = a[j], a[j + 8]\na[j], a[j + 8] = u + v, u - v",
 }
 
@@ -152,8 +161,9 @@ def test_flows_between_neighbours_come_from_the_snapshot(device):
     np.testing.assert_array_equal(a, expected)
 
 
-def test_an_automaton_takes_one_step_or_reports_a_clash(device):
-    road = keys(2, N + 2).astype(np.uint8)
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_an_automaton_takes_one_step_or_reports_a_clash(device, dtype):
+    road = keys(2, N + 2).astype(dtype)
     expected, (moving,) = road.copy(), np.nonzero(road[:N] > road[1:-1])
     expected[moving], expected[moving + 1] = 0, 1
     run("if road[i] and not road[i + 1]:\n    road[i] = 0\n    road[i + 1] = 1", road=road)
@@ -199,9 +209,7 @@ def in_c(body):
     return az.opencl_kernel(f"__kernel void f({arrays}) {{ int i = get_global_id(0); {body} }}", "f")
 
 
-def test_opencl_c_loses_no_update_on_a_cpu(opencl):
-    if opencl.kind != "cpu":
-        pytest.skip("on a GPU this is a data race")
+def test_opencl_c_loses_no_update_on_a_cpu(in_turn):
     k, count, top = keys(7), np.zeros(7, np.int32), np.zeros(1, np.int32)
     in_c("a[k[i]]++; if (k[i] * i > b[0]) b[0] = k[i] * i;")[N](k, count, top)
     assert count.tolist() == np.bincount(k).tolist() and top[0] == (k * np.arange(N)).max()
@@ -235,7 +243,13 @@ def test_harmless_opencl_c_runs_on_all_cores(body):
     ],
     ids=["probing", "first free slot", "under a test", "by az.at", "the shorter queue"],
 )
-def test_every_item_finds_a_place_of_its_own(device, lines):
+def test_every_item_finds_a_place_of_its_own(in_turn, lines):
     a = np.full(600, -1, np.int32)
     run(lines, 200, k=keys(6, 200), a=a, b=np.zeros(6, np.int32))
     assert sorted(a[a >= 0]) == list(range(200))
+
+
+def test_a_limit_holds_between_neighbours(in_turn):
+    a = np.zeros(N + 1, np.int32)
+    run("u, v = a[i], a[i + 1]\nif u < 1:\n    a[i] += 1\nif v < 1:\n    a[i + 1] += 1", a=a)
+    assert (a == 1).all()

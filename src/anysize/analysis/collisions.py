@@ -4,10 +4,12 @@ Equal indices give linear equations in the differences between the two accesses'
 difference in turn solves those that kernels really have: from `w * dy + dx = 0` and `|dx| < w`, both are 0.
 """
 
+import itertools
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
+from anysize.analysis.facts import Facts
 from anysize.analysis.findings import Site
 from anysize.analysis.ranges import Range, exactly
 from anysize.analysis.terms import Atom, Term
@@ -39,6 +41,21 @@ def follows_in_same_item(read: Site, write: Site, items: Sequence[Atom]) -> bool
     if differences is None:
         return False
     return write.order <= read.order or any(differences.get(trip) != _SAME for trip in loops)
+
+
+def need_other_contents(a: Site, b: Site, loads: Sequence[Site]) -> bool:
+    """Whether no starting value of an element lets both reach it: one fills an empty cell, one empties a full one."""
+    ours, theirs = ([load.value for load in loads if load.index == site.index] for site in (a, b))
+    return any(
+        _rules_out(a.facts, x, b.facts.range(y)) or _rules_out(b.facts, y, a.facts.range(x))
+        for x, y in itertools.product(ours, theirs)
+    )
+
+
+def _rules_out(facts: Facts, term: Term, values: Range) -> bool:
+    # No range shows that a number is not 0.
+    unequal = (atom.args[0] for atom, known in facts.atoms.items() if atom.op == "eq0" and not known.high)
+    return facts.range(term).meet(values).empty or (values.single and term.shifted(-values.low) in unequal)
 
 
 def _solve(a: Site, b: Site, items: Sequence[Atom], same_item: bool) -> dict[Hashable, Range] | None:

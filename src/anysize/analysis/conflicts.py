@@ -21,7 +21,7 @@ from anysize.ir.nodes import Body, Expr, Op, Stmt, Store, Update
 from anysize.ir.types import is_integer
 
 # Updates of one family give the same in any order, but for the rounding of floats.
-_FAMILIES = {"sub": "add", "div": "mul", "neg": "mul"}
+_FAMILIES = {"sub": "add", "div": "mul"}
 _ORDERED = ("mod", "select", "exchange")
 # These give one of their operands as it is, for indices within the array.
 _KEEPS_OPERAND = ("choice", "from_end", "mod", "min", "max", "reflect", "mirror")
@@ -58,6 +58,7 @@ class ConflictFinder:
     def __init__(self, body: Body, findings: Findings, rivals: Mapping[Site, Sequence[Site]]) -> None:
         """`rivals` has each write that may meet another item's write, with those writes."""
         self._rivals = rivals
+        self._numbers: dict[Hashable, int] = {}  # of atoms, and of their outlines
         self._depends, self._carried = dependences(body)
         self._loaded = {site.value.atom: site for site in findings.notes.sites if not site.writes}
 
@@ -65,7 +66,8 @@ class ConflictFinder:
         """`loads` are those whose elements other items may write."""
         result = Conflicts()
         pairs = [(load, write) for load in loads for write in self.overwriting(load)]
-        pairs = [(load, write) for load, write in pairs if not self._is_flux(load, write)]
+        after_reads = {write for _, write in pairs}
+        pairs = [(load, write) for load, write in pairs if not self._is_flux(load, write, after_reads)]
         synchronous = self._synchronous_arrays(pairs)
         for load, write in pairs:
             if write.stmt.array.name in synchronous:
@@ -122,15 +124,18 @@ class ConflictFinder:
             )
         return f"Write old = az.atomic_exchange({name}, k, value). {_SECOND_ARRAY}"
 
-    def _is_flux(self, load: Site, write: Site) -> bool:
+    def _is_flux(self, load: Site, write: Site, after_reads: set[Site]) -> bool:
         """`f = a[u] - a[v]; a[u] -= f; a[v] += f` loses nothing, and each read is a neighbour's snapshot."""
         if _is_explicit(write) or not (isinstance(write.stmt, Update) and self._commutes(write)):
             return False
-        if write not in self._rivals[write]:
-            return True
-        updates = [site for site in self._rivals[write] if load.stmt in self._depends[site.stmt].sources]
-        stays_in_array = {site.stmt for site in updates} == set(self._influenced(load))
-        return stays_in_array and not all(self._same_element(load, site) for site in updates)
+        if any(load.stmt in depends.index for depends in self._depends.values()):
+            return False
+        rivals, influenced = self._rivals[write], self._influenced(load)
+        fed = [site for site in rivals if site.stmt in influenced]
+        feeds_neighbour = not all(self._same_element(load, site) for site in fed)
+        if write in rivals:
+            return feeds_neighbour and len(fed) == len(influenced)
+        return feeds_neighbour or after_reads.isdisjoint(rivals)
 
     def _synchronous_arrays(self, pairs: Sequence[tuple[Site, Site]]) -> set[str]:
         """`if a[i] and not a[i + 1]: a[i] = 0; a[i + 1] = 1` would move a grain many cells, if run in turn."""
@@ -230,13 +235,18 @@ class ConflictFinder:
         """Equal for terms that are computed alike: two loads of `keys[i]` are different atoms."""
         return term.const, frozenset((self._atom_outline(atom), weight) for atom, weight in term.parts)
 
-    def _atom_outline(self, atom: Atom) -> Hashable:
-        if site := self._loaded.get(atom):
-            return site.stmt.array.name, *map(self._outline, site.index)
-        if atom.pure and not atom.args:
-            return atom
-        # Nothing is known of a quotient of floats or of a loop's variable, so any two may be the same.
-        return atom.op, *map(self._outline, atom.args)
+    def _atom_outline(self, atom: Atom) -> int:
+        """A number, since the outline of a hash function would double in size at each step."""
+        if atom not in self._numbers:
+            form: Hashable
+            if site := self._loaded.get(atom):
+                form = site.stmt.array.name, *map(self._outline, site.index)
+            elif atom.pure and not atom.args:
+                form = "itself", atom
+            else:  # nothing is known of a quotient of floats or of a loop's variable, so any two may be the same
+                form = atom.op, *map(self._outline, atom.args)
+            self._numbers[atom] = self._numbers.setdefault(form, len(self._numbers))
+        return self._numbers[atom]
 
 
 def _mixing(site: Site, other: Site) -> str:

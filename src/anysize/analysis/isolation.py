@@ -9,7 +9,7 @@ import itertools
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from anysize.analysis.collisions import follows_in_same_item, meet_in_other_items
+from anysize.analysis.collisions import follows_in_same_item, meet_in_other_items, need_other_contents
 from anysize.analysis.conflicts import Conflict, ConflictFinder
 from anysize.analysis.elimination import proven_apart
 from anysize.analysis.facts import Facts
@@ -101,7 +101,9 @@ def isolate(program: Program, findings: Findings, may_serialise: bool) -> Isolat
     for array in program.arrays:
         sites = [site for site in findings.notes.sites if site.stmt.array == array]
         writes = [site for site in sites if site.writes]
-        for site, rivals in _rival_writes(writes, findings).items():
+        # Until the first write, and the first barrier, every item that reads an element finds the same there.
+        untouched = list(itertools.takewhile(lambda s: not (s.writes or s.trips or s.phase), sites))
+        for site, rivals in _rival_writes(writes, findings, untouched).items():
             if isinstance(site.stmt, Update):
                 _isolate_update(site, rivals, findings, phase_of, changes)
             if unordered := [r for r in rivals if not _ordered_by_barrier(site, r, findings, phase_of)]:
@@ -133,8 +135,10 @@ def why_serial_in_c(program: Program, findings: Findings) -> str:
     return lost.write.stmt.at.describe(lost.problem, cure) if lost else ""
 
 
-def _rival_writes(writes: list[Site], findings: Findings) -> dict[Site, list[Site]]:
-    """For each write that may meet some of another item's: those."""
+def _rival_writes(
+    writes: list[Site], findings: Findings, untouched: Sequence[Site] = ()
+) -> dict[Site, list[Site]]:
+    """For each write that may meet some of another item's: those. `untouched` load the starting contents."""
     rivals: dict[Site, list[Site]] = {}
     # An unrolled loop has many pairs with one distance between them, and most lie apart on any path.
     may_meet: dict[Hashable, bool] = {}
@@ -144,11 +148,9 @@ def _rival_writes(writes: list[Site], findings: Findings) -> dict[Site, list[Sit
             may_meet[form] = meet_in_other_items(
                 replace(a, facts=Facts()), replace(b, facts=Facts()), findings.items
             )
-        if (
-            may_meet[form]
-            and meet_in_other_items(a, b, findings.items)
-            and not proven_apart(a, b, findings.items)
-        ):
+        if not (may_meet[form] and meet_in_other_items(a, b, findings.items)):
+            continue
+        if not (need_other_contents(a, b, untouched) or proven_apart(a, b, findings.items)):
             rivals.setdefault(a, []).append(b)
             if a is not b:
                 rivals.setdefault(b, []).append(a)
