@@ -228,6 +228,11 @@ def test_a_flattened_xarray_still_declares_it(interpreter):
     assert_same(np.ma.masked_equal(result.data, result.attrs["nodata"]), MASKED.cumsum())
 
 
+def test_two_no_data_values_are_refused():
+    with pytest.raises(ValueError, match="several no-data values"):
+        ops.sum(declaring("encoding", "_FillValue").assign_attrs(nodata=3))
+
+
 def test_an_undeclared_nan_of_an_xarray_is_a_number(interpreter):
     assert np.isnan(ops.sum(xr.DataArray([1, np.nan])))
 

@@ -135,13 +135,16 @@ def _labelled_nodata(array: Any) -> Any:
         for each in (array.encoding, array.attrs)
     )
     if encoded and array.dtype.kind in "fc":
-        return np.nan
+        encoded = [np.nan]
     if array.dtype.kind not in "biufc" or not (stored or encoded):
         return None
     given = (Incomplete(array, value).nodata for each in stored + encoded for value in np.ravel(each))
     values = np.unique([value for value in given if value is not None])
     if len(values) > 1:
-        raise ValueError(f"this array has several no-data values, {values}: decode it with xarray.decode_cf")
+        raise ValueError(
+            f"this array declares several no-data values, {values}: turn them into NaN with xarray.decode_cf, "
+            "or with .where(a != value), and then take that value out of its attrs"
+        )
     return values[0] if len(values) else None
 
 

@@ -23,7 +23,7 @@ def as_input(array: Any, dtype: np.dtype) -> Incomplete:
     kept: dict[str, Any] = {}
     values, mask = (
         _Part(array, dtype, np.ma.getdata, kept),
-        _Part(array, np.dtype(bool), np.ma.getmaskarray, kept),
+        _Mask(array, np.dtype(bool), np.ma.getmaskarray, kept),
     )
     return Incomplete(values, mask=mask, is_inverted=True)
 
@@ -58,6 +58,10 @@ class _Part(_Slices):
                 if len(self._kept) > _MOST_KEPT:
                     del self._kept[next(iter(self._kept))]
         return self._take(block)
+
+
+class _Mask(_Part):
+    """A launch takes two wrappers of one class and dtype for one array, and the values may be bools too."""
 
 
 class _Filled(_Slices):
