@@ -253,3 +253,10 @@ def test_a_limit_holds_between_neighbours(in_turn):
     a = np.zeros(N + 1, np.int32)
     run("u, v = a[i], a[i + 1]\nif u < 1:\n    a[i] += 1\nif v < 1:\n    a[i + 1] += 1", a=a)
     assert (a == 1).all()
+
+
+def test_the_results_of_a_reduction_conflict_with_nothing(as_on_a_gpu, monkeypatch):
+    monkeypatch.setattr("anysize.launch.reduce._LEAST_FOLDED_ITEMS", 100)
+    k, a = keys(40, 20_000), np.zeros(40, np.int32)
+    assert kernel_of("a[k[i]] = i\nreturn k[i]", ["k", "a"])[k.size].reduce("sum", k, a) == k.sum()
+    assert (k[a] == np.arange(40)).all()

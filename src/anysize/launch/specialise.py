@@ -12,7 +12,7 @@ from anysize.codegen.symbols import TILE_SCALAR
 from anysize.errors import refusal
 from anysize.ir import build, walk
 from anysize.ir.call import Call, Shape
-from anysize.ir.nodes import Access, Check, Expr, Extent, Grid, Load, Stmt, Store, Update, Var
+from anysize.ir.nodes import Access, Check, Expr, Extent, Grid, Load, Program, Stmt, Store, Update, Var
 from anysize.ir.simplify import simplify
 from anysize.ir.types import I64, Number
 from anysize.launch.aliasing import resolve_aliases
@@ -57,7 +57,7 @@ def _specialised(
         check_barriers(findings.body)
         if may_serialise and (reason := why_serial_in_c(binding.program, findings)):
             binding = replace(binding, program=replace(binding.program, serial=reason))
-    elif changes := isolate(binding.program, findings, may_serialise):
+    elif changes := isolate(_without_results(binding.program, call), findings, may_serialise):
         binding = replace(binding, program=changes.apply(binding.program))
         for array in changes.copied:
             region = Footprint(array.name, findings, binding.setting).touch(binding.setting.whole).region
@@ -69,6 +69,14 @@ def _specialised(
         binding = fold_items(binding, *call.fold)
         findings = binding.analyse()
     return binding.without_unused_arrays(), findings
+
+
+def _without_results(program: Program, call: Call) -> Program:
+    """Until they are folded, the items of a block all seem to store their results to one element."""
+    store = program.body[-1] if call.fold else None
+    if not isinstance(store, Store):
+        return program
+    return replace(program, arrays=tuple(array for array in program.arrays if array != store.array))
 
 
 def _with_fixed_shapes(binding: Binding) -> Binding:
