@@ -8,7 +8,7 @@ from harness import CORES, medians, sized
 
 from anysize.runtime.devices import Device
 
-_COPIES = 10  # of a card's, for each wait
+_COPIES = 10  # of a GPU's, for each wait
 
 
 def threaded_copy(src: np.ndarray, dst: np.ndarray) -> Callable[[], object]:

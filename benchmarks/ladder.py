@@ -50,7 +50,7 @@ def segmented_gather(board: Scoreboard) -> None:
 
 
 def kernel_seconds(launch, args: tuple) -> float | None:
-    """The kernel's own time for each item, since on a card the transfers would hide any difference."""
+    """The kernel's own time for each item, since on a GPU the transfers would hide any difference."""
     device = az.device()
     call = launch._call(args, {}, device)
     try:

@@ -25,9 +25,9 @@ print(time.perf_counter() - started)
 
 PEAK_MEMORY = """
 import resource, numpy as np, anysize as az
-from workloads import SMALL_CARD, float_picture
+from workloads import SMALL_GPU, float_picture
 image = float_picture()
-with az.using(az.device().limited(**SMALL_CARD)):
+with az.using(az.device().limited(**SMALL_GPU)):
     result = az.ops.sobel_magnitude(image)
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - image.nbytes - result.nbytes)
 """

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from floors import threaded_copy
 from harness import Scoreboard, installed, medians, once, show_time
-from workloads import SIDE, SMALL_CARD, assert_close, edges, edges_by_numpy, float_picture, packed_picture
+from workloads import SIDE, SMALL_GPU, assert_close, edges, edges_by_numpy, float_picture, packed_picture
 
 import anysize as az
 
@@ -21,7 +21,7 @@ def cpu_rows(board: Scoreboard) -> None:
 
 
 def gpu_rows(board: Scoreboard) -> None:
-    _sobel_on_card(board)
+    _sobel_on_gpu(board)
     src, dst = packed_picture(), np.full(SIDE * SIDE, -7, np.int32)
     seconds = medians({"edges": _limited(lambda: edges[SIDE * SIDE](src, dst, SIDE, SIDE))}, 5)["edges"]
     exact = np.array_equal(dst, edges_by_numpy(src, SIDE, -7))
@@ -29,7 +29,7 @@ def gpu_rows(board: Scoreboard) -> None:
 
 
 def _limited(run: Callable[[], object]) -> Callable[[], None]:
-    small = az.device().limited(**SMALL_CARD)
+    small = az.device().limited(**SMALL_GPU)
 
     def limited() -> None:
         with az.using(small):
@@ -79,7 +79,7 @@ def _sobel_on_cpu(board: Scoreboard) -> None:
     )
 
 
-def _sobel_on_card(board: Scoreboard) -> None:
+def _sobel_on_gpu(board: Scoreboard) -> None:
     from main_job_peers import cupy_sobel
 
     image = float_picture()

@@ -74,8 +74,8 @@ def cupy_sobel(src: np.ndarray, dst: np.ndarray | None) -> np.ndarray:
     import cupy
     import cupyx.scipy.ndimage
 
-    on_card = cupy.asarray(src)
-    slopes = [cupyx.scipy.ndimage.sobel(on_card, axis) for axis in (0, 1)]
+    on_gpu = cupy.asarray(src)
+    slopes = [cupyx.scipy.ndimage.sobel(on_gpu, axis) for axis in (0, 1)]
     return cupy.hypot(*slopes).get(out=dst)
 
 

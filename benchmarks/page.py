@@ -12,8 +12,8 @@ _AHEAD, _BEHIND = "#2a78b5", "#c8452d"
 _INTRODUCTION = """\
 # Scoreboard
 
-`python benchmarks/scoreboard.py` writes this page; `--help` tells how to run a part of it, or on a card. It runs each
-workload beside every peer that is installed (`pip install '.[bench]'`, and CuPy and PyTorch for a card), and checks
+`python benchmarks/scoreboard.py` writes this page; `--help` tells how to run a part of it, or on a GPU. It runs each
+workload beside every peer that is installed (`pip install '.[bench]'`, and CuPy and PyTorch for a GPU), and checks
 that the answers agree.
 
 Times are medians after a warm-up, with the contenders taking turns. They move from run to run, so trust the ratios.

@@ -1,4 +1,4 @@
-"""The peers of pipelines.py. Those on a card keep their data there, and allocate their results, as we do."""
+"""The peers of pipelines.py. Those on a GPU keep their data there, and allocate their results, as we do."""
 
 from collections.abc import Callable
 from typing import Any
@@ -60,7 +60,7 @@ def device_copy(data: np.ndarray) -> Callable[[], object]:
     return lambda: cupy.copyto(dst, src)
 
 
-def _on_card(data: np.ndarray) -> tuple[Any, Any]:
+def _on_gpu(data: np.ndarray) -> tuple[Any, Any]:
     import cupy
     import torch
 
@@ -80,7 +80,7 @@ def boxes(data: np.ndarray) -> Rivals:
     from torch import cat
     from torch.nn.functional import avg_pool2d
 
-    array, tensor = _on_card(data)
+    array, tensor = _on_gpu(data)
 
     def by_torch() -> Any:
         # Its own "reflect" is SciPy's "mirror".
@@ -94,12 +94,12 @@ def boxes(data: np.ndarray) -> Rivals:
 def transposes(data: np.ndarray) -> Rivals:
     import cupy
 
-    array, tensor = _on_card(data)
+    array, tensor = _on_gpu(data)
     return {"CuPy": lambda: cupy.ascontiguousarray(array.T), "PyTorch": lambda: tensor.T.contiguous()}
 
 
 def cumsums(data: np.ndarray) -> Rivals:
-    array, tensor = _on_card(data)
+    array, tensor = _on_gpu(data)
     return {"CuPy": array.cumsum, "PyTorch": lambda: tensor.cumsum(0)}
 
 

@@ -16,7 +16,7 @@ import anysize as az
 SIGMA, LEVEL = 2.0, 0.12
 CHAIN = f"Gaussian σ={SIGMA:g} → Sobel → threshold, {SIDE}², fused"
 STEPS = 100
-_REPEATS = 10  # of a card's work, for each wait
+_REPEATS = 10  # of a GPU's work, for each wait
 _LAUNCHES = 500
 
 
@@ -116,7 +116,7 @@ def _stencil_steps(board: Scoreboard) -> None:
     )
 
 
-def _on_card(runs: dict[str, Callable[[], object]]) -> dict[str, float]:
+def _on_gpu(runs: dict[str, Callable[[], object]]) -> dict[str, float]:
     def repeated(name: str) -> None:
         for _ in range(_REPEATS):
             runs[name]()
@@ -144,7 +144,7 @@ def _resident_ops(board: Scoreboard) -> None:
                 expected[::1001], theirs[::1001], 1e-3
             ) if data is line else assert_close(expected, theirs)
         copy = {"copy": peers.device_copy(data)} if ours is az.ops.sobel_magnitude else {}
-        times = _on_card({"ours": lambda ours=ours, resident=resident: ours(resident), **rivals, **copy})
+        times = _on_gpu({"ours": lambda ours=ours, resident=resident: ours(resident), **rivals, **copy})
         if copy:
             board.within(work, times["ours"], "a device copy", times["copy"], 1.25, 2 * data.nbytes)
         for peer in rivals:
@@ -152,7 +152,7 @@ def _resident_ops(board: Scoreboard) -> None:
 
 
 def _repeated_launch(board: Scoreboard) -> None:
-    """The host's own time: the card has less to do than the host, and is waited for between rounds."""
+    """The host's own time: the GPU has less to do than the host, and is waited for between rounds."""
     values = np.arange(1024, dtype=np.float32)
     x, y = az.asarray(values), az.zeros(1024, np.float32)
     theirs, their_result = peers.raw_axpy(values)

@@ -1,4 +1,4 @@
-"""Sharing a launch: between sub-devices of a CPU, and between a card and the CPU beside it."""
+"""Sharing a launch: between sub-devices of a CPU, and between a GPU and the CPU beside it."""
 
 import statistics
 from collections.abc import Callable
@@ -63,17 +63,17 @@ def _beside_cpu(
     board: Scoreboard, work: str, data: np.ndarray, run: Callable, seconds: float = SECONDS
 ) -> None:
     """Means, so that every trial of sharing counts, whether it paid or not."""
-    card, alone, together = az.device(), np.zeros_like(data), np.zeros_like(data)
-    run(data, alone), run(data, together)  # for the card's build, and for the outputs' pages
-    by_card: list[float] = []
+    gpu, alone, together = az.device(), np.zeros_like(data), np.zeros_like(data)
+    run(data, alone), run(data, together)  # for the GPU's build, and for the outputs' pages
+    by_gpu: list[float] = []
     by_both: list[float] = []
     while sum(by_both) < seconds:
-        by_card += [once(lambda: run(data, alone)) for _ in range(5)]
-        with az.using([card, "cpu"]):
+        by_gpu += [once(lambda: run(data, alone)) for _ in range(5)]
+        with az.using([gpu, "cpu"]):
             by_both += [once(lambda: run(data, together)) for _ in range(15)]
     assert np.array_equal(alone, together)
-    ours, theirs = statistics.mean(by_both), statistics.mean(by_card)
-    board.within(f"{work}, card and CPU", ours, "the card alone", theirs, 1.05)
+    ours, theirs = statistics.mean(by_both), statistics.mean(by_gpu)
+    board.within(f"{work}, GPU and CPU", ours, "the GPU alone", theirs, 1.05)
 
 
 def _numbers(count: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Kernels that users write, beside the same in Numba and Taichi; on a card, resident, beside the same in CUDA."""
+"""Kernels that users write, beside the same in Numba and Taichi; on a GPU, resident, beside the same in CUDA."""
 
 import importlib
 import math
@@ -14,7 +14,7 @@ from harness import Scoreboard, installed, medians, sized
 import anysize as az
 
 PEERS = {"numba": "Numba, parallel", "taichi": "Taichi"}
-_QUEUED = 10  # launches on a card, for each wait
+_QUEUED = 10  # launches on a GPU, for each wait
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Work:
 
 
 def workloads(scale: int = 1) -> Iterator[Work]:
-    """`scale` multiplies the sides of the two that would leave a card idle."""
+    """`scale` multiplies the sides of the two that would leave a GPU idle."""
     random, f32 = partial(np.random.default_rng(0).random, dtype=np.float32), np.float32
     zeros = partial(np.zeros, dtype=f32)
     power = sized(26, 23)

@@ -6,7 +6,7 @@ from harness import sized
 import anysize as az
 
 SIDE = sized(12000, 1500)
-SMALL_CARD = {"max_alloc": "256MiB", "memory": "1GiB", "max_group": 256}
+SMALL_GPU = {"max_alloc": "256MiB", "memory": "1GiB", "max_group": 256}
 
 
 @az.kernel

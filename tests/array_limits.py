@@ -6,18 +6,18 @@ from conftest import HARDWARE
 import anysize as az
 
 SMALL = {"max_alloc": "64KiB", "max_group": 16}
-TINY_CARD = {"max_alloc": 4096, "max_group": 16, "memory": "64KiB", "staged": True}
+TINY_GPU = {"max_alloc": 4096, "max_group": 16, "memory": "64KiB", "staged": True}
 
 
-def under_limits(operation, *, card=False):
+def under_limits(operation, *, gpu=False):
     """The result on the real device, once a small device has given the same bits.
 
-    `card` tries a tiny card as well, for which every program is built again.
+    `GPU` tries a tiny GPU as well, for which every program is built again.
     """
     hardware = az.device(HARDWARE)
     with az.using(hardware):
         plain = operation()
-    for limits in (SMALL, TINY_CARD) if card else (SMALL,):
+    for limits in (SMALL, TINY_GPU) if gpu else (SMALL,):
         with az.using(hardware.limited(**limits)):
             assert np.asarray(operation()).tobytes() == np.asarray(plain).tobytes(), limits
     return plain

@@ -5,7 +5,7 @@ import pytest
 
 import anysize as az
 
-# ANYSIZE_DEVICE=gpu runs the suite on a card.
+# ANYSIZE_DEVICE=gpu runs the suite on a GPU.
 HARDWARE = os.environ.get("ANYSIZE_DEVICE", "cpu")
 TINY = {"max_alloc": 4096, "max_group": 16}
 
@@ -18,7 +18,7 @@ def hardware():
 
 @pytest.fixture(params=["python", "plain", "staged"])
 def device(request):
-    """Runs a test on the interpreter, on the real device, and on that device as a very small card."""
+    """Runs a test on the interpreter, on the real device, and on that device as a very small GPU."""
     if request.param == "python":
         chosen = az.device("python")
     else:

@@ -4,13 +4,13 @@ The names here and in `anysize.ops` are public. Every other module is private.
 """
 
 from anysize import language as _language
-from anysize.arrays import asarray, empty, synchronize, temporary, zeros
+from anysize.array.creation import asarray, empty, synchronize, temporary, zeros
 from anysize.c_kernel import LocalMemory, opencl_kernel
 from anysize.errors import DeviceError, Error, KernelError, TooLargeError
+from anysize.fusion import fuse
 from anysize.image import Image
 from anysize.io import create, open
 from anysize.language import *  # noqa: F403
-from anysize.launch.pipeline import fuse
 from anysize.python_kernel import kernel
 from anysize.runtime.choice import device, using
 from anysize.runtime.devices import devices

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from anysize import language
-from anysize.frontend.images.code import ImageArgument
-from anysize.ir.call import Shape
-from anysize.ir.image_formats import KINDS, TYPES, Form, form_of
-from anysize.ir.types import I64, LIMITS
+from anysize.compiler.frontend.images.code import ImageArgument
+from anysize.compiler.ir.call import Shape
+from anysize.compiler.ir.image_formats import KINDS, TYPES, Form, form_of
+from anysize.compiler.ir.types import I64, LIMITS
 from anysize.launch.arguments import as_argument, is_read_only
-from anysize.launch.fusion import run_writers_of
+from anysize.launch.deferral import run_writers_of
 from anysize.launch.write_locks import past_lock
 from anysize.python_kernel import kernel
 

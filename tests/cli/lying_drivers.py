@@ -4,8 +4,8 @@ import os
 import signal
 import time
 
-from anysize.runtime.probes.image_queries import ImageQueries, NotCreated
-from anysize.runtime.probes.image_rules import Format
+from anysize.runtime.opencl.probes.image_queries import ImageQueries, NotCreated
+from anysize.runtime.opencl.probes.image_rules import Format
 
 
 class WrongAnswers(ImageQueries):

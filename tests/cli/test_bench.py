@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from anysize.runtime.probes import bandwidth, capacity, functions, maths
-from anysize.runtime.probes.bench import Bench
+from anysize.runtime.opencl.probes import bandwidth, capacity, functions, maths
+from anysize.runtime.opencl.probes.bench import Bench
 
 SMALL = "bench", "bandwidth", "--size", "1MiB", "--width", "3"
 ONE_FUNCTION = "bench", "math", "--function", "sqrt", "--type", "float32", "--width", "3"

@@ -5,10 +5,10 @@ import json
 import pytest
 from cli import lying_drivers
 
-from anysize.runtime.probes import conformance
-from anysize.runtime.probes.image_cases import Sampling
-from anysize.runtime.probes.image_queries import QUERIES
-from anysize.runtime.probes.image_rules import DIMENSIONS, Case, Combination, Format, required
+from anysize.runtime.opencl.probes import conformance
+from anysize.runtime.opencl.probes.image_cases import Sampling
+from anysize.runtime.opencl.probes.image_queries import QUERIES
+from anysize.runtime.opencl.probes.image_rules import DIMENSIONS, Case, Combination, Format, required
 
 RGBA8 = Format("RGBA", "unorm_int8")
 ONE = "--kind", "1d", "--format", "RGBA/float", "--access", "read-only", "--host", "none"

@@ -11,7 +11,7 @@ from anysize.runtime.setup import missing_runtime_advice
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="ICD files are Linux's")
 
-CARD = {"id": "0:0", "name": "Card [x]", "platform": "Maker", "driver": "1"}
+GPU = {"id": "0:0", "name": "GPU [x]", "platform": "Maker", "driver": "1"}
 
 
 def test_healthy_machine(anysize):
@@ -51,14 +51,14 @@ def test_no_driver(anysize, monkeypatch):
     [("import os; os._exit(134)", "crashed"), ("import time; time.sleep(60)", "no answer in 1 s")],
 )
 def test_driver_that_crashes_or_hangs(anysize, monkeypatch, driver, symptom):
-    answers = {"list": [CARD], "default": CARD}
+    answers = {"list": [GPU], "default": GPU}
     monkeypatch.setattr(findings, "TIMEOUT_SECONDS", 1)
     monkeypatch.setattr(
         doctor, "_ask", lambda verb, *_: answers.get(verb) or findings.run_python("-c", driver)
     )
     outcome = anysize("doctor")
     assert outcome.status == 1
-    assert "Card [x] (Maker, driver 1) cannot run a kernel" in outcome.out
+    assert "GPU [x] (Maker, driver 1) cannot run a kernel" in outcome.out
     assert symptom in outcome.out
 
 
@@ -101,7 +101,7 @@ def test_icd_files(vendors):
         ("libgone.so.1", False, "NVIDIA_DRIVER_CAPABILITIES"),
     ],
 )
-def test_nvidia_card_that_is_not_used(vendors, monkeypatch, library, has_file, cure):
+def test_nvidia_gpu_that_is_not_used(vendors, monkeypatch, library, has_file, cure):
     vendors.mkdir()
     if has_file:
         (vendors / "nvidia.icd").write_text(library)

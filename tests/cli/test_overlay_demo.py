@@ -7,10 +7,10 @@ from anysize import ops
 SMALL = ("--size", 257, "--max-alloc", "64KiB", "--memory", "1MiB")
 
 
-def test_it_fills_on_two_queues_and_checks_the_blend(anysize):
+def test_it_fills_two_images_and_checks_the_blend(anysize):
     outcome = anysize("demo", "overlay", *SMALL)
     assert outcome.status == 0
-    assert re.search(r"Joined   2 queues.*\nBlend .* \d+\.\d\d s\nChecked  all 66,049 pixels", outcome.out)
+    assert re.search(r"Fill .*\nBlend .* \d+\.\d\d s\nChecked  all 66,049 pixels", outcome.out)
 
 
 def test_one_wrong_pixel_fails_it(anysize, monkeypatch):

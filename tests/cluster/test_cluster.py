@@ -10,7 +10,7 @@ import zarr
 from distributed import Client, LocalCluster
 
 import anysize as az
-from anysize.launch.cluster import placed
+from anysize.distribute.cluster import placed
 
 PICTURE = np.random.default_rng(0).random((41, 53), np.float32)
 # Uneven, and along the first axis smaller than the halo.

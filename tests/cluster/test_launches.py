@@ -8,7 +8,7 @@ import zarr
 from kernels import double, gather, histogram, numbers, scatter
 
 import anysize as az
-from anysize.launch.cluster import entry
+from anysize.distribute.cluster import entry
 
 UNEVEN = ((9, 1, 0, 13), (10, 2, 19))
 

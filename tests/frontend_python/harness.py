@@ -9,8 +9,8 @@ import textwrap
 import numpy as np
 
 from anysize import language
-from anysize.frontend.python.binder import Binder
-from anysize.ir.interpret import interpret
+from anysize.compiler.frontend.python.binder import Binder
+from anysize.compiler.ir.interpret import interpret
 
 _cells = itertools.count()
 

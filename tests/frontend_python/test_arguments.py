@@ -8,8 +8,8 @@ from frontend_python.harness import bind, run
 from numpy.typing import NDArray
 
 from anysize import language as az
+from anysize.compiler.ir.types import BOOL, F32, F64, I64, U8, U64
 from anysize.errors import KernelError
-from anysize.ir.types import BOOL, F32, F64, I64, U8, U64
 
 
 def scale(src, dst, factor=2, *, offset=0):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from frontend_python.harness import bind, define, run
 
-from anysize.frontend.python.binder import Binder
+from anysize.compiler.frontend.python.binder import Binder
 
 SOURCE = """
     def helper(x, bonus=0):

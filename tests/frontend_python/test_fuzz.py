@@ -11,12 +11,12 @@ import numpy as np
 from frontend_python.harness import bind, define, run
 
 from anysize import language
+from anysize.compiler.frontend.python.intrinsics.registry import HANDLERS
+from anysize.compiler.ir import walk
+from anysize.compiler.ir.interpret import interpret
+from anysize.compiler.ir.nodes import Assign, Block, Check, Exit, If, Load, Store, Update, Var
+from anysize.compiler.ir.types import BOOL, I64
 from anysize.errors import KernelError
-from anysize.frontend.python.intrinsics.registry import HANDLERS
-from anysize.ir import walk
-from anysize.ir.interpret import interpret
-from anysize.ir.nodes import Assign, Block, Check, Exit, If, Load, Store, Update, Var
-from anysize.ir.types import BOOL, I64
 
 SCALE = int(os.environ.get("ANYSIZE_FUZZ_SCALE", "1"))
 

@@ -9,12 +9,12 @@ import pytest
 from frontend_python.harness import bind, define, run
 
 from anysize import language as az
+from anysize.compiler.ir.builtins import BUILTINS, apply
+from anysize.compiler.ir.call import Call
+from anysize.compiler.ir.interpret import interpret
+from anysize.compiler.ir.nodes import Assign, Op, Program, Var
+from anysize.compiler.ir.types import BOOL, LIMITS, TYPES, convert
 from anysize.errors import KernelError, Location
-from anysize.ir.builtins import BUILTINS, apply
-from anysize.ir.call import Call
-from anysize.ir.interpret import interpret
-from anysize.ir.nodes import Assign, Op, Program, Var
-from anysize.ir.types import BOOL, LIMITS, TYPES, convert
 
 
 def as_in_c(call):

@@ -7,13 +7,13 @@ import pytest
 from frontend_python.harness import bind, define
 
 from anysize import language as az
-from anysize.frontend.python.binder import Binder
-from anysize.frontend.python.emitter import Emitter, Findings
-from anysize.frontend.python.intrinsics.philox import philox
-from anysize.frontend.python.source import find
-from anysize.ir import build, walk
-from anysize.ir.nodes import Block, Const, If, Update
-from anysize.ir.types import F32, F64, U32
+from anysize.compiler.frontend.python.binder import Binder
+from anysize.compiler.frontend.python.emitter import Emitter, Findings
+from anysize.compiler.frontend.python.intrinsics.philox import philox
+from anysize.compiler.frontend.python.source import find
+from anysize.compiler.ir import build, walk
+from anysize.compiler.ir.nodes import Block, Const, If, Update
+from anysize.compiler.ir.types import F32, F64, U32
 
 SINGLE = np.zeros(4, np.float32)
 

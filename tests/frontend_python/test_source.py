@@ -11,13 +11,13 @@ import pytest
 from frontend_python.harness import run
 
 from anysize import language as az
+from anysize.compiler.frontend.python.binder import Binder
 from anysize.errors import KernelError
-from anysize.frontend.python.binder import Binder
 
 MODULE = "def helper():\n    return 1\n\ndef kernel(out):\n    out[0] = helper() + 2\n"
 SCRIPT = """
 import numpy as np
-from anysize.frontend.python.binder import Binder
+from anysize.compiler.frontend.python.binder import Binder
 def kernel(out):
     out[0] = 1
 print(Binder(kernel).bind((1,), (np.zeros(1),), {}, False).program.name)

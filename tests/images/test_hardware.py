@@ -6,7 +6,7 @@ from images.oracle import colours_of, random_pixels, sampled
 
 import anysize as az
 
-# A card holds a filter's weights in 8 bits, along each of up to three axes.
+# A GPU holds a filter's weights in 8 bits, along each of up to three axes.
 TOLERANCE = 3 / 256
 
 
@@ -27,40 +27,40 @@ def points(shape, factor, shift):
 
 
 @pytest.fixture
-def card(hardware):
+def gpu(hardware):
     if not hardware.images:
         pytest.skip("the device has no images")
     return hardware
 
 
-def test_tiles_change_no_bit_even_where_the_image_wraps(card):
+def test_tiles_change_no_bit_even_where_the_image_wraps(gpu):
     pixels, shape = random_pixels((150, 170), "RGBA", "unorm_int8"), (190, 230)
     image = az.Image(pixels, row_pitch=1024)
-    whole, report, uses_sampler = scaled(card, image, shape, 0.83, -6.3, "wrap")
+    whole, report, uses_sampler = scaled(gpu, image, shape, 0.83, -6.3, "wrap")
     assert uses_sampler and "through the device's sampler" in str(report)
     expected = sampled(colours_of(pixels, "RGBA", "unorm_int8"), points(shape, 0.83, -6.3), mode="wrap")
     np.testing.assert_allclose(whole, expected, atol=TOLERANCE)
     tiled, report, uses_sampler = scaled(
-        card.limited(max_alloc="32KiB", staged=True), image, shape, 0.83, -6.3, "wrap"
+        gpu.limited(max_alloc="32KiB", staged=True), image, shape, 0.83, -6.3, "wrap"
     )
     assert uses_sampler and report.strategy == "tiled"
     np.testing.assert_array_equal(tiled, whole)
 
 
-def test_the_output_may_be_resident(card):
+def test_the_output_may_be_resident(gpu):
     image = az.Image(random_pixels((150, 170), "RGBA", "unorm_int8"))
-    whole, _, _ = scaled(card, image, (190, 230), 0.83, -6.3, "wrap")
-    with az.using(card.limited(max_alloc="64KiB", staged=True)):
+    whole, _, _ = scaled(gpu, image, (190, 230), 0.83, -6.3, "wrap")
+    with az.using(gpu.limited(max_alloc="64KiB", staged=True)):
         out = az.empty(whole.shape, np.float32)
         report = scale[190, 230](image, out, 0.83, -6.3, "wrap")
     assert "through the device's sampler" in str(report)
     np.testing.assert_array_equal(out.numpy(), whole)
 
 
-def test_an_image_wider_than_the_device_allows_is_cut_without_a_seam(card):
-    width = card._hardware.device.image2d_max_width + 1001
+def test_an_image_wider_than_the_device_allows_is_cut_without_a_seam(gpu):
+    width = gpu._hardware.device.image2d_max_width + 1001
     pixels, shape = random_pixels((4, width), "RGBA", "unorm_int8"), (5, width * 4 // 3)
-    found, report, uses_sampler = scaled(card, az.Image(pixels), shape, 0.75, -0.375)
+    found, report, uses_sampler = scaled(gpu, az.Image(pixels), shape, 0.75, -0.375)
     assert uses_sampler and report.strategy == "tiled"
     expected = sampled(colours_of(pixels, "RGBA", "unorm_int8"), points(shape, 0.75, -0.375))
     np.testing.assert_allclose(found, expected, atol=TOLERANCE)
@@ -75,14 +75,14 @@ def test_an_image_wider_than_the_device_allows_is_cut_without_a_seam(card):
         ("3d", (3, 4, 9), "linear"),
     ],
 )
-def test_each_kind_agrees_with_the_interpreter(card, kind, size, filter):
+def test_each_kind_agrees_with_the_interpreter(gpu, kind, size, filter):
     image = az.Image(random_pixels(size, "RGBA", "unorm_int16"), kind, type="unorm_int16")
     shape = tuple(n + 2 for n in size)
-    found, _, uses_sampler = scaled(card, image, shape, 0.75, -0.125, "constant", filter)
+    found, _, uses_sampler = scaled(gpu, image, shape, 0.75, -0.125, "constant", filter)
     expected = np.zeros_like(found)
     with az.using("python"):
         scale[shape](image, expected, 0.75, -0.125, "constant", filter)
-    assert uses_sampler == (kind != "1d_array" or "NVIDIA" not in card.platform)
+    assert uses_sampler == (kind != "1d_array" or "NVIDIA" not in gpu.platform)
     np.testing.assert_allclose(found, expected, atol=TOLERANCE)
 
 
@@ -111,15 +111,15 @@ def test_a_sub_device_samples_too():
     np.testing.assert_allclose(found, expected, atol=TOLERANCE)
 
 
-def test_it_is_emulated_where_one_item_may_read_more_than_an_image_holds(card):
+def test_it_is_emulated_where_one_item_may_read_more_than_an_image_holds(gpu):
     @az.kernel
     def look_up(image, points, out):
         i = az.index()
         out[i] = az.sample(image, points[i], hardware=True).x
 
-    line = np.arange(card._hardware.device.image2d_max_width + 10, dtype=np.float32)
+    line = np.arange(gpu._hardware.device.image2d_max_width + 10, dtype=np.float32)
     at, out = np.array([0.25, len(line) - 1.5], np.float32), np.zeros(2, np.float32)
-    with az.using(card):
+    with az.using(gpu):
         look_up[2](az.Image(line, "1d", "R", "float"), at, out)
     np.testing.assert_array_equal(out, at)
 

@@ -74,7 +74,7 @@ def test_samplers_match_the_driver(hardware, interpreter, normalised, address, f
         context, normalised, getattr(cl.addressing_mode, address), getattr(cl.filter_mode, filter)
     )
     image = az.Image(random_pixels((4, 8), "RGBA", "unorm_int16"), type="unorm_int16")
-    # Sixteenths of a pixel, which even a card's filter holds exactly; odd, so that none is a tie.
+    # Sixteenths of a pixel, which even a GPU's filter holds exactly; odd, so that none is a tie.
     points = (2 * np.random.default_rng(0).integers(-40, 90, (60, 2)) + 1).astype(np.float32) / 16
     points /= np.float32((8, 4) if normalised else 1)
     out = np.zeros((60, 4), np.float32)

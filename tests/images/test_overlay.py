@@ -1,14 +1,11 @@
 """`ops.overlay` against NumPy, and the branches that its demo runs on separate queues."""
 
-import threading
-
 import numpy as np
 import pytest
 from images.oracle import colours_of, pixels_of, random_pixels
 
 import anysize as az
 from anysize import ops
-from anysize.runtime.branches import run_branches
 
 
 def test_bytes_are_rounded_once(opencl):
@@ -73,18 +70,3 @@ def test_bad_arguments(interpreter):
     ]:
         with pytest.raises(error, match=message):
             ops.overlay(*arguments)
-
-
-def test_branches_run_at_once_on_a_queue_each(hardware):
-    meeting, seen = threading.Barrier(2, timeout=60), []
-
-    def branch():
-        meeting.wait()
-        seen.append((az.device(), hardware._hardware.channel.queue))
-
-    with az.using(hardware.limited(max_alloc=4096)) as small:
-        assert run_branches([branch, branch]) == 2
-        with pytest.raises(ZeroDivisionError):
-            run_branches([lambda: None, lambda: 1 / 0])
-    assert [device for device, _ in seen] == [small, small]
-    assert len({hardware._hardware.channel.queue, *(queue for _, queue in seen)}) == 3

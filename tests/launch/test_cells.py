@@ -37,8 +37,8 @@ def small_cells(hardware, monkeypatch):
         pytest.skip("only PoCL's CPU device runs cells")
     monkeypatch.setattr("anysize.plan.cells.CELL_BYTES", 2**15)
     monkeypatch.setattr("anysize.plan.cells.WIDTHS", (128, 64))
-    monkeypatch.setattr("anysize.launch.pipeline.running.CACHED_BYTES", 0)
-    monkeypatch.setattr("anysize.launch.pipeline.celled._TILE_BYTES", 2**18 // hardware.compute_units)
+    monkeypatch.setattr("anysize.fusion.running.CACHED_BYTES", 0)
+    monkeypatch.setattr("anysize.fusion.celled._TILE_BYTES", 2**18 // hardware.compute_units)
     with az.using(hardware.limited(memory=2**28 + next(_fresh))):
         yield
 

@@ -7,8 +7,8 @@ import pytest
 from properties.cases import define
 
 import anysize as az
-from anysize.analysis.guards import has_guards
-from anysize.launch import specialise
+from anysize.compiler.analysis.guards import has_guards
+from anysize.job import specialise
 
 N = 3000
 

@@ -9,14 +9,14 @@ from kernels import double, numbers
 import anysize as az
 from anysize.runtime import devices
 from anysize.runtime.budget import AllocationRefused
-from anysize.runtime.memory import Ledger
+from anysize.runtime.opencl.memory import Ledger
 from anysize.sizes import parse_size
 
 
 def test_selectors():
     cpu = az.device("cpu")
     assert cpu in az.devices() and cpu.kind == "cpu"
-    assert az.device(cpu.id) == az.device(cpu.name[1:-1].upper()) == az.device("no such card, CPU") == cpu
+    assert az.device(cpu.id) == az.device(cpu.name[1:-1].upper()) == az.device("no such GPU, CPU") == cpu
 
 
 def test_an_absent_device_lists_what_there_is():

@@ -7,7 +7,8 @@ import pytest
 from kernels import double, gather, histogram, numbers, scatter
 
 import anysize as az
-from anysize.launch import kernel, ladder
+from anysize.job import cache as ladder
+from anysize.launch import kernel
 
 
 @pytest.fixture(params=[False, True], ids=["in place", "staged"])
@@ -50,28 +51,28 @@ def test_what_no_rung_can_serve_is_refused_untouched(hardware, limits, cause):
 
 
 @pytest.fixture
-def default_card(hardware, monkeypatch):
+def default_gpu(hardware, monkeypatch):
     """Makes the default device a lesser one, with the real one second in the list."""
 
     def install(**limits):
-        card = replace(hardware.limited(**limits), name="Small card", id="9:9")
-        monkeypatch.setattr(kernel, "current", lambda: (card, False))
-        monkeypatch.setattr(ladder, "devices", lambda: [card, hardware])
+        gpu = replace(hardware.limited(**limits), name="Small GPU", id="9:9")
+        monkeypatch.setattr(kernel, "current", lambda: (gpu, False))
+        monkeypatch.setattr(ladder, "devices", lambda: [gpu, hardware])
 
     return install
 
 
-def test_a_launch_moves_to_a_device_that_can_hold_it(default_card, hardware):
-    default_card(memory=16384)
+def test_a_launch_moves_to_a_device_that_can_hold_it(default_gpu, hardware):
+    default_gpu(memory=16384)
     table, keys, out = numbers(10_007), numbers(3001), np.zeros(3001, np.int32)
-    with pytest.warns(RuntimeWarning, match="instead of Small card.*'table'") as caught:
+    with pytest.warns(RuntimeWarning, match="instead of Small GPU.*'table'") as caught:
         assert gather[keys.size](table, keys, out).device == hardware.name
     assert len(caught) == 1
     np.testing.assert_array_equal(out, table[keys])
 
 
-def test_float64_moves_to_a_device_that_has_it(default_card, hardware):
-    default_card(fp64=False)
+def test_float64_moves_to_a_device_that_has_it(default_gpu, hardware):
+    default_gpu(fp64=False)
     a, b = np.arange(5.0), np.zeros(5)
     with pytest.warns(RuntimeWarning, match="fp64"):
         assert double[5](a, b).device == hardware.name

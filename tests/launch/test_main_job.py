@@ -65,7 +65,7 @@ def test_a_new_size_needs_no_new_program(hardware):
     with az.using(hardware):
         first = source(103, 101)
         assert first == source(37, 2000)
-        # A card has one more program, for grids that are large enough for patches.
+        # A GPU has one more program, for grids that are large enough for patches.
         assert source(4001, 3001) == (first if hardware.kind == "cpu" else source(1500, 2003))
     assert "az_fail" not in first, "every index is provably in range"
     assert " % " not in first, "the flat index has become a row and a column"

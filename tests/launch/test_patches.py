@@ -1,4 +1,4 @@
-"""A card's work items take patches of indices. Every index must still run once, whatever the shape and the tiling."""
+"""A GPU's work items take patches of indices. Every index must still run once, whatever the shape and the tiling."""
 
 import numpy as np
 import pytest

@@ -37,7 +37,7 @@ class Driver:
         return self._real(context, flags, size, hostbuf)
 
 
-def card(hardware, staged, max_alloc=4096):
+def gpu(hardware, staged, max_alloc=4096):
     # A device of its own, since each remembers what was refused.
     return hardware.limited(max_alloc=max_alloc, memory=2**20 + next(_fresh), staged=staged)
 
@@ -47,7 +47,7 @@ def test_a_refusal_at_any_point_leaves_the_answer_right(hardware, monkeypatch, s
     n, keys = 2501, numbers(2501, np.uint8, 200)
     for point in itertools.count(1):
         a, counts, mirrored = numbers(n), np.zeros(200, np.int32), numbers(n, seed=1)
-        with monkeypatch.context() as patch, az.using(card(hardware, staged, 4096 - 16 * (point % 2))):
+        with monkeypatch.context() as patch, az.using(gpu(hardware, staged, 4096 - 16 * (point % 2))):
             driver = Driver(patch, lambda count, size, point=point: count == point)
             everything[n](a, counts, keys, mirrored)
         np.testing.assert_array_equal(a, numbers(n) + 1)
@@ -62,7 +62,7 @@ def test_a_refusal_at_any_point_leaves_the_answer_right(hardware, monkeypatch, s
 def test_a_lower_budget_is_found_and_remembered(hardware, monkeypatch, staged):
     driver = Driver(monkeypatch, lambda count, size: 5000 < size < 2**20)
     src, dst = numbers(20_000), np.zeros(20_000, np.int32)
-    with az.using(card(hardware, staged, max_alloc=2**19)):
+    with az.using(gpu(hardware, staged, max_alloc=2**19)):
         assert double[src.size](src, dst).largest_alloc <= 5000
         np.testing.assert_array_equal(dst, 2 * src)
         refusals = driver.refusals
@@ -73,6 +73,6 @@ def test_a_lower_budget_is_found_and_remembered(hardware, monkeypatch, staged):
 def test_a_driver_that_gives_nothing_ends_in_an_error(hardware, monkeypatch):
     Driver(monkeypatch, lambda count, size: True)
     dst = np.full(100, 7, np.int32)
-    with az.using(card(hardware, staged=False)), pytest.raises(az.TooLargeError, match="refused"):
+    with az.using(gpu(hardware, staged=False)), pytest.raises(az.TooLargeError, match="refused"):
         double[100](numbers(100), dst)
     assert (dst == 7).all()

@@ -31,19 +31,19 @@ def add(a, amount):
     a[az.index()] += amount
 
 
-def card(hardware, memory=2**24, max_alloc=None):
-    """A small card of its own, whose memory no other test's arrays take."""
+def gpu(hardware, memory=2**24, max_alloc=None):
+    """A small GPU of its own, whose memory no other test's arrays take."""
     return hardware.limited(memory=memory + 4 * next(_fresh), max_alloc=max_alloc, staged=True)
 
 
-@pytest.fixture(params=["interpreter", "plain", "card", "pieces", "spilling"])
+@pytest.fixture(params=["interpreter", "plain", "gpu", "pieces", "spilling"])
 def anywhere(request, hardware):
     chosen = {
         "interpreter": lambda: az.device("python"),
         "plain": lambda: hardware,
-        "card": lambda: card(hardware),
-        "pieces": lambda: card(hardware, max_alloc=4096),
-        "spilling": lambda: card(hardware, memory=2**14),
+        "gpu": lambda: gpu(hardware),
+        "pieces": lambda: gpu(hardware, max_alloc=4096),
+        "spilling": lambda: gpu(hardware, memory=2**14),
     }[request.param]()
     with az.using(chosen):
         yield chosen
@@ -86,7 +86,7 @@ def test_slices_are_views_as_in_numpy(anywhere):
 @pytest.mark.parametrize("shape", [(), (0, 3), (1237,), (2,) * 7])
 def test_any_array_comes_back_as_it_went(hardware, dtype, shape):
     a = np.arange(np.prod(shape, dtype=int)).reshape(shape).astype(dtype)
-    for device in hardware, card(hardware, max_alloc=256):
+    for device in hardware, gpu(hardware, max_alloc=256):
         with az.using(device):
             d = az.asarray(a)
             assert d.shape == shape
@@ -105,7 +105,7 @@ def test_asarray_and_numpy_are_copies(hardware):
 @pytest.mark.parametrize("max_alloc", [None, 4096])
 def test_nothing_moves_while_they_fit(hardware, max_alloc):
     a = numbers((67, 253))
-    with az.using(card(hardware, max_alloc=max_alloc)) as device:
+    with az.using(gpu(hardware, max_alloc=max_alloc)) as device:
         src, dst = az.asarray(a), az.empty(a.shape, a.dtype)
         reports = [smooth[a.shape](src, dst) for _ in range(3)]
         assert [(r.bytes_in, r.bytes_out) for r in reports] == [(0, 0)] * 3
@@ -117,8 +117,8 @@ def test_nothing_moves_while_they_fit(hardware, max_alloc):
 def test_more_pieces_than_a_kernel_takes(hardware):
     a = numbers(40_000)
     if hardware.kind != "cpu":
-        pytest.skip("a card may take thousands of arguments")
-    with az.using(card(hardware, max_alloc=256)):
+        pytest.skip("a GPU may take thousands of arguments")
+    with az.using(gpu(hardware, max_alloc=256)):
         src, dst = az.asarray(a), az.empty(a.shape, a.dtype)
         report = double[a.shape](src, dst)
         assert report.tiles > 1 and report.bytes_in == report.bytes_out == 0
@@ -127,7 +127,7 @@ def test_more_pieces_than_a_kernel_takes(hardware):
 
 def test_the_least_recently_used_array_spills_and_comes_back(hardware):
     n = 1000
-    with az.using(card(hardware, memory=3 * 4 * n + 100)):
+    with az.using(gpu(hardware, memory=3 * 4 * n + 100)):
         a, b, c = (az.zeros(n, np.int32) for _ in range(3))
         for array in a, b, c, a:
             assert add[n](array, 1).bytes_out == 0
@@ -137,7 +137,7 @@ def test_the_least_recently_used_array_spills_and_comes_back(hardware):
 
 
 def test_a_part_of_an_array_larger_than_the_device_stays(hardware):
-    with az.using(card(hardware, memory=2**15)) as device:
+    with az.using(gpu(hardware, memory=2**15)) as device:
         d = az.asarray(np.arange(50_000, dtype=np.int32))
         moved = [add[1000](d[20_000:21_000], 1).bytes_in for _ in range(2)]
         assert 4000 <= moved[0] < 10_000 and moved[1] == 0
@@ -149,7 +149,7 @@ def test_a_part_of_an_array_larger_than_the_device_stays(hardware):
 
 def test_freed_arrays_make_room_and_lend_their_buffers(hardware, monkeypatch):
     created, real = [], cl.Buffer
-    with az.using(card(hardware, memory=2**14)):
+    with az.using(gpu(hardware, memory=2**14)):
         kept = az.asarray(np.zeros(1000, np.int32))
         add[1001](az.zeros(1001, np.int32), 1)
         monkeypatch.setattr(
@@ -165,7 +165,7 @@ def test_freed_arrays_make_room_and_lend_their_buffers(hardware, monkeypatch):
 
 def test_an_array_follows_its_launches_from_device_to_device(hardware):
     d = az.zeros(3000, np.int32)
-    devices = [card(hardware), hardware, card(hardware, max_alloc=4096), az.device("python")] * 2
+    devices = [gpu(hardware), hardware, gpu(hardware, max_alloc=4096), az.device("python")] * 2
     for device in devices:
         with az.using(device):
             add[3000](d, 1)
@@ -175,7 +175,7 @@ def test_an_array_follows_its_launches_from_device_to_device(hardware):
 
 def test_any_mix_of_launches_and_assignments_under_pressure(hardware):
     choose = random.Random(5)
-    devices = [card(hardware, memory=2**14, max_alloc=8192), card(hardware, memory=2**15), hardware]
+    devices = [gpu(hardware, memory=2**14, max_alloc=8192), gpu(hardware, memory=2**15), hardware]
     hosts = [numbers(n, seed=n) for n in (500, 900, 1500, 3000, 9000)]
     residents = [az.asarray(a) for a in hosts]
     for _ in range(300):
@@ -226,8 +226,8 @@ def test_a_small_host_input_may_change_as_soon_as_the_launch_returns(hardware):
         np.testing.assert_array_equal(outs, np.arange(20).repeat(3).reshape(20, 3))
 
 
-def test_threads_share_a_card(hardware):
-    device, results = card(hardware, memory=2**14), {}
+def test_threads_share_a_gpu(hardware):
+    device, results = gpu(hardware, memory=2**14), {}
 
     def work(number):
         with az.using(device):
@@ -244,13 +244,13 @@ def test_threads_share_a_card(hardware):
     assert results == {number: {30 * number} for number in range(4)}
 
 
-def test_a_card_that_refuses_the_pieces_streams_the_array(hardware, monkeypatch):
+def test_a_gpu_that_refuses_the_pieces_streams_the_array(hardware, monkeypatch):
     real = cl.Buffer
 
     def small_only(context, flags, size=0, hostbuf=None):
         return real(context, flags, 2**62 if size > 5000 else size, hostbuf)
 
-    with az.using(card(hardware)):
+    with az.using(gpu(hardware)):
         monkeypatch.setattr(cl, "Buffer", small_only)
         d = az.asarray(np.arange(3011, dtype=np.int32))
         add[3011](d, 1)
@@ -373,11 +373,11 @@ def test_a_repeated_launch_finds_pieces_that_left_and_came_back(hardware):
 
 
 def test_a_loop_over_rows_is_planned_once(hardware, monkeypatch):
-    from anysize.launch import ladder
+    from anysize.job import cache as ladder
 
     plans, real = [], ladder.make_job
     monkeypatch.setattr(ladder, "make_job", lambda *args: plans.append(args) or real(*args))
-    with az.using(card(hardware)):
+    with az.using(gpu(hardware)):
         d = az.zeros((20, 64), np.int32)
         for row in range(20):
             add[64](d[row], row)

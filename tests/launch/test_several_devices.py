@@ -13,10 +13,10 @@ import pytest
 from kernels import double, edges, edges_by_numpy, histogram, numbers
 
 import anysize as az
-from anysize.launch.sharing import entry
+from anysize.distribute.devices import entry
 from anysize.runtime.choice import current_team
 from anysize.runtime.executor import Execution
-from anysize.runtime.stage import Stage
+from anysize.runtime.opencl.stage import Stage
 
 N = 30_011
 _fresh = itertools.count(1)
@@ -241,28 +241,28 @@ def test_a_slow_device_gets_little(meddle, slow):
 
 
 @pytest.fixture
-def card_and_cpu(monkeypatch):
-    """A core that passes for a card, beside one that does not, in a launch that looks long."""
+def gpu_and_cpu(monkeypatch):
+    """A core that passes for a GPU, beside one that does not, in a launch that looks long."""
     monkeypatch.setattr(entry, "_LONG_WORK", 0)
-    monkeypatch.setattr("anysize.launch.job._BUSY_ITEMS", {"cpu": 16, "gpu": 16, "display": 16})
-    card, cpu = replace(cores(staged=True)[0], kind="gpu"), cores()[1]
-    with az.using([cpu, card]) as first:
-        assert first == card
-        yield card, cpu
+    monkeypatch.setattr("anysize.job.job._BUSY_ITEMS", {"cpu": 16, "gpu": 16, "display": 16})
+    gpu, cpu = replace(cores(staged=True)[0], kind="gpu"), cores()[1]
+    with az.using([cpu, gpu]) as first:
+        assert first == gpu
+        yield gpu, cpu
 
 
-def test_a_card_does_not_wait_for_the_cpus_build(card_and_cpu):
-    (card, cpu), released = card_and_cpu, threading.Event()
+def test_a_gpu_does_not_wait_for_the_cpus_build(gpu_and_cpu):
+    (gpu, cpu), released = gpu_and_cpu, threading.Event()
     src, dst = numbers(N), np.zeros(N, np.int32)
     current_team().threads[cpu].submit(released.wait, 20)
     report = double[N](src, dst)
     released.set()
     np.testing.assert_array_equal(dst, 2 * src)
-    assert report.shares == {cpu.name: 0, card.name: 1} and report.tiles > 1
+    assert report.shares == {cpu.name: 0, gpu.name: 1} and report.tiles > 1
 
 
-def test_a_cpu_takes_only_a_sliver_while_a_card_is_starting(card_and_cpu, monkeypatch):
-    (card, cpu), a = card_and_cpu, numbers(N)
+def test_a_cpu_takes_only_a_sliver_while_a_gpu_is_starting(gpu_and_cpu, monkeypatch):
+    (gpu, cpu), a = gpu_and_cpu, numbers(N)
     run, waited = Execution.run, threading.Event()
 
     def late(execution, tiles):
@@ -279,7 +279,7 @@ def test_a_cpu_takes_only_a_sliver_while_a_card_is_starting(card_and_cpu, monkey
     computed = {
         name: [s.start for s in spans if s.activity == "compute"] for name, spans in report._spans.items()
     }
-    assert sum(start < min(computed[card.name]) - 0.05 for start in computed[cpu.name]) == 1
+    assert sum(start < min(computed[gpu.name]) - 0.05 for start in computed[cpu.name]) == 1
 
 
 @pytest.mark.parametrize("at", [1, 2])

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from anysize.launch.sharing import dealer as dealing
-from anysize.launch.sharing.dealer import Dealer, Pace
-from anysize.launch.sharing.record import Record
+from anysize.distribute.devices import dealer as dealing
+from anysize.distribute.devices.dealer import Dealer, Pace
+from anysize.distribute.devices.record import Record
 from anysize.plan.parts import cut_parts
 from anysize.plan.problem import size_of
 
@@ -63,7 +63,7 @@ def makespan(monkeypatch, speeds, lanes=None, trusted=(), late=None):
     ("speeds", "lanes", "trusted"),
     [((1, 1), (16, 16), ()), ((100, 100, 1), (16, 16, 1), (0, 1)), ((300, 1), (16, 1), (0,))],
 )
-def test_a_card_that_starts_late_still_gets_its_share(monkeypatch, speeds, lanes, trusted, late):
+def test_a_gpu_that_starts_late_still_gets_its_share(monkeypatch, speeds, lanes, trusted, late):
     assert makespan(monkeypatch, speeds, lanes, trusted, late) <= 1.05 * UNITS / sum(speeds)
 
 
@@ -73,30 +73,30 @@ def test_devices_end_together_and_a_slow_one_never_holds_up_a_fast_one(monkeypat
     assert seconds <= UNITS / max(speeds) and seconds <= 1.05 * UNITS / sum(speeds)
 
 
-def history(times, launches, cards_share=0.6):
-    record, ways = Record("card", prefers_leader=True), []
+def history(times, launches, gpus_share=0.6):
+    record, ways = Record("gpu", prefers_leader=True), []
     for _ in range(launches):
         ways.append(way := record.choose(1, may_be_long=False))
         if way is None:
-            record.note_together(1, times[None], {"card": cards_share, "cpu": 1 - cards_share})
+            record.note_together(1, times[None], {"gpu": gpus_share, "cpu": 1 - gpus_share})
         else:
             record.note(way, 1, times[way])
     return ways
 
 
 def test_sharing_that_does_not_pay_never_costs_five_percent():
-    times = {"card": 0.05, None: 0.08}
+    times = {"gpu": 0.05, None: 0.08}
     ways = history(times, 500)
     assert ways.count(None) >= 3
     for count, seconds in enumerate(itertools.accumulate(map(times.get, ways)), 1):
-        assert seconds <= 1.05 * count * times["card"]
+        assert seconds <= 1.05 * count * times["gpu"]
 
 
 def test_sharing_that_pays_is_kept_and_a_short_launch_never_tries():
-    assert history({"card": 0.05, None: 0.03}, 400)[-100:].count(None) >= 95
-    assert history({"card": 20, None: 15}, 4) == ["card", None, None, None]
-    assert set(history({"card": 1e-3}, 12000)) == {"card"}
+    assert history({"gpu": 0.05, None: 0.03}, 400)[-100:].count(None) >= 95
+    assert history({"gpu": 20, None: 15}, 4) == ["gpu", None, None, None]
+    assert set(history({"gpu": 1e-3}, 12000)) == {"gpu"}
 
 
 def test_the_cpu_runs_alone_where_that_is_best():
-    assert history({"card": 0.05, None: 0.03, "cpu": 0.02}, 400, cards_share=0.1)[-20:].count("cpu") >= 19
+    assert history({"gpu": 0.05, None: 0.03, "cpu": 0.02}, 400, gpus_share=0.1)[-20:].count("cpu") >= 19

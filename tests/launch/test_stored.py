@@ -10,8 +10,10 @@ import pytest
 from kernels import double, numbers
 
 import anysize as az
-from anysize.launch import ladder, tuning
-from anysize.runtime import disk, programs
+from anysize.job import cache as ladder
+from anysize.launch import tuning
+from anysize.runtime import disk
+from anysize.runtime.opencl import programs
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from kernels import double, numbers
 import anysize as az
 from anysize.runtime.choice import current_team
 from anysize.runtime.devices import _describe
-from anysize.runtime.drivers import Driver
+from anysize.runtime.opencl.drivers import Driver
 
 
 @pytest.fixture

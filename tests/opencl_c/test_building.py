@@ -8,11 +8,11 @@ import pytest
 from opencl_c.reference import KERNELS
 
 import anysize as az
-from anysize.frontend.c.options import read_options
-from anysize.frontend.c.parse import parse_kernel
-from anysize.frontend.c.prelude import TYPICAL_DEVICE
-from anysize.frontend.c.source import Source
-from anysize.frontend.c.translate import translate
+from anysize.compiler.frontend.c.options import read_options
+from anysize.compiler.frontend.c.parse import parse_kernel
+from anysize.compiler.frontend.c.prelude import TYPICAL_DEVICE
+from anysize.compiler.frontend.c.source import Source
+from anysize.compiler.frontend.c.translate import translate
 
 
 def result(body, before="", dtype=np.int32, device="python", **keywords):

@@ -80,7 +80,7 @@ class TestArguments:
 @pytest.mark.parametrize("length", [0, 1, 255, 2**16 + 1, 100_003])
 def test_float32_is_rounded_once(length):
     a = np.random.default_rng(length).random(length, np.float32)
-    sums = under_limits(lambda: cumsum(a), card=length == 100_003)
+    sums = under_limits(lambda: cumsum(a), gpu=length == 100_003)
     np.testing.assert_allclose(sums, np.cumsum(a, dtype=float), rtol=6e-8)
 
 
@@ -105,8 +105,8 @@ def test_float32_without_float64():
     assert error < abs(np.cumsum(a) - np.cumsum(a, dtype=float)).max()
 
 
-def test_a_cards_groups(hardware, monkeypatch):
-    monkeypatch.setattr("anysize.ops.hardware.is_card", lambda: True)
+def test_a_gpus_groups(hardware, monkeypatch):
+    monkeypatch.setattr("anysize.ops.hardware.is_gpu", lambda: True)
     rng = np.random.default_rng(0)
     a = rng.random((2, 3 * 2048 + 5)) * (rng.random((2, 3 * 2048 + 5)) < 0.5)
     sums = under_limits(lambda: cumsum(a, 1))
@@ -115,8 +115,8 @@ def test_a_cards_groups(hardware, monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.float64, np.complex64])
-def test_a_cards_groups_carry_over_many_blocks(hardware, monkeypatch, dtype):
-    monkeypatch.setattr("anysize.ops.hardware.is_card", lambda: True)
+def test_a_gpus_groups_carry_over_many_blocks(hardware, monkeypatch, dtype):
+    monkeypatch.setattr("anysize.ops.hardware.is_gpu", lambda: True)
     a = np.random.default_rng(0).integers(0, 9, 300 * 2048 + 5).astype(dtype)
     with az.using(hardware):
         np.testing.assert_array_equal(cumsum(a), np.cumsum(a), strict=True)

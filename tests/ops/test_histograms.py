@@ -125,10 +125,10 @@ class TestHistogram:
 @pytest.mark.parametrize(("length", "bins"), [(0, 3), (10_007, 20_011)])
 def test_counts_under_limits(length, bins):
     keys = whole_numbers(length, np.int32, high=bins)
-    assert_same(under_limits(lambda: bincount(keys), card=bins > 3), np.bincount(keys))
+    assert_same(under_limits(lambda: bincount(keys), gpu=bins > 3), np.bincount(keys))
 
 
 def test_weighted_histogram_under_limits():
     a, weights = np.random.default_rng(0).normal(size=(2, 2**12 - 1))
-    sums = under_limits(lambda: histogram(a, 301, (-2, 2), weights=weights)[0], card=True)
+    sums = under_limits(lambda: histogram(a, 301, (-2, 2), weights=weights)[0], gpu=True)
     np.testing.assert_allclose(sums, np.histogram(a, 301, (-2, 2), weights=weights)[0], atol=1e-12)

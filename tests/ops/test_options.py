@@ -45,10 +45,10 @@ def test_against_a_plain_tree(hardware, size, steps):
 
 
 @pytest.mark.parametrize("steps", [255, 256, 769, 1025, 1792])
-@pytest.mark.parametrize("is_card", [False, True])
-def test_trees_in_passes(monkeypatch, steps, is_card):
-    monkeypatch.setattr("anysize.ops.hardware.is_card", lambda: is_card)
-    for name in ("_CPU_TREES", "_CARD_TREES"):
+@pytest.mark.parametrize("is_gpu", [False, True])
+def test_trees_in_passes(monkeypatch, steps, is_gpu):
+    monkeypatch.setattr("anysize.ops.hardware.is_gpu", lambda: is_gpu)
+    for name in ("_CPU_TREES", "_GPU_TREES"):
         monkeypatch.setattr(put_tree, name, (64,))
     terms = book(18)
     assert_allclose(binomial_option(steps=steps, **terms), plain_trees(steps=steps, **terms), rtol=1e-10)

@@ -95,9 +95,7 @@ def test_a_float32_sum_does_not_drift():
 @pytest.mark.parametrize("length", [0, 1, 255, 2**16 + 1, 100_003])
 def test_sums_of_any_length(length):
     a = np.random.default_rng(length).random(length, np.float32)
-    assert under_limits(lambda: az.ops.sum(a), card=length == 100_003) == pytest.approx(
-        math.fsum(a), rel=3e-7
-    )
+    assert under_limits(lambda: az.ops.sum(a), gpu=length == 100_003) == pytest.approx(math.fsum(a), rel=3e-7)
 
 
 def test_a_nan_wins_its_own_column():

@@ -81,7 +81,7 @@ class TestGraphs:
 @pytest.mark.parametrize("count", [0, 33, 131])
 def test_scipys_bits_under_limits(count):
     graph = random_graph(count, 0.06)
-    ours = under_limits(lambda: floyd_warshall(graph, return_predecessors=True), card=count == 131)
+    ours = under_limits(lambda: floyd_warshall(graph, return_predecessors=True), gpu=count == 131)
     for mine, theirs in zip(ours, csgraph.floyd_warshall(graph, return_predecessors=True), strict=True):
         assert_same(mine, theirs)
 

@@ -43,7 +43,7 @@ def test_bad_axes(axes):
 @pytest.mark.parametrize("shape", [(1, 1009), (127, 129), (769, 257)])
 def test_rectangles_under_limits(shape):
     a = whole_numbers(shape, np.float32, high=2**24)
-    assert_same(under_limits(lambda: transpose(a), card=True), a.T)
+    assert_same(under_limits(lambda: transpose(a), gpu=True), a.T)
 
 
 def test_a_picture_keeps_its_channels(hardware):

@@ -271,7 +271,7 @@ class CelledTrial(Trial):
         self._log(cells)
         with (
             patch.multiple("anysize.plan.cells", **cells),
-            patch("anysize.launch.pipeline.running.CACHED_BYTES", 0),
+            patch("anysize.fusion.running.CACHED_BYTES", 0),
         ):
             return super().run(hardware)
 

@@ -7,10 +7,10 @@ from properties.cases import Memory
 from properties.launches import OUTPUTS
 
 import anysize as az
-from anysize.analysis.guards import has_guards
-from anysize.ir.interpret import interpret
-from anysize.ir.nodes import Load, Store
-from anysize.launch.interpreted import with_conflicts_resolved
+from anysize.compiler.analysis.guards import has_guards
+from anysize.compiler.ir.interpret import interpret
+from anysize.compiler.ir.nodes import Load, Store
+from anysize.job.interpreted import with_conflicts_resolved
 
 RUN_TIME_ERRORS = (IndexError, ZeroDivisionError)
 

@@ -10,16 +10,16 @@ from properties.cases import Memory
 from properties.reference import address, bind, error_of, expected_of
 
 import anysize as az
-from anysize.analysis.footprint import Footprint, volume
-from anysize.ir import build, walk
-from anysize.ir.call import Call
-from anysize.ir.interpret import interpret
-from anysize.ir.nodes import Check, Grid, If, Load, Op, Store, Update
-from anysize.ir.types import I64
-from anysize.launch.arrange import arrange
-from anysize.launch.compile import _interior, schedule_for
-from anysize.launch.specialise import outline_of, specialise
-from anysize.launch.views import realise
+from anysize.compiler.analysis.footprint import Footprint, volume
+from anysize.compiler.ir import build, walk
+from anysize.compiler.ir.call import Call
+from anysize.compiler.ir.interpret import interpret
+from anysize.compiler.ir.nodes import Check, Grid, If, Load, Op, Store, Update
+from anysize.compiler.ir.types import I64
+from anysize.job.arrange import arrange
+from anysize.job.compile import _interior, schedule_for
+from anysize.job.specialise import outline_of, specialise
+from anysize.job.views import realise
 from anysize.plan.problem import Limits
 from anysize.runtime.storage import ShortRows
 

@@ -8,8 +8,8 @@ from properties.cases import define
 from properties.search import SCALE, SEED
 
 import anysize as az
-from anysize.analysis.elimination import proven_apart
-from anysize.launch.specialise import specialise
+from anysize.compiler.analysis.elimination import proven_apart
+from anysize.job.specialise import specialise
 
 INDICES = [
     "y * 6 + x", "x * 6 + y", "y * 6 + 5 - x", "(y * 6 + x) ^ 4", "(y * 6 + x) ^ 3", "y * 8 + (x ^ 2)",

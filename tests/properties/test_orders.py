@@ -14,10 +14,10 @@ from properties.cases import define
 from properties.search import SCALE, SEED
 
 import anysize as az
-from anysize.analysis.guards import has_guards
-from anysize.ir import build, walk
-from anysize.ir.nodes import Assign, Block, Exit, Extent, For, Grid, If, Load, Store, Update
-from anysize.launch.specialise import specialise
+from anysize.compiler.analysis.guards import has_guards
+from anysize.compiler.ir import build, walk
+from anysize.compiler.ir.nodes import Assign, Block, Exit, Extent, For, Grid, If, Load, Store, Update
+from anysize.job.specialise import specialise
 
 ITEMS, ELEMENTS = 4, 6
 PLACES = ["0", "1", "k[i]", "k[i]", "k[i] + 1", "m[i]", "i", "i + 1", "i // 2", "i % 2", "3 - i"]

@@ -9,12 +9,12 @@ from frontend_python.test_fuzz import Grammar
 from properties.search import SCALE, SEED
 
 import anysize as az
-from anysize.analysis import exactness
-from anysize.ir import walk
-from anysize.ir.interpret import interpret
-from anysize.ir.types import F64
-from anysize.launch.outline import outline_of
-from anysize.launch.specialise import specialise
+from anysize.compiler.analysis import exactness
+from anysize.compiler.ir import walk
+from anysize.compiler.ir.interpret import interpret
+from anysize.compiler.ir.types import F64
+from anysize.compiler.passes.outline import outline_of
+from anysize.job.specialise import specialise
 
 ITEMS = 48
 FLOATS = {

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import anysize as az
-from anysize.analysis.footprint import Footprint
-from anysize.launch.specialise import specialise
+from anysize.compiler.analysis.footprint import Footprint
+from anysize.job.specialise import specialise
 
 
 def test_a_footprint_does_not_depend_on_the_boxes_asked_about_before():

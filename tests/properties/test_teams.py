@@ -12,7 +12,7 @@ from properties.reference import error_of, expected_of
 from properties.search import search
 
 import anysize as az
-from anysize.launch.sharing.dealer import Dealer
+from anysize.distribute.devices.dealer import Dealer
 
 pytestmark = pytest.mark.filterwarnings("ignore:(?s).*index above 2")
 
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:(?s).*index above 2")
 @pytest.fixture
 def check(hardware, monkeypatch, tmp_path):
     monkeypatch.setenv("ANYSIZE_CACHE", str(tmp_path))
-    monkeypatch.setattr("anysize.launch.sharing.entry._LEAST_SHARED_WORK", 0)
+    monkeypatch.setattr("anysize.distribute.devices.entry._LEAST_SHARED_WORK", 0)
     draw = Dealer.draw
 
     def in_turn(dealer, pace):

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from properties.search import SCALE, SEED
 
+from anysize.compiler.ir import build
+from anysize.compiler.ir.builtins import BUILTINS
+from anysize.compiler.ir.call import Call
+from anysize.compiler.ir.nodes import Array, Grid, Load, Program, Store, Var
+from anysize.compiler.ir.types import F32, F64, LIMITS, TYPES, convert
 from anysize.errors import Location
-from anysize.ir import build
-from anysize.ir.builtins import BUILTINS
-from anysize.ir.call import Call
-from anysize.ir.nodes import Array, Grid, Load, Program, Store, Var
-from anysize.ir.types import F32, F64, LIMITS, TYPES, convert
-from anysize.launch.start import launch
+from anysize.launch.dispatch import launch
 
 AT = Location("<vector operations>", 1)
 SAMPLED_TYPES = random.Random(SEED).sample(TYPES, min(2 * SCALE, len(TYPES)))
@@ -65,7 +65,7 @@ def operations(a, b):
 @pytest.mark.usefixtures("eager_compiler")
 @pytest.mark.parametrize("type", dict.fromkeys([F32, F64, *SAMPLED_TYPES]), ids=str)
 def test_vectors_equal_the_interpreter(hardware, type, monkeypatch):
-    monkeypatch.setattr("anysize.codegen.lanes.survey.Survey.is_plain", lambda _: False)
+    monkeypatch.setattr("anysize.compiler.codegen.lanes.survey.Survey.is_plain", lambda _: False)
     pairs = list(itertools.product(awkward(type), repeat=2))
     # Each pair also fills a block of its own, since one awkward lane sends a whole block the slow way.
     order = np.concatenate([np.arange(len(pairs)).repeat(32), np.arange(len(pairs))])

@@ -8,19 +8,19 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from anysize.c_kernel.untranslated import Untranslated
+from anysize.compiler.frontend.c.ctype import PointerTo
+from anysize.compiler.frontend.c.plain import may_write, plain_arguments, takes_plain_arguments
+from anysize.compiler.frontend.c.saved import Saved, Target
+from anysize.compiler.frontend.c.source import Declaration, Source
 from anysize.errors import DeviceError, KernelError
-from anysize.frontend.c.ctype import PointerTo
-from anysize.frontend.c.plain import may_write, plain_arguments, takes_plain_arguments
-from anysize.frontend.c.saved import Saved, Target
-from anysize.frontend.c.source import Declaration, Source
-from anysize.launch.untranslated import Untranslated
-from anysize.runtime import programs
 from anysize.runtime.devices import Device
-from anysize.runtime.drivers import Driver
+from anysize.runtime.opencl import programs
+from anysize.runtime.opencl.drivers import Driver
 
 
 def save(source: Source, device: Device) -> Saved:
-    from anysize.frontend.c.parse import self_contained
+    from anysize.compiler.frontend.c.parse import self_contained
 
     assert device._hardware
     with _explaining(f"{device.name} cannot build {source.file}"):
@@ -45,7 +45,7 @@ def untranslated(
     program: Source | Saved, name: str, device: Device, refusal: str
 ) -> tuple[Declaration, Untranslated]:
     """The driver's own build of a kernel that the front end refused. If there can be none, the refusal stands."""
-    from anysize.frontend.c.parse import declare_kernel
+    from anysize.compiler.frontend.c.parse import declare_kernel
 
     if isinstance(program, Saved):
         check_target(program, device)
@@ -73,7 +73,7 @@ def untranslated(
 
 
 def _build(program: Source | Saved, driver: Driver) -> Any:
-    from anysize.frontend.c.libclang import on_large_stack
+    from anysize.compiler.frontend.c.libclang import on_large_stack
 
     if isinstance(program, Saved):
         return programs.from_binary(driver, program.machine_code, " ".join(program.source.driver_flags))

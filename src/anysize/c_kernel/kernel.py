@@ -11,14 +11,14 @@ from typing import Any, TypeVar
 
 from anysize.c_kernel.driver import check_target, untranslated
 from anysize.c_kernel.fallback import OpenCLLaunch, Untranslatable
-from anysize.errors import KernelError, refusal
-from anysize.frontend.c.limits import Unrunnable
-from anysize.frontend.c.loading import load
-from anysize.frontend.c.options import GivenOptions, read_options
-from anysize.frontend.c.prelude import TYPICAL_DEVICE, Macros
-from anysize.frontend.c.saved import Saved
-from anysize.frontend.c.signature import Signature, Statement, check_stated, in_order, variant_of
-from anysize.frontend.c.source import (
+from anysize.c_kernel.untranslated import Untranslated
+from anysize.compiler.frontend.c.limits import Unrunnable
+from anysize.compiler.frontend.c.loading import load
+from anysize.compiler.frontend.c.options import GivenOptions, read_options
+from anysize.compiler.frontend.c.prelude import TYPICAL_DEVICE, Macros
+from anysize.compiler.frontend.c.saved import Saved
+from anysize.compiler.frontend.c.signature import Signature, Statement, check_stated, in_order, variant_of
+from anysize.compiler.frontend.c.source import (
     Declaration,
     ParsedKernel,
     Source,
@@ -26,11 +26,11 @@ from anysize.frontend.c.source import (
     no_such_kernel,
     usual_directories,
 )
-from anysize.frontend.c.translate import Variant, translate
-from anysize.ir.call import Call, Shape
+from anysize.compiler.frontend.c.translate import Variant, translate
+from anysize.compiler.ir.call import Call, Shape
+from anysize.errors import KernelError, refusal
 from anysize.launch import Kernel, Launch
 from anysize.launch.kernel import checked_shape
-from anysize.launch.untranslated import Untranslated
 from anysize.runtime.choice import current
 from anysize.runtime.devices import Device
 
@@ -101,7 +101,7 @@ class OpenCLKernel(Kernel):
 
     def _parse(self, macros: Macros) -> ParsedKernel:
         # libclang takes a while to load, which those who write only Python kernels should not wait for.
-        from anysize.frontend.c.parse import parse_kernel
+        from anysize.compiler.frontend.c.parse import parse_kernel
 
         with self._lock:
             if macros not in self._parsed:

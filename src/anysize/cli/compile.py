@@ -10,9 +10,9 @@ from anysize.c_kernel.driver import save
 from anysize.c_kernel.kernel import OpenCLKernel
 from anysize.cli.measured import JsonOption, identity, real_device, title
 from anysize.cli.options import DeviceOption
-from anysize.frontend.c.loading import load
-from anysize.frontend.c.options import read_options
-from anysize.frontend.c.saved import Saved
+from anysize.compiler.frontend.c.loading import load
+from anysize.compiler.frontend.c.options import read_options
+from anysize.compiler.frontend.c.saved import Saved
 from anysize.io.atomic import replacing
 from anysize.io.errors import Unsuitable, failing_to
 from anysize.sizes import format_size

@@ -15,9 +15,9 @@ from anysize.cli.tables import figures, print_table
 from anysize.cli.terminal import counted, progress_bar
 from anysize.runtime.devices import Device
 from anysize.runtime.host import available_memory
-from anysize.runtime.probes.conformance import Mismatch, Scope, Tally, check_images
-from anysize.runtime.probes.image_cases import MOST_FILLED_BYTES, Sampling
-from anysize.runtime.probes.image_rules import ACCESSES, DIMENSIONS, HOSTS, Format
+from anysize.runtime.opencl.probes.conformance import Mismatch, Scope, Tally, check_images
+from anysize.runtime.opencl.probes.image_cases import MOST_FILLED_BYTES, Sampling
+from anysize.runtime.opencl.probes.image_rules import ACCESSES, DIMENSIONS, HOSTS, Format
 from anysize.sizes import format_size
 
 _MOST_SHOWN = 5  # mismatches of one query on one kind

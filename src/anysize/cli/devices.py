@@ -13,7 +13,7 @@ from anysize.cli.measured import title
 from anysize.cli.tables import print_table
 from anysize.cli.terminal import fail
 from anysize.runtime.devices import Device
-from anysize.runtime.probes.capabilities import BYTE_LIMITS, capabilities
+from anysize.runtime.opencl.probes.capabilities import BYTE_LIMITS, capabilities
 from anysize.runtime.setup import missing_runtime_advice
 from anysize.sizes import format_size
 
@@ -49,7 +49,7 @@ def _details(device: Device) -> dict[str, Any]:
     assert device._hardware
     try:
         return capabilities(device._hardware, device.images)
-    except az.DeviceError as error:  # a card that is busy or broken should not hide the other devices
+    except az.DeviceError as error:  # a GPU that is busy or broken should not hide the other devices
         return {"error": str(error)}
 
 

@@ -83,7 +83,7 @@ def _explain_unused_nvidia(vendors: Path, files: list[Path]) -> Finding:
         return Finding(
             "warning",
             "NVIDIA's OpenCL driver is installed, but offers no device",
-            "Check that nvidia-smi lists the card, and that CUDA_VISIBLE_DEVICES does not hide it.",
+            "Check that nvidia-smi lists the GPU, and that CUDA_VISIBLE_DEVICES does not hide it.",
         )
     folder = vendors.parent if vendors.is_file() else vendors
     return Finding(

@@ -61,7 +61,7 @@ def _facts(name: str, array: FileArray) -> Facts:
         "control_points": len(metadata.sensor.points) if metadata.sensor else 0,
         # JSON has no number for NaN.
         "nodata": nodata if nodata is None or math.isfinite(nodata) else str(nodata),
-        "mask": array._mask is not None,
+        "mask": array._mask_band is not None,
         "bands": [_band_facts(band) for band in metadata.bands],
         "chunks": array.chunks,
     }

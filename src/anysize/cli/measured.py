@@ -8,7 +8,7 @@ import typer
 import anysize as az
 from anysize.cli.options import chosen_device
 from anysize.runtime.devices import Device
-from anysize.runtime.drivers import Driver
+from anysize.runtime.opencl.drivers import Driver
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
 

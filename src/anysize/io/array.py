@@ -8,7 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from anysize.analysis.footprint import whole_region
+from anysize.compiler.analysis.footprint import whole_region
+from anysize.compiler.ir.call import Shape
 from anysize.io.errors import FileError
 from anysize.io.journal import Journal
 from anysize.io.metadata import Metadata
@@ -16,7 +17,6 @@ from anysize.io.raw import spool_for
 from anysize.io.selection import Selection
 from anysize.io.store import Store
 from anysize.io.valid import Valid, marked, usual_nodata
-from anysize.ir.call import Shape
 from anysize.launch import run_recorded
 from anysize.plan.windows import Layout, packed_strides
 from anysize.runtime.host import host_memory_limit, require_memory
@@ -165,7 +165,7 @@ class FileArray:
     @property
     def valid(self) -> "FileArray":
         """A lazy bool array: False where an element is missing, by its value or by the file's mask."""
-        mask = self._mask
+        mask = self._mask_band
         store = Valid(self._part(), self.nodata, None if mask is None else mask._part())
         return FileArray(store)._described(self._metadata.for_other_values())
 
@@ -233,7 +233,7 @@ class FileArray:
                     f"{self._store.name} has no way to mark the missing elements of an array of {self.dtype}. "
                     "Fill them in, write floats, or write TIFF or Zarr"
                 )
-        mask = self._mask
+        mask = self._mask_band
         self._write(marked(values, valid, self.dtype, self.nodata, has_mask=mask is not None))
         if mask is not None:
             mask._write(valid)
@@ -302,7 +302,7 @@ class FileArray:
         return self._description.metadata.viewed(self._shown)
 
     @property
-    def _mask(self) -> "FileArray | None":
+    def _mask_band(self) -> "FileArray | None":
         """The file's mask band, if it has one: True where an element is valid."""
         mask = self._description.mask
         return None if mask is None else FileArray(mask, self._shown)
@@ -336,7 +336,7 @@ class FileArray:
         """A copy for a launch to read while it writes this. It may be too large for memory."""
         copy = FileArray(spool_for(self._store.name, self.shape, self.dtype))
         _copy(FileArray(self._store, self._selection), copy)
-        mask = self._mask
+        mask = self._mask_band
         return copy._described(self._metadata, None if mask is None else mask._snapshot()._store)
 
     def _zarr(self) -> Any:

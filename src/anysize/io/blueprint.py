@@ -7,12 +7,12 @@ from typing import Self
 
 import numpy as np
 
+from anysize.compiler.ir.call import Shape
 from anysize.io.array import FileArray
 from anysize.io.chunks import default_chunks
 from anysize.io.errors import Unsuitable
 from anysize.io.metadata import Metadata
 from anysize.io.selection import Selection
-from anysize.ir.call import Shape
 from anysize.runtime.host import host_memory_limit
 
 CHUNKS_IN_MEMORY = 16  # each thread holds one whole while it is written, with its encoding
@@ -79,5 +79,5 @@ class Unfinished:
     arrays: list[FileArray]
     finish: Callable[[Sequence[FileArray]], None] = lambda arrays: None
     notes: tuple[str, ...] = ()  # what the user should be told that the format could not hold
-    takes_masks: bool = True  # as far as its format does
     committed: Callable[[], None] = lambda: None  # called once the file has its name
+    takes_masks: bool = True  # as far as its format does

@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 from PIL.BmpImagePlugin import BmpImageFile
 
+from anysize.compiler.ir.call import Shape
 from anysize.io.array import FileArray
 from anysize.io.axes import Role
 from anysize.io.chunks import ChunkedStore
@@ -17,7 +18,6 @@ from anysize.io.members import Member
 from anysize.io.metadata import Colours, picture_metadata
 from anysize.io.origin import Origin
 from anysize.io.sidecars import has_sidecar
-from anysize.ir.call import Shape
 
 _CHUNK_BYTES = 2**20
 _DECODED_MODES = {"1": "L", "P": "RGB"}

@@ -5,7 +5,7 @@ from collections import Counter, OrderedDict
 
 import numpy as np
 
-from anysize.ir.call import Shape
+from anysize.compiler.ir.call import Shape
 
 Key = tuple[int, Shape]  # a store's number, and the chunk's index
 

@@ -12,12 +12,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from anysize.compiler.ir.call import Shape
 from anysize.errors import TooLargeError
 from anysize.io.cache import CACHE
 from anysize.io.errors import failure
 from anysize.io.selection import Ranges
 from anysize.io.store import Store, describe
-from anysize.ir.call import Shape
 from anysize.runtime.storage import part_of
 from anysize.sizes import format_size
 

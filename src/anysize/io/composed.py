@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from anysize.compiler.ir.call import Shape
 from anysize.io.array import FileArray, FileStorage
 from anysize.io.errors import failing_to
 from anysize.io.metadata import Metadata
 from anysize.io.selection import Ranges, slices_of
 from anysize.io.store import Store
-from anysize.ir.call import Shape
 
 
 class Stacked(Store):
@@ -137,7 +137,7 @@ class Converted(Store):
 
 def redescribed(array: FileArray, metadata: Metadata, *notes: str) -> FileArray:
     """The same elements and mask, with other metadata."""
-    description, mask = array._description, array._mask
+    description, mask = array._description, array._mask_band
     return array._described(
         metadata,
         None if mask is None else Broadcast(mask, array.shape),

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from anysize.compiler.ir.call import Shape
 from anysize.io.array import FileArray
 from anysize.io.atomic import Staging
 from anysize.io.axes import Role
@@ -17,7 +18,6 @@ from anysize.io.members import chosen
 from anysize.io.metadata import picture_metadata
 from anysize.io.origin import Origin
 from anysize.io.output import Output
-from anysize.ir.call import Shape
 
 
 @contextmanager

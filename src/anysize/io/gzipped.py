@@ -10,6 +10,7 @@ from typing import BinaryIO, cast
 
 import numpy as np
 
+from anysize.compiler.ir.call import Shape
 from anysize.io.atomic import Staging
 from anysize.io.blueprint import Blueprint
 from anysize.io.errors import Unsuitable, failing_to, truncated
@@ -17,7 +18,6 @@ from anysize.io.formats import GZIP_SIGNATURE
 from anysize.io.handle import Handle
 from anysize.io.raw import RawStore, temporary_file
 from anysize.io.selection import Ranges
-from anysize.ir.call import Shape
 from anysize.runtime.threads import host_threads
 
 _BLOCK_BYTES = 2**20

@@ -16,6 +16,7 @@ from mrcfile.constants import IMAGE_STACK_SPACEGROUP, MAP_ID, VOLUME_SPACEGROUP,
 from mrcfile.dtypes import HEADER_DTYPE
 from mrcfile.mrcinterpreter import MrcInterpreter
 
+from anysize.compiler.ir.call import Shape
 from anysize.io.array import FileArray
 from anysize.io.atomic import Staging
 from anysize.io.axes import SPATIAL, Axis
@@ -27,7 +28,6 @@ from anysize.io.members import Member
 from anysize.io.metadata import Metadata
 from anysize.io.origin import Origin
 from anysize.io.units import converted
-from anysize.ir.call import Shape
 from anysize.runtime.threads import host_threads
 
 _MRC = "MRC"  # in `Metadata.native`

@@ -8,6 +8,7 @@ from typing import BinaryIO
 import numpy as np
 from numpy.lib import format as npy_format
 
+from anysize.compiler.ir.call import Shape
 from anysize.io.array import FileArray
 from anysize.io.atomic import Staging
 from anysize.io.blueprint import Blueprint, Unfinished
@@ -16,7 +17,6 @@ from anysize.io.handle import Handle
 from anysize.io.members import Member
 from anysize.io.origin import Origin
 from anysize.io.raw import RawStore
-from anysize.ir.call import Shape
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from anysize.compiler.ir.call import Shape
 from anysize.io.array import FileArray
 from anysize.io.blueprint import Blueprint
 from anysize.io.errors import Unsuitable, failing_to
@@ -19,7 +20,6 @@ from anysize.io.formats import format_of_name
 from anysize.io.like import chunks_like, metadata_like, with_axes, with_nodata
 from anysize.io.origin import Origin
 from anysize.io.output import Output
-from anysize.ir.call import Shape
 from anysize.launch import run_recorded
 
 _INHERITED: Any = type("Inherited", (), {"__repr__": lambda _: "<that of like>"})()
@@ -80,9 +80,9 @@ def _inherit_mask(array: "NewFile", like: Any) -> None:
     """A mask says which values are missing, so like no-data it is taken only for the same dtype."""
     if not isinstance(like, FileArray) or (like.shape, like.dtype) != (array.shape, array.dtype):
         return
-    if like._mask is not None and (new_mask := array._description.new_mask):
+    if like._mask_band is not None and (new_mask := array._description.new_mask):
         mask = array._description.mask = new_mask()
-        FileArray(mask)[...] = like._mask
+        FileArray(mask)[...] = like._mask_band
 
 
 def _blueprint(shape: Any, dtype: Any, chunks: Any, compression: str | None, like: Any) -> Blueprint:

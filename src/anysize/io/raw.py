@@ -16,11 +16,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from anysize.compiler.ir.call import Shape
 from anysize.io.errors import failing_to, failure
 from anysize.io.handle import Handle
 from anysize.io.selection import Ranges
 from anysize.io.store import Store, describe
-from anysize.ir.call import Shape
 from anysize.plan.windows import packed_strides
 
 # A system call costs about as much as copying this many bytes.

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from anysize.ir.call import Shape
+from anysize.compiler.ir.call import Shape
 
 Ranges = tuple[range, ...]  # a box of a stored array: none of its ranges is empty, and all ascend
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from anysize.compiler.ir.call import Shape
 from anysize.io.chunks import ChunkedStore
 from anysize.io.errors import Unsuitable, failure
 from anysize.io.selection import Ranges, slices_of
 from anysize.io.store import Store, describe
-from anysize.ir.call import Shape
 from anysize.runtime.foreign import NETCDF_LOCK
 
 # One lock for h5py and netCDF4, since they may share one copy of the HDF5 library.

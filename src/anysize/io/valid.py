@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from anysize.compiler.ir.call import Shape
 from anysize.io.handle import Handle
 from anysize.io.raw import RawStore
 from anysize.io.selection import Ranges, slices_of
 from anysize.io.store import Store
-from anysize.ir.call import Shape
 
 if TYPE_CHECKING:
     from anysize.io.array import FileStorage

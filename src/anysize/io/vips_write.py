@@ -85,7 +85,9 @@ def create(
     def finish(arrays: Sequence[FileArray]) -> None:
         with ExitStack() as files, staging.path.open("wb") as file, giving_detail():
             image = _loaded(staging.folder / "pixels", staging.name, files)
-            if (mask := arrays[0]._mask) is not None and _spool_alpha(staging, mask.reshape(shape), layout):
+            if (mask := arrays[0]._mask_band) is not None and _spool_alpha(
+                staging, mask.reshape(shape), layout
+            ):
                 if not limits.has_alpha:
                     raise Unsuitable(f"{limits.name} cannot mark missing pixels. Write PNG or TIFF instead")
                 image = _with_alpha(image, _loaded(staging.folder / "alpha", staging.name, files), layout)

@@ -1,11 +1,10 @@
 """`f[grid](...)`: the steps from a front end's program to a finished launch."""
 
 from anysize.launch.arguments import is_read_only, may_overlap, without_tensor
-from anysize.launch.fusion import is_fusing, lock_views, run_recorded, run_writers_of
+from anysize.launch.deferral import is_fusing, lock_views, run_recorded, run_writers_of
+from anysize.launch.dispatch import recording
 from anysize.launch.kernel import Kernel, Launch
-from anysize.launch.report import Plan, Report
-from anysize.launch.resident_array import ResidentArray
-from anysize.launch.start import recording
+from anysize.report.reports import Plan, Report
 from anysize.runtime.foreign import NETCDF_LOCK
 
 __all__ = [
@@ -14,7 +13,6 @@ __all__ = [
     "Launch",
     "Plan",
     "Report",
-    "ResidentArray",
     "is_fusing",
     "is_read_only",
     "lock_views",

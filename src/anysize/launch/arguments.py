@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from anysize.compiler.ir import walk
+from anysize.compiler.ir.call import Call
+from anysize.compiler.ir.nodes import Store
 from anysize.errors import KernelError
-from anysize.ir import walk
-from anysize.ir.call import Call
-from anysize.ir.nodes import Store
-from anysize.launch.overlap import changes, changes_elsewhere
-from anysize.launch.resident_array import ResidentArray
+from anysize.job.overlap import changes, changes_elsewhere
 from anysize.launch.write_locks import is_locked
 from anysize.runtime.foreign import Decoded, as_sliced, library_of, unmasked
 from anysize.runtime.resident.allocation import Allocation
+from anysize.runtime.resident.view import ResidentView
 
 PLAIN = frozenset({np.ndarray, int, float, bool, str, type(None), *np.sctypeDict.values()})
 _DLPACK_HOSTS = (1, 3)  # kDLCPU, and kDLCUDAHost for a pinned tensor
@@ -28,7 +28,7 @@ def bind_unusual(bind: Callable[[tuple, dict[str, Any]], Call], args: tuple, kwa
     homes: dict[int, Allocation] = {}
     values = []
     for value in (*args, *kwargs.values()) if kwargs else args:
-        if isinstance(value, ResidentArray):
+        if isinstance(value, ResidentView):
             view = value._usable()
             homes[id(view)] = value._allocation
             values.append(view)
@@ -85,7 +85,7 @@ def without_tensor(value: Any) -> Any:
 
 def _from_tensor(value: Any) -> Any:
     """For a tensor of PyTorch, JAX or the like, a NumPy array in the same memory."""
-    if isinstance(value, np.ndarray | ResidentArray) or not hasattr(type(value), "__dlpack__"):
+    if isinstance(value, np.ndarray | ResidentView) or not hasattr(type(value), "__dlpack__"):
         return value
     name = f"{type(value).__module__.partition('.')[0]} {type(value).__name__}"
     if value.__dlpack_device__()[0] not in _DLPACK_HOSTS:
@@ -111,7 +111,7 @@ def is_read_only(array: Any) -> bool:
 
 def may_overlap(a: Any, b: Any) -> bool:
     """For arrays of any kind."""
-    a, b = (each._usable() if isinstance(each, ResidentArray) else each for each in (a, b))
+    a, b = (each._usable() if isinstance(each, ResidentView) else each for each in (a, b))
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.may_share_memory(a, b):
         return True
     return changes_elsewhere(a, b) or changes_elsewhere(b, a)

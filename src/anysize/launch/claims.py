@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from anysize.compiler.ir.call import Call
+from anysize.compiler.passes.outline import outline_of
 from anysize.errors import Error
-from anysize.ir.call import Call
-from anysize.launch.memory_maps import is_on_heap
-from anysize.launch.outline import outline_of
-from anysize.launch.overlap import changes, identity
+from anysize.job.memory_maps import is_on_heap
+from anysize.job.overlap import changes, identity
 from anysize.launch.write_locks import WriteLocks
 from anysize.runtime.foreign import Decoded, library_of
 

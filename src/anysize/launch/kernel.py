@@ -10,23 +10,23 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from anysize.compiler.ir.call import MAX_RANK, Call, Shape
+from anysize.compiler.passes.outline import outline_of
+from anysize.distribute.devices import first_able_job
 from anysize.errors import KernelError
-from anysize.ir.call import MAX_RANK, Call, Shape
+from anysize.job.cache import find_job
+from anysize.job.job import Job
+from anysize.job.memory_maps import in_one_mapping, is_on_heap
+from anysize.job.resident_run import spilled
 from anysize.launch.arguments import PLAIN, bind_unusual
-from anysize.launch.fusion import OPEN, lock_views, run_recorded, run_writers_of
-from anysize.launch.job import Job
-from anysize.launch.ladder import find_job
+from anysize.launch.deferral import OPEN, lock_views, run_recorded, run_writers_of
+from anysize.launch.dispatch import launch, plan_without_device, record
 from anysize.launch.lazy import cluster, holds_dask
-from anysize.launch.memory_maps import in_one_mapping, is_on_heap
-from anysize.launch.outline import outline_of
 from anysize.launch.reduce import reduce
 from anysize.launch.repeats import Repeats
-from anysize.launch.report import Plan, Report
-from anysize.launch.resident_run import spilled
-from anysize.launch.sharing import first_able_job
-from anysize.launch.start import launch, plan_without_device, record
 from anysize.launch.tuning import tune
 from anysize.launch.write_locks import past_lock
+from anysize.report.reports import Plan, Report
 from anysize.runtime.choice import CHOICE, current, current_team
 from anysize.runtime.devices import Device, select
 

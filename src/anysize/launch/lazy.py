@@ -17,7 +17,7 @@ def _is_lazy(value: Any) -> bool:
 
 def cluster() -> ModuleType:
     try:
-        from anysize.launch import cluster
+        from anysize.distribute import cluster
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] != "dask":
             raise

@@ -12,19 +12,19 @@ from typing import Any
 
 import numpy as np
 
+from anysize.compiler.ir import build
+from anysize.compiler.ir.call import Call, Shape
+from anysize.compiler.ir.nodes import Array, Expr, Grid, If, Program, Stmt, Store, Var
+from anysize.compiler.ir.types import BOOL, I64, Type
+from anysize.compiler.passes.folding import BLOCK, CHUNK, neutral, tree
+from anysize.compiler.passes.outline import outline_of
 from anysize.errors import KernelError, Location, TooLargeError
-from anysize.ir import build
-from anysize.ir.call import Call, Shape
-from anysize.ir.nodes import Array, Expr, Grid, If, Program, Stmt, Store, Var
-from anysize.ir.types import BOOL, I64, Type
-from anysize.launch.folding import BLOCK, CHUNK, neutral, tree
-from anysize.launch.fusion import run_recorded, suspended
-from anysize.launch.interpreted import interpreted_plan, run_interpreted
-from anysize.launch.job import Unsupported
-from anysize.launch.ladder import find_job
-from anysize.launch.outline import outline_of
-from anysize.launch.resident_run import spilled
-from anysize.launch.start import launch
+from anysize.job.cache import find_job
+from anysize.job.interpreted import interpreted_plan, run_interpreted
+from anysize.job.job import Unsupported
+from anysize.job.resident_run import spilled
+from anysize.launch.deferral import run_recorded, suspended
+from anysize.launch.dispatch import launch
 from anysize.runtime.choice import CHOICE
 from anysize.runtime.devices import Device
 

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from anysize.ir.call import Call
-from anysize.ir.types import Number
-from anysize.launch.job import Job
-from anysize.launch.outline import outline_of
-from anysize.launch.report import Report
-from anysize.launch.resident_array import ResidentArray
-from anysize.launch.run import report_of_plan
-from anysize.runtime.drivers import refuse_if_forked
+from anysize.compiler.ir.call import Call
+from anysize.compiler.ir.types import Number
+from anysize.compiler.passes.outline import outline_of
+from anysize.job.execute import report_of_plan
+from anysize.job.job import Job
+from anysize.report.reports import Report
+from anysize.runtime.opencl.drivers import refuse_if_forked
 from anysize.runtime.resident import pending
 from anysize.runtime.resident.allocation import Allocation
 from anysize.runtime.resident.ready import Ready
+from anysize.runtime.resident.view import ResidentView
 
 _MOST_REPEATS = 512
 _NUMBERS = frozenset(
@@ -48,7 +48,7 @@ class Repeats:
         homes, numbers = [], []
         for value in args:
             kind = type(value)
-            if kind is ResidentArray:
+            if isinstance(value, ResidentView) and not value._allocation.is_temporary:
                 key.append(value._identity or value._identify())
                 homes.append(value._allocation)
             elif kind in _NUMBERS:

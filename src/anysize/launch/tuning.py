@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from anysize.ir.call import Box, Call, Shape
-from anysize.launch import tuning_records
-from anysize.launch.groups import GroupRefused
-from anysize.launch.job import Job, candidate_groups, first_legal_job, job_with_group
-from anysize.launch.ladder import forget_jobs
-from anysize.launch.outline import outline_of
-from anysize.launch.views import realise
+from anysize.compiler.ir.call import Box, Call, Shape
+from anysize.compiler.passes.outline import outline_of
+from anysize.job import tuning_records
+from anysize.job.cache import forget_jobs
+from anysize.job.groups import GroupRefused
+from anysize.job.job import Job, candidate_groups, first_legal_job, job_with_group
+from anysize.job.views import realise
 from anysize.plan.problem import size_of, with_span
 from anysize.runtime.devices import Device
 from anysize.runtime.executor import Execution
@@ -51,7 +51,7 @@ def _usual_groups(grid: Shape) -> Sequence[Shape]:
 
 def seconds_per_item(call: Call, device: Device, group: Shape | None) -> float:
     """The kernel's own time, without transfers: the least of a few trials on the middle tile."""
-    # A streamed tile is so small that a card would spend most of the time starting it.
+    # A streamed tile is so small that a GPU would spend most of the time starting it.
     scalars = outline_of(call.program).all_scalars(call)
     job = job_with_group(call, scalars, device, device._budget.limits, None, group, may_stream=False)
     return _time(job, call, job.packed_scalars(scalars))

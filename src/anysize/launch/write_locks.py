@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from anysize.launch.memory_maps import bases
+from anysize.job.memory_maps import bases
 
 _WRITEABLE = 0x400  # NPY_ARRAY_WRITEABLE. To ask for it by name warns on what `broadcast_arrays` gives.
 

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 import anysize as az
+from anysize.array.resident import ResidentArray
 from anysize.launch import (
     NETCDF_LOCK,
-    ResidentArray,
     is_fusing,
     is_read_only,
     lock_views,

@@ -15,7 +15,7 @@ from anysize.ops import hardware
 from anysize.ops.arrays import laid_out_like, new_working
 
 _RADIX = 256
-_MOST_GROUPS = 2**13  # with more stretches, a card has enough to do while each waits for memory
+_MOST_GROUPS = 2**13  # with more stretches, a GPU has enough to do while each waits for memory
 
 
 def levels_of(totals: Any) -> list[Any]:
@@ -27,7 +27,7 @@ def levels_of(totals: Any) -> list[Any]:
             return [*levels, totals]
         levels.append(laid_out_like(new_working, totals, totals.shape, totals.dtype))
         grid = *others, -(-count // _RADIX)
-        if hardware.is_card() and count >= _RADIX // 4 and math.prod(grid) < _MOST_GROUPS:
+        if hardware.is_gpu() and count >= _RADIX // 4 and math.prod(grid) < _MOST_GROUPS:
             _restarted_sums_in_groups[*grid, 1](totals, levels[-1])
         else:
             _restarted_sums[grid](totals, levels[-1])

@@ -34,8 +34,8 @@ def as_input(array: Any) -> Any:
     if _is_file(array):
         return (
             array
-            if array.nodata is None and array._mask is None
-            else Incomplete(array, array.nodata, array._mask)
+            if array.nodata is None and array._mask_band is None
+            else Incomplete(array, array.nodata, array._mask_band)
         )
     dtype = _masked_dtype(array)
     return array if dtype is None else masked_slices.as_input(array, dtype)

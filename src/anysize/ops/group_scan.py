@@ -1,4 +1,4 @@
-"""Cumulative sums on a card, in which a group takes a block. Arrays are indexed [p, q, block, element].
+"""Cumulative sums on a GPU, in which a group takes a block. Arrays are indexed [p, q, block, element].
 
 The block passes through local memory, so that neighbouring items read and write neighbours. There it is cut into
 runs, each of which one item adds up. No group size changes the order of the additions.

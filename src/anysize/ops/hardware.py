@@ -5,7 +5,7 @@ from typing import Any
 import anysize as az
 
 
-def is_card() -> bool:
+def is_gpu() -> bool:
     return az.device().kind not in ("cpu", "python")
 
 

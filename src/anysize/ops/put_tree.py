@@ -1,6 +1,6 @@
 """Rolling a put's binomial tree back from expiry.
 
-Node j of level i stands for the spot times u ** (2j - i). A CPU's work item, or a card's group, holds a
+Node j of level i stands for the spot times u ** (2j - i). A CPU's work item, or a GPU's group, holds a
 window of neighbouring nodes, which loses one node with each level. A small tree fits one window. A large one is
 rolled back in passes, each of which has many overlapping windows.
 
@@ -23,7 +23,7 @@ from anysize.ops import hardware
 from anysize.ops.arrays import new_temporary, new_working
 
 # The most steps that one window takes. Each is a program of its own, so there are few.
-_CPU_TREES, _CARD_TREES = (64, 1024, 16384), (64, 1024)
+_CPU_TREES, _GPU_TREES = (64, 1024, 16384), (64, 1024)
 _PASS_LEVELS, _PASS_NODES = 256, 768
 # This many neighbouring spots share one call of exp.
 _RUN = 16
@@ -32,7 +32,7 @@ _RUN = 16
 def price_options(options: Any, steps: int) -> Any:
     """`options` has rows of spot, strike, years, volatility, rate, dividend, 1 if a put, and 1 if American."""
     prices = new_working(options, (len(options), 1), options.dtype)
-    trees = _CARD_TREES if hardware.is_card() else _CPU_TREES
+    trees = _GPU_TREES if hardware.is_gpu() else _CPU_TREES
     if tree := next((most for most in trees if steps <= most), None):
         _pass(options, None, prices, (steps, steps, steps), 1, tree + 1)
         return prices
@@ -55,7 +55,7 @@ def _pass(options: Any, later: Any, earlier: Any, span: tuple[int, int, int], no
     `span` is the tree's steps, that level, and how many levels. A window of up to `size` nodes ends with `nodes`.
     """
     grid = len(options), earlier.shape[1] // nodes
-    launch = _roll_in_group[*grid, 1] if hardware.is_card() else _roll_in_item[grid]
+    launch = _roll_in_group[*grid, 1] if hardware.is_gpu() else _roll_in_item[grid]
     # As scalars that bound a loop, each new span would cost a new plan.
     launch(options, later, earlier, np.array(span), nodes, size)
 

@@ -83,10 +83,10 @@ def _scan(lines: Any, sums: Any) -> None:
 
 
 def _suits_groups(lines: Any, summed: np.dtype) -> bool:
-    """Where lines lie side by side, a card's items read neighbours as it is."""
+    """Where lines lie side by side, a GPU's items read neighbours as it is."""
     steps = [abs(stride) for stride, length in zip(lines.strides, lines.shape, strict=True) if length > 1]
     is_long = lines.shape[-1] > item_scan.BLOCK
-    return hardware.is_card() and is_long and steps[-1] == min(steps) and summed.itemsize <= 8
+    return hardware.is_gpu() and is_long and steps[-1] == min(steps) and summed.itemsize <= 8
 
 
 def _running_dtype(dtype: np.dtype) -> np.dtype:

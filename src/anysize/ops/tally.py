@@ -22,8 +22,8 @@ _COPIES_PER_CORE = 4
 # A copy of the table must be cleared and added up, so it should take this many values for each entry.
 _VALUES_PER_ENTRY = 8
 _LEAST_STRETCH = 4096
-# On a card, copies only thin out the collisions of atomics.
-_CARD_COPIES = 64
+# On a GPU, copies only thin out the collisions of atomics.
+_GPU_COPIES = 64
 # Up to this size, a table with room for every exponent costs less than finding those of the weights.
 _MOST_FULL_SPAN_BYTES = 2**22
 
@@ -78,7 +78,7 @@ def _table(
     width = min(bins, max((room - 1) // lanes, 1))
     windows = -(-bins // width)
     is_cpu = device.kind == "cpu"
-    most_copies = _COPIES_PER_CORE * device.compute_units if is_cpu else _CARD_COPIES
+    most_copies = _COPIES_PER_CORE * device.compute_units if is_cpu else _GPU_COPIES
     copies = min(max(len(values) // max(bins * lanes * _VALUES_PER_ENTRY, _LEAST_STRETCH), 1), most_copies)
     share = -(-len(values) // copies)
     # An item that has a copy to itself needs no atomics.

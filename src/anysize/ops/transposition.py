@@ -21,7 +21,7 @@ _HEIGHT, _WIDTH = 1024, 128
 _TILES = 8
 # Squares of this side are turned in registers.
 _SQUARE = 4
-# The grid counts a card's tiles. Its last two axes of 1 are rounded up to the group.
+# The grid counts a GPU's tiles. Its last two axes of 1 are rounded up to the group.
 _GROUPS: list[Any] = [(1, 1, 1, *shape) for shape in ((8, 32), (4, 16), (1, 16), (1, 1))]
 
 
@@ -55,7 +55,7 @@ def _as_words(array: Any) -> Any:
 
 def _tile_sides(source: Any) -> tuple[int, int] | None:
     """The axes along which the source and the result lie closest, where tiles of them would pay."""
-    tile = _card_side(source.itemsize) ** 2 if az.device().staged else _HEIGHT * _WIDTH * _TILES
+    tile = _gpu_side(source.itemsize) ** 2 if az.device().staged else _HEIGHT * _WIDTH * _TILES
     if source.size < _HEIGHT * _WIDTH or not hardware.has_room_for(tile * source.itemsize):
         return None
     long = [axis for axis, length in enumerate(source.shape) if length >= _LEAST_SIDE]
@@ -65,12 +65,12 @@ def _tile_sides(source: Any) -> tuple[int, int] | None:
 
 def _turn(target: Any, source: Any) -> None:
     """Planes, of which the source lies closest down the columns. Whole squares go in tiles."""
-    (planes, height, width), is_card = target.shape, az.device().staged
-    side = _card_side(target.itemsize) if is_card else _SQUARE
-    # A card can guard its edges, but a result that is not plainly written in full is first sent to it.
-    whole = 1 if is_card and is_off_host(target) else side
+    (planes, height, width), is_gpu = target.shape, az.device().staged
+    side = _gpu_side(target.itemsize) if is_gpu else _SQUARE
+    # A GPU can guard its edges, but a result that is not plainly written in full is first sent to it.
+    whole = 1 if is_gpu and is_off_host(target) else side
     bottom, right = height - height % whole, width - width % whole
-    if is_card:
+    if is_gpu:
         launch = _through_local_memory[planes, -(-bottom // side), -(-right // side), 1, 1]
     else:
         launch = _through_cache[planes, -(-bottom // _HEIGHT), -(-right // (_WIDTH * _TILES))]
@@ -103,7 +103,7 @@ def _through_cache(target: Any, source: Any) -> None:
                     target[plane, top + band * _SQUARE + k, left + x] = value
 
 
-def _card_side(itemsize: int) -> int:
+def _gpu_side(itemsize: int) -> int:
     return 64 if itemsize <= 4 else 32
 
 
@@ -112,7 +112,7 @@ def _through_local_memory(target: Any, source: Any) -> None:
     """Neighbouring items read neighbours in the source, and write neighbours in the result."""
     plane, down, across = az.group_index()[:3]
     (row, column), (rows, columns) = az.local_index()[3:], az.group_shape()[3:]
-    side = _card_side(target.dtype.itemsize)
+    side = _gpu_side(target.dtype.itemsize)
     top, left, (_, height, width) = down * side, across * side, target.shape
     tile = az.local_array((side, side + 1), target.dtype)  # one more, so that a column is in many banks
     for j in range(side // rows):

@@ -14,8 +14,8 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from anysize.analysis.footprint import whole_region
-from anysize.ir.call import Box, Shape
+from anysize.compiler.analysis.footprint import whole_region
+from anysize.compiler.ir.call import Box, Shape
 from anysize.plan.chain import Chain, Visit
 from anysize.plan.problem import probes, shape_of, size_of, with_span
 from anysize.plan.schedule import MAX_CHANNELS

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from functools import lru_cache, reduce
 from typing import Literal, NamedTuple
 
-from anysize.analysis.findings import Site
-from anysize.analysis.footprint import UNTOUCHED, Footprint, Region, Touch, united, volume
-from anysize.ir.call import Box, Shape
+from anysize.compiler.analysis.findings import Site
+from anysize.compiler.analysis.footprint import UNTOUCHED, Footprint, Region, Touch, united, volume
+from anysize.compiler.ir.call import Box, Shape
 from anysize.plan.inverse import writers
 from anysize.plan.problem import size_of, with_span
 

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
-from anysize.analysis.footprint import Touch
+from anysize.compiler.analysis.footprint import Touch
+from anysize.compiler.ir.call import Box
 from anysize.errors import TooLargeError
-from anysize.ir.call import Box
 from anysize.plan.chain import Chain
 from anysize.plan.problem import Problem, probes, size_of
 from anysize.plan.search import Cut, find_cut
@@ -14,7 +14,7 @@ from anysize.plan.tiles import STREAMED_BYTES, Tile, Tiling, cut_into, segment_w
 
 # All the arrays of a CPU's tile together. Less, and Python's cost for each launch of each tile shows.
 CACHED_BYTES = 16 * 2**20
-# Of a card's memory, for a tile of temporaries between resident arrays.
+# Of a GPU's memory, for a tile of temporaries between resident arrays.
 SCRATCH_SHARE = 16
 # How many times the launches' own work and traffic a chain may cost. The first is not worth a larger tile.
 SLIGHT, BEARABLE = 1.3, 8.0

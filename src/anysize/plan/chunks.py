@@ -8,8 +8,8 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from anysize.analysis.footprint import Pieces, Region, lengths
-from anysize.ir.call import Box, Shape
+from anysize.compiler.analysis.footprint import Pieces, Region, lengths
+from anysize.compiler.ir.call import Box, Shape
 from anysize.plan.problem import Problem, probes, with_span
 from anysize.plan.windows import Layout, Window
 

@@ -3,8 +3,8 @@
 from bisect import bisect_left
 from collections.abc import Callable
 
-from anysize.analysis.footprint import Footprint, Pieces, Region, overlap, united
-from anysize.ir.call import Box, Shape
+from anysize.compiler.analysis.footprint import Footprint, Pieces, Region, overlap, united
+from anysize.compiler.ir.call import Box, Shape
 from anysize.plan.problem import with_span
 
 

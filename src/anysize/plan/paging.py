@@ -1,4 +1,4 @@
-"""Which resident arrays a card computes on in their own pieces, and what room that leaves for the others.
+"""Which resident arrays a GPU computes on in their own pieces, and what room that leaves for the others.
 
 An array that does not fit beside the rest is spilled for the launch, and streams like any array of the host's.
 """
@@ -6,8 +6,8 @@ An array that does not fit beside the rest is spilled for the launch, and stream
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from anysize.analysis.footprint import Footprint
-from anysize.ir.call import Box
+from anysize.compiler.analysis.footprint import Footprint
+from anysize.compiler.ir.call import Box
 from anysize.plan.problem import Limits, Problem, probes
 from anysize.plan.windows import Layout, Window, direct, packed
 

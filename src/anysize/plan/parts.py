@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 
-from anysize.ir.call import Box, Shape
+from anysize.compiler.ir.call import Box, Shape
 from anysize.plan.problem import Problem, shape_of, size_of, with_span
 from anysize.plan.tiles import any_overlap
 

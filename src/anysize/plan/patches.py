@@ -1,11 +1,11 @@
-"""Patches: the several indices that one of a card's work items takes, in one stretch of straight code."""
+"""Patches: the several indices that one of a GPU's work items takes, in one stretch of straight code."""
 
 import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from anysize.ir.call import Box, Shape
+from anysize.compiler.ir.call import Box, Shape
 
 # So many neighbouring elements make one load or store.
 QUAD = 4

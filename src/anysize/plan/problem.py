@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from anysize.analysis.footprint import Footprint, Touch
-from anysize.ir.call import Box, Shape
-from anysize.ir.nodes import Texture
+from anysize.compiler.analysis.footprint import Footprint, Touch
+from anysize.compiler.ir.call import Box, Shape
+from anysize.compiler.ir.nodes import Texture
 from anysize.plan.windows import Layout, Window, place, total_bytes
 
 

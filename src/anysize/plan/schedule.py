@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from anysize.analysis.findings import Findings, Site
-from anysize.ir.call import Box, Shape
+from anysize.compiler.analysis.findings import Findings, Site
+from anysize.compiler.ir.call import Box, Shape
 from anysize.plan.patches import Patch
 from anysize.plan.problem import shape_of, size_of
 from anysize.plan.windows import Layout

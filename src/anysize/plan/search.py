@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 
-from anysize.analysis.footprint import lengths
-from anysize.ir.call import Box, Shape
+from anysize.compiler.analysis.footprint import lengths
+from anysize.compiler.ir.call import Box, Shape
 from anysize.plan.chunks import Seams, find_seams, waste
 from anysize.plan.problem import Problem, probes, shape_of
 from anysize.plan.windows import Layout, Window

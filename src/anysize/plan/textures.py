@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from anysize.analysis.footprint import lengths
-from anysize.ir.call import Box, Shape
-from anysize.ir.nodes import Array, Body, Texture
-from anysize.ir.textures import LONGEST_SIDE, sampled_arrays
+from anysize.compiler.analysis.footprint import lengths
+from anysize.compiler.ir.call import Box, Shape
+from anysize.compiler.ir.nodes import Array, Body, Texture
+from anysize.compiler.ir.textures import LONGEST_SIDE, sampled_arrays
 from anysize.plan.problem import Problem, probes
 from anysize.plan.windows import Window, packed
 

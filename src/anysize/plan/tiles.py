@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from anysize.analysis.footprint import Region, overlap
+from anysize.compiler.analysis.footprint import Region, overlap
+from anysize.compiler.ir.call import Box
 from anysize.errors import TooLargeError
-from anysize.ir.call import Box
 from anysize.plan.chunks import tile_boxes
 from anysize.plan.problem import Problem, probes, shape_of, size_of, with_span
 from anysize.plan.search import Cut, find_cut

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from anysize.analysis.footprint import Region, Touch, lengths
-from anysize.ir.call import Shape
-from anysize.ir.nodes import Texture
+from anysize.compiler.analysis.footprint import Region, Touch, lengths
+from anysize.compiler.ir.call import Shape
+from anysize.compiler.ir.nodes import Texture
 
 # Atomics on 8- and 16-bit elements work on the 32-bit word around them.
 _WORD = 4
@@ -19,7 +19,7 @@ class Pages(NamedTuple):
     owner: int  # the same for all views of it
     piece: int
     nbytes: int
-    snapshot: int = 0  # numbers a copy of the pieces, made on the card before the launch
+    snapshot: int = 0  # numbers a copy of the pieces, made on the GPU before the launch
 
     @property
     def is_split(self) -> bool:
@@ -43,7 +43,7 @@ class Layout:
     cached_bytes: int = 0  # how much of its decoded chunks it keeps
     # Each tile works on a copy of its own, even of the same region: a pipeline's intermediate results.
     private: bool = False
-    # For an array that is on the card already. `address` is then counted from the start of its first piece.
+    # For an array that is on the GPU already. `address` is then counted from the start of its first piece.
     pages: Pages | None = None
     # Set if each window is also copied into an image, for the device's sampler.
     texture: Texture | None = None

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from anysize.analysis.footprint import Pieces, Region
-from anysize.ir.call import Box
+from anysize.compiler.analysis.footprint import Pieces, Region
+from anysize.compiler.ir.call import Box
 from anysize.plan.windows import Window
 from anysize.runtime.storage import Slices, Storage, part_of
 from anysize.runtime.threads import thread_pool

@@ -10,11 +10,11 @@ from functools import cache, cached_property, lru_cache
 from numbers import Integral
 from typing import Any
 
-from anysize.codegen.program import Dialect
+from anysize.compiler.codegen.program import Dialect
 from anysize.errors import DeviceError
-from anysize.runtime import partition
 from anysize.runtime.budget import Budget
-from anysize.runtime.drivers import KINDS, Driver, drivers
+from anysize.runtime.opencl import partition
+from anysize.runtime.opencl.drivers import KINDS, Driver, drivers
 from anysize.runtime.setup import missing_runtime_advice
 from anysize.sizes import format_size, parse_size
 
@@ -71,7 +71,7 @@ class Device:
     ) -> Device:
         """The same device with lower limits, which it enforces as a driver would. No limit is ever raised.
 
-        `staged=True` makes a CPU copy data in and out, and lay out its work items, as a card does.
+        `staged=True` makes a CPU copy data in and out, and lay out its work items, as a GPU does.
         """
         if max_group is not None and (
             isinstance(max_group, bool) or not isinstance(max_group, Integral) or max_group < 1

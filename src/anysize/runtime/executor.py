@@ -12,13 +12,13 @@ from anysize.plan.tiles import Tile, Tiling
 from anysize.plan.windows import Layout
 from anysize.runtime.budget import AllocationRefused
 from anysize.runtime.devices import Device
-from anysize.runtime.drivers import Channel
-from anysize.runtime.lanes import run_in_lanes, slot_pool
-from anysize.runtime.memory import Ledger
+from anysize.runtime.opencl.drivers import Channel
+from anysize.runtime.opencl.lanes import run_in_lanes, slot_pool
+from anysize.runtime.opencl.memory import Ledger
+from anysize.runtime.opencl.stage import Buffers, Step
 from anysize.runtime.residence import Paged, Residence, SharedResidence, StagedResidence
 from anysize.runtime.resident import heap
 from anysize.runtime.resuming import unfinished
-from anysize.runtime.stage import Buffers, Step
 from anysize.runtime.storage import Storage
 from anysize.runtime.stream import Stream
 from anysize.runtime.timeline import Span, Stopwatch

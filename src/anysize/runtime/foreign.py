@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from anysize.compiler.ir.call import Shape
 from anysize.errors import KernelError
-from anysize.ir.call import Shape
 
 # The NetCDF library is not thread-safe, even on different files, and netCDF4 lets go of the GIL to call it.
 NETCDF_LOCK = threading.RLock()

@@ -12,9 +12,9 @@ import pyopencl as cl
 from anysize.plan.problem import size_of
 from anysize.plan.tiles import Tile
 from anysize.plan.windows import Window
-from anysize.runtime.drivers import Driver
-from anysize.runtime.memory import wrap
-from anysize.runtime.stage import Stage
+from anysize.runtime.opencl.drivers import Driver
+from anysize.runtime.opencl.memory import wrap
+from anysize.runtime.opencl.stage import Stage
 
 # Waking a thread takes as long as a tiny kernel does, so a launch that was that quick last time is polled.
 _MOST_SPIN_SECONDS = 100e-6

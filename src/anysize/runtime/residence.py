@@ -6,13 +6,13 @@ from contextlib import contextmanager
 import numpy as np
 import pyopencl as cl
 
-from anysize.analysis.footprint import Region, overlap
+from anysize.compiler.analysis.footprint import Region, overlap
 from anysize.plan.tiles import Tile, Tiling
 from anysize.plan.windows import Layout, Window
-from anysize.runtime.drivers import Channel, Driver
-from anysize.runtime.lanes import PORTION_BYTES, through_slots
-from anysize.runtime.memory import Ledger
-from anysize.runtime.stage import Buffers
+from anysize.runtime.opencl.drivers import Channel, Driver
+from anysize.runtime.opencl.lanes import PORTION_BYTES, through_slots
+from anysize.runtime.opencl.memory import Ledger
+from anysize.runtime.opencl.stage import Buffers
 from anysize.runtime.storage import Storage, pack, portions, unpack
 from anysize.runtime.threads import thread_pool
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from anysize.analysis.footprint import Region
+from anysize.compiler.analysis.footprint import Region
 from anysize.plan.problem import size_of
 from anysize.plan.tiles import Tile, Tiling, any_overlap
 from anysize.plan.windows import Layout

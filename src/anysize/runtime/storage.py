@@ -8,8 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from anysize.analysis.footprint import Pieces, Region, lengths
-from anysize.ir.call import Shape
+from anysize.compiler.analysis.footprint import Pieces, Region, lengths
+from anysize.compiler.ir.call import Shape
 from anysize.plan.windows import Layout, packed_strides
 from anysize.runtime.foreign import Sliceable
 

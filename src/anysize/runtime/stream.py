@@ -8,9 +8,9 @@ import pyopencl as cl
 
 from anysize.plan.problem import size_of
 from anysize.plan.tiles import Tile, Tiling
-from anysize.runtime.lanes import Slot
+from anysize.runtime.opencl.lanes import Slot
+from anysize.runtime.opencl.stage import Step
 from anysize.runtime.residence import Residence
-from anysize.runtime.stage import Step
 from anysize.runtime.storage import pack, unpack
 from anysize.runtime.timeline import Commands, Span, Stopwatch
 

@@ -6,11 +6,11 @@ from functools import lru_cache
 
 from anysize.errors import DeviceError
 from anysize.runtime.devices import Device
-from anysize.runtime.drivers import KINDS, Driver, rank
+from anysize.runtime.opencl.drivers import KINDS, Driver, rank
 
 
 class Team:
-    """Two or more devices, in the user's order but with cards before CPUs."""
+    """Two or more devices, in the user's order but with GPUs before CPUs."""
 
     def __init__(self, devices: tuple[Device, ...]) -> None:
         self.devices = devices
@@ -27,7 +27,7 @@ class Team:
 
     @staticmethod
     def are_alike(a: Device, b: Device) -> bool:
-        """Parts or views of one device, or cards of one model: a build for one makes the other's cheap."""
+        """Parts or views of one device, or GPUs of one model: a build for one makes the other's cheap."""
         return (a.kind, a.platform, a.driver, _driver(a).name) == (
             b.kind,
             b.platform,
@@ -36,7 +36,7 @@ class Team:
         )
 
     def trusts(self, device: Device) -> bool:
-        """Whether it is the best card among lesser devices, which may help it but must never slow it."""
+        """Whether it is the best GPU among lesser devices, which may help it but must never slow it."""
         best = self.ranked[0]
         is_mixed = not all(self.are_alike(best, other) for other in self.devices)
         return is_mixed and device.kind != "cpu" and self.are_alike(best, device)
@@ -59,7 +59,7 @@ def assemble(listed: Iterable[Device]) -> tuple[Device, Team | None]:
         return kept[0], None
     if any(device._hardware is None for device in kept):
         raise DeviceError('the interpreter cannot share a launch with a device.\nUse "python" by itself.')
-    # The ops shape their work for the first device, and a card among CPUs will do most of it.
+    # The ops shape their work for the first device, and a GPU among CPUs will do most of it.
     kept.sort(key=lambda device: device.kind == "cpu")
     return kept[0], _team(tuple(kept))
 

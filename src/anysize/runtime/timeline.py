@@ -6,14 +6,14 @@ from typing import Literal, NamedTuple, cast
 
 import pyopencl as cl
 
-from anysize.ir.call import Box
+from anysize.compiler.ir.call import Box
 
 Activity = Literal["upload", "compute", "download"]
 _WHEN = cl.profiling_info
 
 
 class Commands(NamedTuple):
-    """What a card was given for one tile. Their times are read only for a trace, since a lane has none to spare."""
+    """What a GPU was given for one tile. Their times are read only for a trace, since a lane has none to spare."""
 
     uploads: Sequence[cl.Event]
     kernels: Sequence[cl.Event]
@@ -21,7 +21,7 @@ class Commands(NamedTuple):
 
 
 class Span(NamedTuple):
-    """Times are those of `time.perf_counter`. With `commands`, it is all that the host waited for the card."""
+    """Times are those of `time.perf_counter`. With `commands`, it is all that the host waited for the GPU."""
 
     activity: Activity
     box: Box
@@ -44,7 +44,7 @@ class Stopwatch:
 
 
 def by_the_device(spans: Sequence[Span]) -> Iterator[Span]:
-    """The same spans, with a card's copies counted to the upload and the download by its own clock.
+    """The same spans, with a GPU's copies counted to the upload and the download by its own clock.
 
     A tile that waited for its turn to compute shows a gap.
     """

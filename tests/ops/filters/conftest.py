@@ -4,7 +4,7 @@ from anysize.ops import hardware
 from anysize.ops.filters import patches, running_patches, separable, weighted_patches
 
 
-@pytest.fixture(params=["small", "large", "large on a card"])
+@pytest.fixture(params=["small", "large", "large on a GPU"])
 def route(request, monkeypatch, interpreter):
     """Sends tiny arrays the way that large ones go, in patches so small that there are several."""
     if request.param != "small":
@@ -18,4 +18,4 @@ def route(request, monkeypatch, interpreter):
         monkeypatch.setattr(weighted_patches, "_MOST_WIDTH", 32)
         monkeypatch.setattr(weighted_patches, "_SMALL_RING_BYTES", 1024)
         monkeypatch.setattr(weighted_patches, "_RING_BYTES", 8192)
-    monkeypatch.setattr(hardware, "is_card", lambda: request.param == "large on a card")
+    monkeypatch.setattr(hardware, "is_gpu", lambda: request.param == "large on a GPU")

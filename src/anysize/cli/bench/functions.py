@@ -16,9 +16,9 @@ from anysize.cli.plots import Panel, plotting
 from anysize.cli.tables import figures, print_table
 from anysize.cli.terminal import progress_bar
 from anysize.runtime.devices import Device
-from anysize.runtime.probes.bench import bench_on, vector_type
-from anysize.runtime.probes.functions import FUNCTIONS, USUAL
-from anysize.runtime.probes.maths import TYPES, Score, scores
+from anysize.runtime.opencl.probes.bench import bench_on, vector_type
+from anysize.runtime.opencl.probes.functions import FUNCTIONS, USUAL
+from anysize.runtime.opencl.probes.maths import TYPES, Score, scores
 
 # The reference is itself rounded, by a thousandth of an ulp or two.
 _REFERENCE_ULPS = 0.005

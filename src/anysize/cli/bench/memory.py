@@ -13,10 +13,10 @@ from anysize.cli.plots import Panel, plotting
 from anysize.cli.tables import figures, print_table
 from anysize.cli.terminal import progress_bar
 from anysize.runtime.devices import Device
-from anysize.runtime.probes import link
-from anysize.runtime.probes.bandwidth import LEAST_BYTES, PATTERNS, Rate, buffer_bytes, global_rates
-from anysize.runtime.probes.bench import Bench, bench_on, vector_type
-from anysize.runtime.probes.capacity import capacity
+from anysize.runtime.opencl.probes import link
+from anysize.runtime.opencl.probes.bandwidth import LEAST_BYTES, PATTERNS, Rate, buffer_bytes, global_rates
+from anysize.runtime.opencl.probes.bench import Bench, bench_on, vector_type
+from anysize.runtime.opencl.probes.capacity import capacity
 from anysize.sizes import format_size, parse_size
 
 # A buffer smaller than this many caches is partly served by them.

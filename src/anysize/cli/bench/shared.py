@@ -8,7 +8,7 @@ import typer
 
 from anysize.cli.measured import only, picked
 from anysize.cli.terminal import Bar
-from anysize.runtime.probes.bench import WIDTHS
+from anysize.runtime.opencl.probes.bench import WIDTHS
 
 T = TypeVar("T")
 

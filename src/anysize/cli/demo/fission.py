@@ -46,7 +46,7 @@ def run(size: int = 1_000_003, steps: int = 4000, output: Path | None = None) ->
 
 
 def _device_to_split() -> Device:
-    """Cards seldom split, so unless the user chose one it is the CPU."""
+    """GPUs seldom split, so unless the user chose one it is the CPU."""
     device, is_chosen = current()
     return device if is_chosen else az.device(f"cpu,{device.id}")
 

@@ -1,6 +1,8 @@
 """Paint two images at once, on a queue each, and blend them."""
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import partial
 from typing import TypeAlias
 
@@ -9,9 +11,7 @@ import numpy as np
 import anysize as az
 from anysize import ops
 from anysize.cli.demo.report import confirm, say, timed
-from anysize.cli.terminal import counted
 from anysize.io import require_memory
-from anysize.runtime.branches import run_branches
 
 # A colour in levels of 255, and the top, bottom, left and right of its region as parts of the side.
 Patch: TypeAlias = tuple[tuple[int, int, int, int], tuple[float, float, float, float]]
@@ -33,10 +33,11 @@ def run(size: int = 4099) -> None:
     require_memory(28 * size * size, f"two images of {size}×{size} pixels")
     say("Input", f"two images of {size}×{size}, RGBA unorm_int8")
     base, top = (az.Image(np.zeros((size, size, 4), np.uint8), copy=False) for _ in range(2))
-    with timed("Fill"):
-        queues = run_branches([partial(_paint, base, _BASE), partial(_paint, top, _TOP)])
-    if queues:
-        say("Joined", f"{counted(queues, 'queue')}, by an event on each")
+    with timed("Fill"), ThreadPoolExecutor(2) as pool:
+        # Each thread launches on a queue of its own. The context carries the choice of device.
+        fills = partial(_paint, base, _BASE), partial(_paint, top, _TOP)
+        for fill in [pool.submit(copy_context().run, each) for each in fills]:
+            fill.result()
     with timed("Blend"):
         blended = ops.overlay(base, top, _ALPHA)
     confirm((blended.numpy() == _expected(size)).all(axis=-1), "pixels", "NumPy's answer")

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from anysize.analysis.footprint import whole_region
+from anysize.compiler.analysis.footprint import whole_region
+from anysize.compiler.ir.call import Shape
 from anysize.io.origin import Origin
 from anysize.io.store import Store
-from anysize.ir.call import Shape
 from anysize.plan.windows import Layout, packed_strides
 from anysize.runtime.storage import portions
 

@@ -11,8 +11,8 @@ import numpy as np
 import rasterio
 from rasterio.enums import MaskFlags
 
+from anysize.compiler.ir.call import Shape
 from anysize.io.chunks import ChunkedStore
-from anysize.ir.call import Shape
 
 Dataset = Any  # rasterio's
 

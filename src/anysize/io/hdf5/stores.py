@@ -14,13 +14,13 @@ import h5py
 import imagecodecs
 import numpy as np
 
+from anysize.compiler.ir.call import Shape
 from anysize.io.chunks import ChunkedStore, padded
 from anysize.io.errors import Unsuitable, failing_to
 from anysize.io.handle import Handle
 from anysize.io.raw import RawStore
 from anysize.io.sliced import LOCK, LibraryArray, Sliced, SlicedChunks
 from anysize.io.store import Store
-from anysize.ir.call import Shape
 
 _SHUFFLE, _DEFLATE = h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE
 # The library is quicker with very many chunks that are smaller than this.

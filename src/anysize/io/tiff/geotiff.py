@@ -56,7 +56,7 @@ class Georeferencing:
 
     def write(self, array: FileArray) -> None:
         """`array` is the file's first, as it is once it has been filled."""
-        metadata, mask, pages = array._metadata, array._mask, self.layouts[0]
+        metadata, mask, pages = array._metadata, array._mask_band, self.layouts[0]
         if mask is None and not _needs_gdal(metadata):
             return
         from anysize.io.gdal import write

@@ -13,12 +13,12 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION
 
+from anysize.compiler.ir.call import Shape
 from anysize.io.chunks import ChunkedStore
 from anysize.io.errors import failing_to
 from anysize.io.handle import Handle
 from anysize.io.raw import temporary_file
 from anysize.io.tiff.series import Page
-from anysize.ir.call import Shape
 
 _LONG_BYTES = 16 * 2**20
 _CHUNK_BYTES = 2**20

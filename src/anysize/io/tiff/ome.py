@@ -10,11 +10,11 @@ from xml.etree.ElementTree import Element
 import numpy as np
 import tifffile
 
+from anysize.compiler.ir.call import Shape
 from anysize.io.axes import Axis, Band, Role
 from anysize.io.errors import Unsuitable
 from anysize.io.metadata import Metadata
 from anysize.io.units import converted, is_length, is_time, symbol_of
-from anysize.ir.call import Shape
 
 _STEPS = {
     Role.X: "PhysicalSizeX",

@@ -10,6 +10,7 @@ from xml.etree.ElementTree import Element
 
 import tifffile
 
+from anysize.compiler.ir.call import Shape
 from anysize.io.array import FileArray
 from anysize.io.axes import Role
 from anysize.io.composed import Broadcast, stacked
@@ -24,7 +25,6 @@ from anysize.io.store import Store
 from anysize.io.tiff import imagej, ome, tags
 from anysize.io.tiff.samples import check_page, is_sparse, plain_samples, present_samples, samples_of
 from anysize.io.tiff.series import Page, Series, parsing, series_of, whole_series
-from anysize.ir.call import Shape
 
 # GeoTIFF's own, then the coefficients of a camera model, and GDAL's two.
 _GDAL_TAGS = (33550, 33922, 34264, 34735, 50844, 42112, 42113)
@@ -69,7 +69,7 @@ class _Reader:
             from anysize.io.gdal.read import with_gdal_metadata
 
             array = with_gdal_metadata(array, self._page_for_gdal(series), "GTiff")
-        if array.nodata is None and array._mask is None:
+        if array.nodata is None and array._mask_band is None:
             array._description.mask = self._absent_tiles(series)
         return array
 
@@ -80,11 +80,11 @@ class _Reader:
             return array
         full = self.open(series)
         array = array._described(full._metadata.resampled(full.shape, array.shape), name=series.name)
-        if full._mask is not None and self._needs_gdal(series, full._metadata):
+        if full._mask_band is not None and self._needs_gdal(series, full._metadata):
             from anysize.io.gdal.read import mask_of_overview
 
             array._description.mask = mask_of_overview(array, self._page_for_gdal(series))
-        if array.nodata is None and array._mask is None:
+        if array.nodata is None and array._mask_band is None:
             array._description.mask = self._absent_tiles(level)
         return array
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from tifffile import COMPRESSION
 
+from anysize.compiler.ir.call import Shape
 from anysize.io.array import FileArray
 from anysize.io.chunks import ChunkedStore, padded
 from anysize.io.errors import Unsuitable, truncated
@@ -19,7 +20,6 @@ from anysize.io.tiff.long_strips import LongStrips, has_long_strips
 from anysize.io.tiff.series import Page
 from anysize.io.tiff.tags import alpha_of, colours_of
 from anysize.io.valid import stored_nodata
-from anysize.ir.call import Shape
 
 _JPEGS = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.JPEG_LOSSY, COMPRESSION.ALT_JPEG)
 

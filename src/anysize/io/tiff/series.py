@@ -10,9 +10,9 @@ from typing import Any
 
 import tifffile
 
+from anysize.compiler.ir.call import Shape
 from anysize.io.errors import Unsuitable
 from anysize.io.tiff import ome
-from anysize.ir.call import Shape
 
 Page = Any  # a tifffile.TiffPage, or a TiffFrame, which has the tags of its `keyframe`
 

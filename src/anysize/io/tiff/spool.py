@@ -9,11 +9,11 @@ import numpy as np
 import tifffile
 from tifffile import COMPRESSION
 
+from anysize.compiler.ir.call import Shape
 from anysize.io.chunks import ChunkedStore, padded
 from anysize.io.errors import check_still_open
 from anysize.io.handle import Handle
 from anysize.io.tiff.pages import Pages
-from anysize.ir.call import Shape
 
 _COUNT = np.dtype("<u8")
 # The fastest levels: the usual ones take several times as long, and save a few per cent.

@@ -7,11 +7,11 @@ from typing import Any
 
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
+from anysize.compiler.ir.call import Shape
 from anysize.io.axes import Axis, Role, role_of
 from anysize.io.metadata import Colours, Display, Metadata
 from anysize.io.tiff.series import Page, Series
 from anysize.io.units import converted
-from anysize.ir.call import Shape
 
 NATIVE = "TIFF"
 _OWN_KEY = "anysize"  # in tifffile's description, for what its letters for the axes cannot say

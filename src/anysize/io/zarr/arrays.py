@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import zarr
 
+from anysize.compiler.ir.call import Shape
 from anysize.io.blueprint import CHUNKS_IN_MEMORY, Blueprint
 from anysize.io.cf.tree import Attributes, Variable, plain
 from anysize.io.chunks import default_chunks
 from anysize.io.zarr.attributes import DIMENSIONS, fill_attribute, is_nan
 from anysize.io.zarr.read import ZARR, Encoding
-from anysize.ir.call import Shape
 from anysize.runtime.host import host_memory_limit
 
 # Each as version 3 and version 2 spell it.

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from anysize.compiler.ir.call import Shape
 from anysize.io.axes import CHANNELS, SPATIAL, Axis, Band, Role, role_of
 from anysize.io.cf.tree import Attributes, Tree
 from anysize.io.metadata import Metadata
 from anysize.io.units import is_length, is_time, name_of, symbol_of
-from anysize.ir.call import Shape
 
 OME = "OME-Zarr"  # in `Metadata.native`
 _ROLES = {"time": Role.TIME, "channel": Role.CHANNEL}

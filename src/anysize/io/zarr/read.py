@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import zarr
 
+from anysize.compiler.ir.call import Shape
 from anysize.io.array import FileArray
 from anysize.io.cf.read import as_stored, members_of
 from anysize.io.cf.tree import Attributes, Tree, Variable
@@ -20,7 +21,6 @@ from anysize.io.zarr import ome
 from anysize.io.zarr.attributes import DIMENSIONS, GEOMETRY, fill_value_of, is_nan, with_geometry
 from anysize.io.zarr.layout import is_array, is_group, nodes_of
 from anysize.io.zarr.store import ZarrStore
-from anysize.ir.call import Shape
 
 ZARR = "Zarr"  # in `Metadata.native`
 

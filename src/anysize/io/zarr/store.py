@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import zarr
 
+from anysize.compiler.ir.call import Shape
 from anysize.io.atomic import sync
 from anysize.io.chunks import ChunkedStore
 from anysize.io.errors import Unsuitable
@@ -15,7 +16,6 @@ from anysize.io.origin import Origin
 from anysize.io.selection import Ranges, slices_of
 from anysize.io.store import describe
 from anysize.io.zarr.layout import HEADERS
-from anysize.ir.call import Shape
 
 
 class ZarrStore(ChunkedStore):

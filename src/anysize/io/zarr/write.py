@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import zarr
 
+from anysize.compiler.ir.call import Shape
 from anysize.io.array import FileArray
 from anysize.io.atomic import Staging
 from anysize.io.blueprint import Blueprint, Unfinished
@@ -30,7 +31,6 @@ from anysize.io.zarr.attributes import GEOMETRY, geometry_of
 from anysize.io.zarr.layout import is_array, is_group, nodes_of
 from anysize.io.zarr.pyramid import shrink
 from anysize.io.zarr.read import ZARR, Encoding
-from anysize.ir.call import Shape
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ import dask
 import dask.array as da
 import numpy as np
 
-from anysize.launch.cluster import placed
+from anysize.distribute.cluster import placed
 from anysize.ops.arrays import is_dask
 from anysize.ops.chunked import call, launched
 from anysize.ops.eigenvalues import _checked_range, _checked_selection

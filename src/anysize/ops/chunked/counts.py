@@ -18,7 +18,7 @@ from dask.core import flatten
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
-from anysize.launch.cluster import as_dask, placed
+from anysize.distribute.cluster import as_dask, placed
 from anysize.ops import histograms, reductions
 from anysize.ops.arrays import is_dask
 from anysize.ops.chunked import call

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from anysize.launch.cluster import Deferred, as_dask, placed, write
+from anysize.distribute.cluster import Deferred, as_dask, placed, write
 from anysize.ops.arguments import BadArgument
 from anysize.ops.arrays import is_dask
 from anysize.ops.chunked import call

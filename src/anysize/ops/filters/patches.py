@@ -17,7 +17,7 @@ _MOST_SHRINKING = 4
 
 @dataclass(frozen=True, slots=True)
 class Patch:
-    """The results that one work item gives, or on a card one group."""
+    """The results that one work item gives, or on a GPU one group."""
 
     down: Pass
     across: Pass

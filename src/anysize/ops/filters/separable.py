@@ -21,9 +21,9 @@ from anysize.ops.arrays import (
     may_overlap,
     new_temporary,
 )
-from anysize.ops.filters.card_patches import card_patch, run_card_patches
 from anysize.ops.filters.copying import copy
 from anysize.ops.filters.direct import run_direct
+from anysize.ops.filters.gpu_patches import gpu_patch, run_gpu_patches
 from anysize.ops.filters.passes import Pass, Stage
 from anysize.ops.filters.running import run_running
 from anysize.ops.filters.running_patches import run_running_patches, running_patch
@@ -38,8 +38,8 @@ Launch = Callable[
 LEAST_SPECIALISED = 2**17
 # How many elements a work item may read for one result, rather than have them stored by an earlier pass.
 _MOST_TAPS = 27
-# Along one axis, a card reads this many in less time than van Herk's method takes.
-_MOST_CARD_TAPS = 101
+# Along one axis, a GPU reads this many in less time than van Herk's method takes.
+_MOST_GPU_TAPS = 101
 _MOST_OPEN_ROWS, _LEAST_ROW = 8, 64
 
 
@@ -114,11 +114,11 @@ class _Grouping:
 
     def _in_patches(self, stage: Stage) -> list[Launch]:
         shape = self._target.shape
-        if hardware.is_card():
+        if hardware.is_gpu():
             # From the host the link is the limit, and a patch's guarded stores would send the output there too.
             if not (self._is_direct and is_off_host(self._target) and _lies_by_rows(self._target, stage)):
                 return []
-            patch, run = card_patch(shape, stage), run_card_patches
+            patch, run = gpu_patch(shape, stage), run_gpu_patches
         elif stage.passes[0].is_weighted:
             if is_fusing() and max(each.size for each in stage.passes) <= _MOST_TAPS:
                 return []  # the block's tile is in the cache already, and whole patches would overhang it
@@ -132,7 +132,7 @@ class _Grouping:
         if launches := self._down_patches(stage):
             return launches
         if self._is_direct:
-            most = _MOST_CARD_TAPS if hardware.is_card() else _MOST_TAPS
+            most = _MOST_GPU_TAPS if hardware.is_gpu() else _MOST_TAPS
             unroll = self._specialises and _taps(stage.passes) <= most
             return [partial(run_direct, stage=stage, unroll=unroll)]
         if not is_last or (self._target.dtype.type is stage.work and not self._is_marked):
@@ -146,7 +146,7 @@ class _Grouping:
         is_tall = (
             only.axis < last and only.size > _MOST_OPEN_ROWS and (only.is_weighted or not self._is_direct)
         )
-        if not (is_tall and self._specialises) or self._target.shape[last] < _LEAST_ROW or hardware.is_card():
+        if not (is_tall and self._specialises) or self._target.shape[last] < _LEAST_ROW or hardware.is_gpu():
             return []
         unchanged = Pass("even" if only.is_weighted else only.kind, last, only.mode, 0, 1, weights=(1,))
         return self._in_patches(replace(stage, passes=(only, unchanged)))
@@ -159,8 +159,8 @@ def _reads_whole_windows(passes: Sequence[Pass]) -> bool:
     """For sums this does change the bits, so the limits have no say in it."""
     if passes[0].is_weighted:
         return True
-    if hardware.is_card():
-        return max(each.size for each in passes) <= _MOST_CARD_TAPS
+    if hardware.is_gpu():
+        return max(each.size for each in passes) <= _MOST_GPU_TAPS
     # On a CPU, boxes of all sizes take one method, and so one time.
     return passes[0].kind != "sum" and _taps(passes) <= _MOST_TAPS
 

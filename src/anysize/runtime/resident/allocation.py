@@ -1,7 +1,7 @@
 """The bytes of one resident array, wherever they are now.
 
 Each has a stretch of the host's address space, whose pages cost nothing until they are touched. A CPU computes
-there, and a card's pieces spill there. Views are NumPy views of it, so the planner needs no other kind of array.
+there, and a GPU's pieces spill there. Views are NumPy views of it, so the planner needs no other kind of array.
 """
 
 from __future__ import annotations
@@ -104,7 +104,7 @@ class Allocation:
         return spare
 
     def _fill_with_zeros(self) -> bool:
-        """Only on a card: the host gets new zeros for nothing."""
+        """Only on a GPU: the host gets new zeros for nothing."""
         if not all(piece.buffer for piece in self.pieces):
             return False
         for piece in self.pieces:
@@ -148,26 +148,26 @@ class Allocation:
             piece.contents, piece.is_dirty, piece.last_used = "data", piece.buffer is not None, clock()
 
     def copy_pieces(self, own: list[Piece], others: list[Piece]) -> None:
-        """On the card, in order with the launches."""
+        """On the GPU, in order with the launches."""
         for target, source in zip(own, others, strict=True):
             assert target.buffer and source.buffer
             cl.enqueue_copy(pending.line_of(target.driver).in_order(), target.buffer, source.buffer)
         self.note_written(own)
 
     def read(self, start: int, out: np.ndarray) -> None:
-        """Copy bytes out, straight from the card where they are there."""
-        on_card = []
+        """Copy bytes out, straight from the GPU where they are there."""
+        on_gpu = []
         for piece, offset, part in self._stretches(start, out):
             if piece.buffer:
-                on_card.append((piece, offset, part))
+                on_gpu.append((piece, offset, part))
             else:
                 copy_in_parallel(part, piece.host[offset : offset + part.size])
-        transfer(on_card, upload=False)
+        transfer(on_gpu, upload=False)
         if not self.pieces:
             copy_in_parallel(out, self.host[start : start + out.size])
 
     def write(self, start: int, data: np.ndarray) -> None:
-        """Copy bytes in, straight to the card as far as it has room."""
+        """Copy bytes in, straight to the GPU as far as it has room."""
         stretches = list(self._stretches(start, data))
         self._bring_new([piece for piece, _, _ in stretches], data.size)
         transfer([stretch for stretch in stretches if stretch[0].buffer], upload=True)
@@ -179,7 +179,7 @@ class Allocation:
         self.note_written([piece for piece, _, _ in stretches])
 
     def _bring_new(self, pieces: list[Piece], nbytes: int) -> None:
-        """An array that the card can hold displaces older ones. A larger one would only displace itself."""
+        """An array that the GPU can hold displaces older ones. A larger one would only displace itself."""
         if self._heap and self.device:
             fits = nbytes <= self.device._budget.limits[1]
             new = [piece for piece in pieces if piece.buffer or (fits and piece.contents != "data")]

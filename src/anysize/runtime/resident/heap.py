@@ -1,4 +1,4 @@
-"""The pieces of arrays that are on a card. When it is full, those used least recently go back to the host."""
+"""The pieces of arrays that are on a GPU. When it is full, those used least recently go back to the host."""
 
 import itertools
 from collections import deque
@@ -12,9 +12,9 @@ import pyopencl as cl
 
 from anysize.runtime.budget import AllocationRefused, Budget
 from anysize.runtime.devices import Device
-from anysize.runtime.drivers import Channel, Driver
-from anysize.runtime.lanes import PORTION_BYTES, slot_pool, through_slots
-from anysize.runtime.memory import Ledger
+from anysize.runtime.opencl.drivers import Channel, Driver
+from anysize.runtime.opencl.lanes import PORTION_BYTES, slot_pool, through_slots
+from anysize.runtime.opencl.memory import Ledger
 from anysize.runtime.resident import pending
 from anysize.runtime.resident.pools import pool_of
 

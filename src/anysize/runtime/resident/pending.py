@@ -14,9 +14,9 @@ import pyopencl as cl
 
 from anysize.errors import DeviceError
 from anysize.plan.tiles import Tile
-from anysize.runtime.drivers import Channel, Driver
-from anysize.runtime.stage import Buffers, Stage
-from anysize.runtime.waiting import outlast_queue
+from anysize.runtime.opencl.drivers import Channel, Driver
+from anysize.runtime.opencl.stage import Buffers, Stage
+from anysize.runtime.opencl.waiting import outlast_queue
 
 LOCK = threading.RLock()
 # A driver spends memory on each command, so the host runs no further ahead than this.

@@ -1,6 +1,6 @@
 """Freed arrays, kept for the next of their size.
 
-A card is slow to allocate and the host to fault pages in. And a launch on the memory of an earlier one can be
+A GPU is slow to allocate and the host to fault pages in. And a launch on the memory of an earlier one can be
 enqueued again as it was.
 """
 
@@ -10,8 +10,8 @@ from functools import cache
 from typing import Any, Protocol
 
 from anysize.runtime.devices import Device
-from anysize.runtime.drivers import Driver
 from anysize.runtime.host import available_memory
+from anysize.runtime.opencl.drivers import Driver
 
 _MOST_SPARES = 64
 _SHARE_OF_DEVICE = 4

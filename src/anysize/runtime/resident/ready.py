@@ -7,17 +7,17 @@ import pyopencl as cl
 from anysize.plan.paging import piece_numbers
 from anysize.plan.tiles import Tiling
 from anysize.plan.windows import Layout, Window
-from anysize.runtime.drivers import Driver
-from anysize.runtime.eventless import enqueuer
-from anysize.runtime.memory import wrap
+from anysize.runtime.opencl.drivers import Driver
+from anysize.runtime.opencl.eventless import enqueuer
+from anysize.runtime.opencl.memory import wrap
+from anysize.runtime.opencl.stage import Buffers, Stage
 from anysize.runtime.resident import pending
 from anysize.runtime.resident.allocation import Allocation
 from anysize.runtime.resident.heap import Piece, clock
-from anysize.runtime.stage import Buffers, Stage
 
 
 class Wrapped:
-    """On a CPU, this stands where a card has a piece. It owns no memory."""
+    """On a CPU, this stands where a GPU has a piece. It owns no memory."""
 
     __slots__ = ("buffer",)
 

@@ -1,0 +1,88 @@
+"""Atomic updates: the device's own instruction where there is one, and otherwise compare-and-swap."""
+
+from collections.abc import Callable
+
+from anysize.compiler.codegen.expressions import C_TYPES
+from anysize.compiler.ir import walk
+from anysize.compiler.ir.nodes import Expr, Op, Update, Var
+from anysize.compiler.ir.types import U32, is_integer, unsigned
+
+_COMMUTATIVE = ("add", "and", "or", "xor", "min", "max")
+_MODULAR = ("add", "sub", "and", "or", "xor")
+
+
+def atomic_update(stmt: Update, element: str, old: str, emit: Callable[[Expr], str]) -> list[str]:
+    """Statements that update `element` and leave its earlier value in the variable `old`."""
+    type, space = stmt.array.type, f"volatile __{stmt.array.space}"
+    prefix = "atom" if type.itemsize == 8 else "atomic"
+    if found := instruction(stmt):
+        name, operands = found
+        values = ", ".join(f"({C_TYPES[type]}){emit(operand)}" for operand in operands)
+        return [f"{old} = {prefix}_{name}(({space} {C_TYPES[type]} *)&{element}, {values});"]
+    word = C_TYPES[unsigned(type) if type.itemsize >= 4 else U32]
+    if type.itemsize >= 4:
+        start = [f"{space} {word} *word = ({space} {word} *)&{element};"]
+        unpack = f"as_{C_TYPES[type]}(seen)"
+        repack = f"as_{word}(({C_TYPES[type]}){emit(stmt.value)})"
+    else:
+        mask, part = (1 << 8 * type.itemsize) - 1, C_TYPES[unsigned(type)]
+        start = [
+            f"{space} uchar *byte = ({space} uchar *)&{element};",
+            "const uint skip = (size_t)byte & 3;",
+            f"{space} uint *word = ({space} uint *)(byte - skip);",
+        ]
+        unpack = f"({C_TYPES[type]})({part})(seen >> 8 * skip)"
+        repack = f"(seen & ~({mask}u << 8 * skip)) | (uint)({part}){emit(stmt.value)} << 8 * skip"
+    loop = [
+        # The first try guesses, and serves as the read: a plain read would race with other items' updates.
+        f"{word} seen, found = 0;",
+        "do {",
+        "    seen = found;",
+        f"    {old} = {unpack};",
+        f"    found = {prefix}_cmpxchg(word, seen, {repack});",
+        "} while (found != seen);",
+    ]
+    return ["{", *(f"    {line}" for line in (*start, *loop)), "}"]
+
+
+def instruction(stmt: Update) -> tuple[str, list[Expr]] | None:
+    """OpenCL's atomic function for the update, with its operands, if it has one."""
+    old, size = stmt.old, stmt.array.type.itemsize
+    if size < 4 or not is_integer(stmt.array.type):
+        return None
+
+    def bare(expr: Expr) -> Expr:
+        """Without the integer casts that keep all of the element's bits."""
+        while isinstance(expr, Op) and expr.name == "cast" and is_integer(expr.args[0].type):
+            if not is_integer(expr.type) or min(expr.type.itemsize, expr.args[0].type.itemsize) < size:
+                break
+            expr = expr.args[0]
+        return expr
+
+    value = bare(stmt.value)
+    if _free_of(old, stmt.value):
+        return "xchg", [stmt.value]
+    if not isinstance(value, Op) or not is_integer(value.type):
+        return None
+    name = value.name.removesuffix("_exact")
+    if name == "select":
+        return _compare_and_swap(old, value)
+    for own, other in (
+        (value.args, value.args[::-1])[: 1 + (name in _COMMUTATIVE)] if len(value.args) == 2 else ()
+    ):
+        exact = own == old and name in _COMMUTATIVE
+        if (exact or (bare(own) == old and name in _MODULAR)) and _free_of(old, other):
+            return name, [other]
+    return None
+
+
+def _compare_and_swap(old: Var, select: Op) -> tuple[str, list[Expr]] | None:
+    test, replacement, kept = select.args
+    if not (isinstance(test, Op) and test.name == "eq" and test.args[0] == old == kept):
+        return None
+    operands = [test.args[1], replacement]
+    return ("cmpxchg", operands) if all(_free_of(old, operand) for operand in operands) else None
+
+
+def _free_of(var: Var, expr: Expr) -> bool:
+    return var.name not in walk.variables(expr)

@@ -1,0 +1,61 @@
+"""From a kernel's analysed bodies to its source. They hold no size, so most new sizes find theirs ready."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field, fields, replace
+from functools import lru_cache
+
+from anysize.compiler.codegen.addressing import AddressMap
+from anysize.compiler.codegen.loops import Bodies
+from anysize.compiler.codegen.patches import in_patches
+from anysize.compiler.codegen.program import Dialect, Source, emit_opencl
+from anysize.compiler.codegen.regions import split_at_barriers
+from anysize.compiler.codegen.vectorising import vectorised
+from anysize.compiler.ir import walk
+from anysize.compiler.ir.nodes import Barrier, Body, Program
+from anysize.plan.patches import Patch
+from anysize.plan.schedule import Schedule
+
+
+@dataclass(frozen=True, slots=True)
+class Task:
+    program: Program  # with the general body
+    interior: Body | None
+    hopeful: Body | None
+    vectorises: bool
+    patches: tuple[Patch, ...]  # to choose from
+    schedule: Schedule
+    maps: tuple[tuple[str, AddressMap], ...]
+    dialect: Dialect
+
+
+@dataclass(frozen=True, slots=True)
+class _Keyed:
+    key: Hashable
+    task: Task = field(compare=False)
+
+
+def generate(task: Task) -> tuple[Schedule, Source]:
+    """The schedule, with what was chosen for it, and the source."""
+    key = walk.fingerprint(tuple(getattr(task, part.name) for part in fields(task)))
+    return _generated(_Keyed(key, task))
+
+
+@lru_cache(maxsize=256)
+def _generated(keyed: _Keyed) -> tuple[Schedule, Source]:
+    task = keyed.task
+    bodies, schedule, maps = Bodies(task.program.body, task.interior), task.schedule, dict(task.maps)
+    if task.vectorises:
+        bodies = vectorised(bodies, task.hopeful, schedule, maps, task.dialect.library(task.program))
+        block = bodies.lockstep.width if bodies.lockstep else 1
+        schedule = replace(schedule, block=block, stacked=bodies.stacked is not None)
+    elif task.dialect.compiler_builtins and any(
+        isinstance(s, Barrier) for s in walk.statements(bodies.general)
+    ):
+        regions = split_at_barriers(bodies.general, schedule.group, task.program.at)
+        schedule, bodies = (
+            replace(schedule, whole_groups=True),
+            Bodies(regions.body, None, regions=regions.independent),
+        )
+    elif patched := in_patches(bodies.inside, task.patches, schedule.order[-1], maps):
+        schedule, bodies = replace(schedule, patch=patched.patch), replace(bodies, patched=patched)
+    return schedule, emit_opencl(task.program, bodies, schedule, maps, task.dialect)

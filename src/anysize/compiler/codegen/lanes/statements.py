@@ -1,0 +1,323 @@
+"""The statements of a block of items. `active` is the mask of running lanes, and only idle branches run without any."""
+
+import math
+from dataclasses import dataclass
+
+from anysize.compiler.analysis.narrow import low_bits
+from anysize.compiler.codegen.addressing import position
+from anysize.compiler.codegen.expressions import C_TYPES
+from anysize.compiler.codegen.lanes.expressions import Vectors
+from anysize.compiler.codegen.lanes.hoping import HopeFailed
+from anysize.compiler.codegen.lanes.idling import may_run_idle
+from anysize.compiler.codegen.lanes.memory import Memory, Place
+from anysize.compiler.codegen.lanes.places import ahead, loads_ahead, plain_accesses
+from anysize.compiler.codegen.lanes.uniformity import Uniformity
+from anysize.compiler.codegen.statements import Context, Writer, braced, own_variables
+from anysize.compiler.codegen.symbols import fixed_shape, stored_type
+from anysize.compiler.codegen.tallies import TALLY_ELEMENTS, addend
+from anysize.compiler.ir import build, walk
+from anysize.compiler.ir.nodes import (
+    Access,
+    Assign,
+    Block,
+    Body,
+    Check,
+    Exit,
+    Expr,
+    If,
+    Load,
+    Op,
+    Stmt,
+    Store,
+    Update,
+    Var,
+)
+from anysize.compiler.ir.types import BOOL, I32, I64, U32
+from anysize.plan.schedule import Schedule
+from anysize.sizes import CACHE_LINE
+
+_LEAST_STREAMED_STRETCH = 24 * CACHE_LINE  # in a shorter one, the ends cost more than the middle gains
+
+
+@dataclass(frozen=True, slots=True)
+class Lockstep:
+    body: Body
+    uniformity: Uniformity
+    width: int
+    repeatable: bool  # whether an item may run twice, so that blocks may overlap
+    streamed: tuple[Store, ...]  # the stores that go past the cache, if their arrays are large
+    rows: int = 1  # that the body runs at once
+
+
+def block_code(lockstep: Lockstep, context: Context, schedule: Schedule) -> list[str]:
+    """Runs a block of the stretch between `from` and `to`.
+
+    The first may lower `advance`, to align the rest. One that gives up lowers `to`, which leaves the rest to the edge.
+    """
+    return _BlockWriter(lockstep, context, schedule).run()
+
+
+class _BlockWriter(Writer):
+    def __init__(self, lockstep: Lockstep, context: Context, schedule: Schedule) -> None:
+        super().__init__(context, unroll=True)
+        self._lockstep, self._lanes = lockstep, lockstep.uniformity
+        self._index_type = I64 if schedule.wide else I32
+        self._across, self._axis = (None, *schedule.order)[-2], schedule.order[-1]
+        self._vectors = Vectors(context.emit, lockstep.width, self._lanes.varies, self._vector_name)
+        self._mask_type = self._vectors.type(BOOL)
+        self._plain = plain_accesses(lockstep.body, self._lanes, not schedule.wide)
+        self._scalar = Writer(context, unroll=False)
+        self._end = context.symbols.label()
+        self._resume = ""  # where to go when no lane is left running
+        self._left: dict[
+            str, str
+        ] = {}  # for each open block that is tangled, the mask of lanes that have left
+
+    def run(self) -> list[str]:
+        body, vectors = self._lockstep.body, self._vectors
+        lines = [f"{self._mask_type} active = -1;"]
+        for var in own_variables(body, self._symbols):
+            if not self._lanes.varies(var):
+                lines.append(f"{C_TYPES[var.type]} {self._emit(var)} = 0;")
+                continue
+            lines.append(f"{vectors.type(var.type)} {self._vector_name(var)} = 0;")
+            lines += [f"uint {self._emit(_first(var))} = 0;"] if self._lanes.step(var) else []
+        for array in dict.fromkeys(s.array for s in walk.accesses(body) if s.array.space == "private"):
+            count = max(math.prod(fixed_shape(array)), 1) * vectors.width
+            name = self._symbols.name("array", array.name)
+            lines.append(f"__private {stored_type(array.type)} {name}[{count}] __attribute__((aligned(64)));")
+        return [*lines, *self._prefetches(), *self.body(body), f"{self._end}: ;"]
+
+    def _vector_name(self, leaf: Expr) -> str:
+        if isinstance(leaf, Var):
+            return f"{self._emit(leaf)}_lanes"
+        vectors, type = self._vectors, self._index_type
+        first = vectors.splat(f"index{self._axis}", type)
+        return vectors.converted(f"{first} + {vectors.numbers(type)}", I64)
+
+    def _first_lane(self, expr: Expr) -> Expr:
+        """The low 32 bits of a value that has a step, in the first lane, whether or not that one is running."""
+        if expr == self._lanes.index or not self._lanes.varies(expr):
+            return build.cast(expr, U32)
+        if isinstance(expr, Var):
+            return _first(expr)
+        assert isinstance(expr, Op)
+        args = [self._first_lane(arg) for arg in expr.args]
+        return (
+            args[0] if expr.name in ("cast", "bitcast") else build.op(expr.name.removesuffix("_exact"), *args)
+        )
+
+    def _first_position(self, stmt: Access) -> str:
+        if stmt in self._plain:
+            return self._emit(position(self._plain[stmt], self._context.maps))
+        return f"(int){self._emit(self._first_lane(position(stmt, self._context.maps)))}"
+
+    def _prefetches(self) -> list[str]:
+        """A CPU's own prefetcher starts anew in each row, which costs a short stretch most of its time."""
+        if self._across is None:
+            return []
+        maps = self._context.maps
+        whole = (each for each in self._plain.values() if self._lanes.step(position(each, maps)) == 1)
+        loads = loads_ahead(whole, self._axis, self._across, self._lockstep.rows)
+        return [line for load in loads for line in self._prefetch(load)]
+
+    def _prefetch(self, access: Access, straddling: bool = False) -> list[str]:
+        maps, width = self._context.maps, self._vectors.width
+        first = f"{maps[access.array.name].name} + {self._emit(position(access, maps))}"
+        starts = [*range(0, width, CACHE_LINE // access.array.type.itemsize), *[width - 1] * straddling]
+        return [f"__builtin_prefetch((const void *)(size_t)({first} + {start}));" for start in starts]
+
+    def statement(self, stmt: Stmt) -> list[str]:
+        varies = self._lanes.varies
+        match stmt:
+            case Assign() if varies(stmt.target):
+                lines = [self._assign(stmt, stmt.target, self._vectors(stmt.value))]
+                if self._lanes.step(stmt.target):
+                    lines.append(
+                        f"{self._emit(_first(stmt.target))} = {self._emit(self._first_lane(stmt.value))};"
+                    )
+                return lines
+            case Load() if varies(stmt.target):
+                return self._load(stmt, stmt.target)
+            case Store() if varies(*walk.operands(stmt)) or stmt.array.space == "private":
+                return self._store(stmt)
+            case Update() if stmt.array in self._context.tallied:
+                return self._tally(stmt)
+            case Update() if stmt.atomic or (stmt.array.space != "private" and not self._place(stmt).step):
+                return self._lane_by_lane(stmt)
+            case Update():
+                return self._load(stmt, stmt.old) + self._store(stmt)
+            case Check() if stmt.error is HopeFailed:
+                has_failed = self._vectors.any(f"active & ~{self._vectors(stmt.condition)}")
+                return [
+                    f"if (__builtin_expect({has_failed}, 0)) {{ to = index{self._axis}; goto {self._end}; }}"
+                ]
+            case Check() if varies(*walk.operands(stmt)):
+                return self._check_lanes(stmt)
+            case If() if varies(stmt.condition):
+                return self._parting(stmt)
+            case Block() if stmt.label in self._lanes.tangled:
+                return self._tangled(stmt)
+            case Exit() if stmt.label in self._lanes.tangled:
+                return [f"{self._left[stmt.label]} |= active;", "active = 0;", f"goto {self._resume};"]
+        return super().statement(stmt)
+
+    def _assign(self, stmt: Stmt, var: Var, value: str) -> str:
+        name = self._vector_name(var)
+        if stmt in self._lanes.blended:
+            value = self._vectors.select("active", value, name, var.type)
+        return f"{name} = {value};"
+
+    def _place(self, stmt: Access) -> Place:
+        array, vectors = stmt.array, self._vectors
+        at, mask = position(stmt, self._context.maps), "active" if stmt in self._lanes.masked else None
+        step, positions = self._lanes.step(at), vectors(low_bits(at, I32))
+        first = "" if step is None else self._first_position(stmt)
+        if array.space == "global":
+            name = self._context.maps[array.name].name
+            return Place(name, self._symbols.field(f"{name}_last"), positions, step, first, mask)
+        name, count = self._symbols.name("array", array.name), math.prod(fixed_shape(array))
+        if array.space == "constant":
+            return Place(name, str(count - 1), positions, step, first, mask)
+        # The lanes' private arrays interleave. Where all have one index, all may read there.
+        positions = f"({positions} * {vectors.width} + {vectors.numbers(I32)})"
+        if step == 0:
+            return Place(name, "", positions, 1, f"{first} * {vectors.width}", None)
+        return Place(name, "", positions, None, "", mask)
+
+    def _load(self, stmt: Access, var: Var) -> list[str]:
+        place = self._place(stmt)
+        if place.step == 0:
+            return [
+                self._assign(
+                    stmt,
+                    var,
+                    self._vectors.splat(f"({C_TYPES[var.type]}){place.pointer}[{place.first}]", var.type),
+                )
+            ]
+        return [self._assign(stmt, var, Memory(self._vectors, stmt.array).load(place))]
+
+    def _store(self, stmt: Store | Update) -> list[str]:
+        place, memory, type = self._place(stmt), Memory(self._vectors, stmt.array), stmt.array.type
+        value = self._vectors(stmt.value)
+        if stmt.array.space == "private" and place.step and stmt in self._lanes.masked:
+            value = self._vectors.select("active", value, memory.load(place), type)
+        lines = memory.store(place, "value")
+        if stmt in self._lockstep.streamed:
+            lines = self._streaming(stmt, place, memory, lines)
+        return braced("", [f"const {self._vectors.type(type)} value = {value};", *lines])
+
+    def _streaming(self, stmt: Store | Update, place: Place, memory: Memory, plain: list[str]) -> list[str]:
+        """A line that gets both kinds of store costs as much as many lines, so the ends of a stretch get one."""
+        width, size, index = self._vectors.width, stmt.array.type.itemsize, f"index{self._axis}"
+        to = f"{place.pointer} + {place.first}"
+        least = max(_LEAST_STREAMED_STRETCH // size, 2 * width)
+        streams = f"{self._symbols.field(f'{place.pointer}_streams')} && to - from >= {least}"
+        at_ends = [*plain, *self._next_end(stmt)]
+        if self._lockstep.repeatable and stmt is self._lockstep.streamed[0]:
+            skew = f"((size_t)({to}) & {CACHE_LINE - 1}) / {size}"
+            at_ends.append(f"if ({index} == from) advance = {width} - {skew};")
+        is_inner = f"{index} > from + {width} && {index} < to - {2 * width}"
+        is_aligned = f"!((size_t)({to}) & {CACHE_LINE - 1})"
+        either = [f"if ({is_inner} && {is_aligned}) {memory.stream(to, 'value')}", *braced("else", at_ends)]
+        return braced(f"if ({streams})", either) + braced("else", plain)
+
+    def _next_end(self, stmt: Access) -> list[str]:
+        """An ordinary store waits for its line, and holds up the streamed ones behind it."""
+        if self._across is None or stmt not in self._plain:
+            return []
+        later = ahead(self._plain[stmt], self._across, self._lockstep.rows)
+        return self._prefetch(later, straddling=True) if later else []
+
+    def _tally(self, stmt: Update) -> list[str]:
+        """A lane that is not running adds to a place of its own, past the sums."""
+        vectors, place, type = self._vectors, self._place(stmt), stmt.array.type
+        positions = vectors.select(
+            "active", place.positions, f"{TALLY_ELEMENTS} + {vectors.numbers(I32)}", I32
+        )
+        add = [
+            f"int at[{vectors.width}];",
+            f"*({vectors.type(I32)}_in_memory *)at = {positions};",
+            f"const {vectors.type(type)} value = {vectors(build.cast(addend(stmt), type))};",
+            *vectors.over_lanes(f"{place.pointer}_tally[(uint)((volatile int *)at)[k]] += value[k];"),
+        ]
+        return braced(f"if ({place.pointer}_tallies)", add) + braced("else", self._lane_by_lane(stmt))
+
+    def _lane_by_lane(self, stmt: Update) -> list[str]:
+        """Through arrays, since a vector in registers would be stored anew for each lane that is read."""
+        vectors, lanes = self._vectors, self._lanes
+        leaves = walk.subexpressions((stmt.old, *walk.operands(stmt)))
+        varying = dict.fromkeys(leaf for leaf in leaves if isinstance(leaf, Var) and lanes.varies(leaf))
+        index = f"index{self._axis}"
+        before = [f"const {C_TYPES[self._index_type]} first_index = {index};"]
+        each = [f"const {C_TYPES[self._index_type]} {index} = first_index + k;"]
+        for var in varying:
+            name, held = self._emit(var), I32 if var.type == BOOL else var.type
+            before += [
+                f"{C_TYPES[held]} {name}_each[{vectors.width}];",
+                f"*({vectors.type(held)}_in_memory *){name}_each = {name}_lanes;",
+            ]
+            each.append(f"{C_TYPES[var.type]} {name} = {name}_each[k];")
+        old = self._emit(stmt.old)
+        each += [*self._scalar.statement(stmt), f"{old}_each[k] = {'-(int)' * (stmt.old.type == BOOL)}{old};"]
+        if stmt in lanes.masked:
+            before += [f"int running[{vectors.width}];", f"*({self._mask_type}_in_memory *)running = active;"]
+            each = braced("if (running[k])", each)
+        after = f"{old}_lanes = *({vectors.type(stmt.old.type)}_in_memory *){old}_each;"
+        return braced("", [*before, *braced(f"for (int k = 0; k < {vectors.width}; k++)", each), after])
+
+    def _check_lanes(self, check: Check) -> list[str]:
+        vectors = self._vectors
+        report = self._report(check, [f"{vectors(value)}[k]" for value in check.values])
+        failing = ["int k = 0;", "while (!failing[k]) k++;", report, "return;"]
+        return braced(
+            "",
+            [
+                f"const {self._mask_type} failing = active & ~{vectors(check.condition)};",
+                *braced(f"if (__builtin_expect({vectors.any('failing')}, 0))", failing),
+            ],
+        )
+
+    def _until_resumed(self, body: Body) -> list[str]:
+        outer, self._resume = self._resume, self._symbols.label()
+        lines = [*self.body(body), f"{self._resume}: ;"]
+        self._resume = outer
+        return lines
+
+    def _rejoined(self, stmt: Stmt, entered: str, arrived: str) -> list[str]:
+        if not self._lanes.escapes(stmt):
+            return [f"active = {entered};"]
+        return [f"active |= {arrived};", f"if (!{self._vectors.any('active')}) goto {self._resume};"]
+
+    def _parting(self, stmt: If) -> list[str]:
+        tag = self._symbols.label()
+        entered, others, arrived = (f"{what}_{tag}" for what in ("entered", "others", "arrived"))
+        lines = [
+            f"const {self._mask_type} {entered} = active;",
+            f"active &= {self._vectors(stmt.condition)};",
+            f"const {self._mask_type} {others} = {entered} & ~active;",
+            *self._branch(stmt.then),
+            f"const {self._mask_type} {arrived} = active;",
+            f"active = {others};",
+            *self._branch(stmt.otherwise),
+        ]
+        return braced("", lines + self._rejoined(stmt, entered, arrived))
+
+    def _branch(self, body: Body) -> list[str]:
+        if not may_run_idle(body, self._lanes, self._context):
+            return braced(f"if ({self._vectors.any('active')})", self._until_resumed(body))
+        # What was proven of a scalar under the branch's condition need not hold when no lane meets it.
+        with self._emit.wrapping():
+            return self._until_resumed(body) if body else []
+
+    def _tangled(self, block: Block) -> list[str]:
+        tag = self._symbols.label()
+        entered, self._left[block.label] = f"entered_{tag}", f"left_{tag}"
+        lines = [f"const {self._mask_type} {entered} = active;", f"{self._mask_type} left_{tag} = 0;"]
+        return braced(
+            "", lines + self._until_resumed(block.body) + self._rejoined(block, entered, f"left_{tag}")
+        )
+
+
+def _first(var: Var) -> Var:
+    return Var(f"{var.name} (first lane)", U32)

@@ -1,0 +1,74 @@
+"""Choosing a GPU's patch, and writing its code."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from anysize.compiler.codegen.addressing import AddressMap
+from anysize.compiler.codegen.expressions import C_TYPES
+from anysize.compiler.codegen.jamming import jammed
+from anysize.compiler.codegen.quads import Run, aligned_runs
+from anysize.compiler.codegen.statements import Context, Writer, braced, declarations
+from anysize.compiler.ir import walk
+from anysize.compiler.ir.nodes import (
+    Body,
+    Load,
+    Stmt,
+    Store,
+)
+from anysize.plan.patches import Patch
+
+_MOST_REGISTERS = 80  # that hold loaded values
+
+
+@dataclass(frozen=True, slots=True)
+class Patched:
+    patch: Patch
+    body: Body
+    runs: list[Run]
+
+
+def in_patches(
+    body: Body, candidates: Iterable[Patch], axis: int, maps: Mapping[str, AddressMap]
+) -> Patched | None:
+    """The first candidate that is worth its code, if any. `axis` is the fastest."""
+    for patch in candidates:
+        found = jammed(body, patch, maps, delays_stores=patch.quads)
+        if found is None or sum(-(-load.array.type.itemsize // 4) for load in found.loads) > _MOST_REGISTERS:
+            continue
+        if not patch.quads:
+            return Patched(patch, found.body, [])
+        runs = [*aligned_runs(found.loads, axis, maps), *aligned_runs(found.stores, axis, maps)]
+        if _coalesces(found.body, runs):
+            return Patched(patch, found.body, runs)
+    return None
+
+
+def _coalesces(body: Body, runs: list[Run]) -> bool:
+    """Outside a run, a warp's accesses are spread over several lines. That is bearable for a stencil's halo."""
+    in_runs = {access for run in runs for access in run}
+    alone = [s for s in walk.accesses(body) if s.array.space == "global" and s not in in_runs]
+    return bool(runs) and len(alone) <= len(in_runs) // 2 and not any(isinstance(s, Store) for s in alone)
+
+
+def patch_code(patched: Patched, context: Context) -> list[str]:
+    return declarations(patched.body, context) + _RunWriter(context, patched.runs).body(patched.body)
+
+
+class _RunWriter(Writer):
+    def __init__(self, context: Context, runs: list[Run]) -> None:
+        super().__init__(context, unroll=False)
+        self._runs: dict[Stmt, Run] = {access: run for run in runs for access in run}
+
+    def statement(self, stmt: Stmt) -> list[str]:
+        run = self._runs.get(stmt)
+        if run is None or stmt is not run[0]:
+            return [] if run else super().statement(stmt)
+        vector = f"{C_TYPES[run[0].array.type]}{len(run)}"
+        memory = f"*(__global {vector} *)&{self._element(run[0])[1]}"
+        if values := [self._emit(store.value) for store in run if isinstance(store, Store)]:
+            return [f"{memory} = ({vector})({', '.join(values)});"]
+        targets = (self._emit(load.target) for load in run if isinstance(load, Load))
+        return braced(
+            "",
+            [f"const {vector} run = {memory};", *(f"{name} = run.s{k};" for k, name in enumerate(targets))],
+        )

@@ -1,0 +1,235 @@
+"""A whole OpenCL program for one launch, and the block of parameters that it is given."""
+
+import math
+import re
+import struct
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+
+from anysize.compiler.analysis.divergence import check_barriers
+from anysize.compiler.codegen.addressing import AddressMap
+from anysize.compiler.codegen.expressions import Expressions, Library
+from anysize.compiler.codegen.loops import Bodies, schedule_code
+from anysize.compiler.codegen.statements import REPORT_FAULT, Context, braced, indented
+from anysize.compiler.codegen.symbols import Symbols, declaration, identifier, stored_type
+from anysize.compiler.codegen.tallies import tallied_arrays
+from anysize.compiler.codegen.textures import image_parameter, sampler_call
+from anysize.compiler.ir import walk
+from anysize.compiler.ir.nodes import Array, Barrier, Body, Check, Load, Print, Program, Texture, Var
+from anysize.compiler.ir.types import Type
+from anysize.plan.schedule import Schedule
+
+Arguments = dict[str, str]  # each one's type in C, by its name
+
+_POINTER_BYTES = 8
+# Out of reach of the driver's passes over work-groups. PoCL 7.1 has run a loop twice that stood in the kernel
+# itself, and has spent minutes on a long body.
+_APART = "__attribute__((noinline)) void"
+
+FP64, WIDE_ATOMICS = "cl_khr_fp64", "cl_khr_int64_base_atomics"
+# No name of the user's can match these: each has a suffix.
+_SIGNS = {FP64: r"\bdouble\b", WIDE_ATOMICS: r"\batom_[a-z]+\("}
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    """What the device's compiler offers."""
+
+    compiler_builtins: bool  # Clang's, for a CPU
+    max_parameter_bytes: int
+    fp64_extension: str = "cl_khr_fp64"
+    bodies_apart: bool = False  # whether every body that can must stand in a function of its own
+    avx512: bool = False
+    fp64: bool = True  # whether the code may use it for its own ends
+    exact_division: bool = True  # whether float32 quotients and square roots are correctly rounded
+    # Intel's compiler for CPUs vectorises a loop's sum or product of floats, though nothing has allowed it to.
+    reorders_floats: bool = False
+
+    def library(self, program: Program) -> Library:
+        """OpenCL C keeps the driver's functions, and so the bits that it gave before, unless it asks for speed."""
+        has_own = self.compiler_builtins and (program.isolated or program.fastmath)
+        return Library(
+            self.compiler_builtins,
+            has_own,
+            64 if self.avx512 else 32,
+            self.fp64,
+            program.isolated and not program.fastmath,
+        )
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """A body as the function `az_item`. It takes the kernel's arguments, and then the answers to its questions."""
+
+    definitions: str  # of all that it needs but `az_fail`
+    questions: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """The kernel takes each array's buffers, any images, the fault buffer if it has checks, and the parameters."""
+
+    text: str
+    name: str
+    fields: tuple[str, ...]  # the tile's numbers, 8 bytes each, which come first among the parameters
+    scalars: tuple[Var, ...]
+    scalar_format: struct.Struct
+    checks: tuple[Check, ...]
+    parameters_in_buffer: bool  # they are too many to pass by value
+    needs: frozenset[str]  # of FP64 and WIDE_ATOMICS
+    fastmath: bool
+    has_item_state: (
+        bool  # private arrays or barriers, for which a CPU's driver must copy memory for each item
+    )
+    textures: tuple[tuple[int, Texture], ...]  # the arrays that it takes as images too, by number
+    item: Item | None = None
+
+
+def emit_opencl(
+    program: Program, bodies: Bodies, schedule: Schedule, maps: Mapping[str, AddressMap], dialect: Dialect
+) -> Source:
+    kinds = {type(stmt) for stmt in walk.statements(bodies.general)}
+    is_apart = _stands_apart(kinds, schedule, dialect)
+    symbols = Symbols(program, schedule, {name: where.name for name, where in maps.items()}, is_apart)
+    emit = Expressions(symbols.leaf, dialect.library(program))
+    emit.sampler_call = partial(sampler_call, maps, emit)
+    emit.guard_divisions = Barrier in kinds and Check in kinds
+    divergent = check_barriers(bodies.general).statements if emit.guard_divisions else set()
+    tallied = tallied_arrays(bodies.general, maps) if schedule.kind == "strips" else []
+    reorders = dialect.reorders_floats and not program.fastmath
+    context = Context(symbols, emit, maps, emit.guard_divisions, divergent, tallied, reorders)
+    code = schedule_code(schedule, bodies, context, program.rank)
+
+    arguments, tables = _array_arguments(program, bodies.general, maps, Barrier in kinds)
+    arguments |= {"fault": "__global long *"} if symbols.checks else {}
+    # The widest first, so that neither C nor `struct` pads between them.
+    scalars = sorted(symbols.scalars, key=lambda var: -var.type.itemsize)
+    padding = -sum(var.type.itemsize for var in scalars) % 8
+    scalar_format = struct.Struct("=" + "".join(_struct_code(var.type) for var in scalars) + "x" * padding)
+    size = 8 * len(symbols.fields) + scalar_format.size
+    in_buffer = size + _POINTER_BYTES * len(arguments) > dialect.max_parameter_bytes
+    # PoCL 7.1 garbles a struct that is passed by value to a function that prints.
+    in_buffer = in_buffer or (is_apart and Print in kinds)
+    arguments |= {"parameters": "__global const Parameters *"} if in_buffer else {"p": "const Parameters "}
+    members = [f"long {', '.join(symbols.fields)};"]
+    members += [f"{stored_type(var.type)} {symbols.scalars[var]};" for var in scalars]
+
+    def declared(space: str) -> list[str]:
+        return [declaration(a, symbols.name("array", a.name)) for a in _arrays(bodies, space)]
+
+    name = f"az_{identifier(program.name, 0).removesuffix('_0x')}_kernel"
+    start = ["const Parameters p = *parameters;"] if in_buffer else []
+    body = [*start, *tables, *code]
+    lines = [
+        "typedef struct {",
+        *indented(members),
+        "} Parameters;",
+        *declared("constant"),
+        *emit.helpers.values(),
+        "",
+    ]
+    item = None
+    if is_apart:
+        # Only a kernel may declare local memory.
+        local = {symbols.name("array", a.name): _local_pointer(a, program) for a in _arrays(bodies, "local")}
+        taken = arguments | local | dict.fromkeys(symbols.questions, "size_t ")
+        # Into a static function LLVM would move the arrays' addresses, before PoCL gives each group its own.
+        lines += braced(f"{'static ' * (not local)}{_APART} az_item({_declared(taken)})", body)
+        lines = _for_avx512(lines) if dialect.avx512 else lines
+        item = Item("\n".join(lines), tuple(symbols.questions))
+        body = [f"az_item({', '.join([*arguments, *local, *symbols.questions.values()])});"]
+    body = [*("volatile " * program.volatile + line for line in declared("local")), *body]
+    lines = [*([REPORT_FAULT] if symbols.checks else []), *lines, *_kernel(name, arguments, body)]
+    text, needs = with_pragmas("\n".join(lines), dialect.fp64_extension, program.fastmath)
+    return Source(
+        text,
+        name,
+        tuple(symbols.fields),
+        tuple(scalars),
+        scalar_format,
+        tuple(symbols.checks),
+        in_buffer,
+        needs,
+        program.fastmath,
+        Barrier in kinds or bool(_arrays(bodies, "private")),
+        tuple((k, where.texture) for k, where in enumerate(maps.values()) if where.texture),
+        item,
+    )
+
+
+def _stands_apart(kinds: set[type], schedule: Schedule, dialect: Dialect) -> bool:
+    """Whether the body, which has these kinds of statement, is to be a function of its own."""
+    # Where a group has several items, the driver vectorises the loop over them, which a call would hinder.
+    is_alone = schedule.kind != "items" and (schedule.whole_groups or math.prod(schedule.group) == 1)
+    # PoCL 3 crashes on a `printf` in a function that is not inlined.
+    gains = dialect.compiler_builtins and is_alone and Print not in kinds
+    return (dialect.bodies_apart or gains) and Barrier not in kinds
+
+
+def _local_pointer(array: Array, program: Program) -> str:
+    pointer = f"__local {stored_type(array.type)} *"
+    return f"volatile {pointer}" if program.volatile else f"{pointer}restrict "
+
+
+def _array_arguments(
+    program: Program, body: Body, maps: Mapping[str, AddressMap], has_barriers: bool
+) -> tuple[Arguments, list[str]]:
+    """The buffers and the images, and the tables from which a segmented array's buffer is picked."""
+    written = {stmt.array.name for stmt in walk.accesses(body) if not isinstance(stmt, Load)}
+    arguments: Arguments = {}
+    tables = []
+    for array in program.arrays:
+        where, is_written = maps[array.name], array.name in written
+        pointer = f"__global {'volatile ' * program.volatile if is_written else 'const '}{stored_type(array.type)} *"
+        # With `restrict`, LLVM may move an access across a barrier.
+        alone = where.segments == 1 and not ((has_barriers or program.volatile) and is_written)
+        arguments |= dict.fromkeys(where.pointers, pointer + "restrict " * alone)
+        if where.segments > 1:
+            tables.append(f"{pointer}{where.name}[] = {{{', '.join(where.pointers)}}};")
+    return arguments | dict(image_parameter(where) for where in maps.values() if where.texture), tables
+
+
+def with_pragmas(text: str, fp64_extension: str = FP64, fastmath: bool = False) -> tuple[str, frozenset[str]]:
+    needs = frozenset(need for need, sign in _SIGNS.items() if re.search(sign, re.sub(r'"[^"]*"', "", text)))
+    extensions = [fp64_extension] * (FP64 in needs)
+    extensions += [WIDE_ATOMICS, "cl_khr_int64_extended_atomics"] * (WIDE_ATOMICS in needs)
+    pragmas = [f"#pragma OPENCL EXTENSION {extension} : enable" for extension in extensions]
+    return "\n".join([*pragmas, contraction(fastmath), "", text, ""]), needs
+
+
+def contraction(fastmath: bool) -> str:
+    return f"#pragma OPENCL FP_CONTRACT {'ON' if fastmath else 'OFF'}"
+
+
+def _declared(arguments: Arguments) -> str:
+    return ", ".join(type + name for name, type in arguments.items())
+
+
+def _kernel(name: str, arguments: Arguments, body: list[str]) -> list[str]:
+    return braced(f"__kernel void {name}({_declared(arguments)})", body)
+
+
+def _for_avx512(functions: list[str]) -> list[str]:
+    """LLVM 14 takes Zen 4 for Zen 3, which has no AVX-512. Tuned for Intel, it uses half of each register."""
+    target = 'target("avx512f,avx512vl,avx512bw,avx512dq,tune=znver3")'
+    return [
+        f"#pragma clang attribute push(__attribute__(({target})), apply_to=function)",
+        *functions,
+        "#pragma clang attribute pop",
+    ]
+
+
+def arrays_in(body: Body, space: str) -> list[Array]:
+    return list(dict.fromkeys(stmt.array for stmt in walk.accesses(body) if stmt.array.space == space))
+
+
+def _arrays(bodies: Bodies, space: str) -> list[Array]:
+    return arrays_in((*bodies.general, *(bodies.interior or ())), space)
+
+
+def _struct_code(type: Type) -> str:
+    if type.kind in "bf":
+        return type.char
+    code = "bhiq"[type.itemsize.bit_length() - 1]
+    return code if type.kind == "i" else code.upper()

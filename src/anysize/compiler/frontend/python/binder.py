@@ -1,0 +1,129 @@
+"""Matching the arguments of a launch to a translation of the kernel, which is made if there is none."""
+
+import threading
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from types import FunctionType
+from typing import Any
+
+import numpy as np
+
+from anysize.compiler.frontend.python import arguments, source
+from anysize.compiler.frontend.python.arguments import (
+    FLOAT,
+    INT,
+    MAX_RANK,
+    NUMPY_SCALARS,
+    PLAIN_ARRAYS,
+    ArgumentTypeError,
+)
+from anysize.compiler.frontend.python.captures import Captures
+from anysize.compiler.frontend.python.parameters import ArgumentType
+from anysize.compiler.frontend.python.translate import Request, translate
+from anysize.compiler.ir import walk
+from anysize.compiler.ir.call import Call, Shape
+from anysize.compiler.ir.nodes import Load, Program
+from anysize.compiler.ir.types import Number, Type
+from anysize.errors import Location
+
+_MAX_SIGNATURES = 256
+_MAX_VERSIONS = 16  # of one signature, which differ in captured values
+# One for all kernels, so that a kernel holds no lock and can be pickled. A property that a kernel reads
+# may launch another kernel, so it is re-entrant.
+_translating = threading.RLock()
+
+
+@dataclass(frozen=True, slots=True)
+class _Version:
+    program: Program
+    captures: Captures
+    # The first write to each array argument that has one.
+    writes: dict[str, Location]
+
+
+class Binder:
+    """Makes the `Call` of each launch of one kernel. `bind` is on the path of every launch."""
+
+    def __init__(
+        self,
+        function: FunctionType,
+        floats: Type | None = None,
+        fastmath: bool = False,
+        groups: tuple[Shape, ...] = (),
+    ) -> None:
+        source.remember(function)
+        self._function = function
+        self._floats = floats
+        self._fastmath = fastmath
+        self._groups = groups
+        self._parameters = arguments.Parameters(function)
+        names = self._parameters.names
+        self._plain_count = len(names) if len(names) == self._parameters.positional else -1
+        # The version used last comes first. A tuple is replaced whole, so reading needs no lock.
+        self._versions: dict[Hashable, tuple[_Version, ...]] = {}
+
+    def bind(self, grid: Shape, args: tuple[Any, ...], kwargs: dict[str, Any], reducing: bool) -> Call:
+        parameters = self._parameters
+        values: Sequence[Any] = args
+        if kwargs or len(args) != self._plain_count or parameters.annotated:
+            values = parameters.in_order(args, kwargs)
+            for position, convert in parameters.annotated:
+                values[position] = convert(values[position])
+
+        types: list[ArgumentType] = []
+        arrays: list[Any] = []
+        scalars: list[Number] = []
+        unusual: tuple[int, ...] = ()
+        for value in values:
+            kind = type(value)
+            if kind is np.ndarray and (ranks := PLAIN_ARRAYS.get(value.dtype)) and value.ndim <= MAX_RANK:
+                arrays.append(value)
+                types.append(ranks[value.ndim])
+            elif kind is float or (kind is int and -(2**63) <= value < 2**63):
+                scalars.append(value)
+                types.append(FLOAT if kind is float else INT)
+            elif kind in NUMPY_SCALARS:
+                scalars.append(value.item())
+                types.append(NUMPY_SCALARS[kind])
+            else:
+                unusual += (len(types),)
+                types.append(arguments.add(parameters.label(len(types)), value, arrays, scalars))
+
+        key = (len(grid), reducing, *types)
+        versions = self._versions.get(key)
+        if versions and versions[0].captures.unchanged():
+            version = versions[0]
+        else:
+            version = self._other_version(key, types, len(grid), reducing)
+        for position in unusual:
+            self._refuse_lost_writes(version, position, values[position])
+        call = Call(version.program, grid, arrays, scalars, self._groups)
+        call.is_current, call.captured = version.captures.unchanged, version.captures.values
+        return call
+
+    def _other_version(self, key: Hashable, types: list[ArgumentType], rank: int, reducing: bool) -> _Version:
+        with _translating:
+            known = self._versions.get(key, ())
+            version = next((v for v in known if v.captures.unchanged()), None)
+            if version is None:
+                parameters = dict(zip(self._parameters.names, types, strict=True))
+                request = Request(self._function, parameters, rank, reducing, self._floats, self._fastmath)
+                program, captures = translate(request)
+                writes = [a for a in walk.accesses(program.body) if not isinstance(a, Load)]
+                first_writes = {w.array.name: w.at for w in reversed(writes) if w.array.space == "global"}
+                version = _Version(program, captures, first_writes)
+            self._versions[key] = (version, *(v for v in known if v is not version))[:_MAX_VERSIONS]
+            if len(self._versions) > _MAX_SIGNATURES:
+                del self._versions[next(iter(self._versions))]
+            return version
+
+    def _refuse_lost_writes(self, version: _Version, position: int, value: Any) -> None:
+        write = version.writes.get(self._parameters.names[position])
+        if write and not arguments.reaches_its_owner(value):
+            raise ArgumentTypeError(
+                write.describe(
+                    f"{self._parameters.label(position)} is written, "
+                    f"but a {type(value).__name__} can only be an input",
+                    "Pass a NumPy array, and copy the result from it.",
+                )
+            )

@@ -1,0 +1,82 @@
+"""The functions that a kernel can call without their source: Python's, `math`'s, NumPy's and our own."""
+
+import functools
+import inspect
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from anysize import language
+from anysize.compiler.frontend.python.conversions import cast, element_type
+from anysize.compiler.frontend.python.emitter import Emitter
+from anysize.compiler.frontend.python.intrinsics import arrays, containers, grid, images, mathematics, philox
+from anysize.compiler.frontend.python.intrinsics.registry import HANDLERS, Handler, WrittenInPython
+from anysize.compiler.frontend.python.values import Static, Value, number
+
+# Importing a module is what registers its handlers.
+__all__ = [
+    "WrittenInPython",
+    "advice",
+    "arrays",
+    "call",
+    "containers",
+    "grid",
+    "images",
+    "mathematics",
+    "philox",
+]
+
+_signature = functools.cache(inspect.signature)
+
+_FIXED_SIZE = "Use a tuple, or an array of a fixed size: az.private_array(9, az.float32)"
+_ADVICE = {
+    **dict.fromkeys(
+        ("list", "dict", "set", "zeros", "ones", "empty", "full", "array", "sorted"), _FIXED_SIZE
+    ),
+    **dict.fromkeys(("random", "rand", "uniform"), "Use az.random_uniform(seed, i, draw)."),
+    **dict.fromkeys(("randn", "normal", "gauss"), "Use az.random_normal(seed, i, draw)."),
+    **dict.fromkeys(("sum", "mean", "min", "max", "prod"), "Use Python's sum(), min() or max(), or a loop."),
+}
+
+
+def call(
+    emit: Emitter, function: object, args: Sequence[Value], kwargs: dict[str, Value]
+) -> Value | WrittenInPython | None:
+    """None if the function is not a built-in one."""
+    handler: Handler | None = HANDLERS.get(id(function))
+    if isinstance(function, language.VectorType):
+        handler, args = arrays.make_vector, (Static(function), *args)
+    elif isinstance(function, np.dtype) or (isinstance(function, type) and issubclass(function, np.generic)):
+        handler, args = _convert, (Static(function), *args)
+    if handler is None:
+        return None
+    try:
+        _signature(handler).bind(emit, *args, **kwargs)
+    except TypeError as error:
+        name = getattr(function, "__name__", str(function))
+        raise emit.refuse(f"wrong arguments for {name}(): {error}", _usage(handler)) from None
+    return handler(emit, *args, **kwargs)
+
+
+def takes_iterables(function: object) -> bool:
+    """Whether a list or a generator, written as an argument, may stand for a tuple."""
+    readers = (tuple, zip, enumerate, reversed, len, min, max, math.dist, math.hypot, np.dot)
+    return isinstance(function, language.VectorType) or any(function is reader for reader in readers)
+
+
+def advice(function: object) -> str:
+    """What to write in place of a call that a kernel cannot make."""
+    default = "A kernel can call plain Python functions, math, cmath, and NumPy's functions of scalars."
+    return _ADVICE.get(str(getattr(function, "__name__", "")), default)
+
+
+def _usage(handler: Handler) -> str:
+    names = [name for name in _signature(handler).parameters if name not in ("emit", "_type")]
+    return f"In a kernel it takes ({', '.join(names)})."
+
+
+def _convert(emit: Emitter, _type: Value, value: Value = number(0), /) -> Value:  # noqa: B008
+    if isinstance(value, Static) and isinstance(value.value, str):
+        value = mathematics.to_float(emit, value)
+    return cast(emit, value, element_type(emit, _type))

@@ -1,0 +1,141 @@
+"""A Python function, with the types of its arguments, to a `Program`."""
+
+import ast
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import FunctionType
+
+from anysize.compiler.frontend.python import source
+from anysize.compiler.frontend.python.calls import Translator, local_names
+from anysize.compiler.frontend.python.captures import Captures
+from anysize.compiler.frontend.python.conversions import convert, stored_type
+from anysize.compiler.frontend.python.emitter import MAX_STEPS, Emitter, Findings, LimitError, Restart
+from anysize.compiler.frontend.python.parameters import ArgumentType, declare
+from anysize.compiler.frontend.python.values import NONE, Scalar, Unusable, Value, describe, kind_of
+from anysize.compiler.frontend.python.variables import Scope
+from anysize.compiler.ir import build, walk
+from anysize.compiler.ir.nodes import Array, Assign, Body, Expr, Op, Program, Var
+from anysize.compiler.ir.types import BOOL, F32, F64, I64, Type
+from anysize.errors import KernelError, refusal
+
+_MAX_PASSES = 200
+_MAX_STEPS_OF_ALL_PASSES = 5 * MAX_STEPS
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    function: FunctionType
+    parameters: Mapping[str, ArgumentType]
+    rank: int
+    reducing: bool = False
+    floats: Type | None = None
+    fastmath: bool = False
+
+
+def translate(request: Request) -> tuple[Program, Captures]:
+    """The program, and everything outside the function that it was made from."""
+    found = source.find(request.function)
+    findings = Findings(names=dict.fromkeys(request.parameters, 1))
+    reason_to_unroll: BaseException | None = None
+    steps = 0
+    for _ in range(_MAX_PASSES):
+        findings.changed = False
+        emit, captures = Emitter(findings, found, request.rank, request.floats), Captures()
+        try:
+            program = _one_pass(request, emit, captures)
+        except Restart as restart:
+            reason_to_unroll = reason_to_unroll or restart.__cause__
+        except LimitError as error:
+            raise reason_to_unroll or error from None
+        except RecursionError:
+            raise refusal(emit.at, "the kernel nests too deeply to compile", "Flatten the code.") from None
+        except KernelError:
+            if not findings.changed:
+                raise
+        else:
+            if not findings.changed:
+                if findings.wide_weak or not emit.wants_wide_weak:
+                    return program, captures
+                findings.wide_weak = True
+        if (steps := steps + emit.steps) > _MAX_STEPS_OF_ALL_PASSES:
+            break
+    raise refusal(
+        found.locate(found.definition),
+        "the types of the kernel's variables take too long to settle",
+        "Start each variable with a value of its final type, such as az.float32(0).",
+    )
+
+
+def _one_pass(request: Request, emit: Emitter, captures: Captures) -> Program:
+    function, definition = request.function, emit.source.definition
+    captures.attribute(function, "__code__")
+    scope = Scope(emit, None, function, local_names(function, definition))
+    arrays: list[Array] = []
+    scalars: list[Var] = []
+    for name, type in request.parameters.items():
+        scope.assign(name, declare(emit, name, type, arrays, scalars))
+    result = _result(emit, Translator(emit, captures, scope).function_body(definition), request.reducing)
+    body = tuple(emit.body)
+    return Program(
+        name=function.__name__ if function.__name__.isidentifier() else "kernel",
+        rank=request.rank,
+        arrays=tuple(arrays),
+        scalars=tuple(scalars),
+        body=body,
+        at=emit.source.locate(definition),
+        derived=_derived_in_use(emit.derived, body, _rounded_scalars(emit, body)),
+        result=result,
+        fastmath=request.fastmath,
+        floats=request.floats,
+    )
+
+
+def _result(emit: Emitter, value: Value, reducing: bool) -> Var | None:
+    returns = [
+        node for node in ast.walk(emit.source.definition) if isinstance(node, ast.Return) and node.value
+    ]
+    emit.node = returns[0] if returns else emit.source.definition
+    if not reducing:
+        if value != NONE:
+            raise emit.refuse(
+                "the kernel returns a value, which a plain launch would throw away",
+                'Store it in an array argument, or launch with f[grid].reduce("sum", ...).',
+            )
+        return None
+    if not isinstance(value, Scalar):
+        given = value.problem if isinstance(value, Unusable) else f"the function returns {describe(value)}"
+        raise emit.refuse(
+            f"reduce needs a real number from every work item, but {given}", "End each path with `return x`."
+        )
+    type = (
+        I64 if value.type == BOOL else emit.default_float if value.weak else stored_type(emit, kind_of(value))
+    )
+    return emit.copy(convert(emit, value, type))
+
+
+def _rounded_scalars(emit: Emitter, body: Body) -> list[Expr]:
+    """Have the host round each float64 scalar that is chosen at run time, as in `s if k else 0.5`.
+
+    Where the choice then meets only float32, narrowing makes it between these, and the device needs no float64.
+    """
+    options = [stmt.value for stmt in walk.statements(body) if isinstance(stmt, Assign)]
+    options += [
+        arg for e in walk.expressions(body) if isinstance(e, Op) and e.name == "select" for arg in e.args
+    ]
+    scalars = [each for each in options if isinstance(each, Var) and each.type == F64 and emit.on_host(each)]
+    return [emit.host(build.cast(scalar, F32)) for scalar in scalars]
+
+
+def _derived_in_use(
+    derived: Mapping[Expr, Var], body: Body, spare: list[Expr]
+) -> tuple[tuple[Var, Expr], ...]:
+    shapes = [extent for access in walk.accesses(body) for extent in access.array.shape]
+    used = walk.variables(
+        *spare, *shapes, *(expr for stmt in walk.statements(body) for expr in walk.operands(stmt))
+    )
+    kept = []
+    for expr, var in reversed(list(derived.items())):
+        if var.name in used:
+            kept.append((var, expr))
+            used |= walk.variables(expr)
+    return tuple(reversed(kept))

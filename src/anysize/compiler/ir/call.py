@@ -1,0 +1,45 @@
+"""What a front end hands to the rest of the pipeline for one launch."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+from anysize.compiler.ir.nodes import Program
+from anysize.compiler.ir.types import Number
+
+MAX_RANK = 5
+
+Shape: TypeAlias = tuple[int, ...]
+# For each axis of the grid, the half-open range of indices that a set of work items covers.
+Box: TypeAlias = tuple[tuple[int, int], ...]
+
+
+@dataclass(slots=True)
+class Call:
+    """A program with its arguments. Shapes are in the IR's order: the last axis varies fastest."""
+
+    program: Program
+    grid: Shape
+    # One for each of `program.arrays`, with its type (in either byte order) and its rank. Each is a NumPy
+    # array, or something with `shape`, `dtype` and slicing.
+    arrays: Sequence[Any]
+    # One for each of `program.scalars`: a Python number that the variable's type holds.
+    scalars: Sequence[Number]
+    # The groups that the user allows; the first that the device can run wins. Empty leaves the choice to us.
+    groups: tuple[Shape, ...] = ()
+    # What the user states that a box of items touches in a one-dimensional array, by the array's name.
+    stated: Mapping[str, Callable[[Box], slice]] | None = None
+    # For `.reduce`: how to combine results, and the axis along which one work item takes a block of indices.
+    fold: tuple[str, int] | None = None
+    # Run only these, which lie apart, of the units that `specialise` gives the grid. Indices stay global.
+    boxes: tuple[Box, ...] | None = None
+    # Shared by calls that differ only in their boxes and in where their arrays lie. It keeps the analysis.
+    analyses: dict[Hashable, Any] | None = None
+    # The allocation of each resident array, by its position. `arrays` then has a view of its host memory.
+    homes: Mapping[int, Any] = field(default_factory=dict)
+    # Whether the same arguments would still give this program, if anything outside them could change it.
+    is_current: Callable[[], bool] | None = None
+    # Gives the values outside the arguments that the program was made from.
+    captured: Callable[[], Sequence[Any]] | None = None
+    # It is told of a launch that can be enqueued again as it is.
+    on_ready: Callable[..., None] | None = None

@@ -1,0 +1,1 @@
+"""Rewrites of a program together with the views of its arrays."""

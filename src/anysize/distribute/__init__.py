@@ -1,0 +1,1 @@
+"""One launch on several devices, or on a cluster."""

@@ -1,0 +1,124 @@
+"""`az.fuse`."""
+
+import contextlib
+import inspect
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from types import FrameType
+
+from anysize.array.temporary import OUTSIDE
+from anysize.errors import Error
+from anysize.fusion.running import run_launches
+from anysize.launch.claims import Claims
+from anysize.launch.deferral import OPEN, Block, Scope, current_scope
+from anysize.report.reports import Report, spans_of
+from anysize.runtime.choice import current
+
+_STRATEGIES = ("whole", "tiled", "segmented")
+_CAN_BE_SUSPENDED = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
+
+
+class Fused:
+    """What `with az.fuse() as run:` gives."""
+
+    def __init__(self, block: Block, device: str) -> None:
+        self._block, self._device = block, device
+        self._started = time.perf_counter()
+        self._seconds = 0.0
+
+    @property
+    def report(self) -> Report:
+        """For all the launches of the block, or of the outermost one if blocks are nested."""
+        if self._block.is_open:
+            raise Error("the launches of a fused block have not run yet: read its report after the block")
+        return _combined(self._block.reports, self._device, self._seconds)
+
+
+@contextlib.contextmanager
+def fuse() -> Iterator[Fused]:
+    """Defer the launches in the block, and run them when it ends: all of them on one tile, then on the next.
+
+    The results are those of running them in order. Until the block ends, its NumPy arrays are read-only, and hold
+    what they held before. If the block raises, what it has recorded is dropped. A block inside another is a part of
+    the outer one.
+    """
+    scope = _new_scope(sys._getframe(1))
+    block, run = scope.block, Fused(scope.block, current()[0].name)
+    OPEN.append(scope)
+    try:
+        try:
+            yield run
+        except BaseException:
+            block.launches = [each for each in block.launches if scope not in each.scopes]
+            raise
+        finally:
+            while scope.temporaries:
+                scope.temporaries.pop().problem = OUTSIDE
+        if not scope.outer:
+            block.run_recorded()
+    finally:
+        OPEN.remove(scope)
+        run._seconds = time.perf_counter() - run._started
+        if not scope.outer:
+            block.is_open, block.launches = False, []
+        if block.claims and not block.launches:
+            block.claims.clear()
+
+
+def _new_scope(frame: FrameType) -> Scope:
+    while frame.f_back and _is_contextlib(frame):
+        frame = frame.f_back
+    is_ours, outer = frame.f_globals.get("__name__", "").startswith("anysize."), current_scope()
+    if is_ours:
+        owner = outer.owner if outer else threading.get_ident()
+    else:
+        owner = _generator_around(frame) or threading.get_ident()
+    if outer:
+        return Scope(outer.block, (*outer.outer, outer), owner, is_ours)
+    return Scope(Block(run_launches, None if is_ours else Claims()), (), owner, is_ours)
+
+
+def _generator_around(frame: FrameType | None) -> FrameType | None:
+    """Or the coroutine. One that is a context manager's does not count: it is suspended for its caller's `with`."""
+    while frame:
+        is_manager = frame.f_code.co_name == "__aenter__" or (frame.f_back and _is_entering(frame.f_back))
+        if frame.f_code.co_flags & _CAN_BE_SUSPENDED and not is_manager and not _is_contextlib(frame):
+            return frame
+        frame = frame.f_back
+    return None
+
+
+def _is_contextlib(frame: FrameType) -> bool:
+    return frame.f_globals is vars(contextlib)
+
+
+def _is_entering(frame: FrameType) -> bool:
+    return _is_contextlib(frame) and frame.f_code.co_name in ("__enter__", "__aenter__")
+
+
+def _combined(reports: list[Report], device: str, seconds: float) -> Report:
+    if not reports:
+        return Report(device, "whole", 0, (1,), 0, 0, 0, 0, ["the block launched nothing"].copy, seconds)
+    if len(reports) == 1:
+        return replace(reports[0], seconds=seconds)
+
+    def explain() -> list[str]:
+        lines = [line for report in reports for line in str(report).splitlines()]
+        return [f"the launches ran in {len(reports)} parts, one after another:", *lines]
+
+    return replace(
+        reports[-1],
+        strategy=max((report.strategy for report in reports), key=_STRATEGIES.index),
+        tiles=sum(report.tiles for report in reports),
+        peak_bytes=max(report.peak_bytes for report in reports),
+        largest_alloc=max(report.largest_alloc for report in reports),
+        bytes_in=sum(report.bytes_in for report in reports),
+        bytes_out=sum(report.bytes_out for report in reports),
+        _explain=explain,
+        seconds=seconds,
+        _started=reports[0]._started,
+        _spans=spans_of(reports),
+    )

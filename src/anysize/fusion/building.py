@@ -1,0 +1,240 @@
+"""From a run of launches to its tiles, and to a built kernel for each launch."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+
+from anysize.compiler.analysis.footprint import UNTOUCHED
+from anysize.compiler.ir.call import Box, Shape
+from anysize.compiler.ir.nodes import Array
+from anysize.compiler.ir.types import U8, Number
+from anysize.compiler.passes.binding import Binding, View
+from anysize.fusion.members import Member
+from anysize.fusion.spec import Place, Spec
+from anysize.job.arrange import updated_in_part
+from anysize.job.job import Job, job_for, plan_of, warnings_of
+from anysize.plan.chain import Chain, Link, Role, roles_of
+from anysize.plan.chain_cut import BEARABLE, SLIGHT, ChainCut
+from anysize.plan.paging import paged_problem, without_owners
+from anysize.plan.problem import Problem
+from anysize.plan.search import Cut
+from anysize.plan.tiles import Tile
+from anysize.plan.windows import Layout, Window, packed
+from anysize.report.arrangement import Arrangement
+from anysize.report.explain import explain, precision_on
+from anysize.report.reports import Plan
+from anysize.runtime.opencl.stage import Step
+
+# A GPU waits for its link, so it can afford to repeat more work to save a visit.
+_GPU_WASTE = 3.0
+# A CPU must copy an array that changes in place into each tile and out, which only this many launches repay.
+_FEWEST_TO_CARRY = 6
+
+
+@lru_cache(maxsize=256)
+def pipeline_for(spec: Spec, at_any_cost: bool, boxes: tuple[Box, ...] | None = None) -> Pipeline | None:
+    """None if the launches cannot run as one, or are better off apart. A temporary is worth some cost."""
+    links = [_link(place) for place in spec.places]
+    roles = roles_of(links, set(spec.scratch), len(spec.layouts))
+    chain = Chain(links, roles, [layout.shape for layout in spec.layouts])
+    if not _is_sound(spec, chain) or (problem := _problem(spec, chain)) is None:
+        return None
+    staged = spec.device.staged
+    is_copied = staged or not all(each.mappable or each.private for each in spec.layouts)
+    if not (at_any_cost or is_copied) and "carried" in roles and len(links) < _FEWEST_TO_CARRY:
+        return None
+    cutter = ChainCut(chain, problem, boxes or [chain.whole])
+    cut = cutter.best(
+        at_any_cost or is_copied, BEARABLE if at_any_cost else _GPU_WASTE if is_copied else SLIGHT
+    )
+    return Pipeline(spec, chain, cutter, cut) if cut else None
+
+
+def _link(place: Place) -> Link:
+    member = place.member
+    footprints = tuple(
+        (k, each) for k, each in zip(place.arrays, member.footprints, strict=True) if k is not None
+    )
+    return Link(member.binding.setting.units, footprints, place.births)
+
+
+def _is_sound(spec: Spec, chain: Chain) -> bool:
+    for k, family in enumerate(spec.families):
+        if chain.roles[k] != "input" and spec.families.count(family) > 1:
+            return False
+        if chain.roles[k] in ("result", "carried") and not chain.shapes[k]:
+            return False
+    return all(
+        place.member.may_repeat or chain.is_sink(link)
+        for place, link in zip(spec.places, chain.links, strict=True)
+    )
+
+
+def _problem(spec: Spec, chain: Chain) -> Problem | None:
+    footprints, limits = chain.footprints(_names(spec)), spec.limits
+    layouts = [_layout(spec, k, role) for k, role in enumerate(chain.roles)]
+    carried = [k for k, role in enumerate(chain.roles) if role == "carried"]
+    if not any(spec.paged):
+        return Problem(footprints, layouts, limits)
+    # An array that a GPU holds is better changed there, launch by launch, than copied into each tile.
+    sizes = [each.pages.nbytes for each in spec.paged if each and each.pages]
+    if any(spec.paged[k] for k in carried) and sum(sizes) <= limits.memory:
+        return None
+    owners = {each.pages.owner for k in carried if (each := spec.paged[k]) and each.pages}
+    paged = without_owners(spec.paged, owners)
+    return paged_problem(footprints, layouts, paged, limits, chain.whole)
+
+
+def _layout(spec: Spec, k: int, role: Role) -> Layout:
+    layout, hardware = spec.layouts[k], spec.device._hardware
+    if role == "carried":
+        return replace(layout, mappable=False, private=True)
+    is_partly_updated = any(
+        number == k and array in updated_in_part(place.member.findings)
+        for place in spec.places
+        for number, array in zip(place.arrays, place.member.binding.program.arrays, strict=True)
+    )
+    # Only PoCL is known to bear buffers that overlap, and writes beyond the share that a tile declares.
+    is_delicate = role == "result" or spec.families.count(spec.families[k]) > 1
+    if is_partly_updated or (is_delicate and not (hardware and hardware.is_pocl_cpu)):
+        return replace(layout, mappable=False)
+    return layout
+
+
+def _names(spec: Spec) -> list[str]:
+    names: dict[int, str] = {}
+    for place in spec.places:
+        program = place.member.binding.program
+        for k, array in zip(place.arrays, program.arrays, strict=True):
+            if k is not None:
+                names.setdefault(k, f"{array.name.removesuffix(' (whole)')} of {program.name}")
+    return [names[k] + " (temporary)" * (k in spec.scratch) for k in range(len(names))]
+
+
+@dataclass(frozen=True, slots=True)
+class _Station:
+    """What runs at one place of the pipeline."""
+
+    job: Job
+    place: Place
+    parts: dict[Box, list[Tile]]
+
+
+class Pipeline:
+    """Its tiles are listed, and its kernels built, only once it has been chosen."""
+
+    def __init__(self, spec: Spec, chain: Chain, cutter: ChainCut, cut: Cut) -> None:
+        self.spec, self.chain, self.problem = spec, chain, cutter.problem
+        self._cutter, self._cut = cutter, cut
+
+    @cached_property
+    def arrangement(self) -> Arrangement:
+        """As of one launch on the last one's grid, with all the arrays."""
+        last, problem = self.spec.places[-1].member, self.problem
+        isolated = all(place.member.binding.program.isolated for place in self.spec.places)
+        arrays = tuple(Array(f"{k}", U8, len(layout.shape)) for k, layout in enumerate(problem.layouts))
+        views = tuple(
+            View(k, each.shape, each.strides, each.itemsize) for k, each in enumerate(problem.layouts)
+        )
+        binding = Binding(
+            replace(last.binding.program, arrays=arrays, body=()),
+            views,
+            last.binding.grid,
+            last.binding.group,
+            {},
+            {},
+        )
+        return Arrangement(binding, last.findings, problem, self._cutter.tiling(self._cut, isolated))
+
+    @cached_property
+    def plan(self) -> Plan:
+        return replace(plan_of(self.arrangement, self.spec.device, self.group), _explain=self.explain)
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        return list(
+            dict.fromkeys(each for place in self.spec.places for each in warnings_of(place.member.findings))
+        )
+
+    @property
+    def group(self) -> Shape:
+        return self._stations[-1].job.plan.group
+
+    def build(self) -> bool:
+        """False if no item is to run."""
+        return bool(self._stations)
+
+    def steps(self, scalars: Sequence[Sequence[Number]]) -> list[Step]:
+        """`scalars` are each launch's."""
+        return [
+            Step(
+                each.job.stage,
+                each.job.packed_scalars(scalars[each.place.launch]),
+                each.place.arrays,
+                each.parts,
+            )
+            for each in self._stations
+        ]
+
+    def explain(self) -> list[str]:
+        return self._of_tiles(unlisted=())
+
+    def _of_tiles(self, unlisted: Collection[int]) -> list[str]:
+        places = self.spec.places
+        names = ", ".join(dict.fromkeys(place.member.binding.program.name for place in places))
+        return [
+            f"{places[-1].launch + 1} launches are fused ({names})",
+            *explain(self.arrangement, unlisted),
+            precision_on(self.spec.device, list({id(p.member): p.member.findings for p in places}.values())),
+        ]
+
+    def arranged(self, place: Place, tiles: list[Tile]) -> Arrangement:
+        """As of that place's launch alone, with these tiles of its own."""
+        member, tiling = place.member, self.arrangement.tiling
+        layouts = [
+            _unused_layout(view) if k is None else self.problem.layouts[k]
+            for k, view in zip(place.arrays, member.binding.views, strict=True)
+        ]
+        segments = tuple(1 if k is None else tiling.segments[k] for k in place.arrays)
+        problem = Problem(member.footprints, layouts, self.problem.limits)
+        return Arrangement(
+            member.binding, member.findings, problem, replace(tiling, tiles=tiles, segments=segments)
+        )
+
+    @staticmethod
+    def windows_of(place: Place, windows: Sequence[Window]) -> tuple[Window, ...]:
+        """Those of a tile's that the place uses, in its own order."""
+        return tuple(
+            packed(_unused_layout(view), UNTOUCHED) if k is None else windows[k]
+            for k, view in zip(place.arrays, place.member.binding.views, strict=True)
+        )
+
+    @cached_property
+    def _stations(self) -> list[_Station]:
+        places = self.spec.places
+        parts: list[dict[Box, list[Tile]]] = [{} for _ in places]
+        for tile in self.arrangement.tiling.tiles:
+            for place, own, boxes in zip(places, parts, self.chain.visit(tile.box).boxes, strict=True):
+                windows = self.windows_of(place, tile.windows)
+                own[tile.box] = [Tile(box, windows) for box in boxes]
+        # The steps of a loop are a few launches over and over, each of which is built once.
+        alike: dict[tuple[Member, tuple[int | None, ...]], tuple[Place, list[Tile]]] = {}
+        for place, own in zip(places, parts, strict=True):
+            _, tiles = alike.setdefault((place.member, place.arrays), (place, []))
+            tiles.extend(each for some in own.values() for each in some)
+        jobs = {key: self._job(place, tiles) for key, (place, tiles) in alike.items() if tiles}
+        return [
+            _Station(jobs[place.member, place.arrays], place, own)
+            for place, own in zip(places, parts, strict=True)
+            if (place.member, place.arrays) in jobs
+        ]
+
+    def _job(self, place: Place, tiles: list[Tile]) -> Job:
+        member, budget = place.member, (self.spec.limits.max_alloc, self.spec.limits.memory)
+        return job_for(self.arranged(place, tiles), member.call, self.spec.device, budget, member.fixed)
+
+
+def _unused_layout(view: View) -> Layout:
+    return Layout(view.shape, view.strides, view.itemsize, False)

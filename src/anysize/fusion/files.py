@@ -1,0 +1,47 @@
+"""A block's arrays that overlap through files, made as easy to fuse as they can be."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from anysize.compiler.passes.outline import outline_of
+from anysize.job.memory_maps import in_one_mapping
+from anysize.job.overlap import changes_elsewhere, identity
+from anysize.job.views import everything, snapshot, view_of
+from anysize.launch.deferral import Recorded
+from anysize.runtime.foreign import Decoded
+from anysize.runtime.host import host_memory_limit
+
+
+def with_files_untangled(launches: Sequence[Recorded]) -> list[Recorded]:
+    flat = iter(in_one_mapping([array for each in launches for array in each.call.arrays]))
+    arrays = [[next(flat) for _ in each.call.arrays] for each in launches]
+    homes = [home for each in launches for home in each.call.homes.values() if home.is_temporary]
+    has_files = not all(isinstance(array, np.ndarray) for own in arrays for array in own)
+    # Reading a file and writing it through another handle ends a pipeline, and a temporary is then held whole.
+    if has_files and any(home.nbytes > launches[0].context.run(host_memory_limit) for home in homes):
+        launches[0].context.run(_copy_inputs, launches, arrays)
+    return [
+        each._replace(call=replace(each.call, arrays=own)) for each, own in zip(launches, arrays, strict=True)
+    ]
+
+
+def _copy_inputs(launches: Sequence[Recorded], arrays: list[list[Any]]) -> None:
+    """Put a copy in place of each input that is overwritten only later, and through another handle."""
+    outputs = [
+        (position, arrays[position][k])
+        for position, each in enumerate(launches)
+        for k in outline_of(each.call.program).written
+    ]
+    copies: dict[object, Any] = {}
+    for position, own in enumerate(arrays):
+        for k in set(range(len(own))) - outline_of(launches[position].call.program).written:
+            array, key = own[k], identity(own[k])
+            writers = [(at, output) for at, output in outputs if changes_elsewhere(output, array)]
+            is_one_root = not isinstance(array, Decoded) and all(identity(each) == key for _, each in writers)
+            if writers and writers[0][0] > position and not is_one_root:
+                if key not in copies:
+                    copies[key] = snapshot(array, view := view_of(k, array), everything(view))
+                own[k] = copies[key]

@@ -1,0 +1,1 @@
+"""Preparing a job, which is a list of steps over tiles, and running it on one device."""

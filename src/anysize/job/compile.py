@@ -1,0 +1,179 @@
+"""From an arrangement of tiles to the program that runs them: schedule, interior, address maps and source."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+
+from anysize.compiler.analysis.findings import Findings
+from anysize.compiler.codegen.addressing import AddressMap, address_map
+from anysize.compiler.codegen.generate import Task, generate
+from anysize.compiler.codegen.lanes.hoping import with_hopes
+from anysize.compiler.codegen.loops import Bodies
+from anysize.compiler.codegen.program import Dialect, Source, emit_opencl
+from anysize.compiler.codegen.symbols import identifier
+from anysize.compiler.codegen.vectorising import LEAST_STREAMED_BYTES
+from anysize.compiler.ir import walk
+from anysize.compiler.ir.call import Box, Shape
+from anysize.compiler.ir.nodes import Body, Const, For, Loop
+from anysize.compiler.passes.binding import Binding
+from anysize.plan.patches import candidate_patches
+from anysize.plan.schedule import Dispatch, Schedule, choose_schedule, dispatch, is_crossed, loop_order
+from anysize.plan.tiles import Tile
+from anysize.plan.windows import Layout
+from anysize.report.arrangement import Arrangement
+
+# Each round of finding the interior sees through one more clamp.
+_INTERIOR_ROUNDS = 4
+_TINY_WORK = 2**13
+
+
+@dataclass(frozen=True, slots=True)
+class Compiled:
+    arrangement: Arrangement
+    schedule: Schedule
+    source: Source
+    maps: Sequence[AddressMap]
+    interior: Box
+    work: int | None  # the statements that an item runs, unless loops make that unknown
+    crossed: bool = False
+
+    def describe(
+        self, tile: Tile, box: Box, group: Shape, compute_units: int
+    ) -> tuple[dict[str, int], Dispatch]:
+        """The numbers that the source names, for the items in one box of a tile."""
+        sizes = dispatch(self.schedule, group, box, compute_units, self.work, self.crossed)
+        return self.fields(tile, box) | {"strip": sizes.strip, "rows": sizes.rows}, sizes
+
+    def fields(self, tile: Tile, box: Box) -> dict[str, int]:
+        """Those of them that do not depend on how the items are dealt out."""
+        binding, tiling, values = self.arrangement.binding, self.arrangement.tiling, {}
+        for axis, length in enumerate(binding.grid):
+            values[f"grid{axis}"] = length
+            values[f"low{axis}"], values[f"high{axis}"] = box[axis]
+            values[f"inner_low{axis}"], values[f"inner_high{axis}"] = self.interior[axis]
+        if self.schedule.patch:
+            values |= self.schedule.patch.fields(box, self.interior, self.schedule.order)
+        for view, where, window in zip(binding.views, self.maps, tile.windows, strict=True):
+            values |= where.fields(window, view.itemsize, tiling.segment_bytes)
+            values |= {f"{where.name}_extent{axis}": length for axis, length in enumerate(view.shape)}
+            values[f"{where.name}_from"], values[f"{where.name}_to"] = (
+                window.region[0][0] if window.region else (0, 0)
+            )
+            is_large = math.prod(view.shape) * view.itemsize >= LEAST_STREAMED_BYTES
+            values[f"{where.name}_streams"] = window.direct and is_large
+        return values
+
+
+def compile_for(arrangement: Arrangement, dialect: Dialect, strips: bool) -> Compiled:
+    schedule = schedule_for(arrangement, strips)
+    maps = _address_maps(arrangement)
+    known: dict[Hashable, Compiled] = arrangement.findings.compiled
+    key = schedule, dialect, *maps.values()
+    if key not in known:
+        known[key] = _compiled(arrangement, dialect, schedule, maps)
+    crossed = schedule.kind == "strips" and is_crossed(
+        arrangement.findings, _layouts(arrangement), schedule.order
+    )
+    return replace(known[key], arrangement=arrangement, crossed=crossed)
+
+
+def _compiled(
+    arrangement: Arrangement, dialect: Dialect, schedule: Schedule, maps: dict[str, AddressMap]
+) -> Compiled:
+    binding, findings, program = arrangement.binding, arrangement.findings, arrangement.binding.program
+    interior, inside = _interior(binding, findings, schedule)
+    is_vectorised = schedule.kind == "strips" and dialect.compiler_builtins and not program.volatile
+    hopes = with_hopes(program.body) if is_vectorised and not schedule.channels else None
+    is_patched = schedule.kind == "items" and not program.volatile
+    task = Task(
+        replace(program, body=findings.narrowed(dialect.exact_division)),
+        None if inside is findings else inside.narrowed(dialect.exact_division),
+        hopes and binding.with_body(hopes).analyse(interior).narrowed(dialect.exact_division),
+        is_vectorised,
+        tuple(candidate_patches(schedule.dimensions, binding.grid)) if is_patched else (),
+        schedule,
+        tuple(maps.items()),
+        dialect,
+    )
+    schedule, source = generate(task)
+    return Compiled(arrangement, schedule, source, list(maps.values()), interior, _work(inside.body))
+
+
+def compile_in_general(arrangement: Arrangement, dialect: Dialect, strips: bool) -> Compiled:
+    """With every check left in and nothing assumed of the arrays: slower, but the same text at any size."""
+    binding = arrangement.binding
+    program, whole = binding.program, binding.setting.whole
+    schedule = Schedule("strips" if strips else "items", tuple(range(len(whole))), wide=False)
+    maps = {
+        name: replace(where, strides=(None,) * len(where.strides))
+        for name, where in _address_maps(arrangement).items()
+    }
+    source = emit_opencl(program, Bodies(program.body, None, vectorise=False), schedule, maps, dialect)
+    return Compiled(arrangement, schedule, source, list(maps.values()), whole, _work(program.body))
+
+
+def is_tiny(arrangement: Arrangement) -> bool:
+    """Whether even slow code would finish the launch in about a millisecond."""
+    binding, findings = arrangement.binding, arrangement.findings
+    work = math.prod(binding.grid) * findings.notes.most_trips
+    is_plain = not (binding.group or binding.program.serial)
+    return work <= _TINY_WORK and len(arrangement.tiling.tiles) == 1 and is_plain
+
+
+def _address_maps(arrangement: Arrangement) -> dict[str, AddressMap]:
+    layouts, tiling, staged = (
+        arrangement.problem.layouts,
+        arrangement.tiling,
+        arrangement.problem.limits.staged,
+    )
+    return {
+        array.name: address_map(identifier(array.name, k), k, layouts[k], tiling, staged)
+        for k, array in enumerate(arrangement.binding.program.arrays)
+    }
+
+
+def _layouts(arrangement: Arrangement) -> dict[str, Layout]:
+    names = (array.name for array in arrangement.binding.program.arrays)
+    return dict(zip(names, arrangement.problem.layouts, strict=True))
+
+
+def schedule_for(arrangement: Arrangement, strips: bool) -> Schedule:
+    binding = arrangement.binding
+    units, grid = binding.setting.units, binding.grid
+    if binding.group:
+        padded = max(n * g for n, g in zip(units, binding.group, strict=True))
+        return Schedule("groups", tuple(range(len(grid))), padded >= 2**31 - 1, group=binding.group)
+    if binding.program.serial:
+        return Schedule("serial", tuple(range(len(grid))), max(grid) >= 2**31 - 1)
+    order = loop_order(arrangement.findings, _layouts(arrangement), units)
+    return choose_schedule(order, grid, [tile.box for tile in arrangement.tiling.tiles], strips)
+
+
+def _interior(binding: Binding, findings: Findings, schedule: Schedule) -> tuple[Box, Findings]:
+    """The box in which clamps, wraps, checks and edge tests go away, and the kernel as it is there."""
+    box = binding.setting.whole
+    # Two copies of a body would put its barriers under a branch, which CPU drivers compile badly.
+    for _ in range(0 if binding.group or binding.program.serial else _INTERIOR_ROUNDS):
+        inner = list(box)
+        for axis, kept in findings.notes.wishes:
+            if axis in schedule.order:
+                inner[axis] = max(inner[axis][0], kept.low), min(inner[axis][1], kept.high + 1)
+        if tuple(inner) == box:
+            break
+        box = tuple(inner)
+        findings = binding.analyse(box)
+    return box, findings
+
+
+def _work(body: Body) -> int | None:
+    total = 1
+    for stmt in body:
+        inner = [_work(part) for part in walk.bodies(stmt)]
+        trips: int | None = None if isinstance(stmt, Loop) else 1
+        if isinstance(stmt, For):
+            bounds = [int(bound.value) for bound in walk.operands(stmt) if isinstance(bound, Const)]
+            trips = abs((bounds[1] - bounds[0]) // bounds[2]) if len(bounds) == 3 and bounds[2] else None
+        if trips is None or None in inner:
+            return None
+        total += 1 + trips * sum(filter(None, inner))
+    return total

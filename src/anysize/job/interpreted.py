@@ -1,0 +1,76 @@
+"""A launch on the reference interpreter. It refuses the same kernels as a device does."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from anysize.compiler.analysis.guards import has_guards
+from anysize.compiler.ir.call import Call, Shape
+from anysize.compiler.ir.interpret import interpret
+from anysize.compiler.ir.types import Number
+from anysize.compiler.passes.binding import View
+from anysize.compiler.passes.outline import outline_of
+from anysize.job.job import candidate_groups
+from anysize.job.overlap import identity
+from anysize.job.specialise import specialise
+from anysize.job.views import realise
+from anysize.report.explain import precision
+from anysize.report.reports import Plan
+from anysize.runtime.storage import Slices, storage_of
+
+
+def interpreted_plan(call: Call, scalars: list[Number]) -> Plan:
+    group = candidate_groups(call)[0]
+    specialise(call, scalars, group if outline_of(call.program).group_user else None)
+    shown = group or (1,) * len(call.grid)
+    bodies = [outline_of(call.program).simplified.body]
+    explanation = [
+        "the interpreter runs each work item in turn, in the arrays themselves",
+        precision(bodies, bodies),
+    ]
+    return Plan(
+        "python", "whole", 1, shown if call.program.isolated else shown[::-1], 0, 0, 0, 0, explanation.copy
+    )
+
+
+def run_interpreted(call: Call) -> None:
+    group = candidate_groups(call)[0] if outline_of(call.program).group_user else None
+    written = outline_of(call.program).written
+    # Arguments that are one array get one copy, by way of the argument that is written.
+    keys = [None if isinstance(array, np.ndarray) else identity(array) for array in call.arrays]
+    order = sorted(range(len(keys)), key=written.__contains__)
+    storages = {
+        keys[k]: (storage_of(call.arrays[k]), call.arrays[k].shape) for k in order if keys[k] is not None
+    }
+    copies = {key: np.empty(shape, storage.dtype) for key, (storage, shape) in storages.items()}
+    for key, copy in copies.items():
+        storages[key][0].read(_all_of(copy), copy)
+    loaded = replace(call, arrays=[copies.get(*pair) for pair in zip(keys, call.arrays, strict=True)])
+    interpret(with_conflicts_resolved(loaded, group), group)
+    for key in {keys[k] for k in written} & copies.keys():
+        storages[key][0].write(_all_of(copies[key]), copies[key])
+
+
+def _all_of(array: np.ndarray) -> Slices:
+    return tuple(slice(0, n) for n in array.shape)
+
+
+def with_conflicts_resolved(call: Call, group: Shape | None) -> Call:
+    """The call itself, or, if its items conflict, the program that the analysis makes of it for a device."""
+    if not call.program.isolated:
+        return call
+    outline = outline_of(call.program)
+    scalars = outline.all_scalars(call)
+    binding, _ = specialise(call, scalars, group)
+    program = binding.program
+    if not (program.serial or has_guards(program.body)):
+        return call
+    values = dict(zip(outline.names, scalars, strict=True)) | dict(binding.added)
+    snapshots: dict[View, Any] = {}
+    return Call(
+        replace(program, isolated=group is not None),
+        binding.grid,
+        [realise(view, call.arrays, snapshots) for view in binding.views],
+        [values[var.name] for var in program.scalars],
+    )

@@ -1,0 +1,244 @@
+"""Whether writing to one array may change another: through an address, a file, or what a lazy array will read.
+
+Each array is taken apart into NumPy arrays and `Place`s, and those are compared. When unsure, two arrays overlap;
+but they are the same (`identity`) only when that is certain, since one may then be read in place of the other.
+"""
+
+import contextlib
+import io
+import itertools
+import os
+import posixpath
+import sys
+import threading
+from collections.abc import Collection, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from anysize.job.memory_maps import file_id, is_on_heap, mapping_of
+from anysize.runtime.foreign import NETCDF_LOCK, Decoded, library_of
+
+# Whether two views share an element is a hard problem in general; past this effort we take it that they do.
+_EFFORT = 10_000
+_LONGEST_PATH = 4096
+_LOCKS = type(threading.Lock()), type(threading.RLock())
+
+
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where elements are kept outside the host's memory."""
+
+    container: Hashable  # a file or folder, the address of a store, or the object itself
+    member: str | None = None  # the dataset or variable in it; None for any part
+    dataset: Any = None  # h5py's, which may have other names too
+
+
+def changes(written: Any, other: Any) -> bool:
+    """Whether a write to the first array may change an element of the second."""
+    if isinstance(written, np.ndarray) and isinstance(other, np.ndarray):
+        return _share_addresses(written, other) or changes_elsewhere(written, other)
+    return changes_elsewhere(written, other)
+
+
+def changes_elsewhere(written: Any, other: Any) -> bool:
+    """The same, in the ways that the addresses of two NumPy arrays do not show."""
+    if isinstance(written, np.ndarray) and isinstance(other, np.ndarray):
+        return _through_maps(written, other)
+    ours, theirs = _file_storage(written), _file_storage(other)
+    if ours and theirs and _stored(ours).origin == _stored(theirs).origin:
+        return bool(ours.overlaps(theirs))
+    return any(itertools.starmap(_meet, itertools.product(_parts(written), _parts(other))))
+
+
+def identity(array: Any) -> Hashable:
+    """Equal for two arrays that are the very same elements, in the same order."""
+    if isinstance(array, np.ndarray):
+        return array.ctypes.data, array.shape, array.strides, array.dtype
+    if storage := _file_storage(array):
+        return storage.identity  # type: ignore[no-any-return]
+    # Of our adapters, these two show the source's own elements: unpacked, and as pairs of floats.
+    inner = _wrapped(array)
+    if inner is not None and (isinstance(array, Decoded) or len(array.shape) > len(inner.shape)):
+        return "adapted", array.dtype, identity(inner)
+    if _is_instance(array, "zarr", "Array"):
+        return _zarr_place(array), array.shape, array.dtype
+    return array.id if _is_instance(array, "h5py", "Dataset") else id(array)
+
+
+def relations(arrays: Sequence[Any], written: Collection[int]) -> tuple[tuple[int, int, bool], ...]:
+    """For a job's key: the pairs that overlap other than by address, and whether each is one view."""
+    if all(map(is_on_heap, arrays)):
+        return ()
+    return tuple(
+        (j, k, identity(arrays[j]) == identity(other))
+        for j in written
+        for k, other in enumerate(arrays)
+        if j != k and changes_elsewhere(arrays[j], other)
+    )
+
+
+def forget_chunks(array: Any) -> None:
+    """For an array whose file is changed through another handle: what it has decoded is out of date."""
+    if storage := _file_storage(array):
+        _stored(storage).forget()
+
+
+def _share_addresses(a: np.ndarray, b: np.ndarray) -> bool:
+    try:
+        return bool(np.shares_memory(a, b, max_work=_EFFORT))  # type: ignore[arg-type]
+    except np.exceptions.TooHardError:
+        return True
+
+
+def _through_maps(written: np.ndarray, other: np.ndarray) -> bool:
+    ours = mapping_of(written)
+    theirs = mapping_of(other) if ours and not ours.is_private else None
+    if not (ours and theirs) or ours == theirs or ours.file != theirs.file:
+        return False
+    (low, high), (start, end) = ours.span(written), theirs.span(other)
+    return low < end and start < high
+
+
+def _meet(written: np.ndarray | Place, other: np.ndarray | Place) -> bool:
+    if isinstance(written, Place):
+        return _places_meet(written, other) if isinstance(other, Place) else _maps(other, written)
+    if isinstance(other, Place):
+        return _maps(written, other) and not getattr(mapping_of(written), "is_private", False)
+    return changes(written, other)
+
+
+def _maps(array: np.ndarray, place: Place) -> bool:
+    mapping = mapping_of(array)
+    return mapping is not None and mapping.file == place.container
+
+
+def _places_meet(a: Place, b: Place) -> bool:
+    if a.container != b.container:
+        return False
+    if a.member is None or b.member is None or a.member.strip("/") == b.member.strip("/"):
+        return True
+    return any(
+        one.dataset is not None and one.dataset.file.get(other.member) == one.dataset
+        for one, other in ((a, b), (b, a))
+    )
+
+
+def _parts(array: Any) -> Iterator[np.ndarray | Place]:
+    if (known := _own_parts(array)) is not None:
+        yield from known
+        return
+    yield Place(id(array))
+    if library_of(array) == "dask" and hasattr(array, "dask"):
+        yield from _held_by(array.dask.layers.values())
+    elif library_of(array) == "xarray":
+        yield from _held_by([getattr(array, "variable", array)._data])
+    elif library_of(array) == "pandas":
+        yield from _held_by([array])
+
+
+def _own_parts(value: Any) -> list[np.ndarray | Place] | None:
+    """None for a kind of object that is not known here."""
+    if isinstance(value, np.ndarray):
+        return [value]
+    if (inner := _wrapped(value)) is not None:
+        return list(_parts(inner))
+    if storage := _file_storage(value):
+        origin = _stored(storage).origin
+        return [_place(origin.path, origin.member or None) if origin else Place(id(_stored(storage)))]
+    if _is_instance(value, "zarr", "Array"):
+        return [_zarr_place(value)]
+    if _is_instance(value, "h5py", "Dataset"):
+        return list(_hdf5_places(value))
+    if _is_instance(value, "netCDF4", "Variable"):
+        with NETCDF_LOCK:
+            return [_place(value.group().filepath(), posixpath.join(value.group().path, value.name))]
+    if _is_instance(value, "xarray.backends", "BackendArray"):
+        store = getattr(value, "datastore", None)
+        if hasattr(store, "_filename") and hasattr(store, "_group"):
+            return [_place(store._filename, posixpath.join(store._group or "", value.variable_name))]  # type: ignore[union-attr]
+    return None
+
+
+def _is_instance(value: Any, module: str, name: str) -> bool:
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def _file_storage(array: Any) -> Any:
+    """For an array of `az.open` or `az.create`."""
+    return array._storage if hasattr(type(array), "_zarr") else None
+
+
+def _stored(storage: Any) -> Any:
+    """The store in the file. That of `.valid` is computed from another."""
+    return (storage.store.base or storage).store
+
+
+def _wrapped(array: Any) -> Any:
+    """The array that one of our own adapters shows."""
+    return getattr(array, "source", None) if library_of(array) == "anysize" else None
+
+
+def _place(path: Any, member: str | None = None) -> Place:
+    """In a folder, each member is a folder of its own."""
+    if not isinstance(path, str | os.PathLike):
+        return Place(id(path), member)
+    if os.path.isdir(path):
+        path, member = Path(path, (member or "").strip("/")), None
+    return Place(file_id(path) or str(path), member)
+
+
+def _zarr_place(array: Any) -> Place:
+    store = array.store
+    while _is_instance(store, "zarr.storage", "WrapperStore"):
+        store = store._store
+    if isinstance(root := getattr(store, "root", None), Path):
+        return _place(root, array.path)
+    if _is_instance(store, "zarr.storage", "ZipStore") or (
+        hasattr(store, "fs") and "file" in store.fs.protocol
+    ):
+        return _place(store.path, array.path)
+    # Its text has the address of a remote store, and the identity of one in memory.
+    return Place(f"{store}/{array.path}".rstrip("/"))
+
+
+def _hdf5_places(dataset: Any) -> Iterator[Place]:
+    file = dataset.file
+    # The name may be relative to another working folder than the present one.
+    own = file_id(file.id.get_vfd_handle() if file.driver == "sec2" and os.name == "posix" else file.filename)
+    own = own or ("HDF5", file.id.fileno)
+    yield Place(own, dataset.name, dataset)
+    for source in dataset.virtual_sources() if dataset.is_virtual else ():
+        beside = Path(file.filename).parent / source.file_name
+        yield Place(own, source.dset_name) if source.file_name == "." else _place(beside, source.dset_name)
+    for name, *_ in dataset.external or ():
+        yield _place(name)
+
+
+def _held_by(holders: Collection[Any]) -> list[np.ndarray | Place]:
+    """Libraries wrap an array in many ways, but pickling reaches all that an object holds, and a function's text."""
+    found: list[np.ndarray | Place] = []
+    names: set[str | os.PathLike] = set()
+
+    class Finder(cloudpickle.Pickler):  # type: ignore[misc]
+        def persistent_id(self, value: Any) -> int | None:
+            if isinstance(value, str):
+                if len(value) < _LONGEST_PATH and ("." in value or os.sep in value):
+                    names.add(value)
+            elif isinstance(value, os.PathLike):
+                names.add(value)
+            elif type(value) in (int, tuple, slice, list, dict):
+                return None
+            elif not isinstance(value, _LOCKS):
+                if (known := _own_parts(value)) is None:
+                    return None
+                found.extend(known)
+            return 0
+
+    for holder in holders:
+        with contextlib.suppress(Exception):  # under threads, a graph may hold what cannot be pickled
+            Finder(io.BytesIO()).dump(holder)
+    return [*found, *(Place(file) for file in map(file_id, names) if file)]

@@ -1,5 +1,0 @@
-"""Running the launches of a fused block tile by tile, as far as they allow it."""
-
-from anysize.launch.pipeline.block import Fused, fuse
-
-__all__ = ["Fused", "fuse"]

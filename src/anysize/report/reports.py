@@ -1,0 +1,99 @@
+"""What a launch would do, and what it did."""
+
+import html
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from anysize.compiler.ir.call import Shape
+from anysize.report.arrangement import Arrangement
+from anysize.report.drawing import draw
+from anysize.report.trace import write_trace
+from anysize.runtime.timeline import Span
+from anysize.sizes import format_size
+
+
+@dataclass(slots=True)
+class Plan:
+    """`print(plan)` explains the choice, with each array's footprint. A notebook draws its tiles and halos."""
+
+    device: str
+    strategy: str  # "whole", "tiled" or "segmented"
+    tiles: int
+    group: Shape  # in the grid's order
+    peak_bytes: int  # the most device memory in use at once
+    largest_alloc: int
+    bytes_in: int  # copied to the device; none where a CPU computes in the arrays themselves
+    bytes_out: int
+    _explain: Callable[[], list[str]] = field(repr=False, compare=False)
+    _arrangement: Arrangement | None = field(default=None, repr=False, compare=False, kw_only=True)
+
+    def _headline(self) -> str:
+        return f"{self.strategy} on {self.device}: {self.tiles} tile{'s' * (self.tiles != 1)}, groups of {self.group}"
+
+    def _details(self) -> list[str]:
+        return self._explain()
+
+    def __str__(self) -> str:
+        memory = (
+            f"memory: {format_size(self.peak_bytes)} at most, {format_size(self.largest_alloc)} in the largest "
+            f"buffer; {format_size(self.bytes_in)} copied in, {format_size(self.bytes_out)} out"
+        )
+        return "\n  ".join([self._headline(), memory, *self._details()])
+
+    def _repr_svg_(self) -> str | None:
+        return draw(self._arrangement) if self._arrangement else None
+
+    def _repr_html_(self) -> str:
+        return f"<div>{self._repr_svg_() or ''}<pre>{html.escape(str(self))}</pre></div>"
+
+
+class Share(NamedTuple):
+    """One device's part in a launch on several."""
+
+    fraction: float  # of the work items
+    tiles: int
+    note: str = ""  # why it did less than it might have
+
+    def __str__(self) -> str:
+        did = f"{self.fraction:.1%} of the work, in {self.tiles} tile{'s' * (self.tiles != 1)}"
+        return "; ".join(filter(None, [did if self.tiles else "none of the work", self.note]))
+
+
+@dataclass(slots=True)
+class Report(Plan):
+    seconds: float
+    # When the launch began, by the clock of the spans, and each device's spans by its name.
+    _started: float = field(default=0.0, repr=False, compare=False)
+    _spans: Mapping[str, Sequence[Span]] | None = field(default=None, repr=False, compare=False)
+    _shares: Mapping[str, Share] | None = field(default=None, repr=False, compare=False)
+
+    @property
+    def shares(self) -> dict[str, float]:
+        """The fraction of the work items that each device ran, by its name."""
+        if self._shares is None:
+            return {self.device: 1.0}
+        return {name: share.fraction for name, share in self._shares.items()}
+
+    def trace(self, path: str | os.PathLike[str]) -> None:
+        """Write each tile's upload, compute and download as a timeline, which https://ui.perfetto.dev opens."""
+        write_trace(Path(path).expanduser(), spans_of([self]), self._started, self.seconds, str(self))
+
+    def _headline(self) -> str:
+        return f"{Plan._headline(self)}, in {self.seconds:.3g} s"
+
+    def _details(self) -> list[str]:
+        return [*(f"{name}: {share}" for name, share in (self._shares or {}).items()), *self._explain()]
+
+
+def spans_of(reports: Iterable[Report]) -> dict[str, list[Span]]:
+    """By device. A small launch is timed only as a whole, and one that was only queued is not timed."""
+    spans: dict[str, list[Span]] = {}
+    for report in reports:
+        whole = [Span("compute", (), 0, report._started, report._started + report.seconds)]
+        own = report._spans or {report.device: whole if report.tiles and report._started else []}
+        for device, some in own.items():
+            spans.setdefault(device, []).extend(some)
+    return spans

@@ -1,0 +1,226 @@
+"""The OpenCL devices that the machine really has, each with its context and each thread's queue."""
+
+import contextlib
+import os
+import re
+import threading
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from anysize.compiler.codegen.program import Dialect
+from anysize.compiler.codegen.statements import FAULT_WORDS
+from anysize.errors import DeviceError
+from anysize.runtime.cache_folders import redirect_other_caches
+from anysize.runtime.opencl import waiting
+from anysize.runtime.opencl.pocl_wheel import stand_in_cpu
+from anysize.runtime.setup import POCL
+from anysize.runtime.threads import host_threads
+
+KINDS = {"gpu": cl.device_type.GPU, "accelerator": cl.device_type.ACCELERATOR, "cpu": cl.device_type.CPU}
+
+_discovery = threading.Lock()
+_is_forked = False
+
+
+class Driver:
+    """One device as its driver reports it."""
+
+    def __init__(self, device: cl.Device, id: str, twin: int = 1) -> None:
+        self.device, self.id = device, id
+        self.twin = twin  # counts the devices of one name under one driver
+        self.name, self.platform = device.name.strip(), device.platform.name.strip()
+        # The CPU for which it compiles, if it does not know this one. Binaries for another may not run here.
+        self.stand_in = stand_in_cpu(device)
+        self.driver = device.driver_version.strip() + (f" as {self.stand_in}" if self.stand_in else "")
+        # A simulator such as Oclgrind claims every type; it runs on the CPU.
+        self.kind = next((kind for kind in reversed(KINDS) if device.type & KINDS[kind]), "accelerator")
+        self.extensions = frozenset(device.extensions.split())
+        self.max_group_along = tuple(device.max_work_item_sizes)
+        self.compute_units = device.max_compute_units
+        # PoCL computes in the very memory that a buffer wraps, so a result needs no mapping to be seen.
+        self.is_pocl_cpu = self.platform == POCL and self.kind == "cpu"
+        # Oclgrind aborts if two of its queues run at once.
+        self.lanes = 1 if self.platform == "Oclgrind" else host_threads()
+        self.title = self.name  # as users see it, which tells sub-devices apart
+        self.parent: Driver | None = None
+        self.first_unit = 0
+        self.has_long_launch = False  # among those that nothing has waited for
+        self._lock = threading.Lock()
+        self._context: cl.Context | None = None
+        self._local = threading.local()
+
+    def part(self, device: cl.Device, id: str, label: str, first_unit: int) -> "Driver":
+        """One of this device's sub-devices."""
+        part = Driver(device, id)
+        part.title, part.parent, part.first_unit = f"{self.name} ({label})", self, first_unit
+        return part
+
+    @property
+    def root(self) -> "Driver":
+        return self.parent.root if self.parent else self
+
+    @property
+    def context(self) -> cl.Context:
+        with self._lock:
+            if self._context is None:
+                try:
+                    self._context = cl.Context([self.device])
+                except cl.Error as error:
+                    raise DeviceError(
+                        f"{self.name} cannot be opened: {error}\nRun `anysize doctor`."
+                    ) from None
+            return self._context
+
+    @property
+    def channel(self) -> "Channel":
+        """The calling thread's own queue."""
+        try:
+            return self._local.channel  # type: ignore[no-any-return]
+        except AttributeError:
+            channel = self._local.channel = Channel(self)
+            return channel
+
+    @cached_property
+    def dialect(self) -> Dialect:
+        fp64 = "cl_khr_fp64" if "cl_khr_fp64" in self.extensions else "cl_amd_fp64"
+        is_recent_pocl = self.is_pocl_cpu and not re.match(r"[0-5]\.", self.driver)
+        has_avx512 = (
+            self.is_pocl_cpu
+            and "x86_64" in self.device.version
+            and self.device.native_vector_width_float == 16
+        )
+        is_exact = bool(self.device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT)
+        return Dialect(
+            self.is_pocl_cpu,
+            self.device.max_parameter_size,
+            fp64,
+            is_recent_pocl,
+            has_avx512,
+            exact_division=is_exact,
+            reorders_floats=self.kind != "gpu" and self.platform.startswith("Intel"),
+        )
+
+    @cached_property
+    def has_watchdog(self) -> bool:
+        """Whether the system may kill a long kernel to keep a display alive. Only NVIDIA's driver says."""
+        if "cl_nv_device_attribute_query" in self.extensions:
+            return bool(self.device.kernel_exec_timeout_nv)
+        return self.kind == "gpu"
+
+    @cached_property
+    def pci_address(self) -> tuple[int, int] | None:
+        """A GPU's bus and device numbers, where its driver tells them."""
+        with contextlib.suppress(cl.Error):
+            if "cl_nv_device_attribute_query" in self.extensions:
+                return self.device.pci_bus_id_nv, self.device.pci_slot_id_nv >> 3
+            if "cl_amd_device_attribute_query" in self.extensions:
+                return self.device.topology_amd.bus, self.device.topology_amd.device
+        return None
+
+    @property
+    def model(self) -> str:
+        """The name, without the marks and the notes in brackets in which drivers differ."""
+        return re.sub(r"\(.*?\)|\[.*?\]|^Mesa|\s", "", self.name).lower()
+
+    @cached_property
+    def opencl_version(self) -> int:
+        """As `__OPENCL_VERSION__` gives it."""
+        match = re.search(r"(\d+)\.(\d+)", self.device.version)
+        return int(match[1]) * 100 + int(match[2]) * 10 if match else 120
+
+
+class Channel:
+    """A queue, and the buffer in which the kernels on it report a failed check."""
+
+    def __init__(self, driver: Driver, timed: bool = False) -> None:
+        self._driver, self._context = driver, driver.context
+        properties: Any = cl.command_queue_properties.PROFILING_ENABLE if timed else 0
+        # PoCL lists a sub-device's parent in its context, so the default would be the whole device.
+        self.queue = cl.CommandQueue(self._context, driver.device, properties)
+        self._faults: cl.Buffer | None = None
+        self._report = np.zeros(FAULT_WORDS, np.int64)
+
+    def fault_buffer(self) -> cl.Buffer:
+        if self._faults is None:
+            flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
+            self._faults = cl.Buffer(self._context, flags, hostbuf=np.zeros_like(self._report))
+        return self._faults
+
+    def finish(self, may_be_long: bool, by_a_read: bool = False) -> None:
+        """Wait for the queue. With `by_a_read`, a short wait is left to the blocking read that follows."""
+        if may_be_long or self._driver.has_long_launch:  # behind which a quick kernel waits for its turn
+            waiting.finish(self.queue)
+        elif not by_a_read:
+            self.queue.finish()
+
+    def take_fault(self) -> list[int] | None:
+        """Wait for the queue. If a check failed, give its number and values."""
+        cl.enqueue_copy(self.queue, self._report, self.fault_buffer())
+        if not self._report[0]:
+            return None
+        self._faults = None
+        return self._report.tolist()
+
+    def abandon(self) -> None:
+        """After an error: the device must be done with the host's memory before that can be freed."""
+        self._faults = None
+        waiting.outlast_queue(self.queue)
+
+    def map(self, buffer: cl.Buffer, flags: Any) -> Any:
+        """The buffer's bytes as an array, whose `base` is the mapping."""
+        mapped: Any = cl.enqueue_map_buffer(self.queue, buffer, flags, 0, (buffer.size,), np.dtype(np.uint8))
+        return mapped[0]
+
+
+def drivers() -> tuple[Driver, ...]:
+    """Best first: a GPU before the rest, a GPU before one that shares the host's memory, then by size."""
+    refuse_if_forked()
+    with _discovery:
+        return _discover()
+
+
+def refuse_if_forked() -> None:
+    if _is_forked:
+        raise DeviceError(
+            "OpenCL was in use before this process was forked, and its drivers do not survive a fork.\n"
+            'Start processes with "spawn": multiprocessing.get_context("spawn").'
+        )
+
+
+@cache
+def _discover() -> tuple[Driver, ...]:
+    redirect_other_caches()
+    found: dict[tuple, Driver] = {}
+    for p, platform in enumerate(_listed(cl.get_platforms)):
+        twins: Counter[str] = Counter()
+        for d, device in enumerate(_listed(platform.get_devices)):
+            # One driver may be installed twice. Two GPUs of one model, under one driver, are two devices.
+            twins[device.name] += 1
+            if device.available and device.compiler_available:
+                key = platform.name, platform.version, device.name, twins[device.name]
+                found.setdefault(key, Driver(device, f"{p}:{d}", twins[device.name]))
+    if found and hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_note_fork)
+    return tuple(sorted(found.values(), key=rank))
+
+
+def rank(driver: Driver) -> tuple:
+    return list(KINDS).index(driver.kind), bool(driver.device.host_unified_memory), -driver.compute_units
+
+
+def _listed(query: Callable[[], Sequence[Any]]) -> Sequence[Any]:
+    """OpenCL reports an empty list as an error."""
+    try:
+        return query()
+    except cl.Error:
+        return []
+
+
+def _note_fork() -> None:
+    global _is_forked
+    _is_forked = True

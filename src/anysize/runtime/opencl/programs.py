@@ -1,0 +1,138 @@
+"""Building programs, once for each text and device, in this process or an earlier one."""
+
+import atexit
+import contextlib
+import itertools
+import os
+import threading
+from functools import cached_property, lru_cache
+from typing import cast
+
+import pyopencl as cl
+
+from anysize.compiler.codegen.program import Source
+from anysize.errors import DeviceError
+from anysize.runtime import disk
+from anysize.runtime.opencl.drivers import Driver
+from anysize.runtime.setup import linker_problem, unknown_cpu_problem
+
+# One for each platform, so that a CPU's build does not hold up a GPU's.
+_building: dict[str, threading.Lock] = {}
+_builds = itertools.count()
+
+
+class BuildFailed(Exception):
+    """Holds the driver's log."""
+
+
+class Built:
+    """A program with one kernel."""
+
+    def __init__(self, driver: Driver, program: cl._cl._Program, name: str, key: str) -> None:
+        self.key = key
+        self._program, self._name, self._device = program, name, driver.device
+        self._local = threading.local()
+        query = cl.kernel_work_group_info.WORK_GROUP_SIZE
+        self.max_group: int = cast(int, self.kernel.get_work_group_info(query, driver.device))
+
+    @cached_property
+    def local_bytes(self) -> int:
+        """What the kernel itself declares. Drivers differ on counting arguments, so this asks one that has none."""
+        query = cl.kernel_work_group_info.LOCAL_MEM_SIZE
+        return cast(int, self.new_kernel().get_work_group_info(query, self._device))
+
+    @property
+    def kernel(self) -> cl.Kernel:
+        """The calling thread's own: setting a kernel's arguments is not thread-safe."""
+        try:
+            return self._local.kernel  # type: ignore[no-any-return]
+        except AttributeError:
+            kernel = self._local.kernel = self.new_kernel()
+            return kernel
+
+    def new_kernel(self) -> cl.Kernel:
+        return cl.Kernel(self._program, self._name)
+
+
+def build(driver: Driver, source: Source) -> Built:
+    options = ["-w"]
+    if source.fastmath:
+        options.append("-cl-mad-enable")
+    elif driver.dialect.exact_division:
+        options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+    with _building.setdefault(driver.platform, threading.Lock()):
+        return _build(driver, source.text, source.name, " ".join(options), source.has_item_state)
+
+
+@lru_cache(maxsize=1024)
+def _build(driver: Driver, text: str, name: str, options: str, has_item_state: bool) -> Built:
+    key = disk.entry_name(driver.device.platform.version, driver.name, driver.driver, options, text)
+    if binary := disk.read("programs", key):
+        with contextlib.suppress(BuildFailed, cl.Error):
+            return Built(driver, from_binary(driver, binary, options), name, key)
+    try:
+        program = from_source(driver, text, options)
+    except BuildFailed as error:
+        raise DeviceError(
+            f"{driver.name} could not build the kernel:\n{error}\n"
+            "If `anysize doctor` passes, this is a fault in anysize: f[grid].source(...) gives the program."
+        ) from None
+    # PoCL's binary holds a version for groups of any size, which PoCL 7 can take minutes to compile where each
+    # item has arrays or barriers. Its own cache serves those programs, a tenth of a second more slowly.
+    if not (driver.is_pocl_cpu and has_item_state):
+        _save_binary(driver, program, key)
+    return Built(driver, program, name, key)
+
+
+def _save_binary(driver: Driver, program: cl._cl._Program, key: str) -> None:
+    """PoCL compiles a program once more to give its binary. A process's first build is slow enough as it is,
+    since it starts LLVM, so that one is saved at exit."""
+    folder, owner = disk.folder("programs"), os.getpid()
+
+    def save() -> None:
+        if os.getpid() == owner:  # a forked child must not call the driver
+            disk.write(folder, key, binary_of(program))
+
+    if driver.is_pocl_cpu and next(_builds) == 0:
+        atexit.register(save)
+    else:
+        save()
+
+
+def from_source(driver: Driver, text: str, options: str) -> cl._cl._Program:
+    _require_linker(driver)
+    # `pyopencl.Program` would add a cache with lock files, and warn of the log that NVIDIA always gives.
+    program = cl._cl._Program(driver.context, text)
+    if driver.stand_in:  # PoCL's own cache would take all unknown CPUs for the same
+        options += f" -DAZ_STAND_IN={driver.stand_in}"
+    try:
+        program._build(options.encode(), [driver.device])
+    except cl.Error as error:
+        log = str(program.get_build_info(driver.device, cl.program_build_info.LOG))
+        if "unknown target CPU" in log:
+            raise DeviceError(unknown_cpu_problem(driver)) from None
+        raise BuildFailed(log.strip() or str(error)) from None
+    return program
+
+
+def from_binary(driver: Driver, binary: bytes, options: str) -> cl._cl._Program:
+    _require_linker(driver)
+    try:
+        program = cl._cl._Program(driver.context, [driver.device], [binary])
+        program._build(options.encode(), [driver.device])
+    except cl.Error as error:
+        raise BuildFailed(str(error)) from None
+    return program
+
+
+def binary_of(program: cl._cl._Program) -> bytes:
+    return cast(list[bytes], program.get_info(cl.program_info.BINARIES))[0]
+
+
+def kernel_names(program: cl._cl._Program) -> list[str]:
+    return sorted(filter(None, cast(str, program.get_info(cl.program_info.KERNEL_NAMES)).split(";")))
+
+
+def _require_linker(driver: Driver) -> None:
+    if problem := linker_problem(driver):
+        raise DeviceError(problem)
