@@ -11,7 +11,7 @@ PROGRAM = """
 import ctypes, sys
 import numpy as np, pyopencl as cl
 import anysize as az
-from anysize.runtime import pocl_wheel
+from anysize.runtime.opencl import pocl_wheel
 
 raw = next(d for p in cl.get_platforms() for d in p.get_devices() if d.driver_version == "3.0-rc2")
 unknown = ctypes.create_string_buffer(b"generic")

@@ -11,7 +11,19 @@ from anysize.compiler.analysis.isolation import isolate, snapshot_of, why_serial
 from anysize.compiler.codegen.symbols import TILE_SCALAR
 from anysize.compiler.ir import build, walk
 from anysize.compiler.ir.call import Call, Shape
-from anysize.compiler.ir.nodes import Access, Check, Expr, Extent, Grid, Load, Program, Stmt, Store, Update, Var
+from anysize.compiler.ir.nodes import (
+    Access,
+    Check,
+    Expr,
+    Extent,
+    Grid,
+    Load,
+    Program,
+    Stmt,
+    Store,
+    Update,
+    Var,
+)
 from anysize.compiler.ir.simplify import simplify
 from anysize.compiler.ir.types import I64, Number
 from anysize.compiler.passes.binding import Binding
