@@ -12,7 +12,7 @@ TINY_GPU = {"max_alloc": 4096, "max_group": 16, "memory": "64KiB", "staged": Tru
 def under_limits(operation, *, gpu=False):
     """The result on the real device, once a small device has given the same bits.
 
-    `GPU` tries a tiny GPU as well, for which every program is built again.
+    `gpu` tries a tiny GPU as well, for which every program is built again.
     """
     hardware = az.device(HARDWARE)
     with az.using(hardware):

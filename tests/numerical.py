@@ -1,16 +1,16 @@
 """What the tests of eigenvalues, options and the fluid share."""
 
 import csv
-from pathlib import Path
 
 import numpy as np
 import pytest
+from folders import DATA
 
 import anysize as az
 
 
 def published(name):
-    path = Path(__file__).parents[2] / "shared" / "data" / name
+    path = DATA / name
     if not path.exists():
         pytest.skip(f"{name} is not in ../shared/data")
     return list(csv.DictReader(path.read_text().splitlines()))

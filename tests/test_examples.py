@@ -1,10 +1,10 @@
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from folders import PROJECT
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = PROJECT / "examples"
 
 
 @pytest.mark.parametrize(

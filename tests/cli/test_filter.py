@@ -7,12 +7,11 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
+from folders import IMAGES
 from numpy.testing import assert_allclose, assert_array_equal
 from pictures import read_pictures
 from PIL import Image
 from scipy import ndimage
-
-IMAGES = Path(__file__).resolve().parents[3] / "shared" / "data" / "images"
 
 
 def noise(*shape, below=64, dtype=np.uint8):

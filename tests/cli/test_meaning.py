@@ -2,7 +2,6 @@
 
 import json
 import os
-from pathlib import Path
 
 import imagecodecs
 import numpy as np
@@ -10,6 +9,7 @@ import pytest
 import rasterio
 import tifffile
 import zarr
+from folders import FIELDS
 from maps import CRS, TRANSFORM, heights, write_map
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
@@ -17,7 +17,6 @@ from scipy import ndimage
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 
-FIELDS = Path(__file__).resolve().parents[3] / "shared" / "data" / "fields"
 real = pytest.mark.skipif(not FIELDS.is_dir(), reason="needs the files in ../shared/data")
 BLUR = "gaussian:sigma=2"
 HOLE = heights() == -9999

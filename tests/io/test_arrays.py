@@ -5,19 +5,18 @@ import os
 import pickle
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pytest
 import tifffile
 import zarr
+from folders import IMAGES
 from numpy.testing import assert_array_equal
 from PIL import Image
 
 import anysize as az
 from anysize.io import handle
 
-IMAGES = Path(__file__).resolve().parents[3] / "shared" / "data" / "images"
 VALUES = np.random.default_rng(0).integers(1, 60000, (3, 37, 50)).astype(np.uint16)
 GREY = {"photometric": "minisblack"}
 

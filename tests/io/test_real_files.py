@@ -1,11 +1,10 @@
 """Files that other programs wrote, against a reader other than the one that anysize uses for them."""
 
-from pathlib import Path
-
 import imagecodecs
 import numpy as np
 import pytest
 import pyvips
+from folders import IMAGES
 from numpy.testing import assert_allclose, assert_array_equal
 from pictures import read_pictures
 from PIL import Image, ImageOps, ImageSequence
@@ -13,7 +12,6 @@ from PIL import Image, ImageOps, ImageSequence
 from anysize.io import FileError
 from anysize.io.metadata import Colours
 
-IMAGES = Path(__file__).resolve().parents[3] / "shared" / "data" / "images"
 pytestmark = pytest.mark.skipif(not IMAGES.is_dir(), reason="needs the images in ../shared/data")
 
 SIXTEEN_BIT_COLOUR = ["tiff_16bit_RGB.tiff", "tiff_tiled_planar_16bit_RGB.tiff"]  # Pillow cuts these to 8

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from frontend_python.harness import bind, define
-from frontend_python.test_fuzz import Grammar
+from compiler.python.harness import bind, define
+from compiler.python.test_fuzz import Grammar
 from properties.search import SCALE, SEED
 
 import anysize as az

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from frontend_python.harness import bind, define
+from compiler.python.harness import bind, define
 
 from anysize import language as az
 from anysize.compiler.frontend.python.binder import Binder

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from frontend_python.harness import bind, define, run
+from compiler.python.harness import bind, define, run
 
 from anysize.compiler.frontend.python.binder import Binder
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from images.oracle import colours_of, random_pixels, sampled
+from compiler.images.oracle import colours_of, random_pixels, sampled
 
 import anysize as az
 

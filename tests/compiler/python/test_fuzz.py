@@ -8,7 +8,7 @@ import random
 import warnings
 
 import numpy as np
-from frontend_python.harness import bind, define, run
+from compiler.python.harness import bind, define, run
 
 from anysize import language
 from anysize.compiler.frontend.python.intrinsics.registry import HANDLERS

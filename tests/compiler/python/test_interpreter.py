@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from frontend_python.harness import bind, define, run
+from compiler.python.harness import bind, define, run
 
 from anysize import language as az
 from anysize.compiler.ir.builtins import BUILTINS, apply

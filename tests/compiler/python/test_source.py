@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 import pytest
-from frontend_python.harness import run
+from compiler.python.harness import run
 
 from anysize import language as az
 from anysize.compiler.frontend.python.binder import Binder

@@ -4,7 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
-from images.oracle import random_pixels
+from compiler.images.oracle import random_pixels
 
 import anysize as az
 

@@ -1,10 +1,7 @@
-from pathlib import Path
-
 import pytest
+from folders import FIELDS
 
 from anysize.cli import main
-
-FIELDS = Path(__file__).parents[3] / "shared" / "data" / "fields"
 
 
 @pytest.fixture(autouse=True)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from opencl_c.reference import assert_same_bits, run_ours, run_plain
+from compiler.c.reference import assert_same_bits, run_ours, run_plain
 from pyopencl import cltypes
 
 import anysize as az

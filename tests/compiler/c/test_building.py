@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from opencl_c.reference import KERNELS
+from compiler.c.reference import KERNELS
 
 import anysize as az
 from anysize.compiler.frontend.c.options import read_options

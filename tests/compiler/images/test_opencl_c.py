@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyopencl as cl
 import pytest
-from images.oracle import colours_of, random_pixels, sampled
+from compiler.images.oracle import colours_of, random_pixels, sampled
 
 import anysize as az
 

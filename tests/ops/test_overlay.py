@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from images.oracle import colours_of, pixels_of, random_pixels
+from compiler.images.oracle import colours_of, pixels_of, random_pixels
 
 import anysize as az
 from anysize import ops

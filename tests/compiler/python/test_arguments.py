@@ -4,7 +4,7 @@ import array
 
 import numpy as np
 import pytest
-from frontend_python.harness import bind, run
+from compiler.python.harness import bind, run
 from numpy.typing import NDArray
 
 from anysize import language as az
