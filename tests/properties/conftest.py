@@ -6,8 +6,8 @@ def eager_compiler(monkeypatch, tmp_path):
     """Small launches take the paths of large ones, and run in lockstep or in patches wherever they may."""
     # Thousands of programs that nobody will run again do not belong in the user's cache.
     monkeypatch.setenv("ANYSIZE_CACHE", str(tmp_path))
-    monkeypatch.setattr("anysize.job.compile.LEAST_STREAMED_BYTES", 0)
-    monkeypatch.setattr("anysize.compiler.codegen.lanes.statements._LEAST_STREAMED_STRETCH", 0)
+    monkeypatch.setattr("anysize.job.compile.LEAST_NON_TEMPORAL_BYTES", 0)
+    monkeypatch.setattr("anysize.compiler.codegen.simd.statements._LEAST_NON_TEMPORAL_STRETCH", 0)
     monkeypatch.setattr("anysize.compiler.codegen.vectorising._LEAST_GAIN", 0)
     monkeypatch.setattr("anysize.plan.patches._LEAST_ITEMS", 0)
     monkeypatch.setattr("anysize.plan.patches._WARP", 2)

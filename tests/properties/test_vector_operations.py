@@ -65,7 +65,7 @@ def operations(a, b):
 @pytest.mark.usefixtures("eager_compiler")
 @pytest.mark.parametrize("type", dict.fromkeys([F32, F64, *SAMPLED_TYPES]), ids=str)
 def test_vectors_equal_the_interpreter(hardware, type, monkeypatch):
-    monkeypatch.setattr("anysize.compiler.codegen.lanes.survey.Survey.is_plain", lambda _: False)
+    monkeypatch.setattr("anysize.compiler.codegen.simd.cost_model.CostModel.is_plain", lambda _: False)
     pairs = list(itertools.product(awkward(type), repeat=2))
     # Each pair also fills a block of its own, since one awkward lane sends a whole block the slow way.
     order = np.concatenate([np.arange(len(pairs)).repeat(32), np.arange(len(pairs))])

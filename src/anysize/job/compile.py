@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from anysize.compiler.analysis.findings import Findings
 from anysize.compiler.codegen.addressing import AddressMap, address_map
 from anysize.compiler.codegen.generate import Task, generate
-from anysize.compiler.codegen.lanes.hoping import with_hopes
 from anysize.compiler.codegen.loops import Bodies
 from anysize.compiler.codegen.program import Dialect, Source, emit_opencl
+from anysize.compiler.codegen.simd.speculation import with_speculation
 from anysize.compiler.codegen.symbols import identifier
-from anysize.compiler.codegen.vectorising import LEAST_STREAMED_BYTES
+from anysize.compiler.codegen.vectorising import LEAST_NON_TEMPORAL_BYTES
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.call import Box, Shape
 from anysize.compiler.ir.nodes import Body, Const, For, Loop
@@ -59,8 +59,8 @@ class Compiled:
             values[f"{where.name}_from"], values[f"{where.name}_to"] = (
                 window.region[0][0] if window.region else (0, 0)
             )
-            is_large = math.prod(view.shape) * view.itemsize >= LEAST_STREAMED_BYTES
-            values[f"{where.name}_streams"] = window.direct and is_large
+            is_large = math.prod(view.shape) * view.itemsize >= LEAST_NON_TEMPORAL_BYTES
+            values[f"{where.name}_non_temporal"] = window.direct and is_large
         return values
 
 
@@ -83,12 +83,12 @@ def _compiled(
     binding, findings, program = arrangement.binding, arrangement.findings, arrangement.binding.program
     interior, inside = _interior(binding, findings, schedule)
     is_vectorised = schedule.kind == "strips" and dialect.compiler_builtins and not program.volatile
-    hopes = with_hopes(program.body) if is_vectorised and not schedule.channels else None
+    speculative = with_speculation(program.body) if is_vectorised and not schedule.channels else None
     is_patched = schedule.kind == "items" and not program.volatile
     task = Task(
         replace(program, body=findings.narrowed(dialect.exact_division)),
         None if inside is findings else inside.narrowed(dialect.exact_division),
-        hopes and binding.with_body(hopes).analyse(interior).narrowed(dialect.exact_division),
+        speculative and binding.with_body(speculative).analyse(interior).narrowed(dialect.exact_division),
         is_vectorised,
         tuple(candidate_patches(schedule.dimensions, binding.grid)) if is_patched else (),
         schedule,

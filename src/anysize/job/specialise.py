@@ -27,8 +27,8 @@ from anysize.compiler.ir.nodes import (
 from anysize.compiler.ir.simplify import simplify
 from anysize.compiler.ir.types import I64, Number
 from anysize.compiler.passes.binding import Binding
-from anysize.compiler.passes.folding import fold_items
 from anysize.compiler.passes.outline import outline_of
+from anysize.compiler.passes.reduction import reduce_in_blocks
 from anysize.compiler.passes.reshape import unflatten_grid
 from anysize.errors import refusal
 from anysize.job.aliasing import resolve_aliases
@@ -78,7 +78,7 @@ def _specialised(
             binding = binding.with_array(snapshot_of(array), view)
         findings = binding.analyse()
     if call.fold:
-        binding = fold_items(binding, *call.fold)
+        binding = reduce_in_blocks(binding, *call.fold)
         findings = binding.analyse()
     return binding.without_unused_arrays(), findings
 

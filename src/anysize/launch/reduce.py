@@ -16,8 +16,8 @@ from anysize.compiler.ir import build
 from anysize.compiler.ir.call import Call, Shape
 from anysize.compiler.ir.nodes import Array, Expr, Grid, If, Program, Stmt, Store, Var
 from anysize.compiler.ir.types import BOOL, I64, Type
-from anysize.compiler.passes.folding import BLOCK, CHUNK, neutral, tree
 from anysize.compiler.passes.outline import outline_of
+from anysize.compiler.passes.reduction import BLOCK, CHUNK, neutral, tree
 from anysize.errors import KernelError, Location, TooLargeError
 from anysize.job.cache import find_job
 from anysize.job.interpreted import interpreted_plan, run_interpreted

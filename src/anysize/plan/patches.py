@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from anysize.compiler.ir.call import Box, Shape
 
 # So many neighbouring elements make one load or store.
-QUAD = 4
+VECTOR_LENGTH = 4
 # A smaller launch takes no longer than its start, and is not worth a longer build.
 _LEAST_ITEMS = 2**18
 _LONGEST = 2**31 - 2**20  # padded to groups of patches, an axis must still have 32-bit indices
 _WARP = 32
-_QUAD_ROWS, _COUNTS = (4, 2, 1), (8, 6, 4, 2)
+_VECTOR_ROWS, _COUNTS = (4, 2, 1), (8, 6, 4, 2)
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +22,7 @@ class Patch:
 
     counts: Shape
     spacings: Shape
-    quads: bool = False  # whether it takes neighbours along the fastest axis, to move them together
+    vectors: bool = False  # whether it takes neighbours along the fastest axis, to move them together
 
     @property
     def offsets(self) -> Iterator[Shape]:
@@ -70,17 +70,17 @@ def candidate_patches(dimensions: list[Shape], grid: Shape) -> Iterator[Patch]:
         None,
     )
 
-    def patch(counts: dict[int | None, int], spacing: int = 1, quads: bool = False) -> Patch:
+    def patch(counts: dict[int | None, int], spacing: int = 1, vectors: bool = False) -> Patch:
         return Patch(
             tuple(counts.get(axis, 1) for axis in range(len(grid))),
             tuple(spacing if axis in counts else 1 for axis in range(len(grid))),
-            quads,
+            vectors,
         )
 
-    if grid[axes[0]] >= QUAD * _WARP:
+    if grid[axes[0]] >= VECTOR_LENGTH * _WARP:
         yield from (
-            patch({rows: count, axes[0]: QUAD}, quads=True)
-            for count in ((1,) if rows is None else _QUAD_ROWS)
+            patch({rows: count, axes[0]: VECTOR_LENGTH}, vectors=True)
+            for count in ((1,) if rows is None else _VECTOR_ROWS)
         )
     longest = max(axes, key=grid.__getitem__)
     if rows is not None:

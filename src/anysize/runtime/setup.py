@@ -20,7 +20,7 @@ _CONDA = "`conda install -c conda-forge pyopencl pocl`"
 
 def missing_runtime_advice() -> str:
     if sys.platform == "win32":
-        return "Install your graphics GPU's driver, or Intel's CPU Runtime for OpenCL Applications."
+        return "Install your GPU's driver, or Intel's CPU Runtime for OpenCL Applications."
     if sys.platform == "darwin":
         return f"macOS's own OpenCL lists no device here. For the CPU, run {_CONDA}."
     if platform.machine() == "x86_64":

@@ -14,14 +14,14 @@ from anysize.compiler.ir.call import Shape
 from anysize.compiler.ir.linear import linear_form
 from anysize.compiler.ir.nodes import Access, Array, Expr, Texture, Var
 from anysize.compiler.ir.types import I32, I64, U32
-from anysize.plan.patches import QUAD
+from anysize.plan.patches import VECTOR_LENGTH
 from anysize.plan.schedule import MAX_CHANNELS
 from anysize.plan.tiles import Tiling
 from anysize.plan.windows import Layout, Window, packed_strides
 
 _ZERO = build.const(0)
 _NEVER = 2**62
-# A little under 2**31, since the idle lanes of a vector may lie outside a window.
+# A little under 2**31, since the inactive lanes of a vector may lie outside a window.
 _MOST_NARROW = 2**31 - 2**24
 
 
@@ -34,9 +34,8 @@ class AddressMap:
     pieces: tuple[int, ...]  # the most pieces along each axis
     segments: int
     wide: bool  # whether 32 bits are too few to tell its elements apart
-    aligned: (
-        bool  # whether its rows are contiguous, and index 0 of each is at a multiple of `QUAD` in one buffer
-    )
+    # Whether its rows are contiguous, and index 0 of each is at a multiple of `VECTOR_LENGTH` in one buffer.
+    aligned: bool
     texture: Texture | None = None  # set if the kernel is also given the window as an image
 
     @property
@@ -89,7 +88,7 @@ def address_map(name: str, number: int, layout: Layout, tiling: Tiling, staged: 
 
 def _is_aligned(window: Window, along: int, shape: Shape) -> bool:
     others = (stride for axis, stride in enumerate(window.strides) if axis != along and shape[axis] > 1)
-    return not any(number % QUAD for number in (window.offset, *others))
+    return not any(number % VECTOR_LENGTH for number in (window.offset, *others))
 
 
 def position(access: Access, maps: Mapping[str, AddressMap]) -> Expr:

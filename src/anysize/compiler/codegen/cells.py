@@ -136,7 +136,7 @@ class _Writer:
             *("0" if k is None else f"(__global void *)array{k}" for _, k in part.arrays),
             *["fault"] * bool(source.checks),
             "given.p",
-            *("plane" if question == "global_id2" else "0" for question in source.item.questions),
+            *("plane" if query == "global_id2" else "0" for query in source.item.queries),
         ]
         planes = " * ".join(_length(part.pairs[axis]) for axis in part.schedule.order[:-2]) or "1"
         lines = [

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from anysize.compiler.codegen.functions import recipe_for
-from anysize.compiler.codegen.functions.recipes import Recipe
+from anysize.compiler.codegen.functions import expansion_for
+from anysize.compiler.codegen.functions.expansions import Expansion
 from anysize.compiler.ir import build
 from anysize.compiler.ir.builtins import BUILTINS
 from anysize.compiler.ir.nodes import Const, Expr, Extent, Grid, Op, Var
@@ -109,18 +109,23 @@ class Library:
     fp64: bool
     whole_answers: bool = False  # whether a float64 answer that is a whole number must be exact, as in Python
 
-    def recipe(self, op: Op) -> Recipe | None:
+    def expansion(self, op: Op) -> Expansion | None:
         is_exact = self.whole_answers and op.name in _WITH_WHOLE_ANSWERS and op.type == F64
-        return recipe_for(op.name, op.args[0].type) if self.own_functions or is_exact else None
+        return expansion_for(op.name, op.args[0].type) if self.own_functions or is_exact else None
 
 
-def recipe_lines(
-    recipe: Recipe, type: Callable[[Type], str], spelled: Callable[[Expr], str], unless: Callable[[str], str]
+def expansion_lines(
+    expansion: Expansion,
+    type: Callable[[Type], str],
+    spelled: Callable[[Expr], str],
+    unless: Callable[[str], str],
 ) -> list[str]:
     """A function's body. `unless` gives the statement that returns the general answer if a condition is false."""
-    lines = [f"const {type(var.type)} {var.name} = {spelled(value)};" for var, value in recipe.steps.items()]
-    lines += [] if recipe.ordinary == build.TRUE else [unless(spelled(recipe.ordinary))]
-    return [*lines, f"return {spelled(recipe.result)};"]
+    lines = [
+        f"const {type(var.type)} {var.name} = {spelled(value)};" for var, value in expansion.steps.items()
+    ]
+    lines += [] if expansion.ordinary == build.TRUE else [unless(spelled(expansion.ordinary))]
+    return [*lines, f"return {spelled(expansion.result)};"]
 
 
 class Expressions:
@@ -129,7 +134,7 @@ class Expressions:
         # Set where an item carries on after a failed check, so that what the check proved may be false.
         self.guard_divisions = False
         self.sampler_call: Callable[[Op], str] | None = None
-        self.library, self.recipe, self.vector_bytes = library, library.recipe, library.vector_bytes
+        self.library, self.expansion, self.vector_bytes = library, library.expansion, library.vector_bytes
         self._leaf, self._compiler_builtins = leaf, library.compiler_builtins
         self._wraps = False
 
@@ -165,8 +170,8 @@ class Expressions:
         return f"!{self(condition)}"
 
     def operation(self, op: Op, args: list[str]) -> str:
-        recipe = self.recipe(op)
-        if recipe is None:
+        expansion = self.expansion(op)
+        if expansion is None:
             return self._general(op, args)
 
         def spelled(expr: Expr) -> str:
@@ -175,9 +180,9 @@ class Expressions:
             return expr.name if isinstance(expr, Var) else self(expr)
 
         def unless(ordinary: str) -> str:
-            return f"if (!{ordinary}) return {self._general(op, [var.name for var in recipe.parameters])};"
+            return f"if (!{ordinary}) return {self._general(op, [var.name for var in expansion.parameters])};"
 
-        lines = recipe_lines(recipe, C_TYPES.__getitem__, spelled, unless)
+        lines = expansion_lines(expansion, C_TYPES.__getitem__, spelled, unless)
         return self._helper(f"own_{op.name}", op.type, op.type, "\n    ".join(["", *lines]), args)
 
     def _general(self, op: Op, args: list[str]) -> str:

@@ -16,12 +16,12 @@ from anysize.plan.schedule import Schedule
 
 def core_and_frame(schedule: Schedule, general: Body, patched: Patched, context: Context) -> list[str]:
     context, field, fast = replace(context, narrow=True), context.symbols.field, schedule.order[-1]
-    ask = context.symbols.ask
-    number, count = ask("global_id", 0), ask("global_size", 0)
+    query = context.symbols.query
+    number, count = query("global_id", 0), query("global_size", 0)
     for dimension in range(1, len(schedule.dimensions)):
         number, count = (
-            f"{number} + {count} * {ask('global_id', dimension)}",
-            f"{count} * {ask('global_size', dimension)}",
+            f"{number} + {count} * {query('global_id', dimension)}",
+            f"{count} * {query('global_size', dimension)}",
         )
     inside = " && ".join(
         f"index{axis} >= (int){field(f'core_low{axis}')} && index{axis} < (int){field(f'core_high{axis}')}"
@@ -41,10 +41,10 @@ def core_and_frame(schedule: Schedule, general: Body, patched: Patched, context:
 
 
 def _first_index(schedule: Schedule, patch: Patch, symbols: Symbols) -> list[str]:
-    lines, field, ask = [], symbols.field, symbols.ask
+    lines, field, query = [], symbols.field, symbols.query
     for dimension, axes in enumerate(schedule.dimensions):
         rest = f"rest{dimension}"
-        lines.append(f"{'uint' if len(axes) == 1 else 'ulong'} {rest} = {ask('global_id', dimension)};")
+        lines.append(f"{'uint' if len(axes) == 1 else 'ulong'} {rest} = {query('global_id', dimension)};")
         for axis in reversed(axes[1:]):  # a patch has one index along each of these
             length = f"({field(f'high{axis}')} - {field(f'low{axis}')})"
             lines += [

@@ -1,4 +1,4 @@
-"""From a kernel's analysed bodies to its source. They hold no size, so most new sizes find theirs ready."""
+"""Code generation, with its cache. Analysed bodies hold no size, so most new sizes find their source ready."""
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, fields, replace
@@ -20,7 +20,7 @@ from anysize.plan.schedule import Schedule
 class Task:
     program: Program  # with the general body
     interior: Body | None
-    hopeful: Body | None
+    speculative: Body | None
     vectorises: bool
     patches: tuple[Patch, ...]  # to choose from
     schedule: Schedule
@@ -45,7 +45,7 @@ def _generated(keyed: _Keyed) -> tuple[Schedule, Source]:
     task = keyed.task
     bodies, schedule, maps = Bodies(task.program.body, task.interior), task.schedule, dict(task.maps)
     if task.vectorises:
-        bodies = vectorised(bodies, task.hopeful, schedule, maps, task.dialect.library(task.program))
+        bodies = vectorised(bodies, task.speculative, schedule, maps, task.dialect.library(task.program))
         block = bodies.lockstep.width if bodies.lockstep else 1
         schedule = replace(schedule, block=block, stacked=bodies.stacked is not None)
     elif task.dialect.compiler_builtins and any(

@@ -1,13 +1,13 @@
-"""The code around a work item's body: which indices an OpenCL work item takes, under each schedule."""
+"""The loop nest around a work item's body: which indices an OpenCL work item takes, under each schedule."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from anysize.compiler.codegen import tallies
+from anysize.compiler.codegen import privatisation
 from anysize.compiler.codegen.frames import core_and_frame
-from anysize.compiler.codegen.lanes.statements import Lockstep, block_code
 from anysize.compiler.codegen.patches import Patched
+from anysize.compiler.codegen.simd.statements import Lockstep, block_code
 from anysize.compiler.codegen.statements import BARRIER, Context, Writer, braced, declarations, item_code
 from anysize.compiler.ir.call import Shape
 from anysize.compiler.ir.nodes import Block, Body, Stmt
@@ -68,7 +68,7 @@ class _GroupWriter(Writer):
 class _Loops:
     def __init__(self, schedule: Schedule, bodies: Bodies, context: Context, rank: int) -> None:
         self._schedule, self._bodies, self._context, self._rank = schedule, bodies, context, rank
-        self._field, self._ask = context.symbols.field, context.symbols.ask
+        self._field, self._query = context.symbols.field, context.symbols.query
         self._type = "long" if schedule.wide else "int"
         self._fast = schedule.order[-1]
         self._independent = [_INDEPENDENT] * bodies.assert_independence
@@ -97,9 +97,9 @@ class _Loops:
             return self._whole_group(self._bodies.regions)
         lines, group = [], self._schedule.group
         for dimension, axes in enumerate(self._schedule.dimensions):
-            lines += self._unflatten(axes, self._ask("group_id", dimension), "group")
+            lines += self._unflatten(axes, self._query("group_id", dimension), "group")
             for position, axis in enumerate(axes):
-                local = self._ask("local_id", dimension)
+                local = self._query("local_id", dimension)
                 if len(axes) > 1:
                     local += f" / {math.prod(group[inner] for inner in axes[position + 1 :])} % {group[axis]}"
                 lines.append(f"const int local{axis} = {local};")
@@ -118,7 +118,7 @@ class _Loops:
         lines = [
             line
             for dimension, axes in enumerate(self._schedule.dimensions)
-            for line in self._unflatten(axes, self._ask("group_id", dimension), "group")
+            for line in self._unflatten(axes, self._query("group_id", dimension), "group")
         ]
         writer = _GroupWriter(self._context, regions, self._schedule.group, self._type)
         return lines + declarations(self._bodies.general, self._context) + writer.body(self._bodies.general)
@@ -134,7 +134,7 @@ class _Loops:
         lines = [
             line
             for dimension, axes in list(enumerate(self._schedule.dimensions))[1:]
-            for line in self._unflatten(axes, self._ask("global_id", dimension), "index")
+            for line in self._unflatten(axes, self._query("global_id", dimension), "index")
         ]
         body = item_code(self._bodies.general, self._context)
         if self._bodies.interior is not None:
@@ -143,8 +143,9 @@ class _Loops:
         low, high, strip = (self._field(name) for name in (f"low{self._fast}", f"high{self._fast}", "strip"))
         # Stepping by the group's width keeps neighbouring items on neighbouring elements.
         lines += [
-            f"const long width = {self._ask('local_size', 0)};",
-            f"const long first = {low} + {self._ask('group_id', 0)} * width * {strip} + {self._ask('local_id', 0)};",
+            f"const long width = {self._query('local_size', 0)};",
+            f"const long first = {low} + {self._query('group_id', 0)} * width * {strip}"
+            f" + {self._query('local_id', 0)};",
             f"const long last = min(first + width * {strip}, {high});",
         ]
         index = f"const {self._type} index{self._fast} = place;"
@@ -155,31 +156,33 @@ class _Loops:
         lines = self._share(self._fast, 0, "strip", "first", "last")
         row = self._row()
         if len(dimensions) > 2:
-            lines += self._unflatten(dimensions[2], self._ask("global_id", 2), "index")
+            lines += self._unflatten(dimensions[2], self._query("global_id", 2), "index")
         if len(dimensions) > 1:
             (axis,) = dimensions[1]
             lines += self._share(axis, 1, "rows", "top", "bottom")
             row = braced(f"for ({self._type} index{axis} = top; index{axis} < bottom; index{axis}++)", row)
             row = [f"{self._type} unstacked = top;", *row] if self._bodies.stacked else row
-        if self._bodies.lockstep and self._bodies.lockstep.streamed:
+        if self._bodies.lockstep and self._bodies.lockstep.non_temporal:
             # Non-temporal stores are not ordered with the store that says that the kernel is done.
             # (PoCL 5 aborts on an `sfence` in inline assembly.)
-            names = (self._context.maps[store.array.name].name for store in self._bodies.lockstep.streamed)
-            streams = " || ".join(dict.fromkeys(self._field(f"{name}_streams") for name in names))
-            row.append(f"if ({streams}) __atomic_thread_fence(__ATOMIC_SEQ_CST);")
-        for array in self._context.tallied:
+            names = (
+                self._context.maps[store.array.name].name for store in self._bodies.lockstep.non_temporal
+            )
+            wanted = " || ".join(dict.fromkeys(self._field(f"{name}_non_temporal") for name in names))
+            row.append(f"if ({wanted}) __atomic_thread_fence(__ATOMIC_SEQ_CST);")
+        for array in self._context.privatised:
             name = self._context.maps[array.name].name
             row = [
-                *tallies.opening(array, name, self._field),
+                *privatisation.opening(array, name, self._field),
                 *row,
-                *tallies.closing(array, name, self._field),
+                *privatisation.closing(array, name, self._field),
             ]
         return lines + row
 
     def _share(self, axis: int, dimension: int, each: str, start: str, stop: str) -> list[str]:
         low, high, count = self._field(f"low{axis}"), self._field(f"high{axis}"), self._field(each)
         return [
-            f"const {self._type} {start} = {low} + {self._ask('global_id', dimension)} * {count};",
+            f"const {self._type} {start} = {low} + {self._query('global_id', dimension)} * {count};",
             f"const {self._type} {stop} = {start} + {count} < {high} ? {start} + {count} : {high};",
         ]
 

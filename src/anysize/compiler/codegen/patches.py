@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from anysize.compiler.codegen.addressing import AddressMap
 from anysize.compiler.codegen.expressions import C_TYPES
-from anysize.compiler.codegen.jamming import jammed
-from anysize.compiler.codegen.quads import Run, aligned_runs
 from anysize.compiler.codegen.statements import Context, Writer, braced, declarations
+from anysize.compiler.codegen.unroll_and_jam import unroll_and_jam
+from anysize.compiler.codegen.vector_accesses import Run, aligned_runs
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.nodes import (
     Body,
@@ -32,10 +32,10 @@ def in_patches(
 ) -> Patched | None:
     """The first candidate that is worth its code, if any. `axis` is the fastest."""
     for patch in candidates:
-        found = jammed(body, patch, maps, delays_stores=patch.quads)
+        found = unroll_and_jam(body, patch, maps, delays_stores=patch.vectors)
         if found is None or sum(-(-load.array.type.itemsize // 4) for load in found.loads) > _MOST_REGISTERS:
             continue
-        if not patch.quads:
+        if not patch.vectors:
             return Patched(patch, found.body, [])
         runs = [*aligned_runs(found.loads, axis, maps), *aligned_runs(found.stores, axis, maps)]
         if _coalesces(found.body, runs):

@@ -11,9 +11,9 @@ from anysize.compiler.analysis.divergence import check_barriers
 from anysize.compiler.codegen.addressing import AddressMap
 from anysize.compiler.codegen.expressions import Expressions, Library
 from anysize.compiler.codegen.loops import Bodies, schedule_code
+from anysize.compiler.codegen.privatisation import privatised_arrays
 from anysize.compiler.codegen.statements import REPORT_FAULT, Context, braced, indented
 from anysize.compiler.codegen.symbols import Symbols, declaration, identifier, stored_type
-from anysize.compiler.codegen.tallies import tallied_arrays
 from anysize.compiler.codegen.textures import image_parameter, sampler_call
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.nodes import Array, Barrier, Body, Check, Load, Print, Program, Texture, Var
@@ -25,7 +25,7 @@ Arguments = dict[str, str]  # each one's type in C, by its name
 _POINTER_BYTES = 8
 # Out of reach of the driver's passes over work-groups. PoCL 7.1 has run a loop twice that stood in the kernel
 # itself, and has spent minutes on a long body.
-_APART = "__attribute__((noinline)) void"
+_OUT_OF_LINE = "__attribute__((noinline)) void"
 
 FP64, WIDE_ATOMICS = "cl_khr_fp64", "cl_khr_int64_base_atomics"
 # No name of the user's can match these: each has a suffix.
@@ -39,7 +39,7 @@ class Dialect:
     compiler_builtins: bool  # Clang's, for a CPU
     max_parameter_bytes: int
     fp64_extension: str = "cl_khr_fp64"
-    bodies_apart: bool = False  # whether every body that can must stand in a function of its own
+    bodies_out_of_line: bool = False  # whether every body that can must stand in a function of its own
     avx512: bool = False
     fp64: bool = True  # whether the code may use it for its own ends
     exact_division: bool = True  # whether float32 quotients and square roots are correctly rounded
@@ -60,10 +60,10 @@ class Dialect:
 
 @dataclass(frozen=True, slots=True)
 class Item:
-    """A body as the function `az_item`. It takes the kernel's arguments, and then the answers to its questions."""
+    """A body as the function `az_item`. It takes the kernel's arguments, and then the answers to its queries."""
 
     definitions: str  # of all that it needs but `az_fail`
-    questions: tuple[str, ...]
+    queries: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,15 +90,15 @@ def emit_opencl(
     program: Program, bodies: Bodies, schedule: Schedule, maps: Mapping[str, AddressMap], dialect: Dialect
 ) -> Source:
     kinds = {type(stmt) for stmt in walk.statements(bodies.general)}
-    is_apart = _stands_apart(kinds, schedule, dialect)
-    symbols = Symbols(program, schedule, {name: where.name for name, where in maps.items()}, is_apart)
+    out_of_line = _is_out_of_line(kinds, schedule, dialect)
+    symbols = Symbols(program, schedule, {name: where.name for name, where in maps.items()}, out_of_line)
     emit = Expressions(symbols.leaf, dialect.library(program))
     emit.sampler_call = partial(sampler_call, maps, emit)
     emit.guard_divisions = Barrier in kinds and Check in kinds
     divergent = check_barriers(bodies.general).statements if emit.guard_divisions else set()
-    tallied = tallied_arrays(bodies.general, maps) if schedule.kind == "strips" else []
+    privatised = privatised_arrays(bodies.general, maps) if schedule.kind == "strips" else []
     reorders = dialect.reorders_floats and not program.fastmath
-    context = Context(symbols, emit, maps, emit.guard_divisions, divergent, tallied, reorders)
+    context = Context(symbols, emit, maps, emit.guard_divisions, divergent, privatised, reorders)
     code = schedule_code(schedule, bodies, context, program.rank)
 
     arguments, tables = _array_arguments(program, bodies.general, maps, Barrier in kinds)
@@ -110,7 +110,7 @@ def emit_opencl(
     size = 8 * len(symbols.fields) + scalar_format.size
     in_buffer = size + _POINTER_BYTES * len(arguments) > dialect.max_parameter_bytes
     # PoCL 7.1 garbles a struct that is passed by value to a function that prints.
-    in_buffer = in_buffer or (is_apart and Print in kinds)
+    in_buffer = in_buffer or (out_of_line and Print in kinds)
     arguments |= {"parameters": "__global const Parameters *"} if in_buffer else {"p": "const Parameters "}
     members = [f"long {', '.join(symbols.fields)};"]
     members += [f"{stored_type(var.type)} {symbols.scalars[var]};" for var in scalars]
@@ -130,15 +130,15 @@ def emit_opencl(
         "",
     ]
     item = None
-    if is_apart:
+    if out_of_line:
         # Only a kernel may declare local memory.
         local = {symbols.name("array", a.name): _local_pointer(a, program) for a in _arrays(bodies, "local")}
-        taken = arguments | local | dict.fromkeys(symbols.questions, "size_t ")
+        taken = arguments | local | dict.fromkeys(symbols.queries, "size_t ")
         # Into a static function LLVM would move the arrays' addresses, before PoCL gives each group its own.
-        lines += braced(f"{'static ' * (not local)}{_APART} az_item({_declared(taken)})", body)
+        lines += braced(f"{'static ' * (not local)}{_OUT_OF_LINE} az_item({_declared(taken)})", body)
         lines = _for_avx512(lines) if dialect.avx512 else lines
-        item = Item("\n".join(lines), tuple(symbols.questions))
-        body = [f"az_item({', '.join([*arguments, *local, *symbols.questions.values()])});"]
+        item = Item("\n".join(lines), tuple(symbols.queries))
+        body = [f"az_item({', '.join([*arguments, *local, *symbols.queries.values()])});"]
     body = [*("volatile " * program.volatile + line for line in declared("local")), *body]
     lines = [*([REPORT_FAULT] if symbols.checks else []), *lines, *_kernel(name, arguments, body)]
     text, needs = with_pragmas("\n".join(lines), dialect.fp64_extension, program.fastmath)
@@ -158,13 +158,13 @@ def emit_opencl(
     )
 
 
-def _stands_apart(kinds: set[type], schedule: Schedule, dialect: Dialect) -> bool:
+def _is_out_of_line(kinds: set[type], schedule: Schedule, dialect: Dialect) -> bool:
     """Whether the body, which has these kinds of statement, is to be a function of its own."""
     # Where a group has several items, the driver vectorises the loop over them, which a call would hinder.
     is_alone = schedule.kind != "items" and (schedule.whole_groups or math.prod(schedule.group) == 1)
     # PoCL 3 crashes on a `printf` in a function that is not inlined.
     gains = dialect.compiler_builtins and is_alone and Print not in kinds
-    return (dialect.bodies_apart or gains) and Barrier not in kinds
+    return (dialect.bodies_out_of_line or gains) and Barrier not in kinds
 
 
 def _local_pointer(array: Array, program: Program) -> str:

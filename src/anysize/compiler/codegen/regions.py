@@ -15,7 +15,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from anysize.compiler.analysis.divergence import Divergence, check_barriers
-from anysize.compiler.codegen.lanes.liveness import Liveness
+from anysize.compiler.codegen.simd.liveness import Liveness
 from anysize.compiler.codegen.statements import carries_floats
 from anysize.compiler.codegen.symbols import fixed_shape
 from anysize.compiler.ir import build, walk

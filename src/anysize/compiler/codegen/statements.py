@@ -8,8 +8,8 @@ from typing import assert_never
 from anysize.compiler.codegen.addressing import AddressMap, in_32_bits, position
 from anysize.compiler.codegen.atomics import atomic_update
 from anysize.compiler.codegen.expressions import C_TYPES, Expressions
+from anysize.compiler.codegen.privatisation import addend
 from anysize.compiler.codegen.symbols import Symbols, declaration, fixed_shape
-from anysize.compiler.codegen.tallies import addend
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.nodes import (
     Access,
@@ -67,7 +67,7 @@ class Context:
     # It carries on, with its stores suppressed and its loads kept inside their buffers.
     survives_faults: bool
     divergent: Set[Stmt]
-    tallied: Sequence[Array]
+    privatised: Sequence[Array]
     reorders_floats: bool  # as in `Dialect`, unless the kernel allows it
     # Set for code without loops on a GPU. In a loop, 64-bit positions let the compiler step a pointer instead.
     narrow: bool = False
@@ -142,10 +142,10 @@ class Writer:
             lines = [f"{self._emit(stmt.target)} = {fetched};"]
         elif isinstance(stmt, Update) and stmt.atomic:
             lines = atomic_update(stmt, element, self._emit(stmt.old), self._emit)
-            if stmt.array in self._context.tallied:
+            if stmt.array in self._context.privatised:
                 name = self._context.maps[stmt.array.name].name
                 lines = [
-                    f"if ({name}_tallies) {name}_tally[at] += {self._emit(addend(stmt))};",
+                    f"if ({name}_is_private) {name}_private[at] += {self._emit(addend(stmt))};",
                     *braced("else", lines),
                 ]
         else:

@@ -1,4 +1,4 @@
-"""The names in one generated kernel, and the parameters that its code turns out to use."""
+"""The symbol table of one generated kernel: its names, and the parameters that its code turns out to use."""
 
 import math
 import re
@@ -44,14 +44,14 @@ def declaration(array: Array, name: str) -> str:
 
 class Symbols:
     def __init__(
-        self, program: Program, schedule: Schedule, array_names: Mapping[str, str], is_apart: bool
+        self, program: Program, schedule: Schedule, array_names: Mapping[str, str], out_of_line: bool
     ) -> None:
-        """`is_apart` is set if the code stands in a function that the kernel calls."""
+        """`out_of_line` is set if the code stands in a function that the kernel calls."""
         self.fields: dict[str, None] = {}  # the numbers of the tile, in order
         self.scalars: dict[Var, str] = {}
         self.checks: list[Check] = []
-        self.questions: dict[str, str] = {}  # the parameters of that function that stand for calls to OpenCL
-        self._is_apart = is_apart
+        self.queries: dict[str, str] = {}  # the parameters of that function that stand for calls to OpenCL
+        self._out_of_line = out_of_line
         self._schedule, self._array_names = schedule, array_names
         self._parameters = {*program.scalars, *(var for var, _ in program.derived)}
         self._names: dict[tuple[str, str], str] = {}
@@ -70,12 +70,12 @@ class Symbols:
         self.fields[name] = None
         return f"p.{name}"
 
-    def ask(self, what: str, dimension: int) -> str:
+    def query(self, what: str, dimension: int) -> str:
         """Such as the "global_id" of the OpenCL work item."""
         name, call = f"{what}{dimension}", f"get_{what}({dimension})"
-        if not self._is_apart:
+        if not self._out_of_line:
             return call
-        self.questions[name] = call
+        self.queries[name] = call
         return name
 
     def is_parameter(self, var: Var) -> bool:

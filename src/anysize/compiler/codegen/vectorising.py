@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from anysize.compiler.codegen.addressing import AddressMap
 from anysize.compiler.codegen.expressions import Library
-from anysize.compiler.codegen.jamming import jammed
-from anysize.compiler.codegen.lanes.branches import with_merged_stores
-from anysize.compiler.codegen.lanes.loops import with_shared_loops
-from anysize.compiler.codegen.lanes.statements import Lockstep
-from anysize.compiler.codegen.lanes.survey import Survey, is_atomic
 from anysize.compiler.codegen.loops import Bodies
+from anysize.compiler.codegen.simd.cost_model import CostModel, is_atomic
+from anysize.compiler.codegen.simd.loops import with_shared_loops
+from anysize.compiler.codegen.simd.statements import Lockstep
+from anysize.compiler.codegen.simd.store_sinking import with_merged_stores
 from anysize.compiler.codegen.symbols import fixed_shape
+from anysize.compiler.codegen.unroll_and_jam import unroll_and_jam
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.linear import expanded_form, rows_away
 from anysize.compiler.ir.nodes import Array, Body, Fence, For, Grid, Load, Loop, Print, Store
@@ -26,7 +26,7 @@ from anysize.sizes import CACHE_LINE
 
 # An ordinary store first reads its cache line, so a filter moves three arrays' worth of bytes where a copy moves
 # two. But an output smaller than this may still be in the cache when it is next read.
-LEAST_STREAMED_BYTES = 24 * 2**20
+LEAST_NON_TEMPORAL_BYTES = 24 * 2**20
 # A core has few buffers in which to gather lines. Past that, streaming some of the stores is slower than none.
 _MOST_STREAMS = 6
 _MOST_WIDTH = 32
@@ -40,11 +40,17 @@ _LEAST_STACKED_HEIGHT, _MOST_STATEMENTS_PER_ROW = 3, 60
 
 
 def vectorised(
-    bodies: Bodies, hopeful: Body | None, schedule: Schedule, maps: Mapping[str, AddressMap], library: Library
+    bodies: Bodies,
+    speculative: Body | None,
+    schedule: Schedule,
+    maps: Mapping[str, AddressMap],
+    library: Library,
 ) -> Bodies:
-    """`hopeful` is the interior as it is under `lanes.hoping`, which only lockstep can run."""
-    if hopeful and (hoped := _one_row(Bodies(hopeful, None), schedule.order[-1], maps, library).lockstep):
-        return replace(bodies, lockstep=hoped)
+    """`speculative` is the interior after speculative narrowing, which only lockstep can run."""
+    if speculative and (
+        narrowed := _one_row(Bodies(speculative, None), schedule.order[-1], maps, library).lockstep
+    ):
+        return replace(bodies, lockstep=narrowed)
     bodies = _one_row(bodies, schedule.order[-1], maps, library)
     row = bodies.lockstep
     if not (row and row.repeatable) or len(schedule.order) < 2 or schedule.wide:
@@ -57,14 +63,14 @@ def _stacked(
 ) -> Lockstep | None:
     """Several rows at once, if they share most of their loads, as those of a stencil do."""
     rank, across, along = len(schedule.order) + bool(schedule.channels), *schedule.order[-2:]
-    alone = jammed(body, Patch((1,) * rank, (1,) * rank), maps, delays_stores=False)
+    alone = unroll_and_jam(body, Patch((1,) * rank, (1,) * rank), maps, delays_stores=False)
     height = _rows_read(alone.loads, across) if alone else 0
     if height < _LEAST_STACKED_HEIGHT or unrolled_size(body) > _MOST_STATEMENTS_PER_ROW * height:
         return None
     patch = Patch(tuple(STACKED_ROWS if axis == across else 1 for axis in range(rank)), (1,) * rank)
-    found = jammed(with_merged_stores(body), patch, maps, delays_stores=True)
+    found = unroll_and_jam(with_merged_stores(body), patch, maps, delays_stores=True)
     shared = with_shared_loops(found.body, along) if found else None
-    stacked = _lockstep(Survey(*shared, maps, library)) if shared else None
+    stacked = _lockstep(CostModel(*shared, maps, library)) if shared else None
     return replace(stacked, rows=STACKED_ROWS) if stacked and stacked.width == row.width else None
 
 
@@ -83,13 +89,13 @@ def _one_row(bodies: Bodies, axis: int, maps: Mapping[str, AddressMap], library:
     shared = with_shared_loops(with_merged_stores(body), axis) if _may_run_together(body, maps) else None
     if shared is None:
         return bodies
-    survey = Survey(*shared, maps, library)
-    lockstep = _lockstep(survey)
-    if not survey.is_plain():
-        cost = survey.cost(survey.body)
+    model = CostModel(*shared, maps, library)
+    lockstep = _lockstep(model)
+    if not model.is_plain():
+        cost = model.cost(model.body)
         return replace(bodies, lockstep=lockstep if cost.alone >= _LEAST_GAIN * cost.together else None)
     # The compiler's own vectors are as good, but for the stores past the cache.
-    if lockstep and lockstep.streamed and all(survey.step(s) in (0, 1) for s in walk.accesses(survey.body)):
+    if lockstep and lockstep.non_temporal and all(model.step(s) in (0, 1) for s in walk.accesses(model.body)):
         return replace(bodies, lockstep=lockstep)
     return replace(bodies, assert_independence=_looks_dependent(body))
 
@@ -113,40 +119,40 @@ def _looks_dependent(body: Body) -> bool:
     )
 
 
-def _lockstep(survey: Survey) -> Lockstep | None:
-    accesses = list(walk.accesses(survey.body))
+def _lockstep(model: CostModel) -> Lockstep | None:
+    accesses = list(walk.accesses(model.body))
     private = {stmt.array for stmt in accesses if stmt.array.space == "private"}
     nbytes = sum(math.prod(fixed_shape(array)) * array.type.itemsize for array in private)
     room = next((width for most, width in _WIDTHS if nbytes <= most), None)
     if room is None:
         return None
-    loops = tuple(stmt for stmt in walk.statements(survey.body) if isinstance(stmt, For | Loop))
-    width = min(_best_width(survey, loops), room)
+    loops = tuple(stmt for stmt in walk.statements(model.body) if isinstance(stmt, For | Loop))
+    width = min(_best_width(model, loops), room)
     read = {stmt.array for stmt in accesses if not isinstance(stmt, Store)}
     writes = [stmt for stmt in accesses if not isinstance(stmt, Load) and stmt.array not in private]
-    irregular = survey.lanes.masked.union(walk.accesses(loops))
-    streamed = tuple(
+    irregular = model.lanes.masked.union(walk.accesses(loops))
+    non_temporal = tuple(
         stmt
         for stmt in writes
         if isinstance(stmt, Store) and stmt.array not in read and stmt not in irregular
-        if survey.step(stmt) == 1 and width * stmt.array.type.itemsize >= CACHE_LINE
+        if model.step(stmt) == 1 and width * stmt.array.type.itemsize >= CACHE_LINE
     )
     repeatable = not any(stmt.array in read for stmt in writes)
-    streamed = streamed if len(streamed) <= _MOST_STREAMS else ()
-    return Lockstep(survey.body, survey.lanes, width, repeatable, streamed)
+    non_temporal = non_temporal if len(non_temporal) <= _MOST_STREAMS else ()
+    return Lockstep(model.body, model.lanes, width, repeatable, non_temporal)
 
 
-def _best_width(survey: Survey, loops: tuple[For | Loop, ...]) -> int:
+def _best_width(model: CostModel, loops: tuple[For | Loop, ...]) -> int:
     """Four vectors hide the latency of a chain of arithmetic.
 
     Two do where memory is the limit, and where a loop carries so many sums that more would not stay in registers.
     """
-    if any(map(survey.mostly_gathers, loops)):
+    if any(map(model.mostly_gathers, loops)):
         return _GATHERING_WIDTH
-    lanes = survey.lanes
-    is_double = any(expr.type == F64 and lanes.varies(expr) for expr in walk.expressions(survey.body))
-    is_crowded = any(len(lanes.carried(loop)) > 2 for loop in loops if not survey.is_uneven(loop))
-    vectors = 2 if is_crowded or survey.is_plain() else 4
+    lanes = model.lanes
+    is_double = any(expr.type == F64 and lanes.varies(expr) for expr in walk.expressions(model.body))
+    is_crowded = any(len(lanes.carried(loop)) > 2 for loop in loops if not model.is_uneven(loop))
+    vectors = 2 if is_crowded or model.is_plain() else 4
     # A body without loops is seldom short of independent work, and wider blocks leave more items to the edges.
-    vector_bytes = survey.library.vector_bytes if loops else 32
+    vector_bytes = model.library.vector_bytes if loops else 32
     return min(vectors * vector_bytes // (8 if is_double else 4), _MOST_WIDTH)

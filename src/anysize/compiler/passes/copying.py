@@ -1,4 +1,4 @@
-"""The kernels that copy and clear arrays, for assignment on a device and for a pipeline's own launches."""
+"""The kernels that copy and clear arrays, for assignment on a device and for a fused job's own launches."""
 
 from functools import cache
 

@@ -1,4 +1,4 @@
-"""Recovering the rows and columns that a kernel has flattened, in its grid and in its arrays."""
+"""Delinearisation: recovering the rows and columns that a kernel has flattened, in its grid and in its arrays."""
 
 from collections.abc import Iterable
 from dataclasses import replace

@@ -14,8 +14,8 @@ from anysize.array.temporary import Temporary
 from anysize.compiler.ir.call import Call
 from anysize.compiler.ir.nodes import Array, Grid, Load, Program, Var
 from anysize.compiler.ir.types import Type
-from anysize.compiler.passes.folding import CHUNK
 from anysize.compiler.passes.outline import outline_of
+from anysize.compiler.passes.reduction import CHUNK
 from anysize.distribute.cluster.chunking import as_dask
 from anysize.distribute.cluster.deferred import Deferred
 from anysize.distribute.cluster.graph import add_launch

@@ -178,7 +178,7 @@ class Channel:
 
 
 def drivers() -> tuple[Driver, ...]:
-    """Best first: a GPU before the rest, a GPU before one that shares the host's memory, then by size."""
+    """Best first: GPUs, with discrete ones before those that share the host's memory; then by size."""
     refuse_if_forked()
     with _discovery:
         return _discover()

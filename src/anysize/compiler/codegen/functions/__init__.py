@@ -9,8 +9,8 @@ from collections.abc import Callable
 from functools import cache
 
 from anysize.compiler.codegen.functions import circular, exponential, remainders
+from anysize.compiler.codegen.functions.expansions import Expansion, Value, trace
 from anysize.compiler.codegen.functions.fitting import PRECISE
-from anysize.compiler.codegen.functions.recipes import Recipe, Value, trace
 from anysize.compiler.ir.builtins import BUILTINS
 from anysize.compiler.ir.types import Type
 
@@ -20,7 +20,7 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = (
 
 
 @cache
-def recipe_for(name: str, type: Type) -> Recipe | None:
+def expansion_for(name: str, type: Type) -> Expansion | None:
     if type.kind != "f" or name not in _FUNCTIONS:
         return None
     with decimal.localcontext(PRECISE):

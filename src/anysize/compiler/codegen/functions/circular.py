@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from decimal import Decimal
 
+from anysize.compiler.codegen.functions.expansions import Value, fma, nearest_whole, where
 from anysize.compiler.codegen.functions.fitting import (
     arctangent,
     less_multiple,
@@ -13,7 +14,6 @@ from anysize.compiler.codegen.functions.fitting import (
     polynomial,
     series,
 )
-from anysize.compiler.codegen.functions.recipes import Value, fma, nearest_whole, where
 
 _MOST_SQUARED = 0.64  # a little over (pi / 4) ** 2, since a large angle's count of quarters is rough
 

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from decimal import Decimal
 from functools import partial
 
+from anysize.compiler.codegen.functions.expansions import Value, fma, nearest_whole, where
 from anysize.compiler.codegen.functions.fitting import less_multiple, parts, pi, polynomial, series
-from anysize.compiler.codegen.functions.recipes import Value, fma, nearest_whole, where
 
 _HALF_LN2 = 0.3467
 _MOST_RATIO_SQUARED = 0.0295  # of (m - 1) / (m + 1), for m within a factor of sqrt(2) of 1

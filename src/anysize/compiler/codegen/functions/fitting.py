@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import cache
 
-from anysize.compiler.codegen.functions.recipes import Value, fma
+from anysize.compiler.codegen.functions.expansions import Value, fma
 from anysize.compiler.ir.types import convert
 
 # Traced functions run under this, whatever the user's own context is.

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from anysize.compiler.codegen.functions.recipes import Value, fma, where
+from anysize.compiler.codegen.functions.expansions import Value, fma, where
 
 
 def rem(x: Value, y: Value) -> Value:

@@ -10,8 +10,8 @@ from collections import Counter
 from dataclasses import replace
 from typing import TypeAlias
 
+from anysize.compiler.frontend.c.dead_code import prune
 from anysize.compiler.frontend.c.numbers import calc, convert
-from anysize.compiler.frontend.c.pruning import prune
 from anysize.compiler.ir import build, walk
 from anysize.compiler.ir.nodes import (
     Assign,

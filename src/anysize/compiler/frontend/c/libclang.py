@@ -161,7 +161,7 @@ class Unit:
         return self._functions
 
     def inclusions(self) -> list[Inclusion]:
-        """Every #include that was met, even if a guard made it idle. It takes the flags `RECORD_INCLUSIONS`."""
+        """Every #include that was met, even if a guard made it empty. It takes the flags `RECORD_INCLUSIONS`."""
         included = _call("getIncludedFile", ctypes.c_void_p, cindex.Cursor)
         found = []
         for cursor in self._unit.cursor.get_children():

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from anysize.compiler.frontend.c import libclang, syntax
-from anysize.compiler.frontend.c.braces import Item, lay_out
 from anysize.compiler.frontend.c.ctype import ArrayOf, CType, Numeric, PointerTo, Record
+from anysize.compiler.frontend.c.initialisers import Item, lay_out
 from anysize.compiler.frontend.c.libclang import Cursor, Unit, kind
 from anysize.compiler.frontend.c.limits import (
     MAX_CHAIN,

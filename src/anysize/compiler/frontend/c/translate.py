@@ -8,10 +8,10 @@ import numpy as np
 from anysize.compiler.frontend.c import library, syntax
 from anysize.compiler.frontend.c.arrays import local_length
 from anysize.compiler.frontend.c.ctype import Opaque, PointerTo, slots
+from anysize.compiler.frontend.c.dead_code import prune
 from anysize.compiler.frontend.c.emitter import Emitter
 from anysize.compiler.frontend.c.groups import free_from_group
 from anysize.compiler.frontend.c.limits import too_deep
-from anysize.compiler.frontend.c.pruning import prune
 from anysize.compiler.frontend.c.source import ParsedKernel
 from anysize.compiler.frontend.c.statements import Lowering
 from anysize.compiler.frontend.c.storage import NULL, Facts, Storage, Value

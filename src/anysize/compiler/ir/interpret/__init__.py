@@ -12,9 +12,9 @@ import numpy as np
 
 from anysize.compiler.ir import build, walk
 from anysize.compiler.ir.call import Call, Shape
-from anysize.compiler.ir.interpret.compiler import compiled
 from anysize.compiler.ir.interpret.effects import Effects
 from anysize.compiler.ir.interpret.memory import Memory, Observer
+from anysize.compiler.ir.interpret.to_python import compiled
 from anysize.compiler.ir.nodes import Barrier, Expr, Extent, Grid, Var
 from anysize.compiler.ir.types import Number
 from anysize.errors import refusal

@@ -1,4 +1,4 @@
-"""One call of a built-in function, as its handler sees it."""
+"""A call site of a built-in function, as its handler sees it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

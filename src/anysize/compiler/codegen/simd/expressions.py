@@ -13,13 +13,13 @@ from anysize.compiler.codegen.expressions import (
     OPERATORS,
     Expressions,
     Library,
+    expansion_lines,
     literal,
-    recipe_lines,
 )
-from anysize.compiler.codegen.functions.recipes import Recipe
-from anysize.compiler.codegen.lanes.compounds import compound_recipe
-from anysize.compiler.codegen.lanes.division import DIVISIONS, division_recipe
-from anysize.compiler.codegen.lanes.intrinsics import INTRINSICS, SIGN_BITS, intrinsic
+from anysize.compiler.codegen.functions.expansions import Expansion
+from anysize.compiler.codegen.simd.division import DIVISIONS, division_expansion
+from anysize.compiler.codegen.simd.intrinsics import INTRINSICS, SIGN_BITS, intrinsic
+from anysize.compiler.codegen.simd.lowering import lowered
 from anysize.compiler.ir import build
 from anysize.compiler.ir.nodes import Const, Expr, Op, Var
 from anysize.compiler.ir.types import BOOL, I32, Type, is_integer, unsigned
@@ -108,8 +108,8 @@ class Vectors:
 
     def operation(self, op: Op, args: Sequence[str]) -> str:
         name, operand = op.name, op.args[0].type
-        if recipes := self._recipes(op):
-            return self._by_recipes(op, recipes, args)
+        if expansions := self._expansions(op):
+            return self._by_expansions(op, expansions, args)
         if name in INTRINSICS:
             return self._intrinsic(op, args)
         if name == "cast":
@@ -138,7 +138,7 @@ class Vectors:
         return self.converted(text, type) if wraps else f"({text})"
 
     def _cast(self, value: str, source: Type, type: Type) -> str:
-        """A float that becomes an integer here is in range: its recipe has seen to that."""
+        """A float that becomes an integer here is in range: its expansion has seen to that."""
         if type == BOOL:
             return self._operator("ne", source, [value, self.splat(literal(0, source), source)])
         return self.converted(f"-{value}" if source == BOOL else value, type)
@@ -148,18 +148,18 @@ class Vectors:
         name = f"az_{op.name}_{C_TYPES[op.args[0].type]}_{C_TYPES[op.type]}_{kind}"
         return self.define(name, self.type(op.type), parameters, lines, inline)
 
-    def _recipes(self, op: Op) -> list[Recipe]:
+    def _expansions(self, op: Op) -> list[Expansion]:
         """Each serves operands that the one before does not."""
-        own = self._scalars.recipe(op) or compound_recipe(op.name, op.type, *(arg.type for arg in op.args))
+        own = self._scalars.expansion(op) or lowered(op.name, op.type, *(arg.type for arg in op.args))
         found = [own] if own else []
         if divides(op, self._scalars.library):
-            found.append(division_recipe(op.name.removesuffix("_exact"), op.type))
+            found.append(division_expansion(op.name.removesuffix("_exact"), op.type))
         return found
 
-    def _by_recipes(self, op: Op, recipes: Sequence[Recipe], args: Sequence[str]) -> str:
-        if not recipes:
+    def _by_expansions(self, op: Op, expansions: Sequence[Expansion], args: Sequence[str]) -> str:
+        if not expansions:
             return self._lane_by_lane(op, args)
-        recipe, *others = recipes
+        expansion, *others = expansions
 
         def spelled(expr: Expr) -> str:
             if isinstance(expr, Const):
@@ -173,10 +173,10 @@ class Vectors:
             return self.operation(expr, operands)
 
         def general(ordinary: str) -> str:
-            slowly = self._by_recipes(op, others, [var.name for var in recipe.parameters])
+            slowly = self._by_expansions(op, others, [var.name for var in expansion.parameters])
             return f"if (__builtin_expect({self.any(f'~{ordinary}')}, 0)) return {slowly};"
 
-        lines = recipe_lines(recipe, self.type, spelled, general)
+        lines = expansion_lines(expansion, self.type, spelled, general)
         return f"{self._helper(op, f'lanes{len(others)}', lines)}({', '.join(args)})"
 
     def _each_lane(self, op: Op, unrolled: bool) -> list[str]:
@@ -247,4 +247,4 @@ def is_native(op: Op) -> bool:
         return name == "div" and op.type.kind == "f"
     if name in OPERATORS or name in INTRINSICS or name in ("neg", "not", "cast", "bitcast", "select"):
         return True
-    return compound_recipe(name, op.type, *(arg.type for arg in op.args)) is not None
+    return lowered(name, op.type, *(arg.type for arg in op.args)) is not None

@@ -5,7 +5,7 @@ Below 2**51, a quotient that is not whole lies further from the next whole numbe
 
 from functools import cache, partial
 
-from anysize.compiler.codegen.functions.recipes import Recipe, Value, trace, where
+from anysize.compiler.codegen.functions.expansions import Expansion, Value, trace, where
 from anysize.compiler.ir.types import F64, I64, Type
 
 DIVISIONS = {"div": "trunc", "rem": "trunc", "floordiv": "floor", "mod": "floor"}  # and how each rounds
@@ -16,7 +16,7 @@ _SHIFT, _SHIFT_BITS = 1.5 * 2.0**52, 0x4338000000000000
 
 
 @cache
-def division_recipe(name: str, type: Type) -> Recipe:
+def division_expansion(name: str, type: Type) -> Expansion:
     return trace(partial(_divided, name), type, type)
 
 

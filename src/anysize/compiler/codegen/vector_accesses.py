@@ -1,4 +1,4 @@
-"""Moving neighbouring elements of a patch with one instruction, where their array is aligned for it."""
+"""Vector loads and stores: neighbouring elements of a patch move with one instruction, where they are aligned."""
 
 from collections.abc import Hashable, Iterable, Mapping
 from typing import TypeAlias
@@ -7,7 +7,7 @@ from anysize.compiler.codegen.addressing import AddressMap
 from anysize.compiler.ir.linear import linear_form
 from anysize.compiler.ir.nodes import Access, Grid
 from anysize.compiler.ir.types import BOOL
-from anysize.plan.patches import QUAD
+from anysize.plan.patches import VECTOR_LENGTH
 
 Run: TypeAlias = tuple[Access, ...]  # of neighbouring elements, from an aligned one
 
@@ -15,7 +15,7 @@ _MOST_BYTES = 16
 
 
 def aligned_runs(accesses: Iterable[Access], axis: int, maps: Mapping[str, AddressMap]) -> list[Run]:
-    """For a patch whose index along `axis` is a multiple of `QUAD`."""
+    """For a patch whose index along `axis` is a multiple of `VECTOR_LENGTH`."""
     found: dict[Hashable, dict[int, Access]] = {}
     for access in accesses:
         where, length = maps[access.array.name], _run_length(access)
@@ -32,4 +32,4 @@ def aligned_runs(accesses: Iterable[Access], axis: int, maps: Mapping[str, Addre
 
 
 def _run_length(access: Access) -> int:
-    return min(QUAD, _MOST_BYTES // access.array.type.itemsize)
+    return min(VECTOR_LENGTH, _MOST_BYTES // access.array.type.itemsize)

@@ -1,4 +1,4 @@
-"""Which variables may yet be read, at the places where lanes wait for others."""
+"""Liveness analysis: which variables may yet be read, at the points where lanes wait for others."""
 
 from typing import TypeAlias
 
@@ -6,13 +6,13 @@ from anysize.compiler.ir import walk
 from anysize.compiler.ir.nodes import Block, Body, Exit, For, If, Loop, Stmt, Update, Var
 
 # The end of the block with a label; or where lanes wait while an `If` runs its first (True) or second branch.
-Place: TypeAlias = str | tuple[If, bool]
+Point: TypeAlias = str | tuple[If, bool]
 Live: TypeAlias = frozenset[Var]
 
 
 class Liveness:
     def __init__(self, body: Body) -> None:
-        self.at: dict[Place, Live] = {}
+        self.at: dict[Point, Live] = {}
         self.after: dict[Stmt, Live] = {}  # of blocks
         self._at_exits: dict[str, Live] = {}
         self.at_tops: dict[Stmt, Live] = {}
@@ -49,5 +49,5 @@ class Liveness:
         self.at_tops[loop] = top
         return top
 
-    def _note(self, place: Place, live: Live) -> None:
+    def _note(self, place: Point, live: Live) -> None:
         self.at[place] = self.at.get(place, live) | live

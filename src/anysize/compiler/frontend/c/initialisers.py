@@ -1,4 +1,4 @@
-"""C's rules for which part of an object each item of a brace initialiser sets."""
+"""Brace initialisers: C's rules for which part of an object each item sets."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""What a body would cost in lockstep, and what the C compiler would make of it alone."""
+"""The cost model: what a body would cost in lockstep, and what the C compiler would make of it alone."""
 
 from collections.abc import Mapping
 from itertools import permutations
@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from anysize.compiler.codegen.addressing import AddressMap, position
 from anysize.compiler.codegen.expressions import Library
-from anysize.compiler.codegen.lanes.expressions import divides, is_native
-from anysize.compiler.codegen.lanes.loops import counted_form
-from anysize.compiler.codegen.lanes.memory import MOST_SHUFFLED_STEP
-from anysize.compiler.codegen.lanes.places import plain_accesses
-from anysize.compiler.codegen.lanes.uniformity import Uniformity
+from anysize.compiler.codegen.simd.affine import affine_accesses
+from anysize.compiler.codegen.simd.expressions import divides, is_native
+from anysize.compiler.codegen.simd.loops import counted_form
+from anysize.compiler.codegen.simd.memory import MOST_SHUFFLED_STEP
+from anysize.compiler.codegen.simd.uniformity import Uniformity
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.linear import linear_form
 from anysize.compiler.ir.nodes import (
@@ -61,7 +61,7 @@ def _are_neighbours(one: Mapping[Expr | None, int], other: Mapping[Expr | None, 
     return one != other and {**one, None: 0} == {**other, None: 0}
 
 
-class Survey:
+class CostModel:
     def __init__(
         self, body: Body, lanes: Uniformity, maps: Mapping[str, AddressMap], library: Library
     ) -> None:
@@ -85,7 +85,7 @@ class Survey:
 
     def is_uneven(self, stmt: Stmt) -> bool:
         """Whether it is a loop that some lanes leave before others."""
-        return isinstance(stmt, For | Loop) and bool(self.lanes.escapes(stmt) & self.lanes.tangled)
+        return isinstance(stmt, For | Loop) and bool(self.lanes.escapes(stmt) & self.lanes.divergent)
 
     def mostly_gathers(self, loop: For | Loop) -> bool:
         """Whether most of a trip goes to elements that lie far apart."""
@@ -98,7 +98,7 @@ class Survey:
 
     def _needs_our_vectors(self, op: Op) -> bool:
         by_variable = divides(op, self.library) and not isinstance(op.args[-1], Const)
-        return bool(self.library.recipe(op) or by_variable) and self.lanes.varies(op)
+        return bool(self.library.expansion(op) or by_variable) and self.lanes.varies(op)
 
     def _makes_switch(self) -> bool:
         """LLVM joins branches on one integer's several values into a switch, and then cannot vectorise it."""
@@ -137,7 +137,7 @@ class Survey:
             return True
         if (trips := self._along_counter(loop)) is None:
             return False
-        accesses = plain_accesses(trips.body, trips.lanes, is_narrow=False).values()
+        accesses = affine_accesses(trips.body, trips.lanes, is_narrow=False).values()
         places = [(each, linear_form(position(each, self._maps))) for each in accesses]
         return any(
             store.array.type.kind == "f" and _are_neighbours(written, read)
@@ -157,7 +157,7 @@ class Survey:
         carried = trips.lanes.exposed.intersection(walk.assigned(trips.body))
         return not any(var.type.kind == "f" for var in carried) and trips.is_plain()
 
-    def _along_counter(self, loop: For | Loop) -> "Survey | None":
+    def _along_counter(self, loop: For | Loop) -> "CostModel | None":
         """With a lane for each trip, if it is an innermost loop that runs to the end of its count."""
         counted = counted_form(loop)
         if counted is None or any(isinstance(s, For | Loop) for s in walk.statements(counted[1])):
@@ -165,14 +165,14 @@ class Survey:
         counter, body = counted
         if any(self.lanes.escapes(stmt) for stmt in body):
             return None
-        return Survey(body, Uniformity(body, counter), self._maps, self.library)
+        return CostModel(body, Uniformity(body, counter), self._maps, self.library)
 
     def _of_operation(self, op: Op) -> Cost:
         is_whole = is_integer(op.args[0].type)
         if is_whole and (op.name == "cast" or self.lanes.step(op) is not None):  # it is part of an address
             return Cost(0, 0)
-        if recipe := self.library.recipe(op):
-            return Cost(len(recipe.steps), len(recipe.steps) * _IN_VECTOR)
+        if expansion := self.library.expansion(op):
+            return Cost(len(expansion.steps), len(expansion.steps) * _IN_VECTOR)
         if is_native(op) or not self.lanes.varies(op) or (is_whole and isinstance(op.args[-1], Const)):
             return _OPERATION
         if divides(op, self.library):

@@ -1,7 +1,7 @@
-"""Hoping that a float fits 32 bits where it becomes an integer, as an index nearly always does.
+"""Speculative narrowing: a float that becomes an integer is assumed to fit 32 bits, as an index nearly always does.
 
-Analysis then narrows all that is computed from it. Where the hope fails, nothing has been written yet, and the rest
-of the strip runs the general body.
+Analysis then narrows all that is computed from it. Where the assumption fails, nothing has been written yet, and
+the rest of the strip runs the general body.
 """
 
 from dataclasses import replace
@@ -11,17 +11,19 @@ from anysize.compiler.ir.nodes import Block, Body, Check, Expr, If, Load, Op, St
 from anysize.compiler.ir.types import I32, I64
 
 
-class HopeFailed(Exception):
+class SpeculationFailed(Exception):
     """Marks the checks that end lockstep. It is never raised."""
 
 
-def with_hopes(body: Body) -> Body | None:
-    """None if there is nothing to hope for before the body's first write."""
+def with_speculation(body: Body) -> Body | None:
+    """None if there is nothing to narrow before the body's first write."""
     if not any(map(_is_wide_conversion, walk.expressions(body))):
         return None
-    hopeful = _until_written(body)
-    has_hopes = any(isinstance(s, Check) and s.error is HopeFailed for s in walk.statements(hopeful))
-    return hopeful if has_hopes else None
+    speculative = _until_written(body)
+    speculates = any(
+        isinstance(s, Check) and s.error is SpeculationFailed for s in walk.statements(speculative)
+    )
+    return speculative if speculates else None
 
 
 def _until_written(body: Body) -> Body:
@@ -30,21 +32,21 @@ def _until_written(body: Body) -> Body:
     )
     first = next(writes, None)
     if first is None:
-        return walk.rewrite(body, _hopeful)
+        return walk.rewrite(body, _speculated)
     stmt = body[first]
     # In lockstep a second branch runs after the first has written, as a loop's second trip does.
     if isinstance(stmt, If):
         stmt = replace(stmt, then=_until_written(stmt.then))
     elif isinstance(stmt, Block):
         stmt = replace(stmt, body=_until_written(stmt.body))
-    return (*walk.rewrite(body[:first], _hopeful), *_hopeful(stmt), *body[first + 1 :])
+    return (*walk.rewrite(body[:first], _speculated), *_speculated(stmt), *body[first + 1 :])
 
 
 def _is_wide_conversion(expr: Expr) -> bool:
     return isinstance(expr, Op) and expr.name == "cast" and expr.type == I64 and expr.args[0].type.kind == "f"
 
 
-def _hopeful(stmt: Stmt) -> list[Stmt]:
+def _speculated(stmt: Stmt) -> list[Stmt]:
     checks: list[Stmt] = []
 
     def narrowed(expr: Expr) -> Expr:
@@ -56,7 +58,7 @@ def _hopeful(stmt: Stmt) -> list[Stmt]:
         ):
             return build.op(expr.name, *args, type=expr.type)
         is_large = build.op("ge", build.op("abs", args[0]), build.const(2**31, args[0].type))
-        checks.append(Check(build.op("not", is_large), HopeFailed, "", (), stmt.at))
+        checks.append(Check(build.op("not", is_large), SpeculationFailed, "", (), stmt.at))
         return build.cast(build.cast(args[0], I32), I64)
 
     changed = walk.with_operands(stmt, narrowed)

@@ -1,4 +1,4 @@
-"""One whole store after a branch, in place of a masked one on each side of it, which is several times slower."""
+"""Store sinking: one store after a branch replaces a masked one on each side, which is several times slower."""
 
 from dataclasses import replace
 

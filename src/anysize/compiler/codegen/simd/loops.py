@@ -1,11 +1,11 @@
-"""Putting loops into the form that suits lockstep."""
+"""Loop normalisation: the form in which all the lanes of a block take a loop's trips together."""
 
 import itertools
 from dataclasses import replace
 
-from anysize.compiler.codegen.lanes.liveness import Liveness
-from anysize.compiler.codegen.lanes.uniformity import Uniformity
-from anysize.compiler.codegen.lanes.webs import split_variables
+from anysize.compiler.codegen.simd.live_ranges import split_live_ranges
+from anysize.compiler.codegen.simd.liveness import Liveness
+from anysize.compiler.codegen.simd.uniformity import Uniformity
 from anysize.compiler.ir import build, walk
 from anysize.compiler.ir.nodes import Assign, Block, Body, Exit, For, Grid, If, Loop, Stmt, Var
 
@@ -17,7 +17,7 @@ def with_shared_loops(body: Body, axis: int) -> tuple[Body, Uniformity] | None:
     loops = _Loops()
     while True:
         uniformity = Uniformity(
-            shared := split_variables(loops.with_own_variables(body)), Grid("index", axis)
+            shared := split_live_ranges(loops.with_own_variables(body)), Grid("index", axis)
         )
         places = {k for k, loop in enumerate(_counted(shared)) if uniformity.varies(*walk.operands(loop))}
         if not places:

@@ -1,16 +1,16 @@
-"""The operations that a scalar gets from a helper in C, as steps without branches that a vector can take."""
+"""Lowering: the operations for which a scalar calls a helper, as branch-free steps that a vector can take."""
 
 from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
-from anysize.compiler.codegen.functions.recipes import Recipe, Value, trace, where
+from anysize.compiler.codegen.functions.expansions import Expansion, Value, trace, where
 from anysize.compiler.ir.types import F32, F64, I32, LIMITS, Type, is_integer
 
 
 @cache
-def compound_recipe(name: str, result: Type, *operands: Type) -> Recipe | None:
+def lowered(name: str, result: Type, *operands: Type) -> Expansion | None:
     function = _conversion(operands[0], result) if name == "cast" else _compound(name, operands[0])
     return trace(function, *operands) if function else None
 

@@ -1,4 +1,4 @@
-"""Arithmetic that is written with Python's operators, and recorded as steps of the IR."""
+"""Expansions: a function as straight-line steps of the IR, recorded from arithmetic in Python's operators."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ Operand: TypeAlias = "Value | float | Decimal"
 
 
 @dataclass(slots=True)
-class Recipe:
+class Expansion:
     parameters: tuple[Var, ...]
     steps: dict[Var, Expr] = field(default_factory=dict)
     result: Expr = build.FALSE
@@ -25,10 +25,10 @@ class Recipe:
     ordinary: Expr = build.TRUE
 
 
-def trace(function: Callable[..., Value], *types: Type) -> Recipe:
-    recipe = Recipe(tuple(Var(name, type) for name, type in zip("abc", types, strict=False)))
-    recipe.result = function(*(Value(var, recipe) for var in recipe.parameters)).expr
-    return recipe
+def trace(function: Callable[..., Value], *types: Type) -> Expansion:
+    expansion = Expansion(tuple(Var(name, type) for name, type in zip("abc", types, strict=False)))
+    expansion.result = function(*(Value(var, expansion) for var in expansion.parameters)).expr
+    return expansion
 
 
 def _binary(name: str, swapped: bool = False) -> Callable[[Value, Operand], Value]:
@@ -38,7 +38,7 @@ def _binary(name: str, swapped: bool = False) -> Callable[[Value, Operand], Valu
 @dataclass(frozen=True, slots=True, eq=False)
 class Value:
     expr: Expr
-    recipe: Recipe
+    expansion: Expansion
 
     __add__, __radd__ = _binary("add"), _binary("add", swapped=True)
     __sub__, __rsub__ = _binary("sub"), _binary("sub", swapped=True)
@@ -83,18 +83,18 @@ class Value:
         if isinstance(other, Value):
             return other
         return Value(
-            build.const(float(other) if self.type.kind == "f" else int(other), self.type), self.recipe
+            build.const(float(other) if self.type.kind == "f" else int(other), self.type), self.expansion
         )
 
     def op(self, name: str, *others: Operand, type: Type | None = None) -> Value:
         expr = build.op(name, self.expr, *(self.like(other).expr for other in others), type=type)
-        step = Var(f"t{len(self.recipe.steps)}", expr.type)
-        self.recipe.steps[step] = expr
-        return Value(step, self.recipe)
+        step = Var(f"t{len(self.expansion.steps)}", expr.type)
+        self.expansion.steps[step] = expr
+        return Value(step, self.expansion)
 
     def only_if(self, ordinary: Value) -> Value:
         """This value, as the function's result for the operands of which `ordinary` is true."""
-        self.recipe.ordinary = build.all_of(self.recipe.ordinary, ordinary.expr)
+        self.expansion.ordinary = build.all_of(self.expansion.ordinary, ordinary.expr)
         return self
 
 

@@ -1,4 +1,4 @@
-"""The accesses of a block whose places are plain functions of the item's index.
+"""Affine accesses: those of a block whose addresses follow from the item's index alone.
 
 The compiler can step one pointer for many of those, and what the next rows will read can be fetched ahead.
 """
@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
-from anysize.compiler.codegen.lanes.uniformity import Uniformity
+from anysize.compiler.codegen.simd.uniformity import Uniformity
 from anysize.compiler.ir import build, walk
 from anysize.compiler.ir.linear import ONE, expanded_form, factors_of, linear_form, rows_away
 from anysize.compiler.ir.nodes import Access, Assign, Body, Expr, Grid, Load, Op, Stmt, Var
@@ -18,7 +18,7 @@ _MOST_DISTANCE = 2**24
 _MOST_FETCHED_ROWS = 8
 
 
-def plain_accesses(body: Body, lanes: Uniformity, is_narrow: bool) -> dict[Stmt, Access]:
+def affine_accesses(body: Body, lanes: Uniformity, is_narrow: bool) -> dict[Stmt, Access]:
     """Those that every lane makes, each with an index that names no variable of the body.
 
     `is_narrow` tells that the grid's indices fit 32 bits.

@@ -1,4 +1,4 @@
-"""One body for all the indices of a patch.
+"""Unroll-and-jam: one body for all the indices of a patch.
 
 An element that several of them read is loaded once. The loads come first, where no branch or store can hold them
 back: a GPU reaches its memory's speed only with many in flight.
@@ -46,7 +46,9 @@ class Jammed:
     stores: list[Store]  # with which it ends
 
 
-def jammed(body: Body, patch: Patch, maps: Mapping[str, AddressMap], delays_stores: bool) -> Jammed | None:
+def unroll_and_jam(
+    body: Body, patch: Patch, maps: Mapping[str, AddressMap], delays_stores: bool
+) -> Jammed | None:
     """None if the body has loops, or would grow too long."""
     statements, offsets = list(walk.statements(body)), list(patch.offsets)
     if len(offsets) * len(statements) > _MOST_STATEMENTS:

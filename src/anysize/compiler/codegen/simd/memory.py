@@ -1,19 +1,19 @@
-"""Loads and stores for a block of lanes. Positions are 32-bit, and a lane that is not running touches nothing new."""
+"""Vector loads, stores, gathers and scatters. Positions are 32-bit, and an inactive lane touches nothing new."""
 
 from dataclasses import dataclass
 
-from anysize.compiler.codegen.lanes.expressions import Vectors
+from anysize.compiler.codegen.simd.expressions import Vectors
 from anysize.compiler.codegen.symbols import stored_type
 from anysize.compiler.ir.nodes import Array
 from anysize.compiler.ir.types import BOOL, I32, U8, Type
 
 # Elements up to this far apart are loaded as whole vectors, and shuffled.
 MOST_SHUFFLED_STEP = 4
-_STREAMED_PART = 16  # bytes
+_NON_TEMPORAL_PART = 16  # bytes
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
+class Addresses:
     """Where the lanes of one access are, as C."""
 
     pointer: str
@@ -33,40 +33,42 @@ class Memory:
         self._vector, self._ints = vectors.type(self._type), vectors.type(I32)
         self._element = f"__{array.space} {stored_type(array.type)}"
 
-    def load(self, place: Place) -> str:
-        value = self._load(place)
+    def load(self, addresses: Addresses) -> str:
+        value = self._load(addresses)
         return self._vectors.converted(f"{value} != (uchar)0", BOOL) if self._is_bool else value
 
-    def _load(self, place: Place) -> str:
-        step, width = place.step, self._vectors.width
+    def _load(self, addresses: Addresses) -> str:
+        step, width = addresses.step, self._vectors.width
         if not step or abs(step) > MOST_SHUFFLED_STEP:
-            positions = f"{place.positions} & {place.mask}" if place.mask else place.positions
-            return f"{self._gather()}({place.pointer}, {positions})"
+            positions = f"{addresses.positions} & {addresses.mask}" if addresses.mask else addresses.positions
+            return f"{self._gather()}({addresses.pointer}, {positions})"
         span = abs(step) * (width - 1)
-        low = place.first if step > 0 else f"((long){place.first} - {span})"
-        whole = f"{self._spaced(step)}({place.pointer} + {low})"
-        if not place.mask:
+        low = addresses.first if step > 0 else f"((long){addresses.first} - {span})"
+        whole = f"{self._spaced(step)}({addresses.pointer} + {low})"
+        if not addresses.mask:
             return whole
-        is_inside = f"{low} >= 0 && {low} <= {place.last} - {span}"
-        some = f"{self._load_some()}({place.pointer}, {place.positions}, {place.mask})"
+        is_inside = f"{low} >= 0 && {low} <= {addresses.last} - {span}"
+        some = f"{self._load_some()}({addresses.pointer}, {addresses.positions}, {addresses.mask})"
         return f"(__builtin_expect({is_inside}, 1) ? {whole} : {some})"
 
-    def store(self, place: Place, value: str) -> list[str]:
+    def store(self, addresses: Addresses, value: str) -> list[str]:
         value = self.stored(value)
-        if place.step != 1:
-            return [f"{self._scatter()}({place.pointer}, {place.positions}, {value}, {place.mask or -1});"]
-        whole = f"*(__{self._space} {self._vector}_in_memory *)({place.pointer} + {place.first})"
-        if not place.mask:
+        if addresses.step != 1:
+            return [
+                f"{self._scatter()}({addresses.pointer}, {addresses.positions}, {value}, {addresses.mask or -1});"
+            ]
+        whole = f"*(__{self._space} {self._vector}_in_memory *)({addresses.pointer} + {addresses.first})"
+        if not addresses.mask:
             return [f"{whole} = {value};"]
-        some = f"{self._store_some()}({place.pointer}, {place.first}, {value}, {place.mask});"
-        return [f"if ({self._vectors.any(f'~{place.mask}')}) {some}", f"else {whole} = {value};"]
+        some = f"{self._store_some()}({addresses.pointer}, {addresses.first}, {value}, {addresses.mask});"
+        return [f"if ({self._vectors.any(f'~{addresses.mask}')}) {some}", f"else {whole} = {value};"]
 
     def stored(self, value: str) -> str:
         return self._vectors.converted(f"-{value}", U8) if self._is_bool else value
 
-    def stream(self, to: str, value: str) -> str:
+    def store_non_temporal(self, to: str, value: str) -> str:
         """Past the cache, to whole lines. On an Intel core, parts of lines take three times as long as plain stores."""
-        count = self._vectors.width * self._type.itemsize // _STREAMED_PART
+        count = self._vectors.width * self._type.itemsize // _NON_TEMPORAL_PART
         lines = [
             f"union {{ {self._vector} whole; uint4 parts[{count}]; }} value = {{a}};",
             *(
@@ -75,7 +77,7 @@ class Memory:
             ),
         ]
         parameters = [f"{self._element} *to", f"{self._vector} a"]
-        return f"{self._define('stream', 'void', parameters, lines)}({to}, {self.stored(value)});"
+        return f"{self._define('store_non_temporal', 'void', parameters, lines)}({to}, {self.stored(value)});"
 
     def _define(
         self, what: str, result: str, parameters: list[str], lines: list[str], inline: bool = True

@@ -1,4 +1,4 @@
-"""Giving a name of its own to each use of a variable that shares no value with its other uses.
+"""Live-range splitting: uses of one variable that share no value get names of their own.
 
 One name may hold a constant here and a vector there. Apart, each stays as cheap as it can be.
 """
@@ -15,13 +15,13 @@ Mention: TypeAlias = tuple[Stmt, Var, bool] | Var
 Reaching: TypeAlias = dict[Var, frozenset[Mention]]
 
 
-def split_variables(body: Body) -> Body:
-    webs = _Webs()
-    webs.follow(body, {})
-    return webs.renamed(body)
+def split_live_ranges(body: Body) -> Body:
+    ranges = _LiveRanges()
+    ranges.follow(body, {})
+    return ranges.renamed(body)
 
 
-class _Webs:
+class _LiveRanges:
     def __init__(self) -> None:
         self._parents: dict[Mention, Mention] = {}
         self._names: dict[Mention, Var] = {}
@@ -80,7 +80,7 @@ class _Webs:
         _, var, is_assignment = root
         if not is_assignment:  # a read that is never reached
             return var
-        return self._names.setdefault(root, Var(f"{var.name} (web {len(self._names)})", var.type))
+        return self._names.setdefault(root, Var(f"{var.name} (range {len(self._names)})", var.type))
 
     def renamed(self, body: Body) -> Body:
         return tuple(walk.with_bodies(self._renamed(stmt), self.renamed) for stmt in body)

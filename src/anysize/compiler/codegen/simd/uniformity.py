@@ -1,6 +1,6 @@
-"""How values differ between neighbouring work items, and where some of those items wait while others run."""
+"""Uniformity analysis: how values differ between neighbouring work items, and where those items diverge."""
 
-from anysize.compiler.codegen.lanes.liveness import Liveness, Place
+from anysize.compiler.codegen.simd.liveness import Liveness, Point
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.linear import linear_factors
 from anysize.compiler.ir.nodes import (
@@ -27,7 +27,7 @@ class Uniformity:
 
     def __init__(self, body: Body, index: Grid | Var) -> None:
         self.index = index
-        self.tangled: set[str] = set()  # the blocks that some lanes leave before others
+        self.divergent: set[str] = set()  # the blocks that some lanes leave before others
         self.masked: set[Stmt] = set()  # what may run while some lanes wait
         self.blended: set[Stmt] = set()  # what assigns a variable whose old value a waiting lane needs
         self._liveness = Liveness(body)
@@ -37,7 +37,7 @@ class Uniformity:
             self._steps.setdefault(var, 0)
         self._escapes: dict[Stmt, frozenset[str]] = {}
         known = None
-        while known != (known := (dict(self._steps), len(self.tangled))):
+        while known != (known := (dict(self._steps), len(self.divergent))):
             self._walk(body, frozenset(), frozenset(), frozenset())
 
     def varies(self, *roots: Expr) -> bool:
@@ -72,7 +72,7 @@ class Uniformity:
         return self._escapes[stmt]
 
     def _walk(
-        self, body: Body, waiting: frozenset[Place], around: frozenset[str], split: frozenset[str]
+        self, body: Body, waiting: frozenset[Point], around: frozenset[str], split: frozenset[str]
     ) -> None:
         """`around` are the open blocks, and `split` those of them inside which lanes may be waiting."""
         for stmt in body:
@@ -80,7 +80,7 @@ class Uniformity:
                 self.masked.add(stmt)
             if var := walk.target(stmt):
                 self._assign(stmt, var, waiting)
-            left = waiting | (self.escapes(stmt) & self.tangled)
+            left = waiting | (self.escapes(stmt) & self.divergent)
             match stmt:
                 case If() if self.varies(stmt.condition):
                     self._walk(stmt.then, waiting | {(stmt, True)}, around, around)
@@ -91,13 +91,13 @@ class Uniformity:
                 case For() | Loop():
                     self._walk(stmt.body, left, around, split)
                 case Block():
-                    inside = around if stmt.label in self.tangled else split
+                    inside = around if stmt.label in self.divergent else split
                     self._walk(stmt.body, waiting, around | {stmt.label}, inside)
                 case Exit() if stmt.label in split:
-                    self.tangled.add(stmt.label)
+                    self.divergent.add(stmt.label)
             waiting = left
 
-    def _assign(self, stmt: Stmt, var: Var, waiting: frozenset[Place]) -> None:
+    def _assign(self, stmt: Stmt, var: Var, waiting: frozenset[Point]) -> None:
         step: int | None = None
         if isinstance(stmt, For):
             step = 0  # nothing reads a counter after its loop

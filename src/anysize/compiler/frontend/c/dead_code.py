@@ -1,4 +1,4 @@
-"""Removing assignments and loads whose results nothing reads."""
+"""Dead-code elimination: removing assignments and loads whose results nothing reads."""
 
 from dataclasses import replace
 

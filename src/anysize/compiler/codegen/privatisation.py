@@ -1,4 +1,4 @@
-"""Counting in private on a CPU.
+"""Privatisation of atomic additions on a CPU.
 
 An atomic addition costs a CPU some twenty plain ones, and far more when two cores want one cache line. Where
 a kernel only adds integers to a small array and never looks at the sums, each strip keeps sums of its own and
@@ -15,12 +15,12 @@ from anysize.compiler.ir import walk
 from anysize.compiler.ir.nodes import Array, Body, Expr, Update, Var
 from anysize.compiler.ir.types import unsigned
 
-TALLY_ELEMENTS = 8192
-_SPARE = 32  # for idle lanes
+PRIVATE_ELEMENTS = 8192
+_SPARE = 32  # for inactive lanes
 _MOST_ARRAYS = 8
 
 
-def tallied_arrays(body: Body, maps: Mapping[str, AddressMap]) -> list[Array]:
+def privatised_arrays(body: Body, maps: Mapping[str, AddressMap]) -> list[Array]:
     reads = Counter(expr for expr in walk.expressions(body) if isinstance(expr, Var))
     for stmt in walk.accesses(body):
         if isinstance(stmt, Update):
@@ -36,7 +36,7 @@ def tallied_arrays(body: Body, maps: Mapping[str, AddressMap]) -> list[Array]:
 
 
 def addend(update: Update) -> Expr:
-    """For an update of a tallied array."""
+    """For an update of a privatised array."""
     found = instruction(update)
     assert found
     return found[1][0]
@@ -45,15 +45,15 @@ def addend(update: Update) -> Expr:
 def opening(array: Array, name: str, field: Callable[[str], str]) -> list[str]:
     last = field(f"{name}_last")
     return [
-        f"{C_TYPES[unsigned(array.type)]} {name}_tally[{TALLY_ELEMENTS + _SPARE}];",
-        f"const bool {name}_tallies = {last} < {TALLY_ELEMENTS} && {last} < {field('strip')} * {field('rows')};",
-        f"if ({name}_tallies) for (int k = 0; k <= {last}; k++) {name}_tally[k] = 0;",
+        f"{C_TYPES[unsigned(array.type)]} {name}_private[{PRIVATE_ELEMENTS + _SPARE}];",
+        f"const bool {name}_is_private = {last} < {PRIVATE_ELEMENTS} && {last} < {field('strip')} * {field('rows')};",
+        f"if ({name}_is_private) for (int k = 0; k <= {last}; k++) {name}_private[k] = 0;",
     ]
 
 
 def closing(array: Array, name: str, field: Callable[[str], str]) -> list[str]:
     add = "atom_add" if array.type.itemsize == 8 else "atomic_add"
     return [
-        f"if ({name}_tallies) for (int k = 0; k <= {field(f'{name}_last')}; k++)",
-        f"    if ({name}_tally[k]) {add}({name} + k, ({C_TYPES[array.type]}){name}_tally[k]);",
+        f"if ({name}_is_private) for (int k = 0; k <= {field(f'{name}_last')}; k++)",
+        f"    if ({name}_private[k]) {add}({name} + k, ({C_TYPES[array.type]}){name}_private[k]);",
     ]

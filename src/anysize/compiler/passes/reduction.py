@@ -1,4 +1,4 @@
-"""Making one work item run a block of indices and combine their results, for `.reduce`.
+"""Block reduction, for `.reduce`: one work item runs a block of indices and combines their results.
 
 Results are combined as a balanced binary tree: 0 with 1, 2 with 3, then those pairs, and so on. Any aligned
 block of a power-of-two size is a subtree, so the size of the blocks has no effect on the bits.
@@ -51,7 +51,7 @@ def combine(operation: str, a: Expr, b: Expr) -> Expr:
     return op("select", op("isnan", b), b, op(operation, a, b)) if a.type.kind == "f" else op(operation, a, b)
 
 
-def fold_items(binding: Binding, operation: str, axis: int) -> Binding:
+def reduce_in_blocks(binding: Binding, operation: str, axis: int) -> Binding:
     """The program's last statement stores each item's result; afterwards it stores each block's."""
     *body, store = binding.program.body
     assert isinstance(store, Store)

@@ -1,4 +1,4 @@
-"""The statements of a block of items. `active` is the mask of running lanes, and only idle branches run without any."""
+"""Statements in lockstep. `active` is the mask of running lanes, which is empty only in an if-converted branch."""
 
 import math
 from dataclasses import dataclass
@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from anysize.compiler.analysis.narrow import low_bits
 from anysize.compiler.codegen.addressing import position
 from anysize.compiler.codegen.expressions import C_TYPES
-from anysize.compiler.codegen.lanes.expressions import Vectors
-from anysize.compiler.codegen.lanes.hoping import HopeFailed
-from anysize.compiler.codegen.lanes.idling import may_run_idle
-from anysize.compiler.codegen.lanes.memory import Memory, Place
-from anysize.compiler.codegen.lanes.places import ahead, loads_ahead, plain_accesses
-from anysize.compiler.codegen.lanes.uniformity import Uniformity
+from anysize.compiler.codegen.privatisation import PRIVATE_ELEMENTS, addend
+from anysize.compiler.codegen.simd.affine import affine_accesses, ahead, loads_ahead
+from anysize.compiler.codegen.simd.expressions import Vectors
+from anysize.compiler.codegen.simd.if_conversion import may_if_convert
+from anysize.compiler.codegen.simd.memory import Addresses, Memory
+from anysize.compiler.codegen.simd.speculation import SpeculationFailed
+from anysize.compiler.codegen.simd.uniformity import Uniformity
 from anysize.compiler.codegen.statements import Context, Writer, braced, own_variables
 from anysize.compiler.codegen.symbols import fixed_shape, stored_type
-from anysize.compiler.codegen.tallies import TALLY_ELEMENTS, addend
 from anysize.compiler.ir import build, walk
 from anysize.compiler.ir.nodes import (
     Access,
@@ -36,7 +36,7 @@ from anysize.compiler.ir.types import BOOL, I32, I64, U32
 from anysize.plan.schedule import Schedule
 from anysize.sizes import CACHE_LINE
 
-_LEAST_STREAMED_STRETCH = 24 * CACHE_LINE  # in a shorter one, the ends cost more than the middle gains
+_LEAST_NON_TEMPORAL_STRETCH = 24 * CACHE_LINE  # in a shorter one, the ends cost more than the middle gains
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +45,7 @@ class Lockstep:
     uniformity: Uniformity
     width: int
     repeatable: bool  # whether an item may run twice, so that blocks may overlap
-    streamed: tuple[Store, ...]  # the stores that go past the cache, if their arrays are large
+    non_temporal: tuple[Store, ...]  # the stores that go past the cache, if their arrays are large
     rows: int = 1  # that the body runs at once
 
 
@@ -65,13 +65,13 @@ class _BlockWriter(Writer):
         self._across, self._axis = (None, *schedule.order)[-2], schedule.order[-1]
         self._vectors = Vectors(context.emit, lockstep.width, self._lanes.varies, self._vector_name)
         self._mask_type = self._vectors.type(BOOL)
-        self._plain = plain_accesses(lockstep.body, self._lanes, not schedule.wide)
+        self._affine = affine_accesses(lockstep.body, self._lanes, not schedule.wide)
         self._scalar = Writer(context, unroll=False)
         self._end = context.symbols.label()
         self._resume = ""  # where to go when no lane is left running
         self._left: dict[
             str, str
-        ] = {}  # for each open block that is tangled, the mask of lanes that have left
+        ] = {}  # for each open block that is divergent, the mask of lanes that have left
 
     def run(self) -> list[str]:
         body, vectors = self._lockstep.body, self._vectors
@@ -108,8 +108,8 @@ class _BlockWriter(Writer):
         )
 
     def _first_position(self, stmt: Access) -> str:
-        if stmt in self._plain:
-            return self._emit(position(self._plain[stmt], self._context.maps))
+        if stmt in self._affine:
+            return self._emit(position(self._affine[stmt], self._context.maps))
         return f"(int){self._emit(self._first_lane(position(stmt, self._context.maps)))}"
 
     def _prefetches(self) -> list[str]:
@@ -117,7 +117,7 @@ class _BlockWriter(Writer):
         if self._across is None:
             return []
         maps = self._context.maps
-        whole = (each for each in self._plain.values() if self._lanes.step(position(each, maps)) == 1)
+        whole = (each for each in self._affine.values() if self._lanes.step(position(each, maps)) == 1)
         loads = loads_ahead(whole, self._axis, self._across, self._lockstep.rows)
         return [line for load in loads for line in self._prefetch(load)]
 
@@ -141,13 +141,15 @@ class _BlockWriter(Writer):
                 return self._load(stmt, stmt.target)
             case Store() if varies(*walk.operands(stmt)) or stmt.array.space == "private":
                 return self._store(stmt)
-            case Update() if stmt.array in self._context.tallied:
-                return self._tally(stmt)
-            case Update() if stmt.atomic or (stmt.array.space != "private" and not self._place(stmt).step):
+            case Update() if stmt.array in self._context.privatised:
+                return self._add_in_private(stmt)
+            case Update() if stmt.atomic or (
+                stmt.array.space != "private" and not self._addresses(stmt).step
+            ):
                 return self._lane_by_lane(stmt)
             case Update():
                 return self._load(stmt, stmt.old) + self._store(stmt)
-            case Check() if stmt.error is HopeFailed:
+            case Check() if stmt.error is SpeculationFailed:
                 has_failed = self._vectors.any(f"active & ~{self._vectors(stmt.condition)}")
                 return [
                     f"if (__builtin_expect({has_failed}, 0)) {{ to = index{self._axis}; goto {self._end}; }}"
@@ -155,10 +157,10 @@ class _BlockWriter(Writer):
             case Check() if varies(*walk.operands(stmt)):
                 return self._check_lanes(stmt)
             case If() if varies(stmt.condition):
-                return self._parting(stmt)
-            case Block() if stmt.label in self._lanes.tangled:
-                return self._tangled(stmt)
-            case Exit() if stmt.label in self._lanes.tangled:
+                return self._divergent_branch(stmt)
+            case Block() if stmt.label in self._lanes.divergent:
+                return self._divergent_block(stmt)
+            case Exit() if stmt.label in self._lanes.divergent:
                 return [f"{self._left[stmt.label]} |= active;", "active = 0;", f"goto {self._resume};"]
         return super().statement(stmt)
 
@@ -168,80 +170,87 @@ class _BlockWriter(Writer):
             value = self._vectors.select("active", value, name, var.type)
         return f"{name} = {value};"
 
-    def _place(self, stmt: Access) -> Place:
+    def _addresses(self, stmt: Access) -> Addresses:
         array, vectors = stmt.array, self._vectors
         at, mask = position(stmt, self._context.maps), "active" if stmt in self._lanes.masked else None
         step, positions = self._lanes.step(at), vectors(low_bits(at, I32))
         first = "" if step is None else self._first_position(stmt)
         if array.space == "global":
             name = self._context.maps[array.name].name
-            return Place(name, self._symbols.field(f"{name}_last"), positions, step, first, mask)
+            return Addresses(name, self._symbols.field(f"{name}_last"), positions, step, first, mask)
         name, count = self._symbols.name("array", array.name), math.prod(fixed_shape(array))
         if array.space == "constant":
-            return Place(name, str(count - 1), positions, step, first, mask)
+            return Addresses(name, str(count - 1), positions, step, first, mask)
         # The lanes' private arrays interleave. Where all have one index, all may read there.
         positions = f"({positions} * {vectors.width} + {vectors.numbers(I32)})"
         if step == 0:
-            return Place(name, "", positions, 1, f"{first} * {vectors.width}", None)
-        return Place(name, "", positions, None, "", mask)
+            return Addresses(name, "", positions, 1, f"{first} * {vectors.width}", None)
+        return Addresses(name, "", positions, None, "", mask)
 
     def _load(self, stmt: Access, var: Var) -> list[str]:
-        place = self._place(stmt)
-        if place.step == 0:
+        addresses = self._addresses(stmt)
+        if addresses.step == 0:
             return [
                 self._assign(
                     stmt,
                     var,
-                    self._vectors.splat(f"({C_TYPES[var.type]}){place.pointer}[{place.first}]", var.type),
+                    self._vectors.splat(
+                        f"({C_TYPES[var.type]}){addresses.pointer}[{addresses.first}]", var.type
+                    ),
                 )
             ]
-        return [self._assign(stmt, var, Memory(self._vectors, stmt.array).load(place))]
+        return [self._assign(stmt, var, Memory(self._vectors, stmt.array).load(addresses))]
 
     def _store(self, stmt: Store | Update) -> list[str]:
-        place, memory, type = self._place(stmt), Memory(self._vectors, stmt.array), stmt.array.type
+        addresses, memory, type = self._addresses(stmt), Memory(self._vectors, stmt.array), stmt.array.type
         value = self._vectors(stmt.value)
-        if stmt.array.space == "private" and place.step and stmt in self._lanes.masked:
-            value = self._vectors.select("active", value, memory.load(place), type)
-        lines = memory.store(place, "value")
-        if stmt in self._lockstep.streamed:
-            lines = self._streaming(stmt, place, memory, lines)
+        if stmt.array.space == "private" and addresses.step and stmt in self._lanes.masked:
+            value = self._vectors.select("active", value, memory.load(addresses), type)
+        lines = memory.store(addresses, "value")
+        if stmt in self._lockstep.non_temporal:
+            lines = self._non_temporal_store(stmt, addresses, memory, lines)
         return braced("", [f"const {self._vectors.type(type)} value = {value};", *lines])
 
-    def _streaming(self, stmt: Store | Update, place: Place, memory: Memory, plain: list[str]) -> list[str]:
+    def _non_temporal_store(
+        self, stmt: Store | Update, addresses: Addresses, memory: Memory, plain: list[str]
+    ) -> list[str]:
         """A line that gets both kinds of store costs as much as many lines, so the ends of a stretch get one."""
         width, size, index = self._vectors.width, stmt.array.type.itemsize, f"index{self._axis}"
-        to = f"{place.pointer} + {place.first}"
-        least = max(_LEAST_STREAMED_STRETCH // size, 2 * width)
-        streams = f"{self._symbols.field(f'{place.pointer}_streams')} && to - from >= {least}"
+        to = f"{addresses.pointer} + {addresses.first}"
+        least = max(_LEAST_NON_TEMPORAL_STRETCH // size, 2 * width)
+        streams = f"{self._symbols.field(f'{addresses.pointer}_non_temporal')} && to - from >= {least}"
         at_ends = [*plain, *self._next_end(stmt)]
-        if self._lockstep.repeatable and stmt is self._lockstep.streamed[0]:
+        if self._lockstep.repeatable and stmt is self._lockstep.non_temporal[0]:
             skew = f"((size_t)({to}) & {CACHE_LINE - 1}) / {size}"
             at_ends.append(f"if ({index} == from) advance = {width} - {skew};")
         is_inner = f"{index} > from + {width} && {index} < to - {2 * width}"
         is_aligned = f"!((size_t)({to}) & {CACHE_LINE - 1})"
-        either = [f"if ({is_inner} && {is_aligned}) {memory.stream(to, 'value')}", *braced("else", at_ends)]
+        either = [
+            f"if ({is_inner} && {is_aligned}) {memory.store_non_temporal(to, 'value')}",
+            *braced("else", at_ends),
+        ]
         return braced(f"if ({streams})", either) + braced("else", plain)
 
     def _next_end(self, stmt: Access) -> list[str]:
-        """An ordinary store waits for its line, and holds up the streamed ones behind it."""
-        if self._across is None or stmt not in self._plain:
+        """An ordinary store waits for its line, and holds up the non-temporal ones behind it."""
+        if self._across is None or stmt not in self._affine:
             return []
-        later = ahead(self._plain[stmt], self._across, self._lockstep.rows)
+        later = ahead(self._affine[stmt], self._across, self._lockstep.rows)
         return self._prefetch(later, straddling=True) if later else []
 
-    def _tally(self, stmt: Update) -> list[str]:
-        """A lane that is not running adds to a place of its own, past the sums."""
-        vectors, place, type = self._vectors, self._place(stmt), stmt.array.type
+    def _add_in_private(self, stmt: Update) -> list[str]:
+        """A lane that is not running adds to an element of its own, past the sums."""
+        vectors, addresses, type = self._vectors, self._addresses(stmt), stmt.array.type
         positions = vectors.select(
-            "active", place.positions, f"{TALLY_ELEMENTS} + {vectors.numbers(I32)}", I32
+            "active", addresses.positions, f"{PRIVATE_ELEMENTS} + {vectors.numbers(I32)}", I32
         )
         add = [
             f"int at[{vectors.width}];",
             f"*({vectors.type(I32)}_in_memory *)at = {positions};",
             f"const {vectors.type(type)} value = {vectors(build.cast(addend(stmt), type))};",
-            *vectors.over_lanes(f"{place.pointer}_tally[(uint)((volatile int *)at)[k]] += value[k];"),
+            *vectors.over_lanes(f"{addresses.pointer}_private[(uint)((volatile int *)at)[k]] += value[k];"),
         ]
-        return braced(f"if ({place.pointer}_tallies)", add) + braced("else", self._lane_by_lane(stmt))
+        return braced(f"if ({addresses.pointer}_is_private)", add) + braced("else", self._lane_by_lane(stmt))
 
     def _lane_by_lane(self, stmt: Update) -> list[str]:
         """Through arrays, since a vector in registers would be stored anew for each lane that is read."""
@@ -284,12 +293,12 @@ class _BlockWriter(Writer):
         self._resume = outer
         return lines
 
-    def _rejoined(self, stmt: Stmt, entered: str, arrived: str) -> list[str]:
+    def _reconverged(self, stmt: Stmt, entered: str, arrived: str) -> list[str]:
         if not self._lanes.escapes(stmt):
             return [f"active = {entered};"]
         return [f"active |= {arrived};", f"if (!{self._vectors.any('active')}) goto {self._resume};"]
 
-    def _parting(self, stmt: If) -> list[str]:
+    def _divergent_branch(self, stmt: If) -> list[str]:
         tag = self._symbols.label()
         entered, others, arrived = (f"{what}_{tag}" for what in ("entered", "others", "arrived"))
         lines = [
@@ -301,21 +310,21 @@ class _BlockWriter(Writer):
             f"active = {others};",
             *self._branch(stmt.otherwise),
         ]
-        return braced("", lines + self._rejoined(stmt, entered, arrived))
+        return braced("", lines + self._reconverged(stmt, entered, arrived))
 
     def _branch(self, body: Body) -> list[str]:
-        if not may_run_idle(body, self._lanes, self._context):
+        if not may_if_convert(body, self._lanes, self._context):
             return braced(f"if ({self._vectors.any('active')})", self._until_resumed(body))
         # What was proven of a scalar under the branch's condition need not hold when no lane meets it.
         with self._emit.wrapping():
             return self._until_resumed(body) if body else []
 
-    def _tangled(self, block: Block) -> list[str]:
+    def _divergent_block(self, block: Block) -> list[str]:
         tag = self._symbols.label()
         entered, self._left[block.label] = f"entered_{tag}", f"left_{tag}"
         lines = [f"const {self._mask_type} {entered} = active;", f"{self._mask_type} left_{tag} = 0;"]
         return braced(
-            "", lines + self._until_resumed(block.body) + self._rejoined(block, entered, f"left_{tag}")
+            "", lines + self._until_resumed(block.body) + self._reconverged(block, entered, f"left_{tag}")
         )
 
 
