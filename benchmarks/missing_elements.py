@@ -13,7 +13,7 @@ from harness import Scoreboard, medians, sized
 from numpy.lib.stride_tricks import sliding_window_view
 
 from anysize import ops
-from anysize.ops.missing import Incomplete
+from anysize.opkit.missing import Incomplete
 
 SIDE, CORNER, MOST = sized(4096, 400), 96, 2
 NODATA = {"uint8": 255, "int16": -9999, "float32": -9999}

@@ -106,7 +106,7 @@ def test_float32_without_float64():
 
 
 def test_a_gpus_groups(hardware, monkeypatch):
-    monkeypatch.setattr("anysize.ops.hardware.is_gpu", lambda: True)
+    monkeypatch.setattr("anysize.opkit.hardware.is_gpu", lambda: True)
     rng = np.random.default_rng(0)
     a = rng.random((2, 3 * 2048 + 5)) * (rng.random((2, 3 * 2048 + 5)) < 0.5)
     sums = under_limits(lambda: cumsum(a, 1))
@@ -116,7 +116,7 @@ def test_a_gpus_groups(hardware, monkeypatch):
 
 @pytest.mark.parametrize("dtype", [np.int32, np.float64, np.complex64])
 def test_a_gpus_groups_carry_over_many_blocks(hardware, monkeypatch, dtype):
-    monkeypatch.setattr("anysize.ops.hardware.is_gpu", lambda: True)
+    monkeypatch.setattr("anysize.opkit.hardware.is_gpu", lambda: True)
     a = np.random.default_rng(0).integers(0, 9, 300 * 2048 + 5).astype(dtype)
     with az.using(hardware):
         np.testing.assert_array_equal(cumsum(a), np.cumsum(a), strict=True)

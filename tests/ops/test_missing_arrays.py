@@ -10,7 +10,7 @@ from scipy.sparse import csgraph
 
 import anysize as az
 from anysize import ops
-from anysize.ops.missing import Incomplete
+from anysize.opkit.missing import Incomplete
 
 RANDOM = np.random.default_rng(0)
 MISSING = RANDOM.random((5, 6)) < 0.25

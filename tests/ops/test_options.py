@@ -47,7 +47,7 @@ def test_against_a_plain_tree(hardware, size, steps):
 @pytest.mark.parametrize("steps", [255, 256, 769, 1025, 1792])
 @pytest.mark.parametrize("is_gpu", [False, True])
 def test_trees_in_passes(monkeypatch, steps, is_gpu):
-    monkeypatch.setattr("anysize.ops.hardware.is_gpu", lambda: is_gpu)
+    monkeypatch.setattr("anysize.opkit.hardware.is_gpu", lambda: is_gpu)
     for name in ("_CPU_TREES", "_GPU_TREES"):
         monkeypatch.setattr(put_tree, name, (64,))
     terms = book(18)

@@ -12,7 +12,7 @@ import numpy as np
 import anysize as az
 from anysize import ops
 from anysize.cli.steps import Kind, Step, between, marked
-from anysize.ops.missing import Incomplete
+from anysize.opkit.missing import Incomplete
 
 
 @dataclass(frozen=True, slots=True)

@@ -13,7 +13,7 @@ from anysize.cli.steps import Step, between, marked
 from anysize.io import FileArray
 from anysize.io.axes import Role
 from anysize.io.picture import channels_last
-from anysize.ops.missing import Incomplete
+from anysize.opkit.missing import Incomplete
 
 _MOST_AXES = 5  # of a kernel
 

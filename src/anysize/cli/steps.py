@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.ops.missing import Incomplete
+from anysize.opkit.missing import Incomplete
 
 Operation = Callable[..., object]  # called like those of anysize.ops: (input, output=, axes=)
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.ops.arrays import new_working, new_zeros, on_host
+from anysize.opkit.arrays import new_working, new_zeros, on_host
 
 # A CPU runs this many neighbouring items as vectors, and any that are left over one by one.
 _LANES = 32

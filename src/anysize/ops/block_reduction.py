@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import anysize as az
-from anysize.ops import hardware
-from anysize.ops.batches import batches
-from anysize.ops.missing import PLAIN, Marking
+from anysize.opkit import hardware
+from anysize.opkit.batches import batches
+from anysize.opkit.missing import PLAIN, Marking
 
 # This many values are combined as a tree before they join the running one, which so takes few roundings.
 _STEP = 8

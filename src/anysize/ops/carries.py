@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.ops import hardware
-from anysize.ops.arrays import laid_out_like, new_working
+from anysize.opkit import hardware
+from anysize.opkit.arrays import laid_out_like, new_working
 
 _RADIX = 256
 _MOST_GROUPS = 2**13  # with more stretches, a GPU has enough to do while each waits for memory

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from anysize.ops.arrays import broadcast, handed_back, is_off_host, on_host, with_views
+from anysize.opkit.arrays import broadcast, handed_back, is_off_host, on_host, with_views
 from anysize.ops.bisection import Matrices
 
 _SELECTIONS = {

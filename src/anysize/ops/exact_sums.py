@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.ops.arrays import new_working
+from anysize.opkit.arrays import new_working
 
 _DIGIT_BITS = 27
 _DIGIT_MASK = 2**_DIGIT_BITS - 1

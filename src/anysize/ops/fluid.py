@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 import anysize as az
+from anysize.opkit.arrays import is_off_host, new_result, new_working, on_host, with_views
+from anysize.opkit.nodata import complete
 from anysize.ops import d2q9
-from anysize.ops.arrays import is_off_host, new_result, new_working, on_host, with_views
-from anysize.ops.declared import complete
 from anysize.sizes import CACHE_LINE, in_odd_lines
 
 _SPEED_OF_SOUND = math.sqrt(1 / 3)

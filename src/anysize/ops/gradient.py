@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.ops.arguments import boundary_modes, filtered_axes, input_array, output_array
+from anysize.opkit.arguments import boundary_modes, filtered_axes, input_array, output_array
 from anysize.ops.filters.access import Access, is_valid, operands, store
 
 # (image, position, cval) -> value

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.ops.arrays import is_off_host, on_host, run_recorded, with_views
-from anysize.ops.declared import complete
-from anysize.ops.marks import filled
-from anysize.ops.missing import Incomplete, mapped, with_values
-from anysize.ops.numpy_arguments import operand
+from anysize.opkit.arrays import is_off_host, on_host, run_recorded, with_views
+from anysize.opkit.marks import filled
+from anysize.opkit.missing import Incomplete, mapped, with_values
+from anysize.opkit.nodata import complete
+from anysize.opkit.numpy_arguments import operand
 
 NO_NODE = -9999
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 import anysize as az
+from anysize.opkit.hardware import teams
 from anysize.ops.carries import carried, carries_into, must_nest, zero
-from anysize.ops.hardware import teams
 
 _RUNS, _RUN = 64, 32
 _HALVINGS = _RUNS.bit_length() - 1

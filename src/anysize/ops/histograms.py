@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from anysize.ops import reductions
-from anysize.ops.arrays import (
+from anysize.opkit.arrays import (
     handed_back,
     is_array,
     is_off_host,
@@ -18,9 +17,10 @@ from anysize.ops.arrays import (
     on_host,
     run_recorded,
 )
-from anysize.ops.marks import compressed, missing_mask
-from anysize.ops.missing import PLAIN, Incomplete, mapped, marking_of, values_of, with_values
-from anysize.ops.numpy_arguments import converted, deliver, flattened, kernel_dtype, operand, viewable
+from anysize.opkit.marks import compressed, missing_mask
+from anysize.opkit.missing import PLAIN, Incomplete, mapped, marking_of, values_of, with_values
+from anysize.opkit.numpy_arguments import converted, deliver, flattened, kernel_dtype, operand, viewable
+from anysize.ops import reductions
 from anysize.ops.tally import tally
 
 

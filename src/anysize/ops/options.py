@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.ops import reductions
-from anysize.ops.arrays import (
+from anysize.opkit.arrays import (
     broadcast,
     handed_back,
     is_off_host,
@@ -18,7 +17,8 @@ from anysize.ops.arrays import (
     scalar_or_array,
     with_views,
 )
-from anysize.ops.assignment import assign, fill
+from anysize.opkit.assignment import assign, fill
+from anysize.ops import reductions
 from anysize.ops.put_tree import price_options
 
 _TERMS = ("spot", "strike", "years", "volatility", "rate", "dividend")

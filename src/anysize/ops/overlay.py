@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.ops.arguments import input_array
-from anysize.ops.arrays import broadcast, is_off_host, new_result, on_host, run_recorded, with_views
-from anysize.ops.declared import complete
-from anysize.ops.missing import PLAIN, Incomplete, Marking, mapped, marking_of, mask_of, values_of
+from anysize.opkit.arguments import input_array
+from anysize.opkit.arrays import broadcast, is_off_host, new_result, on_host, run_recorded, with_views
+from anysize.opkit.missing import PLAIN, Incomplete, Marking, mapped, marking_of, mask_of, values_of
+from anysize.opkit.nodata import complete
 
 
 def overlay(base: Any, top: Any, alpha: Any) -> Any:

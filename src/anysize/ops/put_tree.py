@@ -19,8 +19,8 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.ops import hardware
-from anysize.ops.arrays import new_temporary, new_working
+from anysize.opkit import hardware
+from anysize.opkit.arrays import new_temporary, new_working
 
 # The most steps that one window takes. Each is a program of its own, so there are few.
 _CPU_TREES, _GPU_TREES = (64, 1024, 16384), (64, 1024)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from anysize.ops.arrays import (
+from anysize.opkit.arrays import (
     broadcast,
     is_array,
     laid_out_like,
@@ -17,12 +17,12 @@ from anysize.ops.arrays import (
     scalar_or_array,
     with_views,
 )
-from anysize.ops.assignment import fill
-from anysize.ops.batches import NO_AXES, Run, along, blocks, runs
+from anysize.opkit.assignment import fill
+from anysize.opkit.batches import NO_AXES, Run, along, blocks, runs
+from anysize.opkit.marks import check_can_mark, marked
+from anysize.opkit.missing import PLAIN, Incomplete, marking_of, mask_of, values_of, with_values
+from anysize.opkit.numpy_arguments import checked_out, deliver, kernel_dtype, operand, summed_dtype, viewable
 from anysize.ops.block_reduction import ALL_VALUES, Terms, neutral, reduce_blocks
-from anysize.ops.marks import check_can_mark, marked
-from anysize.ops.missing import PLAIN, Incomplete, marking_of, mask_of, values_of, with_values
-from anysize.ops.numpy_arguments import checked_out, deliver, kernel_dtype, operand, summed_dtype, viewable
 
 Axes = int | tuple[int, ...] | None
 

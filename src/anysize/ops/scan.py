@@ -6,14 +6,13 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 import anysize as az
-from anysize.ops import group_scan, hardware, item_scan
-from anysize.ops.arrays import laid_out_like, may_overlap, new_result, new_working
-from anysize.ops.assignment import fill
-from anysize.ops.batches import batches, blocks
-from anysize.ops.carries import levels_of
-from anysize.ops.marks import check_can_mark, filled, marked, missing_mask
-from anysize.ops.missing import PLAIN, Incomplete, mapped, marking_of, values_of, with_values
-from anysize.ops.numpy_arguments import (
+from anysize.opkit import hardware
+from anysize.opkit.arrays import laid_out_like, may_overlap, new_result, new_working
+from anysize.opkit.assignment import fill
+from anysize.opkit.batches import batches, blocks
+from anysize.opkit.marks import check_can_mark, filled, marked, missing_mask
+from anysize.opkit.missing import PLAIN, Incomplete, mapped, marking_of, values_of, with_values
+from anysize.opkit.numpy_arguments import (
     checked_out,
     deliver,
     flattened,
@@ -22,6 +21,8 @@ from anysize.ops.numpy_arguments import (
     summed_dtype,
     viewable,
 )
+from anysize.ops import group_scan, item_scan
+from anysize.ops.carries import levels_of
 
 
 def cumsum(

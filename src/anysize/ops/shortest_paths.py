@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.ops.arrays import handed_back, is_off_host, new_working, on_host, viewed
-from anysize.ops.assignment import fill
+from anysize.opkit.arrays import handed_back, is_off_host, new_working, on_host, viewed
+from anysize.opkit.assignment import fill
 from anysize.ops.graphs import direct_distances, edge_matrix
 from anysize.sizes import CACHE_LINE, in_odd_lines
 

@@ -11,12 +11,13 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 import anysize as az
-from anysize.ops import hardware, reductions
-from anysize.ops.arrays import new_working, new_zeros
-from anysize.ops.assignment import assign
+from anysize.opkit import hardware
+from anysize.opkit.arrays import new_working, new_zeros
+from anysize.opkit.assignment import assign
+from anysize.opkit.missing import Marking, marking_of, mask_of, values_of
+from anysize.opkit.numpy_arguments import converted
+from anysize.ops import reductions
 from anysize.ops.exact_sums import FULL_SPAN, add_float, digit_span, rounded_sums
-from anysize.ops.missing import Marking, marking_of, mask_of, values_of
-from anysize.ops.numpy_arguments import converted
 
 _COPIES_PER_CORE = 4
 # A copy of the table must be cleared and added up, so it should take this many values for each entry.

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.ops import hardware
-from anysize.ops.arrays import is_off_host, new_result, viewed, with_views
-from anysize.ops.assignment import assign
-from anysize.ops.batches import along, batches, runs
-from anysize.ops.missing import mapped
+from anysize.opkit import hardware
+from anysize.opkit.arrays import is_off_host, new_result, viewed, with_views
+from anysize.opkit.assignment import assign
+from anysize.opkit.batches import along, batches, runs
+from anysize.opkit.missing import mapped
 
 # A shorter axis, such as a pixel's channels, cannot be a tile's side.
 _LEAST_SIDE = 16

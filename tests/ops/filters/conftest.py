@@ -1,6 +1,6 @@
 import pytest
 
-from anysize.ops import hardware
+from anysize.opkit import hardware
 from anysize.ops.filters import patches, running_patches, separable, weighted_patches
 
 

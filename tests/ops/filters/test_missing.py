@@ -7,8 +7,8 @@ from scipy import ndimage
 
 import anysize as az
 from anysize import ops
+from anysize.opkit.missing import Incomplete
 from anysize.ops.filters import selection
-from anysize.ops.missing import Incomplete
 
 PADDING = {
     "reflect": "symmetric",

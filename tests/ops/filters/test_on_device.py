@@ -124,7 +124,7 @@ def test_wrap_goes_round_the_array_and_not_a_tile(hardware):
     ],
 )
 def test_a_gpus_patches_have_the_bits_of_its_passes(hardware, monkeypatch, name, options):
-    monkeypatch.setattr("anysize.ops.hardware.is_gpu", lambda: True)
+    monkeypatch.setattr("anysize.opkit.hardware.is_gpu", lambda: True)
     array, run = noise(263, 521), partial(getattr(ops, name), **options)
     with az.using(hardware), recording() as reports:
         result = run(az.asarray(array)).numpy()

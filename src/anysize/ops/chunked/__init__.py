@@ -11,9 +11,10 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from anysize.ops.arrays import is_dask, is_fusing, is_off_host, lock_views, run_writers_of
-from anysize.ops.chunked import gaps, labels, names
-from anysize.ops.missing import values_of
+from anysize.opkit import axis_names
+from anysize.opkit.arrays import is_dask, is_fusing, is_off_host, lock_views, run_writers_of
+from anysize.opkit.missing import values_of
+from anysize.ops.chunked import gaps, labels
 
 Op = TypeVar("Op", bound=Callable[..., Any])
 
@@ -46,7 +47,7 @@ def extended(op: Op, lazily: str, labelled: labels.Rule, may_lack: tuple[str, ..
             bound = signature.bind(*args, **kwargs)
             bound.apply_defaults()
             run = functools.partial(gaps.keeping, may_lack, on_data)
-            result = labels.keeping(labelled, run, names.numbered(bound.arguments))
+            result = labels.keeping(labelled, run, axis_names.numbered(bound.arguments))
         if in_block:
             lock_views([*args, *kwargs.values(), result])
         return result

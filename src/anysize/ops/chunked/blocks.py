@@ -10,10 +10,10 @@ import dask.array as da
 import numpy as np
 
 from anysize.distribute.cluster import placed
-from anysize.ops.arrays import is_dask
+from anysize.opkit.arrays import is_dask
+from anysize.opkit.missing import Incomplete, mapped
 from anysize.ops.chunked import call, launched
 from anysize.ops.eigenvalues import _checked_range, _checked_selection
-from anysize.ops.missing import Incomplete, mapped
 
 Op = Callable[..., Any]
 

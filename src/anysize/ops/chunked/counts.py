@@ -19,11 +19,11 @@ from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
 from anysize.distribute.cluster import as_dask, placed
+from anysize.opkit.arrays import is_dask
+from anysize.opkit.marks import missing_mask
+from anysize.opkit.missing import Incomplete, mapped, values_of
 from anysize.ops import histograms, reductions
-from anysize.ops.arrays import is_dask
 from anysize.ops.chunked import call
-from anysize.ops.marks import missing_mask
-from anysize.ops.missing import Incomplete, mapped, values_of
 
 Op = Callable[..., Any]
 

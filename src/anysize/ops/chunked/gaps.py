@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
-from anysize.ops import declared
-from anysize.ops.arguments import BadArgument
-from anysize.ops.arrays import is_array, is_dask
-from anysize.ops.missing import Incomplete, values_of
+from anysize.opkit import nodata as declared
+from anysize.opkit.arguments import BadArgument
+from anysize.opkit.arrays import is_array, is_dask
+from anysize.opkit.missing import Incomplete, values_of
 
 OUTPUTS = ("output", "out")
 

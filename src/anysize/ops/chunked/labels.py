@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from anysize.ops import declared
-from anysize.ops.arrays import is_labelled
-from anysize.ops.missing import Incomplete, values_of
+from anysize.opkit import nodata as declared
+from anysize.opkit.arrays import is_labelled
+from anysize.opkit.missing import Incomplete, values_of
 
 Arguments: TypeAlias = dict[str, Any]
 # (the first argument, all of them, the result for the plain data) -> the result

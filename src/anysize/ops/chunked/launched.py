@@ -9,11 +9,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from anysize.distribute.cluster import Deferred, as_dask, placed, write
-from anysize.ops.arguments import BadArgument
-from anysize.ops.arrays import is_dask
+from anysize.opkit.arguments import BadArgument
+from anysize.opkit.arrays import is_dask
+from anysize.opkit.missing import mapped, mask_of, values_of
+from anysize.opkit.numpy_arguments import summed_dtype
 from anysize.ops.chunked import call
-from anysize.ops.missing import mapped, mask_of, values_of
-from anysize.ops.numpy_arguments import summed_dtype
 
 
 def filtered(op: Callable[..., Any], arguments: dict[str, Any]) -> Any:

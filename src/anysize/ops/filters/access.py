@@ -5,8 +5,8 @@ from functools import lru_cache
 from typing import Any
 
 import anysize as az
-from anysize.ops.arrays import with_an_axis
-from anysize.ops.missing import PLAIN, Marking, marking_of, mask_of, values_of
+from anysize.opkit.arrays import with_an_axis
+from anysize.opkit.missing import PLAIN, Marking, marking_of, mask_of, values_of
 
 
 @dataclass(frozen=True, eq=False, slots=True)

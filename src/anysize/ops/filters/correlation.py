@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.ops.arguments import boundary_mode, filtered_axes, input_array, output_array, real_cval
+from anysize.opkit.arguments import boundary_mode, filtered_axes, input_array, output_array, real_cval
 from anysize.ops.filters.access import Access, is_valid, store
 from anysize.ops.filters.samples import converted, widest_float
 from anysize.ops.filters.windows import launch_windows, over_window, shifted, spread_window, window_starts

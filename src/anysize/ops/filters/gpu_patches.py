@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 import anysize as az
+from anysize.opkit.hardware import teams
 from anysize.ops.filters.access import Access, operands
 from anysize.ops.filters.direct import window_reader
 from anysize.ops.filters.passes import Stage, extended, finish, loaded
 from anysize.ops.filters.patches import Patch, placed
-from anysize.ops.hardware import teams
 
 _WIDTH = 256  # of a patch with its margins
 # Short columns leave room for more groups at once. Long ones share more of a tall window's loads.

@@ -11,18 +11,18 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.polynomial.hermite_e import hermeval
 
-from anysize.ops.arguments import (
+from anysize.opkit.arguments import (
     boundary_modes,
     filtered_axes,
     input_array,
     output_array,
     per_axis,
 )
+from anysize.opkit.missing import PLAIN, marking_of
 from anysize.ops.filters.parts import on_real_parts
 from anysize.ops.filters.passes import Pass, Stage, box_passes
 from anysize.ops.filters.samples import converted_cval, fastest_float, widest_float
 from anysize.ops.filters.separable import run_passes
-from anysize.ops.missing import PLAIN, marking_of
 
 # A float32 sum of more terms than this could be out by more than a few parts in a million.
 _MOST_FLOAT32_TERMS = 512

@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from anysize.ops.arguments import (
+from anysize.opkit.arguments import (
     BadArgument,
     boundary_mode,
     filtered_axes,

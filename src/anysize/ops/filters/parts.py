@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.ops.arguments import real_cval
-from anysize.ops.arrays import new_temporary, with_an_axis
-from anysize.ops.missing import PLAIN, Incomplete, Marking, mapped, marking_of, mask_of, values_of
+from anysize.opkit.arguments import real_cval
+from anysize.opkit.arrays import new_temporary, with_an_axis
+from anysize.opkit.missing import PLAIN, Incomplete, Marking, mapped, marking_of, mask_of, values_of
 
 
 def on_real_parts(run: Callable[[Any, Any, float], None], image: Any, result: Any, cval: Any) -> None:

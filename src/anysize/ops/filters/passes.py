@@ -11,10 +11,10 @@ from typing import Any, Literal
 import numpy as np
 
 import anysize as az
-from anysize.ops.arguments import boundary_modes, per_axis, window_start
+from anysize.opkit.arguments import boundary_modes, per_axis, window_start
+from anysize.opkit.missing import element
 from anysize.ops.filters.access import is_valid, store
 from anysize.ops.filters.samples import converted, greater, lesser
-from anysize.ops.missing import element
 
 # "even" and "odd" are weighted sums, whose weights are symmetric or antisymmetric about the centre.
 Kind = Literal["even", "odd", "sum", "min", "max"]

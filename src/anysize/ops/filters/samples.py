@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.ops.arguments import real_cval
+from anysize.opkit.arguments import real_cval
 
 
 def widest_float(*dtypes: np.dtype) -> type:

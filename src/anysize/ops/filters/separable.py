@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.ops import hardware
-from anysize.ops.arrays import (
+from anysize.opkit import hardware
+from anysize.opkit.arrays import (
     is_fusing,
     is_off_host,
     is_placeholder,
@@ -21,6 +21,7 @@ from anysize.ops.arrays import (
     may_overlap,
     new_temporary,
 )
+from anysize.opkit.missing import Incomplete, mapped, mask_of, values_of
 from anysize.ops.filters.copying import copy
 from anysize.ops.filters.direct import run_direct
 from anysize.ops.filters.gpu_patches import gpu_patch, run_gpu_patches
@@ -28,7 +29,6 @@ from anysize.ops.filters.passes import Pass, Stage
 from anysize.ops.filters.running import run_running
 from anysize.ops.filters.running_patches import run_running_patches, running_patch
 from anysize.ops.filters.weighted_patches import run_weighted_patches, weighted_patch
-from anysize.ops.missing import Incomplete, mapped, mask_of, values_of
 
 Launch = Callable[
     [Any, Any, Any], None

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.ops.arguments import MAX_RANK, BadArgument, per_axis, window_start
-from anysize.ops.arrays import with_an_axis
+from anysize.opkit.arguments import MAX_RANK, BadArgument, per_axis, window_start
+from anysize.opkit.arrays import with_an_axis
 from anysize.ops.filters.access import Access, operands
 
 # (state, index in the window, context) -> state

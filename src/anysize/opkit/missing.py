@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.ops.arrays import laid_out_like, new_result
+from anysize.opkit.arrays import laid_out_like, new_result
 
 
 @dataclass(eq=False, slots=True)

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from anysize.ops.arrays import is_array, is_read_only, new_result, with_views, without_tensor
-from anysize.ops.marks import check_can_mark
-from anysize.ops.missing import Incomplete, values_of
+from anysize.opkit.arrays import is_array, is_read_only, new_result, with_views, without_tensor
+from anysize.opkit.marks import check_can_mark
+from anysize.opkit.missing import Incomplete, values_of
 
 MAX_RANK = 5
 _MODES = {mode: mode for mode in ("reflect", "constant", "nearest", "mirror", "wrap")}

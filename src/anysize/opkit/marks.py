@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize.ops.arrays import is_placeholder, laid_out_like, new_result, on_host
-from anysize.ops.batches import batches
-from anysize.ops.missing import PLAIN, Incomplete, Marking, marking_of, mask_of, values_of
+from anysize.opkit.arrays import is_placeholder, laid_out_like, new_result, on_host
+from anysize.opkit.batches import batches
+from anysize.opkit.missing import PLAIN, Incomplete, Marking, marking_of, mask_of, values_of
 
 _MOST_AXES = 5
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from anysize.ops.arrays import viewed
+from anysize.opkit.arrays import viewed
 
 
 class Run(NamedTuple):

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from anysize.ops import masked_slices
-from anysize.ops.arrays import is_array, is_dask, is_fusing, is_labelled, is_off_host
-from anysize.ops.marks import has_missing, missing_mask
-from anysize.ops.missing import PLAIN, Incomplete, marking_of
+from anysize.opkit import masked_slices
+from anysize.opkit.arrays import is_array, is_dask, is_fusing, is_labelled, is_off_host
+from anysize.opkit.marks import has_missing, missing_mask
+from anysize.opkit.missing import PLAIN, Incomplete, marking_of
 
 # xarray leaves these in `attrs` while the values are as stored. Decoding puts NaN there, and moves them to `encoding`.
 _NODATA_NAMES = ("_FillValue", "missing_value", "nodata")

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from anysize.ops.arrays import NETCDF_LOCK
-from anysize.ops.missing import Incomplete
+from anysize.opkit.arrays import NETCDF_LOCK
+from anysize.opkit.missing import Incomplete
 
 # The values and the mask of a tile are asked for one after the other, by each of a few threads.
 _MOST_KEPT = 4

@@ -3,7 +3,7 @@
 from typing import Any
 
 import anysize as az
-from anysize.ops.batches import batches
+from anysize.opkit.batches import batches
 
 
 def assign(target: Any, source: Any) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from anysize.ops.arrays import (
+from anysize.opkit.arrays import (
     Allocator,
     is_array,
     is_off_host,
@@ -15,9 +15,9 @@ from anysize.ops.arrays import (
     on_host,
     with_views,
 )
-from anysize.ops.assignment import assign
-from anysize.ops.batches import runs
-from anysize.ops.missing import mapped
+from anysize.opkit.assignment import assign
+from anysize.opkit.batches import runs
+from anysize.opkit.missing import mapped
 
 _LARGEST_ITEMSIZE = {"b": 1, "i": 8, "u": 8, "f": 8, "c": 16}
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from anysize.ops.arguments import BadArgument, filtered_axes, per_axis
-from anysize.ops.arrays import is_labelled
+from anysize.opkit.arguments import BadArgument, filtered_axes, per_axis
+from anysize.opkit.arrays import is_labelled
 
 # The arguments that take a value for each axis, and the value for an axis that a dict leaves out.
 _PER_AXIS = {"size": 1, "sigma": 0, "order": 0, "radius": None, "origin": 0, "mode": "reflect"}
