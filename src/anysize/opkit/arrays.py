@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-import anysize as az
+import anysize.public as az
 from anysize.array.resident import ResidentArray
 from anysize.launch import (
     NETCDF_LOCK,

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import anysize as az
+import anysize.public as az
 
 
 def is_gpu() -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-import anysize as az
+import anysize.public as az
 from anysize.opkit.arrays import is_placeholder, laid_out_like, new_result, on_host
 from anysize.opkit.batches import batches
 from anysize.opkit.missing import PLAIN, Incomplete, Marking, marking_of, mask_of, values_of

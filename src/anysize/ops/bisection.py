@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-import anysize as az
+import anysize.public as az
 from anysize.opkit.arrays import new_working, new_zeros, on_host
 
 # A CPU runs this many neighbouring items as vectors, and any that are left over one by one.

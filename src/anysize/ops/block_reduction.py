@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import anysize as az
+import anysize.public as az
 from anysize.opkit import hardware
 from anysize.opkit.batches import batches
 from anysize.opkit.missing import PLAIN, Marking

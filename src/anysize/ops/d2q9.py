@@ -6,7 +6,7 @@ fluid at rest, which keeps float32's digits for the flow.
 
 from typing import Any
 
-import anysize as az
+import anysize.public as az
 
 # (x, y). Opposite directions are neighbours.
 DIRECTIONS = ((0, 0), (1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, -1), (1, -1), (-1, 1))

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-import anysize as az
+import anysize.public as az
 from anysize.opkit.arrays import new_working
 
 _DIGIT_BITS = 27

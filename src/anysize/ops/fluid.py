@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-import anysize as az
+import anysize.public as az
 from anysize.opkit.arrays import is_off_host, new_result, new_working, on_host, with_views
 from anysize.opkit.nodata import complete
 from anysize.ops import d2q9

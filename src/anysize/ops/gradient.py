@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-import anysize as az
+import anysize.public as az
 from anysize.opkit.arguments import boundary_modes, filtered_axes, input_array, output_array
 from anysize.ops.filters.access import Access, is_valid, operands, store
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-import anysize as az
+import anysize.public as az
 from anysize.opkit.arrays import is_off_host, on_host, run_recorded, with_views
 from anysize.opkit.marks import filled
 from anysize.opkit.missing import Incomplete, mapped, with_values

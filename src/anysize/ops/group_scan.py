@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-import anysize as az
+import anysize.public as az
 from anysize.opkit.hardware import teams
 from anysize.ops.carries import carried, carries_into, must_nest, zero
 

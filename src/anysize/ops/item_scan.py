@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-import anysize as az
+import anysize.public as az
 from anysize.ops.carries import carried, carries_into, must_nest, zero
 
 # It is the same under any limits, since it decides the order of the additions.

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-import anysize as az
+import anysize.public as az
 from anysize.opkit.arrays import (
     broadcast,
     handed_back,

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-import anysize as az
+import anysize.public as az
 from anysize.opkit.arguments import input_array
 from anysize.opkit.arrays import broadcast, is_off_host, new_result, on_host, run_recorded, with_views
 from anysize.opkit.missing import PLAIN, Incomplete, Marking, mapped, marking_of, mask_of, values_of

@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-import anysize as az
+import anysize.public as az
 from anysize.opkit import hardware
 from anysize.opkit.arrays import new_temporary, new_working
 

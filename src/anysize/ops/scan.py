@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-import anysize as az
+import anysize.public as az
 from anysize.opkit import hardware
 from anysize.opkit.arrays import laid_out_like, may_overlap, new_result, new_working
 from anysize.opkit.assignment import fill

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-import anysize as az
+import anysize.public as az
 from anysize.opkit.arrays import handed_back, is_off_host, new_working, on_host, viewed
 from anysize.opkit.assignment import fill
 from anysize.ops.graphs import direct_distances, edge_matrix

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-import anysize as az
+import anysize.public as az
 from anysize.opkit import hardware
 from anysize.opkit.arrays import new_working, new_zeros
 from anysize.opkit.assignment import assign

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-import anysize as az
+import anysize.public as az
 from anysize.opkit import hardware
 from anysize.opkit.arrays import is_off_host, new_result, viewed, with_views
 from anysize.opkit.assignment import assign

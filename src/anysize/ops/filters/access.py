@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-import anysize as az
+import anysize.public as az
 from anysize.opkit.arrays import with_an_axis
 from anysize.opkit.missing import PLAIN, Marking, marking_of, mask_of, values_of
 

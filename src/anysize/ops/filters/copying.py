@@ -3,7 +3,7 @@
 from functools import lru_cache
 from typing import Any
 
-import anysize as az
+import anysize.public as az
 from anysize.ops.filters.access import Access, operands
 from anysize.ops.filters.passes import finish
 

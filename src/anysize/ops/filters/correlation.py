@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-import anysize as az
+import anysize.public as az
 from anysize.opkit.arguments import boundary_mode, filtered_axes, input_array, output_array, real_cval
 from anysize.ops.filters.access import Access, is_valid, store
 from anysize.ops.filters.samples import converted, widest_float

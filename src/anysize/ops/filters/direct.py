@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
-import anysize as az
+import anysize.public as az
 from anysize.ops.filters.access import Access, operands
 from anysize.ops.filters.passes import Stage, combined, finish, loaded, moved, times, with_pair
 

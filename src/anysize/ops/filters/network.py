@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-import anysize as az
+import anysize.public as az
 from anysize.ops.filters.access import Access, is_valid, store
 from anysize.ops.filters.passes import extended, neutral
 from anysize.ops.filters.windows import over_window, shifted

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-import anysize as az
+import anysize.public as az
 from anysize.opkit.arguments import real_cval
 from anysize.opkit.arrays import new_temporary, with_an_axis
 from anysize.opkit.missing import PLAIN, Incomplete, Marking, mapped, marking_of, mask_of, values_of

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-import anysize as az
+import anysize.public as az
 from anysize.opkit.arguments import boundary_modes, per_axis, window_start
 from anysize.opkit.missing import element
 from anysize.ops.filters.access import is_valid, store

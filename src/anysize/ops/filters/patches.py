@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-import anysize as az
+import anysize.public as az
 from anysize.ops.filters.passes import Pass, extended, loaded, moved
 
 _LEAST_ROWS = 32

@@ -8,7 +8,7 @@ reaches only the windows that hold it. Blocks are counted from the array's edge,
 from functools import lru_cache
 from typing import Any
 
-import anysize as az
+import anysize.public as az
 from anysize.ops.filters.access import Access, operands
 from anysize.ops.filters.passes import Stage, combined, extended, finish, moved, neutral
 

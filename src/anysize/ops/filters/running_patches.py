@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-import anysize as az
+import anysize.public as az
 from anysize.ops.filters.access import Access, operands
 from anysize.ops.filters.passes import Stage, combined, finish, neutral
 from anysize.ops.filters.patches import (

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-import anysize as az
+import anysize.public as az
 from anysize.ops.filters import separable
 from anysize.ops.filters.access import Access, is_valid, operands, store
 from anysize.ops.filters.network import CAPACITIES, MOST_UNROLLED, looping_kernel, unrolled_kernel

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-import anysize as az
+import anysize.public as az
 from anysize.opkit.arguments import MAX_RANK, BadArgument, per_axis, window_start
 from anysize.opkit.arrays import with_an_axis
 from anysize.ops.filters.access import Access, operands

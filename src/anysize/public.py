@@ -1,0 +1,36 @@
+"""The public names but for the ops, which are written with them."""
+
+from anysize import language as _language
+from anysize.array.creation import asarray, empty, synchronize, temporary, zeros
+from anysize.c_kernel import LocalMemory, opencl_kernel
+from anysize.errors import DeviceError, Error, KernelError, TooLargeError
+from anysize.fusion import fuse
+from anysize.image import Image
+from anysize.io import create, open
+from anysize.language import *  # noqa: F403
+from anysize.python_kernel import kernel
+from anysize.runtime.choice import device, using
+from anysize.runtime.devices import devices
+
+__all__ = [
+    "DeviceError",
+    "Error",
+    "Image",
+    "KernelError",
+    "LocalMemory",
+    "TooLargeError",
+    "asarray",
+    "create",
+    "device",
+    "devices",
+    "empty",
+    "fuse",
+    "kernel",
+    "open",
+    "opencl_kernel",
+    "synchronize",
+    "temporary",
+    "using",
+    "zeros",
+]
+__all__ += _language.__all__
