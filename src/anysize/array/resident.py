@@ -23,6 +23,7 @@ from anysize.runtime.resident import pending
 from anysize.runtime.resident.allocation import Allocation, allocate
 from anysize.runtime.resident.heap import Contents
 from anysize.runtime.resident.view import ResidentView
+from anysize.runtime.scratch import copy
 from anysize.runtime.storage import part_of
 
 _WIDEST_ELEMENT = 8
@@ -149,7 +150,7 @@ class ResidentArray(ResidentView):
                 allocation.read(self._offset, result.reshape(-1, order="A").view(np.uint8))
             else:
                 allocation.to_host(False)
-                np.copyto(result, view)
+                copy(result, view)
         return result
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
@@ -259,7 +260,7 @@ class ResidentArray(ResidentView):
         with pending.LOCK:
             pending.settle({allocation.serial})
             allocation.to_host(True)
-            np.copyto(view, values)
+            copy(view, values)
 
     @staticmethod
     def _move(

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-import mmap
-import sys
 from typing import Any
 
 import numpy as np
@@ -13,14 +11,12 @@ from anysize.array.resident import ResidentArray, Unusable
 from anysize.compiler.ir.call import Shape
 from anysize.launch import deferral
 from anysize.runtime.choice import current
-from anysize.runtime.resident.allocation import ALIGNMENT, Allocation, allocate
+from anysize.runtime.resident.allocation import allocate
 
 OUTSIDE = (
     "this temporary is used outside its `with az.fuse():` block, where its elements do not exist.\n"
     "Use az.empty for an array that outlives the block."
 )
-_MAP_NORESERVE = 0x4000
-_SURELY_GRANTED = 2**30
 
 
 class Temporary(ResidentArray):
@@ -53,16 +49,8 @@ class Temporary(ResidentArray):
     def _join_block(self) -> None:
         scope, nbytes = deferral.current_scope(), math.prod(self._shape) * self._dtype.itemsize
         assert scope
-        self._allocation = allocation = _reserved(nbytes)
+        self._allocation = allocation = allocate(nbytes, "any", current()[0], may_go_unused=True)
         self._view = allocation.whole = np.ndarray(self._shape, self._dtype, allocation.host)
         allocation.is_temporary = True
         allocation.written = None if scope.is_ours else []
         scope.temporaries.append(allocation)
-
-
-def _reserved(nbytes: int) -> Allocation:
-    """Its memory is touched only if the launches cannot be fused, so it may be more than the host would grant."""
-    if sys.platform != "linux" or nbytes < _SURELY_GRANTED:
-        return allocate(nbytes, "any", current()[0])
-    flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE
-    return Allocation(nbytes, "any", np.frombuffer(mmap.mmap(-1, nbytes + 2 * ALIGNMENT, flags), np.uint8))

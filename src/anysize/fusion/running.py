@@ -10,7 +10,6 @@ import numpy as np
 
 from anysize.array.temporary import OUTSIDE
 from anysize.compiler.passes.outline import outline_of
-from anysize.errors import TooLargeError
 from anysize.fusion.building import Pipeline, pipeline_for
 from anysize.fusion.executing import run_pipeline
 from anysize.fusion.files import with_files_untangled
@@ -25,9 +24,7 @@ from anysize.launch.deferral import Recorded
 from anysize.launch.dispatch import launch, record
 from anysize.plan.chain_cut import CACHED_BYTES, SCRATCH_SHARE
 from anysize.report.reports import Report
-from anysize.runtime.host import host_memory_limit
 from anysize.runtime.resident.allocation import Allocation
-from anysize.sizes import format_size
 
 _MOST_MEMBERS = 512
 _members: dict[tuple, Member | None] = {}
@@ -111,10 +108,8 @@ class _Block:
         started = time.perf_counter()
         if found := self._longest(start):
             stop, pipeline, arrays = found
-            self._check_room(start, stop)
             if report := run_pipeline(pipeline, self._launches[start:stop], arrays, started):
                 return stop, record(report)
-        self._check_room(start, start + 1)
         call, device, chosen, progress, *_ = self._launches[start]
         return start + 1, launch(call, device, chosen, progress, started)
 
@@ -157,16 +152,3 @@ class _Block:
             return False
         first, last = self._lives[home]
         return start <= first and last < stop
-
-    def _check_room(self, start: int, stop: int) -> None:
-        """A temporary that outlives its pipeline exists whole, which a job on files may have no room for."""
-        if all(isinstance(root.array, np.ndarray) for root in self._roots):
-            return
-        for home, (first, last) in self._lives.items():
-            if start <= first < stop <= last and home.nbytes > host_memory_limit():
-                name = self._launches[stop - 1].call.program.name
-                raise TooLargeError(
-                    f"'{name}' cannot be fused with the launch after it, so a temporary of {format_size(home.nbytes)} "
-                    f"would be held whole, and the host's memory is limited to {format_size(host_memory_limit())}.\n"
-                    "Use az.create for that array, or raise host_memory."
-                )

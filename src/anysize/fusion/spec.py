@@ -57,9 +57,8 @@ def describe(
     arrays = numbers.arrays
     call = pseudo_call(arrays, numbers.scratch, places[-1].member)
     views = tuple(view_of(k, array) for k, array in enumerate(call.arrays))
-    limits = limits_of(
-        device, budget, call.arrays, [place.member.findings for place in places], may_stream=True
-    )
+    whole = [array for k, array in enumerate(call.arrays) if k not in numbers.scratch]
+    limits = limits_of(device, budget, whole, [place.member.findings for place in places], may_stream=True)
     layouts = [
         Layout(
             view.shape,

@@ -209,7 +209,7 @@ class FileArray:
         run_recorded()  # in a fused block, launches that use it may be waiting
         view = self._view(Selection.__getitem__, index)
         if isinstance(values, FileArray) and values.shape == view.shape and values.nbytes > _SMALL_BYTES:
-            _copy(values._snapshot() if values._part().overlaps(view._part()) else values, view)
+            _copy(values._copied() if values._part().overlaps(view._part()) else values, view)
             return
         if isinstance(values, FileArray) and values._declares_missing:
             view._write_incomplete(np.asarray(values), np.asarray(values.valid), values.nodata)
@@ -332,12 +332,12 @@ class FileArray:
         storage.cached_bytes = self._store.allow_memory(host_memory_limit() // 2)
         return storage
 
-    def _snapshot(self) -> "FileArray":
-        """A copy for a launch to read while it writes this. It may be too large for memory."""
+    def _copied(self) -> "FileArray":
+        """A copy to read while this is written. It may be too large for memory."""
         copy = FileArray(spool_for(self._store.name, self.shape, self.dtype))
         _copy(FileArray(self._store, self._selection), copy)
         mask = self._mask_band
-        return copy._described(self._metadata, None if mask is None else mask._snapshot()._store)
+        return copy._described(self._metadata, None if mask is None else mask._copied()._store)
 
     def _zarr(self) -> Any:
         """For Dask's workers to write: the `zarr.Array` that this is the whole of, or None."""

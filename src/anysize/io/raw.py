@@ -7,7 +7,6 @@ full disk or a shortened file with a signal.
 import itertools
 import math
 import os
-import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
@@ -17,11 +16,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anysize.compiler.ir.call import Shape
-from anysize.io.errors import failing_to, failure
+from anysize.io.errors import failure
 from anysize.io.handle import Handle
 from anysize.io.selection import Ranges
 from anysize.io.store import Store, describe
 from anysize.plan.windows import packed_strides
+from anysize.runtime.allocator import scratch_folder
+from anysize.runtime.scratch import scratch_file
 
 # A system call costs about as much as copying this many bytes.
 _CALL_BYTES = 16 * 1024
@@ -123,7 +124,6 @@ def spool_for(original: Path, shape: Shape, dtype: np.dtype) -> RawStore:
 
 def temporary_file(original: Path, nbytes: int) -> Handle:
     """Room for a copy, in a file that has no name and so outlives no process."""
-    name = Path(f"a temporary copy of {original} (set TMPDIR to move it)")
-    with failing_to("write", name), tempfile.TemporaryFile() as file:
-        file.truncate(nbytes)
+    with scratch_file(nbytes, folder := scratch_folder()) as file:
+        name = Path(f"a scratch copy of {original} in {folder} (az.using(scratch=) or TMPDIR moves it)")
         return Handle(os.dup(file.fileno()), name, writable=True)

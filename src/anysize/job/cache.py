@@ -15,9 +15,11 @@ from anysize.job.overlap import relations
 from anysize.job.paging import placement_key
 from anysize.job.shifting import shifted_to
 from anysize.job.views import chunking, families, placed_strides
+from anysize.runtime.choice import CHOICE
 from anysize.runtime.devices import Device, devices
 from anysize.runtime.host import host_memory_limit
 from anysize.runtime.opencl.drivers import refuse_if_forked
+from anysize.runtime.storage import is_in_memory
 
 _MOST_JOBS = 512
 _OWNS_DATA = 4  # NPY_ARRAY_OWNDATA
@@ -44,6 +46,7 @@ def find_job(call: Call, outline: Outline, scalars: list[Number], device: Device
 def job_key(call: Call, outline: Outline, scalars: list[Number], device: Device, chosen: bool) -> tuple:
     # The key holds all that the plan relied on. This is the path of every launch, so it is written for speed.
     facts: list[object] = [call.program, device, chosen, call.grid, call.groups, call.boxes]
+    facts.append(CHOICE.get().host_memory)
     for position in outline.steering:
         facts.append(scalars[position])
     if call.homes and device.staged:
@@ -55,6 +58,8 @@ def job_key(call: Call, outline: Outline, scalars: list[Number], device: Device,
             facts += array.shape, array.strides, array.dtype, flags
             if flags & _OWNS_DATA:
                 owners.add(id(array))
+            elif not is_in_memory(array):
+                facts.append(host := host or host_memory_limit())
         else:
             host = host or host_memory_limit()
             facts += tuple(array.shape), chunking(array), placed_strides(array), host

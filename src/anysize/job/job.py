@@ -33,6 +33,7 @@ from anysize.runtime.opencl import programs
 from anysize.runtime.opencl.stage import Stage
 from anysize.runtime.opencl.textures import image_sides
 from anysize.runtime.resident.ready import Table
+from anysize.runtime.storage import is_in_memory
 
 # A launch of fewer statements than this ends within a second or so, and needs no slices to answer Ctrl-C.
 _QUICK_STATEMENTS = 2**32
@@ -221,7 +222,7 @@ def limits_of(
     may_stream: bool,
 ) -> Limits:
     assert device._hardware
-    has_files = not all(isinstance(array, np.ndarray) for array in arrays)
+    has_files = not all(map(is_in_memory, arrays))
     # Streamed tiles are not timed, so where a long one would be killed, tiles run in order and in slices.
     may_be_killed = device._hardware.has_watchdog and any(each.notes.trips for each in findings)
     streams = may_stream and (not may_be_killed if device.staged else has_files)

@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from anysize.runtime.scratch import Scratch
+
 
 @dataclass(frozen=True, slots=True)
 class Mapping:
@@ -61,7 +63,7 @@ def _memory_of(array: Any) -> mmap.mmap | None:
     if not isinstance(array, np.ndarray) or is_on_heap(array) or not array.size:
         return None
     *_, owner = bases(array)
-    return owner if isinstance(owner, mmap.mmap) else None
+    return owner if isinstance(owner, mmap.mmap) and not isinstance(owner, Scratch) else None
 
 
 def _mapping(memory: mmap.mmap, array: np.ndarray) -> Mapping | None:

@@ -1,8 +1,6 @@
 """The arrays that a program's parameters stand for, as views of the launch's arguments."""
 
 import math
-import os
-import tempfile
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,13 +10,13 @@ from numpy.lib.stride_tricks import as_strided
 from anysize.compiler.analysis.footprint import Region, whole_region
 from anysize.compiler.ir.call import Shape
 from anysize.compiler.passes.binding import View
-from anysize.errors import TooLargeError
 from anysize.job.overlap import forget_chunks
 from anysize.plan.windows import Layout, packed_strides
+from anysize.runtime.allocator import scratch_memory, working_memory
+from anysize.runtime.choice import CHOICE
 from anysize.runtime.host import host_memory_limit
-from anysize.runtime.storage import ShortRows, part_of, portions, storage_of
+from anysize.runtime.storage import ShortRows, is_in_memory, part_of, portions, storage_of
 from anysize.runtime.threads import thread_pool
-from anysize.sizes import format_size
 
 _PORTION_BYTES = 8 * 2**20
 
@@ -48,13 +46,10 @@ def realise(view: View, arguments: Sequence[Any], snapshots: dict[View, Any]) ->
 def snapshot(array: Any, view: View, region: Region) -> Any:
     """A copy of the array, of which only the region need hold anything."""
     if hasattr(array, "_snapshot"):
-        own = array._snapshot()
-        forget_chunks(array)
-        return own
+        return array._snapshot()
     storage, nbytes = storage_of(array), math.prod(view.shape) * view.itemsize
-    is_large_file = not isinstance(array, np.ndarray) and nbytes > host_memory_limit() // 4
     # Pages that are never touched cost nothing, so the copy can have the whole array's shape.
-    memory = _on_disk(nbytes) if is_large_file else np.empty(nbytes, np.uint8)
+    memory = scratch_memory(nbytes) if _is_copied_to_disk(array, view, region) else working_memory(nbytes)
     copy = np.ndarray(view.shape, storage.dtype, memory, 0, view.snapshot_strides)
     hull = tuple(((pieces[0][0], pieces[-1][1]),) for pieces in region)
     layout = Layout(view.shape, view.strides, view.itemsize, False)
@@ -63,21 +58,15 @@ def snapshot(array: Any, view: View, region: Region) -> Any:
     ]
     each = map if len(boxes) == 1 else thread_pool().map
     list(each(lambda box: storage.read(box, part_of(copy, box)), boxes))
+    forget_chunks(array)
     return copy
 
 
-def _on_disk(nbytes: int) -> np.ndarray:
-    """Memory that the system can write out when it is short of its own."""
-    with tempfile.TemporaryFile() as file:
-        if hasattr(os, "posix_fallocate"):  # later, a full disk would be a signal and not an error
-            try:
-                os.posix_fallocate(file.fileno(), 0, nbytes)
-            except OSError as error:
-                raise TooLargeError(
-                    f"an array that is both read and written needs a copy of {format_size(nbytes)} in "
-                    f"{tempfile.gettempdir()}: {error.strerror}.\nSet TMPDIR to another disk, or write to another file."
-                ) from None
-        return np.memmap(file, np.uint8, "r+", shape=nbytes)
+def _is_copied_to_disk(array: Any, view: View, region: Region) -> bool:
+    """The plan must know, so this does not depend on what else is in memory."""
+    nbytes = math.prod(pieces[-1][1] - pieces[0][0] for pieces in region) * view.itemsize
+    limit = CHOICE.get().host_memory if is_in_memory(array) else host_memory_limit() // 4
+    return limit is not None and nbytes > limit
 
 
 def everything(view: View) -> Region:
@@ -128,13 +117,14 @@ def layout_of(
     shares_memory = shares_memory and not view.short_length
     array = arguments[view.argument]
     if view.copied is not None:
-        is_packed = not hasattr(array, "_snapshot")
+        is_packed = not (hasattr(array, "_snapshot") or _is_copied_to_disk(array, view, view.copied))
         return Layout(view.shape, view.snapshot_strides, view.itemsize, shares_memory and is_packed)
     if view.snapshot:
-        return Layout(view.shape, view.strides, view.itemsize, shares_memory)
+        copy = layout_of(view.snapshot, arguments, None, shares_memory)
+        return Layout(view.shape, view.strides, view.itemsize, copy.mappable)
     mappable = (
         shares_memory
-        and isinstance(array, np.ndarray)
+        and is_in_memory(array)
         and array.dtype.isnative
         and array.flags.aligned
         and not any(

@@ -26,6 +26,7 @@ class Choice:
     progress: Progress | None = None
     host_memory: int | None = None
     team: Team | None = None  # of which `device` is the first
+    scratch: str | None = None
 
 
 CHOICE: ContextVar[Choice] = ContextVar("anysize choice", default=Choice())  # noqa: B039 (it is frozen)
@@ -89,17 +90,26 @@ def _resolve(wanted: Selector | Sequence[Selector]) -> tuple[Device, Team | None
     return assemble(listed)
 
 
+def _existing_folder(path: str | os.PathLike[str]) -> str:
+    folder = os.path.abspath(os.path.expanduser(path))
+    if not os.path.isdir(folder):
+        raise NotADirectoryError(f"scratch must be a folder that exists, and {folder} is not: make it first")
+    return folder
+
+
 @contextmanager
 def using(
     device: Selector | Sequence[Selector] | None = None,
     *,
     progress: Progress | None = None,
     host_memory: int | str | None = None,
+    scratch: str | os.PathLike[str] | None = None,
 ) -> Iterator[Device | None]:
     """Run this thread's or task's launches on `device`, calling `progress(done, total)` as they advance.
 
     A list of devices, or "all", shares each launch among them; the block is given the first.
-    `done` and `total` count work items. `host_memory` bounds what streaming files holds in the host's memory.
+    `done` and `total` count work items. `host_memory` bounds what streaming holds in the host's memory, and
+    working arrays that pass it go to files in the folder `scratch`, which is by default the system's temporary one.
     What is left out stays as it was.
     """
     if progress is not None and not callable(progress):
@@ -111,6 +121,7 @@ def using(
         progress or outer.progress,
         outer.host_memory if host_memory is None else parse_size(host_memory),
         team,
+        outer.scratch if scratch is None else _existing_folder(scratch),
     )
     token = CHOICE.set(choice)
     try:

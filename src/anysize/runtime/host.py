@@ -44,9 +44,14 @@ def available_memory() -> int:
     import psutil  # which most programs never need
 
     # A container's own usage figure counts file cache that would be given up, so take this process's.
-    held = psutil.Process().memory_info().rss
-    room = [max(limit - held, 0) for limit in _container_limits()]
+    room = [max(limit - resident_memory(), 0) for limit in _container_limits()]
     return int(min([psutil.virtual_memory().available, *room]))
+
+
+def resident_memory() -> int:
+    import psutil
+
+    return int(psutil.Process().memory_info().rss)
 
 
 def _container_limits() -> Iterator[int]:

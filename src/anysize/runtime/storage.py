@@ -12,6 +12,7 @@ from anysize.compiler.analysis.footprint import Pieces, Region, lengths
 from anysize.compiler.ir.call import Shape
 from anysize.plan.windows import Layout, packed_strides
 from anysize.runtime.foreign import Sliceable
+from anysize.runtime.scratch import copy, scratch_of
 
 Slices = tuple[slice, ...]
 
@@ -57,10 +58,10 @@ class HostArray:
         return self._array.ctypes.data
 
     def read(self, box: Slices, out: np.ndarray) -> None:
-        np.copyto(out, part_of(self._array, box))
+        copy(out, part_of(self._array, box))
 
     def write(self, box: Slices, values: np.ndarray) -> None:
-        np.copyto(part_of(self._array, box), values)
+        copy(part_of(self._array, box), values)
 
 
 class ShortRows:
@@ -77,17 +78,22 @@ class ShortRows:
 
     def read(self, box: Slices, out: np.ndarray) -> None:
         for own, packed in self._parts(box, out):
-            np.copyto(packed, own)
+            copy(packed, own)
 
     def write(self, box: Slices, values: np.ndarray) -> None:
         for own, packed in self._parts(box, values):
-            np.copyto(own, packed)
+            copy(own, packed)
 
     def _parts(self, box: Slices, packed: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         own = self._full[box]
         yield own, packed[: len(own)]
         if self._last and box[0].start <= len(self._full) < box[0].stop:
             yield from self._last._parts(box[1:], packed[len(own)])
+
+
+def is_in_memory(array: Any) -> bool:
+    """Whether a CPU may compute in the array itself. Any other is streamed, within `host_memory`."""
+    return isinstance(array, np.ndarray) and scratch_of(array) is None
 
 
 def storage_of(array: Any) -> Storage:

@@ -14,7 +14,9 @@ import numpy as np
 import pyopencl as cl
 
 from anysize.plan.paging import piece_bytes
+from anysize.runtime.allocator import fits_in_memory, working_memory
 from anysize.runtime.budget import AllocationRefused
+from anysize.runtime.choice import CHOICE
 from anysize.runtime.devices import Device
 from anysize.runtime.resident import pending
 from anysize.runtime.resident.heap import (
@@ -28,10 +30,9 @@ from anysize.runtime.resident.heap import (
     transfer,
 )
 from anysize.runtime.resident.pools import Pool, pool_of
+from anysize.runtime.scratch import scratch_of
 from anysize.runtime.threads import copy_in_parallel
 
-# What OpenCL asks of a buffer, and more than JAX needs to share memory.
-ALIGNMENT = 128
 _WORD = 4
 _NO_MEMORY = np.empty(0, np.uint8)
 # Less than this is not worth waiting for the launches that hold on to freed arrays.
@@ -39,22 +40,24 @@ _LARGE = 2**20
 _serials = itertools.count()
 
 
-def allocate(nbytes: int, contents: Contents, device: Device) -> Allocation:
+def allocate(nbytes: int, contents: Contents, device: Device, may_go_unused: bool = False) -> Allocation:
     nbytes = -(-nbytes // _WORD) * _WORD
+    on_gpu = device._budget.stated[1] if device.staged else 0
     with pending.LOCK:
         pool = pool_of(device._hardware) if device._hardware else None
-        spare: Allocation | None = (
-            pool.take(nbytes, device) if pool and (contents == "any" or device.staged) else None
-        )
+        may_reuse = device.staged or (contents == "any" and nbytes <= (CHOICE.get().host_memory or nbytes))
+        spare: Allocation | None = pool.take(nbytes, device) if pool and may_reuse else None
         if spare and (contents == "any" or spare._fill_with_zeros()):
             spare._pool = pool
             return spare
         if nbytes >= _LARGE and not device.staged:
             pending.drain()
+        if pool and not fits_in_memory(nbytes, on_gpu):
+            pool.trim(0)
         allocation = Allocation(
-            nbytes, contents, (np.zeros if contents == "zero" else np.empty)(nbytes + ALIGNMENT, np.uint8)
+            nbytes, contents, working_memory(nbytes, on_gpu, contents == "zero", may_go_unused)
         )
-        allocation._pool = pool
+        allocation._pool = pool if allocation.scratch is None else None
         return allocation
 
 
@@ -72,8 +75,7 @@ class Allocation:
         self.is_temporary = False
         # For a user's temporary, until all of it may have been written: views of the parts that may have been.
         self.written: list[np.ndarray] | None = None
-        self.memory = memory
-        self.host = memory[-memory.ctypes.data % ALIGNMENT :][: self.nbytes]
+        self.host, self.scratch = memory, scratch_of(memory)
         self.address: int = self.host.ctypes.data
         self.whole = self.host  # the array as it was made, of which all others are views
         self.problem: str | None = None  # why it can no longer be used
@@ -84,7 +86,7 @@ class Allocation:
         elif self._heap:
             self._heap.free(self.pieces)
         self.problem, self.pieces, self.device, self._pool = problem, [], None, None
-        self.memory = self.host = self.whole = _NO_MEMORY
+        self.host, self.whole, self.scratch = _NO_MEMORY, _NO_MEMORY, None
 
     def __del__(self) -> None:
         # As the interpreter shuts down, any global may be None: `contextlib.suppress` too.
@@ -143,6 +145,8 @@ class Allocation:
         self.note_written(self.pieces)
 
     def note_written(self, pieces: list[Piece]) -> None:
+        if self.scratch is not None:
+            self.scratch.reserve()
         self.contents = "data"
         for piece in pieces:
             piece.contents, piece.is_dirty, piece.last_used = "data", piece.buffer is not None, clock()

@@ -17,6 +17,7 @@ from anysize.runtime.opencl.lanes import PORTION_BYTES, slot_pool, through_slots
 from anysize.runtime.opencl.memory import Ledger
 from anysize.runtime.resident import pending
 from anysize.runtime.resident.pools import pool_of
+from anysize.runtime.scratch import copy
 
 clock = itertools.count(1).__next__
 
@@ -60,11 +61,11 @@ def transfer(stretches: Sequence[Stretch], upload: bool) -> None:
         staging = staging[: data.size]
         assert piece.buffer
         if upload:
-            staging[:] = data
+            copy(staging, data)
             cl.enqueue_copy(channel.queue, piece.buffer, staging, dst_offset=offset)
         else:
             cl.enqueue_copy(channel.queue, staging, piece.buffer, src_offset=offset)
-            data[:] = staging
+            copy(data, staging)
 
     portions = [
         (piece, offset + start, data[start : start + PORTION_BYTES])
@@ -110,10 +111,13 @@ class Heap:
             piece = self._freed.popleft()
             piece.is_dirty = False
             self.evict([piece])
-            piece.host = piece.host[:0].copy()  # a launch that is kept ready must not keep the memory
 
     def free(self, pieces: Collection[Piece]) -> None:
         """For an array that is gone. The garbage collector may call this at any moment, so it only takes a note."""
+        for piece in pieces:
+            piece.host = piece.host[
+                :0
+            ].copy()  # neither the note nor a replay may keep the memory, or its file
         self._freed.extend(pieces)
 
     @contextmanager

@@ -104,7 +104,7 @@ class Ready:
         for home in homes:
             home.contents = "data"
         if not self._pieces:
-            self._line.keep([home.memory for home in homes])
+            self._line.keep([home.host for home in homes])
         if scalars is self._last_scalars:
             if self._again and self._line.repeat(self._stage, self._again):
                 return True

@@ -1,0 +1,64 @@
+"""The allocator of working arrays: it gives the host's memory while that lasts, and then a scratch file."""
+
+import tempfile
+import weakref
+from contextlib import suppress
+
+import numpy as np
+
+from anysize.runtime.choice import CHOICE
+from anysize.runtime.host import available_memory, resident_memory
+from anysize.runtime.scratch import Scratch
+
+# What OpenCL asks of a buffer, and more than JAX needs to share memory.
+ALIGNMENT = 128
+# Less than this is never worth a file.
+SMALL_BYTES = 2**20
+# Without a limit, less than this is taken to fit: asking the system would cost more than a launch on it.
+_SURELY_FREE = 32 * 2**20
+
+_Arrays = weakref.WeakValueDictionary[int, np.ndarray]
+# The working arrays in memory that were made under `using(host_memory=)`, and the others.
+_limited: _Arrays = weakref.WeakValueDictionary()
+_unlimited: _Arrays = weakref.WeakValueDictionary()
+
+
+def fits_in_memory(nbytes: int, on_gpu: int = 0) -> bool:
+    """Whether one more working array fits. `on_gpu` is the memory of the GPU that will hold what it can of them."""
+    limit = CHOICE.get().host_memory
+    if nbytes < (SMALL_BYTES if limit else _SURELY_FREE):
+        return True
+    if limit:
+        return nbytes <= max(limit, on_gpu) and _total(_limited) + nbytes <= limit + on_gpu
+    # The system counts as free the pages that earlier arrays have yet to touch.
+    free, untouched = available_memory(), max(_total(_unlimited) - resident_memory(), 0)
+    return nbytes <= max(free, on_gpu) and untouched + nbytes <= free + on_gpu
+
+
+def working_memory(
+    nbytes: int, on_gpu: int = 0, zeroed: bool = False, may_go_unused: bool = False
+) -> np.ndarray:
+    """The bytes for a working array. If they `may_go_unused`, a scratch file waits for `Scratch.reserve`."""
+    if fits_in_memory(nbytes, on_gpu):
+        with suppress(MemoryError):
+            memory = (np.zeros if zeroed else np.empty)(nbytes + ALIGNMENT, np.uint8)
+            if nbytes >= SMALL_BYTES and (CHOICE.get().host_memory or not may_go_unused):
+                (_limited if CHOICE.get().host_memory else _unlimited)[id(memory)] = memory
+            return memory[-memory.ctypes.data % ALIGNMENT :][:nbytes]
+    return scratch_memory(nbytes, may_go_unused)
+
+
+def scratch_memory(nbytes: int, may_go_unused: bool = False) -> np.ndarray:
+    """Zeros in a scratch file."""
+    scratch = Scratch(nbytes, scratch_folder())
+    if not may_go_unused:
+        scratch.reserve()
+    return np.frombuffer(scratch, np.uint8)
+
+
+def scratch_folder() -> str:
+    return CHOICE.get().scratch or tempfile.gettempdir()
+
+
+def _total(arrays: _Arrays) -> int:
+    return sum(array.nbytes - ALIGNMENT for ref in arrays.valuerefs() if (array := ref()) is not None)

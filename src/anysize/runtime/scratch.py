@@ -1,0 +1,123 @@
+"""Scratch files, which hold the working arrays that the host's memory should not.
+
+A scratch file is mapped, so that its array has addresses, and NumPy views, like any other. The pages of a map count
+as resident once they are touched, so its elements are moved with `copy`, which gives them back as it goes.
+"""
+
+import mmap
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from anysize.errors import TooLargeError
+from anysize.sizes import format_size
+
+# One copy spans at most this much of a map, and so makes no more than this resident.
+_SPAN_BYTES = 4 * 2**20
+# Linux answers a fault by mapping the page's neighbours too, up to a huge page of them.
+_HUGE_PAGE = 2 * 2**20
+
+
+@contextmanager
+def _needing_room(nbytes: int, folder: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, OverflowError) as error:
+        raise TooLargeError(
+            f"a working array of {format_size(nbytes)} needs a scratch file in {folder}: "
+            f"{getattr(error, 'strerror', error)}.\n"
+            "Choose a disk with room for it, by az.using(scratch=folder) or TMPDIR."
+        ) from None
+
+
+def scratch_file(nbytes: int, folder: str) -> BinaryIO:
+    """A sparse file of zeros. It has no name, so nobody else can open it and it outlives no process."""
+    with _needing_room(nbytes, folder):
+        file = tempfile.TemporaryFile(dir=folder, buffering=0)  # noqa: SIM115
+        try:
+            file.truncate(nbytes)
+        except BaseException:
+            file.close()
+            raise
+    return file
+
+
+class Scratch(mmap.mmap):
+    """The map of a scratch file. It takes no room on the disk until `reserve`."""
+
+    _folder: str
+    _unreserved: BinaryIO | None = None
+
+    def __new__(cls, nbytes: int, folder: str) -> "Scratch":
+        file = scratch_file(nbytes, folder)
+        untracked: dict[str, Any] = (
+            {"trackfd": False} if sys.version_info >= (3, 13) and os.name == "posix" else {}
+        )
+        with _needing_room(nbytes, folder):
+            self = super().__new__(cls, file.fileno(), nbytes, **untracked)
+        self._folder, self._unreserved = folder, file
+        return self
+
+    def __del__(self) -> None:
+        if self._unreserved:
+            self._unreserved.close()
+
+    def reserve(self) -> None:
+        """Call this before the first write, when a full disk is still an error and not a signal."""
+        if file := self._unreserved:
+            if hasattr(os, "posix_fallocate"):
+                with _needing_room(len(self), self._folder):
+                    _fallocate(file.fileno(), len(self))
+            self._unreserved = None
+            file.close()
+
+    def release(self, part: np.ndarray) -> None:
+        """Take the pages of this part out of the process. The system's cache of the file keeps their contents."""
+        if hasattr(mmap, "MADV_DONTNEED"):
+            origin, (low, high) = np.frombuffer(self, np.uint8).ctypes.data, byte_bounds(part)
+            start = max(low - low % _HUGE_PAGE - origin, 0)
+            self.madvise(mmap.MADV_DONTNEED, start, high + -high % _HUGE_PAGE - origin - start)
+
+
+def _fallocate(descriptor: int, nbytes: int) -> None:
+    # A reservation that fails fills the disk first, for every other program too, so ask before trying.
+    disk = os.fstatvfs(descriptor)
+    if disk.f_blocks and nbytes > (free := disk.f_bavail * disk.f_frsize):
+        raise OSError(0, f"only {format_size(free)} is free there")
+    os.posix_fallocate(descriptor, 0, nbytes)
+
+
+def scratch_of(array: Any) -> Scratch | None:
+    """The scratch file that a NumPy array is a view of, if any."""
+    while (base := array.obj if type(array) is memoryview else getattr(array, "base", None)) is not None:
+        array = base
+    return array if type(array) is Scratch else None
+
+
+def copy(target: np.ndarray, source: np.ndarray) -> None:
+    """`np.copyto` for two arrays that lie apart, either of which may be in a scratch file."""
+    into, out_of = scratch_of(target), scratch_of(source)
+    if into is None and out_of is None:
+        np.copyto(target, source)
+    elif target.size:
+        _copy_in_spans([(target, into), (np.broadcast_to(source, target.shape), out_of)])
+
+
+def _copy_in_spans(pair: list[tuple[np.ndarray, Scratch | None]]) -> None:
+    shape = pair[0][0].shape
+    mapped = [(array, scratch) for array, scratch in pair if scratch is not None]
+    reaches = [max(abs(array.strides[k]) for array, _ in mapped) * (n - 1) for k, n in enumerate(shape)]
+    if sum(reaches) <= _SPAN_BYTES:
+        np.copyto(pair[0][0], pair[1][0])
+        for array, scratch in mapped:
+            scratch.release(array)
+        return
+    axis = reaches.index(max(reaches))
+    for half in (slice(shape[axis] // 2), slice(shape[axis] // 2, None)):
+        _copy_in_spans([(array[(*[slice(None)] * axis, half)], scratch) for array, scratch in pair])
