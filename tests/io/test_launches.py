@@ -11,12 +11,12 @@ import tifffile
 from numpy.testing import assert_array_equal
 
 import anysize as az
+from anysize.array.metadata import Metadata
 from anysize.io import chunks, rows
 from anysize.io.blueprint import Blueprint
 from anysize.io.files import open_arrays
 from anysize.io.formats import NPY
 from anysize.io.journal import Fingerprint
-from anysize.io.metadata import Metadata
 from anysize.io.output import Output
 
 VALUES = np.random.default_rng(0).integers(0, 256, (600, 700), np.uint8)

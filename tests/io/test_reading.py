@@ -8,8 +8,8 @@ from pictures import read_pictures
 from PIL import Image, ImageOps
 
 import anysize as az
+from anysize.array.metadata import Colours
 from anysize.io import bmp
-from anysize.io.metadata import Colours
 
 
 def noise(*shape, dtype=np.uint8, below=256):

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pictures import read_pictures
 from PIL import Image, ImageOps, ImageSequence
 
+from anysize.array.metadata import Colours
 from anysize.io import FileError
-from anysize.io.metadata import Colours
 
 pytestmark = pytest.mark.skipif(not IMAGES.is_dir(), reason="needs the images in ../shared/data")
 

@@ -12,13 +12,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pictures import read_pictures
 from PIL import Image
 
+from anysize.array.axes import Axis
+from anysize.array.metadata import Colours, Metadata, picture_metadata
 from anysize.io import FileError
-from anysize.io.axes import Axis
 from anysize.io.blueprint import Blueprint
 from anysize.io.files import saving_grey
 from anysize.io.formats import format_of_name
 from anysize.io.layout import Layout
-from anysize.io.metadata import Colours, Metadata, picture_metadata
 from anysize.io.output import Output
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX files")

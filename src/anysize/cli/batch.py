@@ -6,8 +6,8 @@ from pathlib import Path
 
 import typer
 
+from anysize.files.zarr_layout import is_node
 from anysize.io.formats import FORMATS, TIFF, ZARR
-from anysize.io.zarr.layout import is_node
 
 _SUFFIXES = tuple(suffix for format in FORMATS for suffix in format.suffixes)
 _WRITTEN = tuple(suffix for format in FORMATS if format.writer for suffix in format.suffixes)

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 import anysize as az
+from anysize.array.axes import Role
 from anysize.cli.alpha import Alpha, filter_with_alpha
 from anysize.cli.gray import in_gray
 from anysize.cli.steps import Step, between, marked
 from anysize.io import FileArray
-from anysize.io.axes import Role
 from anysize.io.picture import channels_last
 from anysize.opkit.missing import Incomplete
 

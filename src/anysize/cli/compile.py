@@ -13,8 +13,8 @@ from anysize.cli.options import DeviceOption
 from anysize.compiler.frontend.c.loading import load
 from anysize.compiler.frontend.c.options import read_options
 from anysize.compiler.frontend.c.saved import Saved
-from anysize.io.atomic import replacing
-from anysize.io.errors import Unsuitable, failing_to
+from anysize.files.atomic import replacing
+from anysize.files.errors import Unsuitable, failing_to
 from anysize.sizes import format_size
 
 

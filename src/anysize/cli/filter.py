@@ -17,7 +17,7 @@ from anysize.cli.filter_settings import Settings
 from anysize.cli.options import DeviceOption, HostMemoryOption, MaxAllocOption, MemoryOption, chosen_devices
 from anysize.cli.summary import Summary
 from anysize.cli.terminal import counted, fail, note, progress_bar, report_error
-from anysize.io.errors import failing_to
+from anysize.files.errors import failing_to
 from anysize.launch import recording
 
 

@@ -8,17 +8,17 @@ from pathlib import Path
 import numpy as np
 
 import anysize as az
+from anysize.array.axes import Role
 from anysize.cli.channels import filter_channels
 from anysize.cli.filter_settings import Settings
 from anysize.cli.gray import gray_model, needs_gray
 from anysize.cli.resuming import fingerprint_of, resume_notes
 from anysize.cli.steps import Kind
 from anysize.cli.terminal import Bar, note
+from anysize.files.errors import Unsuitable, failing_to
 from anysize.io import FileArray
-from anysize.io.axes import Role
 from anysize.io.blueprint import Blueprint
 from anysize.io.composed import redescribed
-from anysize.io.errors import Unsuitable, failing_to
 from anysize.io.files import in_order_of, open_arrays
 from anysize.io.formats import MRC, NPY, TIFF, ZARR, Format, format_of_content, format_of_name
 from anysize.io.layout import Layout

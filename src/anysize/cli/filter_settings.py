@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from anysize.array.axes import Role
 from anysize.cli.filter_names import Chain
-from anysize.io.axes import Role
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 import anysize as az
+from anysize.array.axes import Band
+from anysize.array.metadata import ALPHA, Colours
 from anysize.io import FileArray
-from anysize.io.axes import Band
 from anysize.io.composed import redescribed
 from anysize.io.layout import Layout
-from anysize.io.metadata import ALPHA, Colours
 from anysize.io.picture import channels_last
 
 _RED, _GREEN, _BLUE = 0.299, 0.587, 0.114

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from anysize.array.axes import Band
 from anysize.io import FileArray
-from anysize.io.axes import Band
 from anysize.io.formats import format_of_content
 from anysize.io.members import chosen
 from anysize.io.origin import Origin

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import anysize as az
-from anysize.io.atomic import replacing
-from anysize.io.errors import Unsuitable, failing_to
+from anysize.files.atomic import replacing
+from anysize.files.errors import Unsuitable, failing_to
 
 _COLUMNS = 2
 _PANEL_INCHES = 7.0, 4.2

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import anysize as az
+from anysize.array.axes import Role
 from anysize.cli.filter_settings import Settings
 from anysize.io import FileArray
-from anysize.io.axes import Role
 from anysize.io.journal import Fingerprint
 from anysize.io.origin import change_time, content_stamp
 from anysize.io.output import Output

@@ -4,8 +4,8 @@ An array's shape and metadata are known from the header, so a caller can refuse 
 Each format's library is imported only when a file needs it.
 """
 
+from anysize.files.errors import FileError
 from anysize.io.array import FileArray
-from anysize.io.errors import FileError
 from anysize.io.public import create, open
 from anysize.runtime.host import require_memory
 

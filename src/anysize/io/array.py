@@ -8,13 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 
+from anysize.array.metadata import Metadata
+from anysize.array.selection import Selection
 from anysize.compiler.analysis.footprint import whole_region
 from anysize.compiler.ir.call import Shape
-from anysize.io.errors import FileError
+from anysize.files.errors import FileError
 from anysize.io.journal import Journal
-from anysize.io.metadata import Metadata
 from anysize.io.raw import spool_for
-from anysize.io.selection import Selection
 from anysize.io.store import Store
 from anysize.io.valid import Valid, marked, usual_nodata
 from anysize.launch import run_recorded

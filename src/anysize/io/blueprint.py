@@ -7,12 +7,12 @@ from typing import Self
 
 import numpy as np
 
+from anysize.array.metadata import Metadata
+from anysize.array.selection import Selection
 from anysize.compiler.ir.call import Shape
+from anysize.files.errors import Unsuitable
 from anysize.io.array import FileArray
 from anysize.io.chunks import default_chunks
-from anysize.io.errors import Unsuitable
-from anysize.io.metadata import Metadata
-from anysize.io.selection import Selection
 from anysize.runtime.host import host_memory_limit
 
 CHUNKS_IN_MEMORY = 16  # each thread holds one whole while it is written, with its encoding

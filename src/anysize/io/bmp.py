@@ -8,16 +8,16 @@ import numpy as np
 from PIL import Image
 from PIL.BmpImagePlugin import BmpImageFile
 
+from anysize.array.axes import Role
+from anysize.array.metadata import Colours, picture_metadata
 from anysize.compiler.ir.call import Shape
+from anysize.files.errors import truncated
+from anysize.files.sidecars import has_sidecar
 from anysize.io.array import FileArray
-from anysize.io.axes import Role
 from anysize.io.chunks import ChunkedStore
-from anysize.io.errors import truncated
 from anysize.io.handle import Handle
 from anysize.io.members import Member
-from anysize.io.metadata import Colours, picture_metadata
 from anysize.io.origin import Origin
-from anysize.io.sidecars import has_sidecar
 
 _CHUNK_BYTES = 2**20
 _DECODED_MODES = {"1": "L", "P": "RGB"}

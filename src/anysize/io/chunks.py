@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from anysize.array.selection import Ranges
 from anysize.compiler.ir.call import Shape
 from anysize.errors import TooLargeError
+from anysize.files.errors import failure
 from anysize.io.cache import CACHE
-from anysize.io.errors import failure
-from anysize.io.selection import Ranges
 from anysize.io.store import Store, describe
 from anysize.runtime.storage import part_of
 from anysize.sizes import format_size

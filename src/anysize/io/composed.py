@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from anysize.array.metadata import Metadata
+from anysize.array.selection import Ranges, slices_of
 from anysize.compiler.ir.call import Shape
+from anysize.files.errors import failing_to
 from anysize.io.array import FileArray, FileStorage
-from anysize.io.errors import failing_to
-from anysize.io.metadata import Metadata
-from anysize.io.selection import Ranges, slices_of
 from anysize.io.store import Store
 
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from anysize.array.selection import Ranges
 from anysize.compiler.ir.call import Shape
-from anysize.io.selection import Ranges
 from anysize.io.store import Store
 
 _STEP_ELEMENTS = 2**16  # what a decoder works on at once, so that its temporaries stay in the cache

@@ -7,15 +7,15 @@ from pathlib import Path
 
 import numpy as np
 
+from anysize.array.axes import Role
+from anysize.array.metadata import picture_metadata
 from anysize.compiler.ir.call import Shape
+from anysize.files.atomic import Staging
+from anysize.files.errors import failing_to
 from anysize.io.array import FileArray
-from anysize.io.atomic import Staging
-from anysize.io.axes import Role
 from anysize.io.blueprint import Blueprint
-from anysize.io.errors import failing_to
 from anysize.io.formats import ZARR, Format, format_of_name
 from anysize.io.members import chosen
-from anysize.io.metadata import picture_metadata
 from anysize.io.origin import Origin
 from anysize.io.output import Output
 

@@ -13,8 +13,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from anysize.io.errors import Unsuitable
-from anysize.io.zarr import layout as zarr_layout
+from anysize.files import zarr_layout
+from anysize.files.errors import Unsuitable
 
 
 @dataclass(frozen=True, slots=True)

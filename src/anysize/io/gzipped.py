@@ -10,14 +10,14 @@ from typing import BinaryIO, cast
 
 import numpy as np
 
+from anysize.array.selection import Ranges
 from anysize.compiler.ir.call import Shape
-from anysize.io.atomic import Staging
+from anysize.files.atomic import Staging
+from anysize.files.errors import Unsuitable, failing_to, truncated
 from anysize.io.blueprint import Blueprint
-from anysize.io.errors import Unsuitable, failing_to, truncated
 from anysize.io.formats import GZIP_SIGNATURE
 from anysize.io.handle import Handle
 from anysize.io.raw import RawStore, temporary_file
-from anysize.io.selection import Ranges
 from anysize.runtime.threads import host_threads
 
 _BLOCK_BYTES = 2**20

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from anysize.io.errors import Unsuitable
+from anysize.files.errors import Unsuitable
 
 # Windows has no positional calls. It has no fork either, so a lock is enough to guard the position.
 _IS_POSITIONAL = hasattr(os, "preadv")

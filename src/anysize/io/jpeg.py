@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import BinaryIO
 
+from anysize.array.metadata import Colours, Metadata
+from anysize.files.atomic import Staging
 from anysize.io import vips, vips_write
 from anysize.io.array import FileArray
-from anysize.io.atomic import Staging
 from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.handle import Handle
 from anysize.io.members import Member
-from anysize.io.metadata import Colours, Metadata
 from anysize.io.origin import Origin
 
 # The longest side is libjpeg's limit, a little under the format's 65535.

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
+from anysize.array.axes import Role
+from anysize.array.metadata import Colours, Metadata
 from anysize.compiler.ir.call import Shape
-from anysize.io.axes import Role
-from anysize.io.metadata import Colours, Metadata
 
 
 @dataclass(frozen=True, slots=True)

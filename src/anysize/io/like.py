@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from anysize.array.axes import SPATIAL, Axis, role_of
+from anysize.array.metadata import Metadata
 from anysize.compiler.ir.call import Shape
 from anysize.io.array import FileArray
-from anysize.io.axes import SPATIAL, Axis, role_of
 from anysize.io.cf.foreign import metadata_of_xarray
-from anysize.io.metadata import Metadata
 from anysize.io.units import converted, symbol_of
 from anysize.io.valid import stored_nodata
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from anysize.files.errors import Unsuitable
 from anysize.io.array import FileArray
-from anysize.io.errors import Unsuitable
 
 _MOST_LISTED = 12
 

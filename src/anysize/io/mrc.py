@@ -16,16 +16,16 @@ from mrcfile.constants import IMAGE_STACK_SPACEGROUP, MAP_ID, VOLUME_SPACEGROUP,
 from mrcfile.dtypes import HEADER_DTYPE
 from mrcfile.mrcinterpreter import MrcInterpreter
 
+from anysize.array.axes import SPATIAL, Axis
+from anysize.array.metadata import Metadata
 from anysize.compiler.ir.call import Shape
+from anysize.files.atomic import Staging
+from anysize.files.errors import Unsuitable
 from anysize.io.array import FileArray
-from anysize.io.atomic import Staging
-from anysize.io.axes import SPATIAL, Axis
 from anysize.io.blueprint import Blueprint, Unfinished
-from anysize.io.errors import Unsuitable
 from anysize.io.gzipped import check_plain, compress_if_named_so, content_of, elements_of
 from anysize.io.handle import Handle
 from anysize.io.members import Member
-from anysize.io.metadata import Metadata
 from anysize.io.origin import Origin
 from anysize.io.units import converted
 from anysize.runtime.threads import host_threads

@@ -12,16 +12,16 @@ import nibabel
 import numpy as np
 from nibabel.volumeutils import apply_read_scaling
 
+from anysize.array.axes import SPATIAL, Axis, Band, Role
+from anysize.array.metadata import Colours, Metadata, Place
+from anysize.files.atomic import Staging
+from anysize.files.errors import Unsuitable
 from anysize.io.array import FileArray
-from anysize.io.atomic import Staging
-from anysize.io.axes import SPATIAL, Axis, Band, Role
 from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.decoded import Decoded
-from anysize.io.errors import Unsuitable
 from anysize.io.gzipped import check_plain, compress_if_named_so, content_of, elements_of
 from anysize.io.handle import Handle
 from anysize.io.members import Member
-from anysize.io.metadata import Colours, Metadata, Place
 from anysize.io.origin import Origin
 from anysize.io.store import Store
 from anysize.io.units import converted, symbol_of

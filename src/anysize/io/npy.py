@@ -9,10 +9,10 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from anysize.compiler.ir.call import Shape
+from anysize.files.atomic import Staging
+from anysize.files.errors import Unsuitable, truncated
 from anysize.io.array import FileArray
-from anysize.io.atomic import Staging
 from anysize.io.blueprint import Blueprint, Unfinished
-from anysize.io.errors import Unsuitable, truncated
 from anysize.io.handle import Handle
 from anysize.io.members import Member
 from anysize.io.origin import Origin

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from anysize.array.axes import Role
 from anysize.io.array import FileArray
-from anysize.io.axes import Role
 from anysize.io.composed import redescribed
 
 _TRANSPOSED = (5, 6, 7, 8)

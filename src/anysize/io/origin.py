@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from anysize.files.errors import Unsuitable, check_still_open, failing_to
+from anysize.files.zarr_layout import HEADERS as ZARR_HEADERS
 from anysize.io.array import FileArray
-from anysize.io.errors import Unsuitable, check_still_open, failing_to
 from anysize.io.formats import format_of_content
 from anysize.io.members import Member, chosen
 from anysize.io.store import Store
-from anysize.io.zarr.layout import HEADERS as ZARR_HEADERS
 
 _SAMPLES, _SAMPLE_BYTES = 64, 2**16
 

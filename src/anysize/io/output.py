@@ -6,10 +6,10 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
+from anysize.files.atomic import Staging
+from anysize.files.errors import Unsuitable, failing_to
 from anysize.io.array import FileArray
-from anysize.io.atomic import Staging
 from anysize.io.blueprint import Blueprint, Unfinished
-from anysize.io.errors import Unsuitable, failing_to
 from anysize.io.formats import ZARR, Format
 from anysize.io.journal import Bounds, Fingerprint, Journal, read_journal
 from anysize.io.layout import Layout

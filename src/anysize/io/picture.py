@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
+from anysize.array.axes import Role
+from anysize.array.metadata import Colours, Metadata
+from anysize.files.errors import Unsuitable, failing_to
 from anysize.io.array import FileArray
-from anysize.io.axes import Role
 from anysize.io.composed import Broadcast, Converted, redescribed
-from anysize.io.errors import Unsuitable, failing_to
-from anysize.io.metadata import Colours, Metadata
 from anysize.io.orientation import upright
 from anysize.io.samples import stretch, to_working_dtype, working_dtype
 

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import BinaryIO
 
+from anysize.array.metadata import Colours
+from anysize.files.atomic import Staging
+from anysize.files.errors import Unsuitable, truncated
 from anysize.io import vips, vips_write
 from anysize.io.array import FileArray
-from anysize.io.atomic import Staging
 from anysize.io.blueprint import Blueprint, Unfinished
-from anysize.io.errors import Unsuitable, truncated
 from anysize.io.handle import Handle
 from anysize.io.layout import Layout
 from anysize.io.members import Member
-from anysize.io.metadata import Colours
 from anysize.io.origin import Origin
 
 _COMPRESSION = 3

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from anysize.compiler.ir.call import Shape
+from anysize.files.errors import Unsuitable, failing_to
 from anysize.io.array import FileArray
 from anysize.io.blueprint import Blueprint
-from anysize.io.errors import Unsuitable, failing_to
 from anysize.io.formats import format_of_name
 from anysize.io.like import chunks_like, metadata_like, with_axes, with_nodata
 from anysize.io.origin import Origin

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from anysize.array.selection import Ranges
 from anysize.compiler.ir.call import Shape
-from anysize.io.errors import failure
+from anysize.files.errors import failure
 from anysize.io.handle import Handle
-from anysize.io.selection import Ranges
 from anysize.io.store import Store, describe
 from anysize.plan.windows import packed_strides
 from anysize.runtime.allocator import scratch_folder

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from anysize.io.errors import Unsuitable
+from anysize.files.errors import Unsuitable
 
 
 def working_dtype(stored: np.dtype) -> np.dtype:

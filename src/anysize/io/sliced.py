@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from anysize.array.selection import Ranges, slices_of
 from anysize.compiler.ir.call import Shape
+from anysize.files.errors import Unsuitable, failure
 from anysize.io.chunks import ChunkedStore
-from anysize.io.errors import Unsuitable, failure
-from anysize.io.selection import Ranges, slices_of
 from anysize.io.store import Store, describe
 from anysize.runtime.foreign import NETCDF_LOCK
 

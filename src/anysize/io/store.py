@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from anysize.array.selection import Ranges
 from anysize.compiler.ir.call import Shape
-from anysize.io.errors import FileError
+from anysize.files.errors import FileError
 from anysize.io.journal import Journal
-from anysize.io.selection import Ranges
 
 if TYPE_CHECKING:
     from anysize.io.array import FileStorage

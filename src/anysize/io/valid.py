@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from anysize.array.selection import Ranges, slices_of
 from anysize.compiler.ir.call import Shape
 from anysize.io.handle import Handle
 from anysize.io.raw import RawStore
-from anysize.io.selection import Ranges, slices_of
 from anysize.io.store import Store
 
 if TYPE_CHECKING:

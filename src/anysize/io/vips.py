@@ -10,14 +10,14 @@ from functools import partial
 import numpy as np
 import pyvips
 
+from anysize.array.axes import Role
+from anysize.array.metadata import Colours, Display, Metadata, picture_metadata
+from anysize.files.sidecars import has_sidecar
 from anysize.io.array import FileArray
-from anysize.io.axes import Role
 from anysize.io.handle import Handle
-from anysize.io.metadata import Colours, Display, Metadata, picture_metadata
 from anysize.io.orientation import keeps_row_order, upright
 from anysize.io.origin import Origin
 from anysize.io.rows import RowStore
-from anysize.io.sidecars import has_sidecar
 from anysize.runtime.host import require_memory
 
 _DTYPES: dict[str, np.dtype] = {"uchar": np.dtype(np.uint8), "ushort": np.dtype(np.uint16)}

@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 import pyvips
 
+from anysize.array.axes import Role
+from anysize.array.metadata import Colours, Metadata, picture_metadata
+from anysize.files.atomic import Staging
+from anysize.files.errors import Unsuitable
 from anysize.io.array import FileArray, row_bands
-from anysize.io.atomic import Staging
-from anysize.io.axes import Role
 from anysize.io.blueprint import Blueprint, Unfinished
-from anysize.io.errors import Unsuitable
 from anysize.io.handle import Handle
 from anysize.io.layout import Layout
-from anysize.io.metadata import Colours, Metadata, picture_metadata
 from anysize.io.units import converted
 from anysize.io.vips import giving_detail, open_image
 

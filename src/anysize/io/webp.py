@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from anysize.files.errors import Unsuitable
 from anysize.io import vips
 from anysize.io.array import FileArray
-from anysize.io.errors import Unsuitable
 from anysize.io.handle import Handle
 from anysize.io.members import Member
 from anysize.io.origin import Origin

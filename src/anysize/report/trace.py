@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from anysize.files.atomic import replacing
+from anysize.files.errors import failing_to
 from anysize.runtime.timeline import Span, by_the_device
 
 _FORMAT = 1
@@ -14,9 +16,6 @@ _LAUNCH_PID = 1
 def write_trace(
     path: Path, spans: Mapping[str, Sequence[Span]], started: float, seconds: float, summary: str
 ) -> None:
-    from anysize.io.atomic import replacing
-    from anysize.io.errors import failing_to
-
     events = [
         *_labels(_LAUNCH_PID, "anysize", {0: "launch"}),
         _event("launch", _LAUNCH_PID, 0, 0, seconds, {"report": summary}),

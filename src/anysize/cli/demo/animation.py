@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from anysize.io.atomic import replacing
-from anysize.io.errors import Unsuitable, failing_to
+from anysize.files.atomic import replacing
+from anysize.files.errors import Unsuitable, failing_to
 
 _LONGEST_SIDE = 960
 _MILLISECONDS_A_FRAME = 50

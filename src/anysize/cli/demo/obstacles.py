@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
+from anysize.array.metadata import Colours
 from anysize.cli.terminal import fail
 from anysize.io import require_memory
 from anysize.io.files import open_arrays
 from anysize.io.layout import Layout
-from anysize.io.metadata import Colours
 from anysize.io.picture import as_picture, channels_last
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from anysize.cli.demo import cells
-from anysize.io.errors import Unsuitable, failing_to
+from anysize.files.errors import Unsuitable, failing_to
 
 _REQUIRED = ("spot", "strike", "years", "rate", "volatility")
 _DEFAULTS = {"kind": "call", "american": "no", "dividend": "0"}

@@ -12,9 +12,9 @@ from anysize import ops
 from anysize.cli.demo.option_file import OptionFile
 from anysize.cli.demo.report import confirm, say, timed
 from anysize.cli.terminal import counted, fail, note
+from anysize.files.atomic import replacing
+from anysize.files.errors import failing_to
 from anysize.io import require_memory
-from anysize.io.atomic import replacing
-from anysize.io.errors import failing_to
 from anysize.ops.options import BadOption
 
 # Arguments of binomial_option, each with an element for every option.

@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from anysize.io.axes import Axis, Role, role_of
+from anysize.array.axes import Axis, Role, role_of
 from anysize.io.cf.packing import PACKING, RANGES, Packing
 from anysize.io.cf.tree import Attributes, Variable, plain
 from anysize.io.units import name_of, symbol_of

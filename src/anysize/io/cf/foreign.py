@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from anysize.io.axes import Band
+from anysize.array.axes import Band
+from anysize.array.metadata import Metadata
 from anysize.io.cf.read import metadata_of
 from anysize.io.cf.tree import Tree, Variable
-from anysize.io.metadata import Metadata
 
 _EPOCH, _SECOND = np.datetime64("1970-01-01"), np.timedelta64(1, "s")
 

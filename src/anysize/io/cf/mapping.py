@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from anysize.io.axes import Axis, Role
+from anysize.array.axes import Axis, Role
+from anysize.array.metadata import Metadata, Place
 from anysize.io.cf.coordinates import is_geographic
 from anysize.io.cf.tree import Attributes, flat
-from anysize.io.metadata import Metadata, Place
 from anysize.io.sliced import LOCK
 
 _WGS_84 = (

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from anysize.array.axes import Axis, Band, Role, role_of
+from anysize.array.metadata import Metadata, Place
 from anysize.io.array import FileArray
-from anysize.io.axes import Axis, Band, Role, role_of
 from anysize.io.cf.coordinates import axis_of, stated_role
 from anysize.io.cf.mapping import place_of
 from anysize.io.cf.packing import PACKING, RANGES, Packing
 from anysize.io.cf.tree import Attributes, Tree, Variable, plain
 from anysize.io.decoded import Decoded
 from anysize.io.members import Member
-from anysize.io.metadata import Metadata, Place
 from anysize.io.origin import Origin
 from anysize.io.store import Store
 from anysize.io.valid import Valid, stored_nodata

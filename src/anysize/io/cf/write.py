@@ -9,17 +9,17 @@ from pathlib import Path
 
 import numpy as np
 
+from anysize.array.axes import SPATIAL, Axis, Band
+from anysize.array.metadata import Metadata
+from anysize.files.errors import Unsuitable
 from anysize.io.array import FileArray
-from anysize.io.axes import SPATIAL, Axis, Band
 from anysize.io.blueprint import Blueprint
 from anysize.io.cf.coordinates import coordinate_of, is_geographic
 from anysize.io.cf.mapping import described_on_map, mapping_of
 from anysize.io.cf.packing import RANGES
 from anysize.io.cf.read import AFFINE, BAND_LISTS, CF, REFERENCES, VOXEL_SIZE, Native, data_variables
 from anysize.io.cf.tree import Attributes, Tree, Variable, ancestors
-from anysize.io.errors import Unsuitable
 from anysize.io.formats import Format, format_of_content
-from anysize.io.metadata import Metadata
 from anysize.io.origin import Origin, stamp
 from anysize.io.sliced import Sliced
 from anysize.io.units import converted

@@ -5,11 +5,11 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from anysize.array.metadata import Colours, Display, picture_metadata
 from anysize.io.array import FileArray
 from anysize.io.gdal.dataset import Bands, opened
 from anysize.io.gdal.read import with_gdal_metadata
 from anysize.io.members import Member
-from anysize.io.metadata import Colours, Display, picture_metadata
 from anysize.io.origin import Origin
 
 _DRIVER = "JP2OpenJPEG"

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from anysize.array.axes import Band, Role
+from anysize.array.metadata import Metadata, Place, Sensor
 from anysize.io.array import FileArray
-from anysize.io.axes import Band, Role
 from anysize.io.composed import Broadcast
 from anysize.io.gdal.dataset import Bands, Dataset, has_mask, opened
-from anysize.io.metadata import Metadata, Place, Sensor
 from anysize.io.store import Store
 from anysize.io.units import symbol_of
 from anysize.io.valid import stored_nodata

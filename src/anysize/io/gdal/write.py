@@ -13,11 +13,11 @@ from rasterio.control import GroundControlPoint
 from rasterio.enums import Resampling
 from rasterio.rpc import RPC
 
+from anysize.array.axes import Band
+from anysize.array.metadata import Metadata, Place, Sensor
 from anysize.io.array import FileArray, row_bands
-from anysize.io.axes import Band
 from anysize.io.gdal.dataset import Dataset, opened, settings
 from anysize.io.gdal.read import NATIVE
-from anysize.io.metadata import Metadata, Place, Sensor
 
 _FIRST_PRIVATE_TAG = 2**15
 

@@ -12,9 +12,9 @@ from typing import Any
 import h5py
 import numpy as np
 
+from anysize.files.errors import Unsuitable
 from anysize.io.cf.read import as_stored, members_of
 from anysize.io.cf.tree import Attributes, Tree, Variable, plain
-from anysize.io.errors import Unsuitable
 from anysize.io.handle import Handle
 from anysize.io.hdf5.stores import direct_store, filters_of, library_store
 from anysize.io.members import Member

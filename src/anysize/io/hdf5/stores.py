@@ -15,8 +15,8 @@ import imagecodecs
 import numpy as np
 
 from anysize.compiler.ir.call import Shape
+from anysize.files.errors import Unsuitable, failing_to
 from anysize.io.chunks import ChunkedStore, padded
-from anysize.io.errors import Unsuitable, failing_to
 from anysize.io.handle import Handle
 from anysize.io.raw import RawStore
 from anysize.io.sliced import LOCK, LibraryArray, Sliced, SlicedChunks

@@ -10,8 +10,8 @@ from typing import Any
 import h5py
 import numpy as np
 
+from anysize.files.atomic import Staging
 from anysize.io.array import FileArray
-from anysize.io.atomic import Staging
 from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.cf.tree import Attributes, Tree, Variable, flat
 from anysize.io.cf.write import NewTree, new_tree

@@ -13,10 +13,10 @@ import h5py
 import netCDF4
 import numpy as np
 
+from anysize.files.errors import Unsuitable
 from anysize.io.array import FileArray
 from anysize.io.cf.read import members_of, unpacked
 from anysize.io.cf.tree import Attributes, Tree, Variable
-from anysize.io.errors import Unsuitable
 from anysize.io.handle import Handle
 from anysize.io.hdf5.stores import direct_store, library_store
 from anysize.io.members import Member

@@ -12,13 +12,13 @@ import h5py
 import netCDF4
 import numpy as np
 
+from anysize.files.atomic import Staging
+from anysize.files.errors import Unsuitable
 from anysize.io.array import FileArray
-from anysize.io.atomic import Staging
 from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.cf.tree import Attributes, Tree, Variable, ancestors, flat
 from anysize.io.cf.write import NewTree, new_tree
 from anysize.io.chunks import default_chunks
-from anysize.io.errors import Unsuitable
 from anysize.io.formats import NETCDF
 from anysize.io.hdf5.write import choose_storage, unfinished
 from anysize.io.netcdf.read import dataset_path, open_dataset

@@ -9,9 +9,9 @@ from typing import Any
 
 from tifffile import COMPRESSION
 
+from anysize.array.metadata import Metadata
 from anysize.io.array import FileArray
 from anysize.io.blueprint import Blueprint
-from anysize.io.metadata import Metadata
 from anysize.io.tiff.options import reductions_of
 from anysize.io.tiff.pages import Pages, bands_of, is_map
 

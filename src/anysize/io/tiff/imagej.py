@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from anysize.io.axes import Role
-from anysize.io.metadata import Metadata
+from anysize.array.axes import Role
+from anysize.array.metadata import Metadata
 from anysize.io.units import symbol_of
 
 _DTYPES = ("uint8", "uint16", "int16", "float32")

@@ -14,8 +14,8 @@ import tifffile
 from tifffile import COMPRESSION
 
 from anysize.compiler.ir.call import Shape
+from anysize.files.errors import failing_to
 from anysize.io.chunks import ChunkedStore
-from anysize.io.errors import failing_to
 from anysize.io.handle import Handle
 from anysize.io.raw import temporary_file
 from anysize.io.tiff.series import Page

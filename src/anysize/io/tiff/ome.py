@@ -10,10 +10,10 @@ from xml.etree.ElementTree import Element
 import numpy as np
 import tifffile
 
+from anysize.array.axes import Axis, Band, Role
+from anysize.array.metadata import Metadata
 from anysize.compiler.ir.call import Shape
-from anysize.io.axes import Axis, Band, Role
-from anysize.io.errors import Unsuitable
-from anysize.io.metadata import Metadata
+from anysize.files.errors import Unsuitable
 from anysize.io.units import converted, is_length, is_time, symbol_of
 
 _STEPS = {

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from tifffile import PHOTOMETRIC
 
-from anysize.io.axes import Role
+from anysize.array.axes import Role
+from anysize.array.metadata import ALPHA, Colours, Metadata
+from anysize.array.selection import Selection
 from anysize.io.blueprint import Blueprint
-from anysize.io.metadata import ALPHA, Colours, Metadata
-from anysize.io.selection import Selection
 from anysize.io.tiff import imagej, ome, tags
 from anysize.io.tiff.pages import Pages, bands_of, is_map, native_of, pages_for
 

@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 from tifffile import COMPRESSION
 
+from anysize.array.axes import CHANNELS, SPATIAL, Band, Role
+from anysize.array.metadata import Colours, Metadata
 from anysize.compiler.ir.call import Shape
-from anysize.io.axes import CHANNELS, SPATIAL, Band, Role
+from anysize.files.errors import Unsuitable
 from anysize.io.blueprint import Blueprint
-from anysize.io.errors import Unsuitable
-from anysize.io.metadata import Colours, Metadata
 from anysize.io.tiff.tags import NATIVE, Native
 
 _TILE_STEP = 16  # TIFF 6.0 wants the sides of a tile to be multiples of this

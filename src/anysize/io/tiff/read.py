@@ -10,17 +10,17 @@ from xml.etree.ElementTree import Element
 
 import tifffile
 
+from anysize.array.axes import Role
+from anysize.array.metadata import Metadata
+from anysize.array.selection import without_ones
 from anysize.compiler.ir.call import Shape
+from anysize.files.errors import Unsuitable
+from anysize.files.sidecars import has_sidecar
 from anysize.io.array import FileArray
-from anysize.io.axes import Role
 from anysize.io.composed import Broadcast, stacked
-from anysize.io.errors import Unsuitable
 from anysize.io.handle import Handle
 from anysize.io.members import Member
-from anysize.io.metadata import Metadata
 from anysize.io.origin import Origin
-from anysize.io.selection import without_ones
-from anysize.io.sidecars import has_sidecar
 from anysize.io.store import Store
 from anysize.io.tiff import imagej, ome, tags
 from anysize.io.tiff.samples import check_page, is_sparse, plain_samples, present_samples, samples_of

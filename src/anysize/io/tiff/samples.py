@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from tifffile import COMPRESSION
 
+from anysize.array.selection import Ranges
 from anysize.compiler.ir.call import Shape
+from anysize.files.errors import Unsuitable, truncated
 from anysize.io.array import FileArray
 from anysize.io.chunks import ChunkedStore, padded
-from anysize.io.errors import Unsuitable, truncated
 from anysize.io.handle import Handle
 from anysize.io.layout import Layout
 from anysize.io.raw import RawStore
-from anysize.io.selection import Ranges
 from anysize.io.store import Store
 from anysize.io.tiff.long_strips import LongStrips, has_long_strips
 from anysize.io.tiff.series import Page

@@ -11,7 +11,7 @@ from typing import Any
 import tifffile
 
 from anysize.compiler.ir.call import Shape
-from anysize.io.errors import Unsuitable
+from anysize.files.errors import Unsuitable
 from anysize.io.tiff import ome
 
 Page = Any  # a tifffile.TiffPage, or a TiffFrame, which has the tags of its `keyframe`

@@ -10,8 +10,8 @@ import tifffile
 from tifffile import COMPRESSION
 
 from anysize.compiler.ir.call import Shape
+from anysize.files.errors import check_still_open
 from anysize.io.chunks import ChunkedStore, padded
-from anysize.io.errors import check_still_open
 from anysize.io.handle import Handle
 from anysize.io.tiff.pages import Pages
 

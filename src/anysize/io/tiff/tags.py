@@ -7,9 +7,9 @@ from typing import Any
 
 from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
+from anysize.array.axes import Axis, Role, role_of
+from anysize.array.metadata import Colours, Display, Metadata
 from anysize.compiler.ir.call import Shape
-from anysize.io.axes import Axis, Role, role_of
-from anysize.io.metadata import Colours, Display, Metadata
 from anysize.io.tiff.series import Page, Series
 from anysize.io.units import converted
 

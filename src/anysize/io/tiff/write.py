@@ -13,8 +13,8 @@ from typing import Any
 import tifffile
 from tifffile import COMPRESSION
 
+from anysize.files.atomic import Staging
 from anysize.io.array import FileArray
-from anysize.io.atomic import Staging
 from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.origin import Origin
 from anysize.io.tiff import geotiff, ome

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from anysize.array.axes import Axis, Role, role_of
+from anysize.array.metadata import Metadata, Place
 from anysize.compiler.ir.call import Shape
-from anysize.io.axes import Axis, Role, role_of
 from anysize.io.cf.tree import Attributes, plain
-from anysize.io.metadata import Metadata, Place
 
 DIMENSIONS = "_ARRAY_DIMENSIONS"  # xarray's names for the axes, in version 2
 # An array that is in no group has no coordinate variables, so it says the same in this attribute.

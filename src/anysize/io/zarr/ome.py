@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from anysize.array.axes import CHANNELS, SPATIAL, Axis, Band, Role, role_of
+from anysize.array.metadata import Metadata
 from anysize.compiler.ir.call import Shape
-from anysize.io.axes import CHANNELS, SPATIAL, Axis, Band, Role, role_of
 from anysize.io.cf.tree import Attributes, Tree
-from anysize.io.metadata import Metadata
 from anysize.io.units import is_length, is_time, name_of, symbol_of
 
 OME = "OME-Zarr"  # in `Metadata.native`

@@ -12,6 +12,7 @@ import numpy as np
 import zarr
 
 from anysize.compiler.ir.call import Shape
+from anysize.files.zarr_layout import is_array, is_group, nodes_of
 from anysize.io.array import FileArray
 from anysize.io.cf.read import as_stored, members_of
 from anysize.io.cf.tree import Attributes, Tree, Variable
@@ -19,7 +20,6 @@ from anysize.io.members import Member
 from anysize.io.origin import Origin
 from anysize.io.zarr import ome
 from anysize.io.zarr.attributes import DIMENSIONS, GEOMETRY, fill_value_of, is_nan, with_geometry
-from anysize.io.zarr.layout import is_array, is_group, nodes_of
 from anysize.io.zarr.store import ZarrStore
 
 ZARR = "Zarr"  # in `Metadata.native`

@@ -8,14 +8,14 @@ from pathlib import Path
 import numpy as np
 import zarr
 
+from anysize.array.selection import Ranges, slices_of
 from anysize.compiler.ir.call import Shape
-from anysize.io.atomic import sync
+from anysize.files.atomic import sync
+from anysize.files.errors import Unsuitable
+from anysize.files.zarr_layout import HEADERS
 from anysize.io.chunks import ChunkedStore
-from anysize.io.errors import Unsuitable
 from anysize.io.origin import Origin
-from anysize.io.selection import Ranges, slices_of
 from anysize.io.store import describe
-from anysize.io.zarr.layout import HEADERS
 
 
 class ZarrStore(ChunkedStore):

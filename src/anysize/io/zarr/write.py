@@ -15,20 +15,20 @@ import numpy as np
 import zarr
 
 from anysize.compiler.ir.call import Shape
+from anysize.files.atomic import Staging
+from anysize.files.errors import Unsuitable
+from anysize.files.zarr_layout import is_array, is_group, nodes_of
 from anysize.io.array import FileArray
-from anysize.io.atomic import Staging
 from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.cf.read import CF, REFERENCES
 from anysize.io.cf.tree import Attributes, Variable, plain
 from anysize.io.cf.write import NewTree, attributes_of, new_tree
 from anysize.io.chunks import default_chunks
-from anysize.io.errors import Unsuitable
 from anysize.io.formats import ZARR as ZARR_FORMAT
 from anysize.io.origin import Origin
 from anysize.io.zarr import ome
 from anysize.io.zarr.arrays import create_array, declare_fill, storage_of
 from anysize.io.zarr.attributes import GEOMETRY, geometry_of
-from anysize.io.zarr.layout import is_array, is_group, nodes_of
 from anysize.io.zarr.pyramid import shrink
 from anysize.io.zarr.read import ZARR, Encoding
 

@@ -7,7 +7,7 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from anysize.io.errors import Unsuitable
+from anysize.files.errors import Unsuitable
 
 HEADERS = ("zarr.json", ".zarray", ".zgroup")
 _OWN_FILES = (*HEADERS, ".zattrs", ".zmetadata")

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from anysize.array.axes import CHANNELS, Axis, Band, Role
+from anysize.array.selection import Selection
 from anysize.compiler.ir.call import Shape
-from anysize.io.axes import CHANNELS, Axis, Band, Role
-from anysize.io.selection import Selection
 
 ALPHA = "alpha"
 

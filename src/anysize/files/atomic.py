@@ -10,9 +10,9 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from anysize.io.errors import Unsuitable, failing_to
-from anysize.io.sidecars import DERIVED
-from anysize.io.zarr import layout as zarr_layout
+from anysize.files import zarr_layout
+from anysize.files.errors import Unsuitable, failing_to
+from anysize.files.sidecars import DERIVED
 
 _SYNCING_THREADS = 32  # a disk takes many requests at once
 

@@ -1,0 +1,1 @@
+"""Writing a file so that a failure loses nothing, and saying why a file could not be used."""
