@@ -5,6 +5,7 @@ The names here and in `anysize.ops` are public. Every other module is private.
 
 from anysize import ops
 from anysize import public as _public
+from anysize.language import *  # noqa: F403
 from anysize.public import *  # noqa: F403
 
 __all__ = ["ops"]
