@@ -63,6 +63,7 @@ def job_key(call: Call, outline: Outline, scalars: list[Number], device: Device,
         else:
             host = host or host_memory_limit()
             facts += tuple(array.shape), chunking(array), placed_strides(array), host
+            facts.append(getattr(array, "_order", None))
             facts.append(hasattr(array, "_snapshot"))  # which decides where a snapshot of it lies
     # Arrays that own their memory, as most do, are apart unless they are the very same.
     if len(owners) == len(call.arrays):

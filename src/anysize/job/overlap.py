@@ -61,7 +61,7 @@ def identity(array: Any) -> Hashable:
     if storage := _file_storage(array):
         return storage.identity  # type: ignore[no-any-return]
     # Of our adapters, these two show the source's own elements: unpacked, and as pairs of floats.
-    inner = _wrapped(array)
+    inner = None if hasattr(array, "_geometry") else _wrapped(array)  # an op's view shows only some
     if inner is not None and (isinstance(array, Decoded) or len(array.shape) > len(inner.shape)):
         return "adapted", array.dtype, identity(inner)
     if _is_instance(array, "zarr", "Array"):

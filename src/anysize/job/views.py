@@ -25,7 +25,8 @@ def view_of(number: int, array: Any) -> View:
     shape, itemsize = tuple(map(int, array.shape)), np.dtype(array.dtype).itemsize
     if isinstance(array, np.ndarray):
         return View(number, shape, array.strides, itemsize)
-    return View(number, shape, packed_strides(shape, tuple(range(len(shape))), itemsize), itemsize)
+    order = getattr(array, "_order", None) or tuple(range(len(shape)))
+    return View(number, shape, packed_strides(shape, order, itemsize), itemsize)
 
 
 def realise(view: View, arguments: Sequence[Any], snapshots: dict[View, Any]) -> Any:

@@ -114,6 +114,8 @@ def _bounds(array: Any) -> tuple[float, float]:
 
 def _may_change(array: Any) -> bool:
     """Whether the host can change it unknown to us, and read it cheaply. Our own arrays first run what is recorded."""
+    if hasattr(array, "_geometry"):  # an op's view of another array
+        return _may_change(array.source)
     return isinstance(array, np.ndarray | Decoded) or library_of(array) not in ("anysize", "dask", "xarray")
 
 
