@@ -79,7 +79,7 @@ class Strided:
 
     def __array_function__(self, function: Any, _types: object, args: tuple, kwargs: dict[str, Any]) -> Any:
         if function is np.broadcast_to:
-            return self._viewed(lambda view: np.broadcast_to(view, *args[1:], subok=True))
+            return self._viewed(lambda view: np.broadcast_to(view, args[1], subok=True))
         # NumPy's own, which for the functions that give views calls the methods here.
         return function.__wrapped__(*args, **kwargs)
 
