@@ -5,6 +5,8 @@ import pytest
 
 import anysize as az
 
+# The IR is verified after every pass, here and in the processes that tests start.
+os.environ.setdefault("ANYSIZE_VERIFY", "1")
 # ANYSIZE_DEVICE=gpu runs the suite on a GPU.
 HARDWARE = os.environ.get("ANYSIZE_DEVICE", "cpu")
 TINY = {"max_alloc": 4096, "max_group": 16}

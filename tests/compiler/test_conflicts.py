@@ -8,6 +8,7 @@ from properties.cases import define
 
 import anysize as az
 from anysize.compiler.analysis.guards import has_guards
+from anysize.compiler.passes import pipeline
 from anysize.job import specialise
 
 N = 3000
@@ -39,8 +40,8 @@ def keys(count, length=N):
 @pytest.fixture
 def as_on_a_gpu(monkeypatch, opencl):
     """Nothing may run an item at a time."""
-    isolate = specialise.isolate
-    monkeypatch.setattr(specialise, "isolate", lambda program, findings, _: isolate(program, findings, False))
+    isolate = pipeline.isolate
+    monkeypatch.setattr(pipeline, "isolate", lambda program, findings, _: isolate(program, findings, False))
 
 
 @pytest.mark.parametrize("x", [[1, 5, 2, 0.5], np.random.default_rng(0).random(N)], ids=["short", "long"])

@@ -16,9 +16,10 @@ from anysize.compiler.ir.call import Call
 from anysize.compiler.ir.interpret import interpret
 from anysize.compiler.ir.nodes import Check, Grid, If, Load, Op, Store, Update
 from anysize.compiler.ir.types import I64
+from anysize.compiler.passes.outline import outline_of
 from anysize.job.arrange import arrange
 from anysize.job.compile import _interior, schedule_for
-from anysize.job.specialise import outline_of, specialise
+from anysize.job.specialise import specialise
 from anysize.job.views import realise
 from anysize.plan.problem import Limits
 from anysize.runtime.storage import ShortRows

@@ -15,12 +15,14 @@ from anysize.compiler.codegen.vectorising import LEAST_NON_TEMPORAL_BYTES
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.call import Box, Shape
 from anysize.compiler.ir.nodes import Body, Const, For, Loop
+from anysize.compiler.ir.stages import dump
 from anysize.compiler.passes.binding import Binding
 from anysize.plan.patches import candidate_patches
 from anysize.plan.schedule import Dispatch, Schedule, choose_schedule, dispatch, is_crossed, loop_order
 from anysize.plan.tiles import Tile
 from anysize.plan.windows import Layout
 from anysize.report.arrangement import Arrangement
+from anysize.report.explain import footprints_text, tiles_text
 
 # Each round of finding the interior sees through one more clamp.
 _INTERIOR_ROUNDS = 4
@@ -74,7 +76,15 @@ def compile_for(arrangement: Arrangement, dialect: Dialect, strips: bool) -> Com
     crossed = schedule.kind == "strips" and is_crossed(
         arrangement.findings, _layouts(arrangement), schedule.order
     )
-    return replace(known[key], arrangement=arrangement, crossed=crossed)
+    return _dumped(replace(known[key], arrangement=arrangement, crossed=crossed))
+
+
+def _dumped(compiled: Compiled) -> Compiled:
+    arrangement, name = compiled.arrangement, compiled.arrangement.binding.program.name
+    dump(name, "footprints.txt", lambda: footprints_text(arrangement))
+    dump(name, "plan.txt", lambda: tiles_text(arrangement, compiled.schedule))
+    dump(name, "opencl.cl", lambda: compiled.source.text)
+    return compiled
 
 
 def _compiled(
@@ -109,7 +119,7 @@ def compile_in_general(arrangement: Arrangement, dialect: Dialect, strips: bool)
         for name, where in _address_maps(arrangement).items()
     }
     source = emit_opencl(program, Bodies(program.body, None, vectorise=False), schedule, maps, dialect)
-    return Compiled(arrangement, schedule, source, list(maps.values()), whole, _work(program.body))
+    return _dumped(Compiled(arrangement, schedule, source, list(maps.values()), whole, _work(program.body)))
 
 
 def is_tiny(arrangement: Arrangement) -> bool:

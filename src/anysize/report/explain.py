@@ -6,9 +6,11 @@ from anysize.compiler.analysis.findings import Findings
 from anysize.compiler.analysis.footprint import Region
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.nodes import Body
+from anysize.compiler.ir.printer import statement_text
 from anysize.compiler.ir.textures import sampled_arrays
 from anysize.compiler.ir.types import FLOATS
 from anysize.plan.problem import shape_of
+from anysize.plan.schedule import Schedule
 from anysize.plan.windows import total_bytes
 from anysize.report.arrangement import Arrangement
 from anysize.runtime.devices import Device
@@ -57,6 +59,32 @@ def explain(arrangement: Arrangement, unlisted: Collection[int] = ()) -> list[st
             f"{footprint.name}: {' and '.join(uses)} of {view.shape}, {format_size(window.nbytes)}, {how}"
         )
     return lines
+
+
+def footprints_text(arrangement: Arrangement) -> str:
+    """For ANYSIZE_DUMP: what the whole grid may touch of each array, and the accesses that touch it."""
+    whole, lines = arrangement.binding.setting.whole, []
+    for footprint in arrangement.problem.footprints:
+        touch = footprint.touch(whole)
+        touched, written = (
+            _region(part) if part is not None else "nothing" for part in (touch.region, touch.written)
+        )
+        needs = ", needs its contents" * touch.needs_contents
+        lines.append(f"{footprint.name} {footprint.shape}: touches {touched}, writes {written}{needs}")
+        sites = (site for site in arrangement.findings.notes.sites if site.stmt.array.name == footprint.name)
+        lines += dict.fromkeys(f"    {statement_text(site.stmt)}  # {site.stmt.at}" for site in sites)
+    return "\n".join([*lines, ""])
+
+
+def tiles_text(arrangement: Arrangement, schedule: Schedule) -> str:
+    """For ANYSIZE_DUMP: the plan's explanation, the schedule, and every tile with its windows."""
+    lines = [*explain(arrangement), str(schedule)]
+    names = [footprint.name for footprint in arrangement.problem.footprints]
+    for tile in arrangement.tiling.tiles:
+        windows = zip(names, tile.windows, strict=True)
+        held = (f"{name}{_region(window.region)}" for name, window in windows if window.region is not None)
+        lines.append(f"tile {_region(tuple((span,) for span in tile.box))}: {', '.join(held)}")
+    return "\n".join([*lines, ""])
 
 
 def precision_on(device: Device, launches: Sequence[Findings]) -> str:

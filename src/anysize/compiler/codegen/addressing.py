@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from functools import partial, reduce
 
 from anysize.compiler.analysis.narrow import low_bits
-from anysize.compiler.codegen.symbols import TILE_SCALAR, fixed_shape
+from anysize.compiler.codegen.symbols import fixed_shape
 from anysize.compiler.ir import build
 from anysize.compiler.ir.call import Shape
 from anysize.compiler.ir.linear import linear_form
-from anysize.compiler.ir.nodes import Access, Array, Expr, Texture, Var
+from anysize.compiler.ir.nodes import TILE_SCALAR, Access, Array, Expr, Texture, Var
 from anysize.compiler.ir.types import I32, I64, U32
 from anysize.plan.patches import VECTOR_LENGTH
 from anysize.plan.schedule import MAX_CHANNELS

@@ -4,20 +4,16 @@ The cell's temporaries are on the item's stack, which PoCL lets a global pointer
 of longs: the fields, each launch's scalars, and then the tables of `plan.cells`.
 """
 
-import re
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from anysize.compiler.codegen.program import Source, contraction, with_pragmas
 from anysize.compiler.codegen.statements import REPORT_FAULT, braced
+from anysize.compiler.ir.stages import dump
 from anysize.plan.schedule import Schedule
 
 STACK_BYTES = 2**19
-# What a source may declare outside its functions. A user's names all end in a number and an x.
-_OUTER_NAMES = re.compile(
-    r"\b(?:az_(?!fail\b)\w+|Parameters|[a-z]+_lanes(?:_in_memory)?)\b|(?<=\w )\w+_\d+x(?=\[)"
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,7 +67,9 @@ class _Writer:
                 f"__kernel void az_cells({declared})", [f"az_cell({', '.join(names)}, get_global_id(0));"]
             ),
         ]
-        text, needs = with_pragmas("\n".join(lines))
+        needs = frozenset[str]().union(*(source.needs for source in self._sources))
+        text = with_pragmas("\n".join(lines), needs)
+        dump("cells", "opencl.cl", lambda: text)
         return Source(
             text,
             "az_cells",
@@ -93,14 +91,13 @@ class _Writer:
         """With a suffix on each name, and with its checks numbered after those of the sources before it."""
         item = self._sources[number].item
         assert item
-        names = dict.fromkeys(_OUTER_NAMES.findall(item.definitions))
         earlier = sum(len(source.checks) for source in self._sources[:number])
         return [
-            *(f"#define {name} {name}_{number}" for name in names),
+            *(f"#define {name} {name}_{number}" for name in item.names),
             f"#define az_fail(fault, check, a, b, c, d) az_fail(fault, {earlier} + check, a, b, c, d)",
             contraction(self._sources[number].fastmath),
             item.definitions,
-            *(f"#undef {name}" for name in [*names, "az_fail"]),
+            *(f"#undef {name}" for name in [*item.names, "az_fail"]),
         ]
 
     def _stack(self) -> list[str]:

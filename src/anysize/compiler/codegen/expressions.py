@@ -14,6 +14,8 @@ from anysize.compiler.ir.builtins import BUILTINS
 from anysize.compiler.ir.nodes import Const, Expr, Extent, Grid, Op, Var
 from anysize.compiler.ir.types import BOOL, F32, F64, LIMITS, TYPES, U32, Type, unsigned
 
+FP64, WIDE_ATOMICS = "cl_khr_fp64", "cl_khr_int64_base_atomics"
+
 C_TYPES: dict[Type, str] = dict(
     zip(
         TYPES,
@@ -92,7 +94,7 @@ def literal(value: bool | int | float, type: Type) -> str:
         suffix = ("u" if type.kind == "u" else "") + ("l" if type.itemsize == 8 else "")
         # C has no negative literals, and the least integer's magnitude does not fit its type.
         text = f"{value + 1}{suffix} - 1" if value == LIMITS[type][0] < 0 else f"{value}{suffix}"
-    return f"({text})" if text.startswith("-") else text
+    return f"({text})" if math.copysign(1, value) < 0 else text
 
 
 # OpenCL lets these miss by a few units in the last place, and NVIDIA's log2(8) is 2.9999999999999996.
@@ -130,13 +132,20 @@ def expansion_lines(
 
 class Expressions:
     def __init__(self, leaf: Callable[[Var | Grid | Extent], str], library: Library) -> None:
-        self.helpers: dict[str, str] = {}
+        self.helpers: dict[str, str] = {}  # each one's definition, by the name that it declares
+        self.needs: set[str] = set()  # the extensions that the code written so far uses
         # Set where an item carries on after a failed check, so that what the check proved may be false.
         self.guard_divisions = False
         self.sampler_call: Callable[[Op], str] | None = None
         self.library, self.expansion, self.vector_bytes = library, library.expansion, library.vector_bytes
         self._leaf, self._compiler_builtins = leaf, library.compiler_builtins
         self._wraps = False
+
+    def type(self, type: Type) -> str:
+        """Its name in C, for code that holds or converts a value of it."""
+        if type == F64:
+            self.needs.add(FP64)
+        return C_TYPES[type]
 
     @contextmanager
     def wrapping(self) -> Iterator[None]:
@@ -147,6 +156,9 @@ class Expressions:
 
     def __call__(self, expr: Expr) -> str:
         """Text that can stand as an operand of anything, and has the expression's type."""
+        # A variable is declared with its type, and `literal` casts what is not finite.
+        if isinstance(expr, Var) or (isinstance(expr, Const) and not math.isfinite(expr.value)):
+            self.type(expr.type)
         if isinstance(expr, Const):
             return literal(expr.value, expr.type)
         if isinstance(expr, Op) and expr.name == "sampled" and self.sampler_call:
@@ -182,7 +194,7 @@ class Expressions:
         def unless(ordinary: str) -> str:
             return f"if (!{ordinary}) return {self._general(op, [var.name for var in expansion.parameters])};"
 
-        lines = expansion_lines(expansion, C_TYPES.__getitem__, spelled, unless)
+        lines = expansion_lines(expansion, self.type, spelled, unless)
         return self._helper(f"own_{op.name}", op.type, op.type, "\n    ".join(["", *lines]), args)
 
     def _general(self, op: Op, args: list[str]) -> str:
@@ -201,7 +213,7 @@ class Expressions:
             case "cast":
                 return self._cast(args[0], operand, op.type)
             case "bitcast":
-                return f"as_{C_TYPES[op.type]}({args[0]})"
+                return f"as_{self.type(op.type)}({args[0]})"
             case "isnan":
                 return self._helper(name, BOOL, operand, "return a != a;", args)
             case "isinf" | "isfinite":
@@ -222,11 +234,12 @@ class Expressions:
         return f"{function}({', '.join(args)})"
 
     def _helper(self, name: str, result: Type, operand: Type, body: str, args: Sequence[str]) -> str:
-        c_type = C_TYPES[operand]
+        c_type = self.type(operand)
         function = f"az_{name}_{c_type}"
         if function not in self.helpers:
-            types = f"typedef {c_type} T; " if "T" in body else ""
-            types += f"typedef {_wrapping_type(operand)} U; " if "U" in body else ""
+            types = f"typedef {c_type} T; " + f"typedef {_wrapping_type(operand)} U; " * (
+                operand.kind in "iu"
+            )
             parameters = ", ".join(f"{c_type} {letter}" for letter in "ab"[: len(args)])
             self.helpers[function] = (
                 f"static inline {C_TYPES[result]} {function}({parameters}) {{ {types}{body} }}"
@@ -237,7 +250,7 @@ class Expressions:
         if type == BOOL:
             return f"({value} != 0)"
         if source.kind != "f" or type.kind == "f":
-            return f"(({C_TYPES[type]}){value})"
+            return f"(({self.type(type)}){value})"
         low, high = LIMITS[type]
         least = literal(float(low), source)
         if high < 2**24 or (source == F64 and high < 2**53):

@@ -1,6 +1,6 @@
 """Code generation, with its cache. Analysed bodies hold no size, so most new sizes find their source ready."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, fields, replace
 from functools import lru_cache
 
@@ -12,6 +12,7 @@ from anysize.compiler.codegen.regions import split_at_barriers
 from anysize.compiler.codegen.vectorising import vectorised
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.nodes import Barrier, Body, Program
+from anysize.compiler.ir.stages import checkpoint
 from anysize.plan.patches import Patch
 from anysize.plan.schedule import Schedule
 
@@ -58,4 +59,16 @@ def _generated(keyed: _Keyed) -> tuple[Schedule, Source]:
         )
     elif patched := in_patches(bodies.inside, task.patches, schedule.order[-1], maps):
         schedule, bodies = replace(schedule, patch=patched.patch), replace(bodies, patched=patched)
+    for stage, body in _stages(bodies):
+        checkpoint(stage, replace(task.program, body=body))
     return schedule, emit_opencl(task.program, bodies, schedule, maps, task.dialect)
+
+
+def _stages(bodies: Bodies) -> Iterator[tuple[str, Body]]:
+    """The bodies from which code is written, each named for the last pass over it."""
+    yield "narrow" if bodies.regions is None else "split_at_barriers", bodies.general
+    if bodies.interior is not None:
+        yield "narrow_interior", bodies.interior
+    jammed = bodies.stacked or bodies.patched
+    yield from [("vectorise", bodies.lockstep.body)] if bodies.lockstep else []
+    yield from [("unroll_and_jam", jammed.body)] if jammed else []

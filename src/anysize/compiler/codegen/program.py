@@ -1,14 +1,15 @@
 """A whole OpenCL program for one launch, and the block of parameters that it is given."""
 
 import math
-import re
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from functools import partial
 
 from anysize.compiler.analysis.divergence import check_barriers
 from anysize.compiler.codegen.addressing import AddressMap
+from anysize.compiler.codegen.expressions import FP64 as FP64
+from anysize.compiler.codegen.expressions import WIDE_ATOMICS as WIDE_ATOMICS
 from anysize.compiler.codegen.expressions import Expressions, Library
 from anysize.compiler.codegen.loops import Bodies, schedule_code
 from anysize.compiler.codegen.privatisation import privatised_arrays
@@ -26,10 +27,6 @@ _POINTER_BYTES = 8
 # Out of reach of the driver's passes over work-groups. PoCL 7.1 has run a loop twice that stood in the kernel
 # itself, and has spent minutes on a long body.
 _OUT_OF_LINE = "__attribute__((noinline)) void"
-
-FP64, WIDE_ATOMICS = "cl_khr_fp64", "cl_khr_int64_base_atomics"
-# No name of the user's can match these: each has a suffix.
-_SIGNS = {FP64: r"\bdouble\b", WIDE_ATOMICS: r"\batom_[a-z]+\("}
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +60,7 @@ class Item:
     """A body as the function `az_item`. It takes the kernel's arguments, and then the answers to its queries."""
 
     definitions: str  # of all that it needs but `az_fail`
+    names: tuple[str, ...]  # that the definitions declare at file scope
     queries: tuple[str, ...]
 
 
@@ -137,20 +135,24 @@ def emit_opencl(
         # Into a static function LLVM would move the arrays' addresses, before PoCL gives each group its own.
         lines += braced(f"{'static ' * (not local)}{_OUT_OF_LINE} az_item({_declared(taken)})", body)
         lines = _for_avx512(lines) if dialect.avx512 else lines
-        item = Item("\n".join(lines), tuple(symbols.queries))
+        constants = [symbols.name("array", array.name) for array in _arrays(bodies, "constant")]
+        item = Item(
+            "\n".join(lines), ("Parameters", *constants, *emit.helpers, "az_item"), tuple(symbols.queries)
+        )
         body = [f"az_item({', '.join([*arguments, *local, *symbols.queries.values()])});"]
     body = [*("volatile " * program.volatile + line for line in declared("local")), *body]
     lines = [*([REPORT_FAULT] if symbols.checks else []), *lines, *_kernel(name, arguments, body)]
-    text, needs = with_pragmas("\n".join(lines), dialect.fp64_extension, program.fastmath)
+    for array in (*program.arrays, *(stmt.array for stmt in walk.accesses(bodies.general))):
+        emit.type(array.type)  # its declaration names the type, even if no value of it is ever held
     return Source(
-        text,
+        with_pragmas("\n".join(lines), emit.needs, dialect.fp64_extension, program.fastmath),
         name,
         tuple(symbols.fields),
         tuple(scalars),
         scalar_format,
         tuple(symbols.checks),
         in_buffer,
-        needs,
+        frozenset(emit.needs),
         program.fastmath,
         Barrier in kinds or bool(_arrays(bodies, "private")),
         tuple((k, where.texture) for k, where in enumerate(maps.values()) if where.texture),
@@ -190,12 +192,11 @@ def _array_arguments(
     return arguments | dict(image_parameter(where) for where in maps.values() if where.texture), tables
 
 
-def with_pragmas(text: str, fp64_extension: str = FP64, fastmath: bool = False) -> tuple[str, frozenset[str]]:
-    needs = frozenset(need for need, sign in _SIGNS.items() if re.search(sign, re.sub(r'"[^"]*"', "", text)))
+def with_pragmas(text: str, needs: Set[str], fp64_extension: str = FP64, fastmath: bool = False) -> str:
     extensions = [fp64_extension] * (FP64 in needs)
     extensions += [WIDE_ATOMICS, "cl_khr_int64_extended_atomics"] * (WIDE_ATOMICS in needs)
     pragmas = [f"#pragma OPENCL EXTENSION {extension} : enable" for extension in extensions]
-    return "\n".join([*pragmas, contraction(fastmath), "", text, ""]), needs
+    return "\n".join([*pragmas, contraction(fastmath), "", text, ""])
 
 
 def contraction(fastmath: bool) -> str:

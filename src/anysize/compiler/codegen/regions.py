@@ -15,11 +15,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from anysize.compiler.analysis.divergence import Divergence, check_barriers
-from anysize.compiler.codegen.simd.liveness import Liveness
 from anysize.compiler.codegen.statements import carries_floats
 from anysize.compiler.codegen.symbols import fixed_shape
 from anysize.compiler.ir import build, walk
 from anysize.compiler.ir.call import Shape
+from anysize.compiler.ir.liveness import Liveness, zeroed
 from anysize.compiler.ir.nodes import (
     Array,
     Assign,
@@ -58,15 +58,17 @@ class Regions:
 
 def split_at_barriers(body: Body, group: Shape, at: Location) -> Regions:
     assigned = set(walk.assigned(body))
-    unset = sorted(Liveness(body).at_start & assigned, key=lambda var: var.name)
-    body = (*(Assign(var, build.const(0, var.type), at) for var in unset), *_with_item_axis(body, group))
+    body = (*zeroed(Liveness(body).at_start & assigned, at), *_with_item_axis(body, group))
     divergence = check_barriers(body)
     # Which variables must be kept is known only once every region has been seen.
     trial = _Splitter(body, divergence, group, kept=())
     trial.split(body, {}, frozenset())
     splitter = _Splitter(body, divergence, group, kept=trial.fetched)
     result = splitter.split(body, {}, frozenset())
-    return Regions(result, splitter.independent)
+    # A region copies what the group shares before it runs, even the region that first assigns it.
+    made = set(walk.assigned(result))
+    shared = [_current(var) for var in trial.fetched if _current(var) in made]
+    return Regions((*zeroed(shared, at), *result), splitter.independent)
 
 
 def _item_number(group: Shape) -> Expr:

@@ -7,11 +7,12 @@ from typing import assert_never
 
 from anysize.compiler.codegen.addressing import AddressMap, in_32_bits, position
 from anysize.compiler.codegen.atomics import atomic_update
-from anysize.compiler.codegen.expressions import C_TYPES, Expressions
+from anysize.compiler.codegen.expressions import C_TYPES, WIDE_ATOMICS, Expressions
 from anysize.compiler.codegen.privatisation import addend
 from anysize.compiler.codegen.symbols import Symbols, declaration, fixed_shape
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.nodes import (
+    MOST_CHECK_VALUES,
     Access,
     Array,
     Assign,
@@ -37,11 +38,12 @@ from anysize.compiler.ir.simplify import constant_trips, unrolled_size
 from anysize.compiler.ir.types import BOOL, F32, F64, is_integer, unsigned
 
 BARRIER = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
+_FENCE = "mem_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
 # A strip vectorises only if no loop is left inside it, which is worth a long body.
 _MOST_UNROLLED = 6000
 
 # The first check to fail claims the first word, and leaves its values after it.
-FAULT_WORDS = 5
+FAULT_WORDS = 1 + MOST_CHECK_VALUES
 REPORT_FAULT = """\
 static void az_fail(__global long *fault, int check, long a, long b, long c, long d) {
     if (atomic_cmpxchg((volatile __global int *)fault, 0, check) == 0) {
@@ -129,7 +131,7 @@ class Writer:
             case Print():
                 return [self._print(stmt)]
             case Fence():
-                return [BARRIER.replace("barrier", "mem_fence")]
+                return [_FENCE]
             case Breakpoint():
                 return []
             case _:
@@ -141,6 +143,8 @@ class Writer:
         if isinstance(stmt, Load):
             lines = [f"{self._emit(stmt.target)} = {fetched};"]
         elif isinstance(stmt, Update) and stmt.atomic:
+            if stmt.array.type.itemsize == 8:
+                self._emit.needs.add(WIDE_ATOMICS)
             lines = atomic_update(stmt, element, self._emit(stmt.old), self._emit)
             if stmt.array in self._context.privatised:
                 name = self._context.maps[stmt.array.name].name

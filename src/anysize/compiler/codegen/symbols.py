@@ -7,12 +7,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from anysize.compiler.codegen.expressions import C_TYPES, literal
-from anysize.compiler.ir.nodes import Array, Check, Const, Extent, Grid, Program, Var
+from anysize.compiler.ir.nodes import TILE_SCALAR, Array, Check, Const, Extent, Grid, Program, Var
 from anysize.compiler.ir.types import BOOL, Type
 from anysize.plan.schedule import Schedule
-
-# Scalars with this prefix are numbers of the tile rather than of the launch.
-TILE_SCALAR = "tile:"
 
 
 def identifier(name: str, number: int) -> str:

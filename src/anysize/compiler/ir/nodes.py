@@ -15,6 +15,10 @@ from typing import Literal, TypeAlias
 from anysize.compiler.ir.types import I64, Number, Type
 from anysize.errors import Location
 
+# Variables with this prefix are numbers of the tile, which no program declares.
+TILE_SCALAR = "tile:"
+MOST_CHECK_VALUES = 4
+
 
 @dataclass(frozen=True, slots=True)
 class Const:
@@ -33,7 +37,8 @@ class Const:
 class Var:
     """A variable of one work item, or a scalar parameter (which is never assigned).
 
-    A name has one type throughout a program, and may be any text. Variables start as zero.
+    A name has one type throughout a program, and may be any text. Variables start as zero; from the
+    first pass on, the body says so for those that may be read before they are assigned.
     """
 
     name: str

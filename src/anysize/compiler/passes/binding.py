@@ -21,6 +21,7 @@ from anysize.compiler.ir.nodes import (
     Update,
     Var,
 )
+from anysize.compiler.ir.stages import checkpoint
 from anysize.compiler.ir.types import I64, Number
 from anysize.plan.windows import memory_order, packed_strides
 
@@ -61,7 +62,15 @@ class Binding:
 
     def analyse(self, box: Box | None = None) -> Findings:
         setting = self.setting
-        return analyse(self.program, setting, box or setting.whole)
+        findings = analyse(self.program, setting, box or setting.whole)
+        checkpoint("analyse_interior" if box else "analyse", replace(self.program, body=findings.body))
+        return findings
+
+    def after(self, stage: str, result: "Binding") -> "Binding":
+        """The result of a pass over this binding, which is dumped and verified if the pass changed it."""
+        if result.program is not self.program:
+            checkpoint(stage, result.program)
+        return result
 
     def view(self, array: Array) -> View:
         return self.views[self.program.arrays.index(array)]

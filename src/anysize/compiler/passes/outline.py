@@ -11,8 +11,10 @@ from anysize.compiler.analysis.steering import steering_variables
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.builtins import apply
 from anysize.compiler.ir.call import Call
+from anysize.compiler.ir.liveness import Liveness, zeroed
 from anysize.compiler.ir.nodes import Body, Const, Expr, Extent, For, Grid, Load, Loop, Program, Stmt, Var
 from anysize.compiler.ir.simplify import simplify
+from anysize.compiler.ir.stages import checkpoint
 from anysize.compiler.ir.types import F32, F64, Number
 from anysize.errors import refusal
 
@@ -66,8 +68,12 @@ def _formula(expr: Expr, program: Program, names: tuple[str, ...]) -> Formula:
 @lru_cache(maxsize=1024)
 def outline_of(program: Program) -> Outline:
     _check_nesting(program.body)
+    program = checkpoint("frontend", _with_initial_values(program))
     user = walk.needs_group(program.body)
-    program = with_host_integers(replace(program, body=simplify(program.body)))
+    simplified = checkpoint("simplify", replace(program, body=simplify(program.body)))
+    program = with_host_integers(simplified)
+    if program is not simplified:
+        checkpoint("hoist", program)
     body = program.body
     if program.isolated:
         check_barriers(body)
@@ -77,7 +83,13 @@ def outline_of(program: Program) -> Outline:
     derived = tuple(_formula(expr, program, names) for _, expr in program.derived)
     stored = {stmt.array for stmt in walk.accesses(body) if not isinstance(stmt, Load)}
     written = frozenset(k for k, array in enumerate(program.arrays) if array in stored)
-    return Outline(replace(program, body=body), user, names, positions, derived, written)
+    return Outline(program, user, names, positions, derived, written)
+
+
+def _with_initial_values(program: Program) -> Program:
+    """A front end may count on variables starting as zero. Passes may not: they put a body in a loop, or copy it."""
+    unset = Liveness(program.body).at_start - {*program.scalars, *(var for var, _ in program.derived)}
+    return replace(program, body=(*zeroed(unset, program.at), *program.body))
 
 
 def _check_nesting(body: Body) -> None:

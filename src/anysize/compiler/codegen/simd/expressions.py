@@ -54,12 +54,12 @@ class Vectors:
 
     def type(self, type: Type) -> str:
         """Its name. With the suffix `_in_memory`, it is aligned only as its elements are."""
-        element = C_TYPES[I32 if type == BOOL else type]
+        element = self._scalars.type(I32 if type == BOOL else type)
         name, size = f"{element}_lanes", I32.itemsize if type == BOOL else type.itemsize
-        self._scalars.helpers[name] = (
-            f"typedef {element} {name} __attribute__((ext_vector_type({self.width})));\n"
-            f"typedef {name} {name}_in_memory __attribute__((aligned({size}), may_alias));"
-        )
+        self._scalars.helpers |= {
+            name: f"typedef {element} {name} __attribute__((ext_vector_type({self.width})));",
+            f"{name}_in_memory": f"typedef {name} {name}_in_memory __attribute__((aligned({size}), may_alias));",
+        }
         return name
 
     def splat(self, scalar: str, type: Type) -> str:

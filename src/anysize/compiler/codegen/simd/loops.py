@@ -4,9 +4,9 @@ import itertools
 from dataclasses import replace
 
 from anysize.compiler.codegen.simd.live_ranges import split_live_ranges
-from anysize.compiler.codegen.simd.liveness import Liveness
 from anysize.compiler.codegen.simd.uniformity import Uniformity
 from anysize.compiler.ir import build, walk
+from anysize.compiler.ir.liveness import Liveness
 from anysize.compiler.ir.nodes import Assign, Block, Body, Exit, For, Grid, If, Loop, Stmt, Var
 
 _OPENED = "(lanes) loop"

@@ -1,8 +1,8 @@
 """Uniformity analysis: how values differ between neighbouring work items, and where those items diverge."""
 
-from anysize.compiler.codegen.simd.liveness import Liveness, Point
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.linear import linear_factors
+from anysize.compiler.ir.liveness import Liveness, Point
 from anysize.compiler.ir.nodes import (
     Assign,
     Block,

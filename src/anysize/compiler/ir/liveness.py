@@ -1,13 +1,22 @@
-"""Liveness analysis: which variables may yet be read, at the points where lanes wait for others."""
+"""Liveness analysis: which variables may yet be read, at the start and at the points where paths part or join."""
 
+from collections.abc import Iterable
 from typing import TypeAlias
 
-from anysize.compiler.ir import walk
-from anysize.compiler.ir.nodes import Block, Body, Exit, For, If, Loop, Stmt, Update, Var
+from anysize.compiler.ir import build, walk
+from anysize.compiler.ir.nodes import Assign, Block, Body, Exit, For, If, Loop, Stmt, Update, Var
+from anysize.errors import Location
 
 # The end of the block with a label; or where lanes wait while an `If` runs its first (True) or second branch.
 Point: TypeAlias = str | tuple[If, bool]
 Live: TypeAlias = frozenset[Var]
+
+
+def zeroed(variables: Iterable[Var], at: Location) -> Body:
+    """Statements that give the variables the value with which they start."""
+    return tuple(
+        Assign(var, build.const(0, var.type), at) for var in sorted(variables, key=lambda var: var.name)
+    )
 
 
 class Liveness:
