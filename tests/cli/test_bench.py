@@ -133,6 +133,6 @@ def test_what_cannot_work_is_refused_before_measuring(anysize, monkeypatch):
     assert anysize("bench", "bandwidth", "--size", "3MiB").status == 2
     assert anysize("bench", "math", "--width", "5").status == 2
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
-    assert "anysize[plot]" in anysize("bench", "bandwidth", "--plot", "rates.png").error
+    assert "pip install '.[plot]'" in anysize("bench", "bandwidth", "--plot", "rates.png").error
     monkeypatch.setenv("ANYSIZE_LIMITS", "fp64=0")
     assert "has no float64" in anysize("bench", "math", "--type", "float64").error

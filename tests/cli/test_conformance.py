@@ -5,8 +5,8 @@ import json
 import pytest
 from cli import lying_drivers
 
-from anysize.runtime.opencl.probes import conformance
-from anysize.runtime.opencl.probes.image_cases import Sampling
+from anysize.diagnostics import conformance
+from anysize.diagnostics.image_cases import Sampling
 from anysize.runtime.opencl.probes.image_queries import QUERIES
 from anysize.runtime.opencl.probes.image_rules import DIMENSIONS, Case, Combination, Format, required
 

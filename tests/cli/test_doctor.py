@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import anysize as az
-from anysize.cli import doctor, findings, icd
+from anysize.diagnostics import doctor, findings, icd
 from anysize.runtime.setup import missing_runtime_advice
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="ICD files are Linux's")

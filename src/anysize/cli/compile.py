@@ -8,11 +8,12 @@ import typer
 
 from anysize.c_kernel.driver import save
 from anysize.c_kernel.kernel import OpenCLKernel
-from anysize.cli.measured import JsonOption, identity, real_device, title
+from anysize.cli.measured import JsonOption, real_device
 from anysize.cli.options import DeviceOption
 from anysize.compiler.frontend.c.loading import load
 from anysize.compiler.frontend.c.options import read_options
 from anysize.compiler.frontend.c.saved import Saved
+from anysize.diagnostics.identity import identity, title
 from anysize.files.atomic import replacing
 from anysize.files.errors import Unsuitable, failing_to
 from anysize.sizes import format_size

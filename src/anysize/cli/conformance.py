@@ -1,24 +1,24 @@
 """`anysize conformance images`: does the driver report its images as the specification requires?"""
 
 import json
-from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping
+from collections import defaultdict
+from collections.abc import Callable
 from enum import StrEnum
 from typing import Annotated, Any
 
 import typer
 
 import anysize as az
-from anysize.cli.measured import JsonOption, identity, only, picked, real_device, title
+from anysize.cli.measured import JsonOption, only, picked, real_device
 from anysize.cli.options import DeviceOption, MaxAllocOption, MemoryOption
 from anysize.cli.tables import figures, print_table
 from anysize.cli.terminal import counted, progress_bar
+from anysize.diagnostics.conformance import Mismatch, Scope, Tally, check_images
+from anysize.diagnostics.conformance_summary import as_record, summary_of
+from anysize.diagnostics.identity import title
+from anysize.diagnostics.image_cases import Sampling, most_image_bytes
 from anysize.runtime.devices import Device
-from anysize.runtime.host import available_memory
-from anysize.runtime.opencl.probes.conformance import Mismatch, Scope, Tally, check_images
-from anysize.runtime.opencl.probes.image_cases import MOST_FILLED_BYTES, Sampling
 from anysize.runtime.opencl.probes.image_rules import ACCESSES, DIMENSIONS, HOSTS, Format
-from anysize.sizes import format_size
 
 _MOST_SHOWN = 5  # mismatches of one query on one kind
 
@@ -62,7 +62,7 @@ def images(
         _format_test(formats),
     )
     chosen, driver = real_device(device, max_alloc, memory)
-    sampling = Sampling(sizes.value, pitch, seed, count, _most_bytes(chosen))
+    sampling = Sampling(sizes.value, pitch, seed, count, most_image_bytes(chosen))
     tallies: dict[str, Tally] = {}
     if chosen.images:
         with progress_bar() as bar:
@@ -73,10 +73,10 @@ def images(
                 f"{chosen.name} lists no format {', '.join(formats)} for these kinds. "
                 "`anysize devices --verbose` shows those that it has."
             )
-    summary = _summary(chosen, sampling, tallies)
+    summary = summary_of(chosen, sampling, tallies)
     mismatches = [mismatch for tally in tallies.values() for mismatch in tally.mismatches]
     if as_json:
-        print(json.dumps({**summary, "mismatches": [_as_record(each) for each in mismatches]}))
+        print(json.dumps({**summary, "mismatches": [as_record(each) for each in mismatches]}))
     else:
         _print_summary(chosen, summary, mismatches, show_all)
     raise typer.Exit(1 if mismatches else 0)
@@ -85,55 +85,6 @@ def images(
 def _format_test(given: list[str] | None) -> Callable[[Format], bool]:
     names = {word.strip().lower() for text in given or () for word in text.split(",")}
     return lambda format: not names or any(name.lower() in names for name in (str(format), *format))
-
-
-def _most_bytes(device: Device) -> int:
-    # The host may have to hold an image twice: as the data that it gives, and as the driver's copy.
-    return min(device.max_alloc // 2, device.memory // 2, available_memory() // 4)
-
-
-def _summary(device: Device, sampling: Sampling, tallies: Mapping[str, Tally]) -> dict[str, Any]:
-    checked, failed = (
-        sum(each.checked for each in tallies.values()),
-        sum(each.failed for each in tallies.values()),
-    )
-    unchecked = sum((each.unchecked for each in tallies.values()), Counter[str]())
-    notes = [f"{counted(count, 'image')} went unchecked: {reason}" for reason, count in unchecked.items()]
-    if not checked:
-        notes.append("no image could be checked" if device.images else "the device has no image support")
-    elif sampling.sizes == "max":
-        filled = format_size(min(MOST_FILLED_BYTES, sampling.most_bytes))
-        notes.append(
-            f"images take at most {format_size(sampling.most_bytes)}, or {filled} with a host-pointer flag"
-        )
-    return {
-        "device": identity(device),
-        "status": "failed" if failed else "passed" if checked else "skipped",
-        "sizes": sampling.sizes,
-        "pitch": sampling.padded,
-        "seed": sampling.seed,
-        "checked": checked,
-        "failed": failed,
-        "unchecked": unchecked.total(),
-        "kinds": {
-            kind: {
-                "formats": len(tally.formats),
-                "checked": tally.checked,
-                "failed": tally.failed,
-                "unchecked": tally.unchecked.total(),
-            }
-            for kind, tally in tallies.items()
-        },
-        "notes": notes,
-    }
-
-
-def _as_record(mismatch: Mismatch) -> dict[str, Any]:
-    case, query, expected, reported = mismatch
-    kind, format, access, host = case.combination
-    image = {"kind": kind, "format": str(format), "access": access, "host": host, "size": case.size}
-    pitches = case.row_pitch, case.slice_pitch
-    return {**image, "pitches": pitches, "query": query, "expected": expected, "reported": reported}
 
 
 def _print_summary(

@@ -9,9 +9,9 @@ import typer
 from rich.table import Column
 
 import anysize as az
-from anysize.cli.measured import title
 from anysize.cli.tables import print_table
 from anysize.cli.terminal import fail
+from anysize.diagnostics.identity import title
 from anysize.runtime.devices import Device
 from anysize.runtime.opencl.probes.capabilities import BYTE_LIMITS, capabilities
 from anysize.runtime.setup import missing_runtime_advice

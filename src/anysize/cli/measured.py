@@ -22,14 +22,6 @@ def real_device(selector: str | None, max_alloc: int | None, memory: int | None)
     return device, device._hardware
 
 
-def identity(device: Device) -> dict[str, str]:
-    return {"id": device.id, "name": device.name, "platform": device.platform, "driver": device.driver}
-
-
-def title(device: Device) -> str:
-    return f"{device.id} {device.name} ({device.platform}, driver {device.driver})"
-
-
 def only(name: str, choices: Iterable[str]) -> Any:
     return typer.Option(f"--{name}", metavar=name.upper(), help=f"Only these, of: {', '.join(choices)}.")
 

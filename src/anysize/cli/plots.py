@@ -58,7 +58,7 @@ def _new_figure() -> Any:
     try:
         from matplotlib.figure import Figure
     except ImportError:
-        raise az.Error("--plot needs matplotlib: pip install 'anysize[plot]'") from None
+        raise az.Error("--plot needs matplotlib. In anysize's checkout, run: pip install '.[plot]'") from None
     return Figure(layout="constrained")
 
 

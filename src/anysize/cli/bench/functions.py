@@ -8,20 +8,19 @@ from typing import Annotated
 
 import typer
 
-import anysize as az
-from anysize.cli.bench.shared import PlotOption, WidthOption, gathered, picked_widths, rounded
-from anysize.cli.measured import JsonOption, identity, only, picked, real_device, title
+from anysize.cli.bench.shared import PlotOption, WidthOption, picked_widths
+from anysize.cli.measured import JsonOption, only, picked, real_device
 from anysize.cli.options import DeviceOption, MaxAllocOption, MemoryOption
 from anysize.cli.plots import Panel, plotting
 from anysize.cli.tables import figures, print_table
 from anysize.cli.terminal import progress_bar
+from anysize.diagnostics.bench import measure_functions, rounded, vector_of
+from anysize.diagnostics.identity import identity, title
 from anysize.runtime.devices import Device
-from anysize.runtime.opencl.probes.bench import bench_on, vector_type
+from anysize.runtime.opencl.probes.bench import bench_on
 from anysize.runtime.opencl.probes.functions import FUNCTIONS, USUAL
-from anysize.runtime.opencl.probes.maths import TYPES, Score, scores
+from anysize.runtime.opencl.probes.maths import TYPES, Score
 
-# The reference is itself rounded, by a thousandth of an ulp or two.
-_REFERENCE_ULPS = 0.005
 _MOST_DRAWN = 20  # ulps: more than OpenCL allows any of the functions
 
 
@@ -46,15 +45,9 @@ def math(
     names, lanes = picked("--function", functions or USUAL, FUNCTIONS), picked_widths(widths)
     asked = picked("--type", types, TYPES)
     chosen, _ = real_device(device, max_alloc, memory)
-    able = [type for type in asked if chosen.fp64 or type != "float64"]
-    if not able:
-        raise az.DeviceError(f"{chosen.name} has no float64")
     with plotting(plot, title(chosen)) as panels:
         with bench_on(chosen) as bench, progress_bar() as bar:
-            found = gathered(
-                bar, "Timing", scores(bench, names, able, lanes), len(names) * len(able) * len(lanes)
-            )
-        notes = ["float64 is skipped, since the device lacks it"] * (able != asked) + list(_notes(found))
+            found, notes = measure_functions(bench, names, asked, lanes, bar)
         if as_json:
             print(
                 json.dumps({"device": identity(chosen), "results": list(map(asdict, found)), "notes": notes})
@@ -62,21 +55,6 @@ def math(
         else:
             _print(chosen, found, notes)
         panels += _panels(found)
-
-
-def _notes(found: list[Score]) -> Iterator[str]:
-    if any(score.ulps is None for score in found):
-        yield "errors in float64 are not measured, since NumPy has no wider type on this machine"
-    for score in found:
-        if score.ulps is not None and score.ulps > score.allowed_ulps + _REFERENCE_ULPS:
-            yield (
-                f"{score.function} of {_vector(score)} is off by {rounded(score.ulps)} ulps at "
-                f"{', '.join(map(repr, score.worst_at or ()))}, and OpenCL allows {score.allowed_ulps}"
-            )
-
-
-def _vector(score: Score) -> str:
-    return vector_type(TYPES[score.type][0], score.width)
 
 
 def _grouped(found: list[Score], field: str) -> dict[str, list[Score]]:
@@ -91,7 +69,7 @@ def _print(device: Device, found: list[Score], notes: list[str]) -> None:
     for type, of_type in _grouped(found, "type").items():
         print()
         by_function = _grouped(of_type, "function").values()
-        headings = figures(*dict.fromkeys(map(_vector, of_type)))
+        headings = figures(*dict.fromkeys(map(vector_of, of_type)))
         print_table([type, "", *headings], (row for widths in by_function for row in _rows(widths)))
     for text in notes:
         print(f"note: {text}")
@@ -112,10 +90,10 @@ def _panels(found: list[Score]) -> Iterator[Panel]:
     by_type = _grouped(found, "type")
     for mode in ("independent", "dependent"):
         for type, some in by_type.items():
-            rates = [(each.function, _vector(each), getattr(each, mode) / 1e6) for each in some]
+            rates = [(each.function, vector_of(each), getattr(each, mode) / 1e6) for each in some]
             yield Panel.of(f"{type}, {mode} calls", "millions of results a second", rates)
     for type, some in by_type.items():
-        errors = [(each.function, _vector(each), min(each.ulps, _MOST_DRAWN)) for each in some if each.ulps]
+        errors = [(each.function, vector_of(each), min(each.ulps, _MOST_DRAWN)) for each in some if each.ulps]
         if errors:
             yield Panel.of(
                 f"{type}, worst error", f"ulps, cut off at {_MOST_DRAWN}", errors, logarithmic=False

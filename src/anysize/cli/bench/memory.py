@@ -1,26 +1,23 @@
 """`anysize bench bandwidth`."""
 
 import json
-from dataclasses import asdict
 from typing import Annotated, Any
 
 import typer
 
-from anysize.cli.bench.shared import PlotOption, WidthOption, gathered, picked_widths, rounded
-from anysize.cli.measured import JsonOption, identity, only, picked, real_device, title
+from anysize.cli.bench.shared import PlotOption, WidthOption, picked_widths
+from anysize.cli.measured import JsonOption, only, picked, real_device
 from anysize.cli.options import DeviceOption, MaxAllocOption, MemoryOption
 from anysize.cli.plots import Panel, plotting
 from anysize.cli.tables import figures, print_table
 from anysize.cli.terminal import progress_bar
+from anysize.diagnostics.bench import measure_memory, rounded
+from anysize.diagnostics.identity import title
 from anysize.runtime.devices import Device
-from anysize.runtime.opencl.probes import link
-from anysize.runtime.opencl.probes.bandwidth import LEAST_BYTES, PATTERNS, Rate, buffer_bytes, global_rates
-from anysize.runtime.opencl.probes.bench import Bench, bench_on, vector_type
-from anysize.runtime.opencl.probes.capacity import capacity
+from anysize.runtime.opencl.probes.bandwidth import LEAST_BYTES, PATTERNS, buffer_bytes
+from anysize.runtime.opencl.probes.bench import bench_on, vector_type
 from anysize.sizes import format_size, parse_size
 
-# A buffer smaller than this many caches is partly served by them.
-_CACHES = 2
 _STOPS = {
     "driver": "the driver refused more",
     "reported memory": "that is all that it reports",
@@ -53,43 +50,13 @@ def bandwidth(
         raise typer.BadParameter("give a power of two from 1MiB, such as 64MiB", param_hint="--size")
     chosen, _ = real_device(device, max_alloc, memory)
     with plotting(plot, title(chosen)) as panels:
-        with bench_on(chosen) as bench:
-            results = _measure(bench, buffer_bytes(bench, size), *wanted, allocatable)
+        with bench_on(chosen) as bench, progress_bar() as bar:
+            results = measure_memory(bench, buffer_bytes(bench, size), *wanted, allocatable, bar)
         if as_json:
             print(json.dumps(results))
         else:
             _print(chosen, results)
         panels += _panels(results)
-
-
-def _measure(
-    bench: Bench, nbytes: int, patterns: list[str], widths: list[int], allocatable: bool
-) -> dict[str, Any]:
-    with progress_bar() as bar:
-        rates = gathered(
-            bar, "Memory", global_rates(bench, nbytes, patterns, widths), len(patterns) * len(widths)
-        )
-        copies = gathered(bar, "Copies", link.transfers(bench, min(nbytes, link.MOST_BYTES)), 4)
-        latency = link.latency(bench)
-        bar.begin("Capacity")
-        found = asdict(capacity(bench)) if allocatable else None
-    cache = bench.driver.device.global_mem_cache_size
-    note = (
-        f"the buffers are small beside the cache of {format_size(cache)}, so memory seems faster than it is"
-    )
-    return {
-        "device": identity(bench.device),
-        "buffer_bytes": nbytes,
-        "global": [_record(each) for each in rates],
-        "transfers": [_record(each) for each in copies],
-        "latency_seconds": asdict(latency),
-        "allocatable": found,
-        "notes": [note] * (nbytes < _CACHES * cache),
-    }
-
-
-def _record(result: Rate | link.Transfer) -> dict[str, Any]:
-    return {**asdict(result), "gb_per_second": result.nbytes / result.seconds / 1e9}
 
 
 def _print(device: Device, results: dict[str, Any]) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
+from anysize.errors import DeviceError
 from anysize.runtime.opencl.drivers import Driver
 from anysize.runtime.opencl.memory import is_shortage
 from anysize.runtime.opencl.probes import image_rules
@@ -49,7 +50,12 @@ class ImageQueries:
         return tuple(most[name] for name in image_rules.DIMENSIONS[kind])
 
     def formats(self, kind: str, access: str) -> list[Format]:
-        listed = cl.get_supported_image_formats(self._driver.context, _access_flag(access), _image_type(kind))
+        try:
+            listed = cl.get_supported_image_formats(
+                self._driver.context, _access_flag(access), _image_type(kind)
+            )
+        except cl.Error as error:
+            raise DeviceError(f"the driver lists no {kind} {access} formats: {status_of(error)}") from None
         return list(dict.fromkeys(map(_named, listed)))
 
     def answers(self, case: Case) -> Answers:

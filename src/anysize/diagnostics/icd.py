@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from anysize.cli.findings import ChildFailed, Finding, run_python
+from anysize.diagnostics.findings import ChildFailed, Finding, run_python
 
 _SYSTEM_VENDORS = "/etc/OpenCL/vendors"
 _NVIDIA_SIGNS = (Path("/proc/driver/nvidia/version"), Path("/dev/nvidiactl"))

@@ -5,7 +5,7 @@ import sys
 from dataclasses import dataclass
 from typing import Literal
 
-from anysize.runtime.opencl.probes.isolated import ending
+from anysize.diagnostics.child_process import ending
 
 TIMEOUT_SECONDS = 60.0
 

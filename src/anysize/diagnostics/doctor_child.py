@@ -1,6 +1,6 @@
 """The doctor's child process: everything that touches a driver. It prints one line of JSON, or fails.
 
-python -m anysize.cli.probe list | default | run ID
+python -m anysize.diagnostics.doctor_child list | default | run ID
 """
 
 import json
@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-import anysize as az
-from anysize.cli.measured import identity
+from anysize import public as az
+from anysize.diagnostics.identity import identity
 from anysize.runtime.devices import Device
 from anysize.runtime.setup import linker_problem
 

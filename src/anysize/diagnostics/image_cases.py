@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from anysize.runtime.devices import Device
+from anysize.runtime.host import available_memory
 from anysize.runtime.opencl.probes.image_rules import HOSTS_WITH_DATA, Case, Combination, has_slices
 
 Sizes: TypeAlias = Literal["small", "max", "random"]
@@ -86,3 +88,8 @@ def _case(combination: Combination, size: tuple[int, ...], padding: tuple[int, i
     # With no spare rows the slice pitch is left out, and the driver must work it out from the padded rows.
     slice_pitch = row_pitch * (math.prod(size[1:-1]) + rows) if rows and has_slices(combination.kind) else 0
     return Case(combination, size, row_pitch, slice_pitch)
+
+
+def most_image_bytes(device: Device) -> int:
+    # The host may have to hold an image twice: as the data that it gives, and as the driver's copy.
+    return min(device.max_alloc // 2, device.memory // 2, available_memory() // 4)

@@ -8,15 +8,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import NamedTuple
 
-import pyopencl as cl
-
+from anysize.diagnostics.child_process import Isolated, Lost
+from anysize.diagnostics.image_cases import Sampling
 from anysize.errors import DeviceError
 from anysize.runtime.choice import Progress
 from anysize.runtime.opencl.drivers import Driver, drivers
-from anysize.runtime.opencl.probes.image_cases import Sampling
-from anysize.runtime.opencl.probes.image_queries import ImageQueries, NotCreated, status_of
+from anysize.runtime.opencl.probes.image_queries import ImageQueries, NotCreated
 from anysize.runtime.opencl.probes.image_rules import Case, Combination, Format, required
-from anysize.runtime.opencl.probes.isolated import Isolated, Lost
 
 NO_MEMORY = "the driver had no memory for them, which the specification allows"
 UNKNOWN_FORMAT = "their format is not in the core specification"
@@ -62,14 +60,14 @@ def check_images(
 ) -> dict[str, Tally]:
     tallies = {kind: Tally() for kind in scope.kinds}
     with closing(Isolated(partial(_Examiner, ImageQueries, driver.id), patience)) as examiner:
-        limits, combinations = _survey(examiner, scope)
+        limits, combinations = _listed(examiner, scope)
         for done, combination in enumerate(combinations):
             progress(done, len(combinations))
             _check(examiner, sampling.cases(combination, limits[combination.kind]), tallies[combination.kind])
     return tallies
 
 
-def _survey(examiner: Isolated, scope: Scope) -> tuple[dict[str, Sequence[int]], list[Combination]]:
+def _listed(examiner: Isolated, scope: Scope) -> tuple[dict[str, Sequence[int]], list[Combination]]:
     """Each kind's limits, and every combination that the driver lists and the scope allows."""
     uses = list(itertools.product(scope.kinds, scope.accesses))
     try:
@@ -134,10 +132,7 @@ class _Examiner:
         return self._queries.limits(kind)
 
     def formats(self, use: tuple[str, str]) -> list[Format]:
-        try:
-            return self._queries.formats(*use)
-        except cl.Error as error:
-            raise DeviceError(f"the driver lists no {' '.join(use)} formats: {status_of(error)}") from None
+        return self._queries.formats(*use)
 
     def verdict(self, case: Case) -> list[Mismatch] | None:
         """None if there was no memory for the image."""
