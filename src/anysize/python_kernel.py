@@ -79,13 +79,40 @@ def kernel(
 ) -> PythonKernel | Callable[[Callable[..., Any]], PythonKernel]:
     """Make a function a kernel, which `f[grid](*args)` runs once for each index of the grid.
 
-    Args:
-        floats: The type of a float that no operand decides, such as `i / n`. By default it is Python's: a
-            float64 that takes the type of a float32 that it meets. `az.float32` is faster and less exact,
-            and runs on a device without float64.
-        fastmath: Let the device fuse and reorder float arithmetic. Results may then depend on the tiling.
-        group: The shape of a work-group, or a list of shapes of which the first that the device can run
-            is used. A kernel needs one only if it uses barriers, local arrays, or local or group indices.
+    The work items may run in any order. A read sees an array as it was when the launch began, plus the item's
+    own writes. The arrays may be larger than the device's memory.
+
+    Parameters
+    ----------
+    function : callable
+        A function in the kernel language, defined in a file or a notebook cell so that its source can be read.
+    floats : dtype, optional
+        The type of a float that no operand decides, such as `i / n`. By default it is Python's: a float64 that
+        takes the type of a float32 that it meets. `az.float32` is faster and less exact, and runs on a device
+        without float64.
+    fastmath : bool
+        Let the device fuse and reorder float arithmetic. Results may then depend on the tiling.
+    group : int, tuple of int or a list of those, optional
+        The shape of a work-group. Of a list, the first that the device can run is used. A kernel needs one only
+        if it uses barriers, local arrays, or local or group indices.
+
+    Returns
+    -------
+    PythonKernel
+        The kernel, or a decorator that makes it if only options are given.
+
+    Examples
+    --------
+    ```python
+    @az.kernel
+    def axpy(a, x, y):
+        i = az.index()
+        y[i] += a * x[i]
+
+    x, y = np.arange(3.0), np.ones(3)
+    axpy[x.size](2.0, x, y)
+    assert y.tolist() == [1, 3, 5]
+    ```
     """
     default_float, groups = _default_float(floats), _groups(group)
 

@@ -43,13 +43,38 @@ def opencl_kernel(
     options: GivenOptions = "",
     access: Mapping[str, Statement] | None = None,
 ) -> OpenCLKernel:
-    """The kernel `name` of an OpenCL C program, given as text, or as the path of a source or a saved binary.
+    """Make a kernel from OpenCL C, to be launched as `f[grid](*args)` on arrays of any size.
 
-    `options` are those of clBuildProgram, such as "-DR=1 -I inc", or the path of a file that holds them. A tuple
-    grid is in C's order: the first number is `get_global_size(0)`.
+    A tuple grid is in C's order: its first number is `get_global_size(0)`.
 
-    Which elements the work items touch is inferred. Where that fails, `access` states it: for a pointer's
-    name, a function from a box of work items (a tuple of ranges) to a slice of the pointer's elements.
+    Parameters
+    ----------
+    source : str or pathlib.Path
+        The text of a program, or the path of a source file or of a binary that `anysize compile` saved.
+    name : str
+        One `__kernel` function of the program.
+    options : str, pathlib.Path or a list of those
+        Build options as for `clBuildProgram`, such as "-DR=1 -I inc", or the path of a file that holds them.
+    access : dict, optional
+        The elements that work items touch are inferred, and this states them instead. For a pointer's name it
+        holds a function from a box of work items (a tuple of ranges) to a slice of the pointer's elements. An
+        access outside the slice raises `IndexError`.
+
+    Returns
+    -------
+    OpenCLKernel
+        The kernel. A syntax error or a wrong name raises `az.KernelError` at once.
+
+    Examples
+    --------
+    ```python
+    source = "__kernel void scale(__global float *a, float by) { a[get_global_id(0)] *= by; }"
+    scale = az.opencl_kernel(source, "scale")
+
+    a = np.ones(3, np.float32)
+    scale[a.size](a, 2.5)
+    assert a.tolist() == [2.5, 2.5, 2.5]
+    ```
     """
     if not isinstance(source, str):
         return OpenCLKernel(load(source, read_options(options)), name, dict(access or {}))

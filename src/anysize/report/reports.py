@@ -17,15 +17,49 @@ from anysize.sizes import format_size
 
 @dataclass(slots=True)
 class Plan:
-    """`print(plan)` explains the choice, with each array's footprint. A notebook draws its tiles and halos."""
+    """What a launch would do, as `f[grid].plan(*args)` gives it without running anything.
+
+    `print(plan)` explains the choice, with each array's footprint. A notebook draws the tiles and their halos.
+
+    Attributes
+    ----------
+    device : str
+        The name of the device.
+    strategy : str
+        "whole" if the launch runs in one piece, "tiled" if it is cut into tiles, or "segmented" if an array is
+        spread over several buffers.
+    tiles : int
+        The number of tiles.
+    group : tuple of int
+        The shape of a work-group, in the grid's order.
+    peak_bytes : int
+        The most device memory in use at once.
+    largest_alloc : int
+        The size of the largest buffer, in bytes.
+    bytes_in, bytes_out : int
+        The bytes copied to the device and back. There are none where a CPU computes in the arrays themselves.
+
+    Examples
+    --------
+    ```python
+    @az.kernel
+    def fill(out):
+        out[az.index()] = 1
+
+    out = np.zeros(100_000)
+    with az.using(az.device("cpu").limited(max_alloc="64KiB")):
+        plan = fill[out.size].plan(out)
+    assert plan.strategy == "tiled" and plan.largest_alloc <= 65536
+    ```
+    """
 
     device: str
-    strategy: str  # "whole", "tiled" or "segmented"
+    strategy: str
     tiles: int
-    group: Shape  # in the grid's order
-    peak_bytes: int  # the most device memory in use at once
+    group: Shape
+    peak_bytes: int
     largest_alloc: int
-    bytes_in: int  # copied to the device; none where a CPU computes in the arrays themselves
+    bytes_in: int
     bytes_out: int
     _explain: Callable[[], list[str]] = field(repr=False, compare=False)
     _arrangement: Arrangement | None = field(default=None, repr=False, compare=False, kw_only=True)
@@ -64,6 +98,26 @@ class Share(NamedTuple):
 
 @dataclass(slots=True)
 class Report(Plan):
+    """What a launch did, as `f[grid](*args)` returns it. It has all the attributes of a `Plan` too.
+
+    Attributes
+    ----------
+    seconds : float
+        How long the launch took.
+
+    Examples
+    --------
+    ```python
+    @az.kernel
+    def fill(out):
+        out[az.index()] = 1
+
+    out = np.zeros(1000)
+    report = fill[out.size](out)
+    print(f"{report.tiles} tiles on {report.device} in {report.seconds:.3f} s")
+    ```
+    """
+
     seconds: float
     # When the launch began, by the clock of the spans, and each device's spans by its name.
     _started: float = field(default=0.0, repr=False, compare=False)
@@ -78,7 +132,13 @@ class Report(Plan):
         return {name: share.fraction for name, share in self._shares.items()}
 
     def trace(self, path: str | os.PathLike[str]) -> None:
-        """Write each tile's upload, compute and download as a timeline, which https://ui.perfetto.dev opens."""
+        """Write each tile's upload, compute and download as a timeline, which https://ui.perfetto.dev opens.
+
+        Parameters
+        ----------
+        path : str or pathlib.Path
+            The file to write, in Chrome's trace-event format. Its name usually ends in `.json`.
+        """
         write_trace(Path(path).expanduser(), spans_of([self]), self._started, self.seconds, str(self))
 
     def _headline(self) -> str:

@@ -13,7 +13,27 @@ from anysize.compiler.ir.types import U8, is_integer
 
 @dataclass(frozen=True, slots=True)
 class LocalMemory:
-    """The argument for a `__local` pointer: each work-group gets `nbytes` of its own."""
+    """The argument for a `__local` pointer of an OpenCL C kernel.
+
+    Parameters
+    ----------
+    nbytes : int
+        The number of bytes that each work-group gets for itself.
+
+    Examples
+    --------
+    ```python
+    source = '''
+    __kernel void swap_pairs(__global int *a, __local int *pair) {
+        pair[get_local_id(0)] = a[get_global_id(0)];
+        barrier(CLK_LOCAL_MEM_FENCE);
+        a[get_global_id(0)] = pair[1 - get_local_id(0)];
+    }'''
+    a = np.arange(4, dtype=np.int32)
+    az.opencl_kernel(source, "swap_pairs")[4].with_group(2)(a, az.LocalMemory(8))
+    assert a.tolist() == [1, 0, 3, 2]
+    ```
+    """
 
     nbytes: int
 
