@@ -1,0 +1,76 @@
+site_name: anysize
+site_dir: build/manual
+# The pages then open from the disk, with no server.
+use_directory_urls: false
+exclude_docs: "*.py"
+
+theme:
+  font: false
+  features: [content.code.copy, navigation.footer, navigation.sections]
+
+markdown_extensions:
+  - def_list
+  - pymdownx.superfences
+  - toc: {permalink: true}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_options: {warn_missing_types: false, warn_unknown_params: false}
+            heading_level: 3
+            members_order: source
+            separate_signature: true
+            show_bases: false
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+
+nav:
+  - Start:
+      - index.md
+      - install.md
+      - Tutorial: tutorial.md
+  - How to:
+      - how-to/from-numba-and-cupy.md
+      - how-to/devices.md
+      - how-to/sum-and-count.md
+      - how-to/indices-from-data.md
+      - how-to/resident-arrays.md
+      - how-to/fuse.md
+      - how-to/large-files.md
+      - how-to/file-metadata.md
+      - how-to/missing-elements.md
+      - how-to/filter-files.md
+      - how-to/images.md
+      - how-to/several-devices.md
+      - how-to/clusters.md
+      - how-to/opencl-c.md
+      - how-to/debug.md
+      - how-to/speed.md
+  - Reference:
+      - reference/language.md
+      - reference/launches.md
+      - reference/opencl-c.md
+      - reference/filters.md
+      - reference/array-operations.md
+      - reference/numerical-operations.md
+      - reference/formats.md
+      - reference/command.md
+      - reference/demos.md
+      - reference/measuring.md
+      - glossary.md
+  - API:
+      - api/anysize.md
+      - api/language.md
+      - api/ops.md
+  - Speed:
+      - scoreboard.md
+      - performance.md
+  - Working on anysize:
+      - development.md
+      - architecture.md
+      - internals.md
