@@ -8,5 +8,6 @@ from anysize import public as _public
 from anysize.language import *  # noqa: F403
 from anysize.public import *  # noqa: F403
 
+__version__ = "0.1.0"
 __all__ = ["ops"]
 __all__ += _public.__all__

@@ -1,6 +1,7 @@
 """The public names but for the ops, which are written with them."""
 
 from anysize import language as _language
+from anysize.array.array import Array
 from anysize.array.creation import asarray, empty, synchronize, temporary, zeros
 from anysize.c_kernel import LocalMemory, opencl_kernel
 from anysize.errors import DeviceError, Error, KernelError, TooLargeError
@@ -8,16 +9,22 @@ from anysize.fusion import fuse
 from anysize.image import Image
 from anysize.io import create, open
 from anysize.language import *  # noqa: F403
+from anysize.launch import Kernel, Plan, Report
 from anysize.python_kernel import kernel
 from anysize.runtime.choice import device, using
-from anysize.runtime.devices import devices
+from anysize.runtime.devices import Device, devices
 
 __all__ = [
+    "Array",
+    "Device",
     "DeviceError",
     "Error",
     "Image",
+    "Kernel",
     "KernelError",
     "LocalMemory",
+    "Plan",
+    "Report",
     "TooLargeError",
     "asarray",
     "create",

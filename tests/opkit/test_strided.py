@@ -54,5 +54,5 @@ def test_views_read_and_write_what_numpy_s_do(seed):
         for view in (np.imag, lambda a: a[..., None].view("u4"), lambda a: np.broadcast_to(a, (3, *a.shape))):
             assert_array_equal(np.asarray(view(ours)), view(theirs))
         theirs[...] = values = rng.random(theirs.shape) * 1j
-        ours._storage.write((), values)
+        ours._part().write(tuple(map(range, ours.shape)), values)
         assert_array_equal(source.array, whole)

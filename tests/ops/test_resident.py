@@ -7,7 +7,6 @@ from scipy import ndimage
 
 import anysize as az
 from anysize import ops
-from anysize.array.resident import ResidentArray
 from anysize.launch import recording
 
 rng = np.random.default_rng(0)
@@ -52,7 +51,7 @@ class TestEveryOp:
     def test_resident_in_resident_out(self, name):
         op, *arrays = CALLS[name]
         for ours, expected in zip(listed(op(*map(az.asarray, arrays))), listed(op(*arrays)), strict=True):
-            assert isinstance(ours, ResidentArray) and type(expected) is np.ndarray
+            assert isinstance(ours, az.Array) and type(expected) is np.ndarray
             assert_array_equal(ours.numpy(), expected, strict=True)
 
     def test_input_that_a_fused_block_has_yet_to_write(self, name):

@@ -1,4 +1,4 @@
-"""Arrays that stay on the device, and blocks of launches that run as one."""
+"""The functions that make resident arrays."""
 
 import operator
 from typing import Any
@@ -6,39 +6,123 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from anysize.array.resident import ResidentArray, checked_dtype, resident_copy
-from anysize.array.temporary import Temporary
+from anysize.array.array import Array, uploaded
+from anysize.array.resident import Resident
 from anysize.compiler.ir.call import Shape
 from anysize.launch import deferral
 from anysize.launch.arguments import as_argument, without_tensor
+from anysize.runtime.allocator import SMALL_BYTES
+from anysize.runtime.foreign import can_be_sliced, library_of
 from anysize.runtime.resident import pending
+from anysize.runtime.storage import storage_of
 
 
-def asarray(a: Any, dtype: DTypeLike | None = None) -> ResidentArray:
-    """A copy of `a` that stays on the device. Launches on such arrays return before they have run."""
-    deferral.run_writers_of([a := without_tensor(a)])
-    return resident_copy(as_argument(a, "the array"), dtype)
+def asarray(a: Any, dtype: DTypeLike | None = None) -> Array:
+    """Copy an array to the device, where it stays between launches.
+
+    Launches on such resident arrays return before they have run. One that has room neither on the GPU nor within
+    `host_memory` is kept in a scratch file: see `az.using`.
+
+    Parameters
+    ----------
+    a : array_like
+        Anything that NumPy takes, a tensor, or an `az.Array`, whose axes and missing elements are kept.
+    dtype : dtype, optional
+        The type to convert the elements to. By default they keep theirs.
+
+    Examples
+    --------
+    >>> az.asarray([1, 2, 3], np.float32).numpy()
+    array([1., 2., 3.], dtype=float32)
+    """
+    if not isinstance(a, Array):
+        deferral.run_writers_of([a := without_tensor(a)])
+        a = as_argument(a, "the array")
+        if not _is_read_in_parts(a):
+            values = np.asarray(a, dtype)
+            return uploaded(np.asarray(values, _checked_dtype(values.dtype)))
+        a = Array(storage_of(a))
+    return Array._copied_as(a, _checked_dtype(a.dtype if dtype is None else dtype))
 
 
-def empty(shape: int | Shape, dtype: DTypeLike = np.float64) -> ResidentArray:
-    """An array on the device, with any contents."""
-    return ResidentArray._allocated(_checked_shape(shape), checked_dtype(dtype), "any")
+def empty(shape: int | Shape, dtype: DTypeLike = np.float64) -> Array:
+    """Make a resident array without setting its elements.
+
+    Parameters
+    ----------
+    shape : int or tuple of int
+        The length of each axis. The array may be larger than the device's memory, and than the host's.
+    dtype : dtype, default float64
+        A number's type, or a record of them.
+
+    Examples
+    --------
+    >>> az.empty((480, 640), np.uint8).nbytes
+    307200
+    """
+    return Array(Resident.new(_checked_shape(shape), _checked_dtype(dtype), "any"))
 
 
-def zeros(shape: int | Shape, dtype: DTypeLike = np.float64) -> ResidentArray:
-    """An array of zeros on the device."""
-    return ResidentArray._allocated(_checked_shape(shape), checked_dtype(dtype), "zero")
+def zeros(shape: int | Shape, dtype: DTypeLike = np.float64) -> Array:
+    """Make a resident array of zeros.
+
+    Parameters
+    ----------
+    shape : int or tuple of int
+        The length of each axis. The array may be larger than the device's memory, and than the host's.
+    dtype : dtype, default float64
+        A number's type, or a record of them.
+
+    Examples
+    --------
+    >>> az.zeros(3, np.int32).numpy()
+    array([0, 0, 0], dtype=int32)
+    """
+    return Array(Resident.new(_checked_shape(shape), _checked_dtype(dtype), "zero"))
 
 
-def temporary(shape: int | Shape, dtype: DTypeLike = np.float64) -> Temporary:
-    """An array for the launches of one `with az.fuse():` block, or for a result of `f[grid].lazy(...)`."""
-    return Temporary(_checked_shape(shape), checked_dtype(dtype))
+def temporary(shape: int | Shape, dtype: DTypeLike = np.float64) -> Array:
+    """Make an array that passes results between the launches of one `with az.fuse():` block.
+
+    Where the launches can be fused, only a tile of it exists at a time. It belongs to the block that it is made in, or
+    else first used in, and using it later raises `az.Error`. It also stands for a result of `f[grid].lazy(...)`.
+
+    Parameters
+    ----------
+    shape : int or tuple of int
+        The length of each axis.
+    dtype : dtype, default float64
+        A number's type, or a record of them.
+
+    Examples
+    --------
+    >>> picture, edges = np.ones((64, 64), np.float32), np.empty((64, 64), np.float32)
+    >>> with az.fuse():
+    ...     smooth = az.temporary(picture.shape, np.float32)
+    ...     _ = az.ops.gaussian_filter(picture, 2, output=smooth)
+    ...     _ = az.ops.sobel_magnitude(smooth, output=edges)
+    """
+    array = Array._temporary(_checked_shape(shape), _checked_dtype(dtype))
+    if deferral.is_fusing():
+        array._resident()
+    return array
 
 
 def synchronize() -> None:
-    """Wait for every launch so far, and raise the error of one that failed."""
+    """Wait for every launch so far, and raise the error of one that failed.
+
+    Reading an array waits by itself, so this is needed only to time launches, or inside a fused block before NumPy
+    looks at an output.
+    """
     deferral.run_recorded()
     pending.settle()
+
+
+def _is_read_in_parts(a: Any) -> bool:
+    """For a large array of another library's, such as an HDF5 dataset. Dask and pandas are slow to give slices."""
+    is_foreign = can_be_sliced(a) and library_of(a) not in ("dask", "pandas", "scipy")
+    is_numbers = is_foreign and a.dtype.kind in "biufc" and not isinstance(a, np.ndarray | np.generic)
+    return bool(is_numbers and np.prod(a.shape) * a.dtype.itemsize > SMALL_BYTES)
 
 
 def _checked_shape(shape: Any) -> Shape:
@@ -46,3 +130,12 @@ def _checked_shape(shape: Any) -> Shape:
     if min(sizes, default=0) < 0:
         raise ValueError(f"negative dimensions are not allowed, and the shape is {sizes}")
     return sizes
+
+
+def _checked_dtype(dtype: DTypeLike) -> np.dtype:
+    checked = np.dtype(dtype)
+    if checked.kind not in "biufcV" or checked.hasobject or not checked.itemsize or checked.shape:
+        raise TypeError(
+            f"a device cannot hold an array of {checked}: use a number's dtype, or a record of them"
+        )
+    return checked.newbyteorder("=")

@@ -10,6 +10,7 @@ import numpy as np
 from anysize.array.axes import CHANNELS, Axis, Band, Role
 from anysize.array.selection import Selection
 from anysize.compiler.ir.call import Shape
+from anysize.runtime.store import Store
 
 ALPHA = "alpha"
 
@@ -194,6 +195,24 @@ class Metadata:
         if len(result.bands) != len(self.bands):
             result = result.with_display(colour_space=None)
         return result if result.colours is self.colours else result.with_display(icc=None)
+
+
+@dataclass(eq=False)
+class Description:
+    """What all views of one array share. For a file that is being written, an op may add to it."""
+
+    metadata: Metadata
+    mask: Store | None = None  # in the array's shape: True where an element is valid
+    name: str = ""  # among the file's arrays
+    notes: tuple[str, ...] = ()  # what the user should be told about how the file was understood
+    # How a file that is being written can come to declare missing elements.
+    takes_nodata: bool = False
+    new_mask: Callable[[], Store] | None = None
+    is_finished: bool = False  # a new file that has got its name, and stays readable after its `with`
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # What another process declared would never reach the file.
+        return Description, (self.metadata, self.mask, self.name)
 
 
 def picture_metadata(

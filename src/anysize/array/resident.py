@@ -1,14 +1,17 @@
-"""The arrays of `az.asarray`, `az.empty` and `az.zeros`."""
+"""The store of a resident array: an allocation, which is on a GPU, in the host's memory or in a scratch file.
+
+Its views are NumPy's own, of the allocation's host memory. That may be out of date, and serves for its geometry.
+"""
 
 from __future__ import annotations
 
 import math
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from anysize.compiler.ir.call import MAX_RANK, Call, Shape
 from anysize.compiler.passes.copying import copy_program
@@ -18,34 +21,35 @@ from anysize.launch import deferral
 from anysize.launch.dispatch import launch
 from anysize.runtime.choice import current
 from anysize.runtime.devices import Device
-from anysize.runtime.foreign import as_sliced, unmasked
 from anysize.runtime.resident import pending
 from anysize.runtime.resident.allocation import Allocation, allocate
 from anysize.runtime.resident.heap import Contents
-from anysize.runtime.resident.view import ResidentView
 from anysize.runtime.scratch import copy
 from anysize.runtime.storage import part_of
+from anysize.runtime.store import Ranges, Store, slices_of
 
+OUTSIDE = (
+    "this temporary is used outside its `with az.fuse():` block, where its elements do not exist.\n"
+    "Use az.empty for an array that outlives the block."
+)
 _WIDEST_ELEMENT = 8
-_DLPACK_CPU = (1, 0)
 
 
 class Unusable(Error, ValueError):
     """An array that has been freed, or a temporary outside its block."""
 
 
-class ResidentArray(ResidentView):
-    """An array that stays on the device. Slices and the like are views of it, as in NumPy."""
+class Resident(Store):
+    """Reads and writes wait for the launches on it, or are launches, so they are for the user's own thread."""
 
-    __slots__ = ("__weakref__", "_allocation", "_identity", "_view")
+    name = Path("a resident array")
 
     def __init__(self, allocation: Allocation, view: np.ndarray) -> None:
-        """`view` lies in the allocation's host memory, which may be out of date: it serves for its geometry."""
-        self._allocation, self._view = allocation, view
-        self._identity: str | None = None
+        self.allocation, self._view = allocation, view
+        self.shape, self.dtype, self.writable = view.shape, view.dtype, view.flags.writeable
 
     @classmethod
-    def _allocated(cls, shape: Shape, dtype: np.dtype, contents: Contents) -> ResidentArray:
+    def new(cls, shape: Shape, dtype: np.dtype, contents: Contents) -> Resident:
         device = current()[0]
         allocation = allocate(math.prod(shape) * dtype.itemsize, contents, device)
         with pending.LOCK:
@@ -53,248 +57,147 @@ class ResidentArray(ResidentView):
         allocation.whole = np.ndarray(shape, dtype, allocation.host)
         return cls(allocation, allocation.whole)
 
-    shape = property(lambda self: self._view.shape)
-    dtype = property(lambda self: self._view.dtype)
-    strides = property(lambda self: self._view.strides)
-    ndim = property(lambda self: len(self.shape))
-    size = property(lambda self: math.prod(self.shape))
-    itemsize = property(lambda self: self.dtype.itemsize)
-    nbytes = property(lambda self: self.size * self.itemsize)
-    T = property(lambda self: self.transpose())
-    real = property(lambda self: self._viewed(np.real))
-    imag = property(lambda self: self._viewed(np.imag))
+    @classmethod
+    def temporary(cls, shape: Shape, dtype: np.dtype) -> Resident:
+        """For the open fused block. Its memory is touched only if the launches cannot be fused."""
+        if not (scope := deferral.current_scope()):
+            raise Unusable(OUTSIDE)
+        allocation = allocate(math.prod(shape) * dtype.itemsize, "any", current()[0], may_go_unused=True)
+        allocation.whole = np.ndarray(shape, dtype, allocation.host)
+        allocation.is_temporary, allocation.written = True, None if scope.is_ours else []
+        scope.temporaries.append(allocation)
+        return cls(allocation, allocation.whole)
 
     @property
-    def device(self) -> Device | None:
-        """The one that used it last."""
-        return self._allocation.device
-
-    def __repr__(self) -> str:
-        place = self._allocation.problem or f"on {self.device.name if self.device else 'no device yet'}"
-        return f"<resident array of {self.shape} {self.dtype}: {place}>"
-
-    def __len__(self) -> int:
-        return len(self._view)
-
-    def __bool__(self) -> bool:
-        if self.size != 1:
-            raise ValueError(f"the truth value of an array of {self.size} elements is ambiguous")
-        return bool(self.numpy())
-
-    def __eq__(self, other: object) -> bool:
-        """Python's own answer, False, would pass for a mask."""
-        if other is None or isinstance(other, str):
-            return NotImplemented
-        raise TypeError(
-            "a resident array has no comparisons of its own: compare its .numpy(), or write a kernel"
-        )
-
-    __hash__ = object.__hash__
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return resident_copy, (self.numpy(),)
-
-    def __getitem__(self, index: Any) -> Any:
-        part = self._part(index)
-        is_element = not part.ndim and not any(each is ... for each in _listed(index))
-        return part.numpy()[()] if is_element else part
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        target = self._part(index)
-        if not target._view.flags.writeable:
-            raise ValueError("assignment destination is read-only")
-        if isinstance(value, ResidentArray) and value.dtype == self.dtype:
-            target._copy_from(value)
-            return
-        deferral.run_writers_of([value])
-        values = np.asarray(as_sliced(unmasked(value, "the value")), self.dtype)
-        if values.shape == target.shape and target._view.flags.c_contiguous and not deferral.is_fusing():
-            target._upload(values)
-        else:
-            target._copy_from(values.copy() if deferral.is_fusing() else values)
-
-    def transpose(self, *axes: Any) -> ResidentArray:
-        return self._viewed(lambda view: view.transpose(*axes))
-
-    def reshape(self, *shape: Any) -> ResidentArray:
-        """A view where NumPy's would be one, and otherwise a copy."""
-        new = np.broadcast_to(False, self.shape).reshape(*shape).shape
-        try:
-            return self._viewed(lambda view: view.reshape(new, copy=False))
-        except Unusable:
-            raise
-        except ValueError:
-            return self.copy().reshape(new)
-
-    def view(self, dtype: DTypeLike) -> ResidentArray:
-        return self._viewed(lambda view: view.view(dtype))
-
-    def copy(self) -> ResidentArray:
-        copy = ResidentArray._allocated(self.shape, self.dtype, "any")
-        copy._copy_from(self)
-        return copy
-
-    def numpy(self) -> np.ndarray:
-        """Wait for the launches on it, and give a copy in the host's memory."""
-        view, allocation = self._for_the_host()
-        result = np.empty_like(view, order="K" if view.flags.forc else "C")
-        if not result.nbytes:
-            return result
-        if not view.flags.forc and allocation.pieces and _as_words(view) is not None:
-            with deferral.suspended():
-                self._move(self, result, allocation.device)
-            return result
-        with pending.LOCK:
-            pending.settle({allocation.serial})
-            if view.flags.forc:
-                allocation.read(self._offset, result.reshape(-1, order="A").view(np.uint8))
-            else:
-                allocation.to_host(False)
-                copy(result, view)
-        return result
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
-        if copy is False:
-            raise ValueError("a resident array becomes a NumPy array only by a copy")
-        return np.asarray(self.numpy(), dtype)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return _DLPACK_CPU
-
-    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
-        """From a CPU this shares the memory, and later launches on the array wait. From a GPU it is a copy."""
-        view, allocation = self._for_the_host()
-        if allocation.pieces and copy is False:
-            raise BufferError("the array is on a GPU, so it cannot be shared without a copy")
-        if copy or allocation.pieces:
-            return self.numpy().__dlpack__(**options)
-        pending.settle({allocation.serial})
-        allocation.is_shared, allocation.contents = True, "data"
-        return view.__dlpack__(**options)
-
-    def free(self) -> None:
-        """Give up its memory now, rather than when the last view of it goes. No view can be used after this."""
-        deferral.refuse_overtaking([self._allocation.host], [0])
-        deferral.run_recorded()
-        with pending.LOCK:
-            self._allocation.free("this array has been freed, by .free() on it or on another view of it")
-        self._view = np.broadcast_to(np.empty((), self.dtype), self.shape)
-
-    def _usable(self) -> np.ndarray:
-        if self._allocation.problem:
-            raise Unusable(self._allocation.problem)
+    def view(self) -> np.ndarray:
+        if self.allocation.problem:
+            raise Unusable(self.allocation.problem)
         return self._view
 
-    def _for_the_host(self, to_write: bool = False) -> tuple[np.ndarray, Allocation]:
-        view, allocation = self._usable(), self._allocation
-        deferral.refuse_overtaking([view], [0] * to_write)
-        deferral.run_recorded()
-        if allocation.written is not None and view.size:
-            if to_write:
-                allocation.written.append(view)
-            elif not any(changes(part, view) for part in allocation.written):
-                raise Unusable("these elements of a temporary are read before anything has written them")
-        return view, allocation
-
-    def _viewed(self, function: Callable[[np.ndarray], np.ndarray]) -> ResidentArray:
-        """What a function of NumPy's that gives a view, such as `moveaxis`, gives of this array."""
-        own = self._usable()
-        view = function(own)
-        if view.size and not self._allocation.holds(view):
-            raise ValueError(f"that would be a copy of {self!r}, not a view: use .numpy() first")
-        return ResidentArray(self._allocation, view)
-
-    def _part(self, index: Any) -> ResidentArray:
-        parts = _listed(index)
-        for part in parts:
-            is_integer = isinstance(part, int | np.integer) and not isinstance(part, bool)
-            if not (is_integer or isinstance(part, slice) or part is None or part is ...):
-                raise IndexError(
-                    "a resident array takes integers, slices, None and ... as indices, "
-                    f"not {type(part).__name__}: index .numpy() instead, or write a kernel"
-                )
-        whole = parts if any(part is ... for part in parts) else (*parts, ...)
-        return self._viewed(lambda view: view[whole])
+    @property
+    def strides(self) -> Shape:
+        return self._view.strides
 
     @property
-    def _offset(self) -> int:
-        return int(self._view.ctypes.data - self._allocation.address)
+    def identity(self) -> str:
+        """A string, since that remembers its hash."""
+        facts = self._offset, self.shape, self.strides, hash(self.dtype), self.writable
+        return f"{self.allocation.serial}{facts}"
 
-    def _identify(self) -> str:
-        """Equal only for the same view of the same array. A string, since that remembers its hash."""
-        view = self._view
-        facts = (
-            self._allocation.serial,
-            self._offset,
-            view.shape,
-            view.strides,
-            hash(view.dtype),
-            view.flags.writeable,
+    def viewed(self, function: Callable[[np.ndarray], np.ndarray]) -> Resident:
+        view = function(self.view)
+        if view.size and not self.allocation.holds(view):
+            raise ValueError("that would be a copy of a resident array, not a view: use .numpy() first")
+        return Resident(self.allocation, view)
+
+    def read(self, box: Ranges, out: np.ndarray) -> None:
+        self._inside(box).download(out)
+
+    def write(self, box: Ranges, values: np.ndarray) -> None:
+        self._inside(box).assign(values)
+
+    def download(self, out: np.ndarray) -> None:
+        view, allocation = self._for_the_host(), self.allocation
+        if not out.nbytes:
+            return
+        is_alike = (view.flags.c_contiguous and out.flags.c_contiguous) or (
+            view.flags.f_contiguous and out.flags.f_contiguous
         )
-        self._identity = str(facts)
-        return self._identity
+        if not is_alike and allocation.pieces and _as_words(view) is not None:
+            with deferral.suspended():
+                _launch_copy(self, out, allocation.device)
+            return
+        with pending.LOCK:
+            pending.settle({allocation.serial})
+            if is_alike:
+                allocation.read(self._offset, out.reshape(-1, order="A").view(np.uint8))
+            else:
+                allocation.to_host(False)
+                copy(out, view)
 
-    def _upload(self, values: np.ndarray) -> None:
-        deferral.refuse_overtaking([self._view], [0])
+    def upload(self, values: np.ndarray) -> None:
+        """At once, even in a fused block. It must be contiguous, and of the values' shape."""
+        deferral.refuse_overtaking([self.view], [0])
         data = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
         with pending.LOCK:
             pending.drain()
-            self._allocation.write(self._offset, data)
+            self.allocation.write(self._offset, data)
 
-    def _copy_from(self, source: ResidentArray | np.ndarray) -> None:
-        """By a kernel, unless the arrays have more axes than one can take."""
-        shape = self.shape
-        leading = source.shape[: max(source.ndim - len(shape), 0)]
+    def assign(self, source: Resident | np.ndarray) -> None:
+        """From an array of the same dtype, with broadcasting. By a kernel, unless there are too many axes for one."""
+        view, shape = self.view, self.shape
+        if not self.writable:
+            raise ValueError("assignment destination is read-only")
+        if isinstance(source, np.ndarray):
+            if deferral.is_fusing():
+                source = source.copy()
+            elif source.shape == shape and view.flags.c_contiguous:
+                return self.upload(source)
+        leading = source.shape[: max(len(source.shape) - len(shape), 0)]
         surplus: tuple = (0,) * len(leading) if set(leading) == {1} else ()  # which NumPy drops too
 
-        def spread(view: np.ndarray) -> np.ndarray:
-            return np.broadcast_to(part_of(view, surplus), shape)
+        def spread(each: np.ndarray) -> np.ndarray:
+            return np.broadcast_to(part_of(each, surplus), shape)
 
-        source = source._viewed(spread) if isinstance(source, ResidentArray) else spread(source)
-        if not self.nbytes:
+        source = source.viewed(spread) if isinstance(source, Resident) else spread(source)
+        if not view.nbytes:
             return
-        if _as_words(self._view) is not None:
-            self._move(source, self, None)
-            return
-        values, (view, allocation) = np.asarray(source), self._for_the_host(to_write=True)
+        if _as_words(view) is not None:
+            return _launch_copy(source, self, None)
+        values = source.numpy() if isinstance(source, Resident) else source
+        self._for_the_host(to_write=True)
         with pending.LOCK:
-            pending.settle({allocation.serial})
-            allocation.to_host(True)
+            pending.settle({self.allocation.serial})
+            self.allocation.to_host(True)
             copy(view, values)
 
-    @staticmethod
-    def _move(
-        source: ResidentArray | np.ndarray, target: ResidentArray | np.ndarray, device: Device | None
-    ) -> None:
-        pair = (source, target)
-        arrays: list[Any] = [
-            _as_words(each._usable() if isinstance(each, ResidentArray) else each) for each in pair
-        ]
-        homes = {k: each._allocation for k, each in enumerate(pair) if isinstance(each, ResidentArray)}
-        call = Call(copy_program(arrays[1].dtype, arrays[1].ndim), arrays[1].shape, arrays, [], homes=homes)
-        launch(call, device or current()[0], True, None, time.perf_counter())
+    def numpy(self) -> np.ndarray:
+        values = np.empty_like(self.view, order="K" if self.view.flags.forc else "C")
+        self.download(values)
+        return values
+
+    def shared(self) -> np.ndarray | None:
+        """Its own memory, for another library. None if it is on a GPU."""
+        view, allocation = self._for_the_host(), self.allocation
+        if allocation.pieces:
+            return None
+        pending.settle({allocation.serial})
+        allocation.is_shared = True
+        allocation.note_written([])
+        return view
+
+    def close(self) -> None:
+        deferral.refuse_overtaking([self.allocation.host], [0])
+        deferral.run_recorded()
+        with pending.LOCK:
+            self.allocation.free("this array has been freed, by .free() on it or on another view of it")
+        self._view = np.broadcast_to(np.empty((), self.dtype), self.shape)
+
+    @property
+    def _offset(self) -> int:
+        return int(self._view.ctypes.data - self.allocation.address)
+
+    def _inside(self, box: Ranges) -> Resident:
+        return self.viewed(lambda view: part_of(view, slices_of(box)))
+
+    def _for_the_host(self, to_write: bool = False) -> np.ndarray:
+        view = self.view
+        deferral.refuse_overtaking([view], [0] * to_write)
+        deferral.run_recorded()
+        if (written := self.allocation.written) is not None and view.size:
+            if to_write:
+                written.append(view)
+            elif not any(changes(part, view) for part in written):
+                raise Unusable("these elements of a temporary are read before anything has written them")
+        return view
 
 
-def resident_copy(values: Any, dtype: DTypeLike | None = None) -> ResidentArray:
-    if isinstance(values, ResidentArray) and (dtype is None or values.dtype == dtype):
-        return values.copy()
-    values = np.asarray(values, dtype)
-    array = ResidentArray._allocated(values.shape, checked_dtype(values.dtype), "any")
-    array._upload(np.asarray(values, array.dtype))
-    return array
-
-
-def checked_dtype(dtype: DTypeLike) -> np.dtype:
-    checked = np.dtype(dtype)
-    if checked.kind not in "biufcV" or checked.hasobject or not checked.itemsize or checked.shape:
-        raise TypeError(
-            f"a device cannot hold an array of {checked}: use a number's dtype, or a record of them"
-        )
-    return checked.newbyteorder("=")
-
-
-def _listed(index: Any) -> tuple:
-    return index if isinstance(index, tuple) else (index,)
+def _launch_copy(source: Resident | np.ndarray, target: Resident | np.ndarray, device: Device | None) -> None:
+    pair = (source, target)
+    arrays: list[Any] = [_as_words(each.view if isinstance(each, Resident) else each) for each in pair]
+    homes = {k: each.allocation for k, each in enumerate(pair) if isinstance(each, Resident)}
+    call = Call(copy_program(arrays[1].dtype, arrays[1].ndim), arrays[1].shape, arrays, [], homes=homes)
+    launch(call, device or current()[0], True, None, time.perf_counter())
 
 
 def _as_words(view: np.ndarray) -> np.ndarray | None:

@@ -8,12 +8,22 @@ from typing import Any, Self
 import numpy as np
 
 from anysize.compiler.ir.call import Shape
+from anysize.runtime.store import Ranges
 
-Ranges = tuple[range, ...]  # a box of a stored array: none of its ranges is empty, and all ascend
+_BASIC = frozenset({int, slice, type(None), type(...)})
 
 
-def slices_of(box: Ranges) -> tuple[slice, ...]:
-    return tuple([slice(each.start, each.stop, each.step) for each in box])
+def basic_index(index: Any) -> tuple[Any, ...]:
+    """The index with a `...`, so that it always gives a view. Anything but a basic index is refused."""
+    items, has_dots = index if isinstance(index, tuple) else (index,), False
+    for item in items:
+        has_dots |= item is ...
+        if type(item) not in _BASIC and (isinstance(item, bool) or not isinstance(item, int | np.integer)):
+            raise IndexError(
+                f"an az.Array takes integers, slices, None and ... as indices, not {type(item).__name__}: "
+                "index the .numpy() of a slice instead, or write a kernel"
+            )
+    return items if has_dots else (*items, ...)
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,27 +71,27 @@ class Selection:
                 picks[axis] = _one_of(picks[axis], item, position)
         return Selection(self.rank, tuple(picks), tuple(axes))
 
-    def transposed(self, order: Shape) -> "Selection":
+    def transpose(self, order: Shape) -> "Selection":
         order = np.lib.array_utils.normalize_axis_tuple(order, len(self.axes))
         if len(order) != len(self.axes):
             raise ValueError(f"the axes {order} do not match an array of {len(self.axes)} dimensions")
         return Selection(self.rank, self.picks, tuple(self.axes[position] for position in order))
 
-    def reshaped(self, shape: Shape) -> "Selection":
-        if without_ones(shape) != without_ones(self.shape):
-            raise ValueError(
-                f"a file of the shape {self.shape} cannot be seen as {shape}: only axes of length 1 can come "
-                "and go. Read it with np.asarray() first."
-            )
+    def reshape(self, shape: Shape) -> "Selection":
+        """To a shape that differs only in its axes of length 1."""
         squeezed = self[tuple(0 if n == 1 else slice(None) for n in self.shape)]
         return squeezed[tuple(None if n == 1 else slice(None) for n in shape)]
 
-    def chunk_grid(self, chunks: Shape) -> tuple[Shape, Shape]:
-        """The stored chunks as the view sees them: their shape, and how far its first element lies into one."""
+    def chunk_grid(self, chunks: Shape, shifts: Shape = ()) -> tuple[Shape, Shape]:
+        """The stored chunks as the view sees them: their shape, and how far its first element lies into one.
+
+        `shifts` says the same of the stored array's first element.
+        """
         sides, origin = [], []
         for axis in self.axes:
             pick, side = self.picks[axis], chunks[axis] if axis < self.rank else 1
-            within = pick.start % side if pick.step > 0 else side - 1 - pick.start % side
+            start = pick.start + (shifts[axis] if axis < len(shifts) else 0)
+            within = start % side if pick.step > 0 else side - 1 - start % side
             sides.append(-(-side // abs(pick.step)))
             origin.append(within // abs(pick.step))
         return tuple(sides), tuple(origin)
@@ -109,11 +119,6 @@ def _spelled_out(index: Any, rank: int) -> list[Any]:
 
 
 def _one_of(pick: range, item: Any, axis: int) -> range:
-    if not isinstance(item, int | np.integer) or isinstance(item, bool):
-        raise IndexError(
-            f"a file is indexed by integers, slices, None and ..., not by {type(item).__name__}. "
-            "Read a slice with np.asarray(), and index that."
-        )
     if not -len(pick) <= operator.index(item) < len(pick):
         raise IndexError(f"index {item} is out of bounds for axis {axis} with size {len(pick)}")
     return range(pick[item], pick[item] + 1)

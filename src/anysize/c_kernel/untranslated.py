@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from anysize.array.resident import ResidentArray
 from anysize.compiler.ir.call import Shape
 from anysize.errors import DeviceError, KernelError, TooLargeError
 from anysize.job.groups import refuse_group
@@ -24,6 +23,7 @@ from anysize.runtime.host import require_memory
 from anysize.runtime.opencl.as_written import Argument, Memory, run_as_written
 from anysize.runtime.opencl.programs import Built
 from anysize.runtime.resident import pending
+from anysize.runtime.resident.view import is_resident
 from anysize.sizes import format_size
 
 _USUAL_GROUP = 256
@@ -79,7 +79,7 @@ class WholeLaunch:
 
     def run(self, started: float) -> Report:
         if 0 not in self._grid:
-            given = [value._usable() if isinstance(value, ResidentArray) else value for value in self._args]
+            given = [value._usable() if is_resident(value) else value for value in self._args]
             refuse_overtaking(given, self._kernel.written)
             self._fetch()
             run_as_written(self._kernel.device, self._kernel.built, self._grid, self._group, self._arguments)
@@ -91,7 +91,7 @@ class WholeLaunch:
         return Report(**figures, seconds=time.perf_counter() - started)
 
     def _on_host(self, value: Any) -> Any:
-        return value._usable() if isinstance(value, ResidentArray) else self._stand_ins.get(id(value), value)
+        return value._usable() if is_resident(value) else self._stand_ins.get(id(value), value)
 
     def _fetch(self) -> None:
         """Bring the contents of every array to the host."""
@@ -99,7 +99,7 @@ class WholeLaunch:
             if key in self._stand_ins:
                 self._stand_ins[key][...] = np.asarray(value if isinstance(value, Decoded) else value[...])
         for position, value in enumerate(self._args):
-            if isinstance(value, ResidentArray):
+            if is_resident(value):
                 with pending.LOCK:
                     pending.settle({value._allocation.serial})
                     value._allocation.to_host(position in self._kernel.written)
@@ -107,7 +107,7 @@ class WholeLaunch:
 
 def _is_stored(value: Any) -> bool:
     is_array = isinstance(getattr(value, "dtype", None), np.dtype) and hasattr(value, "shape")
-    return is_array and not isinstance(value, np.ndarray | np.generic | ResidentArray)
+    return is_array and not isinstance(value, np.ndarray | np.generic) and not is_resident(value)
 
 
 def _stand_ins(kernel: Untranslated, args: tuple[Any, ...]) -> dict[int, np.ndarray]:

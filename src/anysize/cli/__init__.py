@@ -6,11 +6,11 @@ import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from importlib import metadata
 from typing import Annotated
 
 import typer
 
+from anysize import __version__
 from anysize.cli import bench, compile, conformance, demo, devices, doctor, filter, info
 from anysize.cli.terminal import fail
 from anysize.errors import Error
@@ -51,7 +51,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        print(f"anysize {metadata.version('anysize')}")
+        print(f"anysize {__version__}")
         raise typer.Exit
 
 

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 import anysize as az
+from anysize.array.array import Array
 from anysize.array.axes import Role
 from anysize.cli.alpha import Alpha, filter_with_alpha
 from anysize.cli.gray import in_gray
 from anysize.cli.steps import Step, between, marked
-from anysize.io import FileArray
 from anysize.io.picture import channels_last
 from anysize.opkit.missing import Incomplete
 
@@ -19,7 +19,7 @@ _MOST_AXES = 5  # of a kernel
 
 
 def filter_channels(
-    steps: Sequence[Step], picture: FileArray, output: FileArray, roles: Sequence[Role], is_greyed: bool
+    steps: Sequence[Step], picture: Array, output: Array, roles: Sequence[Role], is_greyed: bool
 ) -> None:
     """Filter the picture into `output`, whose axes are in the same order, along those that have these roles."""
     if is_greyed or picture._metadata.alpha is not None:
@@ -38,7 +38,7 @@ def filter_channels(
 
 
 def _filter_part(
-    steps: Sequence[Step], picture: FileArray, output: FileArray, roles: Sequence[Role], is_greyed: bool
+    steps: Sequence[Step], picture: Array, output: Array, roles: Sequence[Role], is_greyed: bool
 ) -> None:
     metadata = picture._metadata
     axes = tuple(k for k in map(metadata.find, roles) if k is not None)
@@ -55,7 +55,7 @@ def _filter_part(
 
 
 def _run_chain(
-    steps: Sequence[Step], values: Any, output: FileArray, axes: tuple[int, ...], has_missing: bool
+    steps: Sequence[Step], values: Any, output: Array, axes: tuple[int, ...], has_missing: bool
 ) -> None:
     for step in steps[:-1]:
         following = marked(between(output.shape, values.dtype), has_missing)

@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 
 import anysize as az
+from anysize.array.array import Array
 from anysize.array.axes import Role
+from anysize.array.valid import stored_nodata, usual_nodata
 from anysize.cli.channels import filter_channels
 from anysize.cli.filter_settings import Settings
 from anysize.cli.gray import gray_model, needs_gray
@@ -16,7 +18,6 @@ from anysize.cli.resuming import fingerprint_of, resume_notes
 from anysize.cli.steps import Kind
 from anysize.cli.terminal import Bar, note
 from anysize.files.errors import Unsuitable, failing_to
-from anysize.io import FileArray
 from anysize.io.blueprint import Blueprint
 from anysize.io.composed import redescribed
 from anysize.io.files import in_order_of, open_arrays
@@ -25,7 +26,6 @@ from anysize.io.layout import Layout
 from anysize.io.like import chunks_like
 from anysize.io.output import Output
 from anysize.io.picture import as_picture
-from anysize.io.valid import stored_nodata, usual_nodata
 
 
 def filter_file(settings: Settings, source: Path, target: Path, bar: Bar) -> tuple[list[Layout], list[str]]:
@@ -73,7 +73,7 @@ def _is_reordered(format: Format, is_same: bool) -> bool:
     return not is_same or format.is_picture
 
 
-def _format_of_output(settings: Settings, target: Path, arrays: Sequence[FileArray]) -> Format:
+def _format_of_output(settings: Settings, target: Path, arrays: Sequence[Array]) -> Format:
     with failing_to("write", target):
         format = format_of_name(target)
         if os.path.lexists(target) and not settings.overwrite:
@@ -87,7 +87,7 @@ def _format_of_output(settings: Settings, target: Path, arrays: Sequence[FileArr
     return format
 
 
-def _with_axes(picture: FileArray, roles: Sequence[Role]) -> FileArray:
+def _with_axes(picture: Array, roles: Sequence[Role]) -> Array:
     """With an axis for each role. The pages of a stack that the file does not explain can be the one it lacks."""
     metadata = picture._metadata
     lacking = [role for role in roles if metadata.find(role) is None]
@@ -103,7 +103,7 @@ def _with_axes(picture: FileArray, roles: Sequence[Role]) -> FileArray:
     )
 
 
-def _blueprint(settings: Settings, picture: FileArray, format: Format, has_others: bool) -> Blueprint:
+def _blueprint(settings: Settings, picture: Array, format: Format, has_others: bool) -> Blueprint:
     """A result is in the units of its source, so a scale and no-data hold for it even in another dtype."""
     model = gray_model(picture) if settings.gray and needs_gray(picture) else picture
     metadata, dtype = model._metadata, model.dtype
@@ -127,7 +127,7 @@ def _blueprint(settings: Settings, picture: FileArray, format: Format, has_other
     )
 
 
-def _notes(pictures: Sequence[FileArray], format: Format, target: Path) -> Iterator[str]:
+def _notes(pictures: Sequence[Array], format: Format, target: Path) -> Iterator[str]:
     for picture in pictures:
         yield from picture._description.notes
         metadata = picture._metadata

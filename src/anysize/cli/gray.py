@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 import anysize as az
+from anysize.array.array import Array
 from anysize.array.axes import Band
 from anysize.array.metadata import ALPHA, Colours
-from anysize.io import FileArray
 from anysize.io.composed import redescribed
 from anysize.io.layout import Layout
 from anysize.io.picture import channels_last
@@ -55,14 +55,14 @@ def _with_alpha(gray: Any, pixels: Any, both: Any, alpha: int) -> None:
     both[(*at, 0)], both[(*at, 1)] = gray[at], pixels[(*at, alpha)]
 
 
-def needs_gray(picture: FileArray) -> bool:
+def needs_gray(picture: Array) -> bool:
     layout = Layout.of(picture.shape, picture.dtype, picture._metadata)
     if layout.other_channels or (layout.colours is Colours.CMYK and layout.dtype.kind == "i"):
         raise az.Error(f"--gray needs grey, RGB or unsigned CMYK, and the picture is {layout}")
     return layout.colours is not Colours.GREY
 
 
-def gray_model(picture: FileArray) -> FileArray:
+def gray_model(picture: Array) -> Array:
     """An array that has the shape and the metadata of the grey picture. Alpha stays."""
     samples = channels_last(picture)
     if picture._metadata.alpha is None:
@@ -77,7 +77,7 @@ def _as_gray(band: Band) -> Band:
     return Band(unit=band.unit, scale=band.scale, offset=band.offset)
 
 
-def in_gray(pixels: FileArray) -> tuple[Any, Any]:
+def in_gray(pixels: Array) -> tuple[Any, Any]:
     """From (..., channels): the grey values, in the picture's own depth and with alpha after them if it has any,
     and where they are valid if it declares missing elements."""
     shape, colours, alpha = pixels.shape[:-1], pixels._metadata.colours, pixels._metadata.alpha

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 
 import typer
 
+from anysize.array.array import Array
 from anysize.array.axes import Band
-from anysize.io import FileArray
 from anysize.io.formats import format_of_content
 from anysize.io.members import chosen
 from anysize.io.origin import Origin
@@ -44,7 +44,7 @@ def run(
         print(f"\nAlso, by name: {', '.join(map(repr, others))}")
 
 
-def _facts(name: str, array: FileArray) -> Facts:
+def _facts(name: str, array: Array) -> Facts:
     metadata, nodata, title = array._metadata, array.nodata, array._description.name
     place = metadata.place and {"matrix": metadata.place.matrix.tolist(), "crs": metadata.place.crs}
     return {

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import anysize as az
+from anysize.array.array import Array
 from anysize.array.axes import Role
 from anysize.cli.filter_settings import Settings
-from anysize.io import FileArray
 from anysize.io.journal import Fingerprint
 from anysize.io.origin import change_time, content_stamp
 from anysize.io.output import Output
@@ -14,7 +14,7 @@ from anysize.io.output import Output
 _TIME, _METHOD, _ARRAY = "the input's time of change", "the method", "the setting of --array"
 
 
-def fingerprint_of(settings: Settings, source: Path, picture: FileArray) -> Fingerprint:
+def fingerprint_of(settings: Settings, source: Path, picture: Array) -> Fingerprint:
     """All that the result's bits depend on. Limits only change how it is cut."""
     metadata, changed = picture._metadata, change_time(source)
     axes = [metadata.find(role) for role in settings.roles]

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from types import FrameType
 
-from anysize.array.temporary import OUTSIDE
+from anysize.array.resident import OUTSIDE
 from anysize.errors import Error
 from anysize.fusion.running import run_launches
 from anysize.launch.claims import Claims

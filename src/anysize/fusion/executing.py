@@ -22,7 +22,8 @@ from anysize.runtime.budget import AllocationRefused
 from anysize.runtime.executor import Execution
 from anysize.runtime.residence import Paged
 from anysize.runtime.resident import pending
-from anysize.runtime.storage import Storage, storage_of
+from anysize.runtime.storage import storage_of
+from anysize.runtime.store import Store
 
 
 def run_pipeline(
@@ -56,7 +57,7 @@ class _Run:
         self._scalars = [outline_of(each.call.program).all_scalars(each.call) for each in launches]
         spec, last = pipeline.spec, launches[-1]
         self.call = pseudo_call(arrays, spec.scratch, spec.places[-1].member)
-        self._storages: list[Storage] = [storage_of(array) for array in self.call.arrays]
+        self._storages: list[Store] = [storage_of(array) for array in self.call.arrays]
         units = math.prod(pipeline.arrangement.binding.setting.units)
         self._advance = last.progress and counter(last.progress, math.prod(last.call.grid), units)
         self.executions: list[Execution] = []

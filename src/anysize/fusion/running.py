@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from anysize.array.temporary import OUTSIDE
+from anysize.array.resident import OUTSIDE
 from anysize.compiler.passes.outline import outline_of
 from anysize.fusion.building import Pipeline, pipeline_for
 from anysize.fusion.executing import run_pipeline

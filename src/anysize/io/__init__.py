@@ -5,8 +5,7 @@ Each format's library is imported only when a file needs it.
 """
 
 from anysize.files.errors import FileError
-from anysize.io.array import FileArray
 from anysize.io.public import create, open
 from anysize.runtime.host import require_memory
 
-__all__ = ["FileArray", "FileError", "create", "open", "require_memory"]
+__all__ = ["FileError", "create", "open", "require_memory"]

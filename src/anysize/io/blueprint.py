@@ -7,11 +7,11 @@ from typing import Self
 
 import numpy as np
 
+from anysize.array.array import Array
 from anysize.array.metadata import Metadata
 from anysize.array.selection import Selection
 from anysize.compiler.ir.call import Shape
 from anysize.files.errors import Unsuitable
-from anysize.io.array import FileArray
 from anysize.io.chunks import default_chunks
 from anysize.runtime.host import host_memory_limit
 
@@ -28,7 +28,7 @@ class Blueprint:
     chunks: Shape | None = None
     compression: str | None = None
     # What a format follows as far as it can.
-    like: FileArray | None = None
+    like: Array | None = None
     like_chunks: Shape | None = None
     name: str = ""  # of the variable, dataset or series
     keeps_rest: bool = False  # a whole file is being filtered, so what else it holds is wanted too
@@ -41,7 +41,7 @@ class Blueprint:
         return replace(
             self,
             shape=tuple(self.shape[k] for k in order),
-            metadata=self.metadata.viewed(Selection.whole(self.shape).transposed(order)),
+            metadata=self.metadata.viewed(Selection.whole(self.shape).transpose(order)),
             like_chunks=self.like_chunks and tuple(self.like_chunks[k] for k in order),
         )
 
@@ -76,8 +76,8 @@ class Unfinished:
     since an op may have declared a no-data value.
     """
 
-    arrays: list[FileArray]
-    finish: Callable[[Sequence[FileArray]], None] = lambda arrays: None
+    arrays: list[Array]
+    finish: Callable[[Sequence[Array]], None] = lambda arrays: None
     notes: tuple[str, ...] = ()  # what the user should be told that the format could not hold
     committed: Callable[[], None] = lambda: None  # called once the file has its name
     takes_masks: bool = True  # as far as its format does

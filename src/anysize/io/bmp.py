@@ -8,12 +8,12 @@ import numpy as np
 from PIL import Image
 from PIL.BmpImagePlugin import BmpImageFile
 
+from anysize.array.array import Array
 from anysize.array.axes import Role
 from anysize.array.metadata import Colours, picture_metadata
 from anysize.compiler.ir.call import Shape
 from anysize.files.errors import truncated
 from anysize.files.sidecars import has_sidecar
-from anysize.io.array import FileArray
 from anysize.io.chunks import ChunkedStore
 from anysize.io.handle import Handle
 from anysize.io.members import Member
@@ -28,10 +28,10 @@ def members(origin: Origin) -> Iterator[list[Member]]:
     yield [Member("", lambda: _open(origin))]
 
 
-def _open(origin: Origin) -> FileArray:
+def _open(origin: Origin) -> Array:
     handle = Handle(origin.path, origin.name)
     image = BmpImageFile(handle.file)
-    pixels = FileArray(_Rows(handle, image))
+    pixels = Array(_Rows(handle, image))
     channels = pixels.shape[-1]
     metadata = picture_metadata(channels, Colours.RGB, alpha=3)
     for role, per_inch in zip((Role.X, Role.Y), image.info.get("dpi", ()), strict=False):

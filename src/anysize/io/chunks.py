@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from anysize.array.selection import Ranges
 from anysize.compiler.ir.call import Shape
 from anysize.errors import TooLargeError
 from anysize.files.errors import failure
 from anysize.io.cache import CACHE
-from anysize.io.store import Store, describe
+from anysize.io.store import FileStore, describe
 from anysize.runtime.storage import part_of
+from anysize.runtime.store import Ranges
 from anysize.sizes import format_size
 
 # Enough for the chunks along the edges of a row of tiles. More would only make memory grow with the file.
@@ -58,7 +58,7 @@ class _Draft:
         self.values[part], self.known[part] = values, True
 
 
-class ChunkedStore(Store):
+class ChunkedStore(FileStore):
     """Reads go through the cache. Writes are gathered until a chunk is whole, so that it is encoded once."""
 
     chunks: Shape

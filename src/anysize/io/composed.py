@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from anysize.array.array import Array
 from anysize.array.metadata import Metadata
-from anysize.array.selection import Ranges, slices_of
 from anysize.compiler.ir.call import Shape
 from anysize.files.errors import failing_to
-from anysize.io.array import FileArray, FileStorage
-from anysize.io.store import Store
+from anysize.io.store import FileStore
+from anysize.runtime.store import Ranges, Store, slices_of
 
 
-class Stacked(Store):
+class Stacked(FileStore):
     """Arrays of one shape and type, such as a TIFF's pages, arranged along new first axes."""
 
-    def __init__(self, arrays: Sequence[FileArray], stack: Shape) -> None:
+    def __init__(self, arrays: Sequence[Array], stack: Shape) -> None:
         first = arrays[0]
         super().__init__(first._store.name, (*stack, *first.shape), first.dtype, first.writable)
         self._pages, self._stack = [array._part() for array in arrays], stack
@@ -27,86 +27,86 @@ class Stacked(Store):
 
     @property
     def grain(self) -> Shape | None:
-        grain = self._pages[0].chunks
+        grain = self._pages[0].grain
         return grain and (1,) * len(self._stack) + grain
 
     def allow_memory(self, limit: int) -> int:
         if limit != self._allowed:  # there may be very many pages
             for page in self._pages:
-                page.store.allow_memory(limit)
+                page.allow_memory(limit)
             self._allowed = limit
-        return self._pages[0].store.allow_memory(limit)
+        return self._pages[0].allow_memory(limit)
 
     def read(self, box: Ranges, out: np.ndarray) -> None:
-        within = slices_of(box[len(self._stack) :])
+        within = box[len(self._stack) :]
         for page, position in self._met_by(box):
             page.read(within, out[position])
 
     def write(self, box: Ranges, values: np.ndarray) -> None:
-        within = slices_of(box[len(self._stack) :])
+        within = box[len(self._stack) :]
         for page, position in self._met_by(box):
             page.write(within, values[position])
 
     def forget(self) -> None:
         for page in self._pages:
-            page.forget()
+            page.root.forget()
 
     def share(self) -> None:
         for page in self._pages:
-            page.store.share()
+            page.root.share()
 
     def flush(self) -> None:
         for page in self._pages:
-            page.store.flush()
+            page.root.flush()
 
     def close(self) -> None:
         for page in self._pages:
-            page.store.close()
+            page.root.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return super().__reduce__() if self.origin else (Stacked, self._arguments)
 
-    def _met_by(self, box: Ranges) -> Iterator[tuple[FileStorage, Shape]]:
+    def _met_by(self, box: Ranges) -> Iterator[tuple[Store, Shape]]:
         """Each page, and its place in the box."""
         outer = box[: len(self._stack)]
         for position, index in zip(np.ndindex(*map(len, outer)), itertools.product(*outer), strict=True):
             yield self._pages[np.ravel_multi_index(index, self._stack)], position
 
 
-def stacked(arrays: Sequence[FileArray], stack: Shape) -> FileArray:
+def stacked(arrays: Sequence[Array], stack: Shape) -> Array:
     if len(arrays) == 1:
         return arrays[0].reshape(*stack, *arrays[0].shape)
-    return FileArray(Stacked(arrays, stack))
+    return Array(Stacked(arrays, stack))
 
 
-class Broadcast(Store):
+class Broadcast(FileStore):
     """An array whose axes of length 1 are repeated, as when channels share one mask."""
 
-    def __init__(self, array: FileArray, shape: Shape) -> None:
+    def __init__(self, array: Array, shape: Shape) -> None:
         super().__init__(array._store.name, shape, array.dtype)
         self._array, self._part = array, array._part()
 
     def allow_memory(self, limit: int) -> int:
-        return self._part.store.allow_memory(limit)
+        return self._part.allow_memory(limit)
 
     def read(self, box: Ranges, out: np.ndarray) -> None:
         own = tuple(along if n > 1 else range(1) for along, n in zip(box, self._array.shape, strict=True))
         values = np.empty(tuple(map(len, own)), self.dtype)
-        self._part.read(slices_of(own), values)
+        self._part.read(own, values)
         out[...] = values
 
     def close(self) -> None:
-        self._part.store.close()
+        self._part.root.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Broadcast, (self._array, self.shape)
 
 
-class Converted(Store):
+class Converted(FileStore):
     """A whole stored array with its channels last, and each pixel changed by a function as it is read."""
 
     def __init__(
-        self, samples: FileArray, convert: Callable[[np.ndarray], np.ndarray], channels: int, dtype: np.dtype
+        self, samples: Array, convert: Callable[[np.ndarray], np.ndarray], channels: int, dtype: np.dtype
     ) -> None:
         super().__init__(samples._store.name, (*samples.shape[:-1], channels), dtype)
         self._samples, self._convert, self._stored_channels = samples._part(), convert, samples.shape[-1]
@@ -115,27 +115,27 @@ class Converted(Store):
 
     @property
     def grain(self) -> Shape | None:
-        grain = self._samples.chunks
+        grain = self._samples.grain
         return grain and (*grain[:-1], self.shape[-1])
 
     def allow_memory(self, limit: int) -> int:
-        return self._samples.store.allow_memory(limit)
+        return self._samples.allow_memory(limit)
 
     def read(self, box: Ranges, out: np.ndarray) -> None:
-        *where, channels = slices_of(box)
+        where, (channels,) = box[:-1], slices_of(box[-1:])
         samples = np.empty((*out.shape[:-1], self._stored_channels), self._samples.dtype)
-        self._samples.read(tuple(where), samples)
+        self._samples.read(where, samples)
         with failing_to("read", self.name):
             out[...] = self._convert(samples)[..., channels]
 
     def forget(self) -> None:
-        self._samples.forget()
+        self._samples.root.forget()
 
     def close(self) -> None:
-        self._samples.store.close()
+        self._samples.root.close()
 
 
-def redescribed(array: FileArray, metadata: Metadata, *notes: str) -> FileArray:
+def redescribed(array: Array, metadata: Metadata, *notes: str) -> Array:
     """The same elements and mask, with other metadata."""
     description, mask = array._description, array._mask_band
     return array._described(

@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from anysize.array.selection import Ranges
 from anysize.compiler.ir.call import Shape
-from anysize.io.store import Store
+from anysize.io.store import FileStore
+from anysize.runtime.store import Ranges, Store
 
 _STEP_ELEMENTS = 2**16  # what a decoder works on at once, so that its temporaries stay in the cache
 
 
-class Decoded(Store):
+class Decoded(FileStore):
     def __init__(self, stored: Store, decode: Callable[[np.ndarray], np.ndarray]) -> None:
         super().__init__(stored.name, stored.shape, decode(np.zeros(1, stored.dtype)).dtype)
         self._stored, self._decode, self.chunks = stored, decode, stored.chunks

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
+from anysize.array.array import Array
 from anysize.array.axes import Role
 from anysize.array.metadata import picture_metadata
 from anysize.compiler.ir.call import Shape
 from anysize.files.atomic import Staging
 from anysize.files.errors import failing_to
-from anysize.io.array import FileArray
 from anysize.io.blueprint import Blueprint
 from anysize.io.formats import ZARR, Format, format_of_name
 from anysize.io.members import chosen
@@ -21,7 +21,7 @@ from anysize.io.output import Output
 
 
 @contextmanager
-def open_arrays(path: Path, name: str | None = None) -> Iterator[list[FileArray]]:
+def open_arrays(path: Path, name: str | None = None) -> Iterator[list[Array]]:
     """The file's main arrays in order, or the one of this name, for a caller that will read all of each."""
     with ExitStack() as arrays:
         with Origin.of_finished(path, reads_all=True).members() as members:

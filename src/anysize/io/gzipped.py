@@ -10,7 +10,6 @@ from typing import BinaryIO, cast
 
 import numpy as np
 
-from anysize.array.selection import Ranges
 from anysize.compiler.ir.call import Shape
 from anysize.files.atomic import Staging
 from anysize.files.errors import Unsuitable, failing_to, truncated
@@ -18,6 +17,7 @@ from anysize.io.blueprint import Blueprint
 from anysize.io.formats import GZIP_SIGNATURE
 from anysize.io.handle import Handle
 from anysize.io.raw import RawStore, temporary_file
+from anysize.runtime.store import Ranges
 from anysize.runtime.threads import host_threads
 
 _BLOCK_BYTES = 2**20

@@ -14,8 +14,8 @@ from pathlib import Path
 
 import numpy as np
 
-from anysize.array.selection import Ranges
 from anysize.files.errors import Unsuitable
+from anysize.runtime.store import Ranges
 
 _VERSION = 1
 _SECONDS_BETWEEN_ENTRIES = 0.2

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import BinaryIO
 
+from anysize.array.array import Array
 from anysize.array.metadata import Colours, Metadata
 from anysize.files.atomic import Staging
 from anysize.io import vips, vips_write
-from anysize.io.array import FileArray
 from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.handle import Handle
 from anysize.io.members import Member
@@ -39,7 +39,7 @@ def members(origin: Origin) -> Iterator[list[Member]]:
     yield [Member("", lambda: _open(origin))]
 
 
-def _open(origin: Origin) -> FileArray:
+def _open(origin: Origin) -> Array:
     handle = Handle(origin.path, origin.name)
     has_more = _has_attached_pictures(handle.file)
     array = vips.load(origin, handle, "jpegload_source", _is_harmless)
@@ -73,7 +73,7 @@ def create(staging: Staging, blueprints: Sequence[Blueprint]) -> Unfinished:
         staging, blueprint, _LIMITS, saver="jpegsave_target", start=len(opening[2:]), Q=_QUALITY, keep=keep
     )
 
-    def finish(arrays: Sequence[FileArray]) -> None:
+    def finish(arrays: Sequence[Array]) -> None:
         pixels.finish(arrays)
         with staging.path.open("r+b") as file:
             file.write(opening)  # its end covers libvips's own start-of-image marker

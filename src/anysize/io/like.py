@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
+from anysize.array.array import Array
 from anysize.array.axes import SPATIAL, Axis, role_of
 from anysize.array.metadata import Metadata
+from anysize.array.valid import stored_nodata
 from anysize.compiler.ir.call import Shape
-from anysize.io.array import FileArray
 from anysize.io.cf.foreign import metadata_of_xarray
 from anysize.io.units import converted, symbol_of
-from anysize.io.valid import stored_nodata
 
 
 def metadata_like(like: Any, shape: Shape, dtype: np.dtype) -> Metadata:
     if like is None:
         return Metadata.blank(len(shape))
-    metadata = like._metadata if isinstance(like, FileArray) else _metadata_of_foreign(like)
+    metadata = like._metadata if isinstance(like, Array) else _metadata_of_foreign(like)
     metadata = metadata.fitted(tuple(like.shape), shape)
     return metadata if dtype == np.dtype(like.dtype).newbyteorder("=") else metadata.for_other_values()
 
@@ -35,7 +35,7 @@ def _metadata_of_foreign(array: Any) -> Metadata:
 
 
 def chunks_like(like: Any, shape: Shape) -> Shape | None:
-    if isinstance(like, FileArray) and like._store.is_in_strips:
+    if isinstance(like, Array) and like._store.is_in_strips:
         return None  # they may be single rows
     chunks = getattr(like, "chunksize", None) or getattr(like, "chunks", None)  # Dask's come first
     fits = isinstance(chunks, tuple) and len(chunks) == len(shape)

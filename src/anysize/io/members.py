@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from anysize.array.array import Array
 from anysize.files.errors import Unsuitable
-from anysize.io.array import FileArray
 
 _MOST_LISTED = 12
 
@@ -12,7 +12,7 @@ _MOST_LISTED = 12
 @dataclass(frozen=True, slots=True, eq=False)
 class Member:
     name: str
-    open: Callable[[], FileArray]
+    open: Callable[[], Array]
     # False for what goes with another array: a lower level of a pyramid, or a list of coordinates.
     is_main: bool = True
     is_default: bool = False  # where a file has several, and one is usually meant

@@ -16,12 +16,12 @@ from mrcfile.constants import IMAGE_STACK_SPACEGROUP, MAP_ID, VOLUME_SPACEGROUP,
 from mrcfile.dtypes import HEADER_DTYPE
 from mrcfile.mrcinterpreter import MrcInterpreter
 
+from anysize.array.array import Array
 from anysize.array.axes import SPATIAL, Axis
 from anysize.array.metadata import Metadata
 from anysize.compiler.ir.call import Shape
 from anysize.files.atomic import Staging
 from anysize.files.errors import Unsuitable
-from anysize.io.array import FileArray
 from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.gzipped import check_plain, compress_if_named_so, content_of, elements_of
 from anysize.io.handle import Handle
@@ -48,7 +48,7 @@ def members(origin: Origin) -> Iterator[list[Member]]:
     yield [Member("", lambda: _open(origin))]
 
 
-def _open(origin: Origin) -> FileArray:
+def _open(origin: Origin) -> Array:
     handle = Handle(origin.path, origin.name, origin.writable)
     # Many programs leave the machine stamp out. What matters is checked below, by the mode and the size.
     with warnings.catch_warnings(action="ignore"):
@@ -59,7 +59,7 @@ def _open(origin: Origin) -> FileArray:
         raise ValueError("the sizes in its header do not fit it")
     native = _Native(np.array(header).astype(HEADER_DTYPE), file.extended_header.tobytes())
     store = elements_of(handle, header.nbytes + int(header.nsymbt), shape, stored)
-    return FileArray(store)._described(Metadata(_axes_of(native.header, len(shape)), native={_MRC: native}))
+    return Array(store)._described(Metadata(_axes_of(native.header, len(shape)), native={_MRC: native}))
 
 
 def _axes_of(header: np.ndarray, rank: int) -> tuple[Axis, ...]:
@@ -163,7 +163,7 @@ def _notes(metadata: Metadata) -> tuple[str, ...]:
     return tuple(note for note, is_lost in lost.items() if is_lost)
 
 
-def _finish(staging: Staging, header: np.ndarray, arrays: Sequence[FileArray]) -> None:
+def _finish(staging: Staging, header: np.ndarray, arrays: Sequence[Array]) -> None:
     handle = Handle(staging.path, staging.name, writable=True)
     stored, offset = utils.dtype_from_mode(header["mode"]), header.nbytes + int(header["nsymbt"])
     header["dmin"], header["dmax"], header["dmean"], header["rms"] = _statistics(

@@ -12,19 +12,19 @@ import nibabel
 import numpy as np
 from nibabel.volumeutils import apply_read_scaling
 
+from anysize.array.array import Array
 from anysize.array.axes import SPATIAL, Axis, Band, Role
 from anysize.array.metadata import Colours, Metadata, Place
 from anysize.files.atomic import Staging
 from anysize.files.errors import Unsuitable
-from anysize.io.array import FileArray
 from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.decoded import Decoded
 from anysize.io.gzipped import check_plain, compress_if_named_so, content_of, elements_of
 from anysize.io.handle import Handle
 from anysize.io.members import Member
 from anysize.io.origin import Origin
-from anysize.io.store import Store
 from anysize.io.units import converted, symbol_of
+from anysize.runtime.store import Store
 
 _NIFTI = "NIfTI"  # in `Metadata.native`
 _NAMES = ("x", "y", "z", "t", "c", "v", "w")
@@ -46,7 +46,7 @@ def members(origin: Origin) -> Iterator[list[Member]]:
     yield [Member("", lambda: _open(origin))]
 
 
-def _open(origin: Origin) -> FileArray:
+def _open(origin: Origin) -> Array:
     is_voxels = origin.path.suffix == ".img" and origin.path.with_suffix(".hdr").is_file()
     handle = Handle(
         origin.path.with_suffix(".hdr") if is_voxels else origin.path, origin.name, origin.writable
@@ -65,7 +65,7 @@ def _open(origin: Origin) -> FileArray:
         store = Decoded(
             store, partial(apply_read_scaling, slope=np.float64(slope), inter=np.float64(intercept))
         )
-    array = FileArray(store).transpose(*reversed(range(len(shape))), *range(len(shape), len(store.shape)))
+    array = Array(store).transpose(*reversed(range(len(shape))), *range(len(shape), len(store.shape)))
     return array._described(_metadata_of(header, array))
 
 
@@ -84,7 +84,7 @@ def _units_of(header: Any) -> tuple[str | None, str | None]:
     return symbol_of(None if space == "unknown" else space), symbol_of(None if time == "unknown" else time)
 
 
-def _metadata_of(header: Any, array: FileArray) -> Metadata:
+def _metadata_of(header: Any, array: Array) -> Metadata:
     zooms, (space, time) = [float(str(each)) for each in header.get_zooms()], _units_of(header)
     axes = [Axis.named(name) for name in _NAMES[: len(zooms)]]
     if array.ndim > len(zooms):

@@ -8,10 +8,10 @@ from typing import BinaryIO
 import numpy as np
 from numpy.lib import format as npy_format
 
+from anysize.array.array import Array
 from anysize.compiler.ir.call import Shape
 from anysize.files.atomic import Staging
 from anysize.files.errors import Unsuitable, truncated
-from anysize.io.array import FileArray
 from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.handle import Handle
 from anysize.io.members import Member
@@ -24,7 +24,7 @@ def members(origin: Origin) -> Iterator[list[Member]]:
     yield [Member("", lambda: _open(origin))]
 
 
-def _open(origin: Origin) -> FileArray:
+def _open(origin: Origin) -> Array:
     handle = Handle(origin.path, origin.name, origin.writable)
     shape, is_fortran, stored = _read_header(handle.file)
     if stored.hasobject:  # unpickling them could run anything
@@ -32,7 +32,7 @@ def _open(origin: Origin) -> FileArray:
     offset, nbytes = handle.file.tell(), math.prod(shape) * stored.itemsize
     if offset + nbytes > handle.size:
         raise truncated(f"{'×'.join(map(str, shape))} {stored}", nbytes)
-    array = FileArray(RawStore(handle, offset, shape[::-1] if is_fortran else shape, stored))
+    array = Array(RawStore(handle, offset, shape[::-1] if is_fortran else shape, stored))
     return array.T if is_fortran else array
 
 

@@ -2,8 +2,8 @@
 
 from typing import Any
 
+from anysize.array.array import Array
 from anysize.array.axes import Role
-from anysize.io.array import FileArray
 from anysize.io.composed import redescribed
 
 _TRANSPOSED = (5, 6, 7, 8)
@@ -15,7 +15,7 @@ def keeps_row_order(orientation: int) -> bool:
     return orientation not in _TRANSPOSED + _BOTTOM_UP
 
 
-def upright(array: FileArray) -> FileArray:
+def upright(array: Array) -> Array:
     """A view of a picture the right way up. Its spacing and its place turn with it."""
     metadata = array._metadata
     orientation, rows, columns = metadata.display.orientation, metadata.find(Role.Y), metadata.find(Role.X)

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
+from anysize.array.array import Array
 from anysize.files.errors import Unsuitable, check_still_open, failing_to
 from anysize.files.zarr_layout import HEADERS as ZARR_HEADERS
-from anysize.io.array import FileArray
 from anysize.io.formats import format_of_content
 from anysize.io.members import Member, chosen
-from anysize.io.store import Store
+from anysize.runtime.store import Store
 
 _SAMPLES, _SAMPLE_BYTES = 64, 2**16
 
@@ -76,11 +76,11 @@ class Origin:
         ):
             yield [replace(each, open=partial(self._open_member, each)) for each in members]
 
-    def open(self) -> FileArray:
+    def open(self) -> Array:
         with self.members() as members:
             return chosen(members, self.member).open()
 
-    def _open_member(self, member: Member) -> FileArray:
+    def _open_member(self, member: Member) -> Array:
         array = member.open()
         array._store.origin = replace(self, member=member.name, reads_all=False)
         array._description.name = array._description.name or member.name

@@ -6,14 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Self
 
+from anysize.array.array import Array
 from anysize.files.atomic import Staging
 from anysize.files.errors import Unsuitable, failing_to
-from anysize.io.array import FileArray
 from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.formats import ZARR, Format
 from anysize.io.journal import Bounds, Fingerprint, Journal, read_journal
 from anysize.io.layout import Layout
-from anysize.io.valid import NewMask
+from anysize.io.new_mask import NewMask
 from anysize.sizes import format_size
 
 _JOURNAL = "journal"
@@ -43,7 +43,7 @@ class Output:
             resume,
         )
         self._unfinished, self._journal = Unfinished([]), None
-        self.arrays: list[FileArray] = []
+        self.arrays: list[Array] = []
         self.changed: list[str] = []  # why an unfinished run is of no use
         leftover, finished = self._earlier_run(fingerprint) if fingerprint and resume else (None, [])
         self.is_resumed = self.is_kept = leftover is not None
@@ -89,7 +89,7 @@ class Output:
         if not self.is_kept:
             self._staging.discard()
 
-    def _described(self, number: int, blueprint: Blueprint) -> FileArray:
+    def _described(self, number: int, blueprint: Blueprint) -> Array:
         new_mask = partial(
             NewMask, self._staging.folder / f"mask{number}", self._staging.name, blueprint.shape
         )

@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
+from anysize.array.array import Array
 from anysize.array.axes import Role
 from anysize.array.metadata import Colours, Metadata
 from anysize.files.errors import Unsuitable, failing_to
-from anysize.io.array import FileArray
 from anysize.io.composed import Broadcast, Converted, redescribed
 from anysize.io.orientation import upright
 from anysize.io.samples import stretch, to_working_dtype, working_dtype
@@ -18,7 +18,7 @@ _MOST_CHANNELS = 4
 _ALPHA_NOTE = "an array of four uint8 channels is taken as RGBA: the last channel is alpha"
 
 
-def as_picture(array: FileArray, layout: str | None = None) -> FileArray:
+def as_picture(array: Array, layout: str | None = None) -> Array:
     """`layout` has a letter for the role of each axis, and overrules the file."""
     with failing_to("read", array._store.name):
         working_dtype(array.dtype)
@@ -30,7 +30,7 @@ def as_picture(array: FileArray, layout: str | None = None) -> FileArray:
         return upright(_in_plain_samples(_with_colours(redescribed(array, metadata))))
 
 
-def _with_layout(array: FileArray, layout: str) -> Metadata:
+def _with_layout(array: Array, layout: str) -> Metadata:
     if len(layout) != array.ndim:
         raise Unsuitable(
             f"--layout {layout} has {len(layout)} letters, and its array has the shape {array.shape}"
@@ -43,7 +43,7 @@ def _with_layout(array: FileArray, layout: str) -> Metadata:
     return metadata
 
 
-def _with_plane(array: FileArray) -> Metadata:
+def _with_plane(array: Array) -> Metadata:
     metadata = array._metadata
     if metadata.find(Role.Y) is not None and metadata.find(Role.X) is not None:
         return metadata
@@ -63,7 +63,7 @@ def _with_plane(array: FileArray) -> Metadata:
     return metadata
 
 
-def _with_colours(array: FileArray) -> FileArray:
+def _with_colours(array: Array) -> Array:
     """A last axis of channels makes up the pixels. An array does not say what they mean: four bytes are nearly
     always RGBA, and four floats or the bands of a map are not."""
     metadata, count = array._metadata, array.shape[-1]
@@ -77,14 +77,14 @@ def _with_colours(array: FileArray) -> FileArray:
     return redescribed(array, metadata.with_axis(-1, role=Role.SAMPLE), *[_ALPHA_NOTE] * has_alpha)
 
 
-def channels_last(array: FileArray) -> FileArray:
+def channels_last(array: Array) -> Array:
     """With a pixel's samples along the last axis, which is added if there is none."""
     if (axis := array._metadata.find(Role.SAMPLE)) is None:
         return array.reshape(*array.shape, 1)
     return array.transpose(*(k for k in range(array.ndim) if k != axis), axis)
 
 
-def _in_plain_samples(array: FileArray) -> FileArray:
+def _in_plain_samples(array: Array) -> Array:
     """With no palette, with 0 as black, and in a type that a kernel can read."""
     metadata = array._metadata
     display, dtype = metadata.display, working_dtype(array.dtype)
@@ -104,11 +104,11 @@ def _in_plain_samples(array: FileArray) -> FileArray:
 
 
 def _converted(
-    samples: FileArray, convert: Callable[[np.ndarray], np.ndarray], metadata: Metadata, dtype: np.dtype
-) -> FileArray:
+    samples: Array, convert: Callable[[np.ndarray], np.ndarray], metadata: Metadata, dtype: np.dtype
+) -> Array:
     """No-data is a stored value, so what it marks is given a mask instead."""
     channels = len(metadata.axes[-1].bands) or samples.shape[-1]
-    result, description = FileArray(Converted(samples, convert, channels, dtype)), samples._description
+    result, description = Array(Converted(samples, convert, channels, dtype)), samples._description
     valid = samples.valid if channels == samples.shape[-1] else samples[..., :1].valid
     mask = Broadcast(valid, result.shape) if samples._declares_missing else None
     return result._described(
@@ -128,7 +128,7 @@ def _levels(samples: np.ndarray, bits: int, is_inverted: bool, alpha: int | None
     return samples
 
 
-def _looked_up(samples: FileArray, palette: np.ndarray) -> FileArray:
+def _looked_up(samples: Array, palette: np.ndarray) -> Array:
     metadata, further = samples._metadata, samples.shape[-1] - 1
     if further and (samples.dtype != np.uint8 or metadata.display.bits):
         raise Unsuitable("it has a palette and further channels that are not of 8 bits")

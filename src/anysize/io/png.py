@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import BinaryIO
 
+from anysize.array.array import Array
 from anysize.array.metadata import Colours
 from anysize.files.atomic import Staging
 from anysize.files.errors import Unsuitable, truncated
 from anysize.io import vips, vips_write
-from anysize.io.array import FileArray
 from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.handle import Handle
 from anysize.io.layout import Layout
@@ -29,7 +29,7 @@ def members(origin: Origin) -> Iterator[list[Member]]:
     yield [Member("", lambda: _open(origin))]
 
 
-def _open(origin: Origin) -> FileArray:
+def _open(origin: Origin) -> Array:
     handle = Handle(origin.path, origin.name)
     chunks = dict(_chunks(handle.file))
     array = vips.load(origin, handle, "pngload_source", states_resolution=b"pHYs" in chunks)

@@ -12,20 +12,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from anysize.array.array import Array
 from anysize.compiler.ir.call import Shape
 from anysize.files.errors import Unsuitable, failing_to
-from anysize.io.array import FileArray
 from anysize.io.blueprint import Blueprint
 from anysize.io.formats import format_of_name
 from anysize.io.like import chunks_like, metadata_like, with_axes, with_nodata
 from anysize.io.origin import Origin
 from anysize.io.output import Output
-from anysize.launch import run_recorded
 
 _INHERITED: Any = type("Inherited", (), {"__repr__": lambda _: "<that of like>"})()
 
 
-def open(path: str | os.PathLike[str], name: str | int | None = None) -> FileArray:
+def open(path: str | os.PathLike[str], name: str | int | None = None) -> Array:
     """The array in a file, for reading. Only its header is read now.
 
     `name` chooses a variable, dataset, series or level; a file with one needs none. Slicing the array gives another
@@ -50,7 +49,7 @@ def create(
     spacing: float | Sequence[float | None] | Mapping[str, float | None] | None = None,
     units: str | Sequence[str | None] | Mapping[str, str | None] | None = None,
     nodata: float | None = _INHERITED,
-) -> "NewFile":
+) -> Array:
     """A new array of zeros in a file. Use it in `with`: it gets its name on a clean exit.
 
     The name's ending chooses the format. `like` is an array that gives whatever is left out, with its place on a
@@ -70,19 +69,22 @@ def create(
             if nodata is not _INHERITED and nodata is not None:
                 raise Unsuitable(f"{format.name} cannot declare no-data. Write TIFF (.tif) or Zarr instead")
             metadata = replace(metadata, nodata=None)
-    array = NewFile(name, Output(name, format, [replace(blueprint, metadata=metadata)]))
+    output = Output(name, format, [replace(blueprint, metadata=metadata)])
+    # A view of its own, since the output outlives it.
+    array: Array = output.arrays[0][...]
+    array._unfinished = _Unfinished(name, output)
     if nodata is _INHERITED:
         _inherit_mask(array, like)
     return array
 
 
-def _inherit_mask(array: "NewFile", like: Any) -> None:
+def _inherit_mask(array: Array, like: Any) -> None:
     """A mask says which values are missing, so like no-data it is taken only for the same dtype."""
-    if not isinstance(like, FileArray) or (like.shape, like.dtype) != (array.shape, array.dtype):
+    if not isinstance(like, Array) or (like.shape, like.dtype) != (array.shape, array.dtype):
         return
     if like._mask_band is not None and (new_mask := array._description.new_mask):
         mask = array._description.mask = new_mask()
-        FileArray(mask)[...] = like._mask_band
+        Array(mask)[...] = like._mask_band
 
 
 def _blueprint(shape: Any, dtype: Any, chunks: Any, compression: str | None, like: Any) -> Blueprint:
@@ -102,9 +104,7 @@ def _blueprint(shape: Any, dtype: Any, chunks: Any, compression: str | None, lik
     metadata = metadata_like(like, sizes, stored)
     blueprint = Blueprint(sizes, stored, metadata, sides, compression, like_chunks=chunks_like(like, sizes))
     return (
-        replace(blueprint, like=like, name=like._description.name)
-        if isinstance(like, FileArray)
-        else blueprint
+        replace(blueprint, like=like, name=like._description.name) if isinstance(like, Array) else blueprint
     )
 
 
@@ -115,32 +115,25 @@ def _sizes(value: Any, what: str, least: int) -> Shape:
     return sizes
 
 
-class NewFile(FileArray):
-    """A file that is being written. Once it is closed, it can be read like one from `open`."""
+class _Unfinished:
+    """A file that `create` has begun. If its array is collected first, the file is given up with a warning."""
 
     def __init__(self, name: Path, output: Output) -> None:
-        (array,) = output.arrays
-        super().__init__(array._store, array._selection, array._description)
         self._name, self._output = Path(os.path.abspath(name)), output
         self._unclosed = weakref.finalize(self, _abandon, name, output, os.getpid())
 
-    def close(self) -> None:
-        """Finish the file, and give it its name."""
-        run_recorded()
-        if not self._unclosed.detach():
-            return super().close()
+    def commit(self) -> Array:
+        self._unclosed.detach()
         self._output.commit()
-        finished = open(self._name)
+        (written,), finished = self._output.arrays, open(self._name)
+        finished._description.is_finished = True
         # A format may drop axes of length 1, or hold several axes as one of bands.
-        if finished.squeeze().shape == self.squeeze().shape:
-            finished = finished.reshape(self.shape)
-        super().__init__(finished._store, finished._selection, finished._description, finished._shown)
+        is_alike = finished.squeeze().shape == written.squeeze().shape
+        return finished.reshape(written.shape) if is_alike else finished
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        if kind is None and self._unclosed.alive:
-            self.close()
-        elif self._unclosed.detach():
-            self._output.abandon()
+    def abandon(self) -> None:
+        self._unclosed.detach()
+        self._output.abandon()
 
 
 def _abandon(name: Path, output: Output, creator: int) -> None:

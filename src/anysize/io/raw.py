@@ -15,14 +15,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from anysize.array.selection import Ranges
 from anysize.compiler.ir.call import Shape
 from anysize.files.errors import failure
 from anysize.io.handle import Handle
-from anysize.io.store import Store, describe
+from anysize.io.store import FileStore, describe
 from anysize.plan.windows import packed_strides
 from anysize.runtime.allocator import scratch_folder
 from anysize.runtime.scratch import scratch_file
+from anysize.runtime.store import Ranges
 
 # A system call costs about as much as copying this many bytes.
 _CALL_BYTES = 16 * 1024
@@ -38,7 +38,7 @@ class _Stretch(NamedTuple):
     strides: Shape
 
 
-class RawStore(Store):
+class RawStore(FileStore):
     def __init__(self, handle: Handle, offset: int, shape: Shape, stored: np.dtype) -> None:
         super().__init__(handle.name, shape, stored, handle.writable)
         self._handle, self._offset, self._stored = handle, offset, stored

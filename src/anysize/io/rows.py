@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from anysize.array.selection import Ranges
 from anysize.compiler.ir.call import Shape
 from anysize.io.cache import CACHE
 from anysize.io.chunks import ChunkedStore
 from anysize.io.handle import Handle
 from anysize.io.raw import RawStore, spool_for
 from anysize.plan.tiles import STREAMED_BYTES
+from anysize.runtime.store import Ranges
 from anysize.runtime.threads import host_threads
 
 _BAND_BYTES = 2**20

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from anysize.array.selection import Ranges, slices_of
 from anysize.compiler.ir.call import Shape
 from anysize.files.errors import Unsuitable, failure
 from anysize.io.chunks import ChunkedStore
-from anysize.io.store import Store, describe
+from anysize.io.store import FileStore, describe
 from anysize.runtime.foreign import NETCDF_LOCK
+from anysize.runtime.store import Ranges, slices_of
 
 # One lock for h5py and netCDF4, since they may share one copy of the HDF5 library.
 LOCK = NETCDF_LOCK
@@ -101,7 +101,7 @@ class _Holder:
             array.file.close()
 
 
-class Sliced(_Holder, Store):
+class Sliced(_Holder, FileStore):
     """Each box is one slice."""
 
     def __init__(self, name: Path, shape: Shape, dtype: np.dtype, array: Any, writable: bool = False) -> None:

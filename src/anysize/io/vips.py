@@ -10,10 +10,10 @@ from functools import partial
 import numpy as np
 import pyvips
 
+from anysize.array.array import Array
 from anysize.array.axes import Role
 from anysize.array.metadata import Colours, Display, Metadata, picture_metadata
 from anysize.files.sidecars import has_sidecar
-from anysize.io.array import FileArray
 from anysize.io.handle import Handle
 from anysize.io.orientation import keeps_row_order, upright
 from anysize.io.origin import Origin
@@ -39,7 +39,7 @@ def load(
     loader: str,
     is_harmless: Callable[[str], bool] | None = None,
     states_resolution: bool = False,
-) -> FileArray:
+) -> Array:
     """The file's picture, upright. With `is_harmless`, the decoder's other warnings mean wrong pixels."""
     image = open_image(handle, loader)
     metadata, dtype = _metadata(image, states_resolution), _DTYPES[image.format]
@@ -47,7 +47,7 @@ def load(
     # Damage may show only at the end, so only a caller that reads every row is given rows before then.
     in_order = origin.reads_all and keeps_row_order(metadata.display.orientation)
     decoder = partial(_bands, partial(open_image, handle, loader), is_harmless)
-    pixels = FileArray(RowStore(handle, shape, dtype, decoder, in_order))
+    pixels = Array(RowStore(handle, shape, dtype, decoder, in_order))
     # Progressive JPEG holds two bytes for every sample until its last scan. Interlaced PNG and WebP hold less.
     if field(image, "interlaced", 0) or loader.startswith("webp"):
         require_memory(2 * pixels.nbytes, f"{origin.name}, which can be decoded only whole,")

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 import pyvips
 
+from anysize.array.array import Array
 from anysize.array.axes import Role
+from anysize.array.copying import row_bands
 from anysize.array.metadata import Colours, Metadata, picture_metadata
 from anysize.files.atomic import Staging
 from anysize.files.errors import Unsuitable
-from anysize.io.array import FileArray, row_bands
 from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.handle import Handle
 from anysize.io.layout import Layout
@@ -82,7 +83,7 @@ def create(
     has_sidecar = is_map or any(band.is_packed for band in metadata.bands)
     gdal = import_module("anysize.io.gdal.write") if has_sidecar else None
 
-    def finish(arrays: Sequence[FileArray]) -> None:
+    def finish(arrays: Sequence[Array]) -> None:
         with ExitStack() as files, staging.path.open("wb") as file, giving_detail():
             image = _loaded(staging.folder / "pixels", staging.name, files)
             if (mask := arrays[0]._mask_band) is not None and _spool_alpha(
@@ -102,7 +103,7 @@ def create(
     return Unfinished([pixels.reshape(blueprint.shape)], finish, (note,) * has_sidecar)
 
 
-def _spool(path: Path, name: Path, shape: tuple[int, int, int], layout: Layout) -> FileArray:
+def _spool(path: Path, name: Path, shape: tuple[int, int, int], layout: Layout) -> Array:
     """Bare pixels would do, but libvips maps those whole, and they would count as resident memory."""
     from anysize.io.tiff.write import plain_tiff  # reading a JPEG needs no tifffile
 
@@ -116,12 +117,12 @@ def _loaded(path: Path, name: Path, files: ExitStack) -> pyvips.Image:
     return open_image(files.enter_context(closing(Handle(path, name))), "tiffload_source")
 
 
-def _spool_alpha(staging: Staging, mask: FileArray, layout: Layout) -> bool:
+def _spool_alpha(staging: Staging, mask: Array, layout: Layout) -> bool:
     """A pixel that has no valid channel becomes transparent. Returns whether there is one."""
     grey = replace(layout, channels=1, colours=Colours.GREY, alpha=None)
     has_missing, opaque = False, layout.dtype.type(np.iinfo(layout.dtype).max)
     with _spool(staging.folder / "alpha", staging.name, (layout.rows, layout.columns, 1), grey) as alpha:
-        for rows in row_bands(mask):
+        for rows in row_bands(mask.shape, mask.itemsize):
             valid = np.logical_or.reduce(np.moveaxis(np.asarray(mask[rows]), -1, 0))
             alpha[rows, :, 0] = valid * opaque
             has_missing |= not valid.all()

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from anysize.array.array import Array
 from anysize.files.errors import Unsuitable
 from anysize.io import vips
-from anysize.io.array import FileArray
 from anysize.io.handle import Handle
 from anysize.io.members import Member
 from anysize.io.origin import Origin
@@ -18,7 +18,7 @@ def members(origin: Origin) -> Iterator[list[Member]]:
     yield [Member("", lambda: _open(origin))]
 
 
-def _open(origin: Origin) -> FileArray:
+def _open(origin: Origin) -> Array:
     handle = Handle(origin.path, origin.name)
     # libvips would show an animation's first frame, and say nothing of the rest.
     if (frames := vips.field(vips.open_image(handle, _LOADER), "n-pages", 1)) > 1:

@@ -14,12 +14,13 @@ from anysize.job.job import Job, Unsupported, make_job
 from anysize.job.overlap import relations
 from anysize.job.paging import placement_key
 from anysize.job.shifting import shifted_to
-from anysize.job.views import chunking, families, placed_strides
+from anysize.job.views import chunking, families, order_of, placed_strides
 from anysize.runtime.choice import CHOICE
 from anysize.runtime.devices import Device, devices
 from anysize.runtime.host import host_memory_limit
 from anysize.runtime.opencl.drivers import refuse_if_forked
 from anysize.runtime.storage import is_in_memory
+from anysize.runtime.store import Store
 
 _MOST_JOBS = 512
 _OWNS_DATA = 4  # NPY_ARRAY_OWNDATA
@@ -63,8 +64,7 @@ def job_key(call: Call, outline: Outline, scalars: list[Number], device: Device,
         else:
             host = host or host_memory_limit()
             facts += tuple(array.shape), chunking(array), placed_strides(array), host
-            facts.append(getattr(array, "_order", None))
-            facts.append(hasattr(array, "_snapshot"))  # which decides where a snapshot of it lies
+            facts += order_of(array), isinstance(array, Store) and array.is_partial
     # Arrays that own their memory, as most do, are apart unless they are the very same.
     if len(owners) == len(call.arrays):
         return (*facts, None, ())

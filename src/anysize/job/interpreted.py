@@ -17,7 +17,8 @@ from anysize.job.specialise import specialise
 from anysize.job.views import realise
 from anysize.report.explain import precision
 from anysize.report.reports import Plan
-from anysize.runtime.storage import Slices, storage_of
+from anysize.runtime.storage import storage_of
+from anysize.runtime.store import all_of
 
 
 def interpreted_plan(call: Call, scalars: list[Number]) -> Plan:
@@ -45,15 +46,11 @@ def run_interpreted(call: Call) -> None:
     }
     copies = {key: np.empty(shape, storage.dtype) for key, (storage, shape) in storages.items()}
     for key, copy in copies.items():
-        storages[key][0].read(_all_of(copy), copy)
+        storages[key][0].read(all_of(copy.shape), copy)
     loaded = replace(call, arrays=[copies.get(*pair) for pair in zip(keys, call.arrays, strict=True)])
     interpret(with_conflicts_resolved(loaded, group), group)
     for key in {keys[k] for k in written} & copies.keys():
-        storages[key][0].write(_all_of(copies[key]), copies[key])
-
-
-def _all_of(array: np.ndarray) -> Slices:
-    return tuple(slice(0, n) for n in array.shape)
+        storages[key][0].write(all_of(copies[key].shape), copies[key])
 
 
 def with_conflicts_resolved(call: Call, group: Shape | None) -> Call:

@@ -21,6 +21,8 @@ import numpy as np
 
 from anysize.job.memory_maps import file_id, is_on_heap, mapping_of
 from anysize.runtime.foreign import NETCDF_LOCK, Decoded, library_of
+from anysize.runtime.resident.view import is_resident
+from anysize.runtime.store import Store, Stored
 
 # Whether two views share an element is a hard problem in general; past this effort we take it that they do.
 _EFFORT = 10_000
@@ -48,9 +50,9 @@ def changes_elsewhere(written: Any, other: Any) -> bool:
     """The same, in the ways that the addresses of two NumPy arrays do not show."""
     if isinstance(written, np.ndarray) and isinstance(other, np.ndarray):
         return _through_maps(written, other)
-    ours, theirs = _file_storage(written), _file_storage(other)
-    if ours and theirs and _stored(ours).origin == _stored(theirs).origin:
-        return bool(ours.overlaps(theirs))
+    ours, theirs = _store_of_file(written), _store_of_file(other)
+    if ours and theirs and ours.root.origin == theirs.root.origin:
+        return ours.overlaps(theirs)
     return any(itertools.starmap(_meet, itertools.product(_parts(written), _parts(other))))
 
 
@@ -58,10 +60,10 @@ def identity(array: Any) -> Hashable:
     """Equal for two arrays that are the very same elements, in the same order."""
     if isinstance(array, np.ndarray):
         return array.ctypes.data, array.shape, array.strides, array.dtype
-    if storage := _file_storage(array):
-        return storage.identity  # type: ignore[no-any-return]
+    if store := _store_of_file(array):
+        return store.identity
     # Of our adapters, these two show the source's own elements: unpacked, and as pairs of floats.
-    inner = None if hasattr(array, "_geometry") else _wrapped(array)  # an op's view shows only some
+    inner = None if isinstance(array, Stored) else wrapped(array)  # an op's view shows only some
     if inner is not None and (isinstance(array, Decoded) or len(array.shape) > len(inner.shape)):
         return "adapted", array.dtype, identity(inner)
     if _is_instance(array, "zarr", "Array"):
@@ -83,8 +85,8 @@ def relations(arrays: Sequence[Any], written: Collection[int]) -> tuple[tuple[in
 
 def forget_chunks(array: Any) -> None:
     """For an array whose file is changed through another handle: what it has decoded is out of date."""
-    if storage := _file_storage(array):
-        _stored(storage).forget()
+    if store := _store_of_file(array):
+        store.root.forget()
 
 
 def _share_addresses(a: np.ndarray, b: np.ndarray) -> bool:
@@ -144,11 +146,11 @@ def _own_parts(value: Any) -> list[np.ndarray | Place] | None:
     """None for a kind of object that is not known here."""
     if isinstance(value, np.ndarray):
         return [value]
-    if (inner := _wrapped(value)) is not None:
+    if (inner := wrapped(value)) is not None:
         return list(_parts(inner))
-    if storage := _file_storage(value):
-        origin = _stored(storage).origin
-        return [_place(origin.path, origin.member or None) if origin else Place(id(_stored(storage)))]
+    if store := _store_of_file(value):
+        origin = store.root.origin
+        return [_place(origin.path, origin.member or None) if origin else Place(id(store.root))]
     if _is_instance(value, "zarr", "Array"):
         return [_zarr_place(value)]
     if _is_instance(value, "h5py", "Dataset"):
@@ -167,17 +169,13 @@ def _is_instance(value: Any, module: str, name: str) -> bool:
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
-def _file_storage(array: Any) -> Any:
-    """For an array of `az.open` or `az.create`."""
-    return array._storage if hasattr(type(array), "_zarr") else None
+def _store_of_file(array: Any) -> Store | None:
+    """For an `az.Array` that is not resident."""
+    is_own = isinstance(array, Stored) and not is_resident(array) and wrapped(array) is None
+    return array._part() if is_own else None
 
 
-def _stored(storage: Any) -> Any:
-    """The store in the file. That of `.valid` is computed from another."""
-    return (storage.store.base or storage).store
-
-
-def _wrapped(array: Any) -> Any:
+def wrapped(array: Any) -> Any:
     """The array that one of our own adapters shows."""
     return getattr(array, "source", None) if library_of(array) == "anysize" else None
 
@@ -193,11 +191,11 @@ def _place(path: Any, member: str | None = None) -> Place:
 
 def _zarr_place(array: Any) -> Place:
     store = array.store
-    while _is_instance(store, "zarr.storage", "WrapperStore"):
+    while _is_instance(store, "zarr.store", "WrapperStore"):
         store = store._store
     if isinstance(root := getattr(store, "root", None), Path):
         return _place(root, array.path)
-    if _is_instance(store, "zarr.storage", "ZipStore") or (
+    if _is_instance(store, "zarr.store", "ZipStore") or (
         hasattr(store, "fs") and "file" in store.fs.protocol
     ):
         return _place(store.path, array.path)

@@ -15,7 +15,8 @@ from anysize.plan.windows import Layout, packed_strides
 from anysize.runtime.allocator import scratch_memory, working_memory
 from anysize.runtime.choice import CHOICE
 from anysize.runtime.host import host_memory_limit
-from anysize.runtime.storage import ShortRows, is_in_memory, part_of, portions, storage_of
+from anysize.runtime.storage import ShortRows, cached_bytes, is_in_memory, part_of, portions, storage_of
+from anysize.runtime.store import Stored, slices_of
 from anysize.runtime.threads import thread_pool
 
 _PORTION_BYTES = 8 * 2**20
@@ -25,8 +26,12 @@ def view_of(number: int, array: Any) -> View:
     shape, itemsize = tuple(map(int, array.shape)), np.dtype(array.dtype).itemsize
     if isinstance(array, np.ndarray):
         return View(number, shape, array.strides, itemsize)
-    order = getattr(array, "_order", None) or tuple(range(len(shape)))
+    order = order_of(array) or tuple(range(len(shape)))
     return View(number, shape, packed_strides(shape, order, itemsize), itemsize)
+
+
+def order_of(array: Any) -> Shape | None:
+    return array._part().order if isinstance(array, Stored) else None
 
 
 def realise(view: View, arguments: Sequence[Any], snapshots: dict[View, Any]) -> Any:
@@ -46,19 +51,19 @@ def realise(view: View, arguments: Sequence[Any], snapshots: dict[View, Any]) ->
 
 def snapshot(array: Any, view: View, region: Region) -> Any:
     """A copy of the array, of which only the region need hold anything."""
-    if hasattr(array, "_snapshot"):
-        return array._snapshot()
     storage, nbytes = storage_of(array), math.prod(view.shape) * view.itemsize
+    if storage.is_partial:
+        return storage.copied()
     # Pages that are never touched cost nothing, so the copy can have the whole array's shape.
     memory = scratch_memory(nbytes) if _is_copied_to_disk(array, view, region) else working_memory(nbytes)
     copy = np.ndarray(view.shape, storage.dtype, memory, 0, view.snapshot_strides)
     hull = tuple(((pieces[0][0], pieces[-1][1]),) for pieces in region)
     layout = Layout(view.shape, view.strides, view.itemsize, False)
     boxes = [
-        tuple(slice(*pieces[0]) for pieces in part) for _, _, part in portions(hull, layout, _PORTION_BYTES)
+        tuple(range(*pieces[0]) for pieces in part) for _, _, part in portions(hull, layout, _PORTION_BYTES)
     ]
     each = map if len(boxes) == 1 else thread_pool().map
-    list(each(lambda box: storage.read(box, part_of(copy, box)), boxes))
+    list(each(lambda box: storage.read(box, part_of(copy, slices_of(box))), boxes))
     forget_chunks(array)
     return copy
 
@@ -103,13 +108,13 @@ def families(arrays: Sequence[Any]) -> tuple[tuple[int, int] | None, ...] | None
 def chunking(array: Any) -> tuple[Shape | None, Shape, int]:
     """For an array that is not in memory: `chunks`, `chunk_origin` and `cached_bytes`, as `Layout` has them."""
     storage = storage_of(array)
-    return storage.chunks, getattr(storage, "chunk_origin", ()), getattr(storage, "cached_bytes", 0)
+    return storage.grain, storage.grain_origin, cached_bytes(storage)
 
 
 def placed_strides(array: Any) -> Shape | None:
     """For an array that is no NumPy array: its strides, if what a launch touches of it lies in memory."""
-    storage: Any = storage_of(array)
-    return None if storage.location is None else tuple(storage.strides)
+    storage = storage_of(array)
+    return None if storage.location is None else storage.strides
 
 
 def layout_of(
@@ -118,7 +123,7 @@ def layout_of(
     shares_memory = shares_memory and not view.short_length
     array = arguments[view.argument]
     if view.copied is not None:
-        is_packed = not (hasattr(array, "_snapshot") or _is_copied_to_disk(array, view, view.copied))
+        is_packed = not (storage_of(array).is_partial or _is_copied_to_disk(array, view, view.copied))
         return Layout(view.shape, view.snapshot_strides, view.itemsize, shares_memory and is_packed)
     if view.snapshot:
         copy = layout_of(view.snapshot, arguments, None, shares_memory)

@@ -14,7 +14,7 @@ from anysize.job.overlap import changes, changes_elsewhere
 from anysize.launch.write_locks import is_locked
 from anysize.runtime.foreign import Decoded, as_sliced, library_of, unmasked
 from anysize.runtime.resident.allocation import Allocation
-from anysize.runtime.resident.view import ResidentView
+from anysize.runtime.resident.view import ResidentView, is_resident
 
 PLAIN = frozenset({np.ndarray, int, float, bool, str, type(None), *np.sctypeDict.values()})
 _DLPACK_HOSTS = (1, 3)  # kDLCPU, and kDLCUDAHost for a pinned tensor
@@ -28,7 +28,7 @@ def bind_unusual(bind: Callable[[tuple, dict[str, Any]], Call], args: tuple, kwa
     homes: dict[int, Allocation] = {}
     values = []
     for value in (*args, *kwargs.values()) if kwargs else args:
-        if isinstance(value, ResidentView):
+        if is_resident(value):
             view = value._usable()
             homes[id(view)] = value._allocation
             values.append(view)
@@ -111,7 +111,7 @@ def is_read_only(array: Any) -> bool:
 
 def may_overlap(a: Any, b: Any) -> bool:
     """For arrays of any kind."""
-    a, b = (each._usable() if isinstance(each, ResidentView) else each for each in (a, b))
+    a, b = (each._usable() if is_resident(each) else each for each in (a, b))
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.may_share_memory(a, b):
         return True
     return changes_elsewhere(a, b) or changes_elsewhere(b, a)

@@ -16,9 +16,10 @@ from anysize.compiler.ir.call import Call
 from anysize.compiler.passes.outline import outline_of
 from anysize.errors import Error
 from anysize.job.memory_maps import is_on_heap
-from anysize.job.overlap import changes, identity
+from anysize.job.overlap import changes, identity, wrapped
 from anysize.launch.write_locks import WriteLocks
 from anysize.runtime.foreign import Decoded, library_of
+from anysize.runtime.store import Stored
 
 _SMALL_BYTES = 2**16
 _SAMPLED_ELEMENTS = 256
@@ -114,8 +115,8 @@ def _bounds(array: Any) -> tuple[float, float]:
 
 def _may_change(array: Any) -> bool:
     """Whether the host can change it unknown to us, and read it cheaply. Our own arrays first run what is recorded."""
-    if hasattr(array, "_geometry"):  # an op's view of another array
-        return _may_change(array.source)
+    if isinstance(array, Stored) and (source := wrapped(array)) is not None:  # an op's view of another array
+        return _may_change(source)
     return isinstance(array, np.ndarray | Decoded) or library_of(array) not in ("anysize", "dask", "xarray")
 
 

@@ -48,9 +48,9 @@ class Repeats:
         homes, numbers = [], []
         for value in args:
             kind = type(value)
-            if isinstance(value, ResidentView) and not value._allocation.is_temporary:
+            if isinstance(value, ResidentView) and (home := value._allocation) and not home.is_temporary:
                 key.append(value._identity or value._identify())
-                homes.append(value._allocation)
+                homes.append(home)
             elif kind in _NUMBERS:
                 key.append(kind)
                 numbers.append(value)

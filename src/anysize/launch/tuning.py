@@ -20,6 +20,7 @@ from anysize.plan.problem import size_of, with_span
 from anysize.runtime.devices import Device
 from anysize.runtime.executor import Execution
 from anysize.runtime.storage import storage_of
+from anysize.runtime.store import slices_of
 
 _SIZES = (32, 64, 128, 256, 512, 1024)
 _HEIGHTS = (1, 4, 16)
@@ -76,8 +77,8 @@ def _time(job: Job, call: Call, scalars: bytes) -> float:
             residence.hold({})  # never marked as used, so never written back
             for array, storage, window in zip(arrays, storages, tile.windows, strict=True):
                 if window.direct and window.written is not None:
-                    written = tuple(slice(pieces[0][0], pieces[-1][1]) for pieces in window.written)
-                    storage.write(written, array[written])
+                    written = tuple(range(pieces[0][0], pieces[-1][1]) for pieces in window.written)
+                    storage.write(written, array[slices_of(written)])
         residence.hold(dict(enumerate(tile.windows)))
         started = time.perf_counter()
         for _ in range(repeats):

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 import anysize.public as az
-from anysize.array.resident import ResidentArray
 from anysize.launch import (
     NETCDF_LOCK,
     is_fusing,
@@ -22,6 +21,7 @@ from anysize.launch import (
     run_writers_of,
     without_tensor,
 )
+from anysize.runtime.resident.view import is_resident
 
 __all__ = [
     "NETCDF_LOCK",
@@ -45,7 +45,7 @@ def is_array(value: Any) -> bool:
 
 def is_off_host(value: Any) -> bool:
     """Whether it has NumPy's views, and elements that only kernels should touch."""
-    return isinstance(value, ResidentArray) or is_placeholder(value)
+    return is_resident(value) or is_placeholder(value)
 
 
 def is_placeholder(value: Any) -> bool:
@@ -77,7 +77,7 @@ def with_an_axis(array: Any) -> Any:
 
 def viewed(array: Any, view: Callable[[Any], Any]) -> Any:
     """The view that a NumPy function would give, of any array that has views."""
-    return array._viewed(view) if isinstance(array, ResidentArray) else view(array)
+    return array._viewed(view) if is_resident(array) else view(array)
 
 
 def broadcast(array: Any, shape: Sequence[int]) -> Any:

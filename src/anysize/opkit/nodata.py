@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from anysize.array.array import Array
 from anysize.opkit import masked_slices
 from anysize.opkit.arrays import is_array, is_dask, is_fusing, is_labelled, is_off_host
 from anysize.opkit.marks import has_missing, missing_mask
@@ -31,7 +32,7 @@ def as_input(array: Any) -> Any:
             return array
         masked = sys.modules["dask.array"].ma
         return Incomplete(masked.getdata(array), mask=masked.getmaskarray(array), is_inverted=True)
-    if _is_file(array):
+    if _has_metadata(array):
         return (
             array
             if array.nodata is None and array._mask_band is None
@@ -52,7 +53,7 @@ def as_output(output: Any, source: Any, fill: Any) -> Any:
     found = as_input(output)
     if not is_array(found) or marking_of(source) is PLAIN:
         return found
-    if _is_file(output) and output.writable:
+    if _has_metadata(output) and output.writable:
         nodata = None if output.dtype == bool else replace(source, nodata=fill).nodata_for(output.dtype)
         has_band = source.nodata is None and not source.is_inverted
         if output._declare_missing(nodata=nodata, by_mask=has_band or nodata is None):
@@ -148,12 +149,12 @@ def _labelled_nodata(array: Any) -> Any:
     return values[0] if len(values) else None
 
 
-def _is_file(array: Any) -> bool:
-    return hasattr(array, "_declare_missing")
+def _has_metadata(array: Any) -> bool:
+    return isinstance(array, Array)
 
 
 def _masked_dtype(array: Any) -> np.dtype | None:
     is_known = isinstance(array, np.ndarray) or is_off_host(array) or is_dask(array) or is_labelled(array)
-    if is_known or _is_file(array) or hasattr(array, "__dlpack__") or not is_array(array):
+    if is_known or _has_metadata(array) or hasattr(array, "__dlpack__") or not is_array(array):
         return None
     return masked_slices.masked_dtype(array)

@@ -8,14 +8,16 @@ import numpy as np
 from anysize.compiler.analysis.footprint import Pieces, Region
 from anysize.compiler.ir.call import Box
 from anysize.plan.windows import Window
-from anysize.runtime.storage import Slices, Storage, part_of
+from anysize.runtime.storage import part_of
+from anysize.runtime.store import Ranges, Store
 from anysize.runtime.threads import thread_pool
 
 
-class WithBorders(Storage):
+class WithBorders(Store):
     """A read gives the old contents, provided that a tile reads its own share before it writes it."""
 
-    def __init__(self, storage: Storage, windows: Sequence[Window]) -> None:
+    def __init__(self, storage: Store, windows: Sequence[Window]) -> None:
+        super().__init__(storage.name, storage.shape, storage.dtype, storage.writable)
         self._storage = storage
         boxes = [
             box
@@ -26,16 +28,12 @@ class WithBorders(Storage):
         self._bounds = np.array(boxes, np.int64).reshape(len(boxes), len(boxes[0]) if boxes else 0, 2)
         self._saved = list(thread_pool().map(self._save, boxes))
 
-    dtype = property(lambda self: self._storage.dtype)
-    chunks = property(lambda self: self._storage.chunks)
-    location = None
-
     def _save(self, box: Box) -> np.ndarray:
         saved = np.empty([high - low for low, high in box], self.dtype)
-        self._storage.read(tuple(slice(*span) for span in box), saved)
+        self._storage.read(tuple(range(*span) for span in box), saved)
         return saved
 
-    def read(self, box: Slices, out: np.ndarray) -> None:
+    def read(self, box: Ranges, out: np.ndarray) -> None:
         self._storage.read(box, out)
         if not self._saved:
             return
@@ -46,7 +44,7 @@ class WithBorders(Storage):
             there = tuple(map(slice, lows[k] - own, highs[k] - own))
             part_of(out, tuple(map(slice, lows[k] - starts, highs[k] - starts)))[...] = self._saved[k][there]
 
-    def write(self, box: Slices, values: np.ndarray) -> None:
+    def write(self, box: Ranges, values: np.ndarray) -> None:
         self._storage.write(box, values)
 
 

@@ -19,7 +19,7 @@ from anysize.runtime.opencl.stage import Buffers, Step
 from anysize.runtime.residence import Paged, Residence, SharedResidence, StagedResidence
 from anysize.runtime.resident import heap
 from anysize.runtime.resuming import unfinished
-from anysize.runtime.storage import Storage
+from anysize.runtime.store import Store
 from anysize.runtime.stream import Stream
 from anysize.runtime.timeline import Span, Stopwatch
 
@@ -34,7 +34,7 @@ class Execution:
         tiling: Tiling,
         steps: Sequence[Step],
         layouts: Sequence[Layout],
-        storages: Sequence[Storage],
+        storages: Sequence[Store],
         advance: Callable[[int], None] | None,
         paged: Paged | None = None,
     ) -> None:

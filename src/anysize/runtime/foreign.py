@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from anysize.compiler.ir.call import Shape
 from anysize.errors import KernelError
+from anysize.runtime.store import Ranges, Store, all_of
 
 # The NetCDF library is not thread-safe, even on different files, and netCDF4 lets go of the GIL to call it.
 NETCDF_LOCK = threading.RLock()
@@ -52,14 +52,14 @@ class Decoded:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         values = np.empty(self.shape, self.dtype)
-        Sliceable(self).read(tuple(slice(0, n) for n in self.shape), values)
+        Sliceable(self).read(all_of(self.shape), values)
         return np.asarray(values, dtype)
 
 
 def as_sliced(value: Any) -> Any:
     """A foreign array as its slices show it. Anything else stays as it is."""
     library = library_of(value)
-    if library in _TRUTHFUL or isinstance(value, np.ndarray | np.generic) or not _can_be_sliced(value):
+    if library in _TRUTHFUL or isinstance(value, np.ndarray | np.generic) or not can_be_sliced(value):
         return value
     with contextlib.suppress(Exception), _lock_for(value):  # the launch's own read will raise it again
         first = value[tuple(slice(0, min(n, 1)) for n in value.shape)]
@@ -81,9 +81,14 @@ def unmasked(value: Any, label: str) -> Any:
     return value.data
 
 
-def _can_be_sliced(value: Any) -> bool:
+def can_be_sliced(value: Any) -> bool:
     has_elements = isinstance(getattr(value, "dtype", None), np.dtype) and hasattr(value, "shape")
     return has_elements and hasattr(value, "__getitem__")
+
+
+def _index(box: Ranges) -> tuple[slice, ...]:
+    """Some libraries take no step at all."""
+    return tuple([slice(each.start, each.stop, None if each.step == 1 else each.step) for each in box])
 
 
 def _lock_for(source: Any) -> contextlib.AbstractContextManager:
@@ -95,24 +100,24 @@ def _lock_for(source: Any) -> contextlib.AbstractContextManager:
     return NETCDF_LOCK if library_of(source) == "netCDF4" or is_lazy_xarray else threading.Lock()
 
 
-class Sliceable:
-    """The `Storage` of anything with `shape`, `dtype` and slicing. It is read a slice at a time."""
-
-    location = None
+class Sliceable(Store):
+    """The store of anything with `shape`, `dtype` and slicing. It is read a slice at a time."""
 
     def __init__(self, source: Any) -> None:
         self._source, self._lock = source, _lock_for(source)
         self._keeps_missing = isinstance(source, Decoded) and source.is_only_written
         self._has_met_missing = False
-        self.dtype = np.dtype(source.dtype).newbyteorder("=")
+        super().__init__(
+            self.name, tuple(source.shape), np.dtype(source.dtype), hasattr(source, "__setitem__")
+        )
         chunks = getattr(source, "chunks", None)
-        self.chunks: Shape | None = (
+        self.chunks = (
             chunks if isinstance(chunks, tuple) and all(isinstance(n, int) for n in chunks) else None
         )
 
-    def read(self, box: tuple[slice, ...], out: np.ndarray) -> None:
+    def read(self, box: Ranges, out: np.ndarray) -> None:
         with self._lock:
-            part = self._source[box]
+            part = self._source[_index(box)]
         if np.ma.is_masked(part):
             if not self._keeps_missing:
                 raise BadSlice(
@@ -129,14 +134,14 @@ class Sliceable:
                 "Read it with np.asarray() first, or give it the dtype of its slices."
             )
 
-    def write(self, box: tuple[slice, ...], values: np.ndarray) -> None:
+    def write(self, box: Ranges, values: np.ndarray) -> None:
         with self._lock:
             if self._has_met_missing:  # what is still as it was read stays missing
-                old = self._source[box]
+                old = self._source[_index(box)]
                 under = np.asarray(old)
                 is_unchanged = (values == under) | ((values != values) & (under != under))
                 values = np.ma.array(values, mask=np.ma.getmaskarray(old) & is_unchanged)
-            self._source[box] = values
+            self._source[_index(box)] = values
 
     @property
     def _name(self) -> str:

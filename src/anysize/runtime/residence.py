@@ -13,7 +13,8 @@ from anysize.runtime.opencl.drivers import Channel, Driver
 from anysize.runtime.opencl.lanes import PORTION_BYTES, through_slots
 from anysize.runtime.opencl.memory import Ledger
 from anysize.runtime.opencl.stage import Buffers
-from anysize.runtime.storage import Storage, pack, portions, unpack
+from anysize.runtime.storage import pack, portions, unpack
+from anysize.runtime.store import Store
 from anysize.runtime.threads import thread_pool
 
 # The pieces that hold a window of the resident array with this number.
@@ -29,7 +30,7 @@ class Residence:
         ledger: Ledger,
         tiling: Tiling,
         layouts: Sequence[Layout],
-        storages: Sequence[Storage],
+        storages: Sequence[Store],
         paged: Paged | None = None,
         is_lane: bool = False,
     ) -> None:

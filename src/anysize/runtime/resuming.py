@@ -2,24 +2,23 @@
 
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
 
 from anysize.compiler.analysis.footprint import Region
 from anysize.plan.problem import size_of
 from anysize.plan.tiles import Tile, Tiling, any_overlap
 from anysize.plan.windows import Layout
-from anysize.runtime.storage import Storage
+from anysize.runtime.store import Store
 
 
 def unfinished(
     tiles: Iterable[Tile],
     tiling: Tiling,
     layouts: Sequence[Layout],
-    storages: Sequence[Storage],
+    storages: Sequence[Store],
     advance: Callable[[int], None] | None,
 ) -> Iterable[Tile]:
-    """Those of `tiles` that must run. A storage that has a `journal` also has `is_finished(box)`."""
-    journals = {k: journal for k, each in enumerate(storages) if (journal := getattr(each, "journal", None))}
+    """Those of `tiles` that must run."""
+    journals = {k: journal for k, each in enumerate(storages) if (journal := each.journal)}
     if not journals:
         return tiles
     for k, journal in journals.items():
@@ -38,5 +37,5 @@ def unfinished(
     return filter(is_left, tiles)
 
 
-def _is_finished(storage: Any, region: Region) -> bool:
-    return all(storage.is_finished(tuple(slice(*span) for span in box)) for box in itertools.product(*region))
+def _is_finished(storage: Store, region: Region) -> bool:
+    return all(storage.is_finished(tuple(range(*span) for span in box)) for box in itertools.product(*region))

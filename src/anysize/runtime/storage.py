@@ -4,7 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from anysize.compiler.analysis.footprint import Pieces, Region, lengths
 from anysize.compiler.ir.call import Shape
 from anysize.plan.windows import Layout, packed_strides
 from anysize.runtime.foreign import Sliceable
+from anysize.runtime.host import host_memory_limit
 from anysize.runtime.scratch import copy, scratch_of
+from anysize.runtime.store import Ranges, Store, Stored, slices_of
 
 Slices = tuple[slice, ...]
 
@@ -22,70 +24,44 @@ def part_of(array: Any, box: Slices) -> Any:
     return array[(*box, ...)]
 
 
-class Storage(Protocol):
-    """All that the executor needs of an array."""
-
-    @property
-    def dtype(self) -> np.dtype:
-        """In native byte order."""
-
-    @property
-    def location(self) -> int | None:
-        """The address of the first element, if the elements lie in the host's memory."""
-
-    @property
-    def chunks(self) -> Shape | None:
-        """The blocks in which it is stored, if reading part of one costs as much as reading it all."""
-
-    def read(self, box: Slices, out: np.ndarray) -> None: ...
-
-    def write(self, box: Slices, values: np.ndarray) -> None: ...
-
-
-class HostArray:
-    __slots__ = ("_array",)
-    chunks = None
+class HostArray(Store):
+    """A NumPy array, which may be a view of a scratch file."""
 
     def __init__(self, array: np.ndarray) -> None:
-        self._array = array
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self._array.dtype.newbyteorder("=")
+        self._array, self.shape, self.writable = array, array.shape, array.flags.writeable
+        self.dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
 
     @property
     def location(self) -> int:
         return self._array.ctypes.data
 
-    def read(self, box: Slices, out: np.ndarray) -> None:
-        copy(out, part_of(self._array, box))
+    def read(self, box: Ranges, out: np.ndarray) -> None:
+        copy(out, part_of(self._array, slices_of(box)))
 
-    def write(self, box: Slices, values: np.ndarray) -> None:
-        copy(part_of(self._array, box), values)
+    def write(self, box: Ranges, values: np.ndarray) -> None:
+        copy(part_of(self._array, slices_of(box)), values)
 
 
-class ShortRows:
+class ShortRows(Store):
     """A flat array seen in the given shape, which it is too short to fill. The rest is never read or written."""
 
-    location = chunks = None
-
     def __init__(self, flat: np.ndarray, shape: Shape) -> None:
-        self.dtype = flat.dtype.newbyteorder("=")
+        super().__init__(self.name, shape, flat.dtype, flat.flags.writeable)
         pitch = math.prod(shape[1:])
         count = len(flat) // pitch
         self._full = flat[: count * pitch].reshape(count, *shape[1:])
         self._last = ShortRows(flat[count * pitch :], shape[1:]) if len(flat) % pitch else None
 
-    def read(self, box: Slices, out: np.ndarray) -> None:
+    def read(self, box: Ranges, out: np.ndarray) -> None:
         for own, packed in self._parts(box, out):
             copy(packed, own)
 
-    def write(self, box: Slices, values: np.ndarray) -> None:
+    def write(self, box: Ranges, values: np.ndarray) -> None:
         for own, packed in self._parts(box, values):
             copy(own, packed)
 
-    def _parts(self, box: Slices, packed: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        own = self._full[box]
+    def _parts(self, box: Ranges, packed: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        own = self._full[slices_of(box)]
         yield own, packed[: len(own)]
         if self._last and box[0].start <= len(self._full) < box[0].stop:
             yield from self._last._parts(box[1:], packed[len(own)])
@@ -96,16 +72,27 @@ def is_in_memory(array: Any) -> bool:
     return isinstance(array, np.ndarray) and scratch_of(array) is None
 
 
-def storage_of(array: Any) -> Storage:
+def storage_of(array: Any) -> Store:
+    """The store of any array. It is told of the limit that `using` has set in this thread."""
     if isinstance(array, np.ndarray):
         return HostArray(array)
-    if isinstance(array, ShortRows):
-        return array
-    own: Storage | None = getattr(array, "_storage", None)
-    return own or Sliceable(array)
+    store = (
+        array
+        if isinstance(array, Store)
+        else array._part()
+        if isinstance(array, Stored)
+        else Sliceable(array)
+    )
+    cached_bytes(store)
+    return store
 
 
-def pack(storage: Storage, layout: Layout, region: Region, memory: np.ndarray) -> None:
+def cached_bytes(store: Store) -> int:
+    """How much of what it decodes a store may keep. The tiles have the other half of the limit."""
+    return store.allow_memory(host_memory_limit() // 2)
+
+
+def pack(storage: Store, layout: Layout, region: Region, memory: np.ndarray) -> None:
     """Copy the region into `memory`, an array of bytes."""
     shape, strides, blocks = _packing(region, region, layout.order, layout.itemsize)
     packed = np.ndarray(shape, storage.dtype, memory, 0, strides)
@@ -113,7 +100,7 @@ def pack(storage: Storage, layout: Layout, region: Region, memory: np.ndarray) -
         storage.read(outside, part_of(packed, inside))
 
 
-def unpack(storage: Storage, layout: Layout, region: Region, written: Region, memory: np.ndarray) -> None:
+def unpack(storage: Store, layout: Layout, region: Region, written: Region, memory: np.ndarray) -> None:
     """Copy back those elements of the packed region that lie in `written`, and no others."""
     shape, strides, blocks = _packing(region, written, layout.order, layout.itemsize)
     packed = np.ndarray(shape, storage.dtype, memory, 0, strides)
@@ -124,24 +111,24 @@ def unpack(storage: Storage, layout: Layout, region: Region, written: Region, me
 @lru_cache(maxsize=1024)
 def _packing(
     region: Region, part: Region, order: Shape, itemsize: int
-) -> tuple[Shape, Shape, list[tuple[Slices, Slices]]]:
+) -> tuple[Shape, Shape, list[tuple[Slices, Ranges]]]:
     shape = lengths(region)
     return shape, packed_strides(shape, order, itemsize), list(_blocks(region, part))
 
 
-def _blocks(region: Region, part: Region) -> Iterator[tuple[Slices, Slices]]:
-    """The boxes that lie in both: each as slices of the packed region, and of the whole array."""
+def _blocks(region: Region, part: Region) -> Iterator[tuple[Slices, Ranges]]:
+    """The boxes that lie in both: each as slices of the packed region, and as a box of the whole array."""
     for pairs in itertools.product(*map(_along, region, part)):
         yield tuple([inside for inside, _ in pairs]), tuple([outside for _, outside in pairs])
 
 
-def _along(pieces: Pieces, wanted: Pieces) -> list[tuple[slice, slice]]:
+def _along(pieces: Pieces, wanted: Pieces) -> list[tuple[slice, range]]:
     found, position = [], 0
     for low, high in pieces:
         for start, stop in wanted:
             start, stop = max(start, low), min(stop, high)
             if start < stop:
-                found.append((slice(position + start - low, position + stop - low), slice(start, stop)))
+                found.append((slice(position + start - low, position + stop - low), range(start, stop)))
         position += high - low
     return found
 

@@ -12,7 +12,9 @@ from dask.utils import parse_bytes
 from anysize.compiler.ir.call import Shape
 from anysize.runtime.choice import CHOICE
 from anysize.runtime.foreign import as_sliced
+from anysize.runtime.resident.view import is_resident
 from anysize.runtime.storage import storage_of
+from anysize.runtime.store import Stored
 
 Chunks: TypeAlias = tuple[tuple[int, ...], ...]
 
@@ -52,13 +54,13 @@ def as_dask(array: Any, beside: Sequence[Any] = ()) -> Any:
         return array
     array = as_sliced(array)
     # A resident array is in this process's memory too.
-    if not hasattr(array, "shape") or hasattr(array, "_new"):
+    if not hasattr(array, "shape") or is_resident(array):
         array = np.asarray(array)
     shape, dtype = tuple(array.shape), array.dtype
     chunks = chunks_beside(
-        beside, shape, dtype, None if isinstance(array, np.ndarray) else storage_of(array).chunks
+        beside, shape, dtype, None if isinstance(array, np.ndarray) else storage_of(array).grain
     )
     # Nothing says that other objects may be read from several threads at once.
-    is_safe = isinstance(array, np.ndarray) or hasattr(array, "_storage") or hasattr(array, "store_path")
+    is_safe = isinstance(array, np.ndarray | Stored) or hasattr(array, "store_path")
     meta = np.empty((0,) * len(shape), dtype)
     return da.from_array(array, chunks, lock=not is_safe, asarray=True, fancy=False, meta=meta)

@@ -10,7 +10,7 @@ import dask
 import dask.array as da
 import numpy as np
 
-from anysize.array.temporary import Temporary
+from anysize.array.array import is_temporary
 from anysize.compiler.ir.call import Call
 from anysize.compiler.ir.nodes import Array, Grid, Load, Program, Var
 from anysize.compiler.ir.types import Type
@@ -41,7 +41,7 @@ _LAZY_CURE = (
 
 def lazy(bind: Bind, args: tuple, kwargs: dict[str, Any]) -> Any:
     """A Dask array for each temporary, in the order of the arguments; for one, the array alone."""
-    temporaries = [value for value in (*args, *kwargs.values()) if isinstance(value, Temporary)]
+    temporaries = [value for value in (*args, *kwargs.values()) if is_temporary(value)]
     if not temporaries:
         raise KernelError(".lazy gives a Dask array for each az.temporary(shape, dtype), and was passed none")
     results = {id(temporary): Deferred(temporary.shape, temporary.dtype) for temporary in temporaries}
@@ -115,7 +115,7 @@ def _check_output(operand: Operand, others: Sequence[Any]) -> None:
     given = operand.given
     if isinstance(given, da.Array):
         raise operand.refusal("and a Dask array cannot be changed", _LAZY_CURE)
-    if isinstance(given, Temporary) and not deferral.is_fusing():
+    if is_temporary(given) and not deferral.is_fusing():
         raise operand.refusal("and a temporary has no elements here", _LAZY_CURE)
     if (target := zarr_of(given)) is None:
         return

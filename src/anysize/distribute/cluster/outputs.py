@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 from dask.array.core import slices_from_chunks
 
+from anysize.array.array import Array
+from anysize.array.selection import Selection
 from anysize.distribute.cluster.chunking import Chunks, chunks_beside
 from anysize.distribute.cluster.parts import slices_of
 from anysize.errors import KernelError
@@ -19,8 +21,8 @@ REREAD_CURE = "A task may run twice, so it must not write an array that it reads
 
 def zarr_of(array: Any) -> Any:
     """The Zarr array that `array` is, or None."""
-    if hasattr(array, "_zarr"):
-        return array._zarr()
+    if isinstance(array, Array):
+        return array._store.shared_zarr() if array._picked == Selection.whole(array._store.shape) else None
     return array if "zarr" in sys.modules and isinstance(array, sys.modules["zarr"].Array) else None
 
 

@@ -10,6 +10,7 @@ from anysize.compiler.analysis.footprint import Region
 from anysize.compiler.ir.call import Box, Shape
 from anysize.plan.problem import shape_of, size_of
 from anysize.runtime.storage import Slices, part_of
+from anysize.runtime.store import Ranges, Store
 
 Block: TypeAlias = tuple[Box, np.ndarray]
 
@@ -24,38 +25,47 @@ def slices_of(box: Box, within: Box | None = None) -> Slices:
     return tuple(slice(low - start, high - start) for (low, high), start in zip(box, corner, strict=True))
 
 
+def ranges_of(box: Box) -> Ranges:
+    return tuple(range(*span) for span in box)
+
+
 def common(a: Box, b: Box) -> Box | None:
     box = tuple((max(ours[0], theirs[0]), min(ours[1], theirs[1])) for ours, theirs in zip(a, b, strict=True))
     return box if all(low < high for low, high in box) else None
 
 
-class Parts:
-    """It is its own `Storage`. A window may span gaps between the blocks, which no work item touches."""
+class Parts(Store):
+    """A window may span gaps between the blocks, which no work item touches."""
 
-    chunks = None
+    is_partial = True
 
     def __init__(self, shape: Shape, dtype: np.dtype, blocks: Sequence[Block]) -> None:
-        self.shape, self.dtype, self._blocks = shape, dtype, blocks
-        self.location: int | None = None
-        self.strides: Shape | None = None
-        if len(blocks) == 1 and _is_plain(blocks[0][1]):
-            # A CPU computes in the block itself. Element 0 would lie here, and is never reached.
-            ((box, block),) = blocks
-            corner = sum(low * stride for (low, _), stride in zip(box, block.strides, strict=True))
-            self.location, self.strides = block.ctypes.data - corner, block.strides
+        super().__init__(self.name, shape, dtype, writable=True)
+        self._blocks = blocks
 
     @property
-    def _storage(self) -> "Parts":
-        return self
+    def strides(self) -> Shape | None:
+        """A CPU computes in the block itself, if there is only one."""
+        return (
+            self._blocks[0][1].strides if len(self._blocks) == 1 and _is_plain(self._blocks[0][1]) else None
+        )
 
-    def _snapshot(self) -> "Parts":
+    @property
+    def location(self) -> int | None:
+        """Element 0 would lie here, and is never reached."""
+        if (strides := self.strides) is None:
+            return None
+        ((box, block),) = self._blocks
+        return block.ctypes.data - sum(low * stride for (low, _), stride in zip(box, strides, strict=True))
+
+    def copied(self) -> "Parts":
         return Parts(self.shape, self.dtype, [(box, block.copy()) for box, block in self._blocks])
 
-    def read(self, box: Slices, out: np.ndarray) -> None:
+    def read(self, box: Ranges, out: np.ndarray) -> None:
         for held, given in self._shared(box, out):
             np.copyto(given, held)
 
-    def write(self, box: Slices, values: np.ndarray) -> None:
+    def write(self, box: Ranges, values: np.ndarray) -> None:
         for held, given in self._shared(box, values):
             np.copyto(held, given)
 
@@ -65,11 +75,11 @@ class Parts:
             if common(own, box) == box and 2 * size_of(box) > block.size:
                 return np.asarray(part_of(block, slices_of(box, own)))
         copy = np.empty(shape_of(box), self.dtype)
-        self.read(slices_of(box), copy)
+        self.read(ranges_of(box), copy)
         return copy
 
-    def _shared(self, slices: Slices, other: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        wanted = tuple((part.start, part.stop) for part in slices)
+    def _shared(self, ranges: Ranges, other: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        wanted = tuple((part.start, part.stop) for part in ranges)
         for own, block in self._blocks:
             if (box := common(own, wanted)) is not None:
                 yield part_of(block, slices_of(box, own)), part_of(other, slices_of(box, wanted))

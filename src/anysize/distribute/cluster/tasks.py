@@ -15,7 +15,7 @@ from anysize.compiler.ir import walk
 from anysize.compiler.ir.call import Box, Call, Shape
 from anysize.compiler.ir.nodes import Program
 from anysize.compiler.ir.types import Number
-from anysize.distribute.cluster.parts import Block, Parts, slices_of
+from anysize.distribute.cluster.parts import Block, Parts, ranges_of
 from anysize.distribute.cluster.placement import Placement
 from anysize.errors import DeviceError, KernelError
 from anysize.job.specialise import analyses_for
@@ -101,7 +101,7 @@ def _parts(holding: Holding, name: str, shape: Shape, dtype: np.dtype, blocks: I
         return Parts(shape, dtype, given)
     parts = Parts(shape, dtype, [(box, filled(shape_of(box), holding.fill, dtype)) for box in holding.made])
     for box, block in given:
-        parts.write(slices_of(box), block)
+        parts.write(ranges_of(box), block)
     return parts
 
 

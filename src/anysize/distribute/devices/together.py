@@ -21,7 +21,8 @@ from anysize.plan.problem import size_of
 from anysize.report.reports import Report, Share
 from anysize.runtime.devices import Device
 from anysize.runtime.opencl.waiting import outlast_threads
-from anysize.runtime.storage import Storage, storage_of
+from anysize.runtime.storage import storage_of
+from anysize.runtime.store import Store
 
 
 def run_together(errand: Errand, lineup: Lineup) -> Report:
@@ -51,7 +52,7 @@ def run_together(errand: Errand, lineup: Lineup) -> Report:
     return _merged(errand, lineup, results, notes)
 
 
-def _storage_maker(errand: Errand) -> Callable[[Job], list[Storage]]:
+def _storage_maker(errand: Errand) -> Callable[[Job], list[Store]]:
     """An argument that is not in memory has one storage for all devices, whose lock keeps them in turn."""
     arrays = errand.call.arrays
     stored = {k: storage_of(array) for k, array in enumerate(arrays) if not isinstance(array, np.ndarray)}

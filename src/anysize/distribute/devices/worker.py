@@ -20,7 +20,7 @@ from anysize.runtime.budget import AllocationRefused
 from anysize.runtime.devices import Device
 from anysize.runtime.executor import Execution
 from anysize.runtime.opencl.stage import Step
-from anysize.runtime.storage import Storage
+from anysize.runtime.store import Store
 
 
 class _Stopped(Exception):
@@ -35,7 +35,7 @@ class Table:
     dealer: Dealer
     call: Call
     scalars: list[Number]
-    storages: Callable[[Job], list[Storage]]
+    storages: Callable[[Job], list[Store]]
     advance: Callable[[int], None]
 
 

@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from anysize.array.array import Array
 from anysize.array.axes import Axis, Band, Role, role_of
 from anysize.array.metadata import Metadata, Place
-from anysize.io.array import FileArray
+from anysize.array.valid import Valid, stored_nodata
 from anysize.io.cf.coordinates import axis_of, stated_role
 from anysize.io.cf.mapping import place_of
 from anysize.io.cf.packing import PACKING, RANGES, Packing
@@ -17,8 +18,7 @@ from anysize.io.cf.tree import Attributes, Tree, Variable, plain
 from anysize.io.decoded import Decoded
 from anysize.io.members import Member
 from anysize.io.origin import Origin
-from anysize.io.store import Store
-from anysize.io.valid import Valid, stored_nodata
+from anysize.runtime.store import Store
 
 CF = "CF"  # in `Metadata.native`
 FLAGS = ("flag_values", "flag_masks", "flag_meanings")
@@ -48,7 +48,7 @@ class Native:
     has_voxel_size: bool
 
 
-def members_of(tree: Tree, open: Callable[[Tree, Variable], FileArray]) -> list[Member]:
+def members_of(tree: Tree, open: Callable[[Tree, Variable], Array]) -> list[Member]:
     numeric = [each for each in tree.variables.values() if each.store]
     main = set(_main_variables(tree, numeric))
     return [
@@ -106,24 +106,24 @@ def _roles(tree: Tree, variable: Variable) -> list[Role | None]:
     return roles
 
 
-def unpacked(tree: Tree, variable: Variable, default_fill: Any) -> FileArray:
+def unpacked(tree: Tree, variable: Variable, default_fill: Any) -> Array:
     """As netCDF4 reads it."""
     store, packing = _store_of(variable), Packing.of(variable, default_fill)
     if not packing.is_plain or packing.dtype != store.dtype:
         store = Decoded(store, packing)
-    return FileArray(store)._described(replace(metadata_of(tree, variable, Band()), nodata=packing.nodata))
+    return Array(store)._described(replace(metadata_of(tree, variable, Band()), nodata=packing.nodata))
 
 
-def as_stored(tree: Tree, variable: Variable) -> FileArray:
+def as_stored(tree: Tree, variable: Variable) -> Array:
     """As h5py and Zarr read it, with its scale and offset left to the metadata."""
     store, packing = _store_of(variable), Packing.of(variable)
-    array = FileArray(store if packing.integers == store.dtype else Decoded(store, packing.only_sign()))
+    array = Array(store if packing.integers == store.dtype else Decoded(store, packing.only_sign()))
     scale, offset = (1 if packing.scale is None else packing.scale), packing.offset or 0
     metadata = metadata_of(tree, variable, Band(scale=float(scale), offset=float(offset)))
     nodata, *others = [stored_nodata(each.real.item(), array.dtype) for each in packing.markers] or [None]
     mask: Store | None = None
     for marker in others:
-        mask = Valid(array._part(), marker, None if mask is None else FileArray(mask)._part())
+        mask = Valid(array._part(), marker, None if mask is None else Array(mask)._part())
     return array._described(replace(metadata, nodata=nodata), mask)
 
 

@@ -11,9 +11,9 @@ import numpy as np
 from anysize.compiler.analysis.footprint import whole_region
 from anysize.compiler.ir.call import Shape
 from anysize.io.origin import Origin
-from anysize.io.store import Store
 from anysize.plan.windows import Layout, packed_strides
 from anysize.runtime.storage import portions
+from anysize.runtime.store import Store
 
 Attributes = dict[str, Any]
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
+from anysize.array.array import Array
 from anysize.array.axes import SPATIAL, Axis, Band
 from anysize.array.metadata import Metadata
 from anysize.files.errors import Unsuitable
-from anysize.io.array import FileArray
 from anysize.io.blueprint import Blueprint
 from anysize.io.cf.coordinates import coordinate_of, is_geographic
 from anysize.io.cf.mapping import described_on_map, mapping_of
@@ -244,7 +244,7 @@ def _cuts(blueprint: Blueprint, original: Variable) -> dict[str | None, int | sl
 def _cut(variable: Variable, cuts: dict[str | None, int | slice], group: str, is_whole: bool) -> Variable:
     index = [cuts.get(name, slice(None)) for name in variable.dims]
     store = Sliced(Path(variable.path), variable.shape, variable.dtype, _Borrowed(variable))
-    values = FileArray(store)[(*index, ...)]
+    values = Array(store)[(*index, ...)]
     stale = () if is_whole else ("actual_range", "step")
     attributes = {
         key: value for key, value in variable.attributes.items() if key not in (*stale, "formula_terms")

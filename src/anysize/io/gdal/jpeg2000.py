@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from anysize.array.array import Array
 from anysize.array.metadata import Colours, Display, picture_metadata
-from anysize.io.array import FileArray
 from anysize.io.gdal.dataset import Bands, opened
 from anysize.io.gdal.read import with_gdal_metadata
 from anysize.io.members import Member
@@ -20,8 +20,8 @@ def members(origin: Origin) -> Iterator[list[Member]]:
     yield [Member("", lambda: _open(origin))]
 
 
-def _open(origin: Origin) -> FileArray:
-    pixels = FileArray(Bands(origin.path, _DRIVER, origin.name)).transpose(1, 2, 0)
+def _open(origin: Origin) -> Array:
+    pixels = Array(Bands(origin.path, _DRIVER, origin.name)).transpose(1, 2, 0)
     with opened(origin.path, _DRIVER) as dataset:
         kinds = [each.name for each in dataset.colorinterp]
         palette = _palette(dataset.colormap(1)) if kinds[0] == "palette" else None

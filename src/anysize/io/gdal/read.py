@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
+from anysize.array.array import Array
 from anysize.array.axes import Band, Role
 from anysize.array.metadata import Metadata, Place, Sensor
-from anysize.io.array import FileArray
+from anysize.array.valid import stored_nodata
 from anysize.io.composed import Broadcast
 from anysize.io.gdal.dataset import Bands, Dataset, has_mask, opened
-from anysize.io.store import Store
 from anysize.io.units import symbol_of
-from anysize.io.valid import stored_nodata
+from anysize.runtime.store import Store
 
 NATIVE = "GDAL"
 # They describe the stored values or how they were stored, and would be untrue of a result.
@@ -25,7 +25,7 @@ class Native:
     is_cloud_optimised: bool
 
 
-def with_gdal_metadata(array: FileArray, path: Path | str, driver: str) -> FileArray:
+def with_gdal_metadata(array: Array, path: Path | str, driver: str) -> Array:
     """The array, whose rows, columns and samples are those that GDAL finds at `path`, with all that it says."""
     with opened(path, driver) as dataset:
         metadata = _with_bands(_with_place(array._metadata, dataset), dataset)
@@ -42,7 +42,7 @@ def with_gdal_metadata(array: FileArray, path: Path | str, driver: str) -> FileA
     )
 
 
-def mask_of_overview(array: FileArray, path: Path | str) -> Store | None:
+def mask_of_overview(array: Array, path: Path | str) -> Store | None:
     """The mask of the overview that `array` is."""
     width = array.shape[_plane(array._metadata)[0]]
     with opened(path, "GTiff") as dataset:
@@ -97,8 +97,8 @@ def _lasting(tags: dict[str, str]) -> dict[str, str]:
     return {key: value for key, value in tags.items() if not key.startswith(_STALE)}
 
 
-def _mask(array: FileArray, masks: Store) -> Store:
-    metadata, planes = array._metadata, FileArray(masks)
+def _mask(array: Array, masks: Store) -> Store:
+    metadata, planes = array._metadata, Array(masks)
     columns, rows = _plane(metadata)
     if (samples := metadata.find(Role.SAMPLE)) is not None and samples > columns:
         planes = planes.transpose(1, 2, 0)

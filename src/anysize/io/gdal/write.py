@@ -13,9 +13,10 @@ from rasterio.control import GroundControlPoint
 from rasterio.enums import Resampling
 from rasterio.rpc import RPC
 
+from anysize.array.array import Array
 from anysize.array.axes import Band
+from anysize.array.copying import row_bands
 from anysize.array.metadata import Metadata, Place, Sensor
-from anysize.io.array import FileArray, row_bands
 from anysize.io.gdal.dataset import Dataset, opened, settings
 from anysize.io.gdal.read import NATIVE
 
@@ -83,9 +84,9 @@ def _camera_axis(camera: dict[str, Any], axis: str, to_new: Sequence[float]) -> 
     }
 
 
-def write_mask(dataset: Dataset, mask: FileArray) -> None:
+def write_mask(dataset: Dataset, mask: Array) -> None:
     """From (rows, columns, channels). The channels share one mask, so a pixel is valid only if all of them are."""
-    for rows in row_bands(mask):
+    for rows in row_bands(mask.shape, mask.itemsize):
         valid = np.logical_and.reduce(np.moveaxis(np.asarray(mask[rows]), -1, 0))
         dataset.write_mask(valid, window=((rows.start, rows.stop), (0, dataset.width)))
 

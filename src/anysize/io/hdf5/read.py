@@ -20,7 +20,7 @@ from anysize.io.hdf5.stores import direct_store, filters_of, library_store
 from anysize.io.members import Member
 from anysize.io.origin import Origin
 from anysize.io.sliced import LOCK, LibraryArray, LibraryFile
-from anysize.io.store import Store
+from anysize.runtime.store import Store
 
 _SCALE_ATTRIBUTES = ("DIMENSION_LIST", "DIMENSION_LABELS", "REFERENCE_LIST")
 # How NetCDF names a dimension scale that has no values.

@@ -20,7 +20,7 @@ from anysize.io.chunks import ChunkedStore, padded
 from anysize.io.handle import Handle
 from anysize.io.raw import RawStore
 from anysize.io.sliced import LOCK, LibraryArray, Sliced, SlicedChunks
-from anysize.io.store import Store
+from anysize.runtime.store import Store
 
 _SHUFFLE, _DEFLATE = h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE
 # The library is quicker with very many chunks that are smaller than this.

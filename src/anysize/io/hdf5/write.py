@@ -10,8 +10,8 @@ from typing import Any
 import h5py
 import numpy as np
 
+from anysize.array.array import Array
 from anysize.files.atomic import Staging
-from anysize.io.array import FileArray
 from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.cf.tree import Attributes, Tree, Variable, flat
 from anysize.io.cf.write import NewTree, new_tree
@@ -172,7 +172,7 @@ def unfinished(
                 dataset.opened.resize(blueprint.shape)
         stores = [new_store(handle, dataset) for dataset in datasets]
 
-    def finish(arrays: Sequence[FileArray]) -> None:
+    def finish(arrays: Sequence[Array]) -> None:
         for array, path, dataset, (_, complete) in zip(arrays, paths, datasets, stores, strict=True):
             complete()
             with LOCK:
@@ -185,4 +185,4 @@ def unfinished(
         handle.close()
         file.close()
 
-    return Unfinished([FileArray(store) for store, _ in stores], finish, tuple(notes))
+    return Unfinished([Array(store) for store, _ in stores], finish, tuple(notes))

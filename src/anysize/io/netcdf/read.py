@@ -13,8 +13,8 @@ import h5py
 import netCDF4
 import numpy as np
 
+from anysize.array.array import Array
 from anysize.files.errors import Unsuitable
-from anysize.io.array import FileArray
 from anysize.io.cf.read import members_of, unpacked
 from anysize.io.cf.tree import Attributes, Tree, Variable
 from anysize.io.handle import Handle
@@ -22,7 +22,7 @@ from anysize.io.hdf5.stores import direct_store, library_store
 from anysize.io.members import Member
 from anysize.io.origin import Origin
 from anysize.io.sliced import LOCK, LibraryArray, LibraryFile
-from anysize.io.store import Store
+from anysize.runtime.store import Store
 
 _SMALL_FILE_BYTES, _READ_AHEAD_BYTES = 16 * 2**20, 2**16
 _COMPRESSORS = ("zlib", "szip", "zstd", "bzip2", "blosc")
@@ -53,7 +53,7 @@ def members(origin: Origin) -> Iterator[list[Member]]:
         yield members_of(tree, _open)
 
 
-def _open(tree: Tree, variable: Variable) -> FileArray:
+def _open(tree: Tree, variable: Variable) -> Array:
     """What was never written has the type's default fill value, unless filling is off. Bytes have none."""
     with LOCK:
         is_filled = variable.dtype.itemsize > 1 and variable.values.opened.get_fill_value() is not None

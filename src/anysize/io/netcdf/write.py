@@ -12,9 +12,9 @@ import h5py
 import netCDF4
 import numpy as np
 
+from anysize.array.array import Array
 from anysize.files.atomic import Staging
 from anysize.files.errors import Unsuitable
-from anysize.io.array import FileArray
 from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.cf.tree import Attributes, Tree, Variable, ancestors, flat
 from anysize.io.cf.write import NewTree, new_tree
@@ -191,7 +191,7 @@ def _unfinished_classic(staging: Staging, new: NewTree, blueprints: Sequence[Blu
     file = LibraryFile(partial(open_dataset, staging.path, "r+"), writable=True)
     targets = [LibraryArray(file, itemgetter(path)) for path in new.paths]
 
-    def finish(arrays: Sequence[FileArray]) -> None:
+    def finish(arrays: Sequence[Array]) -> None:
         with LOCK:
             for array, target, blueprint in zip(arrays, targets, blueprints, strict=True):
                 if array.nodata is not None and blueprint.metadata.nodata is None:
@@ -202,4 +202,4 @@ def _unfinished_classic(staging: Staging, new: NewTree, blueprints: Sequence[Blu
         Sliced(staging.name, each.shape, each.dtype, target, writable=True)
         for each, target in zip(new.filled, targets, strict=True)
     )
-    return Unfinished(list(map(FileArray, stores)), finish, tuple(new.notes))
+    return Unfinished(list(map(Array, stores)), finish, tuple(new.notes))

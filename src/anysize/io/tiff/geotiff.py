@@ -9,8 +9,8 @@ from typing import Any
 
 from tifffile import COMPRESSION
 
+from anysize.array.array import Array
 from anysize.array.metadata import Metadata
-from anysize.io.array import FileArray
 from anysize.io.blueprint import Blueprint
 from anysize.io.tiff.options import reductions_of
 from anysize.io.tiff.pages import Pages, bands_of, is_map
@@ -54,7 +54,7 @@ class Georeferencing:
 
         return tiff_tags(metadata, bands_of(pages, metadata), pages.plane, pages.dtype)
 
-    def write(self, array: FileArray) -> None:
+    def write(self, array: Array) -> None:
         """`array` is the file's first, as it is once it has been filled."""
         metadata, mask, pages = array._metadata, array._mask_band, self.layouts[0]
         if mask is None and not _needs_gdal(metadata):
@@ -77,7 +77,7 @@ def _needs_gdal(metadata: Metadata) -> bool:
     return is_map(metadata) or is_packed or metadata.nodata is not None or "GDAL" in metadata.native
 
 
-def _channels_last(page: FileArray, pages: Pages) -> FileArray:
+def _channels_last(page: Array, pages: Pages) -> Array:
     if pages.samples_axis is None:
         return page.reshape(*page.shape, 1)
     return page.transpose(1, 2, 0) if pages.is_planar else page

@@ -10,21 +10,21 @@ from xml.etree.ElementTree import Element
 
 import tifffile
 
+from anysize.array.array import Array
 from anysize.array.axes import Role
 from anysize.array.metadata import Metadata
 from anysize.array.selection import without_ones
 from anysize.compiler.ir.call import Shape
 from anysize.files.errors import Unsuitable
 from anysize.files.sidecars import has_sidecar
-from anysize.io.array import FileArray
 from anysize.io.composed import Broadcast, stacked
 from anysize.io.handle import Handle
 from anysize.io.members import Member
 from anysize.io.origin import Origin
-from anysize.io.store import Store
 from anysize.io.tiff import imagej, ome, tags
 from anysize.io.tiff.samples import check_page, is_sparse, plain_samples, present_samples, samples_of
 from anysize.io.tiff.series import Page, Series, parsing, series_of, whole_series
+from anysize.runtime.store import Store
 
 # GeoTIFF's own, then the coefficients of a camera model, and GDAL's two.
 _GDAL_TAGS = (33550, 33922, 34264, 34735, 50844, 42112, 42113)
@@ -56,7 +56,7 @@ class _Reader:
         self._origin, self._tiff = origin, tiff
         self._handles = {tiff: Handle(origin.path, origin.name, origin.writable)}
 
-    def open(self, series: Series) -> FileArray:
+    def open(self, series: Series) -> Array:
         array = self._samples(series)
         if self._origin.writable:
             return array
@@ -73,7 +73,7 @@ class _Reader:
             array._description.mask = self._absent_tiles(series)
         return array
 
-    def open_level(self, series: Series, level: Series) -> FileArray:
+    def open_level(self, series: Series, level: Series) -> Array:
         """Its own tags seldom say more than its size. It covers what the full picture does."""
         array = self._samples(level)
         if self._origin.writable or array.ndim != len(series.shape):
@@ -88,7 +88,7 @@ class _Reader:
             array._description.mask = self._absent_tiles(level)
         return array
 
-    def _samples(self, series: Series) -> FileArray:
+    def _samples(self, series: Series) -> Array:
         page, shape = series.keyframe, series.shape
         check_page(page)
         if (stack := _stack_in(shape, page)) is None:

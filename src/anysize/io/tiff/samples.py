@@ -7,24 +7,24 @@ from typing import Any
 import numpy as np
 from tifffile import COMPRESSION
 
-from anysize.array.selection import Ranges
+from anysize.array.array import Array
+from anysize.array.valid import stored_nodata
 from anysize.compiler.ir.call import Shape
 from anysize.files.errors import Unsuitable, truncated
-from anysize.io.array import FileArray
 from anysize.io.chunks import ChunkedStore, padded
 from anysize.io.handle import Handle
 from anysize.io.layout import Layout
 from anysize.io.raw import RawStore
-from anysize.io.store import Store
+from anysize.io.store import FileStore
 from anysize.io.tiff.long_strips import LongStrips, has_long_strips
 from anysize.io.tiff.series import Page
 from anysize.io.tiff.tags import alpha_of, colours_of
-from anysize.io.valid import stored_nodata
+from anysize.runtime.store import Ranges
 
 _JPEGS = (COMPRESSION.OJPEG, COMPRESSION.JPEG, COMPRESSION.JPEG_LOSSY, COMPRESSION.ALT_JPEG)
 
 
-def samples_of(handle: Handle, page: Page) -> FileArray:
+def samples_of(handle: Handle, page: Page) -> Array:
     """In tifffile's shape for a page: (planes, depth, rows, columns, interleaved channels)."""
     kind = page.keyframe
     check_page(kind)
@@ -37,7 +37,7 @@ def samples_of(handle: Handle, page: Page) -> FileArray:
     if is_plain:
         return plain_samples(handle, kind, page.dataoffsets[0], ())
     is_long = has_long_strips(kind) and not is_sparse(page)
-    return FileArray((LongStrips if is_long else _Segments)(handle, page))
+    return Array((LongStrips if is_long else _Segments)(handle, page))
 
 
 def is_sparse(page: Page) -> bool:
@@ -45,22 +45,22 @@ def is_sparse(page: Page) -> bool:
     return not (all(page.dataoffsets) and all(page.databytecounts))
 
 
-def present_samples(name: Path, page: Page) -> FileArray:
+def present_samples(name: Path, page: Page) -> Array:
     """In the shape of `samples_of`: False in a tile that the file leaves out."""
     kind = page.keyframe
     sides = _segment_shape(kind)
     counts = [-(-n // side) for n, side in zip(kind.shaped, sides, strict=True)]
     present = np.logical_and(page.dataoffsets, page.databytecounts)[: math.prod(counts)]
-    return FileArray(_Present(name, kind.shaped, sides, present.reshape(counts)))
+    return Array(_Present(name, kind.shaped, sides, present.reshape(counts)))
 
 
-def plain_samples(handle: Handle, page: Page, offset: int, stack: Shape) -> FileArray:
+def plain_samples(handle: Handle, page: Page, offset: int, stack: Shape) -> Array:
     """Uncompressed pages that follow one another with nothing between them."""
     nbytes = math.prod(stack) * page.nbytes
     if offset + nbytes > handle.size:
         raise truncated(_layout(page), nbytes)
     stored = page.dtype.newbyteorder(page.parent.byteorder)
-    return FileArray(RawStore(handle, offset, (*stack, *page.shaped), stored))
+    return Array(RawStore(handle, offset, (*stack, *page.shaped), stored))
 
 
 def check_page(page: Page) -> None:
@@ -87,7 +87,7 @@ def _segment_shape(page: Page) -> Shape:
     return 1, 1, min(page.rowsperstrip, page.imagelength), page.imagewidth, page.shaped[-1]
 
 
-class _Present(Store):
+class _Present(FileStore):
     def __init__(self, name: Path, shape: Shape, sides: Shape, present: np.ndarray) -> None:
         super().__init__(name, shape, present.dtype)
         self._sides, self._present = sides, present

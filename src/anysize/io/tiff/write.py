@@ -13,8 +13,8 @@ from typing import Any
 import tifffile
 from tifffile import COMPRESSION
 
+from anysize.array.array import Array
 from anysize.files.atomic import Staging
-from anysize.io.array import FileArray
 from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.origin import Origin
 from anysize.io.tiff import geotiff, ome
@@ -48,10 +48,10 @@ def create(staging: Staging, blueprints: Sequence[Blueprint]) -> Unfinished:
         spools = [
             Spool(staging.folder / f"spool{k}", staging.name, each.pages) for k, each in enumerate(levels)
         ]
-        targets = list(map(FileArray, spools))
+        targets = list(map(Array, spools))
     targets = [target.reshape(level.pages.shape) for target, level in zip(targets, levels, strict=True)]
 
-    def finish(arrays: Sequence[FileArray]) -> None:
+    def finish(arrays: Sequence[Array]) -> None:
         _fill_lower_levels(levels, targets)
         if spools:
             _write(staging.path, kind, levels, spools)
@@ -65,7 +65,7 @@ def create(staging: Staging, blueprints: Sequence[Blueprint]) -> Unfinished:
     return Unfinished(full, finish, georeferencing.notes, takes_masks=georeferencing.has_one_page)
 
 
-def plain_tiff(path: Path, name: Path, blueprint: Blueprint) -> FileArray:
+def plain_tiff(path: Path, name: Path, blueprint: Blueprint) -> Array:
     """An empty picture in strips, for an encoder to read."""
     pages = Pages(blueprint.shape, blueprint.dtype, samples_axis=2 if len(blueprint.shape) > 2 else None)
     _write(path, "shaped", [_Level(0, 1, pages, page_options(pages, blueprint.metadata))], [None])
@@ -109,12 +109,12 @@ def _write(path: Path, kind: str, levels: Sequence[_Level], spools: Sequence[Spo
             tiff.write(spool and spool.encoded(), **level.options)
 
 
-def _opened(path: Path, name: Path) -> list[FileArray]:
+def _opened(path: Path, name: Path) -> list[Array]:
     with Origin(path, name, None).members() as members:
         return [member.open() for member in members]
 
 
-def _fill_lower_levels(levels: Sequence[_Level], targets: Sequence[FileArray]) -> None:
+def _fill_lower_levels(levels: Sequence[_Level], targets: Sequence[Array]) -> None:
     """With every so many elements, which keeps labels and no-data as they are. Each comes from the least level
     above it that has those elements."""
     for k, (level, target) in enumerate(zip(levels, targets, strict=True)):

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import zarr
 
+from anysize.array.array import Array
 from anysize.compiler.ir.call import Shape
 from anysize.files.zarr_layout import is_array, is_group, nodes_of
-from anysize.io.array import FileArray
 from anysize.io.cf.read import as_stored, members_of
 from anysize.io.cf.tree import Attributes, Tree, Variable
 from anysize.io.members import Member
@@ -40,7 +40,7 @@ class Encoding:
 def members(origin: Origin) -> Iterator[list[Member]]:
     if origin.writable:
         array = zarr.open_array(zarr.storage.LocalStore(origin.path), mode="r+")
-        yield [Member("", lambda: FileArray(ZarrStore(origin, array, origin.path)))]
+        yield [Member("", lambda: Array(ZarrStore(origin, array, origin.path)))]
         return
     with open_tree(origin) as tree:
         images = ome.images_of(tree)
@@ -65,7 +65,7 @@ def _with_images(listed: list[Member], images: list[ome.Image]) -> list[Member]:
     return list(map(changed, listed)) if images else listed
 
 
-def _open(images: list[ome.Image], is_member: bool, tree: Tree, variable: Variable) -> FileArray:
+def _open(images: list[ome.Image], is_member: bool, tree: Tree, variable: Variable) -> Array:
     attributes = dict(variable.attributes)
     geometry = attributes.pop(GEOMETRY, None)
     image = next((each for each in images if variable.path in each.levels), None)

@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import zarr
 
-from anysize.array.selection import Ranges, slices_of
 from anysize.compiler.ir.call import Shape
 from anysize.files.atomic import sync
 from anysize.files.errors import Unsuitable
@@ -16,6 +15,7 @@ from anysize.files.zarr_layout import HEADERS
 from anysize.io.chunks import ChunkedStore
 from anysize.io.origin import Origin
 from anysize.io.store import describe
+from anysize.runtime.store import Ranges, slices_of
 
 
 class ZarrStore(ChunkedStore):

@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 import zarr
 
+from anysize.array.array import Array
 from anysize.compiler.ir.call import Shape
 from anysize.files.atomic import Staging
 from anysize.files.errors import Unsuitable
 from anysize.files.zarr_layout import is_array, is_group, nodes_of
-from anysize.io.array import FileArray
 from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.cf.read import CF, REFERENCES
 from anysize.io.cf.tree import Attributes, Variable, plain
@@ -229,7 +229,7 @@ def _copy_files(source: Path, root: Path, left_out: Sequence[str]) -> None:
                 archive.extract(entry, root)
 
 
-def _finish(root: Path, targets: Sequence[_Target], arrays: Sequence[FileArray]) -> None:
+def _finish(root: Path, targets: Sequence[_Target], arrays: Sequence[Array]) -> None:
     for target, array in zip(targets, arrays, strict=True):
         folders = [target.folder, *target.lower_levels]
         levels = [zarr.open_array(zarr.storage.LocalStore(each), mode="r+") for each in folders]

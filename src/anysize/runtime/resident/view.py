@@ -8,7 +8,8 @@ from anysize.runtime.resident.allocation import Allocation
 class ResidentView:
     __slots__ = ()
 
-    _allocation: Allocation
+    _is_resident: bool  # False for an array in a file
+    _allocation: Allocation | None  # None for that, and for a temporary that has yet to be used
     _identity: str | None  # what `_identify` gave, once it has been asked
 
     def _usable(self) -> np.ndarray:
@@ -18,3 +19,7 @@ class ResidentView:
     def _identify(self) -> str:
         """Equal only for the same view of the same memory."""
         raise NotImplementedError
+
+
+def is_resident(value: object) -> bool:
+    return isinstance(value, ResidentView) and value._is_resident

@@ -1,19 +1,12 @@
-"""Which elements of a file are valid, as an array of bools."""
+"""Which elements of an array are valid, as an array of bools."""
 
 import math
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from anysize.array.selection import Ranges, slices_of
 from anysize.compiler.ir.call import Shape
-from anysize.io.handle import Handle
-from anysize.io.raw import RawStore
-from anysize.io.store import Store
-
-if TYPE_CHECKING:
-    from anysize.io.array import FileStorage
+from anysize.runtime.store import Ranges, Store
 
 _BOOL = np.dtype(bool)
 
@@ -53,48 +46,27 @@ def marked(
 class Valid(Store):
     """False where the values equal `nodata`, or the mask is False."""
 
-    def __init__(self, values: "FileStorage", nodata: float | None, mask: "FileStorage | None") -> None:
-        super().__init__(values.store.name, values.shape, _BOOL)
+    def __init__(self, values: Store, nodata: float | None, mask: Store | None) -> None:
+        super().__init__(values.name, values.shape, _BOOL)
         self.base = self._values = values
         self._nodata, self._mask = nodata, mask
 
     @property
     def grain(self) -> Shape | None:
-        return self._values.chunks
+        return self._values.grain
 
     def allow_memory(self, limit: int) -> int:
-        return max(part.store.allow_memory(limit) for part in (self._values, self._mask) if part)
+        return max(part.allow_memory(limit) for part in (self._values, self._mask) if part)
 
     def read(self, box: Ranges, out: np.ndarray) -> None:
         if self._mask:
-            self._mask.read(slices_of(box), out)
+            self._mask.read(box, out)
         else:
             out[...] = True
         if self._nodata is not None:
             values = np.empty(out.shape, self._values.dtype)
-            self._values.read(slices_of(box), values)
+            self._values.read(box, values)
             out &= ~np.isnan(values) if math.isnan(self._nodata) else values != self._nodata
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Valid, (self._values, self._nodata, self._mask)
-
-
-class NewMask(RawStore):
-    """The mask of a file that is being written. It stores True for missing, so that it starts all valid."""
-
-    def __init__(self, path: Path, name: Path, shape: Shape) -> None:
-        with path.open("ab") as file:
-            file.truncate(math.prod(shape))
-        super().__init__(Handle(path, name, writable=True), 0, shape, _BOOL)
-        self._path = path
-
-    def read(self, box: Ranges, out: np.ndarray) -> None:
-        super().read(box, out)
-        np.logical_not(out, out=out)
-
-    def write(self, box: Ranges, values: np.ndarray) -> None:
-        super().write(box, np.logical_not(values))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        self.share()
-        return NewMask, (self._path, self.name, self.shape), {"_sole_writer": None}

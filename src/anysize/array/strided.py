@@ -1,0 +1,208 @@
+"""A view of a store that basic indexing cannot give, such as a reshape or the real parts, as a store.
+
+The store is taken to lie in memory in C order, and the view is an offset and strides in that memory. To read a box of
+the view is to read the boxes of the store that hold it.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Hashable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from anysize.compiler.ir.call import Shape
+from anysize.plan.windows import memory_order, packed_strides
+from anysize.runtime.storage import part_of
+from anysize.runtime.store import Ranges, Store, all_of, slices_of
+
+# A read may take this many times the bytes that it needs, rather than be split.
+_MOST_WASTE = 4
+
+
+class _Geometry(np.ndarray):
+    """A shape, strides and an address with no memory behind them. Nothing may look at its elements."""
+
+    def __repr__(self) -> str:
+        return f"<geometry of {self.shape} {self.dtype}>"
+
+    __str__ = __repr__
+
+
+def geometry_of(shape: Shape, dtype: np.dtype) -> np.ndarray:
+    """An array in C order that serves only to take NumPy's views of."""
+    strides = packed_strides(shape, tuple(range(len(shape))), dtype.itemsize)
+    return as_strided(np.empty(1, dtype), shape, strides).view(_Geometry)
+
+
+def offset_in(whole: np.ndarray, part: np.ndarray) -> int:
+    return int(part.ctypes.data - whole.ctypes.data)
+
+
+class _Piece(NamedTuple):
+    """Boxes of the source that follow each other in a buffer, and where the wanted elements lie in that buffer."""
+
+    boxes: list[Ranges]
+    nbytes: int
+    offset: int
+    strides: Shape
+
+
+class StridedView(Store):
+    """`whole` is the geometry of `base`, in the dtype to convert it to, and `geometry` is a view of that."""
+
+    base: Store
+
+    def __init__(self, base: Store, whole: np.ndarray, geometry: np.ndarray) -> None:
+        super().__init__(base.name, geometry.shape, geometry.dtype, base.writable)
+        self.base, self._whole, self._geometry = base, whole, geometry
+        self.order = memory_order(geometry.shape, geometry.strides)
+        seams = list(map(self._seams, geometry.shape, geometry.strides)) if base.grain else None
+        self._grid = seams and tuple(zip(*seams, strict=True))
+        self.chunks = self.grain if base.chunks else None
+
+    @property
+    def grain(self) -> Shape | None:
+        return self._grid[0] if self._grid else None
+
+    @property
+    def grain_origin(self) -> Shape:
+        return self._grid[1] if self._grid else ()
+
+    @property
+    def identity(self) -> Hashable:
+        return self.base.identity, self._whole.dtype, *self._place
+
+    def close(self) -> None:
+        self.base.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _rebuilt, (self.base, self._whole.dtype, *self._place)
+
+    @property
+    def _place(self) -> tuple[int, Shape, Shape, np.dtype]:
+        return offset_in(self._whole, self._geometry), self.shape, self._geometry.strides, self.dtype
+
+    def read(self, box: Ranges, out: np.ndarray) -> None:
+        for part, piece in self._pieces(box, out, _MOST_WASTE):
+            is_direct = piece.nbytes == part.nbytes and part.flags.c_contiguous and _is_packed(part, piece)
+            memory = part.reshape(-1).view(np.uint8) if is_direct else np.empty(piece.nbytes, np.uint8)
+            for stored, values in self._in_boxes(piece, memory):
+                self._read_box(stored, values)
+            if not is_direct:
+                part[...] = np.ndarray(part.shape, part.dtype, memory, piece.offset, piece.strides)
+
+    def write(self, box: Ranges, values: np.ndarray) -> None:
+        if self.dtype.itemsize != self._whole.itemsize:
+            raise ValueError(
+                f"{self.name} holds {self._whole.dtype}, and cannot be written through a view as {self.dtype}. "
+                "Write whole elements."
+            )
+        for part, piece in self._pieces(box, values, 1):
+            for stored, own in self._in_boxes(piece, np.ascontiguousarray(part).reshape(-1).view(np.uint8)):
+                self.base.write(stored, own)
+
+    def _read_box(self, box: Ranges, out: np.ndarray) -> None:
+        stored = out if out.dtype == self.base.dtype else np.empty(out.shape, self.base.dtype)
+        self.base.read(box, stored)
+        if stored is not out:
+            with np.errstate(over="ignore"):
+                out[...] = stored
+
+    def _in_boxes(self, piece: _Piece, memory: np.ndarray) -> Iterator[tuple[Ranges, np.ndarray]]:
+        done = 0
+        for box in piece.boxes:
+            values: np.ndarray = np.ndarray([*map(len, box)], self._whole.dtype, memory, done)
+            yield box, values
+            done += values.nbytes
+
+    def _pieces(self, box: Ranges, values: np.ndarray, waste: int) -> Iterator[tuple[np.ndarray, _Piece]]:
+        """Parts of `values`, with their axes in the source's order and direction, and where each is stored."""
+        if not values.size:
+            return
+        geometry = part_of(self._geometry, slices_of(box))
+        forward = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in geometry.strides)
+        order = np.argsort([-abs(stride) for stride in geometry.strides], kind="stable")
+        waiting = [[part_of(each, forward).transpose(order).squeeze() for each in (geometry, values)]]
+        while waiting:
+            geometry, part = waiting.pop()
+            start = offset_in(self._whole, geometry)
+            choices = _stretch(self._whole, start, geometry), _box(self._whole, start, geometry)
+            piece = min(filter(None, choices), key=lambda each: each.nbytes)
+            count = math.prod(n for n, stride in zip(part.shape, geometry.strides, strict=True) if stride)
+            if piece.nbytes <= waste * count * self._whole.itemsize:
+                yield part, piece
+            else:
+                half = len(part) // 2
+                waiting += [[geometry[s].squeeze(), part[s].squeeze()] for s in (np.s_[half:], np.s_[:half])]
+
+    def _seams(self, length: int, stride: int) -> tuple[int, int]:
+        """Along an axis of the view: the elements from one chunk to the next, and the first one's place in its own."""
+        step, whole = abs(stride), self._whole
+        origins = self.base.grain_origin or (0,) * whole.ndim
+        for side, origin, n, pitch in zip(
+            self.base.grain or (), origins, whole.shape, whole.strides, strict=False
+        ):
+            if min(side, n) > 1 and pitch < length * step and step < n * pitch:
+                count = -(-side * pitch // step)
+                start = offset_in(self._whole, self._geometry) % (n * pitch) + origin * pitch
+                return (
+                    (length, 0) if count >= length else (count, start % (side * pitch) // step * (stride > 0))
+                )
+        return 1, 0
+
+
+def _rebuilt(
+    base: Store, stored: np.dtype, offset: int, shape: Shape, strides: Shape, dtype: np.dtype
+) -> Store:
+    whole = geometry_of(base.shape, stored)
+    start = whole.reshape(-1).view(np.uint8)[offset : offset + dtype.itemsize].view(dtype)
+    return StridedView(base, whole, as_strided(start, shape, strides, subok=True))
+
+
+def _is_packed(part: np.ndarray, piece: _Piece) -> bool:
+    return not piece.offset and piece.strides == packed_strides(
+        part.shape, tuple(range(part.ndim)), part.itemsize
+    )
+
+
+def _stretch(whole: np.ndarray, start: int, part: np.ndarray) -> _Piece:
+    """All elements in C order from the part's first to its last."""
+    first, offset = divmod(start, whole.itemsize)
+    last = (start + sum((n - 1) * s for n, s in zip(part.shape, part.strides, strict=True))) // whole.itemsize
+    boxes = _boxes_between(whole.shape, first, last + 1)
+    return _Piece(boxes, (last + 1 - first) * whole.itemsize, offset, part.strides)
+
+
+def _boxes_between(shape: Shape, start: int, stop: int) -> list[Ranges]:
+    """The rest of the first row, the whole rows, and the start of the last row; and so on within those two."""
+    if not shape or start == stop:
+        return [()] * (stop - start)
+    pitch = math.prod(shape[1:])
+    top, bottom = -(-start // pitch), stop // pitch
+
+    def within(row: int) -> list[Ranges]:
+        low, high = max(start - row * pitch, 0), min(stop - row * pitch, pitch)
+        return [(range(row, row + 1), *box) for box in _boxes_between(shape[1:], low, high)]
+
+    if top > bottom:
+        return within(bottom)
+    rows = [(range(top, bottom), *all_of(shape[1:]))] if top < bottom else []
+    return within(top - 1) + rows + within(bottom)
+
+
+def _box(whole: np.ndarray, start: int, part: np.ndarray) -> _Piece | None:
+    """The least box around the part, unless one of its axes runs past the end of a row."""
+    lengths = np.array([*whole.shape, whole.itemsize])  # the bytes of an element are one more axis
+    pitches = np.array([*whole.strides, 1])
+    corner = start // pitches % lengths
+    steps = np.array(part.strides, int)[:, np.newaxis] // pitches % lengths
+    sides = (np.array(part.shape, int) - 1) @ steps + 1
+    if (corner + sides > lengths).any():
+        return None
+    sides[-1] = whole.itemsize
+    packed = packed_strides(tuple(sides.tolist()), tuple(range(len(sides))))
+    box = tuple(map(range, corner[:-1].tolist(), (corner + sides)[:-1].tolist()))
+    return _Piece([box], int(sides.prod()), int(corner[-1]), tuple((steps @ packed).tolist()))
