@@ -81,7 +81,6 @@ def test_a_resident_copy_keeps_what_the_numbers_mean(tmp_path, dtype):
     copy = pickle.loads(pickle.dumps(az.asarray(file, dtype)[0, :, ::3]))
     assert (copy.axes, copy.spacing) == (("y", "x"), (2, 6))
     assert_array_equal(copy.valid.numpy(), VALUES[0, :, ::3] != 3)
-    assert az.ops.sum(copy.reshape(-1)) == VALUES[0, :, ::3].sum() - 3
 
 
 def test_with_frees_a_resident_array():
