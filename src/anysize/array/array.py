@@ -55,10 +55,11 @@ class Array(ResidentView, Stored):
 
     Examples
     --------
-    >>> a = az.zeros((3, 4), np.float32)
-    >>> a[1:, ::2] = 7
-    >>> a.T[0].numpy()
-    array([0., 7., 7.], dtype=float32)
+    ```python
+    a = az.zeros((3, 4), np.float32)
+    a[1:, ::2] = 7
+    print(a.T[0].numpy())  # [0. 7. 7.]
+    ```
     """
 
     __slots__ = (
@@ -210,8 +211,9 @@ class Array(ResidentView, Stored):
 
         Examples
         --------
-        >>> az.empty((2, 3, 4)).transpose(2, 0, 1).shape
-        (4, 2, 3)
+        ```python
+        print(az.empty((2, 3, 4)).transpose(2, 0, 1).shape)  # (4, 2, 3)
+        ```
         """
         order = _listed(axes) or tuple(reversed(range(self.ndim)))
         return self._changed(lambda view: view.transpose(order))
@@ -229,8 +231,9 @@ class Array(ResidentView, Stored):
 
         Examples
         --------
-        >>> az.empty((2, 3, 4)).reshape(6, -1).shape
-        (6, 4)
+        ```python
+        print(az.empty((2, 3, 4)).reshape(6, -1).shape)  # (6, 4)
+        ```
         """
         new = np.broadcast_to(False, self.shape).reshape(*shape).shape
         if without_ones(new) == without_ones(self.shape):
@@ -266,8 +269,9 @@ class Array(ResidentView, Stored):
 
         Examples
         --------
-        >>> az.zeros(4, np.float32).view(np.uint8).shape
-        (16,)
+        ```python
+        print(az.zeros(4, np.float32).view(np.uint8).shape)  # (16,)
+        ```
         """
         return self._viewed(lambda view: view.view(dtype))
 

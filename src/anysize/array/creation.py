@@ -32,8 +32,9 @@ def asarray(a: Any, dtype: DTypeLike | None = None) -> Array:
 
     Examples
     --------
-    >>> az.asarray([1, 2, 3], np.float32).numpy()
-    array([1., 2., 3.], dtype=float32)
+    ```python
+    print(az.asarray([1, 2, 3], np.float32).numpy())  # [1. 2. 3.]
+    ```
     """
     if not isinstance(a, Array):
         deferral.run_writers_of([a := without_tensor(a)])
@@ -57,8 +58,9 @@ def empty(shape: int | Shape, dtype: DTypeLike = np.float64) -> Array:
 
     Examples
     --------
-    >>> az.empty((480, 640), np.uint8).nbytes
-    307200
+    ```python
+    print(az.empty((480, 640), np.uint8).nbytes)  # 307200
+    ```
     """
     return Array(Resident.new(_checked_shape(shape), _checked_dtype(dtype), "any"))
 
@@ -75,8 +77,9 @@ def zeros(shape: int | Shape, dtype: DTypeLike = np.float64) -> Array:
 
     Examples
     --------
-    >>> az.zeros(3, np.int32).numpy()
-    array([0, 0, 0], dtype=int32)
+    ```python
+    print(az.zeros(3, np.int32).numpy())  # [0 0 0]
+    ```
     """
     return Array(Resident.new(_checked_shape(shape), _checked_dtype(dtype), "zero"))
 
@@ -96,11 +99,13 @@ def temporary(shape: int | Shape, dtype: DTypeLike = np.float64) -> Array:
 
     Examples
     --------
-    >>> picture, edges = np.ones((64, 64), np.float32), np.empty((64, 64), np.float32)
-    >>> with az.fuse():
-    ...     smooth = az.temporary(picture.shape, np.float32)
-    ...     _ = az.ops.gaussian_filter(picture, 2, output=smooth)
-    ...     _ = az.ops.sobel_magnitude(smooth, output=edges)
+    ```python
+    picture, edges = np.ones((64, 64), np.float32), np.empty((64, 64), np.float32)
+    with az.fuse():
+        smooth = az.temporary(picture.shape, np.float32)
+        az.ops.gaussian_filter(picture, 2, output=smooth)
+        az.ops.sobel_magnitude(smooth, output=edges)
+    ```
     """
     array = Array._temporary(_checked_shape(shape), _checked_dtype(dtype))
     if deferral.is_fusing():

@@ -58,7 +58,7 @@ class Selection:
 
     def __getitem__(self, index: Any) -> "Selection":
         picks, axes, old_axes = list(self.picks), [], enumerate(self.axes)
-        for item in _spelled_out(index, len(self.axes)):
+        for item in spelled_out(index, len(self.axes)):
             if item is None:
                 axes.append(len(picks))
                 picks.append(range(1))
@@ -104,7 +104,7 @@ def without_ones(shape: Shape) -> Shape:
     return tuple(n for n in shape if n != 1)
 
 
-def _spelled_out(index: Any, rank: int) -> list[Any]:
+def spelled_out(index: Any, rank: int) -> list[Any]:
     """One item for each axis, and the Nones."""
     items = list(index) if isinstance(index, tuple) else [index]
     dots = [position for position, item in enumerate(items) if item is ...]

@@ -1,7 +1,5 @@
 """BMP files, through Pillow, which knows all their headers. GDAL refuses the newest, and libvips has no reader."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -16,19 +14,13 @@ from anysize.files.errors import truncated
 from anysize.files.sidecars import has_sidecar
 from anysize.io.chunks import ChunkedStore
 from anysize.io.handle import Handle
-from anysize.io.members import Member
 from anysize.io.origin import Origin
 
 _CHUNK_BYTES = 2**20
 _DECODED_MODES = {"1": "L", "P": "RGB"}
 
 
-@contextmanager
-def members(origin: Origin) -> Iterator[list[Member]]:
-    yield [Member("", lambda: _open(origin))]
-
-
-def _open(origin: Origin) -> Array:
+def open_array(origin: Origin) -> Array:
     handle = Handle(origin.path, origin.name)
     image = BmpImageFile(handle.file)
     pixels = Array(_Rows(handle, image))

@@ -1,7 +1,13 @@
 """The file formats: how each is recognised, and what it can hold.
 
-A format's `reader` is a module with a context manager `members(origin)`, which gives a list of `Member`. Its
-`writer` is a module with `create(staging, blueprints)`, which gives an `Unfinished`. Each is imported on first use.
+A format is a module in this package and a row of `FORMATS`. The module is imported on first use, and has:
+
+- `open_array(origin)`, which gives an `Array` over a `FileStore`; or, if a file may hold several arrays, a context
+  manager `members(origin)`, which gives a list of `Member`.
+- If it can be written, `create(staging, blueprints)`, which makes the file at `staging.path` and gives an `Unfinished`.
+
+`npy.py` is a short example. Most stores are a `RawStore` for plain bytes, a `ChunkedStore` for encoded blocks, or a
+`Sliced` for a library's own array.
 """
 
 import gzip
@@ -60,11 +66,6 @@ TIFF = Format(
     holds_nodata=True,
     holds_mask=True,
 )
-WEBP = Format("WebP", "webp", None, (".webp",), ((8, b"WEBPVP8"),))
-BMP = Format("BMP", "bmp", None, (".bmp",), (b"BM",))
-JPEG_2000 = Format(
-    "JPEG 2000", "gdal.jpeg2000", None, (".jp2", ".j2k"), (b"\0\0\0\x0cjP  \r\n\x87\n", b"\xff\x4f\xff\x51")
-)
 NPY = Format(".npy", "npy", "npy", (".npy",), (b"\x93NUMPY",), order="*s", is_resumable=True)
 ZARR = Format(
     "Zarr",
@@ -112,7 +113,20 @@ MRC = Format(
     ((208, b"MAP "), (208, b"MAP\0")),
     order="*zyx",
 )
-FORMATS = (JPEG, PNG, TIFF, WEBP, JPEG_2000, NPY, ZARR, NETCDF, HDF5, NIFTI, MRC, BMP)
+# A file is of the first of these whose signature it has. A format that no other module names needs only its row.
+FORMATS = [
+    *(JPEG, PNG, TIFF),
+    Format("WebP", "webp", None, (".webp",), ((8, b"WEBPVP8"),)),
+    Format(
+        "JPEG 2000",
+        "gdal.jpeg2000",
+        None,
+        (".jp2", ".j2k"),
+        (b"\0\0\0\x0cjP  \r\n\x87\n", b"\xff\x4f\xff\x51"),
+    ),
+    *(NPY, ZARR, NETCDF, HDF5, NIFTI, MRC),
+    Format("BMP", "bmp", None, (".bmp",), (b"BM",)),
+]
 
 GZIP_SIGNATURE = b"\x1f\x8b"
 _HEADER_BYTES = 8192
@@ -158,7 +172,10 @@ def _unmarked(path: Path, start: bytes) -> Format | None:
         return ZARR if zarr_layout.nodes_of(path) else None
     if path.suffix == ".img" and path.with_suffix(".hdr").is_file():
         return _marked(_start_of(path.with_suffix(".hdr")), (NIFTI,))
-    return MRC if path.suffix.lower() in (".mrc", ".mrcs", ".rec") else None  # from before it had one
+    if path.suffix.lower() in (".mrc", ".mrcs", ".rec"):  # from before it had one
+        return MRC
+    unsigned = (each for each in FORMATS if not each.signatures and each is not ZARR)
+    return next((each for each in unsigned if path.name.lower().endswith(each.suffixes)), None)
 
 
 def _unknown(cause: str) -> Unsuitable:

@@ -3,8 +3,7 @@
 import math
 import os
 import struct
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import BinaryIO
 
@@ -14,7 +13,6 @@ from anysize.files.atomic import Staging
 from anysize.io import vips, vips_write
 from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.handle import Handle
-from anysize.io.members import Member
 from anysize.io.origin import Origin
 
 # The longest side is libjpeg's limit, a little under the format's 65535.
@@ -34,12 +32,7 @@ _HARMLESS = (
 )
 
 
-@contextmanager
-def members(origin: Origin) -> Iterator[list[Member]]:
-    yield [Member("", lambda: _open(origin))]
-
-
-def _open(origin: Origin) -> Array:
+def open_array(origin: Origin) -> Array:
     handle = Handle(origin.path, origin.name)
     has_more = _has_attached_pictures(handle.file)
     array = vips.load(origin, handle, "jpegload_source", _is_harmless)

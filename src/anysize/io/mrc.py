@@ -2,9 +2,8 @@
 
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -25,7 +24,6 @@ from anysize.files.errors import Unsuitable
 from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.gzipped import check_plain, compress_if_named_so, content_of, elements_of
 from anysize.io.handle import Handle
-from anysize.io.members import Member
 from anysize.io.origin import Origin
 from anysize.io.units import converted
 from anysize.runtime.threads import host_threads
@@ -43,12 +41,7 @@ class _Native:
     extension: bytes
 
 
-@contextmanager
-def members(origin: Origin) -> Iterator[list[Member]]:
-    yield [Member("", lambda: _open(origin))]
-
-
-def _open(origin: Origin) -> Array:
+def open_array(origin: Origin) -> Array:
     handle = Handle(origin.path, origin.name, origin.writable)
     # Many programs leave the machine stamp out. What matters is checked below, by the mode and the size.
     with warnings.catch_warnings(action="ignore"):

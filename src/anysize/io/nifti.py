@@ -2,8 +2,7 @@
 
 import io
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -21,7 +20,6 @@ from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.decoded import Decoded
 from anysize.io.gzipped import check_plain, compress_if_named_so, content_of, elements_of
 from anysize.io.handle import Handle
-from anysize.io.members import Member
 from anysize.io.origin import Origin
 from anysize.io.units import converted, symbol_of
 from anysize.runtime.store import Store
@@ -41,12 +39,7 @@ class _Native:
     dtype: np.dtype  # as the array was read
 
 
-@contextmanager
-def members(origin: Origin) -> Iterator[list[Member]]:
-    yield [Member("", lambda: _open(origin))]
-
-
-def _open(origin: Origin) -> Array:
+def open_array(origin: Origin) -> Array:
     is_voxels = origin.path.suffix == ".img" and origin.path.with_suffix(".hdr").is_file()
     handle = Handle(
         origin.path.with_suffix(".hdr") if is_voxels else origin.path, origin.name, origin.writable

@@ -1,8 +1,7 @@
 """NumPy's .npy files."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import BinaryIO
 
 import numpy as np
@@ -14,17 +13,11 @@ from anysize.files.atomic import Staging
 from anysize.files.errors import Unsuitable, truncated
 from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.handle import Handle
-from anysize.io.members import Member
 from anysize.io.origin import Origin
 from anysize.io.raw import RawStore
 
 
-@contextmanager
-def members(origin: Origin) -> Iterator[list[Member]]:
-    yield [Member("", lambda: _open(origin))]
-
-
-def _open(origin: Origin) -> Array:
+def open_array(origin: Origin) -> Array:
     handle = Handle(origin.path, origin.name, origin.writable)
     shape, is_fortran, stored = _read_header(handle.file)
     if stored.hasobject:  # unpickling them could run anything

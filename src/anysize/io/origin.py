@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -70,11 +70,15 @@ class Origin:
     @contextmanager
     def members(self) -> Iterator[list[Member]]:
         """They can be opened within the block, and the arrays outlast it."""
-        with (
-            failing_to("write" if self.writable else "read", self.name),
-            format_of_content(self.path).load().members(self) as members,
-        ):
+        with failing_to("write" if self.writable else "read", self.name), self._members() as members:
             yield [replace(each, open=partial(self._open_member, each)) for each in members]
+
+    def _members(self) -> AbstractContextManager[list[Member]]:
+        reader = format_of_content(self.path).load()
+        if hasattr(reader, "open_array"):
+            return nullcontext([Member("", partial(reader.open_array, self))])
+        members: AbstractContextManager[list[Member]] = reader.members(self)
+        return members
 
     def open(self) -> Array:
         with self.members() as members:

@@ -3,7 +3,6 @@
 import os
 import struct
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import BinaryIO
 
 from anysize.array.array import Array
@@ -14,7 +13,6 @@ from anysize.io import vips, vips_write
 from anysize.io.blueprint import Blueprint, Unfinished
 from anysize.io.handle import Handle
 from anysize.io.layout import Layout
-from anysize.io.members import Member
 from anysize.io.origin import Origin
 
 _COMPRESSION = 3
@@ -24,12 +22,7 @@ _LIMITS = vips_write.Limits(
 )
 
 
-@contextmanager
-def members(origin: Origin) -> Iterator[list[Member]]:
-    yield [Member("", lambda: _open(origin))]
-
-
-def _open(origin: Origin) -> Array:
+def open_array(origin: Origin) -> Array:
     handle = Handle(origin.path, origin.name)
     chunks = dict(_chunks(handle.file))
     array = vips.load(origin, handle, "pngload_source", states_resolution=b"pHYs" in chunks)

@@ -25,14 +25,25 @@ _INHERITED: Any = type("Inherited", (), {"__repr__": lambda _: "<that of like>"}
 
 
 def open(path: str | os.PathLike[str], name: str | int | None = None) -> Array:
-    """The array in a file, for reading. Only its header is read now.
+    """Open the array in a file, for reading.
 
-    `name` chooses a variable, dataset, series or level; a file with one needs none. Slicing the array gives another
-    such array. A kernel or an op reads it a tile at a time, and `np.asarray` reads it all.
+    Only the header is read now. A kernel or an op reads the array a tile at a time, so it may be far larger than the
+    host's memory, and `.numpy()` reads it all.
 
-    >>> dem = az.open("dem.tif")
-    >>> dem.axes, dem.spacing, dem.units, dem.nodata
-    (('y', 'x'), (30.0, 30.0), ('m', 'm'), -9999)
+    Parameters
+    ----------
+    path : str or path
+        The file, or a Zarr folder. Its content decides the format.
+    name : str or int, optional
+        The variable, dataset, series or level. A file with one array needs none.
+
+    Examples
+    --------
+    ```python
+    np.save("ramp.npy", np.arange(12).reshape(3, 4))
+    ramp = az.open("ramp.npy")
+    print(ramp[1, ::2].numpy())  # [4 6]
+    ```
     """
     return Origin.of_finished(Path(path).expanduser(), None if name is None else str(name)).open()
 
@@ -50,14 +61,42 @@ def create(
     units: str | Sequence[str | None] | Mapping[str, str | None] | None = None,
     nodata: float | None = _INHERITED,
 ) -> Array:
-    """A new array of zeros in a file. Use it in `with`: it gets its name on a clean exit.
+    """Create an array of zeros in a new file.
 
-    The name's ending chooses the format. `like` is an array that gives whatever is left out, with its place on a
-    map or in a scanner. What describes its values, such as a scale or no-data, is taken only if the dtype is the
-    same. `spacing` and `units` have a value for each of `axes`, or are dicts by their names.
+    Use it in `with`. The file gets its name when the block ends without an error, and replaces any older one only
+    then. After that the array can be read like one from `az.open`.
 
-    >>> with az.create("smooth.tif", like=dem) as smooth:
-    ...     az.ops.gaussian_filter(dem, 2, output=smooth)
+    Parameters
+    ----------
+    path : str or path
+        The name's ending chooses the format, as in `.npy`, `.tif` or `.zarr`.
+    shape : int or tuple of int, optional
+        The length of each axis.
+    dtype : dtype, optional
+        The type of the elements.
+    chunks : tuple of int, optional
+        The shape of the blocks that the file is encoded in, if its format has them.
+    compression : str, optional
+        A method that the format has, such as "zstd", or "none".
+    like : array, optional
+        Gives whatever is left out, with its place on a map or in a scanner. What describes its values, such as a scale
+        or no-data, is taken only if the dtype is the same.
+    axes : str or sequence of str, optional
+        A name for each axis, as in "zyx".
+    spacing : float, sequence or dict, optional
+        The distance between neighbours: one for all spatial axes, one for each axis, or a dict by their names.
+    units : str, sequence or dict, optional
+        The units of `spacing`, given in the same ways.
+    nodata : float or None, optional
+        The value that stands for a missing element.
+
+    Examples
+    --------
+    ```python
+    with az.create("tile.tif", (64, 64), np.float32, axes="yx", spacing=0.5, units="µm") as tile:
+        tile[:32] = 1
+    print(tile.spacing)  # (0.5, 0.5)
+    ```
     """
     name, blueprint = Path(path).expanduser(), _blueprint(shape, dtype, chunks, compression, like)
     metadata = with_axes(blueprint.metadata, axes, spacing, units)

@@ -1,24 +1,15 @@
 """WebP files."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from anysize.array.array import Array
 from anysize.files.errors import Unsuitable
 from anysize.io import vips
 from anysize.io.handle import Handle
-from anysize.io.members import Member
 from anysize.io.origin import Origin
 
 _LOADER = "webpload_source"
 
 
-@contextmanager
-def members(origin: Origin) -> Iterator[list[Member]]:
-    yield [Member("", lambda: _open(origin))]
-
-
-def _open(origin: Origin) -> Array:
+def open_array(origin: Origin) -> Array:
     handle = Handle(origin.path, origin.name)
     # libvips would show an animation's first frame, and say nothing of the rest.
     if (frames := vips.field(vips.open_image(handle, _LOADER), "n-pages", 1)) > 1:

@@ -14,6 +14,7 @@ import dask.array as da
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from anysize.array.selection import spelled_out
 from anysize.compiler.ir.call import Shape
 from anysize.compiler.ir.types import Number
 from anysize.distribute.cluster.chunking import automatic_chunks, in_multiples
@@ -192,16 +193,10 @@ def _read_only(_array: Any) -> Any:
 
 def _spelled_out(index: Any, shape: Shape) -> list[int | slice | None]:
     """A basic index, with a part for every axis and no negative integer."""
-    parts = list(index if isinstance(index, tuple) else (index,))
     np.broadcast_to(False, shape)[index]  # raises NumPy's errors
-    at = parts.index(...) if ... in parts else len(parts)
-    parts[at : at + 1] = [_ALL] * (len(shape) - sum(part is not None and part is not ... for part in parts))
     lengths = iter(shape)
-    return [part if part is None else _from_start(part, next(lengths)) for part in parts]
-
-
-def _from_start(part: Any, length: int) -> int | slice:
-    return part if isinstance(part, slice) else int(part) % length
+    parts = [(part, part is None or next(lengths)) for part in spelled_out(index, len(shape))]
+    return [part if part is None or isinstance(part, slice) else int(part) % n for part, n in parts]
 
 
 def _reshaped(array: Any, shape: Shape) -> Any:

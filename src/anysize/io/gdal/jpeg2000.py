@@ -1,26 +1,17 @@
 """JPEG 2000 files, which GDAL decodes a block at a time."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 import numpy as np
 
 from anysize.array.array import Array
 from anysize.array.metadata import Colours, Display, picture_metadata
 from anysize.io.gdal.dataset import Bands, opened
 from anysize.io.gdal.read import with_gdal_metadata
-from anysize.io.members import Member
 from anysize.io.origin import Origin
 
 _DRIVER = "JP2OpenJPEG"
 
 
-@contextmanager
-def members(origin: Origin) -> Iterator[list[Member]]:
-    yield [Member("", lambda: _open(origin))]
-
-
-def _open(origin: Origin) -> Array:
+def open_array(origin: Origin) -> Array:
     pixels = Array(Bands(origin.path, _DRIVER, origin.name)).transpose(1, 2, 0)
     with opened(origin.path, _DRIVER) as dataset:
         kinds = [each.name for each in dataset.colorinterp]
