@@ -1,4 +1,4 @@
-"""One kernel for a whole chain on a CPU: each work item takes a cell through all the launches, one after another.
+"""One kernel for a whole fused job on a CPU: each work item takes a cell through all the launches, one after another.
 
 The cell's temporaries are on the item's stack, which PoCL lets a global pointer reach. The parameters are a buffer
 of longs: the fields, each launch's scalars, and then the tables of `plan.cells`.
@@ -18,11 +18,13 @@ STACK_BYTES = 2**19
 
 @dataclass(frozen=True, slots=True)
 class Part:
-    """One launch of the chain."""
+    """One launch of the fused job."""
 
     source: Source
     schedule: Schedule
-    arrays: tuple[tuple[str, int | None], ...]  # each one's name in the source, and its number in the chain
+    arrays: tuple[
+        tuple[str, int | None], ...
+    ]  # each one's name in the source, and its number in the fused job
     pairs: range  # of a table's row, which hold its box of items
 
 

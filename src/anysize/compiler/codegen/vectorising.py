@@ -35,7 +35,7 @@ _GATHERING_WIDTH = 8
 # Lanes multiply private arrays, which must stay in the cache: the most bytes of them for each width.
 _WIDTHS = ((1024, _MOST_WIDTH), (4096, 16), (128 * 1024, 8))
 _LEAST_GAIN = 1.2
-# Stacking makes the build longer by each statement, and the run shorter by each row that is shared.
+# Jamming rows makes the build longer by each statement, and the run shorter by each row that is shared.
 _LEAST_STACKED_HEIGHT, _MOST_STATEMENTS_PER_ROW = 3, 60
 
 

@@ -22,7 +22,8 @@ def zeroed(variables: Iterable[Var], at: Location) -> Body:
 class Liveness:
     def __init__(self, body: Body) -> None:
         self.at: dict[Point, Live] = {}
-        self.after: dict[Stmt, Live] = {}  # of blocks
+        self.before: dict[Stmt, Live] = {}  # of blocks
+        self.after: dict[Stmt, Live] = {}  # likewise
         self._at_exits: dict[str, Live] = {}
         self.at_tops: dict[Stmt, Live] = {}
         self.at_start = self._before(body, frozenset())
@@ -45,7 +46,8 @@ class Liveness:
             case Block():
                 self._at_exits[stmt.label] = self.after[stmt] = after
                 self._note(stmt.label, after)
-                return self._before(stmt.body, after)
+                self.before[stmt] = self._before(stmt.body, after)
+                return self.before[stmt]
             case Exit():
                 return self._at_exits[stmt.label]
         return after - {walk.target(stmt)}

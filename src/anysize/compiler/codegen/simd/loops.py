@@ -6,7 +6,7 @@ from dataclasses import replace
 from anysize.compiler.codegen.simd.live_ranges import split_live_ranges
 from anysize.compiler.codegen.simd.uniformity import Uniformity
 from anysize.compiler.ir import build, walk
-from anysize.compiler.ir.liveness import Liveness
+from anysize.compiler.ir.liveness import Live, Liveness
 from anysize.compiler.ir.nodes import Assign, Block, Body, Exit, For, Grid, If, Loop, Stmt, Var
 
 _OPENED = "(lanes) loop"
@@ -78,23 +78,22 @@ class _Loops:
 
         The copies then need no blending on every trip, and a count of trips stays one scalar.
         """
-        after = Liveness(body).after
+        live = Liveness(body)
 
         def visit(body: Body) -> Body:
             result: list[Stmt] = []
             for stmt in body:
                 changed = walk.with_bodies(stmt, visit)
                 if isinstance(changed, Block) and _is_breakable(changed):
-                    result += self._on_copies(
-                        changed, [v for v in walk.assigned(changed.body) if v in after[stmt]]
-                    )
+                    results = [var for var in walk.assigned(changed.body) if var in live.after[stmt]]
+                    result += self._on_copies(changed, results, live.before[stmt])
                 else:
                     result.append(changed)
             return tuple(result)
 
         return visit(body)
 
-    def _on_copies(self, block: Block, results: list[Var]) -> Body:
+    def _on_copies(self, block: Block, results: list[Var], inputs: Live) -> Body:
         number, at = next(self._numbers), block.at
         copies = {var: Var(f"{var.name} (lanes) copy {number}", var.type) for var in results}
 
@@ -107,7 +106,7 @@ class _Loops:
                 [*handed_over(), stmt] if isinstance(stmt, Exit) and stmt.label == block.label else [stmt]
             ),
         )
-        taken = (Assign(copy, var, at) for var, copy in copies.items())
+        taken = (Assign(copy, var, at) for var, copy in copies.items() if var in inputs)
         return (*taken, replace(block, body=(*body, *handed_over())))
 
 
