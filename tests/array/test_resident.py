@@ -12,6 +12,7 @@ import pytest
 from kernels import double, gather, numbers
 
 import anysize as az
+from anysize.job.request import Request
 
 _fresh = itertools.count(1)
 
@@ -373,10 +374,8 @@ def test_a_repeated_launch_finds_pieces_that_left_and_came_back(hardware):
 
 
 def test_a_loop_over_rows_is_planned_once(hardware, monkeypatch):
-    from anysize.job import cache as ladder
-
-    plans, real = [], ladder.make_job
-    monkeypatch.setattr(ladder, "make_job", lambda *args: plans.append(args) or real(*args))
+    plans, real = [], Request.prepare
+    monkeypatch.setattr(Request, "prepare", lambda *args: plans.append(args) or real(*args))
     with az.using(gpu(hardware)):
         d = az.zeros((20, 64), np.int32)
         for row in range(20):

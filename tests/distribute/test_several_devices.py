@@ -13,7 +13,7 @@ import pytest
 from kernels import double, edges, edges_by_numpy, histogram, numbers
 
 import anysize as az
-from anysize.distribute.devices import entry
+from anysize.distribute.devices import placement
 from anysize.runtime.choice import current_team
 from anysize.runtime.executor import Execution
 from anysize.runtime.opencl.stage import Stage
@@ -243,8 +243,8 @@ def test_a_slow_device_gets_little(meddle, slow):
 @pytest.fixture
 def gpu_and_cpu(monkeypatch):
     """A core that passes for a GPU, beside one that does not, in a launch that looks long."""
-    monkeypatch.setattr(entry, "_LONG_WORK", 0)
-    monkeypatch.setattr("anysize.job.job._BUSY_ITEMS", {"cpu": 16, "gpu": 16, "display": 16})
+    monkeypatch.setattr(placement, "_LONG_WORK", 0)
+    monkeypatch.setattr("anysize.job.prepare._BUSY_ITEMS", {"cpu": 16, "gpu": 16, "display": 16})
     gpu, cpu = replace(cores(staged=True)[0], kind="gpu"), cores()[1]
     with az.using([cpu, gpu]) as first:
         assert first == gpu

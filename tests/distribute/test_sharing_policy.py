@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from anysize.distribute.devices import dealer as dealing
-from anysize.distribute.devices.dealer import Dealer, Pace
-from anysize.distribute.devices.record import Record
+from anysize.distribute.devices import scheduler as scheduling
+from anysize.distribute.devices.scheduler import Pace, Scheduler
+from anysize.distribute.devices.timings import Timings
 from anysize.plan.parts import cut_parts
 from anysize.plan.problem import size_of
 
@@ -34,23 +34,23 @@ def test_parts_cover_the_grid_once_and_shrink(shape, devices):
 def makespan(monkeypatch, speeds, lanes=None, trusted=(), late=None):
     """A device with lanes holds that many parts, and computes them in turn. A late one starts after 1% of the time."""
     clock = SimpleNamespace(now=0.0)
-    monkeypatch.setattr(dealing, "time", SimpleNamespace(perf_counter=lambda: clock.now))
-    monkeypatch.setattr(dealing, "_SILENT_SECONDS", UNITS)
+    monkeypatch.setattr(scheduling, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+    monkeypatch.setattr(scheduling, "_SILENT_SECONDS", UNITS)
     sizes = [size_of(part) for part in parts_of(((0, UNITS),), len(speeds))]
-    dealer, paces = Dealer(sizes, in_order=False), [Pace(k in trusted) for k in range(len(speeds))]
+    scheduler, paces = Scheduler(sizes, in_order=False), [Pace(k in trusted) for k in range(len(speeds))]
     lanes, tick = lanes or [1] * len(speeds), UNITS / sum(speeds) / 200
     events = sorted((2 * tick * (k == late), k, 0) for k, count in enumerate(lanes) for _ in range(count))
     for pace, count in zip(paces, lanes, strict=True):
         if count > 1:
-            dealer.expect(pace)
+            scheduler.expect(pace)
     ends = [0.0] * len(speeds)
     while events:
         clock.now, k, units = heapq.heappop(events)
         if units:
-            dealer.advance(paces[k], units)
-        if dealer.is_over:
+            scheduler.advance(paces[k], units)
+        if scheduler.is_over:
             continue
-        if (part := dealer.offer(paces[k])) is None:
+        if (part := scheduler.offer(paces[k])) is None:
             heapq.heappush(events, (clock.now + tick, k, 0))
         else:
             ends[k] = max(ends[k], clock.now) + sizes[part] / speeds[k]
@@ -74,7 +74,7 @@ def test_devices_end_together_and_a_slow_one_never_holds_up_a_fast_one(monkeypat
 
 
 def history(times, launches, gpus_share=0.6):
-    record, ways = Record("gpu", prefers_leader=True), []
+    record, ways = Timings("gpu", prefers_leader=True), []
     for _ in range(launches):
         ways.append(way := record.choose(1, may_be_long=False))
         if way is None:

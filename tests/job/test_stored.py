@@ -10,7 +10,7 @@ import pytest
 from kernels import double, numbers
 
 import anysize as az
-from anysize.job import cache as ladder
+from anysize.job.cache import forget_jobs
 from anysize.launch import tuning
 from anysize.runtime import disk
 from anysize.runtime.opencl import programs
@@ -27,7 +27,7 @@ def cache(tmp_path, monkeypatch, hardware):
 
 
 def as_in_a_new_process():
-    ladder.forget_jobs()
+    forget_jobs()
     programs._build.cache_clear()
 
 

@@ -7,7 +7,7 @@ import pytest
 from kernels import double, gather, histogram, numbers, scatter
 
 import anysize as az
-from anysize.job import cache as ladder
+from anysize.job import placement
 from anysize.launch import kernel
 
 
@@ -57,7 +57,7 @@ def default_gpu(hardware, monkeypatch):
     def install(**limits):
         gpu = replace(hardware.limited(**limits), name="Small GPU", id="9:9")
         monkeypatch.setattr(kernel, "current", lambda: (gpu, False))
-        monkeypatch.setattr(ladder, "devices", lambda: [gpu, hardware])
+        monkeypatch.setattr(placement, "devices", lambda: [gpu, hardware])
 
     return install
 

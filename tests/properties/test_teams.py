@@ -12,7 +12,7 @@ from properties.reference import error_of, expected_of
 from properties.search import search
 
 import anysize as az
-from anysize.distribute.devices.dealer import Dealer
+from anysize.distribute.devices.scheduler import Scheduler
 
 pytestmark = pytest.mark.filterwarnings("ignore:(?s).*index above 2")
 
@@ -20,15 +20,15 @@ pytestmark = pytest.mark.filterwarnings("ignore:(?s).*index above 2")
 @pytest.fixture
 def check(hardware, monkeypatch, tmp_path):
     monkeypatch.setenv("ANYSIZE_CACHE", str(tmp_path))
-    monkeypatch.setattr("anysize.distribute.devices.entry._LEAST_SHARED_WORK", 0)
-    draw = Dealer.draw
+    monkeypatch.setattr("anysize.distribute.devices.placement._LEAST_SHARED_WORK", 0)
+    draw = Scheduler.draw
 
-    def in_turn(dealer, pace):
+    def in_turn(scheduler, pace):
         time.sleep(0.001)  # or the first device would have all the parts before the next had woken
-        return draw(dealer, pace)
+        return draw(scheduler, pace)
 
-    monkeypatch.setattr(Dealer, "draw", in_turn)
-    monkeypatch.setattr(Dealer, "_choose", lambda *_: 0)
+    monkeypatch.setattr(Scheduler, "draw", in_turn)
+    monkeypatch.setattr(Scheduler, "_choose", lambda *_: 0)
     return partial(check_team, hardware=hardware)
 
 

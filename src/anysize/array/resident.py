@@ -6,7 +6,6 @@ Its views are NumPy's own, of the allocation's host memory. That may be out of d
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -17,6 +16,7 @@ from anysize.compiler.ir.call import MAX_RANK, Call, Shape
 from anysize.compiler.passes.copying import copy_program
 from anysize.errors import Error
 from anysize.job.overlap import changes
+from anysize.job.request import Request
 from anysize.launch import deferral
 from anysize.launch.dispatch import launch
 from anysize.runtime.choice import current
@@ -52,8 +52,7 @@ class Resident(Store):
     def new(cls, shape: Shape, dtype: np.dtype, contents: Contents) -> Resident:
         device = current()[0]
         allocation = allocate(math.prod(shape) * dtype.itemsize, contents, device)
-        with pending.LOCK:
-            allocation.move_to(device)
+        allocation.move_to(device)
         allocation.whole = np.ndarray(shape, dtype, allocation.host)
         return cls(allocation, allocation.whole)
 
@@ -107,21 +106,17 @@ class Resident(Store):
             with deferral.suspended():
                 _launch_copy(self, out, allocation.device)
             return
-        with pending.LOCK:
-            pending.settle({allocation.serial})
-            if is_alike:
-                allocation.read(self._offset, out.reshape(-1, order="A").view(np.uint8))
-            else:
-                allocation.to_host(False)
+        if is_alike:
+            allocation.read(self._offset, out.reshape(-1, order="A").view(np.uint8))
+        else:
+            with allocation.on_host(False):
                 copy(out, view)
 
     def upload(self, values: np.ndarray) -> None:
         """At once, even in a fused block. It must be contiguous, and of the values' shape."""
         deferral.refuse_overtaking([self.view], [0])
         data = np.ascontiguousarray(values).reshape(-1).view(np.uint8)
-        with pending.LOCK:
-            pending.drain()
-            self.allocation.write(self._offset, data)
+        self.allocation.write(self._offset, data)
 
     def assign(self, source: Resident | np.ndarray) -> None:
         """From an array of the same dtype, with broadcasting. By a kernel, unless there are too many axes for one."""
@@ -146,9 +141,7 @@ class Resident(Store):
             return _launch_copy(source, self, None)
         values = source.numpy() if isinstance(source, Resident) else source
         self._for_the_host(to_write=True)
-        with pending.LOCK:
-            pending.settle({self.allocation.serial})
-            self.allocation.to_host(True)
+        with self.allocation.on_host(True):
             copy(view, values)
 
     def numpy(self) -> np.ndarray:
@@ -169,7 +162,7 @@ class Resident(Store):
     def close(self) -> None:
         deferral.refuse_overtaking([self.allocation.host], [0])
         deferral.run_recorded()
-        with pending.LOCK:
+        with self.allocation.claimed(True):
             self.allocation.free("this array has been freed, by .free() on it or on another view of it")
         self._view = np.broadcast_to(np.empty((), self.dtype), self.shape)
 
@@ -195,9 +188,11 @@ class Resident(Store):
 def _launch_copy(source: Resident | np.ndarray, target: Resident | np.ndarray, device: Device | None) -> None:
     pair = (source, target)
     arrays: list[Any] = [_as_words(each.view if isinstance(each, Resident) else each) for each in pair]
-    homes = {k: each.allocation for k, each in enumerate(pair) if isinstance(each, Resident)}
-    call = Call(copy_program(arrays[1].dtype, arrays[1].ndim), arrays[1].shape, arrays, [], homes=homes)
-    launch(call, device or current()[0], True, None, time.perf_counter())
+    allocations = {k: each.allocation for k, each in enumerate(pair) if isinstance(each, Resident)}
+    call = Call(
+        copy_program(arrays[1].dtype, arrays[1].ndim), arrays[1].shape, arrays, [], allocations=allocations
+    )
+    launch(Request(call, device or current()[0], True))
 
 
 def _as_words(view: np.ndarray) -> np.ndarray | None:

@@ -22,7 +22,6 @@ from anysize.runtime.foreign import Decoded
 from anysize.runtime.host import require_memory
 from anysize.runtime.opencl.as_written import Argument, Memory, run_as_written
 from anysize.runtime.opencl.programs import Built
-from anysize.runtime.resident import pending
 from anysize.runtime.resident.view import is_resident
 from anysize.sizes import format_size
 
@@ -100,9 +99,8 @@ class WholeLaunch:
                 self._stand_ins[key][...] = np.asarray(value if isinstance(value, Decoded) else value[...])
         for position, value in enumerate(self._args):
             if is_resident(value):
-                with pending.LOCK:
-                    pending.settle({value._allocation.serial})
-                    value._allocation.to_host(position in self._kernel.written)
+                with value._allocation.on_host(position in self._kernel.written):
+                    pass
 
 
 def _is_stored(value: Any) -> bool:
@@ -178,8 +176,7 @@ def _check_room(kernel: Untranslated, sizes: Mapping[str, int]) -> None:
 
 def _check_local_memory(kernel: Untranslated, in_arguments: int) -> None:
     """PoCL would abort the process, or write past the end."""
-    assert kernel.device._hardware
-    needed, room = kernel.built.local_bytes + in_arguments, kernel.device._hardware.device.local_mem_size
+    needed, room = kernel.built.local_bytes + in_arguments, kernel.device._capabilities.local_bytes
     if needed > room:
         raise DeviceError(
             f"'{kernel.name}' takes {format_size(needed)} of local memory, "
@@ -188,8 +185,7 @@ def _check_local_memory(kernel: Untranslated, in_arguments: int) -> None:
 
 
 def _group_limits(kernel: Untranslated) -> tuple[int, Shape]:
-    assert kernel.device._hardware
-    return min(kernel.device.max_group, kernel.built.max_group), kernel.device._hardware.max_group_along
+    return min(kernel.device.max_group, kernel.built.max_group), kernel.device._capabilities.max_group_along
 
 
 def _checked_group(kernel: Untranslated, grid: Shape, group: Shape) -> Shape:

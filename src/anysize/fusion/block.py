@@ -14,10 +14,9 @@ from anysize.errors import Error
 from anysize.fusion.running import run_launches
 from anysize.launch.claims import Claims
 from anysize.launch.deferral import OPEN, Block, Scope, current_scope
-from anysize.report.reports import Report, spans_of
+from anysize.report.reports import Plan, Report, merged
 from anysize.runtime.choice import current
 
-_STRATEGIES = ("whole", "tiled", "segmented")
 _CAN_BE_SUSPENDED = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
@@ -101,7 +100,7 @@ def _is_entering(frame: FrameType) -> bool:
 
 def _combined(reports: list[Report], device: str, seconds: float) -> Report:
     if not reports:
-        return Report(device, "whole", 0, (1,), 0, 0, 0, 0, ["the block launched nothing"].copy, seconds)
+        return Report._of(Plan._of_nothing(device, 1, "the block launched nothing"), seconds)
     if len(reports) == 1:
         return replace(reports[0], seconds=seconds)
 
@@ -109,16 +108,4 @@ def _combined(reports: list[Report], device: str, seconds: float) -> Report:
         lines = [line for report in reports for line in str(report).splitlines()]
         return [f"the launches ran in {len(reports)} parts, one after another:", *lines]
 
-    return replace(
-        reports[-1],
-        strategy=max((report.strategy for report in reports), key=_STRATEGIES.index),
-        tiles=sum(report.tiles for report in reports),
-        peak_bytes=max(report.peak_bytes for report in reports),
-        largest_alloc=max(report.largest_alloc for report in reports),
-        bytes_in=sum(report.bytes_in for report in reports),
-        bytes_out=sum(report.bytes_out for report in reports),
-        _explain=explain,
-        seconds=seconds,
-        _started=reports[0]._started,
-        _spans=spans_of(reports),
-    )
+    return merged(reports, reports[0]._started, seconds=seconds, _explain=explain)

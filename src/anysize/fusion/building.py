@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, lru_cache
 
 from anysize.compiler.analysis.footprint import UNTOUCHED
-from anysize.compiler.ir.call import Box, Shape
-from anysize.compiler.ir.nodes import Array
-from anysize.compiler.ir.types import U8, Number
-from anysize.compiler.passes.binding import Binding, View
+from anysize.compiler.ir.call import Box
+from anysize.compiler.passes.binding import View
 from anysize.fusion.members import Member
 from anysize.fusion.spec import Place, Spec
 from anysize.job.arrange import updated_in_part
-from anysize.job.job import Job, job_for, plan_of, warnings_of
+from anysize.job.job import Job, JobStep
+from anysize.job.prepare import plan_of, step_for, warnings_of
 from anysize.plan.chain import Chain, Link, Role, roles_of
 from anysize.plan.chain_cut import BEARABLE, SLIGHT, ChainCut
 from anysize.plan.paging import paged_problem, without_owners
@@ -24,8 +23,6 @@ from anysize.plan.tiles import Tile
 from anysize.plan.windows import Layout, Window, packed
 from anysize.report.arrangement import Arrangement
 from anysize.report.explain import explain, precision_on
-from anysize.report.reports import Plan
-from anysize.runtime.opencl.stage import Step
 
 # A GPU waits for its link, so it can afford to repeat more work to save a visit.
 _GPU_WASTE = 3.0
@@ -88,7 +85,7 @@ def _problem(spec: Spec, chain: Chain) -> Problem | None:
 
 
 def _layout(spec: Spec, k: int, role: Role) -> Layout:
-    layout, hardware = spec.layouts[k], spec.device._hardware
+    layout = spec.layouts[k]
     if role == "carried":
         return replace(layout, mappable=False, private=True)
     is_partly_updated = any(
@@ -98,7 +95,7 @@ def _layout(spec: Spec, k: int, role: Role) -> Layout:
     )
     # Only PoCL is known to bear buffers that overlap, and writes beyond the share that a tile declares.
     is_delicate = role == "result" or spec.families.count(spec.families[k]) > 1
-    if is_partly_updated or (is_delicate and not (hardware and hardware.is_pocl_cpu)):
+    if is_partly_updated or (is_delicate and not spec.device._capabilities.computes_in_place):
         return replace(layout, mappable=False)
     return layout
 
@@ -113,15 +110,6 @@ def _names(spec: Spec) -> list[str]:
     return [names[k] + " (temporary)" * (k in spec.scratch) for k in range(len(names))]
 
 
-@dataclass(frozen=True, slots=True)
-class _Station:
-    """What runs at one place of the pipeline."""
-
-    job: Job
-    place: Place
-    parts: dict[Box, list[Tile]]
-
-
 class Pipeline:
     """Its tiles are listed, and its kernels built, only once it has been chosen."""
 
@@ -131,52 +119,27 @@ class Pipeline:
 
     @cached_property
     def arrangement(self) -> Arrangement:
-        """As of one launch on the last one's grid, with all the arrays."""
+        """Its tiles are boxes of the last launch's grid."""
         last, problem = self.spec.places[-1].member, self.problem
         isolated = all(place.member.binding.program.isolated for place in self.spec.places)
-        arrays = tuple(Array(f"{k}", U8, len(layout.shape)) for k, layout in enumerate(problem.layouts))
         views = tuple(
-            View(k, each.shape, each.strides, each.itemsize) for k, each in enumerate(problem.layouts)
+            View(k, each.shape, each.strides, each.itemsize) for k, each in enumerate(self.spec.layouts)
         )
-        binding = Binding(
-            replace(last.binding.program, arrays=arrays, body=()),
-            views,
-            last.binding.grid,
-            last.binding.group,
-            {},
-            {},
-        )
-        return Arrangement(binding, last.findings, problem, self._cutter.tiling(self._cut, isolated))
-
-    @cached_property
-    def plan(self) -> Plan:
-        return replace(plan_of(self.arrangement, self.spec.device, self.group), _explain=self.explain)
-
-    @cached_property
-    def warnings(self) -> list[str]:
-        return list(
-            dict.fromkeys(each for place in self.spec.places for each in warnings_of(place.member.findings))
+        return Arrangement(
+            last.binding, last.findings, problem, self._cutter.tiling(self._cut, isolated), views
         )
 
-    @property
-    def group(self) -> Shape:
-        return self._stations[-1].job.plan.group
-
-    def build(self) -> bool:
-        """False if no item is to run."""
-        return bool(self._stations)
-
-    def steps(self, scalars: Sequence[Sequence[Number]]) -> list[Step]:
-        """`scalars` are each launch's."""
-        return [
-            Step(
-                each.job.stage,
-                each.job.packed_scalars(scalars[each.place.launch]),
-                each.place.arrays,
-                each.parts,
-            )
-            for each in self._stations
-        ]
+    def job(self) -> Job:
+        """Build its kernels. It has no step if no item is to run."""
+        spec, arrangement, steps = self.spec, self.arrangement, self._steps()
+        plan = replace(
+            plan_of(arrangement, spec.device, steps[-1].group if steps else ()), _explain=self.explain
+        )
+        warnings = dict.fromkeys(each for place in spec.places for each in warnings_of(place.member.findings))
+        is_cut = len(arrangement.tiling.tiles) > 1
+        carried = tuple(k for k, role in enumerate(self.chain.roles) if role == "carried" and is_cut)
+        budget = spec.limits.max_alloc, spec.limits.memory
+        return Job(spec.device, budget, arrangement, steps, plan, tuple(warnings), carried=carried)
 
     def explain(self) -> list[str]:
         return self._of_tiles(unlisted=())
@@ -211,8 +174,7 @@ class Pipeline:
             for k, view in zip(place.arrays, place.member.binding.views, strict=True)
         )
 
-    @cached_property
-    def _stations(self) -> list[_Station]:
+    def _steps(self) -> tuple[JobStep, ...]:
         places = self.spec.places
         parts: list[dict[Box, list[Tile]]] = [{} for _ in places]
         for tile in self.arrangement.tiling.tiles:
@@ -224,16 +186,17 @@ class Pipeline:
         for place, own in zip(places, parts, strict=True):
             _, tiles = alike.setdefault((place.member, place.arrays), (place, []))
             tiles.extend(each for some in own.values() for each in some)
-        jobs = {key: self._job(place, tiles) for key, (place, tiles) in alike.items() if tiles}
-        return [
-            _Station(jobs[place.member, place.arrays], place, own)
+        built = {key: self._step(place, tiles) for key, (place, tiles) in alike.items() if tiles}
+        return tuple(
+            replace(
+                step, scalars=(replace(step.scalars[0], launch=place.launch),), arrays=place.arrays, parts=own
+            )
             for place, own in zip(places, parts, strict=True)
-            if (place.member, place.arrays) in jobs
-        ]
+            if (step := built.get((place.member, place.arrays)))
+        )
 
-    def _job(self, place: Place, tiles: list[Tile]) -> Job:
-        member, budget = place.member, (self.spec.limits.max_alloc, self.spec.limits.memory)
-        return job_for(self.arranged(place, tiles), member.call, self.spec.device, budget, member.fixed)
+    def _step(self, place: Place, tiles: list[Tile]) -> JobStep:
+        return step_for(self.arranged(place, tiles), place.member.call, self.spec.device, place.member.fixed)
 
 
 def _unused_layout(view: View) -> Layout:

@@ -1,14 +1,12 @@
 """A pipeline whose tiles a CPU runs in cells, in one enqueue, so that no temporary leaves the core that made it."""
 
 import math
-from collections.abc import Sequence
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, partial
 
 from anysize.compiler.codegen.cells import STACK_BYTES, Part, emit_cells, part_field
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.call import Box
 from anysize.compiler.ir.nodes import Loop, Print
-from anysize.compiler.ir.types import Number
 from anysize.compiler.passes.outline import outline_of
 from anysize.errors import TooLargeError
 from anysize.fusion.building import Pipeline
@@ -16,14 +14,15 @@ from anysize.fusion.members import Member
 from anysize.fusion.spec import Place
 from anysize.job.compile import Compiled, compile_for, schedule_for
 from anysize.job.groups import cpu_private_bytes
-from anysize.job.job import ScalarSources, check_support, packed_scalars, scalar_sources
+from anysize.job.job import JobStep
+from anysize.job.prepare import check_support, scalar_layout
 from anysize.plan.cells import Cells, cut_cells
 from anysize.plan.chain_cut import ChainCut
 from anysize.plan.problem import Problem
 from anysize.plan.schedule import Dispatch
 from anysize.plan.tiles import Tile
 from anysize.runtime.opencl import programs
-from anysize.runtime.opencl.stage import Stage, Step
+from anysize.runtime.opencl.stage import Stage
 from anysize.sizes import format_size
 
 # Of the arrays that are not temporaries, for each core. Tiles then only pace the progress and Ctrl-C.
@@ -32,7 +31,6 @@ _TILE_BYTES = 32 * 2**20
 _MOST_TRIPS = 512
 
 
-@lru_cache(maxsize=256)
 def in_cells(pipeline: Pipeline) -> Pipeline:
     """The same launches in cells, if they can be."""
     try:
@@ -46,7 +44,7 @@ def _suits_cells(pipeline: Pipeline) -> bool:
     """Cells run side by side, so only a temporary may be written twice. Arrays that must be copied gain little."""
     spec, roles = pipeline.spec, pipeline.chain.roles
     return (
-        bool(spec.device._hardware and spec.device._hardware.is_pocl_cpu)
+        spec.device._capabilities.computes_in_place
         and cpu_private_bytes() >= STACK_BYTES
         and "scratch" in roles
         and not {"result", "carried"}.intersection(roles)
@@ -85,19 +83,14 @@ class CelledPipeline(Pipeline):
                 return False
         return True
 
-    def steps(self, scalars: Sequence[Sequence[Number]]) -> list[Step]:
-        packed = (
-            packed_scalars(compiled.source, sources, scalars[place.launch])
-            for (place, compiled), sources in zip(self._compiled, self._scalar_sources, strict=True)
+    def _steps(self) -> tuple[JobStep, ...]:
+        """One, whose kernel joins all the launches."""
+        scalars = tuple(
+            scalar_layout(compiled, outline_of(place.member.call.program), place.launch)
+            for place, compiled in self._compiled
         )
-        return [Step(self._stage, b"".join(packed))]
-
-    def build(self) -> bool:
-        return bool(self._stage)
-
-    @property
-    def group(self) -> tuple[int, ...]:
-        return (1,) * len(self.spec.places[-1].member.call.grid)
+        last, compiled = self._compiled[-1]
+        return (JobStep(self._stage(), compiled, (1,) * len(last.member.call.grid), scalars),)
 
     def explain(self) -> list[str]:
         assert self._cells
@@ -124,19 +117,14 @@ class CelledPipeline(Pipeline):
         device, found = self.spec.device, []
         for place, link in zip(self.spec.places, self.chain.links, strict=True):
             parts = [self._part(place, tile, link.whole) for tile in self.arrangement.tiling.tiles]
-            compiled = compile_for(self.arranged(place, parts), device._dialect, strips=True)
+            compiled = compile_for(self.arranged(place, parts), device._capabilities.dialect, strips=True)
             check_support(place.member.call, compiled, device)
             found.append((place, compiled))
         return found
 
-    @cached_property
-    def _scalar_sources(self) -> list[ScalarSources]:
-        return [scalar_sources(each, outline_of(place.member.call.program)) for place, each in self._compiled]
-
-    @cached_property
     def _stage(self) -> Stage:
-        cells, driver = self._cells, self.spec.device._hardware
-        assert cells and driver
+        cells = self._cells
+        assert cells
         parts = [
             Part(
                 each.source,
@@ -150,7 +138,13 @@ class CelledPipeline(Pipeline):
         tables = {box: b"".join(table.tobytes() for table in own) for box, own in cells.tables.items()}
         # No tile is ever sliced.
         return Stage(
-            programs.build(driver, source), source, (), partial(self._describe, cells), 2**62, False, tables
+            programs.build(self.spec.device, source),
+            source,
+            (),
+            partial(self._describe, cells),
+            2**62,
+            False,
+            tables,
         )
 
     def _describe(self, cells: Cells, tile: Tile, _: Box) -> tuple[dict[str, int], Dispatch]:

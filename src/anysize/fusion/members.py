@@ -14,7 +14,7 @@ from anysize.compiler.passes.binding import Binding
 from anysize.compiler.passes.copying import copy_program
 from anysize.compiler.passes.outline import outline_of
 from anysize.fusion.roots import Embedding, Root, Use
-from anysize.job.job import candidate_groups, first_legal_job
+from anysize.job.prepare import candidate_groups, first_legal_job
 from anysize.job.specialise import specialise
 from anysize.job.views import view_of
 from anysize.runtime.devices import Device
@@ -72,7 +72,7 @@ def _member(
     touched = tuple(
         source if footprint.sites else None for source, footprint in zip(sources, footprints, strict=True)
     )
-    bare = replace(call, arrays=(), homes={}, is_current=None, captured=None, on_ready=None)
+    bare = replace(call, arrays=(), allocations={}, is_current=None, captured=None)
     return Member(
         bare, binding, findings, fixed, touched, footprints, _may_repeat(binding, findings), snapshots
     )

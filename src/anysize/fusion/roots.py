@@ -55,7 +55,7 @@ def find_roots(calls: Sequence[Call]) -> tuple[list[Root], list[tuple[Use, ...]]
         for k, key in enumerate(own):
             # Of two equal views, the one that is only read may be unable to take the other's results.
             if key not in views or k in outputs:
-                views[key] = call.arrays[k], call.homes.get(k)
+                views[key] = call.arrays[k], call.allocations.get(k)
     roots: list[Root] = []
     uses: dict[object, Use] = {}
     arrays = {key: array for key, (array, _) in views.items()}

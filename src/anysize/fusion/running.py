@@ -4,24 +4,29 @@ import time
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from anysize.array.resident import OUTSIDE
 from anysize.compiler.passes.outline import outline_of
+from anysize.errors import TooLargeError
 from anysize.fusion.building import Pipeline, pipeline_for
-from anysize.fusion.executing import run_pipeline
 from anysize.fusion.files import with_files_untangled
 from anysize.fusion.members import Member, make_member
+from anysize.fusion.request import FusedRequest
 from anysize.fusion.roots import Root, find_roots
 from anysize.fusion.spec import Entry, describe
 from anysize.fusion.unwritten import with_temporaries_defined
 from anysize.job.cache import job_key
+from anysize.job.groups import GroupRefused
 from anysize.job.overlap import forget_chunks
+from anysize.job.prepare import Unsupported
+from anysize.job.request import Request
 from anysize.job.views import view_of
 from anysize.launch.deferral import Recorded
-from anysize.launch.dispatch import launch, record
+from anysize.launch.dispatch import launch
 from anysize.plan.chain_cut import CACHED_BYTES, SCRATCH_SHARE
 from anysize.report.reports import Report
 from anysize.runtime.resident.allocation import Allocation
@@ -42,7 +47,7 @@ class _Block:
         # The first and the last launch that use each temporary.
         self._lives: dict[Allocation, tuple[int, int]] = {}
         for position, each in enumerate(launches):
-            for home in each.call.homes.values():
+            for home in each.call.allocations.values():
                 if home.is_temporary:
                     first = self._lives.get(home, (position if home.contents == "any" else -1,))[0]
                     self._lives[home] = first, len(launches) if home in kept else position
@@ -71,8 +76,8 @@ class _Block:
     def _is_one_tile(self) -> bool:
         """Whether the launches gain nothing by a pipeline: no array crosses a link, and the temporaries are small."""
         device = self._launches[0].device
-        if device._hardware is None or not all(isinstance(root.array, np.ndarray) for root in self._roots):
-            return device._hardware is None
+        if device.kind == "python" or not all(isinstance(root.array, np.ndarray) for root in self._roots):
+            return device.kind == "python"
         max_alloc, memory = device._budget.limits
         total = sum(root.array.nbytes for root in self._roots)
         if not device.staged:
@@ -88,15 +93,15 @@ class _Block:
         )
 
     def _member(self, position: int) -> Member | None:
-        call, device, chosen, *_ = self._launches[position]
-        if device._hardware is None:
+        call, device, *_ = self._launches[position]
+        if device.kind == "python":
             return None
         outline, uses = outline_of(call.program), self._uses[position]
         scalars, numbers = outline.all_scalars(call), [use.root for use in uses]
         roots = [
             (numbers.index(use.root), use.embedding, view_of(0, self._roots[use.root].array)) for use in uses
         ]
-        key = (job_key(replace(call, homes={}), outline, scalars, device, chosen), *roots)
+        key = (job_key(replace(call, allocations={}), outline, scalars, device), *roots)
         if key not in _members:
             if len(_members) >= _MOST_MEMBERS:
                 _members.clear()
@@ -108,10 +113,11 @@ class _Block:
         started = time.perf_counter()
         if found := self._longest(start):
             stop, pipeline, arrays = found
-            if report := run_pipeline(pipeline, self._launches[start:stop], arrays, started):
-                return stop, record(report)
+            # These leave every array untouched, and on its own a launch has more ways out.
+            with suppress(TooLargeError, Unsupported, GroupRefused):
+                return stop, launch(FusedRequest(pipeline, self._launches[start:stop], arrays, started))
         call, device, chosen, progress, *_ = self._launches[start]
-        return start + 1, launch(call, device, chosen, progress, started)
+        return start + 1, launch(Request(call, device, chosen, progress, started))
 
     def _longest(self, start: int) -> tuple[int, Pipeline, list[Root]] | None:
         device, end = self._launches[start].device, start

@@ -9,8 +9,8 @@ import numpy as np
 from anysize.compiler.ir.call import Call
 from anysize.fusion.members import Member
 from anysize.fusion.roots import Root, Use
-from anysize.job.job import limits_of
 from anysize.job.paging import paged_layouts
+from anysize.job.prepare import limits_of
 from anysize.job.views import layout_of, view_of
 from anysize.plan.problem import Limits
 from anysize.plan.windows import Layout, packed_strides
@@ -83,7 +83,7 @@ def describe(
 def pseudo_call(arrays: Sequence[Root], scratch: Collection[int], last: Member) -> Call:
     """The run as one call, for what places and reads arrays."""
     homes = {k: root.home for k, root in enumerate(arrays) if root.home and k not in scratch}
-    return replace(last.call, arrays=[root.array for root in arrays], homes=homes)
+    return replace(last.call, arrays=[root.array for root in arrays], allocations=homes)
 
 
 class _Numbers:

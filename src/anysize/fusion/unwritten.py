@@ -20,9 +20,9 @@ from anysize.compiler.passes.copying import clear_program
 from anysize.compiler.passes.outline import outline_of
 from anysize.errors import Location, refusal
 from anysize.job.cache import job_key
-from anysize.job.execute import PACKAGE
-from anysize.job.job import candidate_groups
 from anysize.job.overlap import changes
+from anysize.job.placement import PACKAGE
+from anysize.job.prepare import candidate_groups
 from anysize.job.specialise import specialise
 from anysize.launch.deferral import Recorded
 from anysize.runtime.resident.allocation import Allocation
@@ -53,7 +53,7 @@ _known: dict[tuple, list[_Use]] = {}
 def with_temporaries_defined(launches: Sequence[Recorded]) -> list[Recorded]:
     defined = []
     for each in launches:
-        for home in dict.fromkeys(each.call.homes.values()):
+        for home in dict.fromkeys(each.call.allocations.values()):
             if home.written is not None and (clearing := _note_launch(each, home)):
                 defined.append(each._replace(call=clearing, progress=None))
         defined.append(each)
@@ -65,7 +65,9 @@ def _note_launch(recorded: Recorded, home: Allocation) -> Call | None:
     assert home.written is not None
     call, is_new = recorded.call, not home.written
     uses = [
-        (use, call.arrays[use.argument]) for use in _uses(recorded) if call.homes.get(use.argument) is home
+        (use, call.arrays[use.argument])
+        for use in _uses(recorded)
+        if call.allocations.get(use.argument) is home
     ]
     stored = [part_of(view, use.stored) for use, view in uses if use.stored is not None]
     for use, view in uses:
@@ -95,13 +97,13 @@ def _clearing(home: Allocation, views: Sequence[np.ndarray]) -> Call:
     covering = (view for view in (*views, whole) if view.nbytes == whole.nbytes and 0 not in view.strides)
     suitable = (view for view in covering if view.dtype in TYPES and 0 < view.ndim <= MAX_RANK)
     target = next(suitable, whole.reshape(-1).view(np.uint8))
-    return Call(clear_program(target.dtype, target.ndim), target.shape, [target], [], homes={0: home})
+    return Call(clear_program(target.dtype, target.ndim), target.shape, [target], [], allocations={0: home})
 
 
 def _uses(recorded: Recorded) -> list[_Use]:
     call, outline = recorded.call, outline_of(recorded.call.program)
     scalars = outline.all_scalars(call)
-    key = job_key(replace(call, homes={}), outline, scalars, recorded.device, True)
+    key = job_key(replace(call, allocations={}), outline, scalars, recorded.device)
     if (uses := _known.get(key)) is None:
         if len(_known) >= _MOST_KNOWN:
             _known.clear()

@@ -29,11 +29,11 @@ _WASTEFUL = 2
 def arrange(
     call: Call, binding: Binding, findings: Findings, limits: Limits, boxes: Sequence[Box]
 ) -> Arrangement:
-    if call.homes and limits.staged:
+    if call.allocations and limits.staged:
         # One item may span more pieces than a kernel takes, where the host could pack what it needs.
         with suppress(TooLargeError):
             return _arrange(call, binding, findings, limits, boxes)
-    return _arrange(replace(call, homes={}), binding, findings, limits, boxes)
+    return _arrange(replace(call, allocations={}), binding, findings, limits, boxes)
 
 
 def _arrange(
@@ -83,7 +83,7 @@ def _problem(call: Call, binding: Binding, findings: Findings, limits: Limits) -
         if family is None and sum(other.argument == view.argument for other in binding.views) > 1:
             family = view.argument, 0
         layouts.append(layout_of(view, call.arrays, family, not limits.staged and array not in partial))
-    if call.homes:
+    if call.allocations:
         return paged_problem(
             footprints, layouts, paged_layouts(call, binding.views, limits), limits, setting.whole
         )

@@ -1,8 +1,8 @@
-"""Finding the job for a launch: one made earlier, or a new one on the first device that can run it."""
+"""Finding the job for a request: one that was prepared for a like request, or a new one."""
 
-import contextlib
 import threading
-from dataclasses import replace
+from collections.abc import Hashable, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,47 +10,72 @@ from anysize.compiler.ir.call import Call
 from anysize.compiler.ir.types import Number
 from anysize.compiler.passes.outline import Outline
 from anysize.errors import Error, TooLargeError
-from anysize.job.job import Job, Unsupported, make_job
+from anysize.job.job import Budget, Job
 from anysize.job.overlap import relations
 from anysize.job.paging import placement_key
-from anysize.job.shifting import shifted_to
+from anysize.job.prepare import Unsupported
 from anysize.job.views import chunking, families, order_of, placed_strides
 from anysize.runtime.choice import CHOICE
-from anysize.runtime.devices import Device, devices
+from anysize.runtime.devices import Device
 from anysize.runtime.host import host_memory_limit
 from anysize.runtime.opencl.drivers import refuse_if_forked
 from anysize.runtime.storage import is_in_memory
 from anysize.runtime.store import Store
 
+if TYPE_CHECKING:
+    from anysize.job.request import Request
+
 _MOST_JOBS = 512
 _OWNS_DATA = 4  # NPY_ARRAY_OWNDATA
 
-_jobs: dict[tuple, Job] = {}
+# A refusal is kept too, with the budget that it was for, so that a launch that must move on is not planned again.
+_jobs: dict[Hashable, Job | tuple[Budget, type[Error], str]] = {}
 _changing = threading.Lock()
 
 
-def find_job(call: Call, outline: Outline, scalars: list[Number], device: Device, chosen: bool) -> Job:
+def find_job(request: "Request", device: Device) -> Job:
     refuse_if_forked()
-    key = job_key(call, outline, scalars, device, chosen)
-    job = _jobs.get(key)
-    if job and job.budget == job.device._budget.limits:
-        return shifted_to(job, call) if call.homes and device.staged else job
-    job = _on_first_able_device(call, scalars, device, chosen)
-    if not call.stated:  # the user's functions may answer differently next time
-        with _changing:
-            if len(_jobs) >= _MOST_JOBS:
-                del _jobs[next(iter(_jobs))]
-            _jobs[key] = job
+    key, budget = request.key(device), device._budget.limits
+    known = _jobs.get(key)
+    if type(known) is Job and known.budget == budget:
+        return request.adopt(known)
+    if type(known) is tuple and known[0] == budget:
+        raise known[1](known[2])
+    try:
+        job = _prepared(request, device)
+    except (TooLargeError, Unsupported) as error:
+        if not request.is_chosen:
+            _keep(key, (budget, type(error), str(error)))
+        raise
+    _keep(key, job)
     return job
 
 
-def job_key(call: Call, outline: Outline, scalars: list[Number], device: Device, chosen: bool) -> tuple:
+def _prepared(request: "Request", device: Device) -> Job:
+    budget = device._budget
+    try:
+        return request.prepare(device, budget.limits)
+    except TooLargeError:
+        if budget.limits == budget.stated:
+            raise
+        # What the driver refused earlier, it may give now.
+        return request.prepare(device, budget.stated)
+
+
+def _keep(key: Hashable, outcome: Job | tuple[Budget, type[Error], str]) -> None:
+    if key is not None:
+        with _changing:
+            if len(_jobs) >= _MOST_JOBS:
+                del _jobs[next(iter(_jobs))]
+            _jobs[key] = outcome
+
+
+def job_key(call: Call, outline: Outline, scalars: Sequence[Number], device: Device) -> tuple:
     # The key holds all that the plan relied on. This is the path of every launch, so it is written for speed.
-    facts: list[object] = [call.program, device, chosen, call.grid, call.groups, call.boxes]
-    facts.append(CHOICE.get().host_memory)
+    facts: list[object] = [call.program, device, call.grid, call.groups, call.boxes, CHOICE.get().host_memory]
     for position in outline.steering:
         facts.append(scalars[position])
-    if call.homes and device.staged:
+    if call.allocations and device.staged:
         facts.append(placement_key(call, device))
     owners, host = set(), 0
     for array in call.arrays:
@@ -74,37 +99,3 @@ def job_key(call: Call, outline: Outline, scalars: list[Number], device: Device,
 def forget_jobs() -> None:
     with _changing:
         _jobs.clear()
-
-
-def _on_first_able_device(call: Call, scalars: list[Number], device: Device, chosen: bool) -> Job:
-    try:
-        return _on_device(call, scalars, device)
-    except (TooLargeError, Unsupported) as error:
-        if chosen:
-            raise
-        return job_elsewhere(call, scalars, device, error)
-
-
-def job_elsewhere(call: Call, scalars: list[Number], device: Device, error: Error) -> Job:
-    """The job on the best other device that can run it, with a warning. If there is none, `error` stands."""
-    for other in devices():
-        if other.id != device.id:
-            with contextlib.suppress(TooLargeError, Unsupported):
-                job = _on_device(replace(call, homes={}), scalars, other)
-                reason = str(error).splitlines()[0]
-                moved = (
-                    f"'{call.program.name}' runs on {other.name} instead of {device.name}, because {reason}"
-                )
-                return replace(job, warnings=(*job.warnings, moved))
-    raise error
-
-
-def _on_device(call: Call, scalars: list[Number], device: Device) -> Job:
-    budget = device._budget
-    try:
-        return make_job(call, scalars, device, budget.limits)
-    except TooLargeError:
-        if budget.limits == budget.stated:
-            raise
-        # What the driver refused earlier, it may give now.
-        return make_job(call, scalars, device, budget.stated)

@@ -47,10 +47,9 @@ def cpu_private_bytes() -> int:
 
 def limits_before_building(device: Device, body: Body, group: Shape | None) -> list[GroupLimit]:
     """Raises if no group at all will do, before the driver can fail less clearly, or crash."""
-    assert device._hardware
-    reported = device._hardware.device
+    reported = device._capabilities
     local, private = scratch_bytes(body, "local"), scratch_bytes(body, "private")
-    most_local = reported.local_mem_size
+    most_local = reported.local_bytes
     if group and local > most_local:
         reason = f"its local arrays take {format_size(local)}, and the device has {format_size(most_local)}"
         raise refuse_group(device, group, reason)
@@ -60,8 +59,8 @@ def limits_before_building(device: Device, body: Body, group: Shape | None) -> l
             f"the kernel's private arrays take {format_size(private)} for each work item, and {device.name} "
             f"allows {format_size(room)}.\nPass a scratch array with a row for each work item instead."
         )
-    limits = [GroupLimit(reported.max_work_group_size, "the device's CL_DEVICE_MAX_WORK_GROUP_SIZE")]
-    if device.max_group < reported.max_work_group_size:
+    limits = [GroupLimit(reported.max_group, "the device's CL_DEVICE_MAX_WORK_GROUP_SIZE")]
+    if device.max_group < reported.max_group:
         limits.append(GroupLimit(device.max_group, "the built kernel's limit, lowered by max_group"))
     if private and device.kind == "cpu":
         reason = f"each item has {format_size(private)} of private arrays, and a group may have {format_size(room)}"

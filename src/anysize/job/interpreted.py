@@ -1,5 +1,8 @@
 """A launch on the reference interpreter. It refuses the same kernels as a device does."""
 
+import math
+import time
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,17 +14,37 @@ from anysize.compiler.ir.interpret import interpret
 from anysize.compiler.ir.types import Number
 from anysize.compiler.passes.binding import View
 from anysize.compiler.passes.outline import outline_of
-from anysize.job.job import candidate_groups
 from anysize.job.overlap import identity
+from anysize.job.placement import Placement
+from anysize.job.prepare import candidate_groups
+from anysize.job.request import Request
+from anysize.job.resident import on_host
 from anysize.job.specialise import specialise
 from anysize.job.views import realise
 from anysize.report.explain import precision
-from anysize.report.reports import Plan
+from anysize.report.reports import Plan, Report
 from anysize.runtime.storage import storage_of
 from anysize.runtime.store import all_of
 
 
-def interpreted_plan(call: Call, scalars: list[Number]) -> Plan:
+class WithoutDevice(Placement):
+    """On the interpreter, or nowhere if the grid is empty."""
+
+    def run(self, request: Request) -> Report:
+        plan, items = self.plan(request), math.prod(request.call.grid)
+        if items:
+            _interpret(on_host(request.call))
+        if request.progress:
+            request.progress(items, items)
+        return Report._of(plan, time.perf_counter() - request.started, request.started)
+
+    def plan(self, request: Request) -> Plan:
+        if 0 in request.call.grid:
+            return Plan._of_nothing(request.device.name, len(request.call.grid), "the grid is empty")
+        return _plan(request.call, request.scalars[0])
+
+
+def _plan(call: Call, scalars: Sequence[Number]) -> Plan:
     group = candidate_groups(call)[0]
     specialise(call, scalars, group if outline_of(call.program).group_user else None)
     shown = group or (1,) * len(call.grid)
@@ -35,7 +58,7 @@ def interpreted_plan(call: Call, scalars: list[Number]) -> Plan:
     )
 
 
-def run_interpreted(call: Call) -> None:
+def _interpret(call: Call) -> None:
     group = candidate_groups(call)[0] if outline_of(call.program).group_user else None
     written = outline_of(call.program).written
     # Arguments that are one array get one copy, by way of the argument that is written.

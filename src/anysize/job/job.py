@@ -1,314 +1,82 @@
-"""The pipeline: everything about a launch that can be decided before it runs, kept for the next like it."""
+"""A job: a list of steps over tiles, with all that can be decided before they run.
 
-import contextlib
-import math
-from collections.abc import Sequence
+One launch is a job of one step, and the launches of a fused block are a job of several. A job holds no array, so it
+serves every request like the one that it was prepared for.
+"""
+
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
+from struct import Struct
 
-import numpy as np
-
-from anysize.compiler.analysis.findings import Findings
-from anysize.compiler.codegen.program import FP64, WIDE_ATOMICS, Source
-from anysize.compiler.ir.call import Box, Call, Shape
-from anysize.compiler.ir.types import F32, Number
-from anysize.compiler.passes.outline import Outline, outline_of
-from anysize.errors import DeviceError, KernelError, refusal
-from anysize.job import tuning_records
-from anysize.job.arrange import arrange
-from anysize.job.compile import Compiled, compile_for, compile_in_general, is_tiny
-from anysize.job.groups import GroupRefused, limits_before_building, refuse_group, with_built_limit
-from anysize.job.shortcut import shortcut_for
-from anysize.job.specialise import specialise
-from anysize.plan.problem import Limits, shape_of
-from anysize.plan.schedule import GroupLimit, choose_group, group_problem
+from anysize.compiler.ir.call import Box, Shape
+from anysize.compiler.ir.types import Number
+from anysize.job.compile import Compiled
+from anysize.plan.tiles import Tile
 from anysize.report.arrangement import Arrangement
-from anysize.report.explain import explain, precision_on
 from anysize.report.reports import Plan
 from anysize.runtime.devices import Device
-from anysize.runtime.host import host_memory_limit
-from anysize.runtime.in_place import InPlace
-from anysize.runtime.opencl import programs
-from anysize.runtime.opencl.stage import Stage
-from anysize.runtime.opencl.textures import image_sides
-from anysize.runtime.resident.ready import Table
-from anysize.runtime.storage import is_in_memory
+from anysize.runtime.opencl.stage import Stage, Step
+from anysize.runtime.replay import Replay, Table
 
-# A launch of fewer statements than this ends within a second or so, and needs no slices to answer Ctrl-C.
-_QUICK_STATEMENTS = 2**32
-# A slice of items that take no more trips than this ends within a second or so too.
-_QUICK_TRIPS = 2**20
-# Once a kernel has this many programs, its further tiny launches share one more.
-_TINY_VARIANTS = 2
-_LOSSY_INDEX = (
-    "this turns an index above 2**24 into a float32, which cannot hold it exactly",
-    "Use az.float64(...) here, or leave floats=az.float32 out of @az.kernel.",
-)
-# The work items that keep one compute unit busy enough for a slice of a long launch to run at full speed.
-_BUSY_ITEMS = {"cpu": 16, "display": 1024, "gpu": 16384}
-
-# For each of a source's scalars: its position among the call's, or None and its value.
-ScalarSources = tuple[tuple[int | None, int], ...]
-
-
-class Unsupported(DeviceError):
-    """This device lacks something that the kernel needs; another may have it."""
+Budget = tuple[int, int]  # the largest buffer, and the total
+Scalars = Sequence[Sequence[Number]]  # those of each of a request's launches
 
 
 @dataclass(frozen=True, slots=True)
+class ScalarLayout:
+    """How a launch's scalars are packed for its kernel."""
+
+    format: Struct
+    # For each of the kernel's: its position among the launch's, or None and the value that a pass gave it.
+    sources: tuple[tuple[int | None, int], ...]
+    launch: int = 0
+
+    def pack(self, scalars: Scalars) -> bytes:
+        own, values = scalars[self.launch], []
+        for position, value in self.sources:
+            values.append(value if position is None else own[position])
+        return self.format.pack(*values)
+
+
+@dataclass(frozen=True, slots=True)
+class JobStep:
+    """A built kernel, and what it runs on in each tile."""
+
+    stage: Stage
+    compiled: Compiled
+    group: Shape  # in the order of the user's grid
+    scalars: tuple[ScalarLayout, ...]  # several, if the kernel joins several launches
+    # Where a step does not take the tile as it is: the place of each of its arrays, and its items in each tile.
+    arrays: tuple[int | None, ...] | None = None
+    parts: Mapping[Box, Sequence[Tile]] | None = None
+
+    def with_scalars(self, scalars: Scalars) -> Step:
+        return Step(
+            self.stage, b"".join([each.pack(scalars) for each in self.scalars]), self.arrays, self.parts
+        )
+
+
+@dataclass(slots=True, eq=False)
 class Job:
     device: Device
-    budget: tuple[int, int]  # the largest buffer and the total that it was planned for
-    compiled: Compiled
-    stage: Stage
+    budget: Budget  # that it was planned for
+    arrangement: Arrangement
+    steps: tuple[JobStep, ...]
     plan: Plan
-    fixed: Shape | None  # the group, if it was not ours to choose
-    scalar_sources: ScalarSources
     warnings: tuple[str, ...]
-    shortcut: InPlace | None
-    tables: dict[int, Table] = field(default_factory=dict)
+    fixed: Shape | None = None  # the group, if it was not ours to choose
+    carried: tuple[int, ...] = ()  # the arrays that change under the tiles that read them
+    is_in_place: bool = False  # whether it is one small tile in the host's own arrays
+    # What its replays keep from one request to the next.
+    tables: dict[int, Table] = field(default_factory=dict, init=False)
+    last_replay: tuple[list[int], Replay] | None = field(default=None, init=False)
 
-    def packed_scalars(self, scalars: Sequence[Number]) -> bytes:
-        return packed_scalars(self.compiled.source, self.scalar_sources, scalars)
+    @property
+    def step(self) -> JobStep:
+        """The only one."""
+        (step,) = self.steps
+        return step
 
-
-def packed_scalars(source: Source, sources: ScalarSources, scalars: Sequence[Number]) -> bytes:
-    values = []
-    for position, value in sources:
-        values.append(value if position is None else scalars[position])
-    return source.scalar_format.pack(*values)
-
-
-def warnings_of(findings: Findings) -> tuple[str, ...]:
-    return tuple(at.describe(*_LOSSY_INDEX) for at in dict.fromkeys(findings.notes.lossy))
-
-
-def make_job(
-    call: Call,
-    scalars: list[Number],
-    device: Device,
-    budget: tuple[int, int],
-    boxes: Sequence[Box] | None = None,
-) -> Job:
-    """`boxes` are what is left to run, if a part of the launch has run already."""
-    job = first_legal_job(call, scalars, device, budget, boxes)
-    tuned = tuning_records.find(job.stage.built.key, call.grid)
-    if tuned and tuned != job.fixed and (not call.groups or tuned in candidate_groups(call)):
-        with contextlib.suppress(GroupRefused):  # it was tuned under other limits
-            return job_with_group(call, scalars, device, budget, boxes, tuned)
-    return job
-
-
-def first_legal_job(
-    call: Call, scalars: list[Number], device: Device, budget: tuple[int, int], boxes: Sequence[Box] | None
-) -> Job:
-    *preferred, last = candidate_groups(call)
-    for group in preferred:
-        with contextlib.suppress(GroupRefused):
-            return job_with_group(call, scalars, device, budget, boxes, group)
-    return job_with_group(call, scalars, device, budget, boxes, last)
-
-
-def candidate_groups(call: Call) -> Sequence[Shape | None]:
-    user = outline_of(call.program).group_user
-    if user and not call.groups:
-        cure = "f[grid].with_group(64)(...)"
-        cure += ", or @az.kernel(group=64)" if call.program.isolated else ""
-        raise refusal(
-            user.at, "this depends on the work-group, so the kernel must be given one", f"Write {cure}."
-        )
-    for group in call.groups:
-        if len(group) != len(call.grid):
-            raise KernelError(
-                f"the group {group} must have one size for each of the grid's {len(call.grid)} axes"
-            )
-    if not user or call.program.isolated:
-        return call.groups or [None]
-    dividing = [
-        group for group in call.groups if not any(n % g for n, g in zip(call.grid, group, strict=True))
-    ]
-    if not dividing:
-        raise refusal(
-            user.at,
-            f"this depends on the work-group, so the group {call.groups[0][::-1]} "
-            f"must divide the grid {call.grid[::-1]}",
-            "Round the grid up to whole groups, and guard the accesses.",
-        )
-    return dividing
-
-
-def job_with_group(
-    call: Call,
-    scalars: list[Number],
-    device: Device,
-    budget: tuple[int, int],
-    boxes: Sequence[Box] | None,
-    fixed: Shape | None,
-    may_stream: bool = True,
-) -> Job:
-    assert device._hardware
-    outline = outline_of(call.program)
-    binding, findings = specialise(call, scalars, fixed if outline.group_user else None, device.kind)
-    limits = limits_of(device, budget, call.arrays, [findings], may_stream)
-    arrangement = arrange(call, binding, findings, limits, boxes or call.boxes or [binding.setting.whole])
-    return job_for(arrangement, call, device, budget, fixed)
-
-
-def job_for(
-    arrangement: Arrangement, call: Call, device: Device, budget: tuple[int, int], fixed: Shape | None
-) -> Job:
-    outline, binding, findings = outline_of(call.program), arrangement.binding, arrangement.findings
-    group_limits = limits_before_building(device, binding.program.body, binding.group)
-    compiled = _compile(arrangement, outline, device, strips=not (device.staged or fixed))
-    check_support(call, compiled, device)
-    built, group = _build_and_group(compiled, fixed, group_limits, device)
-    return Job(
-        device,
-        budget,
-        compiled,
-        _stage(compiled, built, group, device),
-        plan_of(arrangement, device, _shown(group, call)),
-        fixed,
-        scalar_sources(compiled, outline),
-        warnings_of(findings),
-        shortcut_for(arrangement, device) if all(isinstance(a, np.ndarray) for a in call.arrays) else None,
-    )
-
-
-def _compile(arrangement: Arrangement, outline: Outline, device: Device, strips: bool) -> Compiled:
-    """Each degenerate shape proves other facts. A build for each would cost far more than it could save."""
-    assert device._hardware
-    compiled = compile_for(arrangement, device._dialect, strips)
-    variant = hash(compiled.source.text)
-    if variant not in outline.variants and len(outline.variants) >= _TINY_VARIANTS and is_tiny(arrangement):
-        general = compile_in_general(arrangement, device._dialect, strips)
-        # Code that is never reached must not make the launch need more of the device.
-        if general.source.needs == compiled.source.needs:
-            return general
-    outline.variants.add(variant)
-    return compiled
-
-
-def _build_and_group(
-    compiled: Compiled, fixed: Shape | None, limits: Sequence[GroupLimit], device: Device
-) -> tuple[programs.Built, Shape]:
-    assert device._hardware
-    binding = compiled.arrangement.binding
-    # A flat grid that became rows has its groups along them.
-    group = fixed and (1,) * (len(binding.grid) - len(fixed)) + fixed
-    if group:  # before the build too, which a group that is far too large may crash
-        _check_group(compiled, group, limits, device)
-    built = programs.build(device._hardware, compiled.source)
-    limits = with_built_limit(limits, built.max_group)
-    group = group or _default_group(compiled, limits, device)
-    _check_group(compiled, group, limits, device)
-    return built, group
-
-
-def scalar_sources(compiled: Compiled, outline: Outline) -> ScalarSources:
-    added = compiled.arrangement.binding.added
-    return tuple(
-        (None, added[var.name]) if var.name in added else (outline.names.index(var.name), 0)
-        for var in compiled.source.scalars
-    )
-
-
-def limits_of(
-    device: Device,
-    budget: tuple[int, int],
-    arrays: Sequence[Any],
-    findings: Sequence[Findings],
-    may_stream: bool,
-) -> Limits:
-    assert device._hardware
-    has_files = not all(map(is_in_memory, arrays))
-    # Streamed tiles are not timed, so where a long one would be killed, tiles run in order and in slices.
-    may_be_killed = device._hardware.has_watchdog and any(each.notes.trips for each in findings)
-    streams = may_stream and (not may_be_killed if device.staged else has_files)
-    # Two of the kernel's arguments are not arrays.
-    max_buffers = device._dialect.max_parameter_bytes // 8 - 2
-    host = host_memory_limit() // 2 if has_files else math.inf  # the files' caches have the other half
-    return Limits(
-        *budget,
-        max_buffers,
-        device._hardware.lanes if streams else 0,
-        device.staged,
-        host,
-        device._budget.stated,
-        image_sides=partial(image_sides, device),
-    )
-
-
-def check_support(call: Call, compiled: Compiled, device: Device) -> None:
-    assert device._hardware
-    name = call.program.name
-    if FP64 in compiled.source.needs and not device.fp64:
-        has_python_floats = call.program.isolated and call.program.floats != F32
-        option = " and write @az.kernel(floats=az.float32)" * has_python_floats
-        raise Unsupported(
-            f"the kernel '{name}' computes in float64, and {device.name} has no fp64 (cl_khr_fp64 or cl_amd_fp64).\n"
-            f"Pass float32 arrays{option}, or choose a device that has it."
-        )
-    if WIDE_ATOMICS in compiled.source.needs and WIDE_ATOMICS not in device._hardware.extensions:
-        raise Unsupported(
-            f"the kernel '{name}' updates 64-bit elements atomically, and {device.name} has no {WIDE_ATOMICS}.\n"
-            "Use a 32-bit array, or choose a device that has it."
-        )
-
-
-def _check_group(compiled: Compiled, group: Shape, limits: Sequence[GroupLimit], device: Device) -> None:
-    assert device._hardware
-    if reason := group_problem(compiled.schedule, group, limits, device._hardware.max_group_along):
-        raise refuse_group(
-            device, group if compiled.arrangement.binding.program.isolated else group[::-1], reason
-        )
-
-
-def _default_group(compiled: Compiled, limits: Sequence[GroupLimit], device: Device) -> Shape:
-    assert device._hardware
-    shape = shape_of(compiled.arrangement.tiling.tiles[0].box)
-    most = min(limit.size for limit in limits)
-    return choose_group(compiled.schedule, shape, most, device._hardware.max_group_along)
-
-
-def _stage(compiled: Compiled, built: programs.Built, group: Shape, device: Device) -> Stage:
-    assert device._hardware
-    kind = "cpu" if device.kind == "cpu" else "display" if device._hardware.has_watchdog else "gpu"
-    busy = _BUSY_ITEMS[kind] * device.compute_units // math.prod(compiled.arrangement.binding.group or ())
-    describe = partial(compiled.describe, group=group, compute_units=device.compute_units)
-    is_heavy = (
-        compiled.work is None
-        or compiled.work * math.prod(compiled.arrangement.binding.grid) > _QUICK_STATEMENTS
-    )
-    return Stage(
-        built,
-        compiled.source,
-        compiled.schedule.order,
-        describe,
-        max(busy, 2 * device.compute_units),
-        is_heavy,
-        has_long_items=compiled.arrangement.findings.notes.most_trips > _QUICK_TRIPS,
-    )
-
-
-def _shown(group: Shape, call: Call) -> Shape:
-    """In the order of the user's own grid."""
-    shown = group if len(group) == len(call.grid) else (math.prod(group),)
-    return shown if call.program.isolated else shown[::-1]
-
-
-def plan_of(arrangement: Arrangement, device: Device, group: Shape) -> Plan:
-    tiling = arrangement.tiling
-    return Plan(
-        device.name,
-        tiling.strategy,
-        len(tiling.tiles),
-        group,
-        tiling.peak_bytes + arrangement.problem.limits.paged,
-        tiling.largest_alloc,
-        tiling.bytes_in,
-        tiling.bytes_out,
-        lambda: [*explain(arrangement), precision_on(device, [arrangement.findings])],
-        _arrangement=arrangement,
-    )
+    def packed(self, scalars: Scalars) -> bytes:
+        """For a job of one launch."""
+        return self.steps[0].scalars[0].pack(scalars)

@@ -19,7 +19,7 @@ def placement(call: Call) -> tuple:
     return tuple(
         [
             (k, owners.setdefault(home.serial, k), home.nbytes, call.arrays[k].ctypes.data - home.address)
-            for k, home in call.homes.items()
+            for k, home in call.allocations.items()
         ]
     )
 

@@ -10,12 +10,14 @@ from anysize.plan.windows import Window
 
 
 def shifted_to(job: Job, call: Call) -> Job:
-    arrangement = job.compiled.arrangement
+    arrangement = job.arrangement
     layouts = list(arrangement.problem.layouts)
     shifts = {}
     for k, view in enumerate(arrangement.binding.views):
         if layouts[k].pages:
-            address = call.arrays[view.argument].ctypes.data - call.homes[view.argument].address + view.offset
+            address = (
+                call.arrays[view.argument].ctypes.data - call.allocations[view.argument].address + view.offset
+            )
             if address != layouts[k].address:
                 shifts[k], layouts[k] = address - layouts[k].address, replace(layouts[k], address=address)
     if not shifts:
@@ -35,5 +37,7 @@ def shifted_to(job: Job, call: Call) -> Job:
         for box, windows in arrangement.tiling.tiles
     ]
     arrangement = replace(arrangement, problem=problem, tiling=replace(arrangement.tiling, tiles=tiles))
-    compiled = replace(job.compiled, arrangement=arrangement)
-    return replace(job, compiled=compiled, stage=replace(job.stage, _prepared={}))
+    step = replace(job.step, stage=replace(job.step.stage, _prepared={}))
+    shifted_job = replace(job, arrangement=arrangement, steps=(step,))
+    shifted_job.tables = job.tables
+    return shifted_job

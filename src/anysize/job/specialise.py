@@ -1,6 +1,6 @@
 """The compiler's pipeline on a launch's real arguments, with a cache of its results."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from functools import lru_cache
 
 from anysize.compiler.analysis.findings import Findings
@@ -18,7 +18,7 @@ def analyses_for(_key: Hashable) -> dict[Hashable, tuple[Binding, Findings]]:
 
 
 def specialise(
-    call: Call, scalars: list[Number], group: Shape | None, device_kind: str = "cpu"
+    call: Call, scalars: Sequence[Number], group: Shape | None, device_kind: str = "cpu"
 ) -> tuple[Binding, Findings]:
     """`group` is given only to a kernel whose meaning depends on it."""
     analyses: dict[Hashable, tuple[Binding, Findings]] = {} if call.analyses is None else call.analyses

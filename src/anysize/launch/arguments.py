@@ -39,7 +39,7 @@ def bind_unusual(bind: Callable[[tuple, dict[str, Any]], Call], args: tuple, kwa
     count = len(args)
     call = bind(tuple(values[:count]), kwargs and dict(zip(kwargs, values[count:], strict=True)))
     if homes:
-        call.homes = found = {}
+        call.allocations = found = {}
         for k, array in enumerate(call.arrays):
             if home := homes.get(id(array)) or _home_by_address(array, homes):
                 found[k] = home

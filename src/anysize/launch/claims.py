@@ -48,7 +48,7 @@ class Claims:
         """The call to record."""
         written, arrays = outline_of(call.program).written, list(call.arrays)
         for k in sorted(range(len(arrays)), key=lambda k: k not in written):
-            array, is_on_host = arrays[k], k not in call.homes
+            array, is_on_host = arrays[k], k not in call.allocations
             if is_on_host and k not in written and _is_small(array) and not self.clash([array], ()):
                 arrays[k] = self._copy_of(array)
                 continue

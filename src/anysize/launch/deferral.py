@@ -16,8 +16,9 @@ import numpy as np
 
 from anysize.compiler.ir.call import MAX_RANK, Call
 from anysize.errors import Error
+from anysize.job.request import Request
 from anysize.launch.claims import Claims
-from anysize.report.reports import Report
+from anysize.report.reports import Plan, Report
 from anysize.runtime.choice import Progress
 from anysize.runtime.devices import Device
 from anysize.runtime.resident.allocation import Allocation
@@ -97,14 +98,23 @@ def is_fusing() -> bool:
     return current_scope() is not None
 
 
-def defer(scope: Scope, call: Call, device: Device, chosen: bool, progress: Progress | None) -> Report:
-    block = scope.block
+def defer(request: Request) -> Report | None:
+    """Record the request, if it is made in a block."""
+    call = request.call
+    if 0 in call.grid or request.is_fused:
+        return None
+    refuse_overtaking(call.arrays, request.outline.written)
+    if not (scope := current_scope()):
+        return None
+    block, device = scope.block, request.device
     with suspended():
         context = copy_context()
         call = block.claims.take(call) if block.claims else call
-    block.launches.append(Recorded(call, device, chosen, progress, context, (*scope.outer, scope)))
-    note = ["it runs when its `with az.fuse() as run:` block ends: see run.report"]
-    return Report(device.name, "tiled", 0, (1,) * len(call.grid), 0, 0, 0, 0, note.copy, 0.0)
+    block.launches.append(
+        Recorded(call, device, request.is_chosen, request.progress, context, (*scope.outer, scope))
+    )
+    note = "it runs when its `with az.fuse() as run:` block ends: see run.report"
+    return Report._of(Plan._of_nothing(device.name, len(call.grid), note, "tiled"), 0.0)
 
 
 def run_recorded() -> None:

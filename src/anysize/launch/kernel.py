@@ -12,22 +12,21 @@ import numpy as np
 
 from anysize.compiler.ir.call import MAX_RANK, Call, Shape
 from anysize.compiler.passes.outline import outline_of
-from anysize.distribute.devices import first_able_job
 from anysize.errors import KernelError
-from anysize.job.cache import find_job
-from anysize.job.job import Job
+from anysize.job.interpreted import WithoutDevice
 from anysize.job.memory_maps import in_one_mapping, is_on_heap
-from anysize.job.resident_run import spilled
+from anysize.job.request import Request
+from anysize.job.resident import on_host
 from anysize.launch.arguments import PLAIN, bind_unusual
 from anysize.launch.deferral import OPEN, lock_views, run_recorded, run_writers_of
-from anysize.launch.dispatch import launch, plan_without_device, record
+from anysize.launch.dispatch import launch, placement_for
 from anysize.launch.lazy import cluster, holds_dask
 from anysize.launch.reduce import reduce
 from anysize.launch.repeats import Repeats
 from anysize.launch.tuning import tune
 from anysize.launch.write_locks import past_lock
 from anysize.report.reports import Plan, Report
-from anysize.runtime.choice import CHOICE, current, current_team
+from anysize.runtime.choice import CHOICE, current
 from anysize.runtime.devices import Device, select
 
 _MAX_ITEMS = 2**62
@@ -96,11 +95,13 @@ class Launch:
             call = self._call(args, kwargs, device)
         else:
             key: list[object] = [self._grid, self._group, device]
-            outcome = self._kernel._repeats.run(key, args, partial(self._call, args, kwargs, device), started)
-            if isinstance(outcome, Report):
-                return record(outcome)
-            call = outcome
-        report = launch(call, device, chosen, progress, started)
+            return self._kernel._repeats.launch(
+                key,
+                args,
+                lambda: Request(self._call(args, kwargs, device), device, chosen, None, started),
+                started,
+            )
+        report = launch(Request(call, device, chosen, progress, started))
         if OPEN:
             lock_views((*args, *kwargs.values()))
         return report
@@ -118,19 +119,16 @@ class Launch:
 
     def plan(self, /, *args: Any, **kwargs: Any) -> Plan:
         """What the launch would do, without running it."""
-        device, chosen = current()
-        call = self._call(args, kwargs, device)
-        if 0 in call.grid or device._hardware is None:
-            return plan_without_device(call, device)
-        return replace(_job(call, device, chosen).plan)
+        request = self._request(args, kwargs)
+        return placement_for(request).plan(request)
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         """The OpenCL C that the launch would run; under the interpreter, that for the best device."""
         device, chosen = current()
-        device = device if device._hardware else select("")
+        device = select("") if device.kind == "python" else device
         call = self._call(args, kwargs, device)
-        call = replace(call, grid=tuple(n or 1 for n in call.grid))
-        return _job(call, device, chosen).compiled.source.text
+        request = Request(replace(call, grid=tuple(n or 1 for n in call.grid)), device, chosen)
+        return placement_for(request).job_for(request).step.stage.source.text
 
     def reduce(self, operation: str, /, *args: Any, **kwargs: Any) -> Any:
         """Run the kernel and combine what its items return, by "sum", "min" or "max".
@@ -146,15 +144,17 @@ class Launch:
 
     def tune(self, /, *args: Any, **kwargs: Any) -> Plan:
         """Time the legal groups, and keep the best for later launches and processes. No array is changed."""
+        request = self._request(args, kwargs)
+        if not isinstance(placement_for(request), WithoutDevice):
+            run_recorded()
+            trial = Request(on_host(request.call), request.device, request.is_chosen)
+            tune(trial.call, placement_for(trial).job_for(trial))
+            self._kernel._repeats.forget()
+        return placement_for(request).plan(request)
+
+    def _request(self, args: tuple, kwargs: dict[str, Any]) -> Request:
         device, chosen = current()
-        call = self._call(args, kwargs, device)
-        if 0 in call.grid or device._hardware is None:
-            return plan_without_device(call, device)
-        run_recorded()
-        on_host = spilled(call)
-        tune(on_host, _job(on_host, device, chosen))
-        self._kernel._repeats.forget()
-        return replace(_job(call, device, chosen).plan)
+        return Request(self._call(args, kwargs, device), device, chosen)
 
     def _bound(self, args: tuple, kwargs: dict[str, Any], reducing: bool = False) -> Call:
         return self._call(args, kwargs, current()[0], reducing)
@@ -182,10 +182,3 @@ class Launch:
                 )
             call.groups = (self._group,)
         return call
-
-
-def _job(call: Call, device: Device, chosen: bool) -> Job:
-    if chosen and not call.homes and (team := current_team()):
-        return first_able_job(team, call)
-    outline = outline_of(call.program)
-    return find_job(call, outline, outline.all_scalars(call), device, chosen)

@@ -4,7 +4,6 @@ The tree runs along one axis first (the last, unless that is short), and then ov
 """
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
@@ -20,13 +19,13 @@ from anysize.compiler.passes.outline import outline_of
 from anysize.compiler.passes.reduction import BLOCK, CHUNK, neutral, tree
 from anysize.errors import KernelError, Location, TooLargeError
 from anysize.job.cache import find_job
-from anysize.job.interpreted import interpreted_plan, run_interpreted
-from anysize.job.job import Unsupported
-from anysize.job.resident_run import spilled
+from anysize.job.interpreted import WithoutDevice
+from anysize.job.prepare import Unsupported
+from anysize.job.request import Request
 from anysize.launch.deferral import run_recorded, suspended
 from anysize.launch.dispatch import launch
 from anysize.runtime.choice import CHOICE
-from anysize.runtime.devices import Device
+from anysize.runtime.devices import INTERPRETER, Device
 
 _OPERATIONS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "sum": np.add,
@@ -59,7 +58,7 @@ def reduce(
             raise BadReduction(f"an empty grid has no {operation}")
         return type.type(0)
     axis = len(call.grid) - 1 if call.grid[-1] >= CHUNK else call.grid.index(max(call.grid))
-    if device._hardware is None:
+    if device.kind == "python":
         run_recorded()
         return _interpreted(call, operation, axis, type)
     partials = (first or _first_partials)(call, operation, axis, type, device, chosen)
@@ -79,14 +78,13 @@ def _first_partials(
     while block > 1 and _is_too_large(storing_call(call, operation, axis, block, type), device):
         block = 1 if block == CHUNK else max(block // 16, CHUNK)
     storing = storing_call(call, operation, axis, block, type)
-    launch(storing, device, chosen, CHOICE.get().progress, time.perf_counter())
+    launch(Request(storing, device, chosen, CHOICE.get().progress))
     return storing.arrays[-1]  # type: ignore[no-any-return]
 
 
 def _is_too_large(call: Call, device: Device) -> bool:
-    outline = outline_of(call.program)
     try:
-        find_job(call, outline, outline.all_scalars(call), device, chosen=True)
+        find_job(Request(call, device, True), device)
     except (TooLargeError, Unsupported) as error:
         return isinstance(error, TooLargeError)
     return False
@@ -107,7 +105,7 @@ def _combined(partials: np.ndarray, operation: str, device: Device, chosen: bool
         )
         padded[: values.size] = values
         call = Call(_combiner(operation, values.dtype), combined.shape, [padded, combined], [])
-        launch(call, device, chosen, None, time.perf_counter())
+        launch(Request(call, device, chosen))
         values = combined[:count]
     return values[0]
 
@@ -154,8 +152,7 @@ def _combiner(operation: str, type: Type) -> Program:
 def _interpreted(call: Call, operation: str, axis: int, type: Type) -> Any:
     """The same tree, written apart from the kernels that it is the reference for."""
     storing = storing_call(call, operation, axis, 1, type)
-    interpreted_plan(storing, outline_of(storing.program).all_scalars(storing))
-    run_interpreted(spilled(storing))
+    WithoutDevice().run(Request(storing, INTERPRETER, True))
 
     def pairwise(values: np.ndarray) -> np.ndarray:
         while len(values) > 1:

@@ -14,7 +14,8 @@ from anysize.compiler.passes.outline import outline_of
 from anysize.job import tuning_records
 from anysize.job.cache import forget_jobs
 from anysize.job.groups import GroupRefused
-from anysize.job.job import Job, candidate_groups, first_legal_job, job_with_group
+from anysize.job.job import Job
+from anysize.job.prepare import candidate_groups, first_legal_job, job_with_group
 from anysize.job.views import realise
 from anysize.plan.problem import size_of, with_span
 from anysize.runtime.devices import Device
@@ -38,7 +39,7 @@ def tune(call: Call, current: Job) -> None:
         with contextlib.suppress(GroupRefused):
             if group != default.fixed and (seconds := seconds_per_item(call, current.device, group)) < least:
                 best, least = group, seconds
-    tuning_records.keep(default.stage.built.key, call.grid, best)
+    tuning_records.keep(default.step.stage.built.key, call.grid, best)
     forget_jobs()
 
 
@@ -55,11 +56,11 @@ def seconds_per_item(call: Call, device: Device, group: Shape | None) -> float:
     # A streamed tile is so small that a GPU would spend most of the time starting it.
     scalars = outline_of(call.program).all_scalars(call)
     job = job_with_group(call, scalars, device, device._budget.limits, None, group, may_stream=False)
-    return _time(job, call, job.packed_scalars(scalars))
+    return _time(job, call, job.packed([scalars]))
 
 
 def _time(job: Job, call: Call, scalars: bytes) -> float:
-    arrangement = job.compiled.arrangement
+    arrangement = job.arrangement
     tile = arrangement.tiling.tiles[len(arrangement.tiling.tiles) // 2]
     arrays = [realise(view, call.arrays, {}) for view in arrangement.binding.views]
     storages = [
@@ -67,8 +68,7 @@ def _time(job: Job, call: Call, scalars: bytes) -> float:
         for array, window in zip(arrays, tile.windows, strict=True)
     ]
     execution = Execution(job.device, arrangement.tiling, [], arrangement.problem.layouts, storages, None)
-    assert job.device._hardware
-    channel, residence = job.device._hardware.channel, execution.residence
+    channel, residence = job.device._driver.channel, execution.residence
     # A kernel that reads its own output is run only once on it: a second run might never end.
     repeatable = not any(f.is_read and f.is_written for f in arrangement.problem.footprints)
 
@@ -82,12 +82,12 @@ def _time(job: Job, call: Call, scalars: bytes) -> float:
         residence.hold(dict(enumerate(tile.windows)))
         started = time.perf_counter()
         for _ in range(repeats):
-            job.stage.enqueue(channel, tile, box, residence.buffers, scalars)
-        job.stage.finish(channel)
+            job.step.stage.enqueue(channel, tile, box, residence.buffers, scalars)
+        job.step.stage.finish(channel)
         return (time.perf_counter() - started) / repeats
 
     try:
-        box = tile.box if job.stage.is_quick(size_of(tile.box)) else _middle_part(tile.box, job)
+        box = tile.box if job.step.stage.is_quick(size_of(tile.box)) else _middle_part(tile.box, job)
         trial(box, 1)  # drivers finish compiling at the first enqueue
         repeats = min(math.ceil(_TRIAL_SECONDS / trial(box, 1)), 100) if repeatable else 1
         seconds = min(trial(box, repeats) for _ in range(_TRIALS))
@@ -101,7 +101,8 @@ def _middle_part(box: Box, job: Job) -> Box:
     axis = max(range(len(box)), key=lambda axis: box[axis][1] - box[axis][0])
     low, high = box[axis]
     length = min(
-        max(-(-64 * job.stage.least_slice * (high - low) // size_of(box)), (high - low) // 16), high - low
+        max(-(-64 * job.step.stage.least_slice * (high - low) // size_of(box)), (high - low) // 16),
+        high - low,
     )
     start = low + (high - low - length) // 2
     return with_span(box, axis, (start, start + length))

@@ -105,7 +105,7 @@ def _array_panel(arrangement: Arrangement, k: int, shown: Sequence[Tile], chosen
     # What each tile touches, without its halo.
     own = {box: [core] if core else touched[box] for box, core in cores.items()}
     outlines = [box for boxes in own.values() for box in boxes][: 4 * _MOST_TILES]
-    view = _View.of(arrangement.binding.views[k].shape, outlines, len(shown) < len(arrangement.tiling.tiles))
+    view = _View.of(arrangement.views[k].shape, outlines, len(shown) < len(arrangement.tiling.tiles))
     shapes = [view.frame()]
     for box, core in cores.items():
         if core and box != chosen.box:
@@ -129,8 +129,10 @@ def _core(arrangement: Arrangement, k: int, tile: Tile) -> Box | None:
     None unless it lies within what the tile touches, in which case the rest of that is the halo.
     """
     binding = arrangement.binding
-    shape, touched = binding.views[k].shape, _boxes(tile.windows[k].region)
-    alike = sorted((j for j, view in enumerate(binding.views) if view.shape == shape), key=lambda j: j != k)
+    shape, touched = arrangement.views[k].shape, _boxes(tile.windows[k].region)
+    alike = sorted(
+        (j for j, view in enumerate(arrangement.views) if view.shape == shape), key=lambda j: j != k
+    )
     options = [boxes[0] for j in alike if len(boxes := _boxes(tile.windows[j].written)) == 1]
     if len(shape) == len(tile.box):
         group = binding.group or (1,) * len(shape)

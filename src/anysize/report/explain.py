@@ -41,7 +41,7 @@ def explain(arrangement: Arrangement, unlisted: Collection[int] = ()) -> list[st
         )
     sampled = {array.name for array in sampled_arrays(arrangement.findings.body)}
     arrays = zip(
-        problem.footprints, problem.layouts, binding.views, tile.windows, tiling.segments, strict=True
+        problem.footprints, problem.layouts, arrangement.views, tile.windows, tiling.segments, strict=True
     )
     for k, (footprint, layout, view, window, segments) in enumerate(arrays):
         if k in unlisted:
@@ -88,7 +88,7 @@ def tiles_text(arrangement: Arrangement, schedule: Schedule) -> str:
 
 
 def precision_on(device: Device, launches: Sequence[Findings]) -> str:
-    narrowed = [each.narrowed(device._dialect.exact_division) for each in launches]
+    narrowed = [each.narrowed(device._capabilities.dialect.exact_division) for each in launches]
     return precision([each.body for each in launches], narrowed)
 
 

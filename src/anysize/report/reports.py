@@ -2,17 +2,20 @@
 
 import html
 import os
+import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from anysize.compiler.ir.call import Shape
 from anysize.report.arrangement import Arrangement
 from anysize.report.drawing import draw
 from anysize.report.trace import write_trace
-from anysize.runtime.timeline import Span
+from anysize.runtime.opencl.timeline import Span
 from anysize.sizes import format_size
+
+_STRATEGIES = ("whole", "tiled", "segmented")
 
 
 @dataclass(slots=True)
@@ -63,6 +66,10 @@ class Plan:
     bytes_out: int
     _explain: Callable[[], list[str]] = field(repr=False, compare=False)
     _arrangement: Arrangement | None = field(default=None, repr=False, compare=False, kw_only=True)
+
+    @classmethod
+    def _of_nothing(cls, device: str, rank: int, reason: str, strategy: str = "whole") -> "Plan":
+        return Plan(device, strategy, 0, (1,) * rank, 0, 0, 0, 0, [reason].copy)
 
     def _headline(self) -> str:
         return f"{self.strategy} on {self.device}: {self.tiles} tile{'s' * (self.tiles != 1)}, groups of {self.group}"
@@ -124,6 +131,14 @@ class Report(Plan):
     _spans: Mapping[str, Sequence[Span]] | None = field(default=None, repr=False, compare=False)
     _shares: Mapping[str, Share] | None = field(default=None, repr=False, compare=False)
 
+    @classmethod
+    def _of(cls, plan: Plan, seconds: float, started: float = 0.0) -> "Report":
+        """For a launch that went as planned, and copied nothing. One that was only enqueued has no `started`."""
+        return cls(
+            plan.device, plan.strategy, plan.tiles, plan.group, plan.peak_bytes, plan.largest_alloc, 0, 0,
+            plan._explain, seconds, started,
+        )  # fmt: skip
+
     @property
     def shares(self) -> dict[str, float]:
         """The fraction of the work items that each device ran, by its name."""
@@ -146,6 +161,25 @@ class Report(Plan):
 
     def _details(self) -> list[str]:
         return [*(f"{name}: {share}" for name, share in (self._shares or {}).items()), *self._explain()]
+
+
+def merged(parts: Sequence[Plan], started: float, **changes: Any) -> Report:
+    """For work that was done in parts: attempts, launches, devices or tasks. Its memory is that of the largest."""
+    figures: dict[str, Any] = {
+        "device": ", ".join(dict.fromkeys([each.device for each in parts])),
+        "strategy": max([each.strategy for each in parts], key=_STRATEGIES.index),
+        "tiles": sum([each.tiles for each in parts]),
+        "group": parts[-1].group,
+        "peak_bytes": max([each.peak_bytes for each in parts]),
+        "largest_alloc": max([each.largest_alloc for each in parts]),
+        "bytes_in": sum([each.bytes_in for each in parts]),
+        "bytes_out": sum([each.bytes_out for each in parts]),
+        "_explain": parts[-1]._explain,
+        "seconds": time.perf_counter() - started,
+        "_started": started,
+        "_spans": spans_of([each for each in parts if isinstance(each, Report)]),
+    }
+    return Report(**figures | changes)
 
 
 def spans_of(reports: Iterable[Report]) -> dict[str, list[Span]]:

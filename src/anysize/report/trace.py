@@ -7,7 +7,7 @@ from typing import Any
 
 from anysize.files.atomic import replacing
 from anysize.files.errors import failing_to
-from anysize.runtime.timeline import Span, by_the_device
+from anysize.runtime.opencl.timeline import Span, by_the_device
 
 _FORMAT = 1
 _LAUNCH_PID = 1

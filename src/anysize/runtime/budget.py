@@ -2,6 +2,8 @@
 
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 # What a driver refused may have been held by another program, so the lesson is not kept for ever.
 _REMEMBER_SECONDS = 600
@@ -21,9 +23,7 @@ class Budget:
         self._learned: tuple[int, int] | None = None
         self._expires = 0.0
         self._reserved: dict[int, int] = {}  # by thread
-        self._waiting = 0
-        self._lock = threading.Lock()
-        self._freed = threading.Condition(self._lock)
+        self._freed = threading.Condition()
 
     @property
     def limits(self) -> tuple[int, int]:
@@ -33,24 +33,21 @@ class Budget:
     def learn(self, limits: tuple[int, int]) -> None:
         self._learned, self._expires = limits, time.monotonic() + _REMEMBER_SECONDS
 
-    def reserve(self, nbytes: int) -> None:
-        """Wait until the launches of other threads leave room."""
+    @contextmanager
+    def reserving(self, nbytes: int) -> Iterator[None]:
+        """Wait until the launches of other threads leave room. A thread that has some already does not wait."""
         me = threading.get_ident()
-        with self._lock:
-            while (
-                self._reserved
-                and me not in self._reserved
-                and sum(self._reserved.values()) + nbytes > self.limits[1]
-            ):
-                self._waiting += 1
-                try:
-                    self._freed.wait()
-                finally:
-                    self._waiting -= 1
-            self._reserved[me] = nbytes
-
-    def release(self) -> None:
-        with self._lock:
-            self._reserved.pop(threading.get_ident(), None)
-            if self._waiting:
-                self._freed.notify_all()
+        with self._freed:
+            outer = self._reserved.get(me)
+            while outer is None and self._reserved and sum(self._reserved.values()) + nbytes > self.limits[1]:
+                self._freed.wait()
+            self._reserved[me] = max(nbytes, outer or 0)
+        try:
+            yield
+        finally:
+            with self._freed:
+                if outer is None:
+                    del self._reserved[me]
+                    self._freed.notify_all()
+                else:
+                    self._reserved[me] = outer

@@ -10,9 +10,9 @@ from functools import cache, cached_property, lru_cache
 from numbers import Integral
 from typing import Any
 
-from anysize.compiler.codegen.program import Dialect
 from anysize.errors import DeviceError
 from anysize.runtime.budget import Budget
+from anysize.runtime.capabilities import Capabilities
 from anysize.runtime.opencl import partition
 from anysize.runtime.opencl.drivers import KINDS, Driver, drivers
 from anysize.runtime.setup import missing_runtime_advice
@@ -121,10 +121,25 @@ class Device:
     def _hash(self) -> int:
         return hash((self.id, self.memory, self.max_alloc, self.max_group, self.fp64, self.staged))
 
+    @property
+    def _driver(self) -> Driver:
+        """For the runtime alone."""
+        assert self._hardware, "the interpreter has no driver"
+        return self._hardware
+
     @cached_property
-    def _dialect(self) -> Dialect:
-        assert self._hardware
-        return replace(self._hardware.dialect, fp64=self.fp64)
+    def _capabilities(self) -> Capabilities:
+        driver = self._driver
+        return Capabilities(
+            replace(driver.dialect, fp64=self.fp64),
+            driver.device.max_work_group_size,
+            driver.max_group_along,
+            driver.device.local_mem_size,
+            driver.lanes,
+            has_wide_atomics="cl_khr_int64_base_atomics" in driver.extensions,
+            has_watchdog=driver.has_watchdog,
+            computes_in_place=driver.is_pocl_cpu,
+        )
 
     @cached_property
     def _budget(self) -> Budget:

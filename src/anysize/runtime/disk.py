@@ -10,7 +10,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from anysize.runtime.cache_folders import own_folder, usual_folder
+from anysize.runtime.opencl.cache_folders import own_folder, usual_folder
 
 FORMAT_VERSION = 1
 _DIGEST_BYTES = 32

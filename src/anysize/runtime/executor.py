@@ -4,24 +4,22 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 
-import pyopencl as cl
-
 from anysize.errors import DeviceError
 from anysize.plan.problem import size_of
 from anysize.plan.tiles import Tile, Tiling
 from anysize.plan.windows import Layout
 from anysize.runtime.budget import AllocationRefused
 from anysize.runtime.devices import Device
-from anysize.runtime.opencl.drivers import Channel
+from anysize.runtime.opencl.drivers import Channel, DriverError
 from anysize.runtime.opencl.lanes import run_in_lanes, slot_pool
 from anysize.runtime.opencl.memory import Ledger
 from anysize.runtime.opencl.stage import Buffers, Step
+from anysize.runtime.opencl.stream import Stream
+from anysize.runtime.opencl.timeline import Span, Stopwatch
 from anysize.runtime.residence import Paged, Residence, SharedResidence, StagedResidence
 from anysize.runtime.resident import heap
 from anysize.runtime.resuming import unfinished
 from anysize.runtime.store import Store
-from anysize.runtime.stream import Stream
-from anysize.runtime.timeline import Span, Stopwatch
 
 
 class Execution:
@@ -38,8 +36,7 @@ class Execution:
         advance: Callable[[int], None] | None,
         paged: Paged | None = None,
     ) -> None:
-        assert device._hardware
-        self._device, self._driver = device, device._hardware
+        self._device, self._driver = device, device._driver
         self.tiling, self._steps = tiling, steps
         self._advance = advance
         self.ledger = Ledger(device, self._driver)
@@ -48,36 +45,33 @@ class Execution:
         self.done: list[Tile] = []
         self.spans: list[Span] = []
 
-    def run(self, tiles: Iterable[Tile] | None = None) -> None:
-        """Run the plan's tiles, or those of them that `tiles` gives, which is asked as each lane comes free."""
-        tiles = self.tiling.tiles if tiles is None else tiles
+    def run(self, tiles: Iterable[Tile]) -> None:
+        """Run those of the plan's tiles that `tiles` gives, which is asked as each lane comes free."""
         tiles = unfinished(tiles, self.tiling, self.residence.layouts, self.residence.storages, self._advance)
-        budget = self._device._budget
-        budget.reserve(self.tiling.peak_bytes)
         try:
-            try:
-                heap.make_room(self._device, self.tiling.peak_bytes)
-                self._run_side_by_side(tiles) if self.tiling.lanes else self._run_in_order(tiles)
-            except AllocationRefused:
-                self.residence.hold({})
-                slot_pool(self._driver).free_device_memory()
-                heap.vacate(self._device)
-                raise
-            self.residence.hold({})
-        except cl.Error as error:
+            with self._device._budget.reserving(self.tiling.peak_bytes):
+                self._run_and_write_back(tiles)
+        except BaseException as error:
             self._driver.channel.abandon()
-            raise DeviceError(f"{self._device.name} failed during the launch: {error}") from error
-        except BaseException:
-            self._driver.channel.abandon()
+            if isinstance(error, DriverError):
+                raise DeviceError(f"{self._device.name} failed during the launch: {error}") from error
             raise
-        finally:
-            budget.release()
+
+    def _run_and_write_back(self, tiles: Iterable[Tile]) -> None:
+        try:
+            heap.make_room(self._device, self.tiling.peak_bytes)
+            self._run_side_by_side(tiles) if self.tiling.lanes else self._run_in_order(tiles)
+        except AllocationRefused:
+            self.residence.hold({})
+            heap.vacate(self._device)
+            raise
+        self.residence.hold({})
 
     def _reserve_fault_buffer(self, channel: Channel) -> None:
         if any(step.stage.source.checks for step in self._steps):
             try:
                 channel.fault_buffer()
-            except (cl.Error, MemoryError) as error:
+            except (DriverError, MemoryError) as error:
                 raise self.ledger.refusal(error, 0) from None
 
     def _run_in_order(self, tiles: Iterable[Tile]) -> None:
@@ -100,9 +94,8 @@ class Execution:
 
     def _compute(self, channel: Channel, tile: Tile, buffers: Sequence[Buffers]) -> None:
         """Returns once the device is done, and raises the error of the first check that failed."""
-        (first, *others), size = self._steps, size_of(tile.box)
-        if not others and not first.parts:
-            self._compute_in_slices(first, channel, tile, buffers, self._advance)
+        if len(self._steps) == 1 and not self._steps[0].parts:
+            self._compute_in_slices(self._steps[0], channel, tile, buffers, self._advance)
             return
         may_be_long = any(step.stage.has_long_items for step in self._steps)
         for step in self._steps:
@@ -115,7 +108,7 @@ class Execution:
                     step.stage.enqueue(channel, part, part.box, own, step.scalars)
         channel.finish(may_be_long)
         if self._advance:
-            self._advance(size)
+            self._advance(size_of(tile.box))
 
     @staticmethod
     def _compute_in_slices(

@@ -1,10 +1,8 @@
 """Windows that stay on the device for as long as one tile after another has the same."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 
 import numpy as np
-import pyopencl as cl
 
 from anysize.compiler.analysis.footprint import Region, overlap
 from anysize.plan.tiles import Tile, Tiling
@@ -163,28 +161,17 @@ class SharedResidence(Residence):
 
     def _fill(self, k: int, window: Window) -> None:
         storage, layout, memory = self.storages[k], self.layouts[k], self._copies[k]
-        with self._mapped(k, cl.map_flags.WRITE_INVALIDATE_REGION):
+        with self._driver.channel.mapped(filter(None, self.buffers[k]), to_write=True):
             self._in_portions(k, window, lambda part, at: pack(storage, layout, part, memory[at:]))
 
     def _write_back(self, k: int, window: Window) -> None:
-        with self._mapped(k, cl.map_flags.READ):
+        with self._driver.channel.mapped(filter(None, self.buffers[k]), to_write=False):
             if not window.direct:
                 storage, layout, memory = self.storages[k], self.layouts[k], self._copies[k]
                 written = window.written or ()
                 self._in_portions(
                     k, window, lambda part, at: unpack(storage, layout, part, written, memory[at:])
                 )
-
-    @contextmanager
-    def _mapped(self, k: int, flags: int) -> Iterator[None]:
-        """A driver may work on a copy of the host's memory, which mapping brings into step with it."""
-        buffers = [] if self._driver.is_pocl_cpu else filter(None, self.buffers[k])
-        mappings = [self._driver.channel.map(buffer, flags).base for buffer in buffers]
-        try:
-            yield
-        finally:
-            for mapping in mappings:
-                mapping.release(self._driver.channel.queue).wait()
 
     def _in_portions(self, k: int, window: Window, copy: Callable[[Region, int], None]) -> None:
         assert window.region is not None
@@ -234,8 +221,5 @@ class StagedResidence(Residence):
             part, memory = memory[: size - offset], memory[size - offset :]
             buffer = self.buffers[k][segment]
             assert buffer
-            if upload:
-                cl.enqueue_copy(channel.queue, buffer, part, dst_offset=offset)
-            else:
-                cl.enqueue_copy(channel.queue, part, buffer, src_offset=offset)
+            (channel.upload if upload else channel.download)(buffer, offset, part)
             start += part.size

@@ -15,7 +15,7 @@ class Team:
     def __init__(self, devices: tuple[Device, ...]) -> None:
         self.devices = devices
         self.ranked = sorted(
-            devices, key=lambda device: (list(KINDS).index(device.kind), rank(_driver(device)))
+            devices, key=lambda device: (list(KINDS).index(device.kind), rank(device._driver))
         )
         # Each keeps its thread, and with that its queue and its kernel objects.
         self.threads = {device: ThreadPoolExecutor(1, "anysize device") for device in devices}
@@ -28,11 +28,11 @@ class Team:
     @staticmethod
     def are_alike(a: Device, b: Device) -> bool:
         """Parts or views of one device, or GPUs of one model: a build for one makes the other's cheap."""
-        return (a.kind, a.platform, a.driver, _driver(a).name) == (
+        return (a.kind, a.platform, a.driver, a._driver.name) == (
             b.kind,
             b.platform,
             b.driver,
-            _driver(b).name,
+            b._driver.name,
         )
 
     def trusts(self, device: Device) -> bool:
@@ -40,11 +40,6 @@ class Team:
         best = self.ranked[0]
         is_mixed = not all(self.are_alike(best, other) for other in self.devices)
         return is_mixed and device.kind != "cpu" and self.are_alike(best, device)
-
-
-def _driver(device: Device) -> Driver:
-    assert device._hardware
-    return device._hardware
 
 
 def assemble(listed: Iterable[Device]) -> tuple[Device, Team | None]:

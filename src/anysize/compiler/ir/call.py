@@ -36,10 +36,8 @@ class Call:
     # Shared by calls that differ only in their boxes and in where their arrays lie. It keeps the analysis.
     analyses: dict[Hashable, Any] | None = None
     # The allocation of each resident array, by its position. `arrays` then has a view of its host memory.
-    homes: Mapping[int, Any] = field(default_factory=dict)
+    allocations: Mapping[int, Any] = field(default_factory=dict)
     # Whether the same arguments would still give this program, if anything outside them could change it.
     is_current: Callable[[], bool] | None = None
     # Gives the values outside the arguments that the program was made from.
     captured: Callable[[], Sequence[Any]] | None = None
-    # It is told of a launch that can be enqueued again as it is.
-    on_ready: Callable[..., None] | None = None

@@ -1,6 +1,5 @@
 """Arrays that work items only accumulate into, such as a histogram. Tasks fill copies, which are then merged."""
 
-import time
 from collections import Counter
 from functools import lru_cache
 
@@ -14,6 +13,7 @@ from anysize.compiler.ir.types import Number, Type, is_float, is_integer
 from anysize.compiler.passes.reduction import neutral
 from anysize.distribute.cluster.placement import Placement
 from anysize.errors import Location
+from anysize.job.request import Request
 from anysize.launch.dispatch import launch
 
 # For each update, how two of its partial results merge.
@@ -75,7 +75,7 @@ def merged(placement: Placement, merge: str, first: np.ndarray, *others: np.ndar
         for other in others:
             arrays = [total.reshape(-1), other.ravel()]
             call = Call(_merger(merge, total.dtype), (total.size,), arrays, [])
-            launch(call, device, chosen, None, time.perf_counter())
+            launch(Request(call, device, chosen))
     return total
 
 

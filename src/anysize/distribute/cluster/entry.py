@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -28,7 +29,7 @@ from anysize.launch import reduce as reducing
 from anysize.launch.arguments import is_read_only, may_overlap
 from anysize.launch.dispatch import record
 from anysize.launch.write_locks import past_lock
-from anysize.report.reports import Plan, Report
+from anysize.report.reports import Plan, Report, merged
 from anysize.runtime.choice import CHOICE, current
 from anysize.runtime.devices import Device
 
@@ -78,7 +79,7 @@ def reduce(operation: str, bind: Bind, args: tuple, kwargs: dict[str, Any]) -> A
     """None, with nothing done, if it must run in this process."""
     device, chosen = current()
     operands = Operands(bind, args, kwargs)
-    if not _can_share(operands) or device._hardware is None:
+    if not _can_share(operands) or device.kind == "python":
         return None
     launch = _Launch(operands)
     return reducing.reduce(launch.call, operation, device, chosen, partial(_partials, launch))
@@ -180,17 +181,8 @@ class _Launch:
 
 
 def _report(plans: Sequence[Plan], call: Call, device: Device, started: float) -> Report:
-    """The memory is that of the largest task."""
-    strategies = {plan.strategy for plan in plans} | ({"tiled"} if len(plans) > 1 else set())
-    return Report(
-        ", ".join(sorted({plan.device for plan in plans})) or device.name,
-        next((name for name in ("segmented", "tiled") if name in strategies), "whole"),
-        sum(plan.tiles for plan in plans),
-        plans[0].group if plans else (1,) * len(call.grid),
-        max((plan.peak_bytes for plan in plans), default=0),
-        max((plan.largest_alloc for plan in plans), default=0),
-        sum(plan.bytes_in for plan in plans),
-        sum(plan.bytes_out for plan in plans),
-        [f"it ran as {len(plans)} Dask task{'s' * (len(plans) != 1)}"].copy,
-        time.perf_counter() - started,
+    note = f"it ran as {len(plans)} Dask task{'s' * (len(plans) != 1)}"
+    report = merged(
+        plans or [Plan._of_nothing(device.name, len(call.grid), note)], started, _explain=[note].copy
     )
+    return replace(report, strategy="tiled") if len(plans) > 1 and report.strategy == "whole" else report

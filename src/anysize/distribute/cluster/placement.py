@@ -30,7 +30,7 @@ class Placement:
     @classmethod
     def now(cls) -> "Placement":
         (device, chosen), choice = current(), CHOICE.get()
-        limits = tuple(device._lowered.items()) if device._hardware else ()
+        limits = tuple(device._lowered.items()) if device.kind != "python" else ()
         kind, name = (device.kind, device.name) if chosen else (None, "")
         return cls(kind, name, limits, choice.host_memory, choice)
 
@@ -66,7 +66,7 @@ class Placement:
         # The workers of one machine take its equal devices in turn.
         device = alike[rank % len(alike)].limited(**dict(self.limits))
         sharers = len(range(rank % len(alike), count, len(alike)))
-        if sharers > 1 and device._hardware:
+        if sharers > 1 and device.kind != "python":
             device = device.limited(memory=device._budget.stated[1] // sharers)
         team = current_team() if keeps_own and device == own else None
         return replace(CHOICE.get(), device=device, team=team), is_own_choice or self.kind is not None

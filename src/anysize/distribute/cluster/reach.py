@@ -22,7 +22,7 @@ from anysize.distribute.cluster.accumulation import merge_of, observed_atomic
 from anysize.distribute.cluster.parts import boxes_of
 from anysize.job.arrange import footprints_of
 from anysize.job.cache import job_key
-from anysize.job.job import candidate_groups, first_legal_job
+from anysize.job.prepare import candidate_groups, first_legal_job
 from anysize.job.specialise import analyses_for, specialise
 from anysize.plan.inverse import writers
 from anysize.plan.problem import with_span
@@ -35,7 +35,7 @@ def with_one_group(call: Call, device: Device) -> Call:
     if not outline.group_user:
         return call
     group = candidates[0]
-    if len(candidates) > 1 and device._hardware:
+    if len(candidates) > 1 and device.kind != "python":
         first = [((0, 1),) * len(call.grid)]
         group = first_legal_job(call, outline.all_scalars(call), device, device._budget.limits, first).fixed
     assert group
@@ -53,7 +53,7 @@ class Reach:
         group = call.groups[0] if outline.group_user else None
         scalars = outline.all_scalars(call)
         if not call.stated:  # the user's functions may answer differently next time
-            key = job_key(call, outline, scalars, device, True), call.fold
+            key = job_key(call, outline, scalars, device), call.fold
             call = replace(call, analyses=analyses_for(key))
         binding, findings = specialise(call, scalars, group, device.kind)
         self.units, self.whole = binding.setting.units, binding.setting.whole
@@ -64,7 +64,7 @@ class Reach:
             self.footprints[view.argument].append(footprint)
         self.outputs = {k: f for k, each in enumerate(self.footprints) for f in each if f.is_written}
         # The interpreter works in whole arrays.
-        self.takes_all = device._hardware is None
+        self.takes_all = device.kind == "python"
         self.observed = observed_atomic(findings.body)
         # Whether an item that writes nothing may still fail or print.
         self.has_effects = any(isinstance(stmt, Check | Print) for stmt in walk.statements(findings.body))

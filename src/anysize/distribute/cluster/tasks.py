@@ -1,7 +1,6 @@
 """What runs on a worker. A task changes nothing that it is given, so it can run twice."""
 
 import pickle
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from functools import lru_cache
@@ -18,6 +17,7 @@ from anysize.compiler.ir.types import Number
 from anysize.distribute.cluster.parts import Block, Parts, ranges_of
 from anysize.distribute.cluster.placement import Placement
 from anysize.errors import DeviceError, KernelError
+from anysize.job.request import Request
 from anysize.job.specialise import analyses_for
 from anysize.launch.dispatch import launch
 from anysize.plan.problem import shape_of
@@ -81,12 +81,12 @@ class Share:
             for holding, name, (shape, dtype) in zip(self.holdings, recipe.names, recipe.arrays, strict=True)
         ]
         with recipe.placement.applied() as (device, chosen):
-            if device._hardware is None and recipe.placement.kind != device.kind:
+            if device.kind == "python" and recipe.placement.kind != device.kind:
                 raise DeviceError(
                     "a worker cannot run its part of a launch on the interpreter.\n"
                     'Unset its ANYSIZE_DEVICE, or launch under az.using("python"), which makes one task.'
                 )
-            report = launch(recipe.call(arrays, self.boxes), device, chosen, None, time.perf_counter())
+            report = launch(Request(recipe.call(arrays, self.boxes), device, chosen))
         # The rest of the report would keep the job alive, and cannot be pickled.
         figures = {field.name: getattr(report, field.name) for field in fields(Plan) if field.compare}
         return (

@@ -1,5 +1,5 @@
 """One launch on several devices."""
 
-from anysize.distribute.devices.entry import first_able_job, launch_on_team
+from anysize.distribute.devices.placement import placement_on
 
-__all__ = ["first_able_job", "launch_on_team"]
+__all__ = ["placement_on"]

@@ -26,27 +26,26 @@ Claims = dict[View, Claim]
 
 
 def claims_of(job: Job, tiles_by_part: Sequence[Sequence[Tile]]) -> Claims:
-    arrangement, driver = job.compiled.arrangement, job.device._hardware
-    assert driver
+    arrangement, in_place = job.arrangement, job.device._capabilities.computes_in_place
     problem, isolated = arrangement.problem, arrangement.binding.program.isolated
     claims = {}
     for k, (view, footprint) in enumerate(zip(arrangement.binding.views, problem.footprints, strict=True)):
         windows = [[tile.windows[k] for tile in tiles] for tiles in tiles_by_part]
         if any(window.written is not None for own in windows for window in own):
             regions = [
-                _hull([_claimed(window, problem.layouts[k], isolated, driver.is_pocl_cpu) for window in own])
+                _hull([_claimed(window, problem.layouts[k], isolated, in_place) for window in own])
                 for own in windows
             ]
             is_direct = all(window.direct or window.region is None for own in windows for window in own)
-            is_coherent = is_direct and driver.is_pocl_cpu and not arrangement.binding.program.serial
+            is_coherent = is_direct and in_place and not arrangement.binding.program.serial
             claims[view] = Claim(footprint.name, regions, is_coherent)
     return claims
 
 
-def _claimed(window: Window, layout: Layout, isolated: bool, is_pocl: bool) -> Region | None:
+def _claimed(window: Window, layout: Layout, isolated: bool, in_place: bool) -> Region | None:
     """Writing a window back restores its gaps. In C a read may also see another item's write."""
-    if window.direct and not is_pocl and window.region:
-        # Another driver may work on a copy of the whole stretch of memory, and bring all of that home.
+    if window.direct and not in_place and window.region:
+        # Another driver may work on a copy of the whole stretch of memory, and copy all of that back.
         slowest = next((axis for axis in layout.order if layout.shape[axis] > 1), None)
         return tuple(
             ((pieces[0][0], pieces[-1][1]),) if axis == slowest and layout.family is None else ((0, n),)
@@ -62,32 +61,24 @@ def _hull(regions: Sequence[Region | None]) -> Region | None:
     return tuple(united(piece for pieces in axis for piece in pieces) for axis in zip(*present, strict=True))
 
 
-class Clash(Exception):
+class Conflict(Exception):
     """Says why a device cannot run parts beside others."""
 
 
 def joined(ours: Claims, theirs: Claims) -> Claims:
-    """The claims of the parts when either may run any of them. Raises `Clash` if two parts could then meet."""
+    """The claims of the parts when either may run any of them. Raises `Conflict` if two parts could then meet."""
     if ours.keys() != theirs.keys():
-        raise Clash("its limits make it hold the outputs in another shape than the other devices do")
+        raise Conflict("its limits make it hold the outputs in another shape than the other devices do")
     both = {}
     for view, claim in ours.items():
         regions = [_hull(pair) for pair in zip(claim.regions, theirs[view].regions, strict=True)]
         both[view] = Claim(claim.name, regions, claim.is_coherent and theirs[view].is_coherent)
         if not both[view].is_coherent and any_overlap([region for region in regions if region is not None]):
-            raise Clash(f"different parts of the grid may write the same elements of '{claim.name}'")
+            raise Conflict(f"different parts of the grid may write the same elements of '{claim.name}'")
     return both
 
 
-def updated_array(job: Job) -> str | None:
-    """The name of an array that the kernel both reads and writes. With none, work may be run again."""
-    footprints = job.compiled.arrangement.problem.footprints
-    return next(
-        (footprint.name for footprint in footprints if footprint.is_read and footprint.is_written), None
-    )
-
-
-def doubtful_boxes(job: Job, execution: Execution, drawn: Sequence[Tile]) -> set[Box]:
+def doubtful_boxes(job: Job, execution: Execution, taken: Sequence[Tile]) -> set[Box]:
     """After the device failed: the tiles of which some results may have landed, and others not."""
     if job.device.staged and execution.tiling.lanes:
         return set()  # a lane writes a tile back only once it has all of it, and the device is not involved
@@ -99,7 +90,7 @@ def doubtful_boxes(job: Job, execution: Execution, drawn: Sequence[Tile]) -> set
     doubtful = set()
     # A window that stays on the device from one tile to the next has not gone back yet.
     held: set[tuple[int, Window]] = set()
-    for tile in reversed(drawn):
+    for tile in reversed(taken):
         outputs = {(k, window) for k, window in enumerate(tile.windows) if window.written is not None}
         copies = {(k, window) for k, window in outputs if not window.direct}
         if tile.box not in done:

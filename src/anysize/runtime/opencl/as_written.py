@@ -36,19 +36,18 @@ def run_as_written(
     assert device._hardware
     channel, kernel = device._hardware.channel, built.kernel
     memories = dict.fromkeys(each for each in arguments if isinstance(each, Memory))
-    device._budget.reserve(sum(memory.array.nbytes for memory in memories))
-    try:
-        buffers = _upload(device, list(memories))
-        for position, value in enumerate(arguments):
-            kernel.set_arg(position, _for_driver(value, buffers))
-        cl.enqueue_nd_range_kernel(channel.queue, kernel, grid, group)
-        channel.finish(may_be_long=True)
-        _download(channel.queue, {memory: buffer for memory, buffer in buffers.items() if memory.is_written})
-    except cl.Error as error:
-        raise DeviceError(f"{device.name} could not run '{kernel.function_name}': {error}") from None
-    finally:
-        channel.abandon()
-        device._budget.release()
+    with device._budget.reserving(sum(memory.array.nbytes for memory in memories)):
+        try:
+            buffers = _upload(device, list(memories))
+            for position, value in enumerate(arguments):
+                kernel.set_arg(position, _for_driver(value, buffers))
+            cl.enqueue_nd_range_kernel(channel.queue, kernel, grid, group)
+            channel.finish(may_be_long=True)
+            _download(channel.queue, {each: buffer for each, buffer in buffers.items() if each.is_written})
+        except cl.Error as error:
+            raise DeviceError(f"{device.name} could not run '{kernel.function_name}': {error}") from None
+        finally:
+            channel.abandon()
 
 
 def _upload(device: Device, memories: Sequence[Memory]) -> dict[Memory, cl.Buffer]:

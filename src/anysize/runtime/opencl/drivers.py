@@ -5,9 +5,9 @@ import os
 import re
 import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyopencl as cl
@@ -15,11 +15,14 @@ import pyopencl as cl
 from anysize.compiler.codegen.program import Dialect
 from anysize.compiler.codegen.statements import FAULT_WORDS
 from anysize.errors import DeviceError
-from anysize.runtime.cache_folders import redirect_other_caches
 from anysize.runtime.opencl import waiting
+from anysize.runtime.opencl.cache_folders import redirect_other_caches
 from anysize.runtime.opencl.pocl_wheel import stand_in_cpu
 from anysize.runtime.setup import POCL
 from anysize.runtime.threads import host_threads
+
+Buffer: TypeAlias = cl.Buffer
+DriverError: TypeAlias = cl.Error
 
 KINDS = {"gpu": cl.device_type.GPU, "accelerator": cl.device_type.ACCELERATOR, "cpu": cl.device_type.CPU}
 
@@ -50,6 +53,8 @@ class Driver:
         self.parent: Driver | None = None
         self.first_unit = 0
         self.has_long_launch = False  # among those that nothing has waited for
+        # Guards the resident arrays and the queued launches of the whole device. Sub-devices use their root's.
+        self.resident_lock = threading.RLock()
         self._lock = threading.Lock()
         self._context: cl.Context | None = None
         self._local = threading.local()
@@ -143,12 +148,11 @@ class Channel:
         # PoCL lists a sub-device's parent in its context, so the default would be the whole device.
         self.queue = cl.CommandQueue(self._context, driver.device, properties)
         self._faults: cl.Buffer | None = None
-        self._report = np.zeros(FAULT_WORDS, np.int64)
 
     def fault_buffer(self) -> cl.Buffer:
         if self._faults is None:
             flags = cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR
-            self._faults = cl.Buffer(self._context, flags, hostbuf=np.zeros_like(self._report))
+            self._faults = cl.Buffer(self._context, flags, hostbuf=np.zeros(FAULT_WORDS, np.int64))
         return self._faults
 
     def finish(self, may_be_long: bool, by_a_read: bool = False) -> None:
@@ -160,16 +164,40 @@ class Channel:
 
     def take_fault(self) -> list[int] | None:
         """Wait for the queue. If a check failed, give its number and values."""
-        cl.enqueue_copy(self.queue, self._report, self.fault_buffer())
-        if not self._report[0]:
+        report = np.empty(FAULT_WORDS, np.int64)
+        cl.enqueue_copy(self.queue, report, self.fault_buffer())
+        if not report[0]:
             return None
         self._faults = None
-        return self._report.tolist()
+        return [int(word) for word in report]
 
     def abandon(self) -> None:
         """After an error: the device must be done with the host's memory before that can be freed."""
         self._faults = None
         waiting.outlast_queue(self.queue)
+
+    def upload(self, buffer: cl.Buffer, offset: int, data: np.ndarray) -> None:
+        cl.enqueue_copy(self.queue, buffer, data, dst_offset=offset)
+
+    def download(self, buffer: cl.Buffer, offset: int, out: np.ndarray) -> None:
+        cl.enqueue_copy(self.queue, out, buffer, src_offset=offset)
+
+    def enqueue_copy(self, target: cl.Buffer, source: cl.Buffer) -> None:
+        cl.enqueue_copy(self.queue, target, source)
+
+    def enqueue_zeros(self, buffer: cl.Buffer) -> None:
+        cl.enqueue_fill_buffer(self.queue, buffer, np.zeros(1, np.uint32), 0, buffer.size)
+
+    @contextlib.contextmanager
+    def mapped(self, buffers: Iterable[cl.Buffer], to_write: bool) -> Iterator[None]:
+        """A driver may work on a copy of the host's memory, which mapping brings into step with it."""
+        flags = cl.map_flags.WRITE_INVALIDATE_REGION if to_write else cl.map_flags.READ
+        mappings = [] if self._driver.is_pocl_cpu else [self.map(buffer, flags).base for buffer in buffers]
+        try:
+            yield
+        finally:
+            for mapping in mappings:
+                mapping.release(self.queue).wait()
 
     def map(self, buffer: cl.Buffer, flags: Any) -> Any:
         """The buffer's bytes as an array, whose `base` is the mapping."""

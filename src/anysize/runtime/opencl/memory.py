@@ -36,6 +36,10 @@ def wrap(context: cl.Context, address: int, nbytes: int, writable: bool) -> cl.B
     return cl.Buffer(context, _WRITE_HOST if writable else _READ_HOST, nbytes, memory)
 
 
+def constant_buffer(context: cl.Context, contents: bytes) -> cl.Buffer:
+    return cl.Buffer(context, _FLAGS.READ_ONLY | _FLAGS.COPY_HOST_PTR, hostbuf=contents)
+
+
 class Ledger:
     """The buffers of one launch. It holds them to the device's limits, as a driver would."""
 

@@ -13,6 +13,7 @@ import pyopencl as cl
 from anysize.compiler.codegen.program import Source
 from anysize.errors import DeviceError
 from anysize.runtime import disk
+from anysize.runtime.devices import Device
 from anysize.runtime.opencl.drivers import Driver
 from anysize.runtime.setup import linker_problem, unknown_cpu_problem
 
@@ -54,8 +55,8 @@ class Built:
         return cl.Kernel(self._program, self._name)
 
 
-def build(driver: Driver, source: Source) -> Built:
-    options = ["-w"]
+def build(device: Device, source: Source) -> Built:
+    driver, options = device._driver, ["-w"]
     if source.fastmath:
         options.append("-cl-mad-enable")
     elif driver.dialect.exact_division:

@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import pyopencl as cl
 
@@ -14,6 +14,7 @@ from anysize.plan.problem import shape_of, size_of, with_span
 from anysize.plan.schedule import Dispatch
 from anysize.plan.tiles import Tile
 from anysize.runtime.opencl.drivers import Channel
+from anysize.runtime.opencl.memory import constant_buffer
 from anysize.runtime.opencl.programs import Built
 from anysize.runtime.opencl.textures import image_of
 
@@ -23,6 +24,7 @@ _FIRST_SLICE = 64
 _GROWTH = 8
 _MOST_PREPARED = 2**15
 
+Kernel: TypeAlias = cl.Kernel
 Buffers = list[cl.Buffer | None]
 
 
@@ -68,9 +70,8 @@ class Stage:
             kernel.set_arg(position, channel.fault_buffer())
             position += 1
         if self.source.parameters_in_buffer:
-            flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
             contents = numbers + scalars + self.appendices.get(tile.box, b"")
-            parameters = cl.Buffer(channel.queue.context, flags, hostbuf=contents)
+            parameters = constant_buffer(channel.queue.context, contents)
             kernel.set_arg(position, parameters)
         else:
             # `set_arg` finds out that these are bytes by catching C++ exceptions, at 20 µs a time.

@@ -18,6 +18,7 @@ import pyopencl as cl
 # The slices of a long launch take a quarter of a second, so only a single work item outlasts this.
 _PATIENCE_SECONDS = 2.0
 _POLL_SECONDS = 0.01
+_COMPLETE = cl.command_execution_status.COMPLETE
 _STILL_RUNNING = (
     "anysize: waiting for a kernel, which OpenCL cannot stop. It may have a loop that never ends.\n"
     "Press Ctrl-C to end the process."
@@ -47,6 +48,13 @@ def finish(queue: cl.CommandQueue) -> None:
     outcome.result()
 
 
+def has_ended_by(event: cl.Event, deadline: float) -> bool:
+    """Poll until then, by `time.perf_counter`."""
+    while (status := event.command_execution_status) > _COMPLETE and time.perf_counter() < deadline:
+        pass
+    return status <= _COMPLETE
+
+
 def outlast_queue(queue: cl.CommandQueue) -> None:
     """Return only once the queue is empty, or has failed."""
     with contextlib.suppress(cl.Error):
@@ -54,9 +62,9 @@ def outlast_queue(queue: cl.CommandQueue) -> None:
         queue.flush()
 
         def is_done() -> bool:
-            if marker.command_execution_status > cl.command_execution_status.COMPLETE:
+            if marker.command_execution_status > _COMPLETE:
                 time.sleep(_POLL_SECONDS / 10)
-            return marker.command_execution_status <= cl.command_execution_status.COMPLETE
+            return marker.command_execution_status <= _COMPLETE
 
         _outlast(is_done)
         queue.finish()

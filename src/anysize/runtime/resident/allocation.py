@@ -8,10 +8,9 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 import numpy as np
-import pyopencl as cl
 
 from anysize.plan.paging import piece_bytes
 from anysize.runtime.allocator import fits_in_memory, working_memory
@@ -19,6 +18,7 @@ from anysize.runtime.budget import AllocationRefused
 from anysize.runtime.choice import CHOICE
 from anysize.runtime.devices import Device
 from anysize.runtime.resident import pending
+from anysize.runtime.resident.claims import Claims
 from anysize.runtime.resident.heap import (
     Contents,
     Heap,
@@ -43,22 +43,21 @@ _serials = itertools.count()
 def allocate(nbytes: int, contents: Contents, device: Device, may_go_unused: bool = False) -> Allocation:
     nbytes = -(-nbytes // _WORD) * _WORD
     on_gpu = device._budget.stated[1] if device.staged else 0
-    with pending.LOCK:
-        pool = pool_of(device._hardware) if device._hardware else None
-        may_reuse = device.staged or (contents == "any" and nbytes <= (CHOICE.get().host_memory or nbytes))
-        spare: Allocation | None = pool.take(nbytes, device) if pool and may_reuse else None
-        if spare and (contents == "any" or spare._fill_with_zeros()):
-            spare._pool = pool
-            return spare
-        if nbytes >= _LARGE and not device.staged:
-            pending.drain()
-        if pool and not fits_in_memory(nbytes, on_gpu):
-            pool.trim(0)
-        allocation = Allocation(
-            nbytes, contents, working_memory(nbytes, on_gpu, contents == "zero", may_go_unused)
-        )
-        allocation._pool = pool if allocation.scratch is None else None
-        return allocation
+    pool = pool_of(device._hardware) if device._hardware else None
+    may_reuse = device.staged or (contents == "any" and nbytes <= (CHOICE.get().host_memory or nbytes))
+    spare: Allocation | None = pool.take(nbytes, device) if pool and may_reuse else None
+    if spare and (contents == "any" or spare._fill_with_zeros()):
+        spare._pool = pool
+        return spare
+    if nbytes >= _LARGE and device._hardware and not device.staged:
+        pending.drain(device._hardware)
+    if pool and not fits_in_memory(nbytes, on_gpu):
+        pool.trim(0)
+    allocation = Allocation(
+        nbytes, contents, working_memory(nbytes, on_gpu, contents == "zero", may_go_unused)
+    )
+    allocation._pool = pool if allocation.scratch is None else None
+    return allocation
 
 
 class Allocation:
@@ -66,6 +65,7 @@ class Allocation:
         self.pieces: list[Piece] = []
         self._heap: Heap | None = None
         self._pool: Pool | None = None
+        self.claims = Claims()
         self.serial = next(_serials)  # of the memory, which may serve another array once this one is freed
         self.nbytes = -(-nbytes // _WORD) * _WORD
         self.contents: Contents = contents
@@ -99,7 +99,13 @@ class Allocation:
         """Another object, since views of this one must not come back to life. Its pieces are the first to go."""
         spare = object.__new__(Allocation)
         vars(spare).update(
-            vars(self), _pool=None, contents="any", is_temporary=False, written=None, problem=None
+            vars(self),
+            _pool=None,
+            claims=Claims(),
+            contents="any",
+            is_temporary=False,
+            written=None,
+            problem=None,
         )
         for piece in self.pieces:
             piece.contents, piece.is_dirty, piece.last_used = "any", False, 0
@@ -107,12 +113,34 @@ class Allocation:
 
     def _fill_with_zeros(self) -> bool:
         """Only on a GPU: the host gets new zeros for nothing."""
-        if not all(piece.buffer for piece in self.pieces):
-            return False
-        for piece in self.pieces:
-            fill_with_zeros(piece)
-        self.note_written(self.pieces)
+        with self._pieces_lock:
+            if not all(piece.buffer for piece in self.pieces):
+                return False
+            for piece in self.pieces:
+                fill_with_zeros(piece)
+            self.note_written(self.pieces)
         return True
+
+    @property
+    def _pieces_lock(self) -> AbstractContextManager:
+        """Another array's launch may otherwise send the pieces back to the host at any moment."""
+        return self._heap.lock if self._heap else nullcontext()
+
+    @contextmanager
+    def claimed(self, to_write: bool, device: Device | None = None) -> Iterator[None]:
+        """`device` is one that it may be moved to."""
+        with self.claims.held(lambda: to_write or device not in (None, self.device)):
+            if self.device and self.device._hardware:
+                with self.device._hardware.root.resident_lock:
+                    pass  # a replay that began before the claim is now in the queue, where it can be waited for
+            yield
+
+    @contextmanager
+    def on_host(self, to_write: bool) -> Iterator[None]:
+        with self.claimed(to_write):
+            pending.settle({self.serial})
+            self.to_host(to_write)
+            yield
 
     def holds(self, view: np.ndarray) -> bool:
         return bool(self.address <= view.ctypes.data < self.address + self.nbytes)
@@ -121,7 +149,7 @@ class Allocation:
         if device is self.device:
             return
         if self.device is not None:
-            pending.drain()
+            self._wait()
             self.evict()
         self.device, self.pieces, self._heap = device, [], None
         if device.staged and device._hardware and self.nbytes:
@@ -132,17 +160,23 @@ class Allocation:
                 for start in range(0, self.nbytes, size)
             ]
 
+    def _wait(self) -> None:
+        if self.device and self.device._hardware:
+            pending.drain(self.device._hardware)
+
     def evict(self) -> None:
         if self._heap:
-            self._heap.evict(self.pieces)
+            with self._heap.lock:
+                self._heap.evict(self.pieces)
 
     def to_host(self, to_write: bool) -> None:
         """Let the host use the bytes. It must have waited for the launches on them."""
-        if not to_write:
-            flush(self.pieces)
-            return
-        self.evict()
-        self.note_written(self.pieces)
+        if to_write:
+            self.evict()
+            self.note_written(self.pieces)
+        elif self._heap:
+            with self._heap.lock:
+                flush(self.pieces)
 
     def note_written(self, pieces: list[Piece]) -> None:
         if self.scratch is not None:
@@ -153,34 +187,36 @@ class Allocation:
 
     def copy_pieces(self, own: list[Piece], others: list[Piece]) -> None:
         """On the GPU, in order with the launches."""
-        for target, source in zip(own, others, strict=True):
-            assert target.buffer and source.buffer
-            cl.enqueue_copy(pending.line_of(target.driver).in_order(), target.buffer, source.buffer)
-        self.note_written(own)
+        with self._pieces_lock:
+            for target, source in zip(own, others, strict=True):
+                assert target.buffer and source.buffer
+                pending.queue_of(target.driver).in_order().enqueue_copy(target.buffer, source.buffer)
+            self.note_written(own)
 
     def read(self, start: int, out: np.ndarray) -> None:
-        """Copy bytes out, straight from the GPU where they are there."""
-        on_gpu = []
-        for piece, offset, part in self._stretches(start, out):
-            if piece.buffer:
-                on_gpu.append((piece, offset, part))
-            else:
-                copy_in_parallel(part, piece.host[offset : offset + part.size])
-        transfer(on_gpu, upload=False)
-        if not self.pieces:
-            copy_in_parallel(out, self.host[start : start + out.size])
+        """Wait for the launches, and copy bytes out, straight from the GPU where they are there."""
+        with self.claimed(False):
+            pending.settle({self.serial})
+            with self._pieces_lock:
+                self._copy(start, out, upload=False)
 
     def write(self, start: int, data: np.ndarray) -> None:
-        """Copy bytes in, straight to the GPU as far as it has room."""
+        """Wait for the launches, and copy bytes in, straight to the GPU as far as it has room."""
+        with self.claimed(True):
+            self._wait()
+            with self._pieces_lock:
+                pieces = [piece for piece, _, _ in self._stretches(start, data)]
+                self._bring_new(pieces, data.size)
+                self._copy(start, data, upload=True)
+                self.note_written(pieces)
+
+    def _copy(self, start: int, data: np.ndarray, upload: bool) -> None:
         stretches = list(self._stretches(start, data))
-        self._bring_new([piece for piece, _, _ in stretches], data.size)
-        transfer([stretch for stretch in stretches if stretch[0].buffer], upload=True)
-        for piece, offset, part in stretches:
-            if not piece.buffer:
-                copy_in_parallel(piece.host[offset : offset + part.size], part)
-        if not self.pieces:
-            copy_in_parallel(self.host[start : start + data.size], data)
-        self.note_written([piece for piece, _, _ in stretches])
+        transfer([stretch for stretch in stretches if stretch[0].buffer], upload)
+        on_host = [(piece.host[offset:], part) for piece, offset, part in stretches if not piece.buffer]
+        for own, part in on_host if self.pieces else [(self.host[start:], data)]:
+            own = own[: part.size]
+            copy_in_parallel(*((own, part) if upload else (part, own)))
 
     def _bring_new(self, pieces: list[Piece], nbytes: int) -> None:
         """An array that the GPU can hold displaces older ones. A larger one would only displace itself."""

@@ -1,6 +1,7 @@
 """The pieces of arrays that are on a GPU. When it is full, those used least recently go back to the host."""
 
 import itertools
+import threading
 from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -8,11 +9,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-import pyopencl as cl
 
 from anysize.runtime.budget import AllocationRefused, Budget
 from anysize.runtime.devices import Device
-from anysize.runtime.opencl.drivers import Channel, Driver
+from anysize.runtime.opencl.drivers import Buffer, Channel, Driver
 from anysize.runtime.opencl.lanes import PORTION_BYTES, slot_pool, through_slots
 from anysize.runtime.opencl.memory import Ledger
 from anysize.runtime.resident import pending
@@ -32,19 +32,18 @@ class Piece:
     driver: Driver
     host: np.ndarray
     contents: Contents
-    buffer: cl.Buffer | None = None
+    buffer: Buffer | None = None
     is_dirty: bool = False  # whether `host` is out of date
     last_used: int = 0
     arrived: int = 0  # when it got its present buffer
+    pins: int = 0  # the launches that need it to stay
 
 
-@dataclass(slots=True)
-class Traffic:
-    bytes_in: int = 0
-    bytes_out: int = 0
+class Traffic(threading.local):
+    bytes_in = bytes_out = 0
 
 
-# All that pieces have moved, from which a launch takes its own share for its report.
+# All that this thread has moved of pieces, from which a launch takes its own share for its report.
 TRAFFIC = Traffic()
 
 # A piece, a place in it, and the host's bytes that go there or come from there.
@@ -54,7 +53,7 @@ Stretch = tuple[Piece, int, np.ndarray]
 def transfer(stretches: Sequence[Stretch], upload: bool) -> None:
     if not stretches:
         return
-    pending.drain()
+    pending.drain(stretches[0][0].driver)
 
     def move(channel: Channel, staging: np.ndarray, portion: Stretch) -> None:
         piece, offset, data = portion
@@ -62,9 +61,9 @@ def transfer(stretches: Sequence[Stretch], upload: bool) -> None:
         assert piece.buffer
         if upload:
             copy(staging, data)
-            cl.enqueue_copy(channel.queue, piece.buffer, staging, dst_offset=offset)
+            channel.upload(piece.buffer, offset, staging)
         else:
-            cl.enqueue_copy(channel.queue, staging, piece.buffer, src_offset=offset)
+            channel.download(piece.buffer, offset, staging)
             copy(data, staging)
 
     portions = [
@@ -87,18 +86,19 @@ def flush(pieces: Collection[Piece]) -> None:
 
 def fill_with_zeros(piece: Piece) -> None:
     assert piece.buffer
-    queue = pending.line_of(piece.driver).in_order()
-    cl.enqueue_fill_buffer(queue, piece.buffer, np.zeros(1, np.uint32), 0, piece.host.size)
+    pending.queue_of(piece.driver).in_order().enqueue_zeros(piece.buffer)
 
 
 class Heap:
-    """What resident arrays hold of one budget, which a device shares with its sub-devices."""
+    """What resident arrays hold of one budget, which a device shares with its sub-devices.
 
-    def __init__(self, budget: Budget) -> None:
-        self._budget = budget
+    Its user holds `lock`, but for `holding`.
+    """
+
+    def __init__(self, device: Device) -> None:
+        self._budget, self.lock = device._budget, device._driver.root.resident_lock
         self._pieces: dict[Piece, int] = {}  # with their sizes
         self._held = 0
-        self._pinned: Collection[Piece] = ()
         self._freed: deque[Piece] = deque()
 
     @property
@@ -123,36 +123,42 @@ class Heap:
     @contextmanager
     def holding(self, device: Device, pieces: Collection[Piece], beside: int) -> Iterator[None]:
         """Have these pieces on the device throughout, with room for `beside` more bytes."""
-        self._pinned = pieces
+        with self.lock:
+            self._pin(pieces, 1)
         try:
-            missing = [piece for piece in pieces if piece.buffer is None]
-            if missing or beside:
-                self.make_room(sum(piece.host.size for piece in missing) + beside)
-                self._bring(device, missing)
-            now = clock()
-            for piece in pieces:
-                piece.last_used = now
+            with self.lock:
+                missing = [piece for piece in pieces if piece.buffer is None]
+                if missing or beside:
+                    self.make_room(sum(piece.host.size for piece in missing) + beside)
+                    self._bring(device, missing)
             yield
         finally:
-            self._pinned = ()
+            with self.lock:
+                self._pin(pieces, -1)
+
+    @staticmethod
+    def _pin(pieces: Collection[Piece], change: int) -> None:
+        now = clock()
+        for piece in pieces:
+            piece.pins, piece.last_used = piece.pins + change, now
 
     def make_room(self, nbytes: int) -> None:
         lacking, leaving = nbytes - self.room, []
         for piece in sorted(self._pieces, key=lambda piece: piece.last_used) if lacking > 0 else ():
-            if lacking > 0 and piece not in self._pinned:
+            if lacking > 0 and not piece.pins:
                 leaving.append(piece)
                 lacking -= piece.host.size
         self.evict(leaving)
 
     def vacate(self, device: Device) -> None:
         """After a refusal: give the driver back all that can be spared."""
-        assert device._hardware
-        pool_of(device._hardware).trim(0)
-        for heap in _heaps.values():  # the spares were those of any view of the device
-            heap._collect()
-        self.evict([piece for piece in self._pieces if piece not in self._pinned])
-        pending.drain()
-        slot_pool(device._hardware).free_device_memory()
+        pool_of(device._driver).trim(0)
+        for heap in list(_heaps.values()):
+            if heap.lock is self.lock:  # the spares were those of any view of the device
+                heap._collect()
+        self.evict([piece for piece in self._pieces if not piece.pins])
+        pending.drain(device._driver)
+        slot_pool(device._driver).free_device_memory()
 
     def evict(self, pieces: Collection[Piece]) -> None:
         for driver in {piece.driver for piece in pieces}:
@@ -174,7 +180,7 @@ class Heap:
             self.evict(pieces)  # a buffer that was never filled must not pass for up to date
             raise
 
-    def _allocate(self, device: Device, piece: Piece) -> cl.Buffer:
+    def _allocate(self, device: Device, piece: Piece) -> Buffer:
         driver, nbytes = piece.driver, piece.host.size
         try:
             return Ledger(device, driver).allocate(nbytes, driver.channel)
@@ -187,17 +193,16 @@ _heaps: dict[Budget, Heap] = {}
 
 
 def heap_of(device: Device) -> Heap:
-    return _heaps.get(device._budget) or _heaps.setdefault(device._budget, Heap(device._budget))
+    return _heaps.get(device._budget) or _heaps.setdefault(device._budget, Heap(device))
 
 
 def make_room(device: Device, nbytes: int) -> None:
     """For a launch's own buffers, which come before resident arrays that it does not use."""
     if heap := _heaps.get(device._budget):
-        with pending.LOCK:
+        with heap.lock:
             heap.make_room(nbytes)
 
 
 def vacate(device: Device) -> None:
-    if heap := _heaps.get(device._budget):
-        with pending.LOCK:
-            heap.vacate(device)
+    with (heap := heap_of(device)).lock:
+        heap.vacate(device)

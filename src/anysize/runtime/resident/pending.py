@@ -10,38 +10,54 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, TextIO
 
-import pyopencl as cl
-
 from anysize.errors import DeviceError
 from anysize.plan.tiles import Tile
-from anysize.runtime.opencl.drivers import Channel, Driver
-from anysize.runtime.opencl.stage import Buffers, Stage
+from anysize.runtime.opencl.drivers import Channel, Driver, DriverError
+from anysize.runtime.opencl.stage import Buffers, Kernel, Stage
 from anysize.runtime.opencl.waiting import outlast_queue
 
-LOCK = threading.RLock()
 # A driver spends memory on each command, so the host runs no further ahead than this.
 _MOST_PENDING = 4096
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Watch:
     """The launches of one stage by one thread, whose checks may fail."""
 
+    stage: Stage
     thread: threading.Thread
     channel: Channel
     written: set[Hashable] = field(default_factory=set)
-    error: Exception | None = None
+    is_read: bool = False
+    reading: threading.Lock = field(default_factory=threading.Lock)
+
+    def note_failure(self) -> None:
+        """Once, however many threads have waited for the launches."""
+        with self.reading:
+            if not self.is_read and (error := self.stage.error(self.channel)):
+                _failures[self] = error
+            self.is_read = True
 
 
-class Line:
-    """A device's one queue for such launches, which keeps them in order whichever threads they come from."""
+@dataclass(slots=True, eq=False)
+class _Batch:
+    """What has been enqueued between two waits."""
+
+    watches: dict[tuple[Stage, threading.Thread], _Watch] = field(default_factory=dict)
+    kept: dict[int, object] = field(default_factory=dict)
+    count: int = 0
+
+
+class DeviceQueue:
+    """A device's one queue for such launches, which keeps them in order whichever threads they come from.
+
+    Whoever adds to it holds `lock`. Waiting for it takes none.
+    """
 
     def __init__(self, driver: Driver) -> None:
-        self._driver, self._name = driver, driver.name
+        self.driver, self.lock = driver, driver.root.resident_lock
         self.channel = Channel(driver)
-        self._watches: dict[tuple[Stage, threading.Thread], _Watch] = {}
-        self._kept: dict[int, object] = {}
-        self._count = 0
+        self._batches = [_Batch()]  # those that may still be running. The last is being added to.
 
     def enqueue(
         self,
@@ -50,107 +66,117 @@ class Line:
         buffers: Sequence[Buffers],
         scalars: bytes,
         written: Collection[Hashable],
-        kernel: cl.Kernel | None = None,
+        kernel: Kernel | None = None,
     ) -> None:
         channel = self._watch(stage, written) if stage.source.checks else self.channel
-        _busy[self] = None
-        self._driver.has_long_launch |= stage.may_be_long
+        self._batches[-1].count += 1
+        self.driver.has_long_launch |= stage.may_be_long
         try:
             stage.enqueue(channel, tile, tile.box, buffers, scalars, None, kernel)
-        except cl.Error as error:
-            raise DeviceError(f"{self._name} failed during the launch: {error}") from error
-        self._count += 1
+        except DriverError as error:
+            raise DeviceError(f"{self.driver.name} failed during the launch: {error}") from error
 
     def repeat(self, stage: Stage, enqueue: Callable[[], int]) -> bool:
         """False if the driver refused, with nothing done. The usual way then raises the error."""
-        _busy[self] = None
-        self._driver.has_long_launch |= stage.may_be_long
-        if enqueue():
-            return False
-        self._count += 1
-        self.limit()
-        return True
+        self._batches[-1].count += 1
+        self.driver.has_long_launch |= stage.may_be_long
+        return not enqueue()
 
     def limit(self) -> None:
-        if self._count >= _MOST_PENDING:
+        if self._batches[-1].count >= _MOST_PENDING:
             self.drain()
 
     def keep(self, memories: Iterable[object]) -> None:
         """A CPU computes in the host's memory, which must not be freed until it is done."""
+        kept = self._batches[-1].kept
         for memory in memories:
-            self._kept[id(memory)] = memory
+            kept[id(memory)] = memory
 
-    def in_order(self) -> cl.CommandQueue:
+    def in_order(self) -> Channel:
         """The queue, for a command that goes between the launches."""
-        _busy[self] = None
-        return self.channel.queue
+        self._batches[-1].count += 1
+        return self.channel
 
     def _watch(self, stage: Stage, written: Collection[Hashable]) -> Channel:
-        key = stage, threading.current_thread()
-        if key not in self._watches:
+        key, watches = (stage, threading.current_thread()), self._batches[-1].watches
+        if key not in watches:
             # The same queue with a fault buffer of its own, since each stage numbers its own checks.
-            self._watches[key] = _Watch(key[1], copy.copy(self.channel))
-        self._watches[key].written.update(written)
-        return self._watches[key].channel
+            watches[key] = _Watch(*key, copy.copy(self.channel))
+        watches[key].written.update(written)
+        return watches[key].channel
+
+    @property
+    def is_busy(self) -> bool:
+        return len(self._batches) > 1 or self._batches[-1].count > 0
 
     def drain(self) -> None:
+        with self.lock:
+            earlier, self._batches = self._batches, [*self._batches, _Batch()]
         try:
             self.channel.finish(may_be_long=False)
-        except cl.Error as error:
-            self._forget()
-            raise DeviceError(f"{self._name} failed during an earlier launch: {error}") from error
-        for (stage, _), watch in self._watches.items():
-            watch.error = stage.error(watch.channel)
-            if watch.error:
-                _failures.append(watch)
-        self._forget()
+            for batch in earlier:
+                for watch in batch.watches.values():
+                    watch.note_failure()
+        except DriverError as error:
+            self._forget(earlier)
+            raise DeviceError(f"{self.driver.name} failed during an earlier launch: {error}") from error
+        self._forget(earlier)
 
-    def _forget(self) -> None:
-        self._watches, self._kept, self._count, self._driver.has_long_launch = {}, {}, 0, False
-        _busy.pop(self, None)
-
-
-_busy: dict[Line, None] = {}
-_failures: list[_Watch] = []
+    def _forget(self, ended: list[_Batch]) -> None:
+        with self.lock:
+            self._batches = [batch for batch in self._batches if batch not in ended]
+            self.driver.has_long_launch &= self.is_busy
 
 
-@cache
-def line_of(driver: Driver) -> Line:
-    atexit.register(_finish_at_exit, os.getpid())
-    return Line(driver)
+_by_driver: dict[Driver, DeviceQueue] = {}
+_failures: dict[_Watch, Exception] = {}
 
 
-def drain() -> None:
-    """Wait for every device. Errors stay pending."""
-    with LOCK:
-        for line in list(_busy):
-            line.drain()
+def queue_of(driver: Driver) -> DeviceQueue:
+    try:
+        return _by_driver[driver]
+    except KeyError:
+        with driver.root.resident_lock:
+            if driver not in _by_driver:
+                _finish_on_exit()
+                _by_driver[driver] = DeviceQueue(driver)
+            return _by_driver[driver]
+
+
+def drain(device: Driver | None = None) -> None:
+    """Wait for a device with all its parts, or else for every device. Errors stay pending."""
+    for queue in list(_by_driver.values()):
+        if queue.is_busy and (device is None or queue.driver.root is device.root):
+            queue.drain()
 
 
 def settle(arrays: Collection[Hashable] = ()) -> None:
     """Wait, and raise the first error of this thread's launches, an ended thread's, or those that wrote `arrays`."""
-    with LOCK:
-        drain()
-        me = threading.current_thread()
-        ours = [
-            watch
-            for watch in _failures
-            if watch.thread is me or not watch.thread.is_alive() or not watch.written.isdisjoint(arrays)
-        ]
-        _failures[:] = [watch for watch in _failures if watch not in ours]
-    if ours:
-        assert ours[0].error
-        raise ours[0].error
+    drain()
+    me = threading.current_thread()
+    errors = [
+        _failures.pop(watch, None)
+        for watch in list(_failures)
+        if watch.thread is me or not watch.thread.is_alive() or not watch.written.isdisjoint(arrays)
+    ]
+    if error := next(filter(None, errors), None):
+        raise error
+
+
+@cache
+def _finish_on_exit() -> None:
+    atexit.register(_finish_at_exit, os.getpid())
 
 
 def _finish_at_exit(owner: int) -> None:
     if os.getpid() != owner:  # a forked child must not call the driver
         return
-    for line in list(_busy):
-        outlast_queue(line.channel.queue)
+    for queue in _by_driver.values():
+        if queue.is_busy:
+            outlast_queue(queue.channel.queue)
     try:
         drain()
-        errors = [watch.error for watch in _failures]
+        errors = list(_failures.values())
     except DeviceError as error:
         errors = [error]
     _failures.clear()

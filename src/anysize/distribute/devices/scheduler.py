@@ -25,7 +25,7 @@ class Pace:
     is_trusted: bool = False
     # Drivers finish compiling at the first enqueue, so the first part's time says nothing of the speed.
     is_cold: bool = False
-    held: int = 0  # drawn, and not yet done
+    held: int = 0  # taken, and not yet done
     done: int = 0
     seconds: float = 0.0  # in which those were done
     since: float = 0.0  # when it was last heard of
@@ -44,12 +44,12 @@ class Pace:
         return most if is_hopeful else min(self.speed or math.inf, most)
 
 
-class Dealer:
+class Scheduler:
     def __init__(self, sizes: Sequence[int], in_order: bool) -> None:
         """`in_order` keeps to the order of the parts. Otherwise they must go from the largest to the smallest."""
         self._sizes, self._in_order = sizes, in_order
-        self.undrawn = list(range(len(sizes)))
-        self._undrawn_units = sum(sizes)
+        self.unassigned = list(range(len(sizes)))
+        self._unassigned_units = sum(sizes)
         self._sliver = max(sizes) if in_order else min(sizes)
         self._paces: set[Pace] = set()
         self._changed = threading.Condition()
@@ -58,14 +58,14 @@ class Dealer:
 
     @property
     def is_over(self) -> bool:
-        return self.is_stopped or not self.undrawn
+        return self.is_stopped or not self.unassigned
 
     def expect(self, pace: Pace) -> None:
         """Count on a device that has yet to start. It must `leave`, even if it never does."""
         with self._changed:
             self._paces.add(pace)
 
-    def draw(self, pace: Pace) -> int | None:
+    def next_part(self, pace: Pace) -> int | None:
         """The number of the device's next part. One that would only hold the others up waits for the end."""
         with self._changed:
             while not self.is_over:
@@ -85,21 +85,21 @@ class Dealer:
             return None if position is None else self._hand_over(pace, position, now)
 
     def _hand_over(self, pace: Pace, position: int, now: float) -> int:
-        part = self.undrawn.pop(position)
+        part = self.unassigned.pop(position)
         if not pace.held:
             pace.since = now
         pace.held += self._sizes[part]
-        self._undrawn_units -= self._sizes[part]
-        if not self.undrawn:
+        self._unassigned_units -= self._sizes[part]
+        if not self.unassigned:
             self._changed.notify_all()
         return part
 
     def _choose(self, pace: Pace, now: float) -> int | None:
-        """A position among the undrawn parts. A device waits only for one that is at work, or about to be."""
+        """A position among the unassigned parts. A device waits only for one that is at work, or about to be."""
         rivals = [other for other in self._paces if other is not pace]
         if pace.is_trusted and not any(other.is_trusted for other in rivals):
             return 0
-        sizes = [self._sizes[part] for part in (self.undrawn[:1] if self._in_order else self.undrawn)]
+        sizes = [self._sizes[part] for part in (self.unassigned[:1] if self._in_order else self.unassigned)]
         others = [other for other in rivals if other.held or not other.is_waiting]
         is_helper = not pace.is_trusted and any(other.is_trusted for other in others)
         speeds = [other.likely_speed(now, is_helper and other.is_trusted) for other in others]
@@ -107,7 +107,7 @@ class Dealer:
             fitting = [pace.held + size <= _GROWTH * pace.done for size in sizes]
             must_wait = (pace.held and others) or (is_helper and sizes[-1] > self._sliver)
         else:
-            left = self._undrawn_units + sum(other.held for other in others)
+            left = self._unassigned_units + sum(other.held for other in others)
             with_it = (left + pace.held) / (sum(speeds) + pace.speed)
             without_it = max(left / sum(speeds), _EQUAL * sizes[-1] / max(speeds))
             fitting = [(pace.held + size) / pace.speed * _MARGIN <= with_it for size in sizes]

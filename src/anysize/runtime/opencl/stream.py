@@ -10,9 +10,9 @@ from anysize.plan.problem import size_of
 from anysize.plan.tiles import Tile, Tiling
 from anysize.runtime.opencl.lanes import Slot
 from anysize.runtime.opencl.stage import Step
+from anysize.runtime.opencl.timeline import Commands, Span, Stopwatch
 from anysize.runtime.residence import Residence
 from anysize.runtime.storage import pack, unpack
-from anysize.runtime.timeline import Commands, Span, Stopwatch
 
 _ALIGNMENT = 256
 # `enqueue_copy` takes several times as long to choose these as they do to run.
@@ -75,7 +75,7 @@ class Stream:
         with self._submitting:
             watch.lap("upload", tile.box)
             commands = self._submit(slot, tile, inputs, outputs)
-        self._steps[-1].stage.finish(slot.channel)
+        self._steps[-1].stage.finish(slot.channel) if self._steps else slot.channel.finish(False)
         watch.lap("compute", tile.box, commands)
         for k, memory in outputs.items():
             region, written = windows[k].region or (), windows[k].written or ()

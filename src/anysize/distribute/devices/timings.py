@@ -28,7 +28,7 @@ _ALONE_SECONDS = 10.0
 _FIRST_SPACING, _SPACING = 3, 32
 
 
-class Record:
+class Timings:
     def __init__(self, leader: Device, prefers_leader: bool) -> None:
         """With `prefers_leader`, sharing has to prove itself against the leader's own time."""
         self._leader, self._prefers_leader = leader, prefers_leader

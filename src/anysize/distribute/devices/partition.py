@@ -1,5 +1,6 @@
 """The parts of a launch, and each device's job over them. It is kept for the next launch like it."""
 
+import copy
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
@@ -9,12 +10,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from anysize.compiler.ir.call import Box, Call
-from anysize.compiler.ir.types import Number
-from anysize.distribute.devices.hazards import Claims, Clash, claims_of, joined
-from anysize.distribute.devices.relay import is_failure, reason_of
+from anysize.compiler.ir.call import Box
+from anysize.distribute.devices.failures import is_failure, reason_of
+from anysize.distribute.devices.hazards import Claims, Conflict, claims_of, joined
 from anysize.errors import Error, TooLargeError
-from anysize.job.job import Job, make_job
+from anysize.job.job import Budget, Job
+from anysize.job.request import Request
 from anysize.plan.parts import cut_parts
 from anysize.plan.problem import size_of
 from anysize.plan.tiles import Tile
@@ -29,36 +30,38 @@ from anysize.runtime.team import Team
 
 
 @dataclass(slots=True)
-class Seat:
+class Assignment:
     job: Job
     tiles_by_part: list[list[Tile]]
     is_cold: bool = True
 
 
-class Lineup:
-    def __init__(self, team: Team, lone: Job, call: Call, scalars: list[Number]) -> None:
+class Partition:
+    def __init__(self, team: Team, lone: Job, request: Request) -> None:
         """`lone` is the job with which the best able device would run the launch by itself."""
         self.team, self.leader = team, lone.device
-        self.has_files = not all(isinstance(array, np.ndarray) for array in call.arrays)
-        tiles = lone.compiled.arrangement.tiling.tiles
+        self.has_files = not all(isinstance(array, np.ndarray) for array in request.call.arrays)
+        tiles = lone.arrangement.tiling.tiles
         # The planner's tiles follow a file's chunks, and their order keeps few of those in memory.
         self.in_order = self.has_files and len(tiles) >= 2 * len(team.devices)
         self.parts = [tile.box for tile in tiles] if self.in_order else _slabs(team, lone)
         self.sizes = [size_of(part) for part in self.parts]
-        self.seats: dict[Device, Seat] = {}
+        self.assignments: dict[Device, Assignment] = {}
         self.absent: dict[Device, str] = {}  # with the reason
         self._failures: dict[Device, Error] = {}
         self._claims: Claims | None = None
         self._preparing: dict[Device, Future] = {}
         self._lock = threading.Lock()
+        # A build may outlast the launch, whose request changes as it goes on.
+        own = copy.copy(request)
         for device in sorted(team.devices, key=lambda device: device != self.leader):
             if self.obstacle:
                 break
             if team.are_alike(device, self.leader):
-                self._seat(device, call, scalars)
+                self._assign(device, request)
             else:  # it needs a build of its own, which no launch waits for
                 thread = team.threads[device]
-                self._preparing[device] = thread.submit(copy_context().run, self._seat, device, call, scalars)
+                self._preparing[device] = thread.submit(copy_context().run, self._assign, device, own)
 
     @property
     def is_ready(self) -> bool:
@@ -77,50 +80,55 @@ class Lineup:
         """The devices that failed to build the kernel, each only once."""
         return {device: self._failures.pop(device) for device in list(self._failures)}
 
-    def seat_of(self, device: Device) -> Seat | None:
+    def assignment_of(self, device: Device) -> Assignment | None:
         """For the device's own thread, in which its preparation has ended by now."""
         if device in self._preparing:
             self._preparing[device].result()
-        return self.seats.get(device)
+        return self.assignments.get(device)
 
-    def over_parts(self, call: Call) -> Call:
-        return replace(call, boxes=tuple(self.parts))
-
-    def admit(self, job: Job) -> Seat:
-        """Raises `Clash` if the job cannot run beside those that have been admitted."""
-        seat = Seat(job, _by_part(job.compiled.arrangement.tiling.tiles, self.parts))
-        claims = claims_of(job, seat.tiles_by_part)
+    def admit(self, job: Job) -> Assignment:
+        """Raises `Conflict` if the job cannot run beside those that have been admitted."""
+        assignment = Assignment(job, _by_part(job.arrangement.tiling.tiles, self.parts))
+        claims = claims_of(job, assignment.tiles_by_part)
         with self._lock:
             self._claims = joined(claims, claims if self._claims is None else self._claims)
-            self.seats[job.device] = seat
-        return seat
+            self.assignments[job.device] = assignment
+        return assignment
 
-    def _seat(self, device: Device, call: Call, scalars: list[Number]) -> None:
-        twin = next((seat for other, seat in list(self.seats.items()) if _are_twins(other, device)), None)
+    def _assign(self, device: Device, request: Request) -> None:
+        twin = next(
+            (assignment for other, assignment in list(self.assignments.items()) if _are_twins(other, device)),
+            None,
+        )
         try:
             if twin:
-                seat = self.seats[device] = Seat(_moved(twin.job, device), twin.tiles_by_part)
+                assignment = self.assignments[device] = Assignment(
+                    _moved(twin.job, device), twin.tiles_by_part
+                )
             else:
                 host = host_memory_limit() // len(self.team.devices) if self.has_files else None
                 with using(host_memory=host):
-                    seat = self.admit(self._job(device, self.over_parts(call), scalars))
-            if seat.job.compiled.schedule.kind == "strips" and not seat.job.compiled.source.textures:
-                _warm_up(seat.job, scalars)
-                seat.is_cold = False
-        except (Error, Clash) as error:
-            self.seats.pop(device, None)
+                    assignment = self.admit(self._job(device, request))
+            if (
+                assignment.job.step.compiled.schedule.kind == "strips"
+                and not assignment.job.step.compiled.source.textures
+            ):
+                _warm_up(assignment.job, request)
+                assignment.is_cold = False
+        except (Error, Conflict) as error:
+            self.assignments.pop(device, None)
             self.absent[device] = reason_of(error)
             if isinstance(error, Error) and is_failure(error):
                 self._failures[device] = error
 
-    def _job(self, device: Device, call: Call, scalars: list[Number]) -> Job:
+    def _job(self, device: Device, request: Request) -> Job:
         *shares, everything = self._budgets(device)
         for budget in shares:
             with suppress(TooLargeError):
-                return make_job(call, scalars, device, budget)
-        return make_job(call, scalars, device, everything)
+                return request.prepare(device, budget, self.parts)
+        return request.prepare(device, everything, self.parts)
 
-    def _budgets(self, device: Device) -> Iterator[tuple[int, int]]:
+    def _budgets(self, device: Device) -> Iterator[Budget]:
         """Sub-devices each plan for an equal share of their memory. If that is too little, fewer run at once."""
         max_alloc, memory = device._budget.limits
         sharers = sum(other._budget is device._budget for other in self.team.devices)
@@ -131,13 +139,13 @@ class Lineup:
 
 
 def _slabs(team: Team, lone: Job) -> list[Box]:
-    arrangement, count = lone.compiled.arrangement, len(team.devices)
-    whole, least = arrangement.binding.setting.whole, lone.stage.least_slice
+    arrangement, count = lone.arrangement, len(team.devices)
+    whole, least = arrangement.binding.setting.whole, lone.step.stage.least_slice
     if lone.device.kind == "cpu":  # a GPU with too few items takes as long as with enough; a CPU does not
         least = min(least, size_of(whole) // (2 * count))
     # Beside a GPU a device may need two: one to warm up on, and one to be timed by.
     samples = 2 * (count - 1) if team.trusts(lone.device) else count
-    return cut_parts(arrangement.problem, whole, lone.stage.order, count, least, samples)
+    return cut_parts(arrangement.problem, whole, lone.step.stage.order, count, least, samples)
 
 
 def _by_part(tiles: Sequence[Tile], parts: Sequence[Box]) -> list[list[Tile]]:
@@ -152,16 +160,16 @@ def _by_part(tiles: Sequence[Tile], parts: Sequence[Box]) -> list[list[Tile]]:
     return groups
 
 
-def _warm_up(job: Job, scalars: list[Number]) -> None:
+def _warm_up(job: Job, request: Request) -> None:
     """Run no items, on no buffers. PoCL compiles at the first enqueue, which must not count against its speed."""
-    arrangement, fast = job.compiled.arrangement, job.compiled.schedule.order[-1]
+    arrangement, fast = job.arrangement, job.step.compiled.schedule.order[-1]
     tile = arrangement.tiling.tiles[-1]
-    numbers, sizes = job.stage.describe(tile, tile.box)
+    numbers, sizes = job.step.stage.describe(tile, tile.box)
     numbers[f"high{fast}"] = numbers[f"low{fast}"]
-    idle = replace(job.stage, describe=lambda *_: (numbers, sizes), may_be_long=False, _prepared={})
+    idle = replace(job.step.stage, describe=lambda *_: (numbers, sizes), may_be_long=False, _prepared={})
     tiling = replace(arrangement.tiling, lanes=0, peak_bytes=0)
     blank = Tile(tile.box, tuple(window._replace(region=None) for window in tile.windows))
-    steps = [Step(idle, job.packed_scalars(scalars))]
+    steps = [Step(idle, job.packed(request.scalars))]
     with suppress(AllocationRefused):
         Execution(job.device, tiling, steps, arrangement.problem.layouts, [], None).run([blank])
 
@@ -172,6 +180,5 @@ def _are_twins(a: Device, b: Device) -> bool:
 
 
 def _moved(job: Job, device: Device) -> Job:
-    assert device._hardware
-    built = programs.build(device._hardware, job.compiled.source)
-    return replace(job, device=device, stage=replace(job.stage, built=built), shortcut=None)
+    built = programs.build(device, job.step.compiled.source)
+    return replace(job, device=device, steps=(replace(job.step, stage=replace(job.step.stage, built=built)),))

@@ -1,0 +1,161 @@
+"""The replay of a job whose windows all lie where the device computes, so that to run it is only to enqueue it.
+
+The executor's bookkeeping would cost such a launch twice what the driver does.
+"""
+
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+
+from anysize.plan.problem import size_of
+from anysize.plan.tiles import Tile, Tiling
+from anysize.plan.windows import Window
+from anysize.runtime.devices import Device
+from anysize.runtime.opencl.drivers import Buffer, DriverError
+from anysize.runtime.opencl.eventless import enqueuer
+from anysize.runtime.opencl.memory import constant_buffer, wrap
+from anysize.runtime.opencl.stage import Buffers, Kernel, Stage
+from anysize.runtime.opencl.waiting import has_ended_by
+from anysize.runtime.resident import pending
+from anysize.runtime.resident.allocation import Allocation
+from anysize.runtime.resident.heap import Piece, clock
+
+# Waking a thread takes as long as a tiny kernel does, so a launch that was that quick last time is polled.
+_MOST_SPIN_SECONDS = 100e-6
+
+
+class Fixed:
+    """A buffer that never leaves the device, as a piece of a resident array may."""
+
+    __slots__ = ("buffer",)
+
+    def __init__(self, buffer: Buffer | None) -> None:
+        self.buffer = buffer
+
+
+Source = Piece | Fixed
+NOTHING = Fixed(None)
+
+
+def wrapped(device: Device, tiling: Tiling, k: int, address: int, window: Window) -> list[Source]:
+    """For a window in the memory of an array whose first element is at `address`. The buffers own no memory."""
+    context, is_written = device._driver.context, window.written is not None
+    return [
+        Fixed(wrap(context, address + window.start + start, nbytes, is_written))
+        for start, nbytes in (tiling.segments_of(k, window) if window.nbytes else ())
+    ]
+
+
+class Table:
+    """A small input of the host's, such as a filter's weights. It is copied, since it may change at once."""
+
+    def __init__(self) -> None:
+        self._held = b"", NOTHING
+
+    def holding(self, device: Device, contents: bytes) -> Fixed:
+        if contents != (held := self._held)[0]:
+            held = self._held = contents, Fixed(constant_buffer(device._driver.context, contents))
+        return held[1]
+
+
+class Replay:
+    def __init__(
+        self,
+        device: Device,
+        stage: Stage,
+        tiling: Tiling,
+        sources: Sequence[Sequence[Sequence[Source]]],
+        written: Mapping[int, Collection[Piece]],
+    ) -> None:
+        """`sources` are by tile and array. `written` has the pieces of each allocation, by its serial number."""
+        self._device, self._driver, self._stage = device, device._driver, stage
+        self._tiles: list[tuple[Tile, list[list[Source]]]] = [
+            (
+                tile,
+                [
+                    [*own, *[NOTHING] * (count - len(own))]
+                    for own, count in zip(arrays, tiling.segments, strict=True)
+                ],
+            )
+            for tile, arrays in zip(tiling.tiles, sources, strict=True)
+        ]
+        self._pieces = list(
+            {each: None for arrays in sources for own in arrays for each in own if type(each) is Piece}
+        )
+        self._serials = frozenset(written)
+        self._written = [piece for pieces in written.values() for piece in pieces]
+        self._fixed: list[Buffers] | None = None
+        self._units = size_of(tiling.tiles[0].box)
+        # A launch that comes twice running gets a kernel of its own, whose arguments need not be set again.
+        self._kernel: Kernel | None = None
+        self._again: Callable[[], int] | None = None
+        self._last_scalars: bytes | None = None
+        self._set_at = 0
+
+    def run(self, scalars: bytes) -> bool:
+        """Run its one tile on this thread's queue, and wait. False, with nothing done, if it needs the executor."""
+        stage, (tile, arrays), units = self._stage, self._tiles[0], self._units
+        if not stage.is_quick(units):
+            return False
+        self._fixed = self._fixed or _buffers(arrays)
+        channel, started, event = self._driver.channel, time.perf_counter(), None
+        was_tiny = (
+            stage.seconds_per_unit or 1
+        ) * units < _MOST_SPIN_SECONDS and self._driver.compute_units > 1
+        try:
+            event = stage.enqueue(channel, tile, tile.box, self._fixed, scalars)
+            stage.finish(channel, has_ended_by(event, started + _MOST_SPIN_SECONDS * was_tiny))
+        except BaseException as error:
+            channel.abandon()
+            if event is None and isinstance(error, DriverError | MemoryError):
+                return False
+            raise
+        stage.seconds_per_unit = (time.perf_counter() - started) / units
+        return True
+
+    def enqueue(self, allocations: Collection[Allocation], scalars: bytes, is_claimant: bool = False) -> bool:
+        """Put it in the device's own queue. False, with nothing done, if an array is not where it was, or if
+        another launch has claimed it."""
+        queue = pending.queue_of(self._driver)
+        with queue.lock:
+            for each in allocations:
+                if each.device is not self._device or each.is_shared or (each.claims and not is_claimant):
+                    return False
+            if not self._note_use(allocations, now := clock()):
+                return False
+            if not self._pieces:
+                queue.keep([each.host for each in allocations])
+            is_same = scalars is self._last_scalars
+            if not (is_same and self._again and queue.repeat(self._stage, self._again)):
+                self._enqueue_anew(queue, scalars, now, is_same)
+        queue.limit()
+        return True
+
+    def _note_use(self, allocations: Collection[Allocation], now: int) -> bool:
+        """False if a piece has left the device."""
+        for piece in self._pieces:
+            if piece.buffer is None:
+                return False
+            if piece.arrived > self._set_at:
+                self._last_scalars = None
+            piece.last_used = now
+        for piece in self._written:
+            piece.contents, piece.is_dirty = "data", True
+        for each in allocations:
+            each.contents = "data"
+        return True
+
+    def _enqueue_anew(self, queue: pending.DeviceQueue, scalars: bytes, now: int, is_same: bool) -> None:
+        if is_same and not self._kernel and len(self._tiles) == 1 and self._stage.is_plain:
+            self._kernel, sizes = self._stage.built.new_kernel(), self._stage.sizes(self._tiles[0][0])
+            self._again = enqueuer(queue.channel.queue, self._kernel, sizes)
+        self._last_scalars = None  # an error may leave the arguments half set
+        for tile, arrays in self._tiles:
+            queue.enqueue(self._stage, tile, _buffers(arrays), scalars, self._serials, self._kernel)
+        self._last_scalars, self._set_at = scalars, now
+
+
+def _buffers(arrays: Sequence[Sequence[Source]]) -> list[Buffers]:
+    buffers: list[Buffers] = []
+    for own in arrays:
+        buffers.append([own[0].buffer] if len(own) == 1 else [source.buffer for source in own])
+    return buffers
