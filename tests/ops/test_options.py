@@ -54,9 +54,14 @@ def test_trees_in_passes(monkeypatch, steps, is_gpu):
     assert_allclose(binomial_option(steps=steps, **terms), plain_trees(steps=steps, **terms), rtol=1e-10)
 
 
-def test_level_larger_than_a_buffer_nears_black_scholes(hardware):
-    price = same_under_limits(hardware, lambda: binomial_option(**USUAL, steps=2**14 + 1, kind="put"))
-    assert price == pytest.approx(black_scholes_put(**USUAL), abs=1e-4)
+# One step more than a work item takes alone on a CPU, and twice as many as on a GPU.
+@pytest.mark.parametrize(("steps", "staged"), [(2**14 + 1, False), (2**11 + 1, True)])
+def test_level_larger_than_a_buffer_nears_black_scholes(hardware, steps, staged):
+    with az.using(hardware):
+        price = binomial_option(**USUAL, steps=steps, kind="put")
+    with az.using(hardware.limited(max_alloc=4 * steps, memory=16 * steps, max_group=16, staged=staged)):
+        assert binomial_option(**USUAL, steps=steps, kind="put") == price
+    assert price == pytest.approx(black_scholes_put(**USUAL), abs=1.6 / steps)
 
 
 def test_batch_larger_than_the_device(hardware):
