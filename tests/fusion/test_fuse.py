@@ -50,7 +50,7 @@ def limited(request, hardware):
         yield device
 
 
-def is_one_pipeline(run):
+def is_one_job(run):
     return "are fused" in str(run.report) and "one after another" not in str(run.report)
 
 
@@ -63,7 +63,7 @@ def test_a_temporary_is_never_whole_and_each_array_crosses_once(limited):
         smooth[SHAPE](first, second)
         smooth[SHAPE](second, b)
     np.testing.assert_array_equal(b, smoothed(a, 3))
-    assert is_one_pipeline(run) and run.report.tiles > 4
+    assert is_one_job(run) and run.report.tiles > 4
     assert run.report.peak_bytes <= limited.memory < a.nbytes
     assert run.report.bytes_in < 1.35 * a.nbytes and run.report.bytes_out <= a.nbytes
 
@@ -104,7 +104,7 @@ def test_steps_in_place_read_snapshots(limited):
         for _ in range(4):
             smooth[SHAPE](a, a)
     np.testing.assert_array_equal(a, expected)
-    assert is_one_pipeline(run) or not limited.staged  # a CPU's tiles would be mostly halo here
+    assert is_one_job(run) or not limited.staged  # a CPU's tiles would be mostly halo here
 
 
 def test_an_ordinary_array_between_two_launches_is_filled_too(limited):
@@ -114,7 +114,7 @@ def test_an_ordinary_array_between_two_launches_is_filled_too(limited):
         smooth[SHAPE](a, b)
         smooth[SHAPE](b, c)
     np.testing.assert_array_equal([b, c], [smoothed(a), smoothed(a, 2)])
-    assert is_one_pipeline(run) and run.report.bytes_in < 1.4 * a.nbytes
+    assert is_one_job(run) and run.report.bytes_in < 1.4 * a.nbytes
 
 
 def test_views_of_a_temporary(limited):
@@ -125,17 +125,17 @@ def test_views_of_a_temporary(limited):
         smooth[SHAPE](a, between)
         smooth[b.shape](between[:2:-1].T, b)
     np.testing.assert_array_equal(b, smoothed(smoothed(a)[:2:-1].T))
-    assert is_one_pipeline(run)
+    assert is_one_job(run)
 
 
-def test_a_histogram_ends_a_pipeline_and_counts_each_item_once(limited):
+def test_a_histogram_ends_a_fused_job_and_counts_each_item_once(limited):
     a, counts = numbers(50_000), np.zeros(200, np.int32)
     with az.fuse() as run:
         between = az.temporary(a.shape, np.int32)
         double[a.shape](a, between)
         histogram[a.shape](between, counts)
     np.testing.assert_array_equal(counts, np.bincount(2 * a, minlength=200))
-    assert is_one_pipeline(run)
+    assert is_one_job(run)
 
 
 def test_what_cannot_be_fused_runs_in_order(limited):
@@ -172,7 +172,7 @@ def test_resident_arrays_that_fit_stay_where_they_are(hardware):
             smooth[SHAPE](src, between)
             smooth[SHAPE](between, dst)
         np.testing.assert_array_equal(dst, smoothed(a, 2))
-    assert is_one_pipeline(run) and run.report.bytes_in == run.report.bytes_out == 0
+    assert is_one_job(run) and run.report.bytes_in == run.report.bytes_out == 0
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -211,7 +211,7 @@ def test_a_refusal_in_the_middle_leaves_the_answer_right(hardware, monkeypatch, 
         smooth[SHAPE](a, between)
         smooth[SHAPE](between, between)
         smooth[SHAPE](between, a)
-    assert next(calls) > point and is_one_pipeline(run)
+    assert next(calls) > point and is_one_job(run)
     np.testing.assert_array_equal(a, expected)
 
 

@@ -31,7 +31,9 @@ _FEWEST_TO_CARRY = 6
 
 
 @lru_cache(maxsize=256)
-def pipeline_for(spec: Spec, at_any_cost: bool, boxes: tuple[Box, ...] | None = None) -> Pipeline | None:
+def fuse_launches(
+    spec: Spec, at_any_cost: bool, boxes: tuple[Box, ...] | None = None
+) -> FusedLaunches | None:
     """None if the launches cannot run as one, or are better off apart. A temporary is worth some cost."""
     links = [_link(place) for place in spec.places]
     roles = roles_of(links, set(spec.scratch), len(spec.layouts))
@@ -46,7 +48,7 @@ def pipeline_for(spec: Spec, at_any_cost: bool, boxes: tuple[Box, ...] | None = 
     cut = cutter.best(
         at_any_cost or is_copied, BEARABLE if at_any_cost else _GPU_WASTE if is_copied else SLIGHT
     )
-    return Pipeline(spec, chain, cutter, cut) if cut else None
+    return FusedLaunches(spec, chain, cutter, cut) if cut else None
 
 
 def _link(place: Place) -> Link:
@@ -110,7 +112,7 @@ def _names(spec: Spec) -> list[str]:
     return [names[k] + " (temporary)" * (k in spec.scratch) for k in range(len(names))]
 
 
-class Pipeline:
+class FusedLaunches:
     """Its tiles are listed, and its kernels built, only once it has been chosen."""
 
     def __init__(self, spec: Spec, chain: Chain, cutter: ChainCut, cut: Cut) -> None:

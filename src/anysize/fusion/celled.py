@@ -1,4 +1,4 @@
-"""A pipeline whose tiles a CPU runs in cells, in one enqueue, so that no temporary leaves the core that made it."""
+"""A fused job whose tiles a CPU runs in cells, in one enqueue, so that no temporary leaves the core that made it."""
 
 import math
 from functools import cached_property, partial
@@ -9,7 +9,7 @@ from anysize.compiler.ir.call import Box
 from anysize.compiler.ir.nodes import Loop, Print
 from anysize.compiler.passes.outline import outline_of
 from anysize.errors import TooLargeError
-from anysize.fusion.building import Pipeline
+from anysize.fusion.building import FusedLaunches
 from anysize.fusion.members import Member
 from anysize.fusion.spec import Place
 from anysize.job.compile import Compiled, compile_for, schedule_for
@@ -31,24 +31,24 @@ _TILE_BYTES = 32 * 2**20
 _MOST_TRIPS = 512
 
 
-def in_cells(pipeline: Pipeline) -> Pipeline:
+def in_cells(fused: FusedLaunches) -> FusedLaunches:
     """The same launches in cells, if they can be."""
     try:
-        celled = _celled(pipeline) if _suits_cells(pipeline) else None
+        celled = _celled(fused) if _suits_cells(fused) else None
     except TooLargeError:
-        return pipeline
-    return celled if celled and celled.is_possible else pipeline
+        return fused
+    return celled if celled and celled.is_possible else fused
 
 
-def _suits_cells(pipeline: Pipeline) -> bool:
+def _suits_cells(fused: FusedLaunches) -> bool:
     """Cells run side by side, so only a temporary may be written twice. Arrays that must be copied gain little."""
-    spec, roles = pipeline.spec, pipeline.chain.roles
+    spec, roles = fused.spec, fused.chain.roles
     return (
         spec.device._capabilities.computes_in_place
         and cpu_private_bytes() >= STACK_BYTES
         and "scratch" in roles
         and not {"result", "carried"}.intersection(roles)
-        and all(each.mappable or each.private for each in pipeline.problem.layouts)
+        and all(each.mappable or each.private for each in fused.problem.layouts)
         and all(_is_light(place.member) for place in spec.places)
     )
 
@@ -58,16 +58,16 @@ def _is_light(member: Member) -> bool:
     return not (member.fixed or has_no_end) and member.findings.notes.most_trips <= _MOST_TRIPS
 
 
-def _celled(pipeline: Pipeline) -> "CelledPipeline | None":
-    spec, chain, given = pipeline.spec, pipeline.chain, pipeline.problem
+def _celled(fused: FusedLaunches) -> "FusedInCells | None":
+    spec, chain, given = fused.spec, fused.chain, fused.problem
     footprints = chain.footprints([each.name for each in given.footprints], with_scratch=False)
     problem = Problem(footprints, given.layouts, given.limits)
     cutter = ChainCut(chain, problem, [chain.whole], _TILE_BYTES * spec.device.compute_units)
     cut = cutter.best(may_grow=False)
-    return CelledPipeline(spec, chain, cutter, cut) if cut else None
+    return FusedInCells(spec, chain, cutter, cut) if cut else None
 
 
-class CelledPipeline(Pipeline):
+class FusedInCells(FusedLaunches):
     @property
     def is_possible(self) -> bool:
         if (

@@ -18,10 +18,17 @@ from anysize.runtime.host import host_memory_limit
 def with_files_untangled(launches: Sequence[Recorded]) -> list[Recorded]:
     flat = iter(in_one_mapping([array for each in launches for array in each.call.arrays]))
     arrays = [[next(flat) for _ in each.call.arrays] for each in launches]
-    homes = [home for each in launches for home in each.call.allocations.values() if home.is_temporary]
+    allocations = [
+        allocation
+        for each in launches
+        for allocation in each.call.allocations.values()
+        if allocation.is_temporary
+    ]
     has_files = not all(isinstance(array, np.ndarray) for own in arrays for array in own)
-    # Reading a file and writing it through another handle ends a pipeline, and a temporary is then held whole.
-    if has_files and any(home.nbytes > launches[0].context.run(host_memory_limit) for home in homes):
+    # Reading a file and writing it through another handle ends a fused job, and a temporary is then held whole.
+    if has_files and any(
+        allocation.nbytes > launches[0].context.run(host_memory_limit) for allocation in allocations
+    ):
         launches[0].context.run(_copy_inputs, launches, arrays)
     return [
         each._replace(call=replace(each.call, arrays=own)) for each, own in zip(launches, arrays, strict=True)

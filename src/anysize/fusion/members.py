@@ -40,7 +40,7 @@ class Member:
 def make_member(
     call: Call, scalars: list[Number], uses: tuple[Use, ...], roots: list[Root], device: Device
 ) -> Member | None:
-    """None for a launch that has no place in a pipeline."""
+    """None for a launch that has no place in a fused job."""
     groups = candidate_groups(call)
     fixed = (
         first_legal_job(call, scalars, device, device._budget.limits, None).fixed if groups[1:] else groups[0]

@@ -40,8 +40,8 @@ class Use(NamedTuple):
 @dataclass(frozen=True, slots=True)
 class Root:
     array: Any
-    home: Allocation | None
-    # Roots have the same family if they may overlap, in a way that a pipeline cannot follow.
+    allocation: Allocation | None
+    # Roots have the same family if they may overlap, in a way that a fused job cannot follow.
     family: int
 
 
@@ -61,8 +61,8 @@ def find_roots(calls: Sequence[Call]) -> tuple[list[Root], list[tuple[Use, ...]]
     arrays = {key: array for key, (array, _) in views.items()}
     families = _by_address(arrays)
     for number, family in zip(_family_numbers(families, arrays, written), families, strict=True):
-        home = views[family[0]][1]
-        common = _common_root([views[key][0] for key in family], home) if len(family) > 1 else None
+        allocation = views[family[0]][1]
+        common = _common_root([views[key][0] for key in family], allocation) if len(family) > 1 else None
         if common is None:
             for key in family:
                 uses[key] = Use(len(roots), None)
@@ -70,7 +70,7 @@ def find_roots(calls: Sequence[Call]) -> tuple[list[Root], list[tuple[Use, ...]]
         else:
             array, embeddings = common
             uses |= {key: Use(len(roots), each) for key, each in zip(family, embeddings, strict=True)}
-            roots.append(Root(array, home, number))
+            roots.append(Root(array, allocation, number))
     return roots, [tuple(uses[key] for key in own) for own in keys]
 
 
@@ -107,9 +107,11 @@ def _family_numbers(sets: list[list[object]], arrays: dict[object, Any], written
     return numbers
 
 
-def _common_root(views: Sequence[Any], home: Allocation | None) -> tuple[Any, list[Embedding | None]] | None:
+def _common_root(
+    views: Sequence[Any], allocation: Allocation | None
+) -> tuple[Any, list[Embedding | None]] | None:
     """One of the views, or the array that they were cut from, of which all the others are parts."""
-    parent = home.whole if home else views[0].base
+    parent = allocation.whole if allocation else views[0].base
     candidates = sorted(views, key=lambda view: (-view.size, -view.ndim))[:_MOST_CANDIDATES]
     for root in [*candidates, *([parent] if isinstance(parent, np.ndarray) else [])]:
         geometry = Geometry(0, root.shape, root.strides, root.dtype)

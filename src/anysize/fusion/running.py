@@ -1,4 +1,4 @@
-"""Dividing a block's launches into pipelines and lone launches, and running those in order."""
+"""Dividing a block's launches into fused jobs and lone launches, and running those in order."""
 
 import time
 from bisect import bisect_left
@@ -12,7 +12,7 @@ import numpy as np
 from anysize.array.resident import OUTSIDE
 from anysize.compiler.passes.outline import outline_of
 from anysize.errors import TooLargeError
-from anysize.fusion.building import Pipeline, pipeline_for
+from anysize.fusion.building import FusedLaunches, fuse_launches
 from anysize.fusion.files import with_files_untangled
 from anysize.fusion.members import Member, make_member
 from anysize.fusion.request import FusedRequest
@@ -47,10 +47,12 @@ class _Block:
         # The first and the last launch that use each temporary.
         self._lives: dict[Allocation, tuple[int, int]] = {}
         for position, each in enumerate(launches):
-            for home in each.call.allocations.values():
-                if home.is_temporary:
-                    first = self._lives.get(home, (position if home.contents == "any" else -1,))[0]
-                    self._lives[home] = first, len(launches) if home in kept else position
+            for allocation in each.call.allocations.values():
+                if allocation.is_temporary:
+                    first = self._lives.get(allocation, (position if allocation.contents == "any" else -1,))[
+                        0
+                    ]
+                    self._lives[allocation] = first, len(launches) if allocation in kept else position
         self._entries: list[Entry] = []
 
     def run(self) -> list[Report]:
@@ -67,14 +69,14 @@ class _Block:
             reports.append(report)
             for array in overlapping:
                 forget_chunks(array)
-            for home, (_, last) in self._lives.items():
+            for allocation, (_, last) in self._lives.items():
                 if start <= last < stop:
-                    home.free(OUTSIDE)
+                    allocation.free(OUTSIDE)
             start = stop
         return reports
 
     def _is_one_tile(self) -> bool:
-        """Whether the launches gain nothing by a pipeline: no array crosses a link, and the temporaries are small."""
+        """Whether the launches gain nothing by a fused job: no array crosses a link, and the temporaries are small."""
         device = self._launches[0].device
         if device.kind == "python" or not all(isinstance(root.array, np.ndarray) for root in self._roots):
             return device.kind == "python"
@@ -82,9 +84,9 @@ class _Block:
         total = sum(root.array.nbytes for root in self._roots)
         if not device.staged:
             return total <= min(CACHED_BYTES, max_alloc)
-        on_host = sum(root.array.nbytes for root in self._roots if not root.home)
-        temporaries = sum(home.nbytes for home in self._lives)
-        is_resident = any(root.home and not root.home.is_temporary for root in self._roots)
+        on_host = sum(root.array.nbytes for root in self._roots if not root.allocation)
+        temporaries = sum(allocation.nbytes for allocation in self._lives)
+        is_resident = any(root.allocation and not root.allocation.is_temporary for root in self._roots)
         return (
             is_resident
             and on_host * SCRATCH_SHARE <= min(total, 2**20)
@@ -112,14 +114,14 @@ class _Block:
         """The longest run from `start` that is worth fusing, or else that one launch."""
         started = time.perf_counter()
         if found := self._longest(start):
-            stop, pipeline, arrays = found
+            stop, fused, arrays = found
             # These leave every array untouched, and on its own a launch has more ways out.
             with suppress(TooLargeError, Unsupported, GroupRefused):
-                return stop, launch(FusedRequest(pipeline, self._launches[start:stop], arrays, started))
+                return stop, launch(FusedRequest(fused, self._launches[start:stop], arrays, started))
         call, device, chosen, progress, *_ = self._launches[start]
         return start + 1, launch(Request(call, device, chosen, progress, started))
 
-    def _longest(self, start: int) -> tuple[int, Pipeline, list[Root]] | None:
+    def _longest(self, start: int) -> tuple[int, FusedLaunches, list[Root]] | None:
         device, end = self._launches[start].device, start
         while end < len(self._entries) and self._entries[end].member and self._launches[end].device is device:
             end += 1
@@ -136,25 +138,27 @@ class _Block:
 
     def _search(
         self, start: int, stops: Sequence[int], at_any_cost: bool
-    ) -> tuple[int, Pipeline, list[Root]] | None:
-        found: dict[int, tuple[int, Pipeline, list[Root]]] = {}
+    ) -> tuple[int, FusedLaunches, list[Root]] | None:
+        found: dict[int, tuple[int, FusedLaunches, list[Root]]] = {}
 
         def fails(stop: int) -> bool:
             device = self._launches[start].device
-            passing = {k for k, root in enumerate(self._roots) if self._lives_within(root.home, start, stop)}
+            passing = {
+                k for k, root in enumerate(self._roots) if self._lives_within(root.allocation, start, stop)
+            }
             spec, arrays = describe(
                 self._entries[start:stop], self._roots, passing, device, device._budget.limits
             )
-            if pipeline := pipeline_for(spec, at_any_cost):
-                found[stop] = stop, pipeline, arrays
-            return pipeline is None
+            if fused := fuse_launches(spec, at_any_cost):
+                found[stop] = stop, fused, arrays
+            return fused is None
 
         if stops and fails(stops[-1]):
             bisect_left(stops[:-1], True, key=fails)
         return found[max(found)] if found else None
 
-    def _lives_within(self, home: Allocation | None, start: int, stop: int) -> bool:
-        if home not in self._lives or sum(root.home is home for root in self._roots) > 1:
+    def _lives_within(self, allocation: Allocation | None, start: int, stop: int) -> bool:
+        if allocation not in self._lives or sum(root.allocation is allocation for root in self._roots) > 1:
             return False
-        first, last = self._lives[home]
+        first, last = self._lives[allocation]
         return start <= first and last < stop

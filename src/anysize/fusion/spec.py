@@ -1,4 +1,4 @@
-"""A run of a block's launches, described without its arrays, so that a like run finds the same pipeline."""
+"""A run of a block's launches, described without its arrays, so that a like run finds the same fused job."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -82,8 +82,10 @@ def describe(
 
 def pseudo_call(arrays: Sequence[Root], scratch: Collection[int], last: Member) -> Call:
     """The run as one call, for what places and reads arrays."""
-    homes = {k: root.home for k, root in enumerate(arrays) if root.home and k not in scratch}
-    return replace(last.call, arrays=[root.array for root in arrays], allocations=homes)
+    allocations = {
+        k: root.allocation for k, root in enumerate(arrays) if root.allocation and k not in scratch
+    }
+    return replace(last.call, arrays=[root.array for root in arrays], allocations=allocations)
 
 
 class _Numbers:

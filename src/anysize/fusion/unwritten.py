@@ -53,21 +53,21 @@ _known: dict[tuple, list[_Use]] = {}
 def with_temporaries_defined(launches: Sequence[Recorded]) -> list[Recorded]:
     defined = []
     for each in launches:
-        for home in dict.fromkeys(each.call.allocations.values()):
-            if home.written is not None and (clearing := _note_launch(each, home)):
+        for allocation in dict.fromkeys(each.call.allocations.values()):
+            if allocation.written is not None and (clearing := _note_launch(each, allocation)):
                 defined.append(each._replace(call=clearing, progress=None))
         defined.append(each)
     return defined
 
 
-def _note_launch(recorded: Recorded, home: Allocation) -> Call | None:
+def _note_launch(recorded: Recorded, allocation: Allocation) -> Call | None:
     """Check the launch's reads and note its stores. Gives the launch that must clear the temporary first, if any."""
-    assert home.written is not None
-    call, is_new = recorded.call, not home.written
+    assert allocation.written is not None
+    call, is_new = recorded.call, not allocation.written
     uses = [
         (use, call.arrays[use.argument])
         for use in _uses(recorded)
-        if call.allocations.get(use.argument) is home
+        if call.allocations.get(use.argument) is allocation
     ]
     stored = [part_of(view, use.stored) for use, view in uses if use.stored is not None]
     for use, view in uses:
@@ -78,26 +78,30 @@ def _note_launch(recorded: Recorded, home: Allocation) -> Call | None:
         ]
         needed = [((), use.first_read, others)] if use.first_read else []
         for box, read, own in [*needed, *((box, read, stored) for box, read in use.read)]:
-            if not any(changes(part, part_of(view, box)) for part in [*home.written, *own]):
+            if not any(changes(part, part_of(view, box)) for part in [*allocation.written, *own]):
                 raise refusal(
                     read.at,
                     f"this reads elements of the temporary '{read.name}' that nothing has written",
                     "Write them first, as by `temporary[...] = 0`.",
                 )
-    size = home.whole.nbytes
-    home.written = None if any(part.nbytes == size for part in stored) else [*home.written, *stored]
+    size = allocation.whole.nbytes
+    allocation.written = (
+        None if any(part.nbytes == size for part in stored) else [*allocation.written, *stored]
+    )
     if not (is_new and stored) or any(use.stores_all and view.nbytes == size for use, view in uses):
         return None
-    return _clearing(home, [view for _, view in uses])
+    return _clearing(allocation, [view for _, view in uses])
 
 
-def _clearing(home: Allocation, views: Sequence[np.ndarray]) -> Call:
+def _clearing(allocation: Allocation, views: Sequence[np.ndarray]) -> Call:
     """Through a view that the launches use too, if it can be, so that they can be fused."""
-    whole = home.whole
+    whole = allocation.whole
     covering = (view for view in (*views, whole) if view.nbytes == whole.nbytes and 0 not in view.strides)
     suitable = (view for view in covering if view.dtype in TYPES and 0 < view.ndim <= MAX_RANK)
     target = next(suitable, whole.reshape(-1).view(np.uint8))
-    return Call(clear_program(target.dtype, target.ndim), target.shape, [target], [], allocations={0: home})
+    return Call(
+        clear_program(target.dtype, target.ndim), target.shape, [target], [], allocations={0: allocation}
+    )
 
 
 def _uses(recorded: Recorded) -> list[_Use]:

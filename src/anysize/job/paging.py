@@ -18,8 +18,13 @@ def placement(call: Call) -> tuple:
     owners: dict[int, int] = {}
     return tuple(
         [
-            (k, owners.setdefault(home.serial, k), home.nbytes, call.arrays[k].ctypes.data - home.address)
-            for k, home in call.allocations.items()
+            (
+                k,
+                owners.setdefault(allocation.serial, k),
+                allocation.nbytes,
+                call.arrays[k].ctypes.data - allocation.address,
+            )
+            for k, allocation in call.allocations.items()
         ]
     )
 

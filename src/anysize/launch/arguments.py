@@ -25,12 +25,12 @@ class BadTensor(KernelError, TypeError):
 
 
 def bind_unusual(bind: Callable[[tuple, dict[str, Any]], Call], args: tuple, kwargs: dict[str, Any]) -> Call:
-    homes: dict[int, Allocation] = {}
+    allocations: dict[int, Allocation] = {}
     values = []
     for value in (*args, *kwargs.values()) if kwargs else args:
         if is_resident(value):
             view = value._usable()
-            homes[id(view)] = value._allocation
+            allocations[id(view)] = value._allocation
             values.append(view)
         else:
             values.append(
@@ -38,11 +38,11 @@ def bind_unusual(bind: Callable[[tuple, dict[str, Any]], Call], args: tuple, kwa
             )
     count = len(args)
     call = bind(tuple(values[:count]), kwargs and dict(zip(kwargs, values[count:], strict=True)))
-    if homes:
+    if allocations:
         call.allocations = found = {}
         for k, array in enumerate(call.arrays):
-            if home := homes.get(id(array)) or _home_by_address(array, homes):
-                found[k] = home
+            if allocation := allocations.get(id(array)) or _allocation_holding(array, allocations):
+                found[k] = allocation
     if any(isinstance(array, Decoded) for array in call.arrays):
         call.arrays = [_with_its_use(k, call) for k in range(len(call.arrays))]
     return call
@@ -63,11 +63,11 @@ def _with_its_use(k: int, call: Call) -> Any:
     )
 
 
-def _home_by_address(array: Any, homes: dict[int, Allocation]) -> Allocation | None:
+def _allocation_holding(array: Any, allocations: dict[int, Allocation]) -> Allocation | None:
     """A front end may have made another view: of a complex array's parts, or a flat one."""
     if not isinstance(array, np.ndarray):
         return None
-    return next((home for home in homes.values() if home.holds(array)), None)
+    return next((allocation for allocation in allocations.values() if allocation.holds(array)), None)
 
 
 def as_argument(value: Any, label: str) -> Any:

@@ -21,5 +21,6 @@ def cluster() -> ModuleType:
     except ModuleNotFoundError as error:
         if (error.name or "").partition(".")[0] != "dask":
             raise
-        raise ModuleNotFoundError('.lazy needs Dask: pip install "anysize[dask]"', name="dask") from None
+        message = ".lazy needs Dask. In anysize's checkout, run: pip install '.[dask]'"
+        raise ModuleNotFoundError(message, name="dask") from None
     return cluster

@@ -41,7 +41,7 @@ class Layout:
     chunks: Shape | None = None
     chunk_origin: Shape = ()
     cached_bytes: int = 0  # how much of its decoded chunks it keeps
-    # Each tile works on a copy of its own, even of the same region: a pipeline's intermediate results.
+    # Each tile works on a copy of its own, even of the same region: a fused job's intermediate results.
     private: bool = False
     # For an array that is on the GPU already. `address` is then counted from the start of its first piece.
     pages: Pages | None = None

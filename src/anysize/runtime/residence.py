@@ -87,7 +87,7 @@ class Residence:
         self._used.update(self._windows)
 
     def write_back(self) -> None:
-        """Send all results home now, and keep the memory for the next tile."""
+        """Write all results back now, and keep the memory for the next tile."""
         for k, window in list(self._windows.items()):
             self._retire(k)
             self._vacant[k] = window

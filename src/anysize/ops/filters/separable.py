@@ -79,7 +79,7 @@ class _Grouping:
         self._target, self._whole = target, whole
         self._itemsize = max(source.dtype.itemsize, target.dtype.itemsize, np.dtype(whole.work).itemsize)
         self._specialises = math.prod(target.shape) >= LEAST_SPECIALISED
-        # Tiles are made of whole patches. A pipeline's and a file's are small, and have margins.
+        # Tiles are made of whole patches. A fused job's and a file's are small, and have margins.
         self._is_cut = is_fusing() or not all(
             isinstance(a, np.ndarray) or is_off_host(a) for a in (source, target)
         )

@@ -133,12 +133,12 @@ class Stage:
 
 
 class Step(NamedTuple):
-    """A stage with its scalars. In a pipeline it has some of the tile's arrays, and work items of its own."""
+    """A stage with its scalars. In a fused job it has some of the tile's arrays, and work items of its own."""
 
     stage: Stage
     scalars: bytes
     arrays: tuple[int | None, ...] | None = None  # the place among the tile's of each array that it touches
-    parts: Mapping[Box, Sequence[Tile]] | None = None  # what it runs, by the box of the pipeline's tile
+    parts: Mapping[Box, Sequence[Tile]] | None = None  # what it runs, by the box of the fused job's tile
 
     def buffers(self, of_tile: Sequence[Buffers]) -> Sequence[Buffers]:
         return of_tile if self.arrays is None else [[None] if k is None else of_tile[k] for k in self.arrays]
