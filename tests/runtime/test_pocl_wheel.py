@@ -11,13 +11,13 @@ PROGRAM = """
 import ctypes, sys
 import numpy as np, pyopencl as cl
 import anysize as az
-from anysize.runtime.opencl import pocl_wheel
+from anysize.runtime.opencl import internals
 
 raw = next(d for p in cl.get_platforms() for d in p.get_devices() if d.driver_version == "3.0-rc2")
 unknown = ctypes.create_string_buffer(b"generic")
-ctypes.c_void_p.from_address(raw.int_ptr + pocl_wheel._NAME_OFFSET).value = ctypes.addressof(unknown)
-pocl_wheel._STRANDED = raw.driver_version, raw.version
-pocl_wheel._NAME_OFFSET += int(sys.argv[1])
+ctypes.c_void_p.from_address(raw.int_ptr + internals._NAME_OFFSET).value = ctypes.addressof(unknown)
+internals._KNOWN_POCL = raw.driver_version, raw.version
+internals._NAME_OFFSET += int(sys.argv[1])
 
 @az.kernel
 def squares(out):
@@ -51,3 +51,9 @@ def test_a_driver_with_another_layout_is_left_alone_and_the_error_names_the_cure
     done = run(shift)
     assert (done.returncode, done.stdout) == (1, "")
     assert "this CPU is newer than the compiler" in done.stderr and "conda install" in done.stderr
+
+
+def test_the_workaround_can_be_switched_off(run, monkeypatch):
+    monkeypatch.setenv("ANYSIZE_POCL_WORKAROUND", "0")
+    done = run(0)
+    assert done.returncode == 1 and "this CPU is newer than the compiler" in done.stderr

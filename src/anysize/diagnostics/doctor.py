@@ -8,6 +8,7 @@ from typing import Any
 
 from anysize.diagnostics.findings import ChildFailed, Finding, run_python
 from anysize.diagnostics.icd import check_icd_files
+from anysize.runtime.opencl import internals
 from anysize.runtime.setup import missing_runtime_advice
 
 _IMAGING = {
@@ -28,6 +29,11 @@ def examine() -> Iterator[Finding]:
         yield _check_default() if devices else Finding("failed", "no OpenCL device", missing_runtime_advice())
     if sys.platform == "linux":
         yield from check_icd_files([device["platform"] for device in devices])
+    if not internals.KNOWS_PYOPENCL:
+        text = "anysize does not know this version of PyOpenCL, so each launch takes some 20 µs longer"
+        yield Finding(
+            "note", text, "Update anysize, or install the PyOpenCL that its requirements.lock names."
+        )
     yield from _check_imaging_libraries()
 
 

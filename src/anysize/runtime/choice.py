@@ -1,5 +1,6 @@
 """Which device a launch uses: the innermost `using`, else ANYSIZE_DEVICE, else the best."""
 
+import ctypes
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,9 +13,15 @@ from anysize.runtime.devices import Device, devices, select
 from anysize.runtime.team import Team, assemble
 from anysize.sizes import parse_size
 
-# Every launch looks for a change in these. `os.environ` takes microseconds to say that a name is absent.
-_ENVIRONMENT: dict[object, object] = os.environ._data  # type: ignore[attr-defined]
-_DEVICE_KEY, _LIMITS_KEY = map(os.environ.encodekey, ("ANYSIZE_DEVICE", "ANYSIZE_LIMITS"))
+# Every launch looks for a change in two variables. `os.environ` takes half a microsecond to say that one is absent,
+# and passes each change on to the C library, which takes a fifth of that. With the GIL held, no change is under way.
+if os.name == "posix":
+    _getenv: Callable[[bytes], object] = ctypes.PYFUNCTYPE(ctypes.c_char_p)(("getenv", ctypes.PyDLL(None)))
+else:
+
+    def _getenv(name: bytes, /) -> object:
+        return os.environ.get(name.decode())
+
 
 Selector: TypeAlias = str | Device
 Progress: TypeAlias = Callable[[int, int], object]
@@ -51,7 +58,7 @@ def current() -> tuple[Device, bool]:
     """The device, and whether the user chose it, in which case a launch never leaves it for another."""
     if chosen := CHOICE.get().device:
         return chosen, True
-    return _default(_ENVIRONMENT.get(_DEVICE_KEY), _ENVIRONMENT.get(_LIMITS_KEY))
+    return _default(_getenv(b"ANYSIZE_DEVICE"), _getenv(b"ANYSIZE_LIMITS"))
 
 
 def current_team() -> Team | None:
@@ -59,7 +66,7 @@ def current_team() -> Team | None:
     choice = CHOICE.get()
     if choice.device:
         return choice.team
-    return _default_team(_ENVIRONMENT.get(_DEVICE_KEY), _ENVIRONMENT.get(_LIMITS_KEY))[1]
+    return _default_team(_getenv(b"ANYSIZE_DEVICE"), _getenv(b"ANYSIZE_LIMITS"))[1]
 
 
 @lru_cache(maxsize=64)

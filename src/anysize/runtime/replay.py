@@ -11,7 +11,7 @@ from anysize.plan.tiles import Tile, Tiling
 from anysize.plan.windows import Window
 from anysize.runtime.devices import Device
 from anysize.runtime.opencl.drivers import Buffer, DriverError
-from anysize.runtime.opencl.eventless import enqueuer
+from anysize.runtime.opencl.internals import enqueuer
 from anysize.runtime.opencl.memory import constant_buffer, wrap
 from anysize.runtime.opencl.stage import Buffers, Kernel, Stage
 from anysize.runtime.opencl.waiting import has_ended_by

@@ -17,7 +17,7 @@ from anysize.compiler.codegen.statements import FAULT_WORDS
 from anysize.errors import DeviceError
 from anysize.runtime.opencl import waiting
 from anysize.runtime.opencl.cache_folders import redirect_other_caches
-from anysize.runtime.opencl.pocl_wheel import stand_in_cpu
+from anysize.runtime.opencl.internals import stand_in_cpu
 from anysize.runtime.setup import POCL
 from anysize.runtime.threads import host_threads
 

@@ -15,6 +15,8 @@ from anysize.errors import DeviceError
 from anysize.runtime import disk
 from anysize.runtime.devices import Device
 from anysize.runtime.opencl.drivers import Driver
+from anysize.runtime.opencl.internals import BuildFailed as BuildFailed
+from anysize.runtime.opencl.internals import build_program
 from anysize.runtime.setup import linker_problem, unknown_cpu_problem
 
 # One for each platform, so that a CPU's build does not hold up a GPU's.
@@ -22,14 +24,10 @@ _building: dict[str, threading.Lock] = {}
 _builds = itertools.count()
 
 
-class BuildFailed(Exception):
-    """Holds the driver's log."""
-
-
 class Built:
     """A program with one kernel."""
 
-    def __init__(self, driver: Driver, program: cl._cl._Program, name: str, key: str) -> None:
+    def __init__(self, driver: Driver, program: cl.Program, name: str, key: str) -> None:
         self.key = key
         self._program, self._name, self._device = program, name, driver.device
         self._local = threading.local()
@@ -85,7 +83,7 @@ def _build(driver: Driver, text: str, name: str, options: str, has_item_state: b
     return Built(driver, program, name, key)
 
 
-def _save_binary(driver: Driver, program: cl._cl._Program, key: str) -> None:
+def _save_binary(driver: Driver, program: cl.Program, key: str) -> None:
     """PoCL compiles a program once more to give its binary. A process's first build is slow enough as it is,
     since it starts LLVM, so that one is saved at exit."""
     folder, owner = disk.folder("programs"), os.getpid()
@@ -100,37 +98,28 @@ def _save_binary(driver: Driver, program: cl._cl._Program, key: str) -> None:
         save()
 
 
-def from_source(driver: Driver, text: str, options: str) -> cl._cl._Program:
+def from_source(driver: Driver, text: str, options: str) -> cl.Program:
     _require_linker(driver)
-    # `pyopencl.Program` would add a cache with lock files, and warn of the log that NVIDIA always gives.
-    program = cl._cl._Program(driver.context, text)
     if driver.stand_in:  # PoCL's own cache would take all unknown CPUs for the same
         options += f" -DAZ_STAND_IN={driver.stand_in}"
     try:
-        program._build(options.encode(), [driver.device])
-    except cl.Error as error:
-        log = str(program.get_build_info(driver.device, cl.program_build_info.LOG))
-        if "unknown target CPU" in log:
+        return build_program(driver.context, driver.device, text, options)
+    except BuildFailed as log:
+        if "unknown target CPU" in str(log):
             raise DeviceError(unknown_cpu_problem(driver)) from None
-        raise BuildFailed(log.strip() or str(error)) from None
-    return program
+        raise
 
 
-def from_binary(driver: Driver, binary: bytes, options: str) -> cl._cl._Program:
+def from_binary(driver: Driver, binary: bytes, options: str) -> cl.Program:
     _require_linker(driver)
-    try:
-        program = cl._cl._Program(driver.context, [driver.device], [binary])
-        program._build(options.encode(), [driver.device])
-    except cl.Error as error:
-        raise BuildFailed(str(error)) from None
-    return program
+    return build_program(driver.context, driver.device, binary, options)
 
 
-def binary_of(program: cl._cl._Program) -> bytes:
+def binary_of(program: cl.Program) -> bytes:
     return cast(list[bytes], program.get_info(cl.program_info.BINARIES))[0]
 
 
-def kernel_names(program: cl._cl._Program) -> list[str]:
+def kernel_names(program: cl.Program) -> list[str]:
     return sorted(filter(None, cast(str, program.get_info(cl.program_info.KERNEL_NAMES)).split(";")))
 
 

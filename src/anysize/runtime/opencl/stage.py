@@ -14,6 +14,7 @@ from anysize.plan.problem import shape_of, size_of, with_span
 from anysize.plan.schedule import Dispatch
 from anysize.plan.tiles import Tile
 from anysize.runtime.opencl.drivers import Channel
+from anysize.runtime.opencl.internals import set_bytes
 from anysize.runtime.opencl.memory import constant_buffer
 from anysize.runtime.opencl.programs import Built
 from anysize.runtime.opencl.textures import image_of
@@ -74,8 +75,7 @@ class Stage:
             parameters = constant_buffer(channel.queue.context, contents)
             kernel.set_arg(position, parameters)
         else:
-            # `set_arg` finds out that these are bytes by catching C++ exceptions, at 20 µs a time.
-            kernel._set_arg_buf(position, numbers + scalars)  # type: ignore[attr-defined]
+            set_bytes(kernel, position, numbers + scalars)
         return cl.enqueue_nd_range_kernel(channel.queue, kernel, global_size, local_size, None, after)
 
     @property

@@ -8,6 +8,7 @@ import pyopencl as cl
 
 from anysize.plan.problem import size_of
 from anysize.plan.tiles import Tile, Tiling
+from anysize.runtime.opencl.internals import start_download, start_upload
 from anysize.runtime.opencl.lanes import Slot
 from anysize.runtime.opencl.stage import Step
 from anysize.runtime.opencl.timeline import Commands, Span, Stopwatch
@@ -15,8 +16,6 @@ from anysize.runtime.residence import Residence
 from anysize.runtime.storage import pack, unpack
 
 _ALIGNMENT = 256
-# `enqueue_copy` takes several times as long to choose these as they do to run.
-_write, _read = cl._cl._enqueue_write_buffer, cl._cl._enqueue_read_buffer
 
 
 class Stream:
@@ -95,7 +94,7 @@ class Stream:
         queue, buffers = slot.channel.queue, self._residence.buffers_for(tile)
         for k, buffer in slot.buffers.items():
             buffers[k] = [buffer]
-        uploads = [_write(queue, slot.buffers[k], data, 0, None, False) for k, data in inputs.items()]
+        uploads = [start_upload(queue, slot.buffers[k], data) for k, data in inputs.items()]
         kernels = []
         for step in self._steps:
             own, after = step.buffers(buffers), self._last_kernel or None
@@ -103,7 +102,7 @@ class Stream:
                 kernels.append(step.stage.enqueue(slot.channel, part, part.box, own, step.scalars, after))
             if step.stage.source.checks and step is not self._steps[-1]:
                 step.stage.finish(slot.channel)  # the steps share one buffer for their faults
-        downloads = [_read(queue, slot.buffers[k], data, 0, None, False) for k, data in outputs.items()]
+        downloads = [start_download(queue, slot.buffers[k], data) for k, data in outputs.items()]
         if self._shares_output and kernels:
             self._last_kernel = kernels[-1:]
             queue.flush()  # another queue is about to wait for this one

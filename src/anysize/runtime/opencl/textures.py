@@ -4,7 +4,6 @@ from functools import cache
 from typing import Any
 
 import pyopencl as cl
-from pyopencl._cl import _enqueue_copy_buffer_to_image
 
 from anysize.compiler.analysis.footprint import lengths
 from anysize.compiler.ir.call import Shape
@@ -12,6 +11,7 @@ from anysize.compiler.ir.nodes import Texture
 from anysize.plan.windows import Window
 from anysize.runtime.devices import Device
 from anysize.runtime.opencl.drivers import Driver
+from anysize.runtime.opencl.internals import image_from
 
 # PoCL 3 lists these, but reads a lone half as if it were a byte.
 _WRONG_ON_POCL = {(order, cl.channel_type.HALF_FLOAT) for order in (cl.channel_order.R, cl.channel_order.A)}
@@ -63,9 +63,7 @@ def image_of(queue: cl.CommandQueue, texture: Texture, window: Window, buffer: c
     descriptor.num_mip_levels = descriptor.num_samples = 0
     descriptor.buffer = None
     format = cl.ImageFormat(texture.order, texture.type)
-    image = cl.Image(queue.context, cl.mem_flags.READ_ONLY, format, desc=descriptor)
-    if is_sampled:
-        assert buffer
-        # `enqueue_copy` refuses one-dimensional images.
-        _enqueue_copy_buffer_to_image(queue, buffer, image, 0, (0, 0, 0), sides)
-    return image
+    if not is_sampled:
+        return cl.Image(queue.context, cl.mem_flags.READ_ONLY, format, desc=descriptor)
+    assert buffer
+    return image_from(queue, buffer, format, descriptor, sides)
