@@ -1,8 +1,9 @@
 """From an arrangement of tiles to the program that runs them: schedule, interior, address maps and source."""
 
 import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Sequence, Set
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from anysize.compiler.analysis.findings import Findings
 from anysize.compiler.codegen.addressing import AddressMap, address_map
@@ -27,6 +28,8 @@ from anysize.report.explain import footprints_text, tiles_text
 # Each round of finding the interior sees through one more clamp.
 _INTERIOR_ROUNDS = 4
 _TINY_WORK = 2**13
+# Once a kernel has this many programs, its further tiny launches share one more.
+_TINY_VARIANTS = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,17 +69,54 @@ class Compiled:
         return values
 
 
+@dataclass(frozen=True)
+class _Variant:
+    """A program under the facts of one launch. Its source is generated only once it is wanted."""
+
+    task: Task
+    interior: Box
+    work: int | None
+
+    @cached_property
+    def generated(self) -> tuple[Schedule, Source]:
+        return generate(self.task)
+
+
+def compile_launch(
+    arrangement: Arrangement, dialect: Dialect, strips: bool, built: dict[int, int], offered: Set[str]
+) -> Compiled:
+    """`built` has the hashes of the kernel's earlier tasks and their sources. The device has the `offered` extensions.
+
+    Each degenerate shape proves other facts, and a build for each would cost far more than it could save.
+    """
+    task = hash(_variant(arrangement, dialect, strips).task)
+    if task not in built and len(set(built.values())) >= _TINY_VARIANTS and _is_tiny(arrangement):
+        general = _in_general(arrangement, dialect, strips)
+        # Code that is never reached must not make the launch need more than the device has.
+        if general.source.needs <= offered:
+            return _dumped(general)
+    compiled = compile_for(arrangement, dialect, strips)
+    built[task] = hash(compiled.source.text)
+    return compiled
+
+
 def compile_for(arrangement: Arrangement, dialect: Dialect, strips: bool) -> Compiled:
-    schedule = schedule_for(arrangement, strips)
-    maps = _address_maps(arrangement)
-    known: dict[Hashable, Compiled] = arrangement.findings.compiled
-    key = schedule, dialect, *maps.values()
-    if key not in known:
-        known[key] = _compiled(arrangement, dialect, schedule, maps)
+    variant = _variant(arrangement, dialect, strips)
+    schedule, source = variant.generated
+    maps = [where for _, where in variant.task.maps]
     crossed = schedule.kind == "strips" and is_crossed(
         arrangement.findings, _layouts(arrangement), schedule.order
     )
-    return _dumped(replace(known[key], arrangement=arrangement, crossed=crossed))
+    return _dumped(Compiled(arrangement, schedule, source, maps, variant.interior, variant.work, crossed))
+
+
+def _variant(arrangement: Arrangement, dialect: Dialect, strips: bool) -> _Variant:
+    schedule, maps = schedule_for(arrangement, strips), _address_maps(arrangement)
+    known: dict[Hashable, _Variant] = arrangement.findings.compiled
+    key = schedule, dialect, *maps.values()
+    if key not in known:
+        known[key] = _new_variant(arrangement, dialect, schedule, maps)
+    return known[key]
 
 
 def _dumped(compiled: Compiled) -> Compiled:
@@ -87,9 +127,9 @@ def _dumped(compiled: Compiled) -> Compiled:
     return compiled
 
 
-def _compiled(
+def _new_variant(
     arrangement: Arrangement, dialect: Dialect, schedule: Schedule, maps: dict[str, AddressMap]
-) -> Compiled:
+) -> _Variant:
     binding, findings, program = arrangement.binding, arrangement.findings, arrangement.binding.program
     interior, inside = _interior(binding, findings, schedule)
     is_vectorised = schedule.kind == "strips" and dialect.compiler_builtins and not program.volatile
@@ -105,11 +145,10 @@ def _compiled(
         tuple(maps.items()),
         dialect,
     )
-    schedule, source = generate(task)
-    return Compiled(arrangement, schedule, source, list(maps.values()), interior, _work(inside.body))
+    return _Variant(task, interior, _work(inside.body))
 
 
-def compile_in_general(arrangement: Arrangement, dialect: Dialect, strips: bool) -> Compiled:
+def _in_general(arrangement: Arrangement, dialect: Dialect, strips: bool) -> Compiled:
     """With every check left in and nothing assumed of the arrays: slower, but the same text at any size."""
     binding = arrangement.binding
     program, whole = binding.program, binding.setting.whole
@@ -119,10 +158,10 @@ def compile_in_general(arrangement: Arrangement, dialect: Dialect, strips: bool)
         for name, where in _address_maps(arrangement).items()
     }
     source = emit_opencl(program, Bodies(program.body, None, vectorise=False), schedule, maps, dialect)
-    return _dumped(Compiled(arrangement, schedule, source, list(maps.values()), whole, _work(program.body)))
+    return Compiled(arrangement, schedule, source, list(maps.values()), whole, _work(program.body))
 
 
-def is_tiny(arrangement: Arrangement) -> bool:
+def _is_tiny(arrangement: Arrangement) -> bool:
     """Whether even slow code would finish the launch in about a millisecond."""
     binding, findings = arrangement.binding, arrangement.findings
     work = math.prod(binding.grid) * findings.notes.most_trips

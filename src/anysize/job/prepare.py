@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from anysize.compiler.analysis.findings import Findings
-from anysize.compiler.codegen.program import FP64, WIDE_ATOMICS
+from anysize.compiler.codegen.expressions import FP64, WIDE_ATOMICS
 from anysize.compiler.ir.call import Box, Call, Shape
 from anysize.compiler.ir.types import F32, Number
 from anysize.compiler.passes.outline import Outline, outline_of
 from anysize.errors import DeviceError, KernelError, refusal
 from anysize.job import tuning_records
 from anysize.job.arrange import arrange
-from anysize.job.compile import Compiled, compile_for, compile_in_general, is_tiny
+from anysize.job.compile import Compiled, compile_launch
 from anysize.job.groups import GroupRefused, limits_before_building, refuse_group, with_built_limit
 from anysize.job.job import Budget, Job, JobStep, ScalarLayout
 from anysize.job.specialise import specialise
@@ -38,8 +38,6 @@ _QUICK_STATEMENTS = 2**32
 _QUICK_TRIPS = 2**20
 # A larger launch takes its turn at the device's memory, and would not notice what a replay saves.
 _MOST_IN_PLACE_BYTES = 2**22
-# Once a kernel has this many programs, its further tiny launches share one more.
-_TINY_VARIANTS = 2
 _LOSSY_INDEX = (
     "this turns an index above 2**24 into a float32, which cannot hold it exactly",
     "Use az.float64(...) here, or leave floats=az.float32 out of @az.kernel.",
@@ -134,7 +132,9 @@ def job_with_group(
 def step_for(arrangement: Arrangement, call: Call, device: Device, fixed: Shape | None) -> JobStep:
     outline, binding = outline_of(call.program), arrangement.binding
     group_limits = limits_before_building(device, binding.program.body, binding.group)
-    compiled = _compile(arrangement, outline, device, strips=not (device.staged or fixed))
+    capabilities, strips = device._capabilities, not (device.staged or fixed)
+    offered = {*[FP64] * device.fp64, *[WIDE_ATOMICS] * capabilities.has_wide_atomics}
+    compiled = compile_launch(arrangement, capabilities.dialect, strips, outline.variants, offered)
     check_support(call, compiled, device)
     built, group = _build_and_group(compiled, fixed, group_limits, device)
     scalars = (scalar_layout(compiled, outline),)
@@ -153,19 +153,6 @@ def _is_in_place(arrangement: Arrangement, device: Device) -> bool:
         and not (view.reshaped or view.copied is not None)
         for window, layout, view in arrays
     )
-
-
-def _compile(arrangement: Arrangement, outline: Outline, device: Device, strips: bool) -> Compiled:
-    """Each degenerate shape proves other facts. A build for each would cost far more than it could save."""
-    compiled = compile_for(arrangement, device._capabilities.dialect, strips)
-    variant = hash(compiled.source.text)
-    if variant not in outline.variants and len(outline.variants) >= _TINY_VARIANTS and is_tiny(arrangement):
-        general = compile_in_general(arrangement, device._capabilities.dialect, strips)
-        # Code that is never reached must not make the launch need more of the device.
-        if general.source.needs == compiled.source.needs:
-            return general
-    outline.variants.add(variant)
-    return compiled
 
 
 def _build_and_group(

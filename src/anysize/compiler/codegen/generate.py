@@ -1,8 +1,8 @@
 """Code generation, with its cache. Analysed bodies hold no size, so most new sizes find their source ready."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field, fields, replace
-from functools import lru_cache
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, lru_cache
 
 from anysize.compiler.codegen.addressing import AddressMap
 from anysize.compiler.codegen.loops import Bodies
@@ -17,8 +17,10 @@ from anysize.plan.patches import Patch
 from anysize.plan.schedule import Schedule
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, eq=False)
 class Task:
+    """All that a source depends on."""
+
     program: Program  # with the general body
     interior: Body | None
     speculative: Body | None
@@ -28,22 +30,25 @@ class Task:
     maps: tuple[tuple[str, AddressMap], ...]
     dialect: Dialect
 
+    @cached_property
+    def key(self) -> Hashable:
+        """Equal for tasks that give the same source. Statements themselves compare by identity."""
+        return walk.fingerprint(tuple(getattr(self, part.name) for part in fields(self)))
 
-@dataclass(frozen=True, slots=True)
-class _Keyed:
-    key: Hashable
-    task: Task = field(compare=False)
+    @cached_property
+    def _hash(self) -> int:
+        return hash(self.key)
 
+    def __hash__(self) -> int:
+        return self._hash
 
-def generate(task: Task) -> tuple[Schedule, Source]:
-    """The schedule, with what was chosen for it, and the source."""
-    key = walk.fingerprint(tuple(getattr(task, part.name) for part in fields(task)))
-    return _generated(_Keyed(key, task))
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Task) and self.key == other.key
 
 
 @lru_cache(maxsize=256)
-def _generated(keyed: _Keyed) -> tuple[Schedule, Source]:
-    task = keyed.task
+def generate(task: Task) -> tuple[Schedule, Source]:
+    """The schedule, with what was chosen for it, and the source."""
     bodies, schedule, maps = Bodies(task.program.body, task.interior), task.schedule, dict(task.maps)
     if task.vectorises:
         bodies = vectorised(bodies, task.speculative, schedule, maps, task.dialect.library(task.program))

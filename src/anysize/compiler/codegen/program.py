@@ -8,9 +8,7 @@ from functools import partial
 
 from anysize.compiler.analysis.divergence import check_barriers
 from anysize.compiler.codegen.addressing import AddressMap
-from anysize.compiler.codegen.expressions import FP64 as FP64
-from anysize.compiler.codegen.expressions import WIDE_ATOMICS as WIDE_ATOMICS
-from anysize.compiler.codegen.expressions import Expressions, Library
+from anysize.compiler.codegen.expressions import FP64, WIDE_ATOMICS, Expressions, Library
 from anysize.compiler.codegen.loops import Bodies, schedule_code
 from anysize.compiler.codegen.privatisation import privatised_arrays
 from anysize.compiler.codegen.statements import REPORT_FAULT, Context, braced, indented

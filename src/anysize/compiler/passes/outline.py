@@ -34,8 +34,8 @@ class Outline:
     steering: tuple[int, ...]  # the positions of those that a plan depends on
     derived: tuple[Formula, ...]
     written: frozenset[int]  # the positions of the arrays that it may write
-    # Hashes of the specialised sources that have been built for it.
-    variants: set[int] = field(default_factory=set)
+    # The hash of each specialised source that has been built for it, by that of its task.
+    variants: dict[int, int] = field(default_factory=dict)
 
     def all_scalars(self, call: Call) -> list[Number]:
         values = list(call.scalars)
