@@ -88,3 +88,14 @@ def test_with_frees_a_resident_array():
         assert array.axes is None and array.valid.numpy().all()
     with pytest.raises(az.Error, match="freed"):
         array.numpy()
+
+
+def test_a_large_array_is_assigned_a_box_at_a_time_even_to_itself(tmp_path, interpreter):
+    values = np.arange(2100 * 2100, dtype=np.int32).reshape(2100, 2100)
+    with (
+        az.using(host_memory="4MiB"),
+        az.create(tmp_path / "a.zarr", like=values, compression="none") as file,
+    ):
+        file[...] = az.asarray(values)
+        file[1:] = file[:-1]
+        assert_array_equal(az.asarray(file[3:, 5:]).numpy(), values[2:-1, 5:])

@@ -13,23 +13,22 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
+from anysize.array.assignment import assign
 from anysize.array.copying import SMALL_BYTES, boxes_of, on_host, values_in
 from anysize.array.metadata import Description, Metadata
 from anysize.array.resident import Resident
 from anysize.array.selection import Selection, basic_index, without_ones
 from anysize.array.strided import StridedView, geometry_of
-from anysize.array.valid import Valid, marked, usual_nodata
+from anysize.array.valid import Valid
 from anysize.array.view import View
 from anysize.compiler.ir.call import Shape
 from anysize.launch import deferral
-from anysize.launch.arguments import may_overlap
 from anysize.plan.windows import packed_strides
 from anysize.runtime.devices import Device
-from anysize.runtime.foreign import as_sliced, unmasked
 from anysize.runtime.host import require_memory
 from anysize.runtime.resident.view import ResidentView
 from anysize.runtime.storage import storage_of
-from anysize.runtime.store import Store, Stored, all_of, slices_of
+from anysize.runtime.store import Store, Stored, all_of
 
 _DLPACK_CPU = (1, 0)
 _UNDESCRIBED = Description(Metadata.blank(0))
@@ -73,6 +72,7 @@ class Array(ResidentView, Stored):
         "_shown",
         "_store",
         "_unfinished",
+        "_view",
     )
 
     def __init__(
@@ -93,6 +93,7 @@ class Array(ResidentView, Stored):
         self._description = description
         self._shown = None if description is _UNDESCRIBED else shown or Selection.whole(self.shape)
         self._unfinished: Unfinished | None = None
+        self._view: View | None = None
 
     @staticmethod
     def _temporary(shape: Shape, dtype: np.dtype) -> Array:
@@ -329,7 +330,7 @@ class Array(ResidentView, Stored):
 
     def __setitem__(self, index: Any, values: Any) -> None:
         whole = basic_index(index)
-        self._changed(lambda view: view[whole])._assign(values)
+        assign(self._changed(lambda view: view[whole]), values)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -405,7 +406,10 @@ class Array(ResidentView, Stored):
         return Array(StridedView(self._part(), whole, function(whole)))
 
     def _part(self) -> Store:
-        return self._resident() if self._is_resident else View(self._store, self._selection)
+        if self._is_resident:
+            return self._resident()
+        self._view = self._view or View(self._store, self._selection)  # each launch asks several times
+        return self._view
 
     @property
     def _selection(self) -> Selection:
@@ -457,61 +461,7 @@ class Array(ResidentView, Stored):
             description.metadata = replace(description.metadata, nodata=self.dtype.type(nodata).item())
         return self._declares_missing
 
-    # Moving elements.
-
-    def _assign(self, values: Any) -> None:
-        if self._is_resident:
-            deferral.run_writers_of([] if isinstance(values, Array) and values._is_resident else [values])
-        else:
-            deferral.run_recorded()  # in a fused block, launches that use it may be waiting
-        # A resident array has missing elements only if it is a copy of an array that has.
-        can_mark = self._declares_missing or not self._is_resident
-        if isinstance(values, Array):
-            self._assign_array(values, can_mark and values._declares_missing)
-        elif can_mark and isinstance(values, np.ma.MaskedArray):
-            self._write_incomplete(values.data, ~np.ma.getmaskarray(values), None)
-        else:
-            self._write(np.asarray(as_sliced(unmasked(values, "the value")), self.dtype))
-
-    def _assign_array(self, source: Array, has_missing: bool) -> None:
-        if self._is_resident and source._is_resident and source.dtype == self.dtype and not has_missing:
-            self._resident().assign(source._resident())
-        elif source.shape == self.shape and source.nbytes > SMALL_BYTES:
-            source = source._snapshot() if may_overlap(self, source) else source
-            for box in boxes_of((source if source.chunks else self)._part()):
-                self[(*slices_of(box), ...)]._assign_whole(source[(*slices_of(box), ...)], has_missing)
-        else:
-            self._assign_whole(source, has_missing)
-
-    def _assign_whole(self, source: Array, has_missing: bool) -> None:
-        if has_missing:
-            self._write_incomplete(source.numpy(), source.valid.numpy(), source.nodata)
-        else:
-            self._write(np.asarray(source, self.dtype))
-
-    def _write(self, values: np.ndarray) -> None:
-        if self._is_resident:
-            return self._resident().assign(values)
-        spare = max(values.ndim - self.ndim, 0)  # NumPy lets leading axes of length 1 go
-        storage_of(self).write(
-            all_of(self.shape), np.broadcast_to(values.squeeze(tuple(range(spare))), self.shape)
-        )
-
-    def _write_incomplete(self, values: np.ndarray, valid: np.ndarray, nodata: float | None) -> None:
-        """What is missing stays missing. `nodata` is the value that marks it in the source, if one does."""
-        if not valid.all():
-            own = nodata if values.dtype == self.dtype else None
-            is_whole = self.dtype.kind in "biu"  # such a type has no value to spare, so a mask is better
-            self._declare_missing(usual_nodata(self.dtype) if own is None else own, is_whole and own is None)
-            if is_whole and not self._declares_missing:
-                raise ValueError(
-                    f"{self._store.name} has no way to mark the missing elements of an array of {self.dtype}. "
-                    "Fill them in, write floats, or write TIFF or Zarr"
-                )
-        mask = self._mask_band
-        self._write(marked(values, valid, self.dtype, self.nodata, has_mask=mask is not None))
-        if mask is not None:
-            mask._write(valid)
+    # Copies.
 
     def _copied_as(self, dtype: np.dtype) -> Array:
         """A resident copy of the stored values. In another dtype, no value is sure to stand for the missing ones."""

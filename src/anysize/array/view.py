@@ -1,6 +1,7 @@
 """A view of a store, as a store."""
 
 from collections.abc import Hashable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,13 +22,16 @@ class View(Store):
 
     @property
     def grain(self) -> Shape | None:
-        grain = self.base.grain
-        return None if grain is None else self.selection.chunk_grid(grain)[0]
+        return self._grid[0]
 
     @property
     def grain_origin(self) -> Shape:
+        return self._grid[1]
+
+    @cached_property
+    def _grid(self) -> tuple[Shape | None, Shape]:
         grain = self.base.grain
-        return () if grain is None else self.selection.chunk_grid(grain, self.base.grain_origin)[1]
+        return (None, ()) if grain is None else self.selection.chunk_grid(grain, self.base.grain_origin)
 
     @property
     def identity(self) -> Hashable:

@@ -14,13 +14,12 @@ from anysize.job.job import Budget, Job
 from anysize.job.overlap import relations
 from anysize.job.paging import placement_key
 from anysize.job.prepare import Unsupported
-from anysize.job.views import chunking, families, order_of, placed_strides
+from anysize.job.views import families, store_key
 from anysize.runtime.choice import CHOICE
 from anysize.runtime.devices import Device
 from anysize.runtime.host import host_memory_limit
 from anysize.runtime.opencl.drivers import refuse_if_forked
 from anysize.runtime.storage import is_in_memory
-from anysize.runtime.store import Store
 
 if TYPE_CHECKING:
     from anysize.job.request import Request
@@ -88,8 +87,7 @@ def job_key(call: Call, outline: Outline, scalars: Sequence[Number], device: Dev
                 facts.append(host := host or host_memory_limit())
         else:
             host = host or host_memory_limit()
-            facts += tuple(array.shape), chunking(array), placed_strides(array), host
-            facts += order_of(array), isinstance(array, Store) and array.is_partial
+            facts += store_key(array), host
     # Arrays that own their memory, as most do, are apart unless they are the very same.
     if len(owners) == len(call.arrays):
         return (*facts, None, ())

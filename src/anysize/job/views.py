@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from anysize.compiler.analysis.footprint import Region, whole_region
-from anysize.compiler.ir.call import Shape
 from anysize.compiler.passes.binding import View
 from anysize.job.overlap import forget_chunks
 from anysize.plan.windows import Layout, packed_strides
@@ -16,7 +16,7 @@ from anysize.runtime.allocator import scratch_memory, working_memory
 from anysize.runtime.choice import CHOICE
 from anysize.runtime.host import host_memory_limit
 from anysize.runtime.storage import ShortRows, cached_bytes, is_in_memory, part_of, portions, storage_of
-from anysize.runtime.store import Stored, slices_of
+from anysize.runtime.store import Store, Stored, slices_of
 from anysize.runtime.threads import thread_pool
 
 _PORTION_BYTES = 8 * 2**20
@@ -26,12 +26,8 @@ def view_of(number: int, array: Any) -> View:
     shape, itemsize = tuple(map(int, array.shape)), np.dtype(array.dtype).itemsize
     if isinstance(array, np.ndarray):
         return View(number, shape, array.strides, itemsize)
-    order = order_of(array) or tuple(range(len(shape)))
+    order = (array._part().order if isinstance(array, Stored) else None) or tuple(range(len(shape)))
     return View(number, shape, packed_strides(shape, order, itemsize), itemsize)
-
-
-def order_of(array: Any) -> Shape | None:
-    return array._part().order if isinstance(array, Stored) else None
 
 
 def realise(view: View, arguments: Sequence[Any], snapshots: dict[View, Any]) -> Any:
@@ -105,16 +101,19 @@ def families(arrays: Sequence[Any]) -> tuple[tuple[int, int] | None, ...] | None
     )
 
 
-def chunking(array: Any) -> tuple[Shape | None, Shape, int]:
-    """For an array that is not in memory: `chunks`, `chunk_origin` and `cached_bytes`, as `Layout` has them."""
-    storage = storage_of(array)
-    return storage.grain, storage.grain_origin, cached_bytes(storage)
-
-
-def placed_strides(array: Any) -> Shape | None:
-    """For an array that is no NumPy array: its strides, if what a launch touches of it lies in memory."""
-    storage = storage_of(array)
-    return None if storage.location is None else storage.strides
+def store_key(array: Any) -> tuple:
+    """All that `view_of` and `layout_of` ask of an array that is no NumPy array."""
+    store = storage_of(array)
+    placed = None if store.location is None else store.strides
+    return (
+        store.shape,
+        store.order,
+        placed,
+        store.grain,
+        store.grain_origin,
+        cached_bytes(store),
+        store.is_partial,
+    )
 
 
 def layout_of(
@@ -128,6 +127,8 @@ def layout_of(
     if view.snapshot:
         copy = layout_of(view.snapshot, arguments, None, shares_memory)
         return Layout(view.shape, view.strides, view.itemsize, copy.mappable)
+    if not isinstance(array, np.ndarray):
+        return _layout_of_store(view, storage_of(array), shares_memory)
     mappable = (
         shares_memory
         and is_in_memory(array)
@@ -137,18 +138,14 @@ def layout_of(
             stride % view.itemsize for stride, n in zip(view.strides, view.shape, strict=True) if n > 1
         )
     )
-    if not isinstance(array, np.ndarray):
-        if shares_memory and (strides := placed_strides(array)) is not None:
-            return Layout(view.shape, strides, view.itemsize, True)
-        chunks, origin, cached = chunking(array)
-        return Layout(
-            view.shape,
-            view.strides,
-            view.itemsize,
-            False,
-            chunks=chunks,
-            chunk_origin=origin,
-            cached_bytes=cached,
-        )
     root, distance = family or (None, 0)
     return Layout(view.shape, view.strides, view.itemsize, mappable, root, distance + view.offset)
+
+
+def _layout_of_store(view: View, store: Store, shares_memory: bool) -> Layout:
+    if shares_memory and store.location is not None and store.strides is not None:
+        return Layout(view.shape, store.strides, view.itemsize, True)
+    layout = Layout(view.shape, view.strides, view.itemsize, False)
+    return replace(
+        layout, chunks=store.grain, chunk_origin=store.grain_origin, cached_bytes=cached_bytes(store)
+    )

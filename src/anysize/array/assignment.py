@@ -1,0 +1,80 @@
+"""Assignment to an array. A large source is copied a box at a time, and what is missing in it stays missing."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from anysize.array.copying import SMALL_BYTES, boxes_of
+from anysize.array.valid import marked, usual_nodata
+from anysize.launch import deferral
+from anysize.launch.arguments import may_overlap
+from anysize.runtime.foreign import as_sliced, unmasked
+from anysize.runtime.resident.view import is_resident
+from anysize.runtime.storage import storage_of
+from anysize.runtime.store import all_of, slices_of
+
+if TYPE_CHECKING:
+    from anysize.array.array import Array
+
+
+def assign(target: Array, values: Any) -> None:
+    """`target[...] = values`, with NumPy's broadcasting."""
+    if target._is_resident:
+        deferral.run_writers_of([] if is_resident(values) else [values])
+    else:
+        deferral.run_recorded()  # in a fused block, launches that use it may be waiting
+    # A resident array has missing elements only if it is a copy of an array that has.
+    can_mark = target._declares_missing or not target._is_resident
+    if isinstance(values, type(target)):
+        _assign_array(target, values, can_mark and values._declares_missing)
+    elif can_mark and isinstance(values, np.ma.MaskedArray):
+        _write_incomplete(target, values.data, ~np.ma.getmaskarray(values), None)
+    else:
+        _write(target, np.asarray(as_sliced(unmasked(values, "the value")), target.dtype))
+
+
+def _assign_array(target: Array, source: Array, has_missing: bool) -> None:
+    if target._is_resident and source._is_resident and source.dtype == target.dtype and not has_missing:
+        target._resident().assign(source._resident())
+    elif source.shape == target.shape and source.nbytes > SMALL_BYTES:
+        source = source._snapshot() if may_overlap(target, source) else source
+        for box in boxes_of((source if source.chunks else target)._part()):
+            index = (*slices_of(box), ...)
+            _assign_whole(target[index], source[index], has_missing)
+    else:
+        _assign_whole(target, source, has_missing)
+
+
+def _assign_whole(target: Array, source: Array, has_missing: bool) -> None:
+    if has_missing:
+        _write_incomplete(target, source.numpy(), source.valid.numpy(), source.nodata)
+    else:
+        _write(target, np.asarray(source, target.dtype))
+
+
+def _write(target: Array, values: np.ndarray) -> None:
+    if target._is_resident:
+        return target._resident().assign(values)
+    spare = max(values.ndim - target.ndim, 0)  # NumPy lets leading axes of length 1 go
+    storage_of(target).write(
+        all_of(target.shape), np.broadcast_to(values.squeeze(tuple(range(spare))), target.shape)
+    )
+
+
+def _write_incomplete(target: Array, values: np.ndarray, valid: np.ndarray, nodata: float | None) -> None:
+    """What is missing stays missing. `nodata` is the value that marks it in the source, if one does."""
+    if not valid.all():
+        own = nodata if values.dtype == target.dtype else None
+        is_whole = target.dtype.kind in "biu"  # such a type has no value to spare, so a mask is better
+        target._declare_missing(usual_nodata(target.dtype) if own is None else own, is_whole and own is None)
+        if is_whole and not target._declares_missing:
+            raise ValueError(
+                f"{target._store.name} has no way to mark the missing elements of an array of {target.dtype}. "
+                "Fill them in, write floats, or write TIFF or Zarr"
+            )
+    mask = target._mask_band
+    _write(target, marked(values, valid, target.dtype, target.nodata, has_mask=mask is not None))
+    if mask is not None:
+        _write(mask, valid)
