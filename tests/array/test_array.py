@@ -90,10 +90,10 @@ def test_with_frees_a_resident_array():
         array.numpy()
 
 
-def test_a_large_array_is_assigned_a_box_at_a_time_even_to_itself(tmp_path, interpreter):
+def test_a_large_array_is_assigned_a_box_at_a_time_even_to_itself(tmp_path, hardware):
     values = np.arange(2100 * 2100, dtype=np.int32).reshape(2100, 2100)
     with (
-        az.using(host_memory="4MiB"),
+        az.using(hardware, host_memory="4MiB"),
         az.create(tmp_path / "a.zarr", like=values, compression="none") as file,
     ):
         file[...] = az.asarray(values)
