@@ -9,12 +9,12 @@ SMALL = {"max_alloc": "64KiB", "max_group": 16}
 TINY_GPU = {"max_alloc": 4096, "max_group": 16, "memory": "64KiB", "staged": True}
 
 
-def under_limits(operation, *, gpu=False):
+def under_limits(operation, *, gpu=False, hardware=None):
     """The result on the real device, once a small device has given the same bits.
 
     `gpu` tries a tiny GPU as well, for which every program is built again.
     """
-    hardware = az.device(HARDWARE)
+    hardware = hardware or az.device(HARDWARE)
     with az.using(hardware):
         plain = operation()
     for limits in (SMALL, TINY_GPU) if gpu else (SMALL,):

@@ -1,5 +1,6 @@
 import os
 import signal
+from dataclasses import replace
 
 import pytest
 
@@ -16,6 +17,12 @@ TINY = {"max_alloc": 4096, "max_group": 16}
 def hardware():
     """The real device, without limits."""
     return az.device(HARDWARE)
+
+
+@pytest.fixture
+def as_gpu(hardware):
+    """The real device, described as a GPU, so that ops choose the kernels that they have for one."""
+    return replace(hardware, kind="gpu").limited(staged=True)
 
 
 @pytest.fixture(params=["python", "plain", "staged"])

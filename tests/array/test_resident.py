@@ -7,12 +7,11 @@ import random
 import threading
 
 import numpy as np
-import pyopencl as cl
 import pytest
+from faults import RefusingDriver
 from kernels import double, gather, numbers
 
 import anysize as az
-from anysize.job.request import Request
 
 _fresh = itertools.count(1)
 
@@ -149,19 +148,16 @@ def test_a_part_of_an_array_larger_than_the_device_stays(hardware):
 
 
 def test_freed_arrays_make_room_and_lend_their_buffers(hardware, monkeypatch):
-    created, real = [], cl.Buffer
     with az.using(gpu(hardware, memory=2**14)):
         kept = az.asarray(np.zeros(1000, np.int32))
         add[1001](az.zeros(1001, np.int32), 1)
-        monkeypatch.setattr(
-            cl, "Buffer", lambda *args, **kwargs: created.append(args) or real(*args, **kwargs)
-        )
+        driver = RefusingDriver(monkeypatch, lambda count, size: False)
         for _ in range(20):
             d = az.zeros(1001, np.int32)
             assert add[1001](d, 1).bytes_out == 0
             assert d.numpy().sum() == 1001
             del d
-        assert not created and add[1000](kept, 1).bytes_in == 0
+        assert driver.calls == 0 and add[1000](kept, 1).bytes_in == 0
 
 
 def test_an_array_follows_its_launches_from_device_to_device(hardware):
@@ -246,13 +242,8 @@ def test_threads_share_a_gpu(hardware):
 
 
 def test_a_gpu_that_refuses_the_pieces_streams_the_array(hardware, monkeypatch):
-    real = cl.Buffer
-
-    def small_only(context, flags, size=0, hostbuf=None):
-        return real(context, flags, 2**62 if size > 5000 else size, hostbuf)
-
     with az.using(gpu(hardware)):
-        monkeypatch.setattr(cl, "Buffer", small_only)
+        RefusingDriver(monkeypatch, lambda count, size: size > 5000)
         d = az.asarray(np.arange(3011, dtype=np.int32))
         add[3011](d, 1)
         np.testing.assert_array_equal(d, np.arange(1, 3012))
@@ -373,12 +364,11 @@ def test_a_repeated_launch_finds_pieces_that_left_and_came_back(hardware):
         assert (total.numpy() == 35).all() and (other.numpy() == 3).all()
 
 
-def test_a_loop_over_rows_is_planned_once(hardware, monkeypatch):
-    plans, real = [], Request.prepare
-    monkeypatch.setattr(Request, "prepare", lambda *args: plans.append(args) or real(*args))
+def test_a_loop_over_rows_is_planned_once(hardware, monkeypatch, tmp_path):
+    monkeypatch.setenv("ANYSIZE_DUMP", str(tmp_path))
     with az.using(gpu(hardware)):
         d = az.zeros((20, 64), np.int32)
         for row in range(20):
             add[64](d[row], row)
         np.testing.assert_array_equal(d, np.arange(20).repeat(64).reshape(20, 64))
-    assert len(plans) == 1
+    assert len(list(tmp_path.glob("*-plan.txt"))) == 1

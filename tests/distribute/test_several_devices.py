@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pyopencl as cl
 import pytest
+from faults import RefusingDriver
 from kernels import double, edges, edges_by_numpy, histogram, numbers
 
 import anysize as az
@@ -337,22 +338,13 @@ def test_an_error_in_a_lane_of_every_device_ends_the_launch(meddle):
 
 
 @pytest.mark.parametrize("kind", ["in place", "staged"])
-def test_a_refused_allocation_leaves_the_answer_right(kind, monkeypatch):
-    real = cl.Buffer
-    for point in (1, 2, 3):
-        calls = itertools.count(1)
-
-        def buffer(context, flags, size=0, hostbuf=None, calls=calls, point=point):
-            if next(calls) == point:
-                return real(context, cl.mem_flags.READ_WRITE, 2**62)
-            return real(context, flags, size, hostbuf)
-
-        monkeypatch.setattr(cl, "Buffer", buffer)
-        a = numbers(N)
-        with az.using(cores(staged=kind == "staged", max_alloc=4096 - 16 * point)):
-            increment[N](a)
-        np.testing.assert_array_equal(a, numbers(N) + 1)
-        assert next(calls) > point
+@pytest.mark.parametrize("point", [1, 2, 3])
+def test_a_refused_allocation_leaves_the_answer_right(kind, point, monkeypatch):
+    a, driver = numbers(N), RefusingDriver(monkeypatch, lambda count, size: count == point)
+    with az.using(cores(staged=kind == "staged", max_alloc=4096 - 16 * point)):
+        increment[N](a)
+    np.testing.assert_array_equal(a, numbers(N) + 1)
+    assert driver.refusals == 1
 
 
 def test_after_ctrl_c_no_device_goes_on_writing(team, meddle):

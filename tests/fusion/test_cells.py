@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pyopencl as cl
 import pytest
+from faults import RefusingDriver
 from kernels import double, gather, histogram, numbers
 from scipy import ndimage
 
@@ -198,13 +199,8 @@ def test_limits_hold(hardware):
 
 @pytest.mark.parametrize("point", [1, 2, 3, 4])
 def test_a_refusal_in_the_middle_leaves_the_answer_right(monkeypatch, point):
-    a, out, real, calls = numbers(SHAPE), np.empty(SHAPE, np.int32), cl.Buffer, itertools.count(1)
-
-    def refusing(context, flags, size=0, hostbuf=None):
-        is_refused = flags & cl.mem_flags.USE_HOST_PTR and next(calls) == point
-        return real(context, 1, 2**62) if is_refused else real(context, flags, size, hostbuf)
-
-    monkeypatch.setattr(cl, "Buffer", refusing)
+    a, out = numbers(SHAPE), np.empty(SHAPE, np.int32)
+    driver = RefusingDriver(monkeypatch, lambda count, size: count == point, cl.mem_flags.USE_HOST_PTR)
     run_crosses(a, out, 2, 3)
-    assert next(calls) > point
+    assert driver.refusals == 1
     np.testing.assert_array_equal(out, crossed(a, 2, 3))

@@ -4,8 +4,8 @@ import itertools
 import random
 
 import numpy as np
-import pyopencl as cl
 import pytest
+from faults import RefusingDriver
 from kernels import double, gather, histogram, numbers
 
 import anysize as az
@@ -199,19 +199,15 @@ def test_any_chain_equals_its_launches_in_order(hardware, seed):
 def test_a_refusal_in_the_middle_leaves_the_answer_right(hardware, monkeypatch, point):
     if hardware.staged:
         pytest.skip("a GPU's lanes keep their buffers, so nothing is allocated in the middle")
-    a, real, calls = numbers(SHAPE), cl.Buffer, itertools.count(1)
+    a = numbers(SHAPE)
     expected = smoothed(a, 3)
-
-    def refusing(context, flags, size=0, hostbuf=None):
-        return real(context, flags, size, hostbuf) if next(calls) != point else real(context, 1, 2**62)
-
-    monkeypatch.setattr(cl, "Buffer", refusing)
+    driver = RefusingDriver(monkeypatch, lambda count, size: count == point)
     with az.using(small(hardware, staged=False)), az.fuse() as run:
         between = az.temporary(SHAPE, np.int32)
         smooth[SHAPE](a, between)
         smooth[SHAPE](between, between)
         smooth[SHAPE](between, a)
-    assert next(calls) > point and is_one_job(run)
+    assert driver.refusals == 1 and is_one_job(run)
     np.testing.assert_array_equal(a, expected)
 
 

@@ -105,18 +105,16 @@ def test_float32_without_float64():
     assert error < abs(np.cumsum(a) - np.cumsum(a, dtype=float)).max()
 
 
-def test_a_gpus_groups(hardware, monkeypatch):
-    monkeypatch.setattr("anysize.opkit.hardware.is_gpu", lambda: True)
+def test_a_gpus_groups(as_gpu):
     rng = np.random.default_rng(0)
     a = rng.random((2, 3 * 2048 + 5)) * (rng.random((2, 3 * 2048 + 5)) < 0.5)
-    sums = under_limits(lambda: cumsum(a, 1))
+    sums = under_limits(lambda: cumsum(a, 1), hardware=as_gpu)
     np.testing.assert_allclose(sums, np.cumsum(a, 1), rtol=1e-12)
     assert (np.diff(sums) >= 0).all()
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.float64, np.complex64])
-def test_a_gpus_groups_carry_over_many_blocks(hardware, monkeypatch, dtype):
-    monkeypatch.setattr("anysize.opkit.hardware.is_gpu", lambda: True)
+def test_a_gpus_groups_carry_over_many_blocks(as_gpu, dtype):
     a = np.random.default_rng(0).integers(0, 9, 300 * 2048 + 5).astype(dtype)
-    with az.using(hardware):
+    with az.using(as_gpu):
         np.testing.assert_array_equal(cumsum(a), np.cumsum(a), strict=True)

@@ -46,12 +46,12 @@ def test_against_a_plain_tree(hardware, size, steps):
 
 @pytest.mark.parametrize("steps", [255, 256, 769, 1025, 1792])
 @pytest.mark.parametrize("is_gpu", [False, True])
-def test_trees_in_passes(monkeypatch, steps, is_gpu):
-    monkeypatch.setattr("anysize.opkit.hardware.is_gpu", lambda: is_gpu)
+def test_trees_in_passes(hardware, as_gpu, monkeypatch, steps, is_gpu):
     for name in ("_CPU_TREES", "_GPU_TREES"):
         monkeypatch.setattr(put_tree, name, (64,))
     terms = book(18)
-    assert_allclose(binomial_option(steps=steps, **terms), plain_trees(steps=steps, **terms), rtol=1e-10)
+    with az.using(as_gpu if is_gpu else hardware):
+        assert_allclose(binomial_option(steps=steps, **terms), plain_trees(steps=steps, **terms), rtol=1e-10)
 
 
 # One step more than a work item takes alone on a CPU, and twice as many as on a GPU.

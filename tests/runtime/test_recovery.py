@@ -3,8 +3,8 @@
 import itertools
 
 import numpy as np
-import pyopencl as cl
 import pytest
+from faults import RefusingDriver
 from kernels import double, numbers
 
 import anysize as az
@@ -21,22 +21,6 @@ def everything(a, counts, keys, mirrored):
     mirrored[i] = mirrored[len(mirrored) - 1 - i] + 1
 
 
-class Driver:
-    """Stands in for `pyopencl.Buffer`, and refuses when `refuses(count so far, size)` says so."""
-
-    def __init__(self, monkeypatch, refuses):
-        self.calls = self.refusals = 0
-        self._real, self._refuses = cl.Buffer, refuses
-        monkeypatch.setattr(cl, "Buffer", self)
-
-    def __call__(self, context, flags, size=0, hostbuf=None):
-        self.calls += 1
-        if self._refuses(self.calls, size):
-            self.refusals += 1
-            return self._real(context, cl.mem_flags.READ_WRITE, 2**62)  # the real driver's own refusal
-        return self._real(context, flags, size, hostbuf)
-
-
 def gpu(hardware, staged, max_alloc=4096):
     # A device of its own, since each remembers what was refused.
     return hardware.limited(max_alloc=max_alloc, memory=2**20 + next(_fresh), staged=staged)
@@ -48,7 +32,7 @@ def test_a_refusal_at_any_point_leaves_the_answer_right(hardware, monkeypatch, s
     for point in itertools.count(1):
         a, counts, mirrored = numbers(n), np.zeros(200, np.int32), numbers(n, seed=1)
         with monkeypatch.context() as patch, az.using(gpu(hardware, staged, 4096 - 16 * (point % 2))):
-            driver = Driver(patch, lambda count, size, point=point: count == point)
+            driver = RefusingDriver(patch, lambda count, size, point=point: count == point)
             everything[n](a, counts, keys, mirrored)
         np.testing.assert_array_equal(a, numbers(n) + 1)
         np.testing.assert_array_equal(counts, np.bincount(keys))
@@ -60,7 +44,7 @@ def test_a_refusal_at_any_point_leaves_the_answer_right(hardware, monkeypatch, s
 
 @pytest.mark.parametrize("staged", [False, True])
 def test_a_lower_budget_is_found_and_remembered(hardware, monkeypatch, staged):
-    driver = Driver(monkeypatch, lambda count, size: 5000 < size < 2**20)
+    driver = RefusingDriver(monkeypatch, lambda count, size: 5000 < size < 2**20)
     src, dst = numbers(20_000), np.zeros(20_000, np.int32)
     with az.using(gpu(hardware, staged, max_alloc=2**19)):
         assert double[src.size](src, dst).largest_alloc <= 5000
@@ -71,7 +55,7 @@ def test_a_lower_budget_is_found_and_remembered(hardware, monkeypatch, staged):
 
 
 def test_a_driver_that_gives_nothing_ends_in_an_error(hardware, monkeypatch):
-    Driver(monkeypatch, lambda count, size: True)
+    RefusingDriver(monkeypatch, lambda count, size: True)
     dst = np.full(100, 7, np.int32)
     with az.using(gpu(hardware, staged=False)), pytest.raises(az.TooLargeError, match="refused"):
         double[100](numbers(100), dst)

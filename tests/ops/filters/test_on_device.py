@@ -123,10 +123,9 @@ def test_wrap_goes_round_the_array_and_not_a_tile(hardware):
         ("gaussian_filter", {"sigma": 0.7, "order": (0, 1), "mode": "wrap"}),
     ],
 )
-def test_a_gpus_patches_have_the_bits_of_its_passes(hardware, monkeypatch, name, options):
-    monkeypatch.setattr("anysize.opkit.hardware.is_gpu", lambda: True)
+def test_a_gpus_patches_have_the_bits_of_its_passes(as_gpu, name, options):
     array, run = noise(263, 521), partial(getattr(ops, name), **options)
-    with az.using(hardware), recording() as reports:
+    with az.using(as_gpu), recording() as reports:
         result = run(az.asarray(array)).numpy()
         assert len(reports) == 1
         assert_array_equal(result, run(array))
