@@ -11,7 +11,8 @@ import numpy as np
 
 import anysize as az
 from anysize import ops
-from anysize.cli.steps import Kind, Step, between, marked
+from anysize.cli.steps import Step, between, marked
+from anysize.opkit import Kind
 from anysize.opkit.missing import Incomplete
 
 

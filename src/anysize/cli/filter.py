@@ -12,7 +12,7 @@ import typer
 import anysize as az
 from anysize.cli.batch import batch_outputs, is_batch
 from anysize.cli.filter_file import describe, filter_file
-from anysize.cli.filter_names import CHOICES, parse_chain
+from anysize.cli.filter_names import choices, parse_chain
 from anysize.cli.filter_settings import Settings
 from anysize.cli.options import DeviceOption, HostMemoryOption, MaxAllocOption, MemoryOption, chosen_devices
 from anysize.cli.summary import Summary
@@ -23,7 +23,7 @@ from anysize.launch import recording
 
 def run(
     name: Annotated[
-        str, typer.Argument(metavar="FILTER", help=f"One of: {CHOICES}. Several, with commas, run in turn.")
+        str, typer.Argument(metavar="FILTER", help=f"One of: {choices()}. Several, with commas, run in turn.")
     ],
     sources: Annotated[list[str], typer.Argument(metavar="IN...", help="Any file that az.open reads.")],
     target: Annotated[

@@ -15,7 +15,6 @@ from anysize.cli.channels import filter_channels
 from anysize.cli.filter_settings import Settings
 from anysize.cli.gray import gray_model, needs_gray
 from anysize.cli.resuming import fingerprint_of, resume_notes
-from anysize.cli.steps import Kind
 from anysize.cli.terminal import Bar, note
 from anysize.files.errors import Unsuitable, failing_to
 from anysize.io.blueprint import Blueprint
@@ -26,6 +25,7 @@ from anysize.io.layout import Layout
 from anysize.io.like import chunks_like
 from anysize.io.output import Output
 from anysize.io.picture import as_picture
+from anysize.opkit import Kind
 
 
 def filter_file(settings: Settings, source: Path, target: Path, bar: Bar) -> tuple[list[Layout], list[str]]:

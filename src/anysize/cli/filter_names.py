@@ -2,58 +2,29 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import typer
 
 from anysize import ops
-from anysize.cli.steps import Kind, Operation, Step
-
-# Wider windows would run for days, or need more memory for their weights than any picture does.
-_MOST_WIDTH = 10**6
-_MOST_MEDIAN_WIDTH = 1001
+from anysize.cli.steps import Step
+from anysize.opkit import Command, Setting
+from anysize.opkit.declaration import Op
 
 
-@dataclass(frozen=True, slots=True)
-class Setting:
-    name: str
-    default: int | float  # its type is the setting's
-    least: int
-    most: int
-
-    def parse(self, text: str) -> int | float:
-        try:
-            value = type(self.default)(text)
-        except ValueError:
-            value = None
-        if value is None or not self.least <= value <= self.most:
-            kind = "a whole number" if isinstance(self.default, int) else "a number"
-            raise typer.BadParameter(
-                f"{self.name} must be {kind} from {self.least} to {self.most}, not {text!r}"
-            )
-        return value
+def _filters() -> dict[str, tuple[Op, Command]]:
+    """The ops whose declarations give them an entry here, by its name."""
+    declared = (getattr(getattr(ops, name), "declaration", None) for name in ops.__all__)
+    return {op.command.name: (op, op.command) for op in declared if op and op.command}
 
 
-@dataclass(frozen=True, slots=True)
-class Filter:
-    operation: Operation
-    kind: Kind
-    setting: Setting | None = None
+def _usage(command: Command) -> str:
+    setting = command.setting
+    return f"{command.name}:{setting.name}={setting.default:g}" if setting else command.name
 
 
-FILTERS = {
-    "sobel": Filter(ops.sobel_magnitude, Kind.EDGES),
-    "box": Filter(ops.uniform_filter, Kind.MEAN, Setting("size", 3, 1, _MOST_WIDTH)),
-    "gaussian": Filter(ops.gaussian_filter, Kind.MEAN, Setting("sigma", 1.0, 0, _MOST_WIDTH // 8)),
-    "median": Filter(ops.median_filter, Kind.RANK, Setting("size", 3, 1, _MOST_MEDIAN_WIDTH)),
-}
-
-
-def _usage(name: str) -> str:
-    setting = FILTERS[name].setting
-    return f"{name}:{setting.name}={setting.default:g}" if setting else name
-
-
-CHOICES = ", ".join(map(_usage, FILTERS))
+def choices() -> str:
+    return ", ".join(sorted(_usage(command) for _, command in _filters().values()))
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,14 +40,34 @@ def parse_chain(text: str) -> Chain:
 
 def _parse_filter(text: str) -> tuple[Step, str]:
     name, colon, assignment = text.partition(":")
-    if name not in FILTERS:
+    if name not in (filters := _filters()):
         comma = " A comma starts the next filter, so write a fraction with a point." if name.isdigit() else ""
-        raise typer.BadParameter(f"there is no filter {name!r}. Choose from: {CHOICES}.{comma}")
-    operation, kind, setting = FILTERS[name].operation, FILTERS[name].kind, FILTERS[name].setting
+        raise typer.BadParameter(f"there is no filter {name!r}. Choose from: {choices()}.{comma}")
+    op, command = filters[name]
     key, _, written = assignment.partition("=")
+    setting = command.setting
     if colon and (setting is None or key != setting.name):
-        raise typer.BadParameter(f"{name} has no setting {key!r}. Write it as {_usage(name)}")
+        raise typer.BadParameter(f"{name} has no setting {key!r}. Write it as {_usage(command)}")
     if setting is None:
-        return Step(operation, kind), name
-    value = setting.parse(written) if colon else setting.default
-    return Step(partial(operation, **{setting.name: value}), kind), f"{name}:{setting.name}={value}"
+        return Step(partial(_apply, op, {}), command.kind), name
+    value = _parse_setting(setting, written) if colon else setting.default
+    return Step(partial(_apply, op, {setting.name: value}), command.kind), f"{name}:{setting.name}={value}"
+
+
+def _parse_setting(setting: Setting, text: str) -> int | float:
+    try:
+        value = type(setting.default)(text)
+    except ValueError:
+        value = None
+    if value is None or not setting.least <= value <= setting.most:
+        kind = "a whole number" if isinstance(setting.default, int) else "a number"
+        raise typer.BadParameter(
+            f"{setting.name} must be {kind} from {setting.least} to {setting.most}, not {text!r}"
+        )
+    return value
+
+
+def _apply(op: Op, settings: dict[str, Any], picture: Any, output: Any, axes: tuple[int, ...]) -> None:
+    """An op that looks at no neighbour has no axes."""
+    along = {"axes": axes} if "axes" in op.signature.parameters else {}
+    op.public(picture, output=output, **settings, **along)

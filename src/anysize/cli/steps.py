@@ -2,23 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from enum import Enum, auto
 from typing import Any
 
 import numpy as np
 
 import anysize as az
+from anysize.opkit import Kind
 from anysize.opkit.missing import Incomplete
 
 Operation = Callable[..., object]  # called like those of anysize.ops: (input, output=, axes=)
-
-
-class Kind(Enum):
-    """What a filter does with its window, which decides what alpha and an offset mean for it."""
-
-    MEAN = auto()
-    RANK = auto()
-    EDGES = auto()
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,7 +1,6 @@
 """The arguments that filters share with `scipy.ndimage`, checked as it checks them."""
 
 import operator
-import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 from anysize.opkit.arrays import is_array, is_read_only, new_result, with_views, without_tensor
 from anysize.opkit.marks import check_can_mark
 from anysize.opkit.missing import Incomplete, values_of
+from anysize.opkit.warning import warn
 
 MAX_RANK = 5
 _MODES = {mode: mode for mode in ("reflect", "constant", "nearest", "mirror", "wrap")}
@@ -64,7 +64,7 @@ def _checked_output(output: Any, input: Any, default: Any) -> Any:
         return output
     dtype = np.dtype(default).newbyteorder("=") if output is None else np.dtype(output)
     if is_complex and dtype.kind != "c" and not isinstance(output, str):
-        warnings.warn("promoting specified output dtype to complex", stacklevel=5)
+        warn("promoting specified output dtype to complex")
         dtype = np.promote_types(dtype, np.complex64)
     _check_output_dtype(dtype, is_complex)
     is_fortran = isinstance(input, np.ndarray) and input.flags.fnc

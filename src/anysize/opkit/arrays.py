@@ -21,6 +21,8 @@ from anysize.launch import (
     run_writers_of,
     without_tensor,
 )
+from anysize.opkit.strided import Strided
+from anysize.runtime.foreign import library_of
 from anysize.runtime.resident.view import is_resident
 
 __all__ = [
@@ -49,7 +51,7 @@ def is_off_host(value: Any) -> bool:
 
 
 def is_placeholder(value: Any) -> bool:
-    return hasattr(value, "_new")
+    return hasattr(type(value), "_is_deferred")
 
 
 def is_dask(value: Any) -> bool:
@@ -60,14 +62,29 @@ def is_labelled(value: Any) -> bool:
     return "xarray" in sys.modules and isinstance(value, sys.modules["xarray"].DataArray)
 
 
+def has_views(value: Any) -> bool:
+    """Whether it is one of our own arrays that have NumPy's views, and never a missing element."""
+    return is_off_host(value) or isinstance(value, Strided)
+
+
 def with_views(value: Any) -> Any:
+    """Any array, as one that has NumPy's views. Nothing is read of one that is not in memory."""
+    if type(value) is np.ndarray or has_views(value):
+        return value
+    refuse_masked_chunk(value)
+    value = without_tensor(value)
+    is_in_memory = hasattr(type(value), "__array_interface__") or library_of(value) == "pandas"
+    is_streamed = is_array(value) and not (is_in_memory or is_dask(value) or value.dtype.hasobject)
+    return Strided(value) if is_streamed else np.asarray(value)
+
+
+def refuse_masked_chunk(value: Any) -> None:
+    """An op is given every mask apart, unless it turns up only when a task runs."""
     if isinstance(value, np.ma.MaskedArray) and np.ma.is_masked(value):
-        # An op is given every mask apart, unless it turns up only when a task runs.
         raise TypeError(
             "a chunk has masked elements, and its Dask array does not say so: "
             "give that a masked meta, as in .map_blocks(f, meta=np.ma.empty(0, dtype))"
         )
-    return value if is_off_host(value) else np.asarray(without_tensor(value))
 
 
 def with_an_axis(array: Any) -> Any:
@@ -90,7 +107,7 @@ def new_result(like: Any, shape: Sequence[int], dtype: Any) -> Any:
 
 
 def new_working(like: Any, shape: Sequence[int], dtype: Any) -> Any:
-    """An array that only kernels touch, so it stays on the device."""
+    """An array that only kernels touch. It stays on the device, or lies in a scratch file if memory is short."""
     return (like._new if is_placeholder(like) else az.empty)(tuple(shape), dtype)
 
 
@@ -122,8 +139,8 @@ def on_host(array: Any) -> np.ndarray:
 
 
 def handed_back(array: Any, like: Any) -> Any:
-    """A working array as a result."""
-    return array if is_off_host(like) else on_host(array)
+    """A working array as a result, in memory unless `like` is not."""
+    return on_host(array) if is_off_host(array) and not is_off_host(like) else array
 
 
 def scalar_or_array(result: Any) -> Any:

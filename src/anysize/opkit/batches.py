@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anysize.opkit.arrays import viewed
+from anysize.opkit.strided import Strided
 
 
 class Run(NamedTuple):
@@ -20,12 +21,18 @@ class Run(NamedTuple):
 NO_AXES = Run((), 1)
 
 
-def runs(arrays: Sequence[Any], axes: Sequence[int]) -> list[Run]:
-    """`axes` in the first array's memory order, slowest first, merged wherever every array allows it."""
+def runs(arrays: Sequence[Any], axes: Sequence[int], spares_chunks: bool = True) -> list[Run]:
+    """`axes` in the first array's memory order, slowest first, merged wherever every array allows it.
+
+    If it `spares_chunks`, axes stay apart where a walk along them would decode a file's chunks many times.
+    """
+    stored = [array for array in arrays if isinstance(array, Strided)] if spares_chunks else []
     shape, strides = arrays[0].shape, [array.strides for array in arrays]
     merged: list[Run] = []
     for axis in sorted((axis for axis in axes if shape[axis] > 1), key=lambda axis: -abs(strides[0][axis])):
         joins = merged and all(each[merged[-1].axes[-1]] == each[axis] * shape[axis] for each in strides)
+        if joins and stored:
+            joins = all(array.merges_cheaply((*merged[-1].axes, axis)) for array in stored)
         before = merged.pop() if joins else NO_AXES
         merged.append(Run((*before.axes, axis), before.length * shape[axis]))
     return merged

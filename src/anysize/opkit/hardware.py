@@ -3,16 +3,22 @@
 from typing import Any
 
 import anysize.public as az
+from anysize.runtime.host import host_memory_limit
 
 
 def is_gpu() -> bool:
     return az.device().kind not in ("cpu", "python")
 
 
+def largest_window() -> int:
+    """The bytes of one array that a tile may hold, beside the other arrays and the next tile."""
+    device = az.device()
+    return min(device.max_alloc, device.memory // 4, host_memory_limit() // 4)
+
+
 def has_room_for(item_bytes: int) -> bool:
     """Whether what one work item reads fits with room to spare, so that a tile can hold several."""
-    device = az.device()
-    return 4 * item_bytes <= min(device.max_alloc, device.memory // 4)
+    return 4 * item_bytes <= largest_window()
 
 
 def teams(rank: int, most: int) -> list[Any]:

@@ -5,19 +5,19 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 import anysize.public as az
-from anysize.opkit.arrays import is_placeholder, laid_out_like, new_result, on_host
+from anysize.opkit.arrays import is_placeholder, laid_out_like, new_working, with_views
+from anysize.opkit.assignment import assign
 from anysize.opkit.batches import batches
 from anysize.opkit.missing import PLAIN, Incomplete, Marking, marking_of, mask_of, values_of
+from anysize.opkit.numpy_arguments import checked_out
 
 _MOST_AXES = 5
 
 
 def missing_mask(*arrays: Any) -> Any:
-    """A new array that is true where any of these, which have one shape, lacks an element."""
-    missing = laid_out_like(new_result, values_of(arrays[0]), arrays[0].shape, bool)
+    """A working array that is true where any of these, which have one shape, lacks an element."""
+    missing = laid_out_like(new_working, values_of(arrays[0]), arrays[0].shape, bool)
     for number, array in enumerate(arrays):
         for result, values, mask in _launches(missing, _compared(array), mask_of(array)):
             _finder(marking_of(array), number > 0)[result.shape](result, values, mask)
@@ -36,17 +36,11 @@ def has_missing(array: Any) -> bool:
 
 
 def filled(array: Incomplete, value: Any) -> Any:
-    """A new array of the type of `value`, which takes the place of each missing element."""
-    copy = laid_out_like(new_result, array.values, array.shape, value.dtype)
+    """A working array of the type of `value`, which takes the place of each missing element."""
+    copy = laid_out_like(new_working, array.values, array.shape, value.dtype)
     for result, values, mask in _launches(copy, array.values, array.mask):
         _filler(marking_of(array))[result.shape](result, values, mask, value)
     return copy
-
-
-def compressed(array: Any) -> np.ndarray:
-    """The valid elements, on the host."""
-    values = on_host(values_of(array))
-    return values.ravel() if marking_of(array) is PLAIN else values[~on_host(missing_mask(array))]
 
 
 def check_can_mark(output: Any, result: Any) -> None:
@@ -69,6 +63,16 @@ def marked(values: Any, missing: Any, source: Any, out: Any) -> Any:
     return target
 
 
+def store_result(out: Any, result: Any) -> Any:
+    """Copy a result into the caller's `out`. Either may be an `Incomplete`."""
+    target = checked_out(values_of(out), result.shape)
+    check_can_mark(out, result)
+    assign(target, values_of(result))
+    if marking_of(out) is PLAIN:
+        return out
+    return marked(values_of(out), None if marking_of(result) is PLAIN else missing_mask(result), None, out)
+
+
 def _compared(array: Any) -> Any:
     """The values, if a kernel needs them to tell the missing ones. Otherwise they may be of any type."""
     return array.values if isinstance(array, Incomplete) and array.nodata is not None else None
@@ -78,7 +82,7 @@ def _launches(*arrays: Any) -> Iterator[list[Any]]:
     """Views with as many axes as a grid may have. An array that is None stays so."""
     given = [each for each in arrays if each is not None]
     rank = len(given[0].shape)
-    for batch in [given] if 0 < rank <= _MOST_AXES else batches(given, rank, rank=3):
+    for batch in [given] if 0 < rank <= _MOST_AXES else batches(list(map(with_views, given)), rank, rank=3):
         views = iter(batch)
         yield [None if each is None else next(views) for each in arrays]
 

@@ -1,6 +1,7 @@
 """What each kind of array declares to be missing, as an `Incomplete`, and the way back for a result."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,12 +10,49 @@ import numpy as np
 
 from anysize.array.array import Array
 from anysize.opkit import masked_slices
-from anysize.opkit.arrays import is_array, is_dask, is_fusing, is_labelled, is_off_host
+from anysize.opkit.arguments import BadArgument
+from anysize.opkit.arrays import handed_back, has_views, is_array, is_dask, is_fusing, is_labelled
 from anysize.opkit.marks import has_missing, missing_mask
-from anysize.opkit.missing import PLAIN, Incomplete, marking_of
+from anysize.opkit.missing import PLAIN, Incomplete, marking_of, values_of
 
 # xarray leaves these in `attrs` while the values are as stored. Decoding puts NaN there, and moves them to `encoding`.
 _NODATA_NAMES = ("_FillValue", "missing_value", "nodata")
+
+
+def keeping(
+    may_lack: tuple[str, ...],
+    out: str | None,
+    run: Callable[[dict[str, Any]], Any],
+    arguments: dict[str, Any],
+) -> Any:
+    """Run an op with an `Incomplete` for each of the arguments that `may_lack` elements and is of a kind to.
+
+    The result is of the caller's kind. It stays an `Incomplete` if the caller gave one, or an xarray, which has yet
+    to get its labels.
+    """
+    if is_labelled(output := arguments.get(out or "")) and output.chunks is None:
+        output.load()  # it is filled in memory, and may be an input too
+    found = {
+        name: as_input(value) if name in may_lack else complete(value, name)
+        for name, value in arguments.items()
+        if name != out
+    }
+    first = next((name for name in may_lack if isinstance(found[name], Incomplete)), next(iter(arguments)))
+    given, source = arguments[first], found[first]
+    fill = fill_of(given, source)
+    if out:
+        found[out] = output if is_dask(output) else as_output(output, source, fill)
+        if output is given and type(values_of(found[out])) is not type(values_of(source)):
+            raise BadArgument(
+                f"a {type(output).__name__} that masks its slices cannot be its own {out}: use another"
+            )
+    result = run(arguments | found)
+    if is_array(output) or isinstance(output, Incomplete):
+        return (output, *result[1:]) if isinstance(result, tuple) else output
+    if not isinstance(result, Incomplete) or isinstance(given, Incomplete) or not source.can_mask:
+        return result
+    masked = as_masked(result, fill if result.dtype == source.dtype else None)
+    return masked[()] if "keepdims" in arguments and not (masked.ndim or is_dask(masked)) else masked
 
 
 def as_input(array: Any) -> Any:
@@ -25,8 +63,10 @@ def as_input(array: Any) -> Any:
         is_empty = mask is np.ma.nomask or (mask.dtype == bool and not is_fusing() and not mask.any())
         return Incomplete(np.asarray(array), mask=None if is_empty else mask, is_inverted=True)
     if is_labelled(array):
-        found = Incomplete(array.data, _labelled_nodata(array), can_mask=False)
-        return as_input(array.data) if found.nodata is None else found
+        # Asking for the data of one that xarray has opened without Dask would read it whole.
+        data = array.data if array.chunks or getattr(array.variable, "_in_memory", True) else array.variable
+        found = Incomplete(data, _labelled_nodata(array), can_mask=False)
+        return as_input(data) if found.nodata is None else found
     if is_dask(array):
         if not np.ma.isMaskedArray(array._meta):
             return array
@@ -76,7 +116,7 @@ def _give_mask(output: np.ma.MaskedArray, source: Any) -> None:
 def as_masked(result: Incomplete, fill: Any) -> Any:
     """A masked array, or Dask's."""
     has_own = result.is_inverted and result.nodata is None
-    mask = result.mask if has_own or marking_of(result) is PLAIN else missing_mask(result)
+    mask = result.mask if has_own or marking_of(result) is PLAIN else handed_back(missing_mask(result), None)
     mask = np.ma.nomask if mask is None else mask
     if is_dask(result.values):
         return sys.modules["dask.array"].ma.masked_array(result.values, mask, fill)
@@ -154,7 +194,7 @@ def _has_metadata(array: Any) -> bool:
 
 
 def _masked_dtype(array: Any) -> np.dtype | None:
-    is_known = isinstance(array, np.ndarray) or is_off_host(array) or is_dask(array) or is_labelled(array)
+    is_known = isinstance(array, np.ndarray) or has_views(array) or is_dask(array) or is_labelled(array)
     if is_known or _has_metadata(array) or hasattr(array, "__dlpack__") or not is_array(array):
         return None
     return masked_slices.masked_dtype(array)

@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from anysize.opkit.arrays import broadcast, handed_back, is_off_host, on_host, with_views
+from anysize.opkit import BATCHED, op
+from anysize.opkit.arrays import broadcast, with_views
+from anysize.opkit.assignment import read_as, reshaped
 from anysize.ops.bisection import Matrices
 
 _SELECTIONS = {
@@ -16,6 +18,7 @@ _DRIVERS = ("auto", "stemr", "sterf", "stebz", "stev", "stevd")
 _DRIVERS_WITHOUT_SELECTION = ("sterf", "stev", "stevd")
 
 
+@op("d", "e", result=BATCHED, on_dask="anysize.ops.chunked.blocks:eigenvalues")
 def eigvalsh_tridiagonal(
     d: Any,
     e: Any,
@@ -25,18 +28,42 @@ def eigvalsh_tridiagonal(
     tol: float = 0.0,
     lapack_driver: str = "auto",
 ) -> Any:
-    """As `scipy.linalg.eigvalsh_tridiagonal`: the eigenvalues in ascending order.
+    """Find eigenvalues of a symmetric tridiagonal matrix, as `scipy.linalg.eigvalsh_tridiagonal` does.
 
-    `d` is the diagonal and `e` the off-diagonal; leading axes are a batch. `select="i"` takes the indices from
-    `select_range[0]` to `select_range[1]`, and `"v"` the values above the one and up to the other.
-    Whatever the driver, each eigenvalue is bisected to its last bit, which meets any `tol`.
+    Parameters
+    ----------
+    d, e : array
+        The diagonal, and the diagonal beside it, which is one shorter. Leading axes are a batch of
+        matrices.
+    select : str
+        Which eigenvalues: "a" for all, "i" for those with the indices from `select_range[0]` to
+        `select_range[1]`, or "v" for those above the one value and up to the other.
+    select_range : pair of numbers, optional
+        The ends of the selection.
+    check_finite : bool
+        Whether an inf or a NaN raises ValueError. Otherwise it raises LinAlgError.
+    tol : float
+        The error allowed. Each eigenvalue is bisected to its last bit, which meets any.
+    lapack_driver : str
+        It is checked as in SciPy, and changes nothing.
+
+    Returns
+    -------
+    array
+        The eigenvalues in ascending order.
+
+    Examples
+    --------
+    >>> ops.eigvalsh_tridiagonal([2.0, 2.0], [1.0])
+    array([1., 3.])
     """
     diagonal, beside, real = _checked_matrices(d, e)
     *batch, size = diagonal.shape
     selection = _checked_selection(select, lapack_driver)
     limits = _checked_range(selection, select_range, size)
     float(tol)
-    matrices = Matrices(diagonal.reshape(-1, size), beside.reshape(diagonal.size // size, size - 1), real)
+    count = diagonal.size // size
+    matrices = Matrices(reshaped(diagonal, (count, size)), reshaped(beside, (count, size - 1)), real)
     if not matrices.are_finite:
         # Bisection would end all the same, on numbers that mean nothing.
         raise (ValueError if check_finite else np.linalg.LinAlgError)("array must not contain infs or NaNs")
@@ -47,7 +74,7 @@ def eigvalsh_tridiagonal(
     counts = np.maximum(stop - first, 0)
     if counts.min() != counts.max():
         raise ValueError("the matrices of the batch have different numbers of eigenvalues in select_range")
-    return handed_back(matrices.eigenvalues(first, int(counts[0])), diagonal).reshape(*batch, counts[0])
+    return matrices.eigenvalues(first, int(counts[0])).reshape(*batch, counts[0])
 
 
 def _checked_matrices(d: Any, e: Any) -> tuple[Any, Any, type]:
@@ -71,8 +98,7 @@ def _checked_matrices(d: Any, e: Any) -> tuple[Any, Any, type]:
         if all(np.can_cast(array.dtype, np.float32) for array in arrays if array.size)
         else np.float64
     )
-    loadable = (a if is_off_host(a) else on_host(a).astype(real, copy=False) for a in arrays)
-    diagonal, beside = (broadcast(array, (*batch, array.shape[-1])) for array in loadable)
+    diagonal, beside = (broadcast(read_as(array, real), (*batch, array.shape[-1])) for array in arrays)
     return diagonal, beside, real
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 import anysize.public as az
 from anysize.opkit.arrays import is_off_host, new_result, new_working, on_host, with_views
+from anysize.opkit.assignment import read_as
 from anysize.opkit.nodata import complete
 from anysize.ops import d2q9
 from anysize.sizes import CACHE_LINE, in_odd_lines
@@ -22,12 +23,33 @@ class Unstable(az.Error, FloatingPointError):
 
 
 class LatticeBoltzmann:
-    """A D2Q9 BGK fluid with half-way bounce-back, in lattice units: a cell is 1 wide and a step takes 1.
+    """A two-dimensional fluid: a D2Q9 lattice with BGK collisions and half-way bounce-back.
 
-    `solid` is true in each cell of a wall or an obstacle; row 0 is the bottom. The lattice is periodic, but:
-    `lid_velocity` puts a wall that slides along x above the last row, and a still one below the first;
-    `inflow` is the speed at which fluid enters on the left, to leave on the right.
-    `force` is (x, y), on each cell. The fluid starts with density 1 and the speed of the inflow.
+    A cell is 1 wide and a step takes 1. The lattice wraps round, unless it has a lid or an inflow. The
+    fluid starts with density 1 and the speed of the inflow.
+
+    Parameters
+    ----------
+    solid : array
+        A mask that is true in each cell of a wall or an obstacle. Row 0 is the bottom.
+    viscosity : float
+        The kinematic viscosity, which must be positive.
+    lid_velocity : float
+        If it is not 0, a wall above the last row slides along x at this speed, and a still one lies below
+        the first.
+    inflow : float
+        The speed at which fluid enters on the left, to leave on the right.
+    force : pair of float
+        The force on each cell, along x and y.
+    dtype : dtype
+        Either float64 or float32.
+
+    Examples
+    --------
+    >>> fluid = ops.LatticeBoltzmann(np.zeros((8, 8), bool), viscosity=0.1, lid_velocity=0.1)
+    >>> fluid.step(10)
+    >>> fluid.velocity.shape
+    (2, 8, 8)
     """
 
     def __init__(
@@ -101,7 +123,7 @@ def _checked_mask(solid: Any) -> Any:
         raise TypeError(f"solid must hold booleans or numbers, not {mask.dtype}")
     if mask.ndim != 2:
         raise ValueError(f"solid must have rows and columns, and has the shape {mask.shape}")
-    return mask if is_off_host(mask) else on_host(mask).astype(bool, order="C")
+    return read_as(mask, bool)
 
 
 def _finite(name: str, value: Any) -> float:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 import anysize.public as az
-from anysize.opkit.arguments import boundary_modes, filtered_axes, input_array, output_array
+from anysize.opkit import Command, Kind, like_input, op
+from anysize.opkit.arguments import boundary_modes, filtered_axes
 from anysize.ops.filters.access import Access, is_valid, operands, store
 
 # (image, position, cval) -> value
@@ -17,6 +18,12 @@ Sampler = Callable[[Any, Any, Any], Any]
 _MOST_UNROLLED_AXES = 3
 
 
+@op(
+    "input",
+    result=like_input(lambda arguments: _real_type(arguments["input"])),
+    missing="handled",
+    command=Command("sobel", Kind.EDGES),
+)
 def sobel_magnitude(
     input: Any,
     output: Any = None,
@@ -25,27 +32,47 @@ def sobel_magnitude(
     *,
     axes: int | Sequence[int] | None = None,
 ) -> Any:
-    """The root of the summed squares of `scipy.ndimage.sobel` along each of `axes`.
+    """Find edges: the root of the summed squares of `sobel` along each of the axes.
 
     Nothing is smoothed across the other axes, so `axes=(0, 1)` filters each channel of a picture alone.
-    The result is float32, or float64 for float64 input. `output` may be a dtype or an array, even the input;
-    an integer one gets the result rounded and saturated. `mode` is one of SciPy's, or one for each axis.
+
+    Parameters
+    ----------
+    input : array
+        The array to filter, of any kind and with up to five axes.
+    output : array or dtype, optional
+        An array to fill, which may be a file or the input itself, or the dtype of a new one.
+    mode : str or sequence of str
+        How the array goes on past its edges: "reflect", "constant", "nearest", "mirror" or "wrap". A
+        sequence gives one for each axis.
+    cval : number
+        The value past the edges, for the mode "constant".
+    axes : int, str or a sequence of them, optional
+        The axes to filter along, by number or by name. By default they all are.
+
+    Returns
+    -------
+    array
+        `output` if that is an array. A new one is float32, or float64 for float64 input. An integer result
+        is rounded and saturated.
+
+    Examples
+    --------
+    >>> ops.sobel_magnitude(np.array([[0, 0, 1, 1]]))
+    array([[0., 4., 4., 0.]], dtype=float32)
     """
-    image = input_array(input)
-    filtered = filtered_axes(axes, len(image.shape))
+    filtered = filtered_axes(axes, len(input.shape))
     modes = tuple(sorted(zip(filtered, boundary_modes(mode, len(filtered)), strict=True)))
-    outside = float(cval)
-    is_double = image.dtype.kind == "f" and image.dtype.itemsize == 8
-    result = output_array(output, image, np.float64 if is_double else np.float32)
-    real = (
-        np.float64 if is_double or (result.dtype.kind == "f" and result.dtype.itemsize == 8) else np.float32
-    )
+    outside, real = float(cval), _real_type(input, output)
     pads = any(name == "constant" for _, name in modes)
-    exact = _exact_type(image.dtype, outside if pads else 0.0, real)
-    access, arrays = operands(image, result)
+    exact = _exact_type(input.dtype, outside if pads else 0.0, real)
+    access, arrays = operands(input, output)
     kernel = _sobel_kernel(access, modes, exact, real)
-    kernel[result.shape or 1](*arrays, int(outside) if pads and exact is np.int64 else exact(outside * pads))
-    return result
+    kernel[output.shape or 1](*arrays, int(outside) if pads and exact is np.int64 else exact(outside * pads))
+
+
+def _real_type(*arrays: Any) -> type:
+    return np.float64 if any(each.dtype.char == "d" for each in arrays) else np.float32
 
 
 def _exact_type(dtype: np.dtype, cval: float, real: type) -> type:

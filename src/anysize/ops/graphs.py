@@ -7,18 +7,17 @@ from typing import Any
 import numpy as np
 
 import anysize.public as az
-from anysize.opkit.arrays import is_off_host, on_host, run_recorded, with_views
+from anysize.opkit.arrays import on_host, with_views
+from anysize.opkit.assignment import operand, read_as
 from anysize.opkit.marks import filled
 from anysize.opkit.missing import Incomplete, mapped, with_values
 from anysize.opkit.nodata import complete
-from anysize.opkit.numpy_arguments import operand
 
 NO_NODE = -9999
 
 
 def edge_matrix(csgraph: Any) -> tuple[Any, bool]:
     """The weights as a square array, and whether zero and -inf in it mean no edge, as inf and NaN do."""
-    run_recorded()
     is_sparse = hasattr(csgraph, "tocsr")
     graph: Any = csgraph if is_sparse else mapped(csgraph, with_views)
     if graph.ndim != 2:
@@ -26,13 +25,25 @@ def edge_matrix(csgraph: Any) -> tuple[Any, bool]:
     if graph.shape[0] != graph.shape[1]:
         raise ValueError("graph should be a square array")
     if is_sparse:
-        entries = graph.tocsr().tocoo()
-        weights = np.full(graph.shape, math.inf)
-        np.fmin.at(weights, (entries.row, entries.col), entries.data.astype(np.float64))
-        return weights, False
+        return with_views(_DenseTiles(graph.tocsr())), False
     if isinstance(graph, Incomplete):
         return filled(with_values(graph, operand(graph.values, np.dtype(float))), np.float64(math.inf)), True
-    return graph if is_off_host(graph) else np.asarray(graph, np.float64), True
+    return read_as(graph, np.float64), True
+
+
+class _DenseTiles:
+    """A sparse graph as an array whose slices have inf where it has no edge."""
+
+    dtype = np.dtype(np.float64)
+
+    def __init__(self, sparse: Any) -> None:
+        self._sparse, self.shape = sparse, sparse.shape
+
+    def __getitem__(self, box: tuple[slice, ...]) -> np.ndarray:
+        entries = self._sparse[box].tocoo()
+        weights = np.full(entries.shape, math.inf)
+        np.fmin.at(weights, (entries.row, entries.col), entries.data.astype(np.float64))
+        return weights
 
 
 @az.kernel
@@ -56,7 +67,26 @@ def _edge_length(weight: Any, is_dense: Any, unweighted: Any) -> Any:
 
 
 def path(predecessors: Any, start: int, end: int) -> list[int]:
-    """The nodes of the shortest path, both ends included. It is empty if `end` cannot be reached."""
+    """List the nodes of one shortest path.
+
+    Parameters
+    ----------
+    predecessors : array
+        The second result of `floyd_warshall`.
+    start, end : int
+        The nodes at the two ends.
+
+    Returns
+    -------
+    list of int
+        The nodes from `start` to `end`, both included. It is empty if `end` cannot be reached.
+
+    Examples
+    --------
+    >>> _, predecessors = ops.floyd_warshall(np.eye(3, k=1), return_predecessors=True)
+    >>> ops.path(predecessors, 0, 2)
+    [0, 1, 2]
+    """
     matrix = with_views(complete(predecessors, "predecessors"))
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(f"predecessors must be a square matrix, not one of shape {matrix.shape}")

@@ -1,31 +1,47 @@
 """`histogram` and `bincount`, with NumPy's arguments and results."""
 
+import math
 import operator
-import warnings
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from anysize.opkit.arrays import (
-    handed_back,
-    is_array,
-    is_off_host,
-    new_result,
-    new_working,
-    new_zeros,
-    on_host,
-    run_recorded,
-)
-from anysize.opkit.marks import compressed, missing_mask
+from anysize.opkit import COUNTS, op
+from anysize.opkit.arrays import is_array, is_off_host, new_result, new_zeros, on_host, run_recorded
+from anysize.opkit.assignment import converted, flattened, kernel_dtype, operand, read_as
+from anysize.opkit.marks import has_missing, missing_mask
 from anysize.opkit.missing import PLAIN, Incomplete, mapped, marking_of, values_of, with_values
-from anysize.opkit.numpy_arguments import converted, deliver, flattened, kernel_dtype, operand, viewable
+from anysize.opkit.numpy_arguments import viewable
+from anysize.opkit.warning import warn
 from anysize.ops import reductions
+from anysize.ops.bin_rules import bin_count
 from anysize.ops.tally import tally
 
 
+@op("x", "weights", result=COUNTS, missing="handled", on_dask="anysize.ops.chunked.counts:bincount")
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
-    """`numpy.bincount`. Each bin's weights are added exactly, and then rounded."""
+    """Count how often each integer occurs, as `numpy.bincount` does.
+
+    Parameters
+    ----------
+    x : array of int
+        The values, along one axis. None may be negative. Missing ones are passed over.
+    weights : array, optional
+        What each value counts for. Each bin's weights are added exactly, and then rounded.
+    minlength : int
+        The least number of bins.
+
+    Returns
+    -------
+    array
+        The count, or the sum of weights, for each integer from 0 to the greatest.
+
+    Examples
+    --------
+    >>> ops.bincount(np.array([0, 2, 2]))
+    array([1, 0, 2])
+    """
     keys = _one_dimensional(x)
     like = values_of(keys)
     if not like.size and not is_array(values_of(x)):
@@ -46,10 +62,10 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Any:
             raise ValueError("The weights and list don't have the same length.")
         keys, weights = _paired(keys, weights)
     if not like.size:
-        return handed_back(new_zeros(like, (minlength,), np.intp), like)  # even with weights, as in NumPy
+        return new_zeros(like, (minlength,), np.intp)  # even with weights, as in NumPy
     if weights is not None and weights.dtype.kind != "f":
-        weights = converted(weights, np.float64, new_working)
-    return handed_back(tally(keys, max(_greatest(keys) + 1, operator.index(minlength)), None, weights), like)
+        weights = converted(weights, np.float64)
+    return tally(keys, max(_greatest(keys) + 1, operator.index(minlength)), None, weights)
 
 
 def _paired(values: Any, weights: Any) -> tuple[Any, Any]:
@@ -62,7 +78,9 @@ def _paired(values: Any, weights: Any) -> tuple[Any, Any]:
 def _extreme(reduce: Any, values: Any) -> list[Any]:
     """The least or the greatest valid value, if there is any."""
     result = reduce(values)
-    return list(compressed(result)) if isinstance(result, Incomplete) else [result]
+    if not isinstance(result, Incomplete):
+        return [result]
+    return [] if has_missing(result) else [on_host(result.values)[()]]
 
 
 def _greatest(keys: Any) -> int:
@@ -91,16 +109,42 @@ def _one_dimensional(values: Any) -> Any:
     return array
 
 
+@op("a", "weights", result=COUNTS, missing="handled", on_dask="anysize.ops.chunked.counts:histogram")
 def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: bool | None = None, weights: Any = None
 ) -> tuple[Any, Any]:
-    """`numpy.histogram`: the counts and the edges. Each bin's weights are added exactly, and then rounded."""
+    """Count the values that fall in each of some bins, as `numpy.histogram` does.
+
+    Parameters
+    ----------
+    a : array
+        The values, in an array of any kind and shape. Missing ones are passed over.
+    bins : int, array or str
+        The number of equal bins, their edges, or the name of one of NumPy's rules, such as "auto".
+    range : pair of float, optional
+        The ends of the equal bins. Giving it saves the passes that find the least and the greatest value.
+    density : bool, optional
+        Whether to scale the counts so that their integral is 1.
+    weights : array, optional
+        What each value counts for. Each bin's weights are added exactly, and then rounded.
+
+    Returns
+    -------
+    counts : array
+        One for each bin.
+    edges : array
+        One more than there are bins. The last bin includes its right edge.
+
+    Examples
+    --------
+    >>> ops.histogram(np.array([1, 2, 2, 5]), bins=2)
+    (array([3, 1]), array([1., 3., 5.]))
+    """
     run_recorded()
     values = viewable(a)
+    like = values_of(values)
     if values.dtype == np.bool_:
-        warnings.warn(
-            f"Converting input from bool to {np.uint8} for compatibility.", RuntimeWarning, stacklevel=3
-        )
+        warn(f"Converting input from bool to {np.uint8} for compatibility.", RuntimeWarning)
         values = _reinterpreted(values, np.uint8)
     if weights is not None:
         weights = viewable(weights)
@@ -112,11 +156,12 @@ def histogram(
     else:  # any order will do, and that of memory seldom needs a copy
         order = np.argsort(-np.abs(values_of(values).strides)).tolist()
         values = mapped(values, lambda part: part.transpose(order))
-    values = mapped(values, flattened)
-    like, edges = values_of(values), _edges(values, bins, range, weights)
-    comparable, limits = _comparable(like, edges)
-    sums = tally(with_values(values, comparable), max(len(edges) - 1, 0), limits, weights)
-    counts = deliver(handed_back(sums, like), np.dtype(np.intp if weights is None else weights.dtype), None)
+    edges = _edges(values, bins, range, weights)
+    comparable, limits = _comparable(values_of(values), edges)
+    values = mapped(with_values(values, comparable), flattened)
+    counts = tally(values, max(len(edges) - 1, 0), limits, weights)
+    dtype = np.dtype(np.intp if weights is None else weights.dtype)
+    counts = counts if counts.dtype == dtype else converted(counts, dtype)
     if density:
         found = on_host(counts)
         counts = _like(like, found / np.diff(edges).astype(float) / found.sum())
@@ -132,14 +177,14 @@ def _like(values: Any, array: np.ndarray) -> Any:
 
 
 def _edges(values: Any, bins: Any, range: Any, weights: Any) -> np.ndarray:
-    if isinstance(bins, str):
-        if weights is not None:
-            raise TypeError("Automated estimation of the number of bins is not supported for weighted data")
-        return np.histogram_bin_edges(compressed(values), bins, range)
-    bins = on_host(bins) if is_off_host(bins) else bins
+    if isinstance(bins, str) and weights is not None:
+        raise TypeError("Automated estimation of the number of bins is not supported for weighted data")
+    bins = on_host(bins) if is_array(bins) else bins
     # A number of bins depends on the values only through their type and their extremes.
-    needs_extremes = range is None and np.ndim(bins) == 0 and values.shape[0]
+    needs_extremes = range is None and np.ndim(bins) == 0 and math.prod(values.shape)
     extremes = _extreme(reductions.min, values) + _extreme(reductions.max, values) if needs_extremes else []
+    if isinstance(bins, str):
+        bins = bin_count(mapped(values, flattened), bins, extremes, range)
     return np.histogram_bin_edges(np.array(extremes, values.dtype), bins, range)
 
 
@@ -147,7 +192,7 @@ def _comparable(values: Any, edges: np.ndarray) -> tuple[Any, np.ndarray]:
     """The values as a kernel can load them, and the edges in the type in which the two are compared."""
     common = np.result_type(values.dtype, edges.dtype)
     if common.kind in "mM":
-        return values.astype(common, copy=False).view(np.int64), edges.astype(common).view(np.int64)
+        return read_as(values, common).view(np.int64), edges.astype(common).view(np.int64)
     if common.kind == "c":
         raise TypeError("complex values have no histogram: pass their real parts or magnitudes")
     if np.isnan(edges).any():

@@ -7,18 +7,10 @@ from typing import Any
 import numpy as np
 
 import anysize.public as az
-from anysize.opkit.arrays import (
-    broadcast,
-    handed_back,
-    is_off_host,
-    new_result,
-    on_host,
-    run_recorded,
-    scalar_or_array,
-    with_views,
-)
-from anysize.opkit.assignment import assign, fill
-from anysize.ops import reductions
+from anysize.opkit import BROADCAST, op
+from anysize.opkit.arrays import broadcast, new_working, on_host, scalar_or_array, with_views
+from anysize.opkit.assignment import read_as
+from anysize.opkit.batches import batches
 from anysize.ops.put_tree import price_options
 
 _TERMS = ("spot", "strike", "years", "volatility", "rate", "dividend")
@@ -32,6 +24,7 @@ class BadOption(ValueError):
         self.problem, self.index = problem, index
 
 
+@op(*_TERMS, "american", result=BROADCAST, on_dask="anysize.ops.chunked.blocks:priced")
 def binomial_option(
     spot: Any,
     strike: Any,
@@ -44,61 +37,89 @@ def binomial_option(
     american: Any = False,
     dividend: Any = 0,
     dtype: Any = np.float64,
+    out: Any = None,
 ) -> Any:
-    """The value of an option on a Cox-Ross-Rubinstein tree of any number of steps.
+    """Price options on a Cox-Ross-Rubinstein tree.
 
-    `rate`, `volatility` and the `dividend` yield are yearly, continuous and fractions: 0.05 is 5%. `kind` is
-    "call" or "put". All but `steps` and `dtype` broadcast; scalars alone give a NumPy scalar.
+    All arguments but `steps`, `dtype` and `out` may be arrays, which broadcast.
+
+    Parameters
+    ----------
+    spot, strike : float or array
+        The price of the asset today, and the price at which the option buys or sells it.
+    years : float or array
+        The time until it expires.
+    rate, volatility : float or array
+        Both are yearly, continuous and fractions: 0.05 is 5%.
+    steps : int
+        The levels of the tree, from 1 up.
+    kind : str or array of str
+        Either "call" or "put".
+    american : bool or array of bool
+        Whether it may be exercised at every step.
+    dividend : float or array
+        The yearly yield of the asset, as a fraction.
+    dtype : dtype
+        The type of the arithmetic and of the result: float64 or float32.
+    out : array, optional
+        An array of any kind to fill, such as a file from `az.create`.
+
+    Returns
+    -------
+    array or scalar
+        The value of each option. Scalars alone give a scalar.
+
+    Examples
+    --------
+    >>> print(ops.binomial_option(36, 40, 1, 0.06, 0.2, 2000, kind="put", american=True).round(3))
+    4.487
     """
     real, steps = np.dtype(dtype), operator.index(steps)
     if real not in (np.float32, np.float64):
         raise TypeError(f"dtype must be float32 or float64, not {real}")
     if steps < 1:
         raise ValueError(f"steps must be at least 1, not {steps}")
-    run_recorded()
     terms = list(map(_numbers, _TERMS, (spot, strike, years, volatility, rate, dividend)))
-    like = next(filter(is_off_host, (*terms, american)), None)
-    if like is None:
-        _check_terms(terms, steps, real)
-    table = _table([*terms, _is_put(kind), _flags(american)], like, real)
-    options = table.reshape(-1, table.shape[-1])
-    # Resident terms are fetched only to say what is wrong with them.
-    if like is not None and _has_bad_terms(options, steps):
-        _check_terms(terms, steps, real)
-    prices = handed_back(price_options(options, steps), like).reshape(table.shape[:-1])
-    if like is None or not np.isfinite(reductions.max(prices, initial=0)):
-        found = on_host(prices)
-        _require(np.isfinite(found), found, f"the price overflows {real}: it comes to {{}}")
-    return scalar_or_array(prices)
-
-
-def _table(columns: list[Any], like: Any, real: np.dtype) -> Any:
+    flags = with_views(american)
+    if flags.dtype.kind not in "biuf":
+        _check_flags(flags)
+    columns = [read_as(each, real) for each in (*terms, _is_put(kind), flags)]
     shape = np.broadcast_shapes(*(column.shape for column in columns))
-    table = new_result(like, (*shape, len(columns)), real)
-    for k, column in enumerate(columns):
-        if is_off_host(column):
-            assign(table[..., k], broadcast(column, shape))
-        elif like is not None and not column.ndim:
-            fill(table[..., k], column)
-        else:
-            table[..., k] = column
-    return table
-
-
-def _has_bad_terms(options: Any, steps: int) -> bool:
-    found = np.zeros(1, np.int32)
-    _find_bad_terms[len(options)](options, steps, found)
-    return bool(on_host(found)[0])
+    table, is_bad = new_working(None, (*shape, len(columns)), real), np.zeros(1, np.int32)
+    for batch in batches([table, *(broadcast(column, shape) for column in columns)], len(shape), rank=2):
+        _tabulate[batch[1].shape](*batch, steps, is_bad)
+    # The host reads the terms only to say what is wrong with them.
+    if on_host(is_bad)[0]:
+        _check_flags(flags)
+        _check_terms(terms, steps, real)
+    prices = price_options(table.reshape(-1, len(columns)), steps)
+    if table.size and _overflows[len(prices)].reduce("max", prices):
+        found = on_host(prices).reshape(shape)
+        _require(np.isfinite(found), found, f"the price overflows {real}: it comes to {{}}")
+    return scalar_or_array(prices.reshape(shape)) if out is None else prices.reshape(shape)
 
 
 @az.kernel
-def _find_bad_terms(options: Any, steps: int, found: Any) -> None:
-    spot, strike, years, volatility, rate, dividend, _, _ = options[az.index()]
+def _tabulate(
+    table: Any, a: Any, b: Any, c: Any, d: Any, e: Any, f: Any, g: Any, h: Any, steps: int, is_bad: Any
+) -> None:
+    """From an array for each term to a row for each option."""
+    table[az.index()] = option = tuple(
+        table.dtype.type(column[az.index()]) for column in (a, b, c, d, e, f, g, h)
+    )
+    spot, strike, years, volatility, rate, dividend, _, american = option
     are_amounts = all(0 <= amount < math.inf for amount in (spot, strike, years, volatility))
+    are_valid = (
+        are_amounts and math.isfinite(rate) and math.isfinite(dividend) and (american == 0 or american == 1)
+    )
     # With a margin for rounding, since the host has the last word.
-    has_too_few_steps = 1.001 * years * ((rate - dividend) / volatility) ** 2 > steps
-    if has_too_few_steps or not (are_amounts and math.isfinite(rate) and math.isfinite(dividend)):
-        found[0] = 1
+    if 1.001 * years * ((rate - dividend) / volatility) ** 2 > steps or not are_valid:
+        is_bad[0] = 1
+
+
+@az.kernel
+def _overflows(prices: Any) -> Any:
+    return 0 if math.isfinite(prices[az.index(), 0]) else 1
 
 
 def _require(holds: Any, values: np.ndarray, problem: str) -> None:
@@ -125,18 +146,15 @@ def _check_terms(terms: list[Any], steps: int, real: np.dtype) -> None:
 
 
 def _is_put(kind: Any) -> np.ndarray:
-    kinds = np.asarray(kind)
+    kinds = on_host(kind)
     is_put = np.asarray(kinds == "put")
     _require(is_put | (kinds == "call"), kinds, 'kind must be "call" or "put", not {!r}')
     return is_put
 
 
-def _flags(american: Any) -> Any:
-    if is_off_host(american) and american.dtype == bool:
-        return american
-    flags = np.asarray(american)
+def _check_flags(american: Any) -> None:
+    flags = on_host(american)
     _require((flags == 0) | (flags == 1), flags, "american must be True or False, not {!r}")
-    return flags.astype(bool)
 
 
 def _check_probability(years: np.ndarray, drift: np.ndarray, volatility: np.ndarray, steps: int) -> None:

@@ -6,20 +6,42 @@ from typing import Any
 import numpy as np
 
 import anysize.public as az
+from anysize.opkit import BROADCAST, op
 from anysize.opkit.arguments import input_array
-from anysize.opkit.arrays import broadcast, is_off_host, new_result, on_host, run_recorded, with_views
+from anysize.opkit.arrays import broadcast, is_off_host, new_result, new_working, on_host, with_views
+from anysize.opkit.assignment import read_as
 from anysize.opkit.missing import PLAIN, Incomplete, Marking, mapped, marking_of, mask_of, values_of
 from anysize.opkit.nodata import complete
+from anysize.opkit.numpy_arguments import checked_out
 
 
-def overlay(base: Any, top: Any, alpha: Any) -> Any:
-    """`(1 - alpha) * base + alpha * top`, in every channel.
+@op("base", "top", "alpha", result=BROADCAST, missing="handled")
+def overlay(base: Any, top: Any, alpha: Any, *, out: Any = None) -> Any:
+    """Blend one picture over another: `(1 - alpha) * base + alpha * top`, in every channel.
 
-    `base` and `top` are two arrays, which broadcast, or two `az.Image`s of one size. `alpha` is from 0 to 1:
-    a number, or an array with one for each pixel or element. The result is a new array of their common type,
-    or a new image in the format of `base`. Integers are rounded to nearest, ties to even.
+    Parameters
+    ----------
+    base, top : array or Image
+        Two arrays, which broadcast, or two images of one size.
+    alpha : float or array
+        How much of `top` to take, from 0 to 1. An array has one value for each pixel or for each element.
+    out : array, optional
+        An array of any kind to fill, such as a file from `az.create`. Images take none.
+
+    Returns
+    -------
+    array or Image
+        `out`, a new array of the common type of the two, or a new image in the format of `base`. Integers
+        are rounded to nearest, ties to even.
+
+    Examples
+    --------
+    >>> ops.overlay(np.array([0.0, 100]), np.array([100.0, 100]), 0.25)
+    array([ 25., 100.])
     """
     if isinstance(base, az.Image) or isinstance(top, az.Image):
+        if out is not None:
+            raise TypeError("two images give a new image, so leave `out` out, or blend their arrays")
         return _overlay_images(base, top, alpha)
     base, top = input_array(base), input_array(top)
     shape, dtype = np.broadcast_shapes(base.shape, top.shape), np.result_type(base.dtype, top.dtype)
@@ -28,11 +50,17 @@ def overlay(base: Any, top: Any, alpha: Any) -> Any:
     is_wide = dtype.itemsize > (4 if dtype.kind == "f" else 2)
     alpha, one = _weights(alpha, shape, is_wide)
     inputs = _spread(base, shape), _spread(top, shape), alpha
-    result = new_result(values_of(base if is_off_host(values_of(base)) else top), shape, dtype)
-    if incomplete := [each for each in inputs if isinstance(each, Incomplete)]:
-        result = next((each for each in incomplete if marking_of(each) is not PLAIN), incomplete[0]).result(
-            result
-        )
+    like = values_of(base if is_off_host(values_of(base)) else top)
+    incomplete = [each for each in inputs if isinstance(each, Incomplete)]
+    checked_out(values_of(out), shape)
+    if out is not None and out.dtype == dtype and (marking_of(out) is not PLAIN or not incomplete):
+        result = out
+    else:
+        result = (new_result if out is None else new_working)(like, shape, dtype)
+        if incomplete:
+            result = next(
+                (each for each in incomplete if marking_of(each) is not PLAIN), incomplete[0]
+            ).result(result)
     arrays = (*inputs, result)
     _blender(*map(marking_of, arrays))[shape or 1](*map(values_of, arrays), *map(mask_of, arrays), one)
     return result
@@ -73,9 +101,8 @@ def _weights(alpha: Any, shape: tuple[int, ...], is_wide: bool) -> tuple[Any, np
         if not 0 <= alpha <= 1:
             raise ValueError(f"alpha must be from 0 to 1, not {alpha}")
         return real(alpha), real(1)
-    if isinstance(alpha, np.ndarray) and alpha.dtype.kind == "f" and alpha.dtype != real:
-        run_recorded()
-        alpha = alpha.astype(real)
+    if alpha.dtype.kind == "f" and alpha.dtype != real and not isinstance(alpha, Incomplete):
+        alpha = read_as(alpha, real)
     if len(shape) > 2 and tuple(alpha.shape) == shape[:-1]:
         return alpha, real(1)
     try:
@@ -88,7 +115,8 @@ def _weights(alpha: Any, shape: tuple[int, ...], is_wide: bool) -> tuple[Any, np
 
 def _mixed(base: Any, top: Any, alpha: Any, one: Any, is_valid: Any = True) -> Any:
     if isinstance(alpha, np.ndarray):
-        weight = one * alpha[az.index()[: alpha.ndim]]
+        given = alpha[az.index()[: alpha.ndim]]
+        weight = np.float32(given) if isinstance(one, np.float32) else one * given
         if is_valid and not 0 <= weight <= 1:
             raise ValueError("alpha must be from 0 to 1 everywhere: divide an 8-bit mask by 255")
     else:

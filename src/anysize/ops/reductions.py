@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+from anysize.opkit import REDUCED, op
 from anysize.opkit.arrays import (
+    Allocator,
     broadcast,
     is_array,
     laid_out_like,
@@ -17,11 +19,11 @@ from anysize.opkit.arrays import (
     scalar_or_array,
     with_views,
 )
-from anysize.opkit.assignment import fill
+from anysize.opkit.assignment import converted, fill, kernel_dtype, operand, unchunked
 from anysize.opkit.batches import NO_AXES, Run, along, blocks, runs
-from anysize.opkit.marks import check_can_mark, marked
+from anysize.opkit.marks import check_can_mark, marked, store_result
 from anysize.opkit.missing import PLAIN, Incomplete, marking_of, mask_of, values_of, with_values
-from anysize.opkit.numpy_arguments import checked_out, deliver, kernel_dtype, operand, summed_dtype, viewable
+from anysize.opkit.numpy_arguments import checked_out, summed_dtype, viewable
 from anysize.ops.block_reduction import ALL_VALUES, Terms, neutral, reduce_blocks
 
 Axes = int | tuple[int, ...] | None
@@ -31,7 +33,10 @@ _BLOCK = 256
 _LEAST_ROWS = 8
 _UNSET: Any = np._NoValue
 
+_reduction = op("a", result=REDUCED, missing="handled", on_dask="anysize.ops.chunked.blocks:reduced")
 
+
+@_reduction
 def sum(
     a: Any,
     axis: Axes = None,
@@ -41,13 +46,45 @@ def sum(
     initial: Any = _UNSET,
     where: Any = True,
 ) -> Any:
-    """`numpy.sum`. Floats are added as a tree along every axis, so the error grows with the size's logarithm."""
+    """Add up elements, as `numpy.sum` does.
+
+    Floats are added as a tree along every axis, so the error grows only with the logarithm of the size.
+    Missing elements are passed over.
+
+    Parameters
+    ----------
+    a : array
+        An array of any kind, size and number of axes.
+    axis : int, str or a tuple of them, optional
+        The axes to reduce, by number or by name. By default they all are.
+    dtype : dtype, optional
+        The type in which to add. As in NumPy, small integers are widened by default.
+    out : array, optional
+        An array of any kind to fill, such as a file from `az.create`.
+    keepdims : bool
+        Whether the reduced axes stay, with a length of 1.
+    initial : number, optional
+        The value that each sum starts from.
+    where : array of bool, optional
+        The elements that take part. It broadcasts against `a`.
+
+    Returns
+    -------
+    array or scalar
+        `out` if it is given, and otherwise a new array, or a scalar if no axis is left.
+
+    Examples
+    --------
+    >>> ops.sum(np.array([[1, 2], [3, 4]]), axis=0)
+    array([4, 6])
+    """
     array = viewable(a)
     return _reduce(
         np.add, array, axis, summed_dtype(array, dtype, values_of(out)), out, keepdims, initial, where
     )
 
 
+@_reduction
 def min(
     a: Any,
     axis: Axes = None,
@@ -56,11 +93,40 @@ def min(
     initial: Any = _UNSET,
     where: Any = True,
 ) -> Any:
-    """`numpy.min`: a NaN wins."""
+    """Find the least element, as `numpy.min` does.
+
+    A NaN wins. Missing elements are passed over.
+
+    Parameters
+    ----------
+    a : array
+        An array of any kind, size and number of axes.
+    axis : int, str or a tuple of them, optional
+        The axes to reduce, by number or by name. By default they all are.
+    out : array, optional
+        An array of any kind to fill, such as a file from `az.create`.
+    keepdims : bool
+        Whether the reduced axes stay, with a length of 1.
+    initial : number, optional
+        One more value for each result. It is needed with `where`, and for an empty array.
+    where : array of bool, optional
+        The elements that take part. It broadcasts against `a`.
+
+    Returns
+    -------
+    array or scalar
+        `out` if it is given, and otherwise a new array, or a scalar if no axis is left.
+
+    Examples
+    --------
+    >>> ops.min(np.array([[1, 2], [3, 4]]), axis=1)
+    array([1, 3])
+    """
     array = viewable(a)
     return _reduce(np.minimum, array, axis, array.dtype, out, keepdims, initial, where)
 
 
+@_reduction
 def max(
     a: Any,
     axis: Axes = None,
@@ -69,7 +135,35 @@ def max(
     initial: Any = _UNSET,
     where: Any = True,
 ) -> Any:
-    """`numpy.max`: a NaN wins."""
+    """Find the greatest element, as `numpy.max` does.
+
+    A NaN wins. Missing elements are passed over.
+
+    Parameters
+    ----------
+    a : array
+        An array of any kind, size and number of axes.
+    axis : int, str or a tuple of them, optional
+        The axes to reduce, by number or by name. By default they all are.
+    out : array, optional
+        An array of any kind to fill, such as a file from `az.create`.
+    keepdims : bool
+        Whether the reduced axes stay, with a length of 1.
+    initial : number, optional
+        One more value for each result. It is needed with `where`, and for an empty array.
+    where : array of bool, optional
+        The elements that take part. It broadcasts against `a`.
+
+    Returns
+    -------
+    array or scalar
+        `out` if it is given, and otherwise a new array, or a scalar if no axis is left.
+
+    Examples
+    --------
+    >>> ops.max(np.array([[1, 2], [3, 4]]), axis=1)
+    array([2, 4])
+    """
     array = viewable(a)
     return _reduce(np.maximum, array, axis, array.dtype, out, keepdims, initial, where)
 
@@ -99,17 +193,21 @@ def _reduce(
     values = with_values(array, operand(values_of(array), dtype))
     given = [each for each in (values_of(values), mask_of(values), *masks) if each is not None]
     inputs = [each.transpose(*kept, *axes) if each.ndim else each for each in given]
+    reduced = range(len(kept), array.ndim)
+    if ufunc is np.add and held.kind in "fc" and runs(inputs, reduced) != runs(inputs, reduced, False):
+        inputs = list(map(unchunked, inputs))  # the order of the additions must not follow the chunks
     marking, missing = marking_of(values), None
     if marking is not PLAIN and (initial is _UNSET or initial is None):
-        missing = _folded(np.minimum, inputs, len(kept), np.True_, Terms(marking, are_gaps=True)).reshape(
-            shape
-        )
+        gaps = Terms(marking, are_gaps=True)
+        missing = _folded(np.minimum, inputs, len(kept), np.True_, gaps, new_working).reshape(shape)
         check_can_mark(out, Incomplete(missing, mask=missing, is_inverted=True))
-    result = _folded(ufunc, inputs, len(kept), held.type(_start(ufunc, dtype, initial)), Terms(marking))
-    delivered = deliver(result.reshape(shape), dtype, values_of(out))
-    if isinstance(array, Incomplete) or isinstance(out, Incomplete):
-        return marked(delivered, missing, array, out)
-    return scalar_or_array(delivered) if out is None else delivered
+    start, allocate = held.type(_start(ufunc, dtype, initial)), new_result if out is None else new_working
+    result = _folded(ufunc, inputs, len(kept), start, Terms(marking), allocate).reshape(shape)
+    if out is not None:
+        store_result(values_of(out), result)
+        return marked(values_of(out), missing, array, out)
+    result = result if held == dtype else converted(result, dtype)
+    return marked(result, missing, array, None) if isinstance(array, Incomplete) else scalar_or_array(result)
 
 
 def _mask(where: Any, shape: tuple[int, ...]) -> list[Any]:
@@ -128,9 +226,11 @@ def _start(ufunc: np.ufunc, dtype: np.dtype, initial: Any) -> Any:
     return 0 if ufunc is np.add and initial is _UNSET else neutral(ufunc, kernel_dtype(dtype))
 
 
-def _folded(ufunc: np.ufunc, inputs: list[Any], kept: int, start: Any, terms: Terms) -> Any:
+def _folded(
+    ufunc: np.ufunc, inputs: list[Any], kept: int, start: Any, terms: Terms, allocate: Allocator
+) -> Any:
     """Reduce the axes after the first `kept`, in the type of `start`. `inputs` are as for `reduce_blocks`."""
-    result = new_result(inputs[0], inputs[0].shape[:kept], start.dtype)
+    result = allocate(inputs[0], inputs[0].shape[:kept], start.dtype)
     if not inputs[0].size:
         fill(result, start)
         return result

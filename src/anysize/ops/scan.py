@@ -6,54 +6,75 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 import anysize.public as az
-from anysize.opkit import hardware
+from anysize.opkit import SAME_AXES, hardware, op
 from anysize.opkit.arrays import laid_out_like, may_overlap, new_result, new_working
-from anysize.opkit.assignment import fill
+from anysize.opkit.assignment import converted, fill, flattened, kernel_dtype, operand
 from anysize.opkit.batches import batches, blocks
-from anysize.opkit.marks import check_can_mark, filled, marked, missing_mask
+from anysize.opkit.marks import check_can_mark, filled, marked, missing_mask, store_result
 from anysize.opkit.missing import PLAIN, Incomplete, mapped, marking_of, values_of, with_values
-from anysize.opkit.numpy_arguments import (
-    checked_out,
-    deliver,
-    flattened,
-    kernel_dtype,
-    operand,
-    summed_dtype,
-    viewable,
-)
+from anysize.opkit.numpy_arguments import checked_out, summed_dtype, viewable
 from anysize.ops import group_scan, item_scan
 from anysize.ops.carries import levels_of
 
 
+@op("a", result=SAME_AXES, missing="handled")
 def cumsum(
     a: Any, axis: int | None = None, dtype: Any = None, out: Any = None, *, exclusive: bool = False
 ) -> Any:
-    """`numpy.cumsum`. With `exclusive`, each sum stops before its own element, so the first is 0."""
+    """Take the running sums along an axis, as `numpy.cumsum` does.
+
+    A missing element adds nothing, and its own sum is missing.
+
+    Parameters
+    ----------
+    a : array
+        An array of any kind, size and number of axes.
+    axis : int or str, optional
+        The axis to add along, by number or by name. By default the array is flattened.
+    dtype : dtype, optional
+        The type in which to add. As in NumPy, small integers are widened by default.
+    out : array, optional
+        An array of any kind to fill, such as a file from `az.create`. It may be `a`.
+    exclusive : bool
+        Whether each sum stops before its own element, so that the first is 0.
+
+    Returns
+    -------
+    array
+        `out` if it is given, and otherwise a new array.
+
+    Examples
+    --------
+    >>> ops.cumsum(np.array([3, 1, 4]), exclusive=True)
+    array([0, 3, 4])
+    """
     if isinstance(axis, bool):
         raise TypeError("an integer is required for the axis")
     array = viewable(a)
+    like = values_of(array)
     array = mapped(array, flattened) if axis is None or not array.ndim else array
     axis = normalize_axis_index(0 if axis is None else axis, array.ndim)
     summed = summed_dtype(array, dtype, values_of(out))
-    if not (isinstance(array, Incomplete) or isinstance(out, Incomplete)):
-        return _sums(array, axis, summed, out, exclusive)
-    checked_out(values_of(out), array.shape)
+    held, target = kernel_dtype(summed), checked_out(values_of(out), array.shape)
     check_can_mark(out, array)
-    values, missing, target = values_of(array), None, values_of(out)
+    values, missing = operand(values_of(array), summed), None
     if marking_of(array) is not PLAIN:
-        missing = missing_mask(array)
-        values = filled(with_values(array, operand(values, summed)), kernel_dtype(summed).type(0))
-        target = values if out is None and values.dtype == summed else target
-    return marked(_sums(values, axis, summed, target, exclusive), missing, array, out)
+        missing, values = missing_mask(array), filled(with_values(array, values), held.type(0))
+    if target is not None and target.dtype == held and not _would_overwrite(target, values, exclusive):
+        sums = target
+    else:
+        allocate = new_result if out is None and held == summed else new_working
+        sums = laid_out_like(lambda _, *rest: allocate(like, *rest), values, values.shape, held)
+    _sums(values, axis, sums, exclusive)
+    if out is None:
+        sums = sums if held == summed else converted(sums, summed)
+        return marked(sums, missing, array, None) if isinstance(array, Incomplete) else sums
+    if sums is not target:
+        store_result(target, sums)
+    return marked(values_of(out), missing, array, out)
 
 
-def _sums(array: Any, axis: int, summed: np.dtype, out: Any, exclusive: bool) -> Any:
-    held, target = kernel_dtype(summed), checked_out(out, array.shape)
-    values = operand(array, summed)
-    is_direct = (
-        target is not None and target.dtype == held and not _would_overwrite(target, values, exclusive)
-    )
-    result = target if is_direct else laid_out_like(new_result, values, values.shape, held)
+def _sums(values: Any, axis: int, result: Any, exclusive: bool) -> None:
     lines, sums = (
         each if axis == each.ndim - 1 else np.moveaxis(each, axis, -1) for each in (values, result)
     )
@@ -63,7 +84,6 @@ def _sums(array: Any, axis: int, summed: np.dtype, out: Any, exclusive: bool) ->
     if lines.size:
         for batch in batches((lines, sums), lines.ndim - 1, rank=2):
             _scan(*batch)
-    return out if is_direct else deliver(result, summed, out)
 
 
 def _would_overwrite(out: Any, values: Any, exclusive: bool) -> bool:

@@ -11,8 +11,11 @@ from typing import Any
 import numpy as np
 
 import anysize.public as az
-from anysize.opkit.arrays import handed_back, is_off_host, new_working, on_host, viewed
-from anysize.opkit.assignment import fill
+from anysize.opkit import SAME_AXES, op
+from anysize.opkit.arrays import is_off_host, new_working, on_host, viewed
+from anysize.opkit.assignment import assign, fill
+from anysize.opkit.missing import values_of
+from anysize.opkit.numpy_arguments import checked_out
 from anysize.ops.graphs import direct_distances, edge_matrix
 from anysize.sizes import CACHE_LINE, in_odd_lines
 
@@ -22,18 +25,48 @@ _BLOCK = 16
 _ROWS = 4
 
 
+@op("csgraph", result=SAME_AXES, missing="handled", on_dask="anysize.ops.chunked.blocks:paths")
 def floyd_warshall(
     csgraph: Any,
     directed: bool = True,
     return_predecessors: bool = False,
     unweighted: bool = False,
     overwrite: bool = False,
+    *,
+    out: Any = None,
 ) -> Any:
-    """`scipy.sparse.csgraph.floyd_warshall`: the lengths of the shortest paths between all nodes.
+    """Find the shortest paths between all nodes, as `scipy.sparse.csgraph.floyd_warshall` does.
 
-    In a dense graph 0, inf and NaN mean no edge. In a sparse one, a stored 0 is an edge.
+    Parameters
+    ----------
+    csgraph : array or sparse matrix
+        The square matrix of the edges' lengths. In a dense one, 0, inf, NaN and a missing element mean no
+        edge. In a sparse one, a stored 0 is an edge.
+    directed : bool
+        If false, each edge may be taken both ways.
+    return_predecessors : bool
+        Whether to return the predecessors too.
+    unweighted : bool
+        Whether to count the edges of a path instead of adding their lengths.
+    overwrite : bool
+        Whether the distances may replace a graph that is a contiguous array of float64.
+    out : array, optional
+        An array of any kind to fill with the distances.
+
+    Returns
+    -------
+    distances : array of float64
+        The length of the path from each node to each other, or inf if there is none.
+    predecessors : array of int32
+        If asked for, the last node but one of each path, or -9999. `path` reads them.
+
+    Examples
+    --------
+    >>> ops.floyd_warshall(np.array([[0, 1, 5], [0, 0, 2], [0, 0, 0]]))[0]
+    array([0., 1., 3.])
     """
     weights, is_dense = edge_matrix(csgraph)
+    checked_out(values_of(out), weights.shape)
     overwrites = overwrite and weights is csgraph and _may_overwrite(weights)
     count = len(weights)
     padded = (-(-count // _ROWS) * _ROWS, count)
@@ -46,11 +79,11 @@ def floyd_warshall(
     _shorten(distances, predecessors)
     if (negative := np.flatnonzero(on_host(viewed(distances, np.diagonal)) < 0)).size:
         raise _negative_cycle_error()(f"Negative cycle in nodes {negative}")
-    result = handed_back(distances[:count], weights)
+    result = distances[:count]
     if overwrites:
-        weights[...] = result
+        assign(weights, result)
         result = weights
-    return result if predecessors is None else (result, handed_back(predecessors[:count], weights))
+    return result if predecessors is None else (result, predecessors[:count])
 
 
 def _may_overwrite(weights: Any) -> bool:

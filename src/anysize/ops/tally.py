@@ -13,9 +13,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 import anysize.public as az
 from anysize.opkit import hardware
 from anysize.opkit.arrays import new_working, new_zeros
-from anysize.opkit.assignment import assign
+from anysize.opkit.assignment import assign, converted
 from anysize.opkit.missing import Marking, marking_of, mask_of, values_of
-from anysize.opkit.numpy_arguments import converted
 from anysize.ops import reductions
 from anysize.ops.exact_sums import FULL_SPAN, add_float, digit_span, rounded_sums
 
@@ -46,7 +45,7 @@ def tally(values: Any, bins: int, edges: np.ndarray | None, weights: Any) -> Any
         return sums
     if not like.size:
         return new_zeros(like, (bins,), np.float64)
-    doubles = weights if weights.dtype == np.float64 else converted(weights, np.float64, new_working)
+    doubles = weights if weights.dtype == np.float64 else converted(weights, np.float64)
     bits, full_bytes = doubles.view(np.int64), bins * FULL_SPAN[1] * 8
     is_small = full_bytes <= _MOST_FULL_SPAN_BYTES and hardware.has_room_for(full_bytes)
     lowest, lanes = FULL_SPAN if is_small else digit_span(bits)
@@ -75,15 +74,19 @@ def _table(
     if not (values.size and bins):
         return new_zeros(values, (bins, lanes), np.int64)
     device = az.device()
-    room = min(device.max_alloc, device.memory // 8) // 8
+    room = min(hardware.largest_window(), device.memory // 8) // 8
     width = min(bins, max((room - 1) // lanes, 1))
     windows = -(-bins // width)
     is_cpu = device.kind == "cpu"
-    most_copies = _COPIES_PER_CORE * device.compute_units if is_cpu else _GPU_COPIES
+    # A tile of values that are streamed should hold a stretch for each core.
+    longest = min(room, max(room // (2 * device.compute_units), _LEAST_STRETCH))
+    most_copies = (
+        max(_COPIES_PER_CORE * device.compute_units, -(-len(values) // longest)) if is_cpu else _GPU_COPIES
+    )
     copies = min(max(len(values) // max(bins * lanes * _VALUES_PER_ENTRY, _LEAST_STRETCH), 1), most_copies)
     share = -(-len(values) // copies)
     # An item that has a copy to itself needs no atomics.
-    stretch = min(share, room) if is_cpu else 1
+    stretch = min(share, longest) if is_cpu else 1
     table = new_zeros(values, (windows, copies, width, lanes), np.int64)
     if edges is not None:
         edges = sliding_window_view(np.pad(edges, (0, windows * width - bins), "edge"), width + 1)[::width]

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 import anysize.public as az
-from anysize.opkit import hardware
-from anysize.opkit.arrays import is_off_host, new_result, viewed, with_views
+from anysize.opkit import TRANSPOSED, hardware, op
+from anysize.opkit.arrays import is_off_host, may_overlap, new_result, new_working, viewed
 from anysize.opkit.assignment import assign
 from anysize.opkit.batches import along, batches, runs
-from anysize.opkit.missing import mapped
+from anysize.opkit.missing import Incomplete, mapped
+from anysize.opkit.numpy_arguments import checked_out, viewable
 
 # A shorter axis, such as a pixel's channels, cannot be a tile's side.
 _LEAST_SIDE = 16
@@ -25,17 +26,51 @@ _SQUARE = 4
 _GROUPS: list[Any] = [(1, 1, 1, *shape) for shape in ((8, 32), (4, 16), (1, 16), (1, 1))]
 
 
-def transpose(a: Any, axes: Sequence[int] | None = None) -> Any:
-    """`numpy.transpose`, as a new C-contiguous array instead of a view."""
-    return mapped(a, lambda part: _contiguous(np.transpose(with_views(part), axes)))
+@op("a", result=TRANSPOSED, missing="handled", on_dask="anysize.ops.chunked.blocks:transposed")
+def transpose(a: Any, axes: Sequence[int] | None = None, *, out: Any = None) -> Any:
+    """Permute the axes, as `numpy.transpose` does, but into a new array in C order instead of a view.
+
+    Parameters
+    ----------
+    a : array
+        An array of any kind, size and number of axes.
+    axes : sequence of int or str, optional
+        For each axis of the result, the axis of `a` that it is. By default their order is reversed.
+    out : array, optional
+        An array of any kind to fill, such as a file from `az.create`.
+
+    Returns
+    -------
+    array
+        `out` if it is given, and otherwise a new array.
+
+    Examples
+    --------
+    >>> ops.transpose(np.array([[1, 2, 3]])).shape
+    (3, 1)
+    """
+    source = mapped(viewable(a), lambda part: np.transpose(part, axes))
+    if out is not None and not (isinstance(source, Incomplete) or isinstance(out, Incomplete)):
+        target = checked_out(out, source.shape)
+        # A file takes only whole elements, and these move as single words.
+        if (
+            target.dtype == source.dtype
+            and source.dtype.char in "?bBhHiIlLqQefdF"
+            and not may_overlap(target, source)
+        ):
+            _copy(target, source)
+            return out
+    allocate = (
+        new_result
+        if out is None or source.dtype.kind not in "biufc" or not source.dtype.isnative
+        else new_working
+    )
+    return mapped(source, lambda part: _copy(allocate(part, part.shape, part.dtype), part))
 
 
-def _contiguous(source: Any) -> Any:
-    if source.dtype.hasobject:
-        return source.copy()  # no device can count references
-    result = new_result(source, source.shape, source.dtype)
-    if not source.nbytes:
-        return result
+def _copy(result: Any, source: Any) -> Any:
+    if source.dtype.hasobject or not source.nbytes:
+        return source.copy() if source.nbytes else result  # no device can count references
     words = [_as_words(result), _as_words(source)]
     target, origin = along(words, runs(words, range(words[0].ndim)), words[0].ndim)
     if sides := _tile_sides(origin):

@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 from anysize import ops
-from anysize.ops import filters
 from anysize.ops.filters.network import MOST_UNROLLED, median_pairs
 
 pytestmark = pytest.mark.usefixtures("interpreter")
@@ -49,7 +48,9 @@ def check(name, array, **options):
     assert_allclose(getattr(ops, name)(array, **options), expected, tolerance, tolerance, strict=True)
 
 
-@pytest.mark.parametrize("name", filters.__all__)
+@pytest.mark.parametrize(
+    "name", [name for name in ops.__all__ if hasattr(ndimage, name) and name not in ("histogram", "sum")]
+)
 def test_signature(name):
     ours, theirs = (inspect.signature(getattr(module, name)).parameters.values() for module in (ops, ndimage))
     assert [(p.name, p.kind, p.default) for p in ours] == [(p.name, p.kind, p.default) for p in theirs]

@@ -1,4 +1,4 @@
-"""Ops that need no halo: each task calls the op itself on a chunk."""
+"""Ops whose tasks call the op itself on a chunk."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -8,55 +8,65 @@ from typing import Any
 import dask
 import dask.array as da
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
-from anysize.distribute.cluster import placed
 from anysize.opkit.arrays import is_dask
-from anysize.opkit.missing import Incomplete, mapped
-from anysize.ops.chunked import call, launched
+from anysize.opkit.graphs import Arguments, Op, launched, task
+from anysize.opkit.missing import mapped, values_of
+from anysize.opkit.numpy_arguments import summed_dtype
 from anysize.ops.eigenvalues import _checked_range, _checked_selection
 
-Op = Callable[..., Any]
 
-
-def transposed(op: Op, arguments: dict[str, Any]) -> Any:
+def transposed(op: Op, arguments: Arguments) -> Any:
     array, axes = arguments["a"], arguments["axes"]
     # NumPy judges the axes, and the lengths of this empty array number them.
     order = np.transpose(np.empty(range(array.ndim)), axes).shape
-    task, indices = placed(partial(op, axes=order)), tuple(range(array.ndim))
+    each, indices = task(partial(op.public, axes=order)), tuple(range(array.ndim))
     return mapped(
-        array, lambda part: da.blockwise(task, order, part, indices, meta=part._meta, token="transpose")
+        array, lambda part: da.blockwise(each, order, part, indices, meta=part._meta, token="transpose")
     )
 
 
-def priced(op: Op, arguments: dict[str, Any]) -> Any:
+def priced(op: Op, arguments: Arguments) -> Any:
+    arguments = arguments | {"out": None}
     names = [
         name for name, value in arguments.items() if name != "dtype" and (is_dask(value) or np.ndim(value))
     ]
     fixed = {name: value for name, value in arguments.items() if name not in names}
-    dtype = op(*[np.empty(0)] * 5, arguments["steps"], dtype=arguments["dtype"]).dtype
+    dtype = op.public(*[np.empty(0)] * 5, arguments["steps"], dtype=arguments["dtype"]).dtype
     arrays = da.broadcast_arrays(*(da.asarray(arguments[name]) for name in names))
     meta = np.empty((0,) * arrays[0].ndim, dtype)
-    return da.map_blocks(placed(partial(_by_name, op, fixed, names)), *arrays, meta=meta, token=op.__name__)
+    return da.map_blocks(
+        task(partial(_by_name, op.public, fixed, names)), *arrays, meta=meta, token=op.public.__name__
+    )
 
 
-def blended(op: Op, arguments: dict[str, Any]) -> Any:
-    if any(isinstance(value, Incomplete) for value in arguments.values()):
-        return launched.elementwise(op, arguments)
-    base, top, alpha = (da.asarray(arguments[name]) for name in ("base", "top", "alpha"))
-    shape = np.broadcast_shapes(base.shape, top.shape)
-    if len(shape) > 2 and alpha.shape == shape[:-1]:  # one for each pixel
-        alpha = alpha[..., np.newaxis]
-    if np.broadcast_shapes(shape, alpha.shape) != shape:
-        raise ValueError(f"alpha has the shape {alpha.shape}, which does not suit pictures of {shape}")
-    meta = op(*(np.empty((0,) * len(shape), each.dtype) for each in (base, top)), 0)
-    return da.map_blocks(placed(op), *da.broadcast_arrays(base, top, alpha), meta=meta, token=op.__name__)
+def reduced(op: Op, arguments: Arguments) -> Any:
+    """Where the order of the elements changes nothing, each chunk is reduced where it lies first."""
+    array, axis = arguments["a"], arguments["axis"]
+    if not is_dask(array) or arguments["where"] is not True or array.npartitions == 1:
+        return launched(op, arguments)
+    axes = range(array.ndim) if axis is None else normalize_axis_tuple(axis, array.ndim)
+    if "dtype" in arguments:  # a sum
+        options = {"dtype": summed_dtype(array, arguments["dtype"], values_of(arguments["out"]))}
+        # The order of a float's additions follows the indices, unless there are none.
+        is_free = options["dtype"].kind in "biu" or math.isnan(array.size)
+    else:
+        options, is_free = {}, all(length > 0 for k in axes for length in array.chunks[k])
+    if is_free:
+        chunks = [(1,) * len(sizes) if k in axes else sizes for k, sizes in enumerate(array.chunks)]
+        meta = np.empty((0,) * array.ndim, options.get("dtype", array.dtype))
+        each = task(partial(op.public, axis=tuple(axes), keepdims=True, **options))
+        partials = array.map_blocks(each, chunks=chunks, meta=meta, token=op.public.__name__)
+        arguments = arguments | options | {"a": partials}
+    return launched(op, arguments)
 
 
-def _by_name(op: Op, fixed: dict[str, Any], names: Sequence[str], *blocks: Any) -> Any:
+def _by_name(op: Callable[..., Any], fixed: dict[str, Any], names: Sequence[str], *blocks: Any) -> Any:
     return op(**fixed, **dict(zip(names, blocks, strict=True)))
 
 
-def eigenvalues(op: Op, arguments: dict[str, Any]) -> Any:
+def eigenvalues(op: Op, arguments: Arguments) -> Any:
     """The matrices of a batch are shared out, each of them whole."""
     d, e = (da.asarray(arguments[name]) for name in "de")
     if not (d.ndim and e.ndim) or d.shape[-1] != e.shape[-1] + 1:
@@ -69,28 +79,23 @@ def eigenvalues(op: Op, arguments: dict[str, Any]) -> Any:
     fixed = {name: value for name, value in arguments.items() if name not in ("d", "e")}
     axes = [f"batch {axis}" for axis in range(len(batch))]
     return da.blockwise(
-        placed(partial(op, **fixed)),
+        task(partial(op.public, **fixed)),
         (*axes, "value"),
         *(d, (*axes, "d"), e, (*axes, "e")),
         new_axes={"value": math.nan if selection == "v" else int(high - low + 1)},
         concatenate=True,
         meta=np.empty((0,) * d.ndim, np.float32 if is_single else np.float64),
-        token=op.__name__,
+        token=op.public.__name__,
     )
 
 
-def paths(op: Op, arguments: dict[str, Any]) -> Any:
+def paths(op: Op, arguments: Arguments) -> Any:
     """Every step needs the whole matrix as the last left it, so one task does all."""
     graph = arguments["csgraph"]
     if graph.ndim != 2 or graph.shape[0] != graph.shape[1]:
         raise ValueError("graph should be a square array")
-    task = dask.delayed(placed(_on_whole), pure=True)(
-        op, graph, arguments | {"csgraph": None, "overwrite": False}
-    )
+    options = {name: arguments[name] for name in ("directed", "return_predecessors", "unweighted")}
+    both = dask.delayed(task(partial(op.public, **options)), pure=True)(graph)
     if not arguments["return_predecessors"]:
-        return da.from_delayed(task, graph.shape, np.float64)
-    return da.from_delayed(task[0], graph.shape, np.float64), da.from_delayed(task[1], graph.shape, np.int32)
-
-
-def _on_whole(op: Op, graph: np.ndarray, arguments: dict[str, Any]) -> Any:
-    return call(op, arguments | {"csgraph": graph})
+        return da.from_delayed(both, graph.shape, np.float64)
+    return da.from_delayed(both[0], graph.shape, np.float64), da.from_delayed(both[1], graph.shape, np.int32)

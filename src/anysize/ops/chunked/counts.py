@@ -18,19 +18,18 @@ from dask.core import flatten
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 
-from anysize.distribute.cluster import as_dask, placed
-from anysize.opkit.arrays import is_dask
+from anysize.opkit.arrays import is_dask, on_host
+from anysize.opkit.graphs import Arguments, Op, as_dask, task
 from anysize.opkit.marks import missing_mask
 from anysize.opkit.missing import Incomplete, mapped, values_of
 from anysize.ops import histograms, reductions
-from anysize.ops.chunked import call
 
-Op = Callable[..., Any]
+Function = Callable[..., Any]
 
 _ADDED_AT_ONCE = 8
 
 
-def histogram(op: Op, arguments: dict[str, Any]) -> Any:
+def histogram(op: Op, arguments: Arguments) -> Any:
     bins, limits, density = arguments["bins"], arguments["range"], arguments["density"]
     if isinstance(bins, str):
         raise ValueError(
@@ -39,7 +38,7 @@ def histogram(op: Op, arguments: dict[str, Any]) -> Any:
     values, weights = _aligned(arguments["a"], arguments["weights"], bins)
     # With no values, the op checks its arguments and shows the types of its results.
     given = np.arange(len(bins), dtype=bins.dtype) if is_dask(bins) else bins
-    counts, edges = op(_none_of(values), given, limits, weights=_none_of(weights))
+    counts, edges = op.public(_none_of(values), given, limits, weights=_none_of(weights))
     values = values.view(np.uint8) if values.dtype == bool else values
     if is_dask(bins):
         found = bins.rechunk(-1)
@@ -54,12 +53,12 @@ def histogram(op: Op, arguments: dict[str, Any]) -> Any:
     return da.from_delayed(result, counts.shape, dtype), found
 
 
-def bincount(op: Op, arguments: dict[str, Any]) -> Any:
+def bincount(op: Op, arguments: Arguments) -> Any:
     """Its length depends on the values, so Dask does not know it."""
     if (rank := np.ndim(values_of(arguments["x"]))) != 1:
         raise ValueError(f"object {'too deep' if rank else 'of too small depth'} for desired array")
     keys, weights = _aligned(arguments["x"], arguments["weights"])
-    call(op, arguments | {"x": _none_of(keys), "weights": _none_of(weights)})
+    op.run(arguments | {"x": _none_of(keys), "weights": _none_of(weights)})
     dtype = np.dtype(np.intp if weights is None else np.float64)
     terms = _tree(partial(_bincount_terms, operator.index(arguments["minlength"])), _added, keys, weights)
     return da.from_delayed(_delayed(_finished)(terms, dtype, None), (math.nan,), dtype)
@@ -84,26 +83,26 @@ def _aligned(values: Any, weights: Any, *others: Any) -> tuple[Any, Any]:
 
 
 def _missing(array: Incomplete) -> Any:
-    task = placed(partial(_missing_in_chunk, array.nodata, array.is_inverted))
-    return da.map_blocks(task, array.values, array.mask, meta=np.empty((0,) * array.ndim, bool))
+    each = task(partial(_missing_in_chunk, array.nodata, array.is_inverted))
+    return da.map_blocks(each, array.values, array.mask, meta=np.empty((0,) * array.ndim, bool))
 
 
 def _missing_in_chunk(nodata: Any, is_inverted: bool, values: np.ndarray, mask: np.ndarray | None) -> Any:
-    return missing_mask(Incomplete(values, nodata, mask, is_inverted))
+    return on_host(missing_mask(Incomplete(values, nodata, mask, is_inverted)))
 
 
 def _none_of(array: Any) -> np.ndarray | None:
     return None if array is None else np.empty(0, array.dtype)
 
 
-def _delayed(function: Op) -> Op:
+def _delayed(function: Function) -> Function:
     return dask.delayed(function, pure=True)  # type: ignore[no-any-return]
 
 
-def _tree(each: Op, combine: Op, values: Any, weights: Any = None, shared: Any = None) -> Delayed:
+def _tree(each: Function, combine: Function, values: Any, weights: Any = None, shared: Any = None) -> Delayed:
     """`each` is given the one chunk of `shared`, if any, then a chunk of the values and one of their weights."""
     arrays = [array for array in (shared, values, weights) if array is not None]
-    each, combine = placed(each), placed(combine)
+    each, combine = task(each), task(combine)
     name = f"count-{tokenize(each, *arrays)}"
     first = [] if shared is None else shared.__dask_keys__()
     keys = (flatten(array.__dask_keys__()) for array in arrays[len(first) :])
@@ -139,7 +138,9 @@ def _added(*tables: np.ndarray) -> np.ndarray:
     return _histogram_terms(edges, bins, np.concatenate([each.ravel() for each in tables]))
 
 
-def _terms(count: Op, members: np.ndarray, values: np.ndarray, weights: np.ndarray | None) -> np.ndarray:
+def _terms(
+    count: Function, members: np.ndarray, values: np.ndarray, weights: np.ndarray | None
+) -> np.ndarray:
     """The rounded sums, and then rows of what rounding left out. `members` has a value for each bin."""
     if weights is None or weights.dtype.kind in "biu":
         return np.array([count(values, None if weights is None else weights.astype(np.int64, copy=False))])

@@ -7,12 +7,19 @@ from typing import Any
 import numpy as np
 
 import anysize.public as az
-from anysize.opkit.arguments import boundary_mode, filtered_axes, input_array, output_array, real_cval
+from anysize.opkit import like_input, op
+from anysize.opkit.arguments import boundary_mode, filtered_axes, real_cval
 from anysize.ops.filters.access import Access, is_valid, store
 from anysize.ops.filters.samples import converted, widest_float
 from anysize.ops.filters.windows import launch_windows, over_window, shifted, spread_window, window_starts
 
 
+def _result_type(arguments: dict[str, Any]) -> Any:
+    dtype = arguments["input"].dtype
+    return np.promote_types(dtype, np.complex64) if np.iscomplexobj(arguments["weights"]) else dtype
+
+
+@op("input", result=like_input(_result_type, allow_complex=True), missing="handled")
 def correlate(
     input: Any,
     weights: Any,
@@ -23,14 +30,42 @@ def correlate(
     *,
     axes: int | Iterable[int] | None = None,
 ) -> Any:
-    """The weighted sum of each window, as `scipy.ndimage.correlate`. Complex weights are conjugated."""
-    image = input_array(input, allow_complex=True)
-    window, starts = _placed_weights(image, weights, origin, axes)
-    return _weighted_sums(
-        image, window.conj(), starts, output_array(output, image, _result_type(image, window)), mode, cval
-    )
+    """Take the weighted sum of each window, as `scipy.ndimage.correlate` does.
+
+    Complex weights are conjugated.
+
+    Parameters
+    ----------
+    input : array
+        The array to filter, of any kind and with up to five axes.
+    weights : array
+        The window, with an axis for each filtered axis.
+    output : array or dtype, optional
+        An array to fill, which may be a file or the input itself, or the dtype of a new one.
+    mode : str
+        How the array goes on past its edges: "reflect", "constant", "nearest", "mirror" or "wrap".
+    cval : number
+        The value past the edges, for the mode "constant".
+    origin : int or sequence of int
+        Shifts the window. A positive value moves it towards the lower indices.
+    axes : int, str or a sequence of them, optional
+        The axes to filter along, by number or by name. By default they all are.
+
+    Returns
+    -------
+    array
+        `output` if that is an array, and otherwise a new array, by default of the input's dtype.
+
+    Examples
+    --------
+    >>> ops.correlate(np.array([0, 0, 1, 0, 0]), [1, 2, 3])
+    array([0, 3, 2, 1, 0])
+    """
+    window, starts = _placed_weights(input, weights, origin, axes)
+    _weighted_sums(input, window.conj(), starts, output, mode, cval)
 
 
+@op("input", result=like_input(_result_type, allow_complex=True), missing="handled")
 def convolve(
     input: Any,
     weights: Any,
@@ -41,13 +76,38 @@ def convolve(
     *,
     axes: int | Iterable[int] | None = None,
 ) -> Any:
-    """The sum of each window under the mirrored weights, as `scipy.ndimage.convolve`."""
-    image = input_array(input, allow_complex=True)
-    window, starts = _placed_weights(image, weights, origin, axes)
+    """Take the sum of each window under the mirrored weights, as `scipy.ndimage.convolve` does.
+
+    Parameters
+    ----------
+    input : array
+        The array to filter, of any kind and with up to five axes.
+    weights : array
+        The window, with an axis for each filtered axis.
+    output : array or dtype, optional
+        An array to fill, which may be a file or the input itself, or the dtype of a new one.
+    mode : str
+        How the array goes on past its edges: "reflect", "constant", "nearest", "mirror" or "wrap".
+    cval : number
+        The value past the edges, for the mode "constant".
+    origin : int or sequence of int
+        Shifts the window. A positive value moves it towards the higher indices.
+    axes : int, str or a sequence of them, optional
+        The axes to filter along, by number or by name. By default they all are.
+
+    Returns
+    -------
+    array
+        `output` if that is an array, and otherwise a new array, by default of the input's dtype.
+
+    Examples
+    --------
+    >>> ops.convolve(np.array([0, 0, 1, 0, 0]), [1, 2, 3])
+    array([0, 1, 2, 3, 0])
+    """
+    window, starts = _placed_weights(input, weights, origin, axes)
     mirrored = tuple(1 - size - start for size, start in zip(window.shape, starts, strict=True))
-    return _weighted_sums(
-        image, np.flip(window), mirrored, output_array(output, image, _result_type(image, window)), mode, cval
-    )
+    _weighted_sums(input, np.flip(window), mirrored, output, mode, cval)
 
 
 def _placed_weights(image: Any, weights: Any, origin: Any, axes: Any) -> tuple[np.ndarray, tuple[int, ...]]:
@@ -57,20 +117,15 @@ def _placed_weights(image: Any, weights: Any, origin: Any, axes: Any) -> tuple[n
     return window, window_starts(window.shape, origins)
 
 
-def _result_type(image: Any, window: np.ndarray) -> Any:
-    return np.promote_types(image.dtype, np.complex64) if window.dtype.kind == "c" else image.dtype
-
-
 def _weighted_sums(
     image: Any, window: np.ndarray, starts: tuple[int, ...], result: Any, mode: str, cval: Any
-) -> Any:
+) -> None:
     real = widest_float(image.dtype, result.dtype)
     complex_ = np.promote_types(real, np.complex64).type
     sample, weight, total = (complex_ if each.dtype.kind == "c" else real for each in (image, window, result))
     outside = sample(real_cval(cval) if sample is real else cval)
     kernel = partial(_kernel, len(result.shape), boundary_mode(mode), sample, total)
     launch_windows(kernel, image, result, np.array(window, weight, order="C"), starts, outside)
-    return result
 
 
 @lru_cache(maxsize=128)

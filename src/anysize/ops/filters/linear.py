@@ -11,13 +11,8 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.polynomial.hermite_e import hermeval
 
-from anysize.opkit.arguments import (
-    boundary_modes,
-    filtered_axes,
-    input_array,
-    output_array,
-    per_axis,
-)
+from anysize.opkit import Command, Kind, Setting, like_input, op
+from anysize.opkit.arguments import boundary_modes, filtered_axes, per_axis
 from anysize.opkit.missing import PLAIN, marking_of
 from anysize.ops.filters.parts import on_real_parts
 from anysize.ops.filters.passes import Pass, Stage, box_passes
@@ -27,8 +22,13 @@ from anysize.ops.filters.separable import run_passes
 # A float32 sum of more terms than this could be out by more than a few parts in a million.
 _MOST_FLOAT32_TERMS = 512
 _LEAST_SIGMA = 1e-15
+# In the command, a wider window would need more memory for its weights than any picture does.
+_MOST_WIDTH = 10**6
+_BOX = Command("box", Kind.MEAN, Setting("size", 3, 1, _MOST_WIDTH))
+_GAUSSIAN = Command("gaussian", Kind.MEAN, Setting("sigma", 1.0, 0, _MOST_WIDTH // 8))
 
 
+@op("input", result=like_input(allow_complex=True), missing="handled", command=_BOX)
 def uniform_filter(
     input: Any,
     size: int | Iterable[int] = 3,
@@ -39,10 +39,39 @@ def uniform_filter(
     *,
     axes: int | Iterable[int] | None = None,
 ) -> Any:
-    """The mean of each window, as `scipy.ndimage.uniform_filter`. The time does not depend on `size`."""
-    image = input_array(input, allow_complex=True)
-    passes = box_passes("sum", filtered_axes(axes, len(image.shape)), size, origin, mode)
-    result = output_array(output, image, image.dtype)
+    """Replace each element by the mean of its window, as `scipy.ndimage.uniform_filter` does.
+
+    The time does not depend on `size`. Missing elements are left out of the mean.
+
+    Parameters
+    ----------
+    input : array
+        The array to filter, of any kind and with up to five axes.
+    size : int or sequence of int
+        The length of the window along each filtered axis.
+    output : array or dtype, optional
+        An array to fill, which may be a file or the input itself, or the dtype of a new one.
+    mode : str or sequence of str
+        How the array goes on past its edges: "reflect", "constant", "nearest", "mirror" or "wrap". A
+        sequence gives one for each axis.
+    cval : number
+        The value past the edges, for the mode "constant".
+    origin : int or sequence of int
+        Shifts the window. A positive value moves it towards the lower indices.
+    axes : int, str or a sequence of them, optional
+        The axes to filter along, by number or by name. By default they all are.
+
+    Returns
+    -------
+    array
+        `output` if that is an array, and otherwise a new array, by default of the input's dtype.
+
+    Examples
+    --------
+    >>> ops.uniform_filter(np.array([0.0, 3, 6, 0]), 3)
+    array([1., 3., 3., 2.])
+    """
+    passes = box_passes("sum", filtered_axes(axes, len(input.shape)), size, origin, mode)
     # Dividing once, at the end, makes the mean of integers exact.
     counts = [math.prod(each.size for each in passes[:k]) for k in range(len(passes) + 1)]
     scale = 0.5 ** counts[-1].bit_length()
@@ -55,10 +84,10 @@ def uniform_filter(
         )
         _run_sums(source, target, Stage(padded, work, work, scale, scale * counts[-1]), is_mean=True)
 
-    on_real_parts(run, image, result, cval)
-    return result
+    on_real_parts(run, input, output, cval)
 
 
+@op("input", result=like_input(allow_complex=True), missing="handled", command=_GAUSSIAN)
 def gaussian_filter(
     input: Any,
     sigma: float | Iterable[float],
@@ -71,9 +100,41 @@ def gaussian_filter(
     radius: int | Iterable[int | None] | None = None,
     axes: int | Iterable[int] | None = None,
 ) -> Any:
-    """Smoothing by a Gaussian or by its derivative of some `order`, as `scipy.ndimage.gaussian_filter`."""
-    image = input_array(input, allow_complex=True)
-    filtered = filtered_axes(axes, len(image.shape))
+    """Smooth by a Gaussian or by its derivative, as `scipy.ndimage.gaussian_filter` does.
+
+    Parameters
+    ----------
+    input : array
+        The array to filter, of any kind and with up to five axes.
+    sigma : float or sequence of float
+        The standard deviation along each filtered axis, in elements.
+    order : int or sequence of int
+        Which derivative to take along each axis. The default, 0, only smooths.
+    output : array or dtype, optional
+        An array to fill, which may be a file or the input itself, or the dtype of a new one.
+    mode : str or sequence of str
+        How the array goes on past its edges: "reflect", "constant", "nearest", "mirror" or "wrap". A
+        sequence gives one for each axis.
+    cval : number
+        The value past the edges, for the mode "constant".
+    truncate : float
+        The window reaches this many standard deviations.
+    radius : int or sequence of int, optional
+        How many elements the window reaches, in place of `truncate`.
+    axes : int, str or a sequence of them, optional
+        The axes to filter along, by number or by name. By default they all are.
+
+    Returns
+    -------
+    array
+        `output` if that is an array, and otherwise a new array, by default of the input's dtype.
+
+    Examples
+    --------
+    >>> ops.gaussian_filter(np.array([0.0, 0, 1, 0, 0]), 1).round(2)
+    array([0.06, 0.24, 0.4 , 0.24, 0.06])
+    """
+    filtered = filtered_axes(axes, len(input.shape))
     count = len(filtered)
     sigmas, orders = per_axis(sigma, count, "sigma"), per_axis(order, count, "order")
     settings = zip(
@@ -84,27 +145,48 @@ def gaussian_filter(
         for axis, name, width, degree, reach in settings
         if width > _LEAST_SIGMA
     ]
-    result = output_array(output, image, image.dtype)
     # A derivative is a small difference of large terms.
     is_mean = not any(degree for degree, width in zip(orders, sigmas, strict=True) if width > _LEAST_SIGMA)
-    _run_weighted(image, result, passes, cval, cancels=any(orders), is_mean=is_mean)
-    return result
+    _run_weighted(input, output, passes, cval, cancels=any(orders), is_mean=is_mean)
 
 
+@op("input", result=like_input(allow_complex=True), missing="handled")
 def sobel(
     input: Any, axis: int = -1, output: Any = None, mode: str | Iterable[str] = "reflect", cval: complex = 0.0
 ) -> Any:
-    """The derivative along `axis`, smoothed along every other axis, as `scipy.ndimage.sobel`."""
-    image = input_array(input, allow_complex=True)
-    rank = len(image.shape)
+    """Take the derivative along one axis and smooth along the others, as `scipy.ndimage.sobel` does.
+
+    Parameters
+    ----------
+    input : array
+        The array to filter, of any kind and with up to five axes.
+    axis : int or str
+        The axis of the derivative, by number or by name.
+    output : array or dtype, optional
+        An array to fill, which may be a file or the input itself, or the dtype of a new one.
+    mode : str or sequence of str
+        How the array goes on past its edges: "reflect", "constant", "nearest", "mirror" or "wrap". A
+        sequence gives one for each axis.
+    cval : number
+        The value past the edges, for the mode "constant".
+
+    Returns
+    -------
+    array
+        `output` if that is an array, and otherwise a new array, by default of the input's dtype.
+
+    Examples
+    --------
+    >>> ops.sobel(np.array([0.0, 0, 1, 1]))
+    array([0., 1., 1., 0.])
+    """
+    rank = len(input.shape)
     axis, modes = normalize_axis_index(axis, rank), boundary_modes(mode, rank)
     passes = [_weighted_pass(axis, modes[axis], (0, 1), is_odd=True)]
     passes += [
         _weighted_pass(other, modes[other], (2, 1), is_odd=False) for other in range(rank) if other != axis
     ]
-    result = output_array(output, image, image.dtype)
-    _run_weighted(image, result, passes, cval, cancels=False, is_mean=False)
-    return result
+    _run_weighted(input, output, passes, cval, cancels=False, is_mean=False)
 
 
 def _gaussian(sigma: float, order: int, truncate: float, radius: Any) -> np.ndarray:

@@ -1,27 +1,25 @@
 """The filters that pick one value of each window: the least, the greatest or the median."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
-from anysize.opkit.arguments import (
-    BadArgument,
-    boundary_mode,
-    filtered_axes,
-    input_array,
-    output_array,
-    per_axis,
-)
+from anysize.opkit import Command, Kind, Setting, like_input, op
+from anysize.opkit.arguments import BadArgument, boundary_mode, filtered_axes, per_axis
+from anysize.opkit.warning import warn
 from anysize.ops.filters.passes import Stage, box_passes
 from anysize.ops.filters.samples import converted_cval
 from anysize.ops.filters.selection import select_extreme, select_median
 from anysize.ops.filters.separable import run_passes
 from anysize.ops.filters.windows import spread_window, window_starts
 
+# In the command, a wider window would run for days.
+_MEDIAN = Command("median", Kind.RANK, Setting("size", 3, 1, 1001))
 
+
+@op("input", result=like_input(), missing="handled")
 def minimum_filter(
     input: Any,
     size: int | Iterable[int] | None = None,
@@ -33,10 +31,44 @@ def minimum_filter(
     *,
     axes: int | Iterable[int] | None = None,
 ) -> Any:
-    """The least value of each window, as `scipy.ndimage.minimum_filter`. A window with a NaN gives NaN."""
-    return _extreme("min", input, size, _footprint(size, footprint), output, mode, cval, origin, axes)
+    """Replace each element by the least of its window, as `scipy.ndimage.minimum_filter` does.
+
+    A window with a NaN gives NaN. Missing elements are passed over.
+
+    Parameters
+    ----------
+    input : array
+        The array to filter, of any kind and with up to five axes.
+    size : int or sequence of int
+        The length of the window along each filtered axis.
+    footprint : array of bool, optional
+        The elements of the window, in place of `size`.
+    output : array or dtype, optional
+        An array to fill, which may be a file or the input itself, or the dtype of a new one.
+    mode : str or sequence of str
+        How the array goes on past its edges: "reflect", "constant", "nearest", "mirror" or "wrap". A
+        sequence gives one for each axis.
+    cval : number
+        The value past the edges, for the mode "constant".
+    origin : int or sequence of int
+        Shifts the window. A positive value moves it towards the lower indices.
+    axes : int, str or a sequence of them, optional
+        The axes to filter along, by number or by name. By default they all are.
+
+    Returns
+    -------
+    array
+        `output` if that is an array, and otherwise a new array, by default of the input's dtype.
+
+    Examples
+    --------
+    >>> ops.minimum_filter(np.array([3, 1, 4, 1, 5]), 3)
+    array([1, 1, 1, 1, 1])
+    """
+    _extreme("min", input, size, _footprint(size, footprint), output, mode, cval, origin, axes)
 
 
+@op("input", result=like_input(), missing="handled")
 def maximum_filter(
     input: Any,
     size: int | Iterable[int] | None = None,
@@ -48,10 +80,44 @@ def maximum_filter(
     *,
     axes: int | Iterable[int] | None = None,
 ) -> Any:
-    """The greatest value of each window, as `scipy.ndimage.maximum_filter`. A window with a NaN gives NaN."""
-    return _extreme("max", input, size, _footprint(size, footprint), output, mode, cval, origin, axes)
+    """Replace each element by the greatest of its window, as `scipy.ndimage.maximum_filter` does.
+
+    A window with a NaN gives NaN. Missing elements are passed over.
+
+    Parameters
+    ----------
+    input : array
+        The array to filter, of any kind and with up to five axes.
+    size : int or sequence of int
+        The length of the window along each filtered axis.
+    footprint : array of bool, optional
+        The elements of the window, in place of `size`.
+    output : array or dtype, optional
+        An array to fill, which may be a file or the input itself, or the dtype of a new one.
+    mode : str or sequence of str
+        How the array goes on past its edges: "reflect", "constant", "nearest", "mirror" or "wrap". A
+        sequence gives one for each axis.
+    cval : number
+        The value past the edges, for the mode "constant".
+    origin : int or sequence of int
+        Shifts the window. A positive value moves it towards the lower indices.
+    axes : int, str or a sequence of them, optional
+        The axes to filter along, by number or by name. By default they all are.
+
+    Returns
+    -------
+    array
+        `output` if that is an array, and otherwise a new array, by default of the input's dtype.
+
+    Examples
+    --------
+    >>> ops.maximum_filter(np.array([3, 1, 4, 1, 5]), 3)
+    array([3, 4, 4, 5, 5])
+    """
+    _extreme("max", input, size, _footprint(size, footprint), output, mode, cval, origin, axes)
 
 
+@op("input", result=like_input(), missing="handled", command=_MEDIAN)
 def median_filter(
     input: Any,
     size: int | Iterable[int] | None = None,
@@ -63,13 +129,42 @@ def median_filter(
     *,
     axes: int | Iterable[int] | None = None,
 ) -> Any:
-    """The median of each window, as `scipy.ndimage.median_filter`: of two middle values, the greater.
+    """Replace each element by the median of its window, as `scipy.ndimage.median_filter` does.
 
-    A window with a NaN gives NaN.
+    Of two middle values, the median is the greater. A window with a NaN gives NaN. Missing elements are
+    passed over.
+
+    Parameters
+    ----------
+    input : array
+        The array to filter, of any kind and with up to five axes.
+    size : int or sequence of int
+        The length of the window along each filtered axis.
+    footprint : array of bool, optional
+        The elements of the window, in place of `size`.
+    output : array or dtype, optional
+        An array to fill, which may be a file or the input itself, or the dtype of a new one.
+    mode : str
+        How the array goes on past its edges: "reflect", "constant", "nearest", "mirror" or "wrap".
+    cval : number
+        The value past the edges, for the mode "constant".
+    origin : int or sequence of int
+        Shifts the window. A positive value moves it towards the lower indices.
+    axes : int, str or a sequence of them, optional
+        The axes to filter along, by number or by name. By default they all are.
+
+    Returns
+    -------
+    array
+        `output` if that is an array, and otherwise a new array, by default of the input's dtype.
+
+    Examples
+    --------
+    >>> ops.median_filter(np.array([1, 2, 99, 4, 5]), 3)
+    array([1, 2, 4, 5, 5])
     """
     mask = _footprint(size, footprint)
-    image = input_array(input)
-    rank = len(image.shape)
+    rank = len(input.shape)
     filtered = filtered_axes(axes, rank)
     if mask is None:
         mask = np.ones(per_axis(size, len(filtered), "size"), bool)
@@ -79,10 +174,11 @@ def median_filter(
         if not isinstance(mode, str):
             by_axis = dict(zip(filtered, per_axis(mode, len(filtered), "mode"), strict=True))
             mode = [by_axis.get(axis, "reflect") for axis in range(rank)]
-        return _extreme("max", image, None, mask, output, mode, cval, origins, None)
-    result = output_array(output, image, image.dtype)
-    select_median(image, result, mask, starts, boundary_mode(mode), converted_cval(cval, result.dtype.type))
-    return result
+        _extreme("max", input, None, mask, output, mode, cval, origins, None)
+    else:
+        select_median(
+            input, output, mask, starts, boundary_mode(mode), converted_cval(cval, output.dtype.type)
+        )
 
 
 def _footprint(size: Any, footprint: Any) -> np.ndarray | None:
@@ -91,7 +187,7 @@ def _footprint(size: Any, footprint: Any) -> np.ndarray | None:
             raise BadArgument("no footprint or filter size provided")
         return None
     if size is not None:
-        warnings.warn("ignoring size because footprint is set", stacklevel=4)
+        warn("ignoring size because footprint is set")
     mask = np.asarray(footprint, bool)
     if not mask.any():
         raise BadArgument("All-zero footprint is not supported: a window needs an element")
@@ -108,19 +204,16 @@ def _extreme(
     cval: float,
     origin: Any,
     axes: Any,
-) -> Any:
-    image = input_array(input)
-    rank = len(image.shape)
+) -> None:
+    rank = len(input.shape)
     filtered = filtered_axes(axes, rank)
-    result = output_array(output, image, image.dtype)
     # Converting keeps the order of values, so they can be compared in the result's type.
-    work = result.dtype.type
+    work = output.dtype.type
     outside = converted_cval(cval, work)
     if mask is None or mask.all():
         passes = box_passes(kind, filtered, size if mask is None else mask.shape, origin, mode)
-        run_passes(image, result, Stage(tuple(replace(each, cval=outside) for each in passes), work, work))
+        run_passes(input, output, Stage(tuple(replace(each, cval=outside) for each in passes), work, work))
     else:
         mask, origins = spread_window(mask, origin, filtered, rank, "footprint")
         starts = window_starts(mask.shape, origins)
-        select_extreme(kind, image, result, mask, starts, boundary_mode(mode), outside)
-    return result
+        select_extreme(kind, input, output, mask, starts, boundary_mode(mode), outside)

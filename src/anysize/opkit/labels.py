@@ -5,9 +5,10 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
+import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from anysize.opkit import nodata as declared
+from anysize.opkit import nodata
 from anysize.opkit.arrays import is_labelled
 from anysize.opkit.missing import Incomplete, values_of
 
@@ -16,42 +17,52 @@ Arguments: TypeAlias = dict[str, Any]
 Rule: TypeAlias = Callable[[Any, Arguments, Any], Any]
 
 
-def keeping(rule: Rule, run: Callable[[Arguments], Any], arguments: Arguments) -> Any:
-    """Run an op, which takes the data out of its DataArrays, and label the result."""
+def keeping(
+    rule: Rule | None, paired: Sequence[str], run: Callable[[Arguments], Any], arguments: Arguments
+) -> Any:
+    """Run an op, which takes the data out of its DataArrays, and label the result.
+
+    The `paired` arguments go with the first by the names of their axes. Without a rule, all of them broadcast so.
+    """
     named = [name for name, value in arguments.items() if is_labelled(value)]
-    if rule is broadcast and named:
-        return _broadcast_by_name(run, arguments, named)
+    output = arguments.get("output", arguments.get("out"))
+    is_filled = hasattr(output, "__setitem__")
+    if rule is None:
+        return _broadcast_by_name(run, arguments, named, is_filled) if named else run(arguments)
     first = next(iter(arguments.values()))
     if not is_labelled(first):
         return run(arguments)
     aligned = {
         name: _with_data(arguments[name], arguments[name].variable.set_dims(first.sizes).data)
-        for name in _PAIRED.get(rule, set()).intersection(named)
-        if name == "where" or set(arguments[name].dims) == set(first.dims)
+        for name in named
+        if name in paired
+        and arguments[name].dims != first.dims
+        and (name == "where" or set(arguments[name].dims) == set(first.dims))
     }
     result = run(arguments | aligned)
-    output = arguments.get("output", arguments.get("out"))
-    if hasattr(output, "__setitem__"):
-        return output
+    if is_filled:
+        return (output, *result[1:]) if isinstance(result, tuple) else output
     return _declaring(rule(first, arguments, values_of(result)), result, first)
 
 
-def _broadcast_by_name(run: Callable[[Arguments], Any], arguments: Arguments, named: list[str]) -> Any:
+def _broadcast_by_name(
+    run: Callable[[Arguments], Any], arguments: Arguments, named: list[str], is_filled: bool
+) -> Any:
     results = []
 
     def on_data(*data: Any) -> Any:
         aligned = {name: _with_data(arguments[name], each) for name, each in zip(named, data, strict=True)}
         results.append(run(arguments | aligned))
-        return values_of(results[0])
+        return np.broadcast_to(0, results[0].shape) if is_filled else values_of(results[0])
 
     arrays = [arguments[name] for name in named]
     labelled = sys.modules["xarray"].apply_ufunc(on_data, *arrays, dask="allowed", keep_attrs=True)
-    return _declaring(labelled, results[0], arrays[0])
+    return arguments["out"] if is_filled else _declaring(labelled, results[0], arrays[0])
 
 
 def _with_data(array: Any, data: Any) -> Any:
     """A view of the array's data, with the missing elements that the array declares."""
-    found = declared.as_input(array)
+    found = nodata.as_input(array)
     return replace(found, values=data) if isinstance(found, Incomplete) and not found.can_mask else data
 
 
@@ -60,7 +71,7 @@ def _declaring(labelled: Any, result: Any, like: Any) -> Any:
         labelled = type(like)(labelled)  # a flattened result, which must still say what it lacks
     for each in labelled if isinstance(labelled, tuple) else [labelled]:
         if is_labelled(each):
-            declared.declare(each, result.nodata if isinstance(result, Incomplete) else None, like)
+            nodata.declare(each, result.nodata if isinstance(result, Incomplete) else None, like)
     return labelled
 
 
@@ -98,12 +109,3 @@ def batched(like: Any, arguments: Arguments, result: Any) -> Any:
 
 def unlabelled(like: Any, arguments: Arguments, result: Any) -> Any:
     return result
-
-
-def broadcast(like: Any, arguments: Arguments, result: Any) -> Any:
-    """For an op whose arguments broadcast, which xarray does by name before it runs."""
-    return result
-
-
-# The arguments that pair with the input element by element, and so by the names of their axes.
-_PAIRED: dict[Rule, set[str]] = {same: {"output", "out"}, reduced: {"where"}, unlabelled: {"weights"}}

@@ -1,0 +1,207 @@
+"""NumPy's rules for the number of bins in a histogram, such as "auto", from statistics that kernels gather."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+
+import anysize.public as az
+from anysize.opkit.arrays import on_host
+from anysize.opkit.assignment import kernel_dtype, operand
+from anysize.opkit.missing import Marking, marking_of, mask_of, values_of, with_values
+from anysize.opkit.warning import warn
+from anysize.ops.tally import tally
+
+# A pass in the search for a value of some rank decides this many bits of it.
+_BITS_A_PASS = 11
+
+
+def bin_count(values: Any, rule: str, extremes: list[Any], limits: Any) -> int:
+    """`values` is flat, and may be an `Incomplete`. `extremes` are its least and greatest, unless it has `limits`."""
+    if rule not in _WIDTHS:
+        raise ValueError(f"{rule!r} is not a valid estimator for `bins`: choose from {', '.join(_WIDTHS)}")
+    ends = np.histogram_bin_edges(np.array(extremes, values.dtype), 1, limits)
+    sample = _Sample(values, ends)
+    if not (sample.size and (width := _WIDTHS[rule](sample))):
+        return 1
+    first, last = limits if limits is not None else ends
+    return math.ceil((last - first) / (max(width, 1) if values.dtype.kind in "iu" else width))
+
+
+class _Sample:
+    """The valid values from one of `ends` to the other."""
+
+    def __init__(self, values: Any, ends: np.ndarray) -> None:
+        self._dtype, self._ends = values.dtype.newbyteorder("="), ends
+        self._values = with_values(values, operand(values_of(values), ends.dtype))
+        self.size = int(self._fold("sum", _one, 0, np.int64(0)))
+
+    def _fold(self, how: str, term: Callable[..., Any], setting: Any, nothing: Any) -> Any:
+        if not (length := self._values.shape[0]):
+            return nothing
+        kernel, ends = (
+            _term_kernel(marking_of(self._values), term),
+            self._ends.astype(kernel_dtype(self._ends.dtype)),
+        )
+        return kernel[length].reduce(
+            how, values_of(self._values), mask_of(self._values), *ends, setting, nothing
+        )
+
+    @cached_property
+    def extremes(self) -> np.ndarray:
+        held = self._values.dtype.type
+        limits = np.finfo(held) if self._dtype.kind == "f" else np.iinfo(held)
+        found = (
+            self._fold("min", _itself, 0, held(limits.max)),
+            self._fold("max", _itself, 0, held(limits.min)),
+        )
+        return np.array(found, self._dtype)
+
+    @property
+    def span(self) -> Any:
+        least, greatest = self.extremes
+        return greatest - least if self._dtype.kind == "f" else int(greatest) - int(least)
+
+    def moment(self, power: int) -> float:
+        """About the mean."""
+        real = np.float64 if az.device().fp64 else np.float32
+        mean = self._fold("sum", _POWERS[1], real(0), real(0)) / self.size
+        return float(self._fold("sum", _POWERS[power], real(mean), real(0))) / self.size
+
+    def counts(self, bins: int) -> np.ndarray:
+        edges = np.linspace(*self._ends, bins + 1, dtype=self._ends.dtype)
+        return self._counts_between(edges)
+
+    def _counts_between(self, edges: np.ndarray) -> np.ndarray:
+        return on_host(tally(self._values, len(edges) - 1, edges.astype(kernel_dtype(edges.dtype)), None))
+
+    def quartiles(self) -> np.ndarray:
+        """The first and the third. Each lies between two neighbours in the sorted values."""
+        places = (self.size - 1) * np.array([0.25, 0.75])
+        neighbours = self._ranked(
+            [rank for place in places for rank in (math.floor(place), math.ceil(place))]
+        )
+        pairs = zip(neighbours.reshape(2, 2), places % 1, strict=True)
+        return np.array([np.quantile(pair, [share])[0] for pair, share in pairs])
+
+    def _ranked(self, ranks: list[int]) -> np.ndarray:
+        """The values that would have these places if sorted. Each pass counts them into narrower bins."""
+        least, greatest = (_key(value) for value in self.extremes)
+        spans = [(least, greatest)] * len(ranks)
+        while any(low < high for low, high in spans):
+            steps = (range(low, high + 1, (high - low >> _BITS_A_PASS) + 1) for low, high in set(spans))
+            starts = sorted({least, *(min(high + 1, greatest) for _, high in spans)}.union(*steps))
+            below = np.cumsum(self._counts_between(_from_keys([*starts, greatest], self._dtype)))
+            ends = [*starts[1:], greatest + 1]
+            spans = [(starts[k], ends[k] - 1) for k in np.searchsorted(below, ranks, "right")]
+        return _from_keys([low for low, _ in spans], self._dtype)
+
+
+def _key(value: Any) -> int:
+    """An integer that counts the values of its type in their order."""
+    if value.dtype.kind != "f":
+        return int(value)
+    return int(abs(value).view(f"u{value.itemsize}")) * (-1 if value < 0 else 1)
+
+
+def _from_keys(keys: list[int], dtype: np.dtype) -> np.ndarray:
+    if dtype.kind != "f":
+        return np.array(keys, dtype)
+    sizes = np.abs(keys).astype(f"u{dtype.itemsize}").view(dtype)
+    return np.where(np.less(keys, 0), -sizes, sizes)
+
+
+def _one(value: Any, _: Any) -> Any:
+    return 1
+
+
+def _itself(value: Any, _: Any) -> Any:
+    return value
+
+
+def _power(power: int) -> Callable[[Any, Any], Any]:
+    def deviation(value: Any, mean: Any) -> Any:
+        return (value - mean) ** power
+
+    return deviation
+
+
+_POWERS = {power: _power(power) for power in (1, 2, 3)}
+
+
+@lru_cache(maxsize=64)
+def _term_kernel(marking: Marking, term: Callable[[Any, Any], Any]) -> Any:
+    @az.kernel
+    def terms(values: Any, mask: Any, low: Any, high: Any, setting: Any, nothing: Any) -> Any:
+        value = values[az.index()]
+        counts = (low <= value) & (value <= high) & marking.is_valid(values, mask, az.index())
+        return term(value, setting) if counts else nothing
+
+    return terms
+
+
+def _sturges(sample: _Sample) -> Any:
+    return sample.span / (np.log2(sample.size) + 1)
+
+
+def _square_root(sample: _Sample) -> Any:
+    return sample.span / np.sqrt(sample.size)
+
+
+def _rice(sample: _Sample) -> Any:
+    return sample.span / (2 * sample.size ** (1 / 3))
+
+
+def _scott(sample: _Sample) -> Any:
+    return (
+        (24 * math.sqrt(math.pi) / sample.size) ** (1 / 3) * math.sqrt(sample.moment(2)) if sample.span else 0
+    )
+
+
+def _freedman_diaconis(sample: _Sample) -> Any:
+    first, third = sample.quartiles()
+    return 2 * (third - first) * sample.size ** (-1 / 3)
+
+
+def _doane(sample: _Sample) -> Any:
+    n = sample.size
+    if n <= 2 or not sample.span or not (variance := sample.moment(2)):
+        return 0
+    skewness, error = sample.moment(3) / variance**1.5, math.sqrt(6 * (n - 2) / ((n + 1) * (n + 3)))
+    return sample.span / (1 + np.log2(n) + np.log2(1 + abs(skewness) / error))
+
+
+def _stone(sample: _Sample) -> Any:
+    """The width whose error is least by cross-validation."""
+    if sample.size <= 1 or not sample.span:
+        return 0
+
+    def risk(bins: int) -> Any:
+        shares = sample.counts(bins) / sample.size
+        return (2 - (sample.size + 1) * shares.dot(shares)) / (sample.span / bins)
+
+    most = max(100, math.isqrt(sample.size))
+    if (best := min(range(1, most + 1), key=risk)) == most:
+        warn("The number of bins estimated may be suboptimal.", RuntimeWarning)
+    return sample.span / best
+
+
+def _auto(sample: _Sample) -> Any:
+    width = _freedman_diaconis(sample)
+    if np.lib.NumpyVersion(np.__version__) >= "2.3.0":  # which bounds the bins that outliers can cause
+        width = max(width, _square_root(sample) / 2)
+    return min(width or math.inf, _sturges(sample))
+
+
+_WIDTHS = {
+    "auto": _auto,
+    "doane": _doane,
+    "fd": _freedman_diaconis,
+    "rice": _rice,
+    "scott": _scott,
+    "sqrt": _square_root,
+    "stone": _stone,
+    "sturges": _sturges,
+}

@@ -1,0 +1,143 @@
+"""Every op, on every kind of array and under limits, has the bits that it has on NumPy arrays without any."""
+
+import dask.array as da
+import h5py
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import anysize as az
+from anysize import ops
+from anysize.io.raw import RawStore
+
+rng = np.random.default_rng(0)
+PICTURE = rng.random((96, 131), np.float32)
+CUBE, LINE = PICTURE.reshape(8, 12, 131), PICTURE.ravel()
+KEYS = rng.integers(0, 5, LINE.size, np.int32)
+GRAPH = rng.integers(0, 9, (48, 48)).astype(float)
+# Each node's predecessor is the one before it.
+CHAIN = np.tile(np.arange(-1, 99, dtype=np.int32), (100, 1))
+
+
+def flow(solid):
+    fluid = ops.LatticeBoltzmann(solid, 0.1, lid_velocity=0.1, dtype=np.float32)
+    fluid.step(2)
+    return fluid.velocity, fluid.density
+
+
+# For each op, a call and its arrays. Each array is larger than the device's largest buffer.
+CASES = {
+    "LatticeBoltzmann": (flow, np.tile(PICTURE > 0.9, (2, 1))),
+    "bincount": (ops.bincount, KEYS, LINE),
+    "binomial_option": (lambda spot: ops.binomial_option(spot, [[0.4], [0.6]], 1, 0.05, 0.3, 4), LINE[:5000]),
+    "convolve": (lambda a: ops.convolve(a, np.eye(3)), PICTURE),
+    "correlate": (lambda a: ops.correlate(a, np.tri(3)), PICTURE),
+    "cumsum": (lambda a: ops.cumsum(a, exclusive=True), CUBE),
+    "eigvalsh_tridiagonal": (
+        lambda d, e: ops.eigvalsh_tridiagonal(d, e, "i", (1, 1)),
+        PICTURE.reshape(32, -1),
+        PICTURE.reshape(32, -1)[:, 1:],
+    ),
+    "floyd_warshall": (lambda a: ops.floyd_warshall(a, return_predecessors=True), GRAPH),
+    "gaussian_filter": (lambda a: ops.gaussian_filter(a, 0.5), PICTURE),
+    "histogram": (lambda a: ops.histogram(a, 7), CUBE),
+    "max": (lambda a: ops.max(a, (0, 2)), CUBE.astype(np.float16)),
+    "maximum_filter": (lambda a: ops.maximum_filter(a, (1, 3)), PICTURE),
+    "median_filter": (lambda a: ops.median_filter(a, 3), PICTURE),
+    "min": (lambda a, where: ops.min(a, 0, where=where, initial=2), PICTURE, PICTURE > 0.5),
+    "minimum_filter": (lambda a: ops.minimum_filter(a, (3, 1)), PICTURE),
+    "overlay": (lambda a, alpha: ops.overlay(a, PICTURE[0], alpha), PICTURE, PICTURE[::-1].astype(float)),
+    "path": (lambda before: ops.path(before, 0, 9), CHAIN),
+    "sobel": (lambda a: ops.sobel(a, 0), PICTURE),
+    "sobel_magnitude": (ops.sobel_magnitude, PICTURE),
+    "sum": (ops.sum, CUBE),
+    "transpose": (lambda a: ops.transpose(a, (2, 0, 1)), CUBE),
+    "uniform_filter": (lambda a: ops.uniform_filter(a, (1, 7)), PICTURE),
+}
+NOT_LAZY = ("LatticeBoltzmann", "path")
+
+
+@pytest.fixture
+def reads(monkeypatch):
+    """For each read of a file, the share of its array that was read."""
+    shares, read_raw, read_hdf5 = [], RawStore.read, h5py.Dataset.__getitem__
+
+    def raw(store, box, out):
+        shares.append(out.size / np.prod(store.shape))
+        read_raw(store, box, out)
+
+    def hdf5(dataset, index):
+        values = read_hdf5(dataset, index)
+        shares.append(values.size / dataset.size)
+        return values
+
+    monkeypatch.setattr(RawStore, "read", raw)
+    monkeypatch.setattr(h5py.Dataset, "__getitem__", hdf5)
+    return shares
+
+
+def as_kind(kind, array, path):
+    chunks = tuple(length // 2 + 1 for length in array.shape)
+    match kind:
+        case "resident":
+            return az.asarray(array)
+        case "file":
+            np.save(path.with_suffix(".npy"), array)
+            return az.open(path.with_suffix(".npy"))
+        case "foreign":
+            return h5py.File(path, "w").create_dataset("data", data=array, chunks=chunks)
+        case "dask":
+            return da.from_array(array, chunks)
+    return array
+
+
+def listed(results):
+    return results if isinstance(results, tuple) else (results,)
+
+
+@pytest.mark.parametrize("kind", ["numpy", "resident", "file", "foreign", "dask"])
+@pytest.mark.parametrize("name", ops.__all__)
+def test_the_same_bits(hardware, reads, tmp_path, name, kind):
+    call, *arrays = CASES[name]
+    with az.using(hardware):
+        expected = listed(call(*map(np.ascontiguousarray, arrays)))
+    with az.using(hardware.limited(max_alloc="12KiB"), host_memory="64KiB"):
+        results = listed(call(*(as_kind(kind, each, tmp_path / str(k)) for k, each in enumerate(arrays))))
+        for result, wanted in zip(results, expected, strict=True):
+            if kind == "dask" and name not in NOT_LAZY:
+                assert isinstance(result, da.Array) and result.dtype == wanted.dtype
+                result = result.compute(scheduler="synchronous")
+            elif kind == "resident" and type(wanted) is np.ndarray:
+                assert type(result) is type(az.empty(0))
+            else:
+                assert type(result) is type(wanted)
+            assert_array_equal(np.asarray(result), wanted, strict=True)
+    assert bool(reads) == (kind in ("file", "foreign")) and max(reads, default=0) < 1
+
+
+@pytest.mark.parametrize("kind", ["resident", "file", "foreign"])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda a, out: ops.cumsum(a, 1, out=out),
+        lambda a, out: ops.transpose(a, out=out),
+        lambda a, out: ops.sum(a, 0, out=out),
+        lambda a, out: ops.overlay(a, a[::-1], 0.25, out=out),
+    ],
+)
+def test_out_of_every_kind(hardware, tmp_path, call, kind):
+    with az.using(hardware):
+        expected = call(CUBE, None)
+    for number, source in enumerate([as_kind("file", CUBE, tmp_path / "in"), as_kind("dask", CUBE, None)]):
+        if kind == "file":
+            out = az.create(
+                tmp_path / f"{number}.zarr",
+                expected.shape,
+                expected.dtype,
+                chunks=[n // 2 + 1 for n in expected.shape],
+            )
+        else:
+            out = as_kind(kind, np.zeros_like(expected), tmp_path / str(number))
+        with az.using(hardware, host_memory="64KiB"):
+            assert call(source, out) is out
+        assert_array_equal(np.asarray(out), expected, strict=True)
