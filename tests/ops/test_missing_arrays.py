@@ -171,10 +171,12 @@ def file(tmp_path):
 def test_a_file_gives_a_masked_array(interpreter, file, name):
     ours, theirs = OPS[name]
     assert_same(ours(file), theirs(MASKED))
+    assert_same(ours(az.asarray(file)), theirs(MASKED))
 
 
 def test_a_file_names_its_axes(interpreter, file):
     assert_same(ops.sum(file.T, "x"), MASKED.sum(1))
+    assert_same(ops.sum(az.asarray(file), "x"), MASKED.sum(1))
     assert_same(ops.median_filter(file, (3, 1), axes=("x", "y")), ops.median_filter(MASKED, (1, 3)))
 
 

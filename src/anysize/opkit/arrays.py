@@ -63,8 +63,13 @@ def is_labelled(value: Any) -> bool:
 
 
 def has_views(value: Any) -> bool:
-    """Whether it is one of our own arrays that have NumPy's views, and never a missing element."""
+    """Whether it is one of our own arrays, and needs no `Strided` to have NumPy's views."""
     return is_off_host(value) or isinstance(value, Strided)
+
+
+def is_bare(value: Any) -> bool:
+    """The same, with no names for its axes and no missing elements. A resident copy of a file has the file's."""
+    return value._shown is None if is_resident(value) else has_views(value)
 
 
 def with_views(value: Any) -> Any:

@@ -23,7 +23,7 @@ import numpy as np
 from anysize.opkit import axis_names, labels, nodata
 from anysize.opkit.arrays import (
     handed_back,
-    has_views,
+    is_bare,
     is_dask,
     is_fusing,
     is_off_host,
@@ -111,7 +111,7 @@ class Op:
         arguments = self._bound(args, kwargs)
         if in_block := is_fusing():
             run_writers_of(self._read_by_host(arguments))
-        if all(type(value) in _PLAIN or has_views(value) for value in (*args, *kwargs.values())):
+        if all(type(value) in _PLAIN or is_bare(value) for value in (*args, *kwargs.values())):
             result = self.run(arguments)
         else:
             may_lack = () if self.missing == "refused" else self.arrays

@@ -116,11 +116,11 @@ def _give_mask(output: np.ma.MaskedArray, source: Any) -> None:
 def as_masked(result: Incomplete, fill: Any) -> Any:
     """A masked array, or Dask's."""
     has_own = result.is_inverted and result.nodata is None
-    mask = result.mask if has_own or marking_of(result) is PLAIN else handed_back(missing_mask(result), None)
+    mask = result.mask if has_own or marking_of(result) is PLAIN else missing_mask(result)
     mask = np.ma.nomask if mask is None else mask
     if is_dask(result.values):
         return sys.modules["dask.array"].ma.masked_array(result.values, mask, fill)
-    return np.ma.MaskedArray(result.values, mask, fill_value=fill)
+    return np.ma.MaskedArray(handed_back(result.values, None), handed_back(mask, None), fill_value=fill)
 
 
 def fill_of(array: Any, found: Any) -> Any:

@@ -92,6 +92,8 @@ def _greatest(keys: Any) -> int:
     greatest = int(max(_extreme(reductions.max, keys), default=-1))
     if dtype.kind == "i" and greatest > np.iinfo(dtype).max:
         raise ValueError("'list' argument must have no negative elements")
+    if greatest >= np.iinfo(np.intp).max // 8:
+        raise ValueError(f"the value {greatest} needs more bins than any array has: use `histogram`")
     return greatest
 
 
