@@ -12,6 +12,7 @@ from anysize.opkit.arrays import (
     new_working,
     on_host,
     viewed,
+    with_an_axis,
     with_views,
 )
 from anysize.opkit.batches import batches, runs
@@ -34,7 +35,8 @@ def assign(target: Any, source: Any) -> None:
         return
     source = _real_part(source, target.dtype)
     kernel = _KERNELS[target.dtype.char == "e", source.dtype.char == "e"]
-    for to, of in batches([_with_half_as_bits(each) for each in (target, source)], target.ndim, rank=3):
+    pair = [_with_half_as_bits(with_an_axis(each)) for each in (target, source)]
+    for to, of in batches(pair, pair[0].ndim, rank=3):
         kernel[to.shape](to, of)
 
 

@@ -62,7 +62,9 @@ def overlay(base: Any, top: Any, alpha: Any, *, out: Any = None) -> Any:
                 (each for each in incomplete if marking_of(each) is not PLAIN), incomplete[0]
             ).result(result)
     arrays = (*inputs, result)
-    _blender(*map(marking_of, arrays))[shape or 1](*map(values_of, arrays), *map(mask_of, arrays), one)
+    _blender(*map(marking_of, arrays), one.dtype.type)[shape or 1](
+        *map(values_of, arrays), *map(mask_of, arrays), one
+    )
     return result
 
 
@@ -113,10 +115,10 @@ def _weights(alpha: Any, shape: tuple[int, ...], is_wide: bool) -> tuple[Any, np
         ) from None
 
 
-def _mixed(base: Any, top: Any, alpha: Any, one: Any, is_valid: Any = True) -> Any:
+def _mixed(base: Any, top: Any, alpha: Any, one: Any, is_valid: Any = True, real: Any = None) -> Any:
     if isinstance(alpha, np.ndarray):
         given = alpha[az.index()[: alpha.ndim]]
-        weight = np.float32(given) if isinstance(one, np.float32) else one * given
+        weight = one * given if real is None else real(given)
         if is_valid and not 0 <= weight <= 1:
             raise ValueError("alpha must be from 0 to 1 everywhere: divide an 8-bit mask by 255")
     else:
@@ -125,7 +127,7 @@ def _mixed(base: Any, top: Any, alpha: Any, one: Any, is_valid: Any = True) -> A
 
 
 @lru_cache(maxsize=64)
-def _blender(of_base: Marking, of_top: Marking, of_alpha: Marking, of_result: Marking) -> Any:
+def _blender(of_base: Marking, of_top: Marking, of_alpha: Marking, of_result: Marking, real: type) -> Any:
     @az.kernel
     def blend(
         base: Any,
@@ -142,7 +144,7 @@ def _blender(of_base: Marking, of_top: Marking, of_alpha: Marking, of_result: Ma
         is_valid = of_base.is_valid(base, base_mask, p) & of_top.is_valid(top, top_mask, p)
         if not of_alpha.is_plain:
             is_valid &= of_alpha.is_valid(alpha, alpha_mask, p[: alpha.ndim])
-        value = _mixed(base[p], top[p], alpha, one, is_valid)
+        value = _mixed(base[p], top[p], alpha, one, is_valid, real)
         stored = az.saturate(value, result.dtype) if np.issubdtype(result.dtype, np.integer) else value
         of_result.store(result, mask, p, stored, value, is_valid)
 
