@@ -62,6 +62,22 @@ subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
 """
 
+# What each op is asked, and the same of NumPy on the file's memory map. `out` is a file of the input's size.
+OPS = {
+    "sum": ("ops.sum(a)", lambda a: a.sum(dtype=np.float64)),
+    "max": ("ops.max(a)", np.max),
+    "histogram": ("ops.histogram(a, 256)[0]", lambda a: np.histogram(a, 256)[0]),
+    "cumsum": ("ops.cumsum(a, 0, out=out)[-1, -1]", lambda a: a[:, -1].sum(0)),
+    "transpose": ("ops.transpose(a, (0, 2, 1), out=out)[-1, -1]", lambda a: a[-1, :, -1]),
+}
+RUN_OP = """
+import sys, numpy as np, anysize as az
+from anysize import ops
+device, call, source, target, result = sys.argv[1:]
+with az.using(device, host_memory="256MiB"), az.open(source) as a, az.create(target, like=a) as out:
+    np.save(result, np.asarray(eval(call)))
+"""
+
 
 class Figures(NamedTuple):
     seconds: float
@@ -71,6 +87,7 @@ class Figures(NamedTuple):
 def cpu_rows(board: Scoreboard) -> None:
     _tiff_rows(board)
     _volume_rows(board)
+    op_rows(board)
 
 
 def _tiff_rows(board: Scoreboard) -> None:
@@ -168,6 +185,19 @@ def filter_volume(suffix: str, planes: int) -> Figures:
             expected = ndimage.gaussian_filter(_plane(number), 2)
             assert np.allclose(_read_plane(target, number), expected, rtol=1e-5)
     return figures
+
+
+def op_rows(board: Scoreboard) -> None:
+    """The ops that take views of their input, from a file that is four times `host_memory`."""
+    planes = sized(64, 2)
+    with tempfile.TemporaryDirectory() as folder:
+        source, target, result = (Path(folder, f"{name}.npy") for name in ("in", "out", "result"))
+        _save_volume(source, planes)
+        for name, (call, expected) in OPS.items():
+            ours = _run(["-c", RUN_OP, az.device().id, call, source, target, result], target)
+            assert np.allclose(np.load(result), expected(np.load(source, mmap_mode="r")), rtol=1e-6)
+            work = f"{name}, {planes / 64:g} GiB of .npy, host_memory 256 MiB"
+            board.row(work, show_time(ours.seconds), "", "", _mib(ours), "< 600 MiB", ours.peak < 600 * 2**20)
 
 
 def _plane(number: int) -> np.ndarray:

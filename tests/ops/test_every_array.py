@@ -141,3 +141,13 @@ def test_out_of_every_kind(hardware, tmp_path, call, kind):
         with az.using(hardware, host_memory="64KiB"):
             assert call(source, out) is out
         assert_array_equal(np.asarray(out), expected, strict=True)
+
+
+def test_float16_is_converted_as_numpy_converts_it(hardware):
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    finite = np.sort(halves[np.isfinite(halves)]).astype(np.float32)
+    ties = np.append((finite[1:] + finite[:-1]) / 2, np.float32([65520, -1e9, np.inf, np.nan]))
+    singles = np.concatenate([ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf)])
+    with az.using(hardware), np.errstate(over="ignore"):
+        for values, dtype in ((halves, np.float32), (singles, np.float16)):
+            assert_array_equal(ops.transpose(values, out=np.empty(len(values), dtype)), values.astype(dtype))

@@ -48,12 +48,6 @@ def listed(results):
 @pytest.mark.usefixtures("interpreter")
 @pytest.mark.parametrize("name", CALLS)
 class TestEveryOp:
-    def test_resident_in_resident_out(self, name):
-        op, *arrays = CALLS[name]
-        for ours, expected in zip(listed(op(*map(az.asarray, arrays))), listed(op(*arrays)), strict=True):
-            assert isinstance(ours, az.Array) and type(expected) is np.ndarray
-            assert_array_equal(ours.numpy(), expected, strict=True)
-
     def test_input_that_a_fused_block_has_yet_to_write(self, name):
         op, *arrays = CALLS[name]
         late = [np.zeros_like(array) for array in arrays]

@@ -113,10 +113,10 @@ def _with_half_as_bits(array: Any) -> Any:
 
 
 def _from_half(bits: Any) -> Any:
-    exponent, fraction = az.int32(bits >> 10 & 31), az.int32(bits & 1023)
+    exponent, fraction = int(bits >> 10 & 31), int(bits & 1023)
     size = math.ldexp(az.float32(fraction + (1024 if exponent else 0)), max(exponent, 1) - 25)
-    size = size if exponent < 31 else az.float32(math.nan if fraction else math.inf)
-    return -size if bits & _HALF_SIGN else size
+    size = size if exponent < 31 else math.nan if fraction else math.inf
+    return az.float32(-size if bits & _HALF_SIGN else size)
 
 
 def _to_half(value: Any) -> Any:

@@ -30,7 +30,8 @@ def keeping(
     The result is of the caller's kind. It stays an `Incomplete` if the caller gave one, or an xarray, which has yet
     to get its labels.
     """
-    if is_labelled(output := arguments.get(out or "")) and output.chunks is None:
+    output: Any = arguments.get(out or "")
+    if is_labelled(output) and output.chunks is None:
         output.load()  # it is filled in memory, and may be an input too
     found = {
         name: as_input(value) if name in may_lack else complete(value, name)

@@ -27,7 +27,7 @@ def bin_count(values: Any, rule: str, extremes: list[Any], limits: Any) -> int:
     if not (sample.size and (width := _WIDTHS[rule](sample))):
         return 1
     first, last = limits if limits is not None else ends
-    return math.ceil((last - first) / (max(width, 1) if values.dtype.kind in "iu" else width))
+    return int(np.ceil((last - first) / (max(width, 1) if values.dtype.kind in "iu" else width)))
 
 
 class _Sample:
@@ -71,8 +71,9 @@ class _Sample:
         return float(self._fold("sum", _POWERS[power], real(mean), real(0))) / self.size
 
     def counts(self, bins: int) -> np.ndarray:
-        edges = np.linspace(*self._ends, bins + 1, dtype=self._ends.dtype)
-        return self._counts_between(edges)
+        return self._counts_between(
+            np.linspace(self._ends[0], self._ends[1], bins + 1, dtype=self._ends.dtype)
+        )
 
     def _counts_between(self, edges: np.ndarray) -> np.ndarray:
         return on_host(tally(self._values, len(edges) - 1, edges.astype(kernel_dtype(edges.dtype)), None))

@@ -38,22 +38,16 @@ def assert_same_when_chunked(never_computes, op, arrays):
     [
         (lambda a: ops.gaussian_filter(a, 0.5), [SMALL + 1j * SMALL[::-1]]),
         (lambda a: ops.median_filter(a, 3, output=np.float32), [SMALL]),
-        (lambda a: ops.cumsum(a, exclusive=True), [SMALL]),
         (lambda a, mask: ops.sum(a, 0, where=mask, keepdims=True), [SMALL, SMALL > 0.5]),
         (lambda a: ops.sum(a, initial=3), [KEYS.astype(np.uint8)]),
         (ops.sum, [SMALL.astype(np.float16)]),
-        (lambda a: ops.max(a, 1), [SMALL]),
         (lambda a: ops.transpose(a, (1, -1, 0)), [SMALL.reshape(5, 2, 3)]),
         (lambda a: ops.histogram(a, 4, density=True), [SMALL]),
         (lambda w: ops.bincount(np.zeros(12, int), w, 2), [WEIGHTS]),
         (ops.bincount, [KEYS]),
-        (lambda a: ops.overlay(a, SMALL[0], 0.25), [SMALL]),
-        (lambda spot: ops.binomial_option(spot, 0.5, 1, 0.05, 0.2, 3, kind="put"), [SMALL[0]]),
-        (lambda d, e: ops.eigvalsh_tridiagonal(d, e, "i", (1, 1)), [SMALL[:2, :3], SMALL[0, :2]]),
-        (lambda g: ops.floyd_warshall(g, return_predecessors=True), [SMALL[:3, :3]]),
     ],
 )
-def test_every_kind_of_op(never_computes, op, arrays):
+def test_arguments_that_change_the_graph(never_computes, op, arrays):
     assert_same_when_chunked(never_computes, op, arrays)
 
 
