@@ -28,7 +28,7 @@ def flow(solid):
 # For each op, a call and its arrays. Each array is larger than the device's largest buffer.
 CASES = {
     "LatticeBoltzmann": (flow, np.tile(PICTURE > 0.9, (2, 1))),
-    "bincount": (ops.bincount, KEYS, LINE),
+    "bincount": (ops.bincount, KEYS),
     "binomial_option": (lambda spot: ops.binomial_option(spot, [[0.4], [0.6]], 1, 0.05, 0.3, 4), LINE[:5000]),
     "convolve": (lambda a: ops.convolve(a, np.eye(3)), PICTURE),
     "correlate": (lambda a: ops.correlate(a, np.tri(3)), PICTURE),

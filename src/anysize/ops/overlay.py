@@ -62,7 +62,7 @@ def overlay(base: Any, top: Any, alpha: Any, *, out: Any = None) -> Any:
                 (each for each in incomplete if marking_of(each) is not PLAIN), incomplete[0]
             ).result(result)
     arrays = (*inputs, result)
-    _blender(*map(marking_of, arrays), one.dtype.type)[shape or 1](
+    _blender(*map(marking_of, arrays), one.dtype)[shape or 1](
         *map(values_of, arrays), *map(mask_of, arrays), one
     )
     return result
@@ -118,7 +118,7 @@ def _weights(alpha: Any, shape: tuple[int, ...], is_wide: bool) -> tuple[Any, np
 def _mixed(base: Any, top: Any, alpha: Any, one: Any, is_valid: Any = True, real: Any = None) -> Any:
     if isinstance(alpha, np.ndarray):
         given = alpha[az.index()[: alpha.ndim]]
-        weight = one * given if real is None else real(given)
+        weight = one * given if real is None else real.type(given)
         if is_valid and not 0 <= weight <= 1:
             raise ValueError("alpha must be from 0 to 1 everywhere: divide an 8-bit mask by 255")
     else:
@@ -127,7 +127,7 @@ def _mixed(base: Any, top: Any, alpha: Any, one: Any, is_valid: Any = True, real
 
 
 @lru_cache(maxsize=64)
-def _blender(of_base: Marking, of_top: Marking, of_alpha: Marking, of_result: Marking, real: type) -> Any:
+def _blender(of_base: Marking, of_top: Marking, of_alpha: Marking, of_result: Marking, real: np.dtype) -> Any:
     @az.kernel
     def blend(
         base: Any,
