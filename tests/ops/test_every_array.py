@@ -140,6 +140,8 @@ def test_out_of_every_kind(hardware, tmp_path, call, kind):
             out = as_kind(kind, np.zeros_like(expected), tmp_path / str(number))
         with az.using(hardware, host_memory="64KiB"):
             assert call(source, out) is out
+        if kind == "file":
+            out.close()
         assert_array_equal(np.asarray(out), expected, strict=True)
 
 

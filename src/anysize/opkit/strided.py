@@ -54,6 +54,11 @@ class Strided(Stored):
             raise IndexError(f"a view takes integers, slices, None and ... as indices, not {index!r}")
         return self._viewed(lambda view: view[parts if ... in parts else (*parts, ...)])
 
+    def __setitem__(self, index: Any, values: Any) -> None:
+        run_recorded()
+        part = self[index]
+        part._part().write(all_of(part.shape), np.broadcast_to(np.asarray(values, self.dtype), part.shape))
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         run_recorded()
         require_memory(self.nbytes, f"an array of {self.shape}")

@@ -27,7 +27,8 @@ def bin_count(values: Any, rule: str, extremes: list[Any], limits: Any) -> int:
     if not (sample.size and (width := _WIDTHS[rule](sample))):
         return 1
     first, last = limits if limits is not None else ends
-    return int(np.ceil((last - first) / (max(width, 1) if values.dtype.kind in "iu" else width)))
+    span = np.subtract(last, first, dtype=np.result_type(last, first, 0.0))
+    return int(np.ceil(span / (max(width, 1) if values.dtype.kind in "iu" else width)))
 
 
 class _Sample:
