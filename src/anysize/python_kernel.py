@@ -9,9 +9,9 @@ from typing import Any, overload
 import numpy as np
 
 from anysize.compiler.frontend.python import pickling, source
-from anysize.compiler.frontend.python.arguments import MAX_RANK, ArgumentTypeError, ArgumentValueError
+from anysize.compiler.frontend.python.arguments import ArgumentTypeError, ArgumentValueError
 from anysize.compiler.frontend.python.binder import Binder
-from anysize.compiler.ir.call import Call, Shape
+from anysize.compiler.ir.call import MAX_RANK, Call, Shape
 from anysize.compiler.ir.types import FLOATS, Type
 from anysize.launch import Kernel
 from anysize.runtime.devices import Device

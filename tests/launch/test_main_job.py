@@ -9,6 +9,7 @@ import pytest
 from kernels import edges, edges_by_numpy, numbers, ramp
 
 import anysize as az
+from anysize.compiler.codegen.generate import generate
 
 
 @pytest.mark.parametrize(("w", "h"), [(103, 101), (640, 3), (3, 640), (1, 1), (1009, 1), (3000, 5)])
@@ -125,7 +126,7 @@ def test_tiny_launches_of_many_shapes_share_a_program(hardware):
     def row_sums(a, out):
         out[az.index()] = sum(a[az.index()])
 
-    sources = set()
+    sources, generated = set(), generate.cache_info().misses
     for shape in itertools.product((1, 3), (1, 7), (1, 2, 9)):
         a, out = numbers(shape)[::-1], np.zeros(shape[:2], np.int32)
         with az.using(hardware):
@@ -133,3 +134,4 @@ def test_tiny_launches_of_many_shapes_share_a_program(hardware):
             sources.add(row_sums[out.shape].source(a, out))
         np.testing.assert_array_equal(out, a.sum(2))
     assert len(sources) == 3
+    assert generate.cache_info().misses - generated == 2

@@ -18,7 +18,7 @@ from anysize.compiler.frontend.python.parameters import (
     image_type,
     scalar_type,
 )
-from anysize.compiler.ir.call import MAX_RANK as MAX_RANK
+from anysize.compiler.ir.call import MAX_RANK
 from anysize.compiler.ir.types import BOOL, F64, I64, LIMITS, TYPES, U64, Number
 from anysize.errors import KernelError
 

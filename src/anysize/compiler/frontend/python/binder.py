@@ -12,7 +12,6 @@ from anysize.compiler.frontend.python import arguments, source
 from anysize.compiler.frontend.python.arguments import (
     FLOAT,
     INT,
-    MAX_RANK,
     NUMPY_SCALARS,
     PLAIN_ARRAYS,
     ArgumentTypeError,
@@ -21,7 +20,7 @@ from anysize.compiler.frontend.python.captures import Captures
 from anysize.compiler.frontend.python.parameters import ArgumentType
 from anysize.compiler.frontend.python.translate import Request, translate
 from anysize.compiler.ir import walk
-from anysize.compiler.ir.call import Call, Shape
+from anysize.compiler.ir.call import MAX_RANK, Call, Shape
 from anysize.compiler.ir.nodes import Load, Program
 from anysize.compiler.ir.types import Number, Type
 from anysize.errors import Location
