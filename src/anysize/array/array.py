@@ -216,8 +216,7 @@ class Array(ResidentView, Stored):
         print(az.empty((2, 3, 4)).transpose(2, 0, 1).shape)  # (4, 2, 3)
         ```
         """
-        order = _listed(axes) or tuple(reversed(range(self.ndim)))
-        return self._changed(lambda view: view.transpose(order))
+        return self._changed(lambda view: view.transpose(*axes))
 
     def reshape(self, *shape: Any) -> Array:
         """The same elements, in C order, in another shape.
@@ -236,11 +235,14 @@ class Array(ResidentView, Stored):
         print(az.empty((2, 3, 4)).reshape(6, -1).shape)  # (6, 4)
         ```
         """
+        if self._is_resident and not _can_reshape(self._usable(), shape):
+            np.broadcast_to(False, self.shape).reshape(*shape)  # for NumPy's errors, before a copy is made
+            return self.copy().reshape(*shape)
+        if not self._shown:
+            return self._viewed(lambda view: view.reshape(*shape))
         new = np.broadcast_to(False, self.shape).reshape(*shape).shape
         if without_ones(new) == without_ones(self.shape):
             return self._changed(lambda view: view.reshape(new))
-        if self._is_resident and not _can_reshape(self._usable(), new):
-            return self.copy().reshape(new)
         array, mask = self._viewed(lambda view: view.reshape(new)), self._mask_band
         if not self._declares_missing:
             return array
@@ -288,7 +290,7 @@ class Array(ResidentView, Stored):
         az.TooLargeError
             If the host's memory has no room for them.
         """
-        if self.nbytes > SMALL_BYTES and not (self._allocation and self._allocation.scratch is None):
+        if not (self._allocation and self._allocation.scratch is None) and self.nbytes > SMALL_BYTES:
             require_memory(self.nbytes, f"an array of {self.shape} from {self._store.name}")
         if self._is_resident:
             return self._resident().numpy()
@@ -519,16 +521,9 @@ def _mask_on_host(mask: Array | None) -> Store | None:
     return None if mask is None else on_host(storage_of(mask))
 
 
-def _can_reshape(view: np.ndarray, shape: Shape) -> bool:
+def _can_reshape(view: np.ndarray, shape: tuple[Any, ...]) -> bool:
     try:
-        view.reshape(shape, copy=False)
+        view.reshape(*shape, copy=False)
     except ValueError:
         return False
     return True
-
-
-def _listed(arguments: tuple[Any, ...]) -> Shape:
-    """From f(1, 0), f((1, 0)) or f(None)."""
-    if len(arguments) == 1 and not isinstance(arguments[0], int | np.integer):
-        arguments = () if arguments[0] is None else arguments[0]
-    return tuple(map(operator.index, arguments))

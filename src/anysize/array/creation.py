@@ -37,9 +37,9 @@ def asarray(a: Any, dtype: DTypeLike | None = None) -> Array:
     ```
     """
     if not isinstance(a, Array):
-        deferral.run_writers_of([a := without_tensor(a)])
-        a = as_argument(a, "the array")
-        if not _is_read_in_parts(a):
+        is_plain = type(a) is np.ndarray
+        deferral.run_writers_of([a := a if is_plain else without_tensor(a)])
+        if is_plain or not _is_read_in_parts(a := as_argument(a, "the array")):
             values = np.asarray(a, dtype)
             return uploaded(np.asarray(values, _checked_dtype(values.dtype)))
         a = Array(storage_of(a))

@@ -71,10 +71,9 @@ class Selection:
                 picks[axis] = _one_of(picks[axis], item, position)
         return Selection(self.rank, tuple(picks), tuple(axes))
 
-    def transpose(self, order: Shape) -> "Selection":
-        order = np.lib.array_utils.normalize_axis_tuple(order, len(self.axes))
-        if len(order) != len(self.axes):
-            raise ValueError(f"the axes {order} do not match an array of {len(self.axes)} dimensions")
+    def transpose(self, *axes: Any) -> "Selection":
+        # NumPy reads the arguments: in this array, each axis's length is its number.
+        order = np.empty(range(len(self.axes))).transpose(*axes).shape
         return Selection(self.rank, self.picks, tuple(self.axes[position] for position in order))
 
     def reshape(self, shape: Shape) -> "Selection":

@@ -19,7 +19,7 @@ from anysize.runtime.choice import CHOICE
 from anysize.runtime.devices import Device
 from anysize.runtime.host import host_memory_limit
 from anysize.runtime.opencl.drivers import refuse_if_forked
-from anysize.runtime.storage import is_in_memory
+from anysize.runtime.scratch import scratch_of
 
 if TYPE_CHECKING:
     from anysize.job.request import Request
@@ -83,7 +83,7 @@ def job_key(call: Call, outline: Outline, scalars: Sequence[Number], device: Dev
             facts += array.shape, array.strides, array.dtype, flags
             if flags & _OWNS_DATA:
                 owners.add(id(array))
-            elif not is_in_memory(array):
+            elif scratch_of(array) is not None:
                 facts.append(host := host or host_memory_limit())
         else:
             host = host or host_memory_limit()
