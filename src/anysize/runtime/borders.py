@@ -1,4 +1,4 @@
-"""For an array that a fused job changes in place: its tiles' halos, as they were before any tile gave its share back."""
+"""For an array that a fused job changes in place: its tiles' halos, as they were before any tile was written back."""
 
 import itertools
 from collections.abc import Iterator, Sequence
