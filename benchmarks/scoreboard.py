@@ -32,6 +32,7 @@ FAMILIES = {
     "cluster": "Dask, on two worker processes",
     "launch_cost": "The cost of a launch",
     "ladder": "Segments, work-groups and planning",
+    "indirect": "Indices that come from data, beyond the device's memory",
     "bandwidth_clpeak": "`anysize bench bandwidth` beside clpeak",
 }
 

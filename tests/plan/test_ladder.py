@@ -39,14 +39,23 @@ def test_atomics_on_segments(small):
     np.testing.assert_array_equal(counts, np.bincount(values, minlength=5003))
 
 
+@az.kernel
+def row_sums(rows, out):
+    i = az.index()
+    total = 0
+    for k in range(rows.shape[1]):
+        total += rows[i, k]
+    out[i] = total
+
+
 @pytest.mark.parametrize(
     ("limits", "cause"), [({"memory": 16384}, "the device has 16 KiB"), ({"max_alloc": 8}, "buffers")]
 )
-def test_what_no_rung_can_serve_is_refused_untouched(hardware, limits, cause):
-    table, keys, out = numbers(10_007), numbers(3001), np.full(3001, 7, np.int32)
+def test_a_work_item_that_needs_too_much_is_refused_untouched(hardware, limits, cause):
+    rows, out = numbers(3 * 10_007).reshape(3, -1), np.full(3, 7, np.int32)
     with az.using(hardware.limited(**limits)), pytest.raises(az.TooLargeError) as error:
-        gather[keys.size](table, keys, out)
-    assert all(part in str(error.value) for part in ("'table'", "39.09 KiB", "table[keys[i]]", cause))
+        row_sums[3](rows, out)
+    assert all(part in str(error.value) for part in ("'rows'", "39.09 KiB", "rows[i, k]", cause))
     assert (out == 7).all()
 
 

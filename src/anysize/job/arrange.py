@@ -8,10 +8,12 @@ import numpy as np
 
 from anysize.compiler.analysis.findings import Findings
 from anysize.compiler.analysis.footprint import Footprint, Region
+from anysize.compiler.analysis.inspection import InspectedFootprint
 from anysize.compiler.ir import walk
-from anysize.compiler.ir.call import Box, Call
+from anysize.compiler.ir.call import Box, Call, Extremes
 from anysize.compiler.ir.nodes import Array, Update
 from anysize.compiler.passes.binding import Binding
+from anysize.compiler.passes.outline import outline_of
 from anysize.compiler.passes.reshape import separate_reads, unflatten_arrays
 from anysize.errors import KernelError, TooLargeError
 from anysize.job.paging import paged_layouts
@@ -29,6 +31,8 @@ _WASTEFUL = 2
 def arrange(
     call: Call, binding: Binding, findings: Findings, limits: Limits, boxes: Sequence[Box]
 ) -> Arrangement:
+    if binding.program.serial and (limits.staged or call.is_lowered):
+        limits = replace(limits, lanes=0)  # its tiles must take turns too
     if call.allocations and limits.staged:
         # One item may span more pieces than a kernel takes, where the host could pack what it needs.
         with suppress(TooLargeError):
@@ -39,8 +43,10 @@ def arrange(
 def _arrange(
     call: Call, binding: Binding, findings: Findings, limits: Limits, boxes: Sequence[Box]
 ) -> Arrangement:
-    problem = _problem(call, binding, findings, limits)
-    if textured := with_textures(problem, binding.program.arrays, findings.body, boxes[0]):
+    problem = problem_of(call, binding, findings, limits)
+    if not call.is_lowered and (
+        textured := with_textures(problem, binding.program.arrays, findings.body, boxes[0])
+    ):
         with suppress(TooLargeError):  # its samples can still be emulated
             return _cut(binding, findings, textured, boxes)
     if not problem.excess(problem.windows(binding.setting.whole)) or not (
@@ -48,7 +54,7 @@ def _arrange(
     ):
         return _cut(binding, findings, problem, boxes)
     other_findings = other.analyse()
-    other_problem = _problem(call, other, other_findings, limits)
+    other_problem = problem_of(call, other, other_findings, limits)
     costs = [estimate_cost(candidate, boxes) for candidate in (problem, other_problem)]
     if costs[1] * _WASTEFUL < costs[0]:
         return _cut(other, other_findings, other_problem, boxes)
@@ -74,7 +80,7 @@ def _reshaped(call: Call, binding: Binding, findings: Findings) -> Binding | Non
     return other.without_unused_arrays() if len(other.views) > len(binding.views) else None
 
 
-def _problem(call: Call, binding: Binding, findings: Findings, limits: Limits) -> Problem:
+def problem_of(call: Call, binding: Binding, findings: Findings, limits: Limits) -> Problem:
     setting, related = binding.setting, families(call.arrays)
     partial = updated_in_part(findings)
     footprints, layouts = footprints_of(call, binding, findings), []
@@ -100,12 +106,29 @@ def updated_in_part(findings: Findings) -> set[Array]:
 
 
 def footprints_of(call: Call, binding: Binding, findings: Findings) -> list[Footprint]:
-    footprints = []
-    for array in binding.program.arrays:
+    footprints: list[Footprint] = []
+    inspected, extremes = _inspected(call, binding)
+    for array, view in zip(binding.program.arrays, binding.views, strict=True):
+        if view.argument in inspected:
+            footprints.append(InspectedFootprint(array.name, findings, binding.setting, extremes))
+            continue
         stated = (call.stated or {}).get(array.name)
         region_of = stated and _stated_region(stated, array.name, binding)
         footprints.append(Footprint(array.name, findings, binding.setting, region_of))
     return footprints
+
+
+def _inspected(call: Call, binding: Binding) -> tuple[set[int], dict[str, Extremes]]:
+    """The arguments whose footprints follow the data, and the extremes of each array that nothing writes."""
+    if not (inspection := call.inspection):
+        return set(), {}
+    written = outline_of(call.program).written
+    extremes = {
+        array.name: inspection.extremes[view.argument]
+        for array, view in zip(binding.program.arrays, binding.views, strict=True)
+        if view.argument not in written and not view.reshaped
+    }
+    return {k for k, array in enumerate(call.program.arrays) if array.name in inspection.arrays}, extremes
 
 
 def _stated_region(stated: Callable[[Box], slice], name: str, binding: Binding) -> Callable[[Box], Region]:

@@ -15,6 +15,7 @@ from anysize.job.overlap import relations
 from anysize.job.paging import placement_key
 from anysize.job.prepare import Unsupported
 from anysize.job.views import families, store_key
+from anysize.plan.tiles import ItemTooLarge
 from anysize.runtime.choice import CHOICE
 from anysize.runtime.devices import Device
 from anysize.runtime.host import host_memory_limit
@@ -43,7 +44,7 @@ def find_job(request: "Request", device: Device) -> Job:
     try:
         job = _prepared(request, device)
     except (TooLargeError, Unsupported) as error:
-        if not request.is_chosen:
+        if not request.is_chosen or isinstance(error, ItemTooLarge):
             _keep(key, (budget, type(error), str(error)))
         raise
     _keep(key, job)

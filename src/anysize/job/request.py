@@ -55,8 +55,10 @@ class Request:
 
     def key(self, device: Device) -> Hashable | None:
         """Equal for the requests that one job serves. None if no other may have its job."""
-        # The user's functions may answer differently next time.
-        return None if self.call.stated else job_key(self.call, self.outline, self.scalars[0], device)
+        # The user's functions may answer differently next time, and so may the data.
+        if self.call.stated or self.call.inspection:
+            return None
+        return job_key(self.call, self.outline, self.scalars[0], device)
 
     def prepare(self, device: Device, budget: Budget, boxes: Sequence[Box] | None = None) -> Job:
         """`boxes` are the work items to run, if not all of them."""

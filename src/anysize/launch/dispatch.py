@@ -5,11 +5,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from anysize.distribute.devices import placement_on
+from anysize.indirect.placement import may_take_passes, plan_in_passes, run_in_passes
 from anysize.job.interpreted import WithoutDevice
 from anysize.job.placement import Placement
 from anysize.job.request import Request
 from anysize.launch.deferral import OPEN, defer
-from anysize.report.reports import Report
+from anysize.plan.tiles import ItemTooLarge
+from anysize.report.reports import Plan, Report
 from anysize.runtime.choice import current_team
 
 _recorded: ContextVar[list[Report] | None] = ContextVar("anysize reports", default=None)
@@ -20,7 +22,22 @@ def launch(request: Request) -> Report:
     """The placement finds the request's job, or prepares one, and executes it."""
     if OPEN and (deferred := defer(request)):  # a fused block runs its launches when it ends
         return deferred
-    return record(placement_for(request).run(request))
+    try:
+        return record(placement_for(request).run(request))
+    except ItemTooLarge:
+        if not may_take_passes(request):
+            raise
+    return record(run_in_passes(request))
+
+
+def plan(request: Request) -> Plan:
+    """What `launch` would do."""
+    try:
+        return placement_for(request).plan(request)
+    except ItemTooLarge:
+        if not may_take_passes(request):
+            raise
+    return plan_in_passes(request)
 
 
 def placement_for(request: Request) -> Placement:

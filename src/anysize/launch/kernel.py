@@ -19,7 +19,7 @@ from anysize.job.request import Request
 from anysize.job.resident import on_host
 from anysize.launch.arguments import PLAIN, bind_unusual
 from anysize.launch.deferral import OPEN, lock_views, run_recorded, run_writers_of
-from anysize.launch.dispatch import launch, placement_for
+from anysize.launch.dispatch import launch, placement_for, plan
 from anysize.launch.lazy import cluster, holds_dask
 from anysize.launch.reduce import reduce
 from anysize.launch.repeats import Repeats
@@ -120,7 +120,7 @@ class Launch:
     def plan(self, /, *args: Any, **kwargs: Any) -> Plan:
         """What the launch would do, without running it."""
         request = self._request(args, kwargs)
-        return placement_for(request).plan(request)
+        return plan(request)
 
     def source(self, /, *args: Any, **kwargs: Any) -> str:
         """The OpenCL C that the launch would run; under the interpreter, that for the best device."""
@@ -150,7 +150,7 @@ class Launch:
             trial = Request(on_host(request.call), request.device, request.is_chosen)
             tune(trial.call, placement_for(trial).job_for(trial))
             self._kernel._repeats.forget()
-        return placement_for(request).plan(request)
+        return plan(request)
 
     def _request(self, args: tuple, kwargs: dict[str, Any]) -> Request:
         device, chosen = current()

@@ -1,4 +1,4 @@
-"""The first three rungs of the ladder: whole, tiled and segmented."""
+"""Tilings: a launch runs whole, in tiles, or in tiles with an array in several buffers."""
 
 import itertools
 import math
@@ -9,8 +9,9 @@ from typing import Literal, NamedTuple
 from anysize.compiler.analysis.footprint import Region, overlap
 from anysize.compiler.ir.call import Box
 from anysize.errors import TooLargeError
+from anysize.plan.bisection import bisect, halves
 from anysize.plan.chunks import tile_boxes
-from anysize.plan.problem import Problem, probes, shape_of, size_of, with_span
+from anysize.plan.problem import Problem, probes, shape_of, size_of
 from anysize.plan.search import Cut, find_cut
 from anysize.plan.windows import Window, packed, total_bytes
 from anysize.sizes import format_size
@@ -26,6 +27,10 @@ _AFFORDABLE = 1.3
 _SEGMENTED_PENALTY = 2**20
 _WIDEST_ELEMENT = 8
 MAX_TILES = 2_000_000
+
+
+class ItemTooLarge(TooLargeError):
+    """What a single work item may touch does not fit, so no tiling does."""
 
 
 class Tile(NamedTuple):
@@ -59,6 +64,8 @@ def plan_tiles(problem: Problem, boxes: Sequence[Box], isolated: bool) -> Tiling
     sample = max(boxes, key=size_of)
     if problem.excess(problem.windows(sample)):
         segment_where_needed(problem, sample)
+    if any(footprint.follows_data for footprint in problem.footprints):
+        return _bisected(problem, boxes, isolated)
     cut = find_cut(problem, sample)
     is_whole = cut.count == 1 == len(boxes)
     if finer := _finer_cut(problem, sample, cut):
@@ -71,6 +78,29 @@ def plan_tiles(problem: Problem, boxes: Sequence[Box], isolated: bool) -> Tiling
     return _summarise(
         problem, tiles, _usable_lanes(problem, tiles, isolated) if is_cut_already else 0, is_whole
     )
+
+
+def _bisected(problem: Problem, boxes: Sequence[Box], isolated: bool) -> Tiling:
+    """Where footprints follow data, no shape suits all tiles: each is halved until it fits."""
+
+    def tiles_of(most_copied: float) -> list[Tile]:
+        layouts = list(problem.layouts)
+        tiles = [
+            tile
+            for box in boxes
+            for half in bisect(problem, box, most_copied)
+            for tile in _fitted(problem, half)
+        ]
+        return _with_shared_windows(problem, tiles) if layouts == problem.layouts else tiles_of(most_copied)
+
+    coarse = _summarise(problem, tiles_of(math.inf), 0, False)
+    if (most := _most_copied(problem)) and coarse.bytes_in + coarse.bytes_out > most:
+        tiles = tiles_of(most)
+        finer = _summarise(problem, tiles, _usable_lanes(problem, tiles, isolated), False)
+        is_affordable = finer.bytes_in + finer.bytes_out <= _AFFORDABLE * (coarse.bytes_in + coarse.bytes_out)
+        if is_affordable and (finer.lanes or not problem.limits.staged):
+            return finer
+    return coarse
 
 
 def cut_into(problem: Problem, boxes: Sequence[Box], cut: Cut, isolated: bool) -> Tiling:
@@ -115,20 +145,22 @@ def _segments(problem: Problem, k: int, nbytes: int) -> int:
     )
 
 
-def _finer_cut(problem: Problem, box: Box, cut: Cut) -> Cut | None:
-    """Smaller tiles than the limits demand: to overlap transfers, or to keep copies on the host small."""
+def _most_copied(problem: Problem) -> int | None:
+    """What a tile should copy, if smaller tiles than the limits demand would overlap transfers, or keep the
+    copies on the host small."""
     limits = problem.limits
-    if limits.lanes:
-        # Under a small budget it is better to have a few lanes of a fair size than many tiny ones.
-        room = int(min(limits.memory, limits.host))
-        most = min(max(min(STREAMED_BYTES, room // limits.lanes), 2**20), room // 3)
-    elif limits.staged:
+    if not limits.lanes:
+        return None if limits.staged else _HOST_COPY_BYTES
+    # Under a small budget it is better to have a few lanes of a fair size than many tiny ones.
+    room = int(min(limits.memory, limits.host))
+    return max(min(max(min(STREAMED_BYTES, room // limits.lanes), 2**20), room // 3), 1)
+
+
+def _finer_cut(problem: Problem, box: Box, cut: Cut) -> Cut | None:
+    most = _most_copied(problem)
+    if most is None or (cut.traffic <= most and cut.count == 1):
         return None
-    else:
-        most = _HOST_COPY_BYTES
-    if cut.traffic <= most and cut.count == 1:
-        return None
-    finer = find_cut(problem, box, max(most, 1), reuse=not limits.lanes)
+    finer = find_cut(problem, box, most, reuse=not problem.limits.lanes)
     if finer.excess or finer.count == 1 or finer.traffic > _AFFORDABLE * cut.traffic:
         return None
     return finer
@@ -163,10 +195,8 @@ def _fitted(problem: Problem, box: Box) -> Iterator[Tile]:
         segment_where_needed(problem, box)
         yield Tile(box, problem.windows(box))
         return
-    axis = shape.index(max(shape))
-    low, high = box[axis]
-    for half in ((low, (low + high) // 2), ((low + high) // 2, high)):
-        yield from _fitted(problem, with_span(box, axis, half))
+    for half in halves(box, shape.index(max(shape))):
+        yield from _fitted(problem, half)
 
 
 def _with_shared_windows(problem: Problem, tiles: list[Tile]) -> list[Tile]:
@@ -277,24 +307,27 @@ def _summarise(problem: Problem, tiles: list[Tile], lanes: int, is_whole: bool) 
     )
 
 
-def _too_large(problem: Problem, box: Box) -> TooLargeError:
+def _too_large(problem: Problem, box: Box) -> ItemTooLarge:
     limits = problem.limits
     needs = [
         packed(layout, t).nbytes for layout, t in zip(problem.layouts, problem.touches(box), strict=True)
     ]
     worst = problem.footprints[needs.index(max(needs))]
+    cure = "Use a device with more memory or higher limits"
     if sum(needs) > limits.memory:
         limit = f"all arrays need {format_size(sum(needs))}, and the device has {format_size(limits.memory)}"
+    elif sum(needs) > limits.host and not limits.staged:
+        limit = f"all arrays need {format_size(sum(needs))}, and host_memory leaves {format_size(int(limits.host))}"
+        cure = "Raise host_memory"
     else:
         limit = (
             f"the device allows {format_size(limits.max_alloc)} in one buffer, "
             f"and a kernel takes at most {limits.max_buffers} buffers"
         )
-    return TooLargeError(
+    return ItemTooLarge(
         worst.widest_site(box).stmt.at.describe(
             f"a single work item may touch {format_size(max(needs))} of '{worst.name}', so the launch "
             f"cannot be cut to fit: {limit}",
-            "Use a device with more memory or higher limits, or launch on parts of the array. If an index "
-            "comes from data, bound it with min and max, or with a narrower integer type.",
+            f"{cure}, or spread that work item's part over several items.",
         )
     )

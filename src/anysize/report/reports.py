@@ -15,7 +15,7 @@ from anysize.report.trace import write_trace
 from anysize.runtime.opencl.timeline import Span
 from anysize.sizes import format_size
 
-_STRATEGIES = ("whole", "tiled", "segmented")
+_STRATEGIES = ("whole", "tiled", "segmented", "passes")
 
 
 @dataclass(slots=True)
@@ -29,8 +29,8 @@ class Plan:
     device : str
         The name of the device.
     strategy : str
-        "whole" if the launch runs in one piece, "tiled" if it is cut into tiles, or "segmented" if an array is
-        spread over several buffers.
+        "whole" if the launch runs in one piece, "tiled" if it is cut into tiles, "segmented" if an array is
+        spread over several buffers, or "passes" if the device holds one part of an array after another.
     tiles : int
         The number of tiles.
     group : tuple of int

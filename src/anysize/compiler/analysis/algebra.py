@@ -69,7 +69,7 @@ def _set_by_launch(atom: Atom) -> bool:
     return (atom.pure and not atom.loose) or (atom.op == "trip" and atom.bounds.high < 2**24)
 
 
-def _library_range(name: str, type: Type, operand: Type, args: Sequence[Range]) -> Range | None:
+def library_range(name: str, type: Type, operand: Type, args: Sequence[Range]) -> Range | None:
     """What a device's library may give for known operands, or for a range of them if it is monotonic there."""
     if BUILTINS[name].exact or name.startswith(_UNBOUNDED_ERROR) or any(arg.nan or arg.empty for arg in args):
         return None
@@ -169,10 +169,11 @@ class Algebra:
             return self._float_order(name, args, facts)
         if type == BOOL:
             return unknown(TRUTH)
-        if near := _library_range(name, type, operand, [facts.range(arg) for arg in args]):
+        if near := library_range(name, type, operand, [facts.range(arg) for arg in args]):
             return self._atom(name, args, type, near)
         if name in ("div", "atan2", "pow", "tgamma") and not all(facts.range(a).low > 0 for a in args[-1:]):
-            return unknown(operation_range(name, type, [facts.range(arg) for arg in args]), type)
+            bounds = operation_range(name, type, [facts.range(arg) for arg in args])
+            return Atom("unknown", bounds, type=type, quotient=tuple(args) if name == "div" else ()).term
         return self._generic(name, type, args, facts)
 
     def _float_order(self, name: str, args: Sequence[Term], facts: Facts) -> Term:

@@ -9,7 +9,7 @@ Sums, stores of one value, and a test that only the first item passes are the us
 """
 
 import itertools
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from anysize.compiler.analysis.dependence import dependences
@@ -284,6 +284,19 @@ def _are_two_contests(a: Site, b: Site) -> bool:
         if a.index == b.index and all(start is None or atom.pure or atom.serial < start for atom in atoms):
             return False
     return _may_both_run(a, b)
+
+
+def commute_exactly(writes: Collection[Site]) -> bool:
+    """Whether these writes to one array leave the same bits in any order."""
+    kinds = {_kind(write) for write in writes}
+    if all(isinstance(write.stmt, Store) for write in writes):
+        return len(kinds) == 1 and None not in kinds
+    exact = all(isinstance(w.stmt, Update) and _is_exact(w.stmt) for w in writes)
+    return exact and len(kinds) == 1 and kinds <= {"add", "min", "max", "and", "or", "xor"}
+
+
+def _is_exact(update: Update) -> bool:
+    return all(expr.type.kind != "f" for expr in walk.subexpressions([update.value]))
 
 
 def _kind(write: Site) -> Hashable:

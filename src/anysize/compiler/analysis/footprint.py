@@ -58,7 +58,7 @@ def united(pieces: Iterable[tuple[int, int]]) -> Pieces:
     return tuple(merged)
 
 
-class _Bound:
+class Bound:
     """One term, or a run of terms that differ by a constant, on one path."""
 
     __slots__ = ("answers", "axes", "facts", "restated", "spread", "steps", "term")
@@ -66,7 +66,9 @@ class _Bound:
     def __init__(self, term: Term, facts: Facts, spread: int = 0) -> None:
         self.term, self.facts, self.spread = term, facts, spread
         self.restated = [
-            (rest, by) for rest, by in facts.restatements(term) if rest.sources != 0 or term.sources
+            (rest, by)
+            for rest, by in facts.restatements(term)
+            if rest.sources or term.sources or (term.parts[1:] and not rest.parts)
         ]
         sources = term.sources
         for rest, _ in self.restated:
@@ -102,7 +104,7 @@ def _far_apart(step: int, width: int) -> bool:
     return abs(step) > 2 * width + 64
 
 
-class _Tile:
+class TileRanges:
     """The ranges of terms when the work items are those of one box."""
 
     def __init__(self, box: Box, slack: float) -> None:
@@ -118,19 +120,26 @@ class _Tile:
                     return False
         return True
 
-    def pieces(self, bound: _Bound) -> list[tuple[int, int]]:
+    def pieces(self, bound: Bound) -> list[tuple[int, int]]:
         if stretch := bound.stretch(self._box):
             return [stretch]
         key = tuple([self._box[axis] for axis in bound.axes])
         if key not in bound.answers:
             if len(bound.answers) > _MAX_REMEMBERED:
                 bound.answers.clear()
-            limits = Range(-math.inf, math.inf)
-            for rest, offset in bound.restated:
-                limits = limits.meet(self._sum(rest, bound.facts).plus(offset))
-            found = _clipped(self._term_pieces(bound.term, bound.facts), limits)
-            bound.answers[key] = [(low, high + 1 + bound.spread) for low, high, _ in found]
+            bound.answers[key] = self._pieces(bound, bound.restated)
         return bound.answers[key]
+
+    def _pieces(self, bound: Bound, restated: Iterable[tuple[Term, Range]]) -> list[tuple[int, int]]:
+        limits = Range(-math.inf, math.inf)
+        for rest, offset in restated:
+            limits = limits.meet(self._sum(rest, bound.facts).plus(offset))
+        found = _clipped(self._term_pieces(bound.term, bound.facts), limits)
+        return [(low, high + 1 + bound.spread) for low, high, _ in found]
+
+    def _varies(self, atom: Atom) -> bool:
+        """Whether the atom's range in a tile may be narrower than its bounds."""
+        return bool(atom.sources & TILE_SOURCES)
 
     def _sum(self, term: Term, facts: Facts) -> Range:
         if not term.parts:
@@ -141,7 +150,7 @@ class _Tile:
 
     def _atom(self, atom: Atom, facts: Facts) -> Range:
         known = facts.atoms.get(atom, atom.bounds)
-        if not atom.sources & TILE_SOURCES:
+        if not self._varies(atom):
             return known
         if atom.op == "item":
             low, high = self._box[atom.sources.bit_length() - 1]
@@ -186,7 +195,7 @@ class _Tile:
         values = self._atom(atom, facts)
         if values.empty:
             return []
-        if not atom.sources & TILE_SOURCES or depth > 3:
+        if not self._varies(atom) or depth > 3:
             return [values]
         if atom.op == "choice":
             options = [
@@ -216,7 +225,7 @@ class _Path:
     """The indices, axis by axis, of the accesses that are made under the same facts."""
 
     facts: Facts
-    bounds: list[list[_Bound]]
+    bounds: list[list[Bound]]
 
 
 def _paths(sites: Sequence[Site]) -> list[_Path]:
@@ -229,13 +238,13 @@ def _paths(sites: Sequence[Site]) -> list[_Path]:
     ]
 
 
-def _runs(terms: Iterable[Term], facts: Facts) -> list[_Bound]:
+def _runs(terms: Iterable[Term], facts: Facts) -> list[Bound]:
     """A stencil's `y - 1`, `y` and `y + 1` become one bound, so that a tile costs one evaluation."""
     constants: dict[tuple, set[int]] = {}
     for term in terms:
         constants.setdefault(term.parts, set()).add(term.const)
     return [
-        _Bound(Term(parts, low), facts, end - 1 - low)
+        Bound(Term(parts, low), facts, end - 1 - low)
         for parts, values in constants.items()
         for low, end in united((value, value + 1) for value in values)
     ]
@@ -256,6 +265,9 @@ UNTOUCHED = Touch(None, None, False)
 
 class Footprint:
     """One array's footprint, as a function of the box."""
+
+    # If so, a few tiles say little about the others, and no other launch may have the plan.
+    follows_data = False
 
     def __init__(
         self, name: str, findings: Findings, setting: Setting, stated: Callable[[Box], Region] | None = None
@@ -280,7 +292,7 @@ class Footprint:
         if self._stated and self.sites:
             region = self._stated(box) if volume(self._stated(box)) else None
             return Touch(region, region if self.is_written else None, True)
-        tile = _Tile(box, self._slack)
+        tile = self._tile(box)
         region = self._region(self._all, tile)
         written = region if self._writes is self._all else self._region(self._writes, tile)
         if self.is_read or written is None:
@@ -290,10 +302,13 @@ class Footprint:
 
     def widest_site(self, box: Box) -> Site:
         """The access that touches most: the one to show when the array does not fit."""
-        tile = _Tile(box, self._slack)
+        tile = self._tile(box)
         return max(self.sites, key=lambda site: volume(self._region(_paths([site]), tile) or ((),)))
 
-    def _region(self, paths: list[_Path], tile: _Tile) -> Region | None:
+    def _tile(self, box: Box) -> TileRanges:
+        return TileRanges(box, self._slack)
+
+    def _region(self, paths: list[_Path], tile: TileRanges) -> Region | None:
         found: list[list[tuple[int, int]]] | None = None
         for path in paths:
             if not tile.reaches(path.facts):

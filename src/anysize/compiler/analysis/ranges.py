@@ -1,5 +1,6 @@
 """Intervals, and the interval of an operation's result. When unsure, widen."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -213,6 +214,9 @@ def _float_range(name: str, type: Type, args: Sequence[Range], slack: float) -> 
         return _widened(Range(run(max(a.low, 0.0)), run(a.high), nan or a.low < 0), _ULPS)
     if name in ("add", "sub", "mul") and finite:
         return _widened(_corners(run, a, b)._replace(nan=nan), slack)
+    if name == "fma" and finite:
+        values = [run(*corner) for corner in itertools.product(*(arg[:2] for arg in args))]
+        return _widened(Range(min(values), max(values), nan), slack)
     if name == "div" and finite and (b.low > _TINY or b.high < -_TINY):
         return _widened(_corners(run, a, b)._replace(nan=nan), _ULPS)
     if name in ("radians", "degrees") and finite:

@@ -42,6 +42,8 @@ class Atom:
     loose: bool = False  # whether it comes from a float without known bounds, so that its own say little
     paths: tuple[Facts, ...] = ()
     overflow: Location | None = None  # where a signed integer overflowed to give it
+    # For an "unknown" that is a quotient of floats whose divisor may be zero: the two, in case data shows otherwise.
+    quotient: tuple[Term, ...] = ()
     depth: int = 0
     serial: int = field(default_factory=_serials.__next__)
 

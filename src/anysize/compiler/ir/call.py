@@ -12,6 +12,16 @@ MAX_RANK = 5
 Shape: TypeAlias = tuple[int, ...]
 # For each axis of the grid, the half-open range of indices that a set of work items covers.
 Box: TypeAlias = tuple[tuple[int, int], ...]
+# The least and the greatest value in a box of an array; both NaN if it holds one.
+Extremes: TypeAlias = Callable[[Box], tuple[Number, Number]]
+
+
+@dataclass(frozen=True, slots=True)
+class Inspection:
+    """Lets the planner look at the data that indices come from. Such a plan serves one launch only."""
+
+    arrays: frozenset[str]  # the names of those whose footprints are to follow the data
+    extremes: Sequence[Extremes]  # for each of the call's arrays
 
 
 @dataclass(slots=True)
@@ -41,3 +51,6 @@ class Call:
     is_current: Callable[[], bool] | None = None
     # Gives the values outside the arguments that the program was made from.
     captured: Callable[[], Sequence[Any]] | None = None
+    # Whether the program was made from a specialised one, and so must run as it stands: see `indirect/lowering.py`.
+    is_lowered: bool = False
+    inspection: Inspection | None = None

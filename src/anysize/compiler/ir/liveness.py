@@ -23,7 +23,7 @@ class Liveness:
     def __init__(self, body: Body) -> None:
         self.at: dict[Point, Live] = {}
         self.before: dict[Stmt, Live] = {}  # of blocks
-        self.after: dict[Stmt, Live] = {}  # likewise
+        self.after: dict[Stmt, Live] = {}  # of every statement
         self._at_exits: dict[str, Live] = {}
         self.at_tops: dict[Stmt, Live] = {}
         self.at_start = self._before(body, frozenset())
@@ -31,6 +31,7 @@ class Liveness:
     def _before(self, body: Body, live: Live) -> Live:
         for stmt in reversed(body):
             reads = {expr for expr in walk.subexpressions(walk.operands(stmt)) if isinstance(expr, Var)}
+            self.after[stmt] = live
             live = self._through(stmt, live) | (reads - {stmt.old} if isinstance(stmt, Update) else reads)
         return live
 
@@ -44,7 +45,7 @@ class Liveness:
             case For() | Loop():
                 return self._loop(stmt, after if isinstance(stmt, For) else frozenset())
             case Block():
-                self._at_exits[stmt.label] = self.after[stmt] = after
+                self._at_exits[stmt.label] = after
                 self._note(stmt.label, after)
                 self.before[stmt] = self._before(stmt.body, after)
                 return self.before[stmt]

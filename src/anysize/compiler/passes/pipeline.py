@@ -45,6 +45,8 @@ def run_passes(
     known = {outline.names[k]: scalars[k] for k in outline.steering}
     binding = Binding(outline.simplified, tuple(each.view for each in arguments), call.grid, group, known, {})
     binding = binding.after("fix_shapes", _with_fixed_shapes(binding))
+    if call.is_lowered:  # it has been through the rest
+        return binding.without_unused_arrays(), binding.analyse()
     # Before any analysis, which takes arrays of different names to lie apart.
     binding = binding.after("resolve_aliases", resolve_aliases(binding, arguments))
     binding = binding.after("check_stated", _with_stated_checks(binding, call.stated or {}))

@@ -1,0 +1,103 @@
+"""Running a request as the sequence of calls that it becomes, once no device can run it as it is."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import TypeVar
+
+from anysize.compiler.ir.call import Extremes
+from anysize.compiler.passes.outline import outline_of
+from anysize.indirect.lowering import key_of
+from anysize.indirect.remembering import remembered
+from anysize.indirect.sequence import Pass, Sequencer
+from anysize.job.groups import GroupRefused
+from anysize.job.job import Job
+from anysize.job.placement import Placement
+from anysize.job.prepare import candidate_groups
+from anysize.job.request import Request
+from anysize.job.resident import on_host
+from anysize.report.reports import Plan, Report, merged
+from anysize.runtime.choice import Progress
+from anysize.runtime.storage import storage_of
+
+_Result = TypeVar("_Result", bound=Plan)
+
+
+class _Inspecting(Placement):
+    """On one device, with the job of an earlier launch only if this one's data would lead to the same."""
+
+    def job_for(self, request: Request) -> Job:
+        call, prepare = request.call, super().job_for
+        if not (inspection := call.inspection) or request.errors:
+            return prepare(request)
+
+        def job(extremes: Sequence[Extremes]) -> Job:
+            recorded = replace(call, inspection=replace(inspection, extremes=extremes))
+            return prepare(Request(recorded, request.device, True))
+
+        return remembered((key_of(call, request.device), inspection.arrays, Job), inspection.extremes, job)
+
+
+_ON_ONE_DEVICE = _Inspecting()
+
+
+def may_take_passes(request: Request) -> bool:
+    """A fused job falls apart into its launches first, and a cluster's task has only its own part of each array."""
+    return not (request.is_fused or request.call.boxes)
+
+
+def run_in_passes(request: Request) -> Report:
+    def run(sequencer: Sequencer, passes: Iterator[Pass]) -> Report:
+        items, done, report = math.prod(request.call.grid), 0.0, None
+        for call, share in passes:
+            if sequencer.has_passes:
+                _pause_journals(request)
+            progress = request.progress and _part_of(request.progress, items, done, share)
+            latest = _ON_ONE_DEVICE.run(Request(call, request.device, True, progress))
+            report = merged([report, latest] if report else [latest], request.started)
+            done += share
+        assert report
+        if request.progress:
+            request.progress(items, items)
+        return _explained(report, sequencer)
+
+    return _with_first_legal_group(request, run)
+
+
+def plan_in_passes(request: Request) -> Plan:
+    """Where there are several passes, the figures are those of the first: the others depend on what it finds."""
+
+    def plan(sequencer: Sequencer, passes: Iterator[Pass]) -> Plan:
+        return _explained(_ON_ONE_DEVICE.plan(Request(next(passes).call, request.device, True)), sequencer)
+
+    return _with_first_legal_group(request, plan)
+
+
+def _with_first_legal_group(
+    request: Request, action: Callable[[Sequencer, Iterator[Pass]], _Result]
+) -> _Result:
+    # What the user states of the footprints has not been enough, and the data will tell more.
+    call = replace(on_host(request.call), stated=None)
+    *preferred, last = candidate_groups(call) if outline_of(call.program).group_user else [None]
+    for group in preferred:
+        with suppress(GroupRefused):
+            return action(sequencer := Sequencer(request.device, group), sequencer.passes(call))
+    return action(sequencer := Sequencer(request.device, last), sequencer.passes(call))
+
+
+def _explained(plan: _Result, sequencer: Sequencer) -> _Result:
+    notes, explain = list(sequencer.notes), plan._explain
+    strategy = "passes" if sequencer.has_passes else plan.strategy
+    return replace(plan, strategy=strategy, _explain=lambda: [*notes, *explain()])
+
+
+def _part_of(progress: Progress, items: int, before: float, share: float) -> Progress:
+    return lambda done, total: progress(min(int((before + share * done / total) * items), items), items)
+
+
+def _pause_journals(request: Request) -> None:
+    """A part of a file that one pass has written is not finished."""
+    for array in request.call.arrays:
+        if journal := storage_of(array).journal:
+            journal.pause()
