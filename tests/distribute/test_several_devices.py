@@ -17,6 +17,7 @@ import anysize as az
 from anysize.distribute.devices import placement
 from anysize.runtime.choice import current_team
 from anysize.runtime.executor import Execution
+from anysize.runtime.opencl.lanes import slot_pool
 from anysize.runtime.opencl.stage import Stage
 
 N = 30_011
@@ -341,7 +342,10 @@ def test_an_error_in_a_lane_of_every_device_ends_the_launch(meddle):
 @pytest.mark.parametrize("point", [1, 2, 3])
 def test_a_refused_allocation_leaves_the_answer_right(kind, point, monkeypatch):
     a, driver = numbers(N), RefusingDriver(monkeypatch, lambda count, size: count == point)
-    with az.using(cores(staged=kind == "staged", max_alloc=4096 - 16 * point)):
+    devices = cores(staged=kind == "staged", max_alloc=4096 - 16 * point)
+    for device in devices:  # the buffers of an earlier launch would leave nothing to refuse
+        slot_pool(device._driver).free_device_memory()
+    with az.using(devices):
         increment[N](a)
     np.testing.assert_array_equal(a, numbers(N) + 1)
     assert driver.refusals == 1

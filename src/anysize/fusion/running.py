@@ -49,9 +49,8 @@ class _Block:
         for position, each in enumerate(launches):
             for allocation in each.call.allocations.values():
                 if allocation.is_temporary:
-                    first = self._lives.get(allocation, (position if allocation.contents == "any" else -1,))[
-                        0
-                    ]
+                    is_new = allocation.contents == "any"
+                    first, _ = self._lives.get(allocation, (position if is_new else -1, position))
                     self._lives[allocation] = first, len(launches) if allocation in kept else position
         self._entries: list[Entry] = []
 

@@ -24,8 +24,8 @@ _MOST_REPEATS = 3
 
 
 def execute(job: Job, request: Request) -> Report:
-    if job.is_in_place and not (request.progress or request.call.allocations) and run_in_place(job, request):
-        return Report._of(job.plan, time.perf_counter() - request.started, request.started)
+    if not request.call.allocations and (report := run_in_place(job, request)):
+        return report
     run, before = Run(job, request, request.counter(job)), (TRAFFIC.bytes_in, TRAFFIC.bytes_out)
     run.complete()
     report = run.report()
@@ -60,7 +60,11 @@ class Run:
         started = self.request.started
         if not self.reports:
             return Report._of(self.job.plan, time.perf_counter() - started)
-        return merged(self.reports, started, strategy=self.job.plan.strategy)
+        if len(self.reports) > 1:
+            return merged(self.reports, started, strategy=self.job.plan.strategy)
+        report = self.reports[0]
+        report._started, report.seconds = started, time.perf_counter() - started
+        return report
 
     def _attempt(self) -> AllocationRefused | None:
         job, request = self.job, self.request
@@ -76,6 +80,8 @@ class Run:
 
     def _execute(self, resident: ResidentArrays) -> None:
         job, request, arrangement = self.job, self.request, self.job.arrangement
+        if resident.allocations and (report := run_in_place(job, request)):
+            return self.reports.append(report)
         stores, tiling = request.stores_for(job), arrangement.tiling
         for k in job.carried:
             windows = [tile.windows[k] for tile in tiling.tiles]

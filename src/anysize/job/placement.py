@@ -4,7 +4,7 @@ import os
 import sys
 import traceback
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 
 from anysize.errors import DeviceError, Error, TooLargeError
@@ -33,12 +33,11 @@ class Placement:
 
     def job_for(self, request: Request) -> Job:
         """That of the first device that can prepare one. If none can, the first one's error stands."""
-        for device in self.candidates(request):
-            if device not in request.errors:
-                try:
-                    return find_job(request, device)
-                except self.excusable as error:
-                    request.errors[device] = error
+        while device := self.next_device(request):
+            try:
+                return find_job(request, device)
+            except self.excusable as error:
+                request.errors[device] = error
         raise self.chief_error(request)
 
     def run_from(self, job: Job, request: Request) -> tuple[Job, Report]:
@@ -55,8 +54,12 @@ class Placement:
                 keep_group(job, request)
                 job = self.job_for(request)
 
-    def candidates(self, request: Request) -> Iterable[Device]:
-        return (request.device,) if request.is_chosen else _with_the_others(request.device)
+    def next_device(self, request: Request) -> Device | None:
+        """The best one that has not dropped out."""
+        if not request.errors:
+            return request.device
+        tried = {device.id for device in request.errors}
+        return None if request.is_chosen else next((each for each in devices() if each.id not in tried), None)
 
     def chief_error(self, request: Request) -> Error:
         return next(iter(request.errors.values()))
@@ -66,11 +69,6 @@ class Placement:
         if error := request.errors.get(request.device):
             name, reason = request.call.program.name, str(error).splitlines()[0]
             yield f"'{name}' runs on {job.device.name} instead of {request.device.name}, because {reason}"
-
-
-def _with_the_others(first: Device) -> Iterator[Device]:
-    yield first
-    yield from (device for device in devices() if device.id != first.id)
 
 
 def keep_group(job: Job, request: Request) -> None:

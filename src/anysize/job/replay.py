@@ -1,6 +1,7 @@
 """Which jobs need nothing of the host between their enqueues, and so can be replayed without the executor."""
 
 import ctypes
+import time
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +12,7 @@ from anysize.job.resident import ResidentArrays
 from anysize.job.views import realise
 from anysize.plan.problem import size_of
 from anysize.plan.windows import Window
+from anysize.report.reports import Report
 from anysize.runtime.opencl.drivers import DriverError
 from anysize.runtime.replay import Replay, Source, Table, wrapped
 from anysize.runtime.storage import pack, storage_of
@@ -18,8 +20,10 @@ from anysize.runtime.storage import pack, storage_of
 _MOST_TABLE_BYTES = 2**16
 
 
-def run_in_place(job: Job, request: Request) -> bool:
-    """For the host's own arrays, which it waits for. False, with nothing done, if the executor is needed after all."""
+def run_in_place(job: Job, request: Request) -> Report | None:
+    """For one small tile in the host's memory, which it waits for. None, with nothing done, for any other job."""
+    if not job.is_in_place or request.progress:
+        return None
     arrays, arrangement, last = request.call.arrays, job.arrangement, job.last_replay
     addresses = [arrays[view.argument].ctypes.data for view in arrangement.binding.views]
     # PoCL spends a command on each new buffer. These own no memory, so they can wait for the same addresses.
@@ -31,9 +35,11 @@ def run_in_place(job: Job, request: Request) -> bool:
                 for k, each in enumerate(tiling.tiles[0].windows)
             ]
         except (DriverError, MemoryError):
-            return False
+            return None
         last = job.last_replay = addresses, Replay(job.device, job.step.stage, tiling, [sources], {})
-    return last[1].run(job.packed(request.scalars))
+    if not last[1].run(job.packed(request.scalars)):
+        return None
+    return Report._of(job.plan, time.perf_counter() - request.started, request.started)
 
 
 def enqueue(job: Job, request: Request, resident: ResidentArrays) -> bool:

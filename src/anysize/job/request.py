@@ -73,9 +73,11 @@ class Request:
         for view, layout in zip(arrangement.views, arrangement.problem.layouts, strict=True):
             # The host's copy of an array that is on a GPU is never read, so it needs no snapshot.
             view = replace(view, copied=None) if layout.pages else view
-            if view not in self.stores:
-                self.stores.setdefault(view, storage_of(realise(view, self.call.arrays, self.snapshots)))
-            found.append(self.stores[view])
+            if (store := self.stores.get(view)) is None:
+                store = self.stores.setdefault(
+                    view, storage_of(realise(view, self.call.arrays, self.snapshots))
+                )
+            found.append(store)
         return found
 
     def counter(self, job: Job) -> Callable[[int], None] | None:

@@ -1,7 +1,7 @@
 """Putting a request's resident arrays where its job has them: in their pieces on a GPU, or on the host."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +17,7 @@ from anysize.runtime.budget import AllocationRefused
 from anysize.runtime.opencl.stage import Buffers
 from anysize.runtime.resident import pending
 from anysize.runtime.resident.allocation import Allocation, allocate
+from anysize.runtime.resident.claims import Claim
 from anysize.runtime.resident.heap import Piece, heap_of, vacate
 
 
@@ -41,17 +42,13 @@ class ResidentArrays:
         # Copies on the GPU, for the arrays that are read as they were when the launch began.
         self.snapshots: dict[int, Allocation] = {}
 
-    def claimed(self) -> ExitStack:
-        written = {each for k, each in self.allocations.items() if self._problem.footprints[k].is_written}
-        with ExitStack() as claims:
-            # In one order, or two launches could each hold what the other waits for.
-            for each in sorted(set(self._request.call.allocations.values()), key=lambda each: each.serial):
-                claims.enter_context(each.claimed(each in written, self._job.device))
-            return claims.pop_all()
+    def claimed(self) -> Claim:
+        footprints = self._problem.footprints
+        written = [each for k, each in self.allocations.items() if footprints[k].is_written]
+        return Claim(self._request.call.allocations.values(), written, self._job.device)
 
-    @contextmanager
-    def placed(self) -> Iterator[None]:
-        """After a refusal in the block they are all on the host, where the rest of the job can run on them."""
+    def placed(self) -> AbstractContextManager:
+        """They stay where the job has them until the block ends."""
         device, layouts = self._job.device, self._problem.layouts
         for allocation in self._request.call.allocations.values():
             allocation.move_to(device)
@@ -60,11 +57,13 @@ class ResidentArrays:
             if k not in paged:
                 assert not any(self.allocations[j] is allocation for j in paged), "it cannot be in two places"
                 allocation.to_host(self._problem.footprints[k].is_written)
-        if not paged:
-            yield
-            return
+        return self._spilling(self._on_gpu(paged)) if paged else nullcontext()
+
+    @contextmanager
+    def _spilling(self, on_gpu: AbstractContextManager) -> Iterator[None]:
+        """After a refusal they are all on the host, where the rest of the job can run on them."""
         try:
-            with self._on_gpu(paged):
+            with on_gpu:
                 yield
         except AllocationRefused:
             self._spill()

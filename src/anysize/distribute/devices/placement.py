@@ -78,8 +78,11 @@ class _OnTeam(Placement):
             warn(self._failures(request))
         return report
 
-    def candidates(self, request: Request) -> Iterable[Device]:
-        return self.devices
+    def next_device(self, request: Request) -> Device | None:
+        for device in self.devices:
+            if device not in request.errors:
+                return device
+        return None
 
     def chief_error(self, request: Request) -> Error:
         return next(filter(is_failure, request.errors.values()), super().chief_error(request))

@@ -18,7 +18,7 @@ from anysize.runtime.budget import AllocationRefused
 from anysize.runtime.choice import CHOICE
 from anysize.runtime.devices import Device
 from anysize.runtime.resident import pending
-from anysize.runtime.resident.claims import Claims
+from anysize.runtime.resident.claims import Claim
 from anysize.runtime.resident.heap import (
     Contents,
     Heap,
@@ -65,7 +65,7 @@ class Allocation:
         self.pieces: list[Piece] = []
         self._heap: Heap | None = None
         self._pool: Pool | None = None
-        self.claims = Claims()
+        self.claims: list[tuple[int, bool]] = []
         self.serial = next(_serials)  # of the memory, which may serve another array once this one is freed
         self.nbytes = -(-nbytes // _WORD) * _WORD
         self.contents: Contents = contents
@@ -101,7 +101,7 @@ class Allocation:
         vars(spare).update(
             vars(self),
             _pool=None,
-            claims=Claims(),
+            claims=[],
             contents="any",
             is_temporary=False,
             written=None,
@@ -126,14 +126,8 @@ class Allocation:
         """Another array's launch may otherwise send the pieces back to the host at any moment."""
         return self._heap.lock if self._heap else nullcontext()
 
-    @contextmanager
-    def claimed(self, to_write: bool, device: Device | None = None) -> Iterator[None]:
-        """`device` is one that it may be moved to."""
-        with self.claims.held(lambda: to_write or device not in (None, self.device)):
-            if self.device and self.device._hardware:
-                with self.device._hardware.root.resident_lock:
-                    pass  # a replay that began before the claim is now in the queue, where it can be waited for
-            yield
+    def claimed(self, to_write: bool) -> Claim:
+        return Claim((self,), (self,) * to_write)
 
     @contextmanager
     def on_host(self, to_write: bool) -> Iterator[None]:
@@ -197,14 +191,19 @@ class Allocation:
         """Wait for the launches, and copy bytes out, straight from the GPU where they are there."""
         with self.claimed(False):
             pending.settle({self.serial})
-            with self._pieces_lock:
+            if not self._heap:
+                return copy_in_parallel(out, self.host[start : start + out.size])
+            with self._heap.lock:
                 self._copy(start, out, upload=False)
 
     def write(self, start: int, data: np.ndarray) -> None:
         """Wait for the launches, and copy bytes in, straight to the GPU as far as it has room."""
         with self.claimed(True):
             self._wait()
-            with self._pieces_lock:
+            if not self._heap:
+                self.note_written([])
+                return copy_in_parallel(self.host[start : start + data.size], data)
+            with self._heap.lock:
                 pieces = [piece for piece, _, _ in self._stretches(start, data)]
                 self._bring_new(pieces, data.size)
                 self._copy(start, data, upload=True)
@@ -213,10 +212,10 @@ class Allocation:
     def _copy(self, start: int, data: np.ndarray, upload: bool) -> None:
         stretches = list(self._stretches(start, data))
         transfer([stretch for stretch in stretches if stretch[0].buffer], upload)
-        on_host = [(piece.host[offset:], part) for piece, offset, part in stretches if not piece.buffer]
-        for own, part in on_host if self.pieces else [(self.host[start:], data)]:
-            own = own[: part.size]
-            copy_in_parallel(*((own, part) if upload else (part, own)))
+        for piece, offset, part in stretches:
+            if not piece.buffer:
+                own = piece.host[offset : offset + part.size]
+                copy_in_parallel(*((own, part) if upload else (part, own)))
 
     def _bring_new(self, pieces: list[Piece], nbytes: int) -> None:
         """An array that the GPU can hold displaces older ones. A larger one would only displace itself."""
