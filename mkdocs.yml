@@ -20,6 +20,7 @@ plugins:
         python:
           paths: [src]
           options:
+            docstring_style: numpy
             docstring_options: {warn_missing_types: false, warn_unknown_params: false}
             heading_level: 3
             members_order: source
@@ -73,4 +74,6 @@ nav:
   - Working on anysize:
       - development.md
       - architecture.md
+      - how-to/add-an-op.md
+      - how-to/add-a-format.md
       - internals.md

@@ -5,8 +5,10 @@ import runpy
 import shlex
 import shutil
 import subprocess
+import sys
 from contextlib import chdir
 from dataclasses import dataclass
+from types import ModuleType
 
 import pytest
 from conftest import HARDWARE
@@ -15,6 +17,7 @@ from folders import PROJECT
 import anysize as az
 from anysize import language
 from anysize.cli import main
+from anysize.io import formats
 
 DOCS = PROJECT / "docs"
 # The architecture page quotes the source, so its blocks are not programs.
@@ -85,12 +88,15 @@ def test_examples(page, sample_files, tmp_path, monkeypatch, capsys):
     shutil.copytree(sample_files, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("ANYSIZE_DEVICE", HARDWARE if page.name in ON_HARDWARE else "python")
-    variables = {"__name__": "__main__"}
+    example = ModuleType("__main__")
+    # As if the page that adds a format had been saved where it says, and only for this test.
+    monkeypatch.setitem(sys.modules, "anysize.io.pfm", example)
+    monkeypatch.setattr(formats, "FORMATS", list(formats.FORMATS))
     for block in blocks_of(page):
         if not block.is_run:
             check_syntax(block)
         elif block.language == "python":
-            run_python(block, tmp_path, variables, capsys)
+            run_python(block, tmp_path, vars(example), capsys)
         elif block.language == "console":
             command, promised = block.text.removeprefix("$ ").split("\n", 1)
             assert run_command(command, capsys) == promised
