@@ -70,7 +70,7 @@ threading.Timer(0.3, print, ["running"], {{"flush": True}}).start()
 {launch}
 """
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "bufsize": 0}
-    # A graphics GPU would go on with the loop until its driver cleans up.
+    # A GPU would go on with the loop until its driver cleans up.
     with subprocess.Popen(
         script(tmp_path, text), env=os.environ | {"ANYSIZE_DEVICE": "cpu"}, **pipes
     ) as child:
