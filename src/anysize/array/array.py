@@ -27,7 +27,7 @@ from anysize.plan.windows import packed_strides
 from anysize.runtime.devices import Device
 from anysize.runtime.host import require_memory
 from anysize.runtime.resident.view import ResidentView
-from anysize.runtime.storage import storage_of
+from anysize.runtime.storage import store_of
 from anysize.runtime.store import Store, Stored, all_of
 
 _DLPACK_CPU = (1, 0)
@@ -295,7 +295,7 @@ class Array(ResidentView, Stored):
         if self._is_resident:
             return self._resident().numpy()
         deferral.run_recorded()
-        return values_in(storage_of(self), all_of(self.shape))
+        return values_in(store_of(self), all_of(self.shape))
 
     def close(self) -> None:
         """Give up what it holds, for all its views, rather than when the last of them is collected.
@@ -472,7 +472,7 @@ class Array(ResidentView, Stored):
             copy.assign(self._resident())
         else:
             deferral.run_recorded()
-            source = storage_of(self)
+            source = store_of(self)
             with deferral.suspended():
                 for box in boxes_of(source, copy.view.nbytes):
                     copy.write(box, values_in(source, box).astype(dtype, copy=False))
@@ -485,7 +485,7 @@ class Array(ResidentView, Stored):
 
     def _snapshot(self) -> Array:
         """A copy off the device, to read while this is written."""
-        return Array(on_host(storage_of(self)))._described(self._metadata, _mask_on_host(self._mask_band))
+        return Array(on_host(store_of(self)))._described(self._metadata, _mask_on_host(self._mask_band))
 
     def _compared(self, compare: Callable[[Any, Any], Any], other: object) -> Any:
         """Element by element, or not at all: Python's own answer, False, would pass for a mask."""
@@ -518,7 +518,7 @@ def is_temporary(value: object) -> bool:
 
 
 def _mask_on_host(mask: Array | None) -> Store | None:
-    return None if mask is None else on_host(storage_of(mask))
+    return None if mask is None else on_host(store_of(mask))
 
 
 def _can_reshape(view: np.ndarray, shape: tuple[Any, ...]) -> bool:

@@ -12,7 +12,7 @@ from anysize.launch import deferral
 from anysize.launch.arguments import may_overlap
 from anysize.runtime.foreign import as_sliced, unmasked
 from anysize.runtime.resident.view import is_resident
-from anysize.runtime.storage import storage_of
+from anysize.runtime.storage import store_of
 from anysize.runtime.store import all_of, slices_of
 
 if TYPE_CHECKING:
@@ -58,7 +58,7 @@ def _write(target: Array, values: np.ndarray) -> None:
     if target._is_resident:
         return target._resident().assign(values)
     spare = max(values.ndim - target.ndim, 0)  # NumPy lets leading axes of length 1 go
-    storage_of(target).write(
+    store_of(target).write(
         all_of(target.shape), np.broadcast_to(values.squeeze(tuple(range(spare))), target.shape)
     )
 

@@ -14,7 +14,7 @@ from anysize.launch.arguments import as_argument, without_tensor
 from anysize.runtime.allocator import SMALL_BYTES
 from anysize.runtime.foreign import can_be_sliced, library_of
 from anysize.runtime.resident import pending
-from anysize.runtime.storage import storage_of
+from anysize.runtime.storage import store_of
 
 
 def asarray(a: Any, dtype: DTypeLike | None = None) -> Array:
@@ -42,7 +42,7 @@ def asarray(a: Any, dtype: DTypeLike | None = None) -> Array:
         if is_plain or not _is_read_in_parts(a := as_argument(a, "the array")):
             values = np.asarray(a, dtype)
             return uploaded(np.asarray(values, _checked_dtype(values.dtype)))
-        a = Array(storage_of(a))
+        a = Array(store_of(a))
     return Array._copied_as(a, _checked_dtype(a.dtype if dtype is None else dtype))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from anysize.compiler.ir.call import Box, Shape
 from anysize.compiler.ir.types import Number
-from anysize.runtime.storage import is_in_memory, part_of, storage_of
+from anysize.runtime.storage import is_in_memory, part_of, store_of
 from anysize.runtime.store import Store
 from anysize.runtime.threads import thread_pool
 
@@ -37,7 +37,7 @@ class ArrayExtremes:
 
     @cached_property
     def _store(self) -> Store:
-        return storage_of(self._array)
+        return store_of(self._array)
 
     @cached_property
     def _block(self) -> Shape:

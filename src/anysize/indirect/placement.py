@@ -19,7 +19,7 @@ from anysize.job.request import Request
 from anysize.job.resident import on_host
 from anysize.report.reports import Plan, Report, merged
 from anysize.runtime.choice import Progress
-from anysize.runtime.storage import storage_of
+from anysize.runtime.storage import store_of
 
 _Result = TypeVar("_Result", bound=Plan)
 
@@ -99,5 +99,5 @@ def _part_of(progress: Progress, items: int, before: float, share: float) -> Pro
 def _pause_journals(request: Request) -> None:
     """A part of a file that one pass has written is not finished."""
     for array in request.call.arrays:
-        if journal := storage_of(array).journal:
+        if journal := store_of(array).journal:
             journal.pause()

@@ -23,7 +23,7 @@ from anysize.job.specialise import specialise
 from anysize.job.views import realise
 from anysize.report.explain import precision
 from anysize.report.reports import Plan, Report
-from anysize.runtime.storage import storage_of
+from anysize.runtime.storage import store_of
 from anysize.runtime.store import all_of
 
 
@@ -64,16 +64,14 @@ def _interpret(call: Call) -> None:
     # Arguments that are one array get one copy, by way of the argument that is written.
     keys = [None if isinstance(array, np.ndarray) else identity(array) for array in call.arrays]
     order = sorted(range(len(keys)), key=written.__contains__)
-    storages = {
-        keys[k]: (storage_of(call.arrays[k]), call.arrays[k].shape) for k in order if keys[k] is not None
-    }
-    copies = {key: np.empty(shape, storage.dtype) for key, (storage, shape) in storages.items()}
+    stores = {keys[k]: (store_of(call.arrays[k]), call.arrays[k].shape) for k in order if keys[k] is not None}
+    copies = {key: np.empty(shape, store.dtype) for key, (store, shape) in stores.items()}
     for key, copy in copies.items():
-        storages[key][0].read(all_of(copy.shape), copy)
+        stores[key][0].read(all_of(copy.shape), copy)
     loaded = replace(call, arrays=[copies.get(*pair) for pair in zip(keys, call.arrays, strict=True)])
     interpret(with_conflicts_resolved(loaded, group), group)
     for key in {keys[k] for k in written} & copies.keys():
-        storages[key][0].write(all_of(copies[key].shape), copies[key])
+        stores[key][0].write(all_of(copies[key].shape), copies[key])
 
 
 def with_conflicts_resolved(call: Call, group: Shape | None) -> Call:

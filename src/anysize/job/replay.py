@@ -15,7 +15,7 @@ from anysize.plan.windows import Window
 from anysize.report.reports import Report
 from anysize.runtime.opencl.drivers import DriverError
 from anysize.runtime.replay import Replay, Source, Table, wrapped
-from anysize.runtime.storage import pack, storage_of
+from anysize.runtime.storage import pack, store_of
 
 _MOST_TABLE_BYTES = 2**16
 
@@ -104,7 +104,7 @@ def _sources(job: Job, request: Request, resident: ResidentArrays, k: int) -> Se
     layout, window = arrangement.problem.layouts[k], windows[0]
     if layout.pages:
         return [resident.pieces(k, each) for each in windows]
-    store = storage_of(realise(arrangement.views[k], request.call.arrays, {}))
+    store = store_of(realise(arrangement.views[k], request.call.arrays, {}))
     if k in resident.allocations:
         return [wrapped(job.device, arrangement.tiling, k, store.location or 0, each) for each in windows]
     if window.region is None:

@@ -20,7 +20,7 @@ from anysize.job.views import realise
 from anysize.runtime.choice import Progress
 from anysize.runtime.devices import Device
 from anysize.runtime.replay import Replay
-from anysize.runtime.storage import storage_of
+from anysize.runtime.storage import store_of
 from anysize.runtime.store import Store
 
 
@@ -75,7 +75,7 @@ class Request:
             view = replace(view, copied=None) if layout.pages else view
             if (store := self.stores.get(view)) is None:
                 store = self.stores.setdefault(
-                    view, storage_of(realise(view, self.call.arrays, self.snapshots))
+                    view, store_of(realise(view, self.call.arrays, self.snapshots))
                 )
             found.append(store)
         return found

@@ -15,7 +15,7 @@ from anysize.plan.windows import Layout, packed_strides
 from anysize.runtime.allocator import scratch_memory, working_memory
 from anysize.runtime.choice import CHOICE
 from anysize.runtime.host import host_memory_limit
-from anysize.runtime.storage import ShortRows, cached_bytes, is_in_memory, part_of, portions, storage_of
+from anysize.runtime.storage import ShortRows, cached_bytes, is_in_memory, part_of, portions, store_of
 from anysize.runtime.store import Store, Stored, slices_of
 from anysize.runtime.threads import thread_pool
 
@@ -47,19 +47,19 @@ def realise(view: View, arguments: Sequence[Any], snapshots: dict[View, Any]) ->
 
 def snapshot(array: Any, view: View, region: Region) -> Any:
     """A copy of the array, of which only the region need hold anything."""
-    storage, nbytes = storage_of(array), math.prod(view.shape) * view.itemsize
-    if storage.is_partial:
-        return storage.copied()
+    store, nbytes = store_of(array), math.prod(view.shape) * view.itemsize
+    if store.is_partial:
+        return store.copied()
     # Pages that are never touched cost nothing, so the copy can have the whole array's shape.
     memory = scratch_memory(nbytes) if _is_copied_to_disk(array, view, region) else working_memory(nbytes)
-    copy = np.ndarray(view.shape, storage.dtype, memory, 0, view.snapshot_strides)
+    copy = np.ndarray(view.shape, store.dtype, memory, 0, view.snapshot_strides)
     hull = tuple(((pieces[0][0], pieces[-1][1]),) for pieces in region)
     layout = Layout(view.shape, view.strides, view.itemsize, False)
     boxes = [
         tuple(range(*pieces[0]) for pieces in part) for _, _, part in portions(hull, layout, _PORTION_BYTES)
     ]
     each = map if len(boxes) == 1 else thread_pool().map
-    list(each(lambda box: storage.read(box, part_of(copy, slices_of(box))), boxes))
+    list(each(lambda box: store.read(box, part_of(copy, slices_of(box))), boxes))
     forget_chunks(array)
     return copy
 
@@ -103,7 +103,7 @@ def families(arrays: Sequence[Any]) -> tuple[tuple[int, int] | None, ...] | None
 
 def store_key(array: Any) -> tuple:
     """All that `view_of` and `layout_of` ask of an array that is no NumPy array."""
-    store = storage_of(array)
+    store = store_of(array)
     placed = None if store.location is None else store.strides
     return (
         store.shape,
@@ -122,13 +122,13 @@ def layout_of(
     shares_memory = shares_memory and not view.short_length
     array = arguments[view.argument]
     if view.copied is not None:
-        is_packed = not (storage_of(array).is_partial or _is_copied_to_disk(array, view, view.copied))
+        is_packed = not (store_of(array).is_partial or _is_copied_to_disk(array, view, view.copied))
         return Layout(view.shape, view.snapshot_strides, view.itemsize, shares_memory and is_packed)
     if view.snapshot:
         copy = layout_of(view.snapshot, arguments, None, shares_memory)
         return Layout(view.shape, view.strides, view.itemsize, copy.mappable)
     if not isinstance(array, np.ndarray):
-        return _layout_of_store(view, storage_of(array), shares_memory)
+        return _layout_of_store(view, store_of(array), shares_memory)
     mappable = (
         shares_memory
         and is_in_memory(array)

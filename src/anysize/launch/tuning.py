@@ -20,7 +20,7 @@ from anysize.job.views import realise
 from anysize.plan.problem import size_of, with_span
 from anysize.runtime.devices import Device
 from anysize.runtime.executor import Execution
-from anysize.runtime.storage import storage_of
+from anysize.runtime.storage import store_of
 from anysize.runtime.store import slices_of
 
 _SIZES = (32, 64, 128, 256, 512, 1024)
@@ -63,11 +63,11 @@ def _time(job: Job, call: Call, scalars: bytes) -> float:
     arrangement = job.arrangement
     tile = arrangement.tiling.tiles[len(arrangement.tiling.tiles) // 2]
     arrays = [realise(view, call.arrays, {}) for view in arrangement.binding.views]
-    storages = [
-        storage_of(_stand_in(array) if window.direct and window.written is not None else array)
+    stores = [
+        store_of(_stand_in(array) if window.direct and window.written is not None else array)
         for array, window in zip(arrays, tile.windows, strict=True)
     ]
-    execution = Execution(job.device, arrangement.tiling, [], arrangement.problem.layouts, storages, None)
+    execution = Execution(job.device, arrangement.tiling, [], arrangement.problem.layouts, stores, None)
     channel, residence = job.device._driver.channel, execution.residence
     # A kernel that reads its own output is run only once on it: a second run might never end.
     repeatable = not any(f.is_read and f.is_written for f in arrangement.problem.footprints)
@@ -75,10 +75,10 @@ def _time(job: Job, call: Call, scalars: bytes) -> float:
     def trial(box: Box, repeats: int) -> float:
         if not repeatable:
             residence.hold({})  # never marked as used, so never written back
-            for array, storage, window in zip(arrays, storages, tile.windows, strict=True):
+            for array, store, window in zip(arrays, stores, tile.windows, strict=True):
                 if window.direct and window.written is not None:
                     written = tuple(range(pieces[0][0], pieces[-1][1]) for pieces in window.written)
-                    storage.write(written, array[slices_of(written)])
+                    store.write(written, array[slices_of(written)])
         residence.hold(dict(enumerate(tile.windows)))
         started = time.perf_counter()
         for _ in range(repeats):

@@ -16,7 +16,7 @@ import numpy as np
 from anysize.array.strided import StridedView, geometry_of, offset_in
 from anysize.launch import run_recorded
 from anysize.runtime.host import host_memory_limit, require_memory
-from anysize.runtime.storage import storage_of
+from anysize.runtime.storage import store_of
 from anysize.runtime.store import Store, Stored, all_of
 
 # The share of `host_memory` that a row of chunks may take. A tile that held less of it would decode them again.
@@ -105,4 +105,4 @@ class Strided(Stored):
         return view
 
     def _part(self) -> Store:
-        return StridedView(storage_of(self.source), self._whole, self._geometry)
+        return StridedView(store_of(self.source), self._whole, self._geometry)

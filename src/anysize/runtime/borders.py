@@ -16,9 +16,9 @@ from anysize.runtime.threads import thread_pool
 class WithBorders(Store):
     """A read gives the old contents, provided that a tile reads its own share before it writes it."""
 
-    def __init__(self, storage: Store, windows: Sequence[Window]) -> None:
-        super().__init__(storage.name, storage.shape, storage.dtype, storage.writable)
-        self._storage = storage
+    def __init__(self, store: Store, windows: Sequence[Window]) -> None:
+        super().__init__(store.name, store.shape, store.dtype, store.writable)
+        self._store = store
         boxes = [
             box
             for window in windows
@@ -30,11 +30,11 @@ class WithBorders(Store):
 
     def _save(self, box: Box) -> np.ndarray:
         saved = np.empty([high - low for low, high in box], self.dtype)
-        self._storage.read(tuple(range(*span) for span in box), saved)
+        self._store.read(tuple(range(*span) for span in box), saved)
         return saved
 
     def read(self, box: Ranges, out: np.ndarray) -> None:
-        self._storage.read(box, out)
+        self._store.read(box, out)
         if not self._saved:
             return
         starts, stops = [each.start for each in box], [each.stop for each in box]
@@ -45,7 +45,7 @@ class WithBorders(Store):
             part_of(out, tuple(map(slice, lows[k] - starts, highs[k] - starts)))[...] = self._saved[k][there]
 
     def write(self, box: Ranges, values: np.ndarray) -> None:
-        self._storage.write(box, values)
+        self._store.write(box, values)
 
 
 def _around(region: Region, own: Region | None) -> Iterator[Box]:

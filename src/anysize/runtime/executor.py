@@ -32,7 +32,7 @@ class Execution:
         tiling: Tiling,
         steps: Sequence[Step],
         layouts: Sequence[Layout],
-        storages: Sequence[Store],
+        stores: Sequence[Store],
         advance: Callable[[int], None] | None,
         paged: Paged | None = None,
     ) -> None:
@@ -41,13 +41,13 @@ class Execution:
         self._advance = advance
         self.ledger = Ledger(device, self._driver)
         kind = StagedResidence if device.staged else SharedResidence
-        self.residence: Residence = kind(self._driver, self.ledger, tiling, layouts, storages, paged)
+        self.residence: Residence = kind(self._driver, self.ledger, tiling, layouts, stores, paged)
         self.done: list[Tile] = []
         self.spans: list[Span] = []
 
     def run(self, tiles: Iterable[Tile]) -> None:
         """Run those of the plan's tiles that `tiles` gives, which is asked as each lane comes free."""
-        tiles = unfinished(tiles, self.tiling, self.residence.layouts, self.residence.storages, self._advance)
+        tiles = unfinished(tiles, self.tiling, self.residence.layouts, self.residence.stores, self._advance)
         try:
             with self._device._budget.reserving(self.tiling.peak_bytes):
                 self._run_and_write_back(tiles)

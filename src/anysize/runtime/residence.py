@@ -28,12 +28,12 @@ class Residence:
         ledger: Ledger,
         tiling: Tiling,
         layouts: Sequence[Layout],
-        storages: Sequence[Store],
+        stores: Sequence[Store],
         paged: Paged | None = None,
         is_lane: bool = False,
     ) -> None:
         self._driver, self._ledger, self._tiling = driver, ledger, tiling
-        self.layouts, self.storages = layouts, storages
+        self.layouts, self.stores = layouts, stores
         self._paged, self._is_lane = paged, is_lane
         self._windows: dict[int, Window] = {}
         self.buffers: list[Buffers] = [[None] * count for count in tiling.segments]
@@ -94,7 +94,7 @@ class Residence:
 
     def lane(self) -> "Residence":
         """Another, for the windows of a thread that runs tiles beside others."""
-        return type(self)(self._driver, self._ledger, self._tiling, self.layouts, self.storages, None, True)
+        return type(self)(self._driver, self._ledger, self._tiling, self.layouts, self.stores, None, True)
 
     def absorb(self, lane: "Residence") -> None:
         lane._used.clear()  # what a lane has not written back by now belongs to a tile that failed
@@ -148,7 +148,7 @@ class SharedResidence(Residence):
             self.buffers[k][position] = self._ledger.wrap(address + start, nbytes, writable)
 
     def _address(self, k: int, window: Window) -> int:
-        location = self.storages[k].location
+        location = self.stores[k].location
         assert location is not None
         return location + window.start
 
@@ -160,17 +160,17 @@ class SharedResidence(Residence):
         return memory.ctypes.data
 
     def _fill(self, k: int, window: Window) -> None:
-        storage, layout, memory = self.storages[k], self.layouts[k], self._copies[k]
+        store, layout, memory = self.stores[k], self.layouts[k], self._copies[k]
         with self._driver.channel.mapped(filter(None, self.buffers[k]), to_write=True):
-            self._in_portions(k, window, lambda part, at: pack(storage, layout, part, memory[at:]))
+            self._in_portions(k, window, lambda part, at: pack(store, layout, part, memory[at:]))
 
     def _write_back(self, k: int, window: Window) -> None:
         with self._driver.channel.mapped(filter(None, self.buffers[k]), to_write=False):
             if not window.direct:
-                storage, layout, memory = self.storages[k], self.layouts[k], self._copies[k]
+                store, layout, memory = self.stores[k], self.layouts[k], self._copies[k]
                 written = window.written or ()
                 self._in_portions(
-                    k, window, lambda part, at: unpack(storage, layout, part, written, memory[at:])
+                    k, window, lambda part, at: unpack(store, layout, part, written, memory[at:])
                 )
 
     def _in_portions(self, k: int, window: Window, copy: Callable[[Region, int], None]) -> None:
@@ -199,15 +199,15 @@ class StagedResidence(Residence):
     def _transfer(self, k: int, window: Window, written: Region | None) -> None:
         """Download the part of the window that is `written`, or with None upload it all."""
         assert window.region is not None
-        storage, layout = self.storages[k], self.layouts[k]
+        store, layout = self.stores[k], self.layouts[k]
 
         def move(channel: Channel, memory: np.ndarray, portion: tuple[int, int, Region]) -> None:
             start, nbytes, part = portion
             if written is None:
-                pack(storage, layout, part, memory)
+                pack(store, layout, part, memory)
             self._copy(channel, k, memory[:nbytes], start, upload=written is None)
             if written is not None:
-                unpack(storage, layout, part, written, memory)
+                unpack(store, layout, part, written, memory)
 
         parts = portions(window.region, layout, PORTION_BYTES)
         wanted = [part for part in parts if not written or overlap(part[2], written)]

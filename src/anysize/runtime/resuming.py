@@ -14,11 +14,11 @@ def unfinished(
     tiles: Iterable[Tile],
     tiling: Tiling,
     layouts: Sequence[Layout],
-    storages: Sequence[Store],
+    stores: Sequence[Store],
     advance: Callable[[int], None] | None,
 ) -> Iterable[Tile]:
     """Those of `tiles` that must run."""
-    journals = {k: journal for k, each in enumerate(storages) if (journal := each.journal)}
+    journals = {k: journal for k, each in enumerate(stores) if (journal := each.journal)}
     if not journals:
         return tiles
     for k, journal in journals.items():
@@ -28,7 +28,7 @@ def unfinished(
 
     def is_left(tile: Tile) -> bool:
         outputs = {k: w.written for k, w in enumerate(tile.windows) if w.written and not layouts[k].private}
-        if not outputs or not all(k in journals and _is_finished(storages[k], outputs[k]) for k in outputs):
+        if not outputs or not all(k in journals and _is_finished(stores[k], outputs[k]) for k in outputs):
             return True
         if advance:
             advance(size_of(tile.box))
@@ -37,5 +37,5 @@ def unfinished(
     return filter(is_left, tiles)
 
 
-def _is_finished(storage: Store, region: Region) -> bool:
-    return all(storage.is_finished(tuple(range(*span) for span in box)) for box in itertools.product(*region))
+def _is_finished(store: Store, region: Region) -> bool:
+    return all(store.is_finished(tuple(range(*span) for span in box)) for box in itertools.product(*region))

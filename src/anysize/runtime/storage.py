@@ -1,4 +1,4 @@
-"""Where an array's elements live, and how a region of them is packed into a buffer and back."""
+"""The store of any array, and how a region of one is packed into a buffer and back."""
 
 import itertools
 import math
@@ -72,7 +72,7 @@ def is_in_memory(array: Any) -> bool:
     return isinstance(array, np.ndarray) and scratch_of(array) is None
 
 
-def storage_of(array: Any) -> Store:
+def store_of(array: Any) -> Store:
     """The store of any array. It is told of the limit that `using` has set in this thread."""
     if isinstance(array, np.ndarray):
         return HostArray(array)
@@ -92,20 +92,20 @@ def cached_bytes(store: Store) -> int:
     return store.allow_memory(host_memory_limit() // 2)
 
 
-def pack(storage: Store, layout: Layout, region: Region, memory: np.ndarray) -> None:
+def pack(store: Store, layout: Layout, region: Region, memory: np.ndarray) -> None:
     """Copy the region into `memory`, an array of bytes."""
     shape, strides, blocks = _packing(region, region, layout.order, layout.itemsize)
-    packed = np.ndarray(shape, storage.dtype, memory, 0, strides)
+    packed = np.ndarray(shape, store.dtype, memory, 0, strides)
     for inside, outside in blocks:
-        storage.read(outside, part_of(packed, inside))
+        store.read(outside, part_of(packed, inside))
 
 
-def unpack(storage: Store, layout: Layout, region: Region, written: Region, memory: np.ndarray) -> None:
+def unpack(store: Store, layout: Layout, region: Region, written: Region, memory: np.ndarray) -> None:
     """Copy back those elements of the packed region that lie in `written`, and no others."""
     shape, strides, blocks = _packing(region, written, layout.order, layout.itemsize)
-    packed = np.ndarray(shape, storage.dtype, memory, 0, strides)
+    packed = np.ndarray(shape, store.dtype, memory, 0, strides)
     for inside, outside in blocks:
-        storage.write(outside, part_of(packed, inside))
+        store.write(outside, part_of(packed, inside))
 
 
 @lru_cache(maxsize=1024)

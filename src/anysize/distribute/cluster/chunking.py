@@ -13,7 +13,7 @@ from anysize.compiler.ir.call import Shape
 from anysize.runtime.choice import CHOICE
 from anysize.runtime.foreign import as_sliced
 from anysize.runtime.resident.view import is_resident
-from anysize.runtime.storage import storage_of
+from anysize.runtime.storage import store_of
 from anysize.runtime.store import Stored
 
 Chunks: TypeAlias = tuple[tuple[int, ...], ...]
@@ -58,7 +58,7 @@ def as_dask(array: Any, beside: Sequence[Any] = ()) -> Any:
         array = np.asarray(array)
     shape, dtype = tuple(array.shape), array.dtype
     chunks = chunks_beside(
-        beside, shape, dtype, None if isinstance(array, np.ndarray) else storage_of(array).grain
+        beside, shape, dtype, None if isinstance(array, np.ndarray) else store_of(array).grain
     )
     # Nothing says that other objects may be read from several threads at once.
     is_safe = isinstance(array, np.ndarray | Stored) or hasattr(array, "store_path")

@@ -70,7 +70,7 @@ class Stream:
             if windows[k].written is not None
         }
         for k, memory in inputs.items():
-            pack(residence.storages[k], residence.layouts[k], windows[k].region or (), memory)
+            pack(residence.stores[k], residence.layouts[k], windows[k].region or (), memory)
         with self._submitting:
             watch.lap("upload", tile.box)
             commands = self._submit(slot, tile, inputs, outputs)
@@ -78,7 +78,7 @@ class Stream:
         watch.lap("compute", tile.box, commands)
         for k, memory in outputs.items():
             region, written = windows[k].region or (), windows[k].written or ()
-            unpack(residence.storages[k], residence.layouts[k], region, written, memory)
+            unpack(residence.stores[k], residence.layouts[k], region, written, memory)
         watch.lap("download", tile.box)
         with self._counting:
             residence.mark_used()
