@@ -35,7 +35,7 @@ def draw_index(rng, loops):
 
 def draw_lines(rng, loops, depth, effects):
     lines = []
-    for _ in range(rng.randint(1, 3)):
+    for _ in range(rng.randint(1, 2)):
         index, kind = draw_index(rng, loops), rng.choice(["plain"] * 3 + ["if", "for", "while"] * (depth < 2))
         test = rng.choice([f"table[{index}] > 0.4", "s < 0.7", "i % 3", f"{index} % 2"])
         if kind == "plain":
@@ -65,6 +65,7 @@ def draw_kernel(rng, folder):
     effects = [
         "s = s * 0.7 + table[{}]",
         "k = link[{}]",
+        "for _ in range(1 + {} % 2): k = link[k]",
         "counts[{}] += 1 + i",
         "counts[{}] += k",
         "owned[order[i]] = s + table[{}]",
@@ -75,7 +76,7 @@ def draw_kernel(rng, folder):
         "own[k % 2] += table[{}]",
         "s += state[{}]",
     ]
-    body = draw_lines(rng, [], 0, rng.sample(effects, rng.randint(1, 4)))
+    body = draw_lines(rng, [], 0, rng.sample(effects, rng.randint(1, 3)))
     opening = [
         "i = az.index()",
         "s = az.float32(0)",
@@ -83,7 +84,7 @@ def draw_kernel(rng, folder):
         "own = az.private_array(2, az.float32)",
     ]
     closing = rng.sample(
-        ["out[i] += s + k", "state[i] = s", "out[i] -= own[0] - own[1] + s"], rng.randint(0, 3)
+        ["out[i] += s + k", "state[i] = s", "out[i] -= own[0] - own[1] + s"], rng.randint(1, 3)
     )
     path = folder / f"kernel_{len(os.listdir(folder))}.py"
     lines = [
@@ -134,7 +135,7 @@ def run_within_windows(call, device):
 
 def test_the_calls_that_a_launch_becomes_give_its_result(hardware, tmp_path):
     ways = Counter()
-    for number in range(20 * SCALE):
+    for number in range(24 * SCALE):
         rng = random.Random(f"indirect {SEED} {number}")
         kernel, path = draw_kernel(rng, tmp_path)
         expected, arrays = draw_arrays(number), draw_arrays(number)
@@ -156,5 +157,4 @@ def test_the_calls_that_a_launch_becomes_give_its_result(hardware, tmp_path):
         ways.update(
             way for way in ("data bounds", "each hold", "made first", "wait") if way in str(sequencer.notes)
         )
-    print(ways)
-    assert len(ways) == 4 and min(ways.values()) >= 1
+    assert len(ways) == 4, ways

@@ -21,7 +21,8 @@ from anysize.report.reports import Plan, Report, merged
 from anysize.runtime.choice import Progress
 from anysize.runtime.storage import store_of
 
-_Result = TypeVar("_Result", bound=Plan)
+_Result = TypeVar("_Result")
+_Plan = TypeVar("_Plan", bound=Plan)
 
 
 class _Inspecting(Placement):
@@ -65,13 +66,14 @@ def run_in_passes(request: Request) -> Report:
     return _with_first_legal_group(request, run)
 
 
-def plan_in_passes(request: Request) -> Plan:
-    """Where there are several passes, the figures are those of the first: the others depend on what it finds."""
+def first_job(request: Request) -> Job:
+    """That of the first pass, with a plan that tells of the others. Those depend on what it finds."""
 
-    def plan(sequencer: Sequencer, passes: Iterator[Pass]) -> Plan:
-        return _explained(_ON_ONE_DEVICE.plan(Request(next(passes).call, request.device, True)), sequencer)
+    def job(sequencer: Sequencer, passes: Iterator[Pass]) -> Job:
+        first = _ON_ONE_DEVICE.job_for(Request(next(passes).call, request.device, True))
+        return replace(first, plan=_explained(first.plan, sequencer))
 
-    return _with_first_legal_group(request, plan)
+    return _with_first_legal_group(request, job)
 
 
 def _with_first_legal_group(
@@ -86,7 +88,7 @@ def _with_first_legal_group(
     return action(sequencer := Sequencer(request.device, last), sequencer.passes(call))
 
 
-def _explained(plan: _Result, sequencer: Sequencer) -> _Result:
+def _explained(plan: _Plan, sequencer: Sequencer) -> _Plan:
     notes, explain = list(sequencer.notes), plan._explain
     strategy = "passes" if sequencer.has_passes else plan.strategy
     return replace(plan, strategy=strategy, _explain=lambda: [*notes, *explain()])

@@ -5,8 +5,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from anysize.distribute.devices import placement_on
-from anysize.indirect.placement import may_take_passes, plan_in_passes, run_in_passes
+from anysize.indirect.placement import first_job, may_take_passes, run_in_passes
 from anysize.job.interpreted import WithoutDevice
+from anysize.job.job import Job
 from anysize.job.placement import Placement
 from anysize.job.request import Request
 from anysize.launch.deferral import OPEN, defer
@@ -35,9 +36,15 @@ def plan(request: Request) -> Plan:
     try:
         return placement_for(request).plan(request)
     except ItemTooLarge:
-        if not may_take_passes(request):
-            raise
-    return plan_in_passes(request)
+        return first_job(request).plan
+
+
+def job_of(request: Request) -> Job:
+    """The job that `launch` would run first."""
+    try:
+        return placement_for(request).job_for(request)
+    except ItemTooLarge:
+        return first_job(request)
 
 
 def placement_for(request: Request) -> Placement:

@@ -4,6 +4,7 @@ import math
 import operator
 import time
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, ClassVar
@@ -19,12 +20,13 @@ from anysize.job.request import Request
 from anysize.job.resident import on_host
 from anysize.launch.arguments import PLAIN, bind_unusual
 from anysize.launch.deferral import OPEN, lock_views, run_recorded, run_writers_of
-from anysize.launch.dispatch import launch, placement_for, plan
+from anysize.launch.dispatch import job_of, launch, placement_for, plan
 from anysize.launch.lazy import cluster, holds_dask
 from anysize.launch.reduce import reduce
 from anysize.launch.repeats import Repeats
 from anysize.launch.tuning import tune
 from anysize.launch.write_locks import past_lock
+from anysize.plan.tiles import ItemTooLarge
 from anysize.report.reports import Plan, Report
 from anysize.runtime.choice import CHOICE, current
 from anysize.runtime.devices import Device, select
@@ -128,7 +130,7 @@ class Launch:
         device = select("") if device.kind == "python" else device
         call = self._call(args, kwargs, device)
         request = Request(replace(call, grid=tuple(n or 1 for n in call.grid)), device, chosen)
-        return placement_for(request).job_for(request).step.stage.source.text
+        return job_of(request).step.stage.source.text
 
     def reduce(self, operation: str, /, *args: Any, **kwargs: Any) -> Any:
         """Run the kernel and combine what its items return, by "sum", "min" or "max".
@@ -148,7 +150,8 @@ class Launch:
         if not isinstance(placement_for(request), WithoutDevice):
             run_recorded()
             trial = Request(on_host(request.call), request.device, request.is_chosen)
-            tune(trial.call, placement_for(trial).job_for(trial))
+            with suppress(ItemTooLarge):  # its passes are other programs, which keep their own groups
+                tune(trial.call, placement_for(trial).job_for(trial))
             self._kernel._repeats.forget()
         return plan(request)
 

@@ -24,6 +24,7 @@ from anysize.job.prepare import Unsupported
 from anysize.job.request import Request
 from anysize.launch.deferral import run_recorded, suspended
 from anysize.launch.dispatch import launch
+from anysize.runtime.allocator import fits_in_memory
 from anysize.runtime.choice import CHOICE
 from anysize.runtime.devices import INTERPRETER, Device
 
@@ -38,6 +39,8 @@ _FEWEST_BLOCKS = 2**16
 _LEAST_FOLDED_ITEMS = 2**18
 _LONGEST_BLOCK = 2**30
 _RADIX = 16
+# Combining the partial results takes this many times their memory.
+_COPIES = 4
 
 
 class BadReduction(KernelError, ValueError):
@@ -71,13 +74,21 @@ def _first_partials(
     call: Call, operation: str, axis: int, type: Type, device: Device, chosen: bool
 ) -> np.ndarray:
     block, items = 1, math.prod(call.grid)
-    if items >= _LEAST_FOLDED_ITEMS and not outline_of(call.program).group_user:
+    if folds := items >= _LEAST_FOLDED_ITEMS and not outline_of(call.program).group_user:
         longest = min(max(items // _FEWEST_BLOCKS, CHUNK), 2 * call.grid[axis] - 1, _LONGEST_BLOCK)
         block = max(1 << longest.bit_length() - 1, CHUNK)
     # A block is never cut, so where its footprint is too large, a shorter one will do.
     while block > 1 and _is_too_large(storing_call(call, operation, axis, block, type), device):
         block = 1 if block == CHUNK else max(block // 16, CHUNK)
     storing = storing_call(call, operation, axis, block, type)
+    # A launch that takes passes either way must not leave a result for each item, if those crowd the host.
+    if (
+        folds
+        and block == 1
+        and not fits_in_memory(_COPIES * items * type.itemsize)
+        and _is_too_large(storing, device)
+    ):
+        storing = storing_call(call, operation, axis, CHUNK, type)
     launch(Request(storing, device, chosen, CHOICE.get().progress))
     return storing.arrays[-1]  # type: ignore[no-any-return]
 
