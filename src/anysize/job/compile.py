@@ -65,7 +65,7 @@ class Compiled:
                 window.region[0][0] if window.region else (0, 0)
             )
             is_large = math.prod(view.shape) * view.itemsize >= LEAST_NON_TEMPORAL_BYTES
-            values[f"{where.name}_non_temporal"] = window.direct and is_large
+            values[f"{where.name}_streams"] = window.direct and is_large
         return values
 
 

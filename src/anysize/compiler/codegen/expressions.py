@@ -237,9 +237,8 @@ class Expressions:
         c_type = self.type(operand)
         function = f"az_{name}_{c_type}"
         if function not in self.helpers:
-            types = f"typedef {c_type} T; " + f"typedef {_wrapping_type(operand)} U; " * (
-                operand.kind in "iu"
-            )
+            types = f"typedef {c_type} T; " if "T" in body else ""
+            types += f"typedef {_wrapping_type(operand)} U; " if "U" in body else ""
             parameters = ", ".join(f"{c_type} {letter}" for letter in "ab"[: len(args)])
             self.helpers[function] = (
                 f"static inline {C_TYPES[result]} {function}({parameters}) {{ {types}{body} }}"

@@ -1,6 +1,6 @@
 """Code generation, with its cache. Analysed bodies hold no size, so most new sizes find their source ready."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
 
@@ -50,30 +50,29 @@ class Task:
 def generate(task: Task) -> tuple[Schedule, Source]:
     """The schedule, with what was chosen for it, and the source."""
     bodies, schedule, maps = Bodies(task.program.body, task.interior), task.schedule, dict(task.maps)
+    checkpoint("narrow", task.program)
+    _checkpoint("narrow_interior", task, task.interior)
     if task.vectorises:
         bodies = vectorised(bodies, task.speculative, schedule, maps, task.dialect.library(task.program))
         block = bodies.lockstep.width if bodies.lockstep else 1
         schedule = replace(schedule, block=block, stacked=bodies.stacked is not None)
+        _checkpoint("vectorise", task, bodies.lockstep.body if bodies.lockstep else None)
+        _checkpoint("unroll_and_jam", task, bodies.stacked.body if bodies.stacked else None)
     elif task.dialect.compiler_builtins and any(
         isinstance(s, Barrier) for s in walk.statements(bodies.general)
     ):
         regions = split_at_barriers(bodies.general, schedule.group, task.program.at)
+        _checkpoint("split_at_barriers", task, (*regions.initial, *regions.body))
         schedule, bodies = (
             replace(schedule, whole_groups=True),
             Bodies(regions.body, None, regions=regions.independent),
         )
     elif patched := in_patches(bodies.inside, task.patches, schedule.order[-1], maps):
         schedule, bodies = replace(schedule, patch=patched.patch), replace(bodies, patched=patched)
-    for stage, body in _stages(bodies):
-        checkpoint(stage, replace(task.program, body=body))
+        _checkpoint("unroll_and_jam", task, patched.body)
     return schedule, emit_opencl(task.program, bodies, schedule, maps, task.dialect)
 
 
-def _stages(bodies: Bodies) -> Iterator[tuple[str, Body]]:
-    """The bodies from which code is written, each named for the last pass over it."""
-    yield "narrow" if bodies.regions is None else "split_at_barriers", bodies.general
-    if bodies.interior is not None:
-        yield "narrow_interior", bodies.interior
-    jammed = bodies.stacked or bodies.patched
-    yield from [("vectorise", bodies.lockstep.body)] if bodies.lockstep else []
-    yield from [("unroll_and_jam", jammed.body)] if jammed else []
+def _checkpoint(stage: str, task: Task, body: Body | None) -> None:
+    if body is not None:
+        checkpoint(stage, replace(task.program, body=body))

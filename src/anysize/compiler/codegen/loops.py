@@ -168,7 +168,7 @@ class _Loops:
             names = (
                 self._context.maps[store.array.name].name for store in self._bodies.lockstep.non_temporal
             )
-            wanted = " || ".join(dict.fromkeys(self._field(f"{name}_non_temporal") for name in names))
+            wanted = " || ".join(dict.fromkeys(self._field(f"{name}_streams") for name in names))
             row.append(f"if ({wanted}) __atomic_thread_fence(__ATOMIC_SEQ_CST);")
         for array in self._context.privatised:
             name = self._context.maps[array.name].name

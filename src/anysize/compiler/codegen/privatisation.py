@@ -45,15 +45,15 @@ def addend(update: Update) -> Expr:
 def opening(array: Array, name: str, field: Callable[[str], str]) -> list[str]:
     last = field(f"{name}_last")
     return [
-        f"{C_TYPES[unsigned(array.type)]} {name}_private[{PRIVATE_ELEMENTS + _SPARE}];",
-        f"const bool {name}_is_private = {last} < {PRIVATE_ELEMENTS} && {last} < {field('strip')} * {field('rows')};",
-        f"if ({name}_is_private) for (int k = 0; k <= {last}; k++) {name}_private[k] = 0;",
+        f"{C_TYPES[unsigned(array.type)]} {name}_tally[{PRIVATE_ELEMENTS + _SPARE}];",
+        f"const bool {name}_tallies = {last} < {PRIVATE_ELEMENTS} && {last} < {field('strip')} * {field('rows')};",
+        f"if ({name}_tallies) for (int k = 0; k <= {last}; k++) {name}_tally[k] = 0;",
     ]
 
 
 def closing(array: Array, name: str, field: Callable[[str], str]) -> list[str]:
     add = "atom_add" if array.type.itemsize == 8 else "atomic_add"
     return [
-        f"if ({name}_is_private) for (int k = 0; k <= {field(f'{name}_last')}; k++)",
-        f"    if ({name}_private[k]) {add}({name} + k, ({C_TYPES[array.type]}){name}_private[k]);",
+        f"if ({name}_tallies) for (int k = 0; k <= {field(f'{name}_last')}; k++)",
+        f"    if ({name}_tally[k]) {add}({name} + k, ({C_TYPES[array.type]}){name}_tally[k]);",
     ]

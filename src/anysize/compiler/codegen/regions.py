@@ -54,6 +54,7 @@ class Regions:
     body: Body
     # For the label of each block that is a region: whether its items touch different elements.
     independent: Mapping[str, bool]
+    initial: Body  # the zeros that the body counts on, which C's declarations give
 
 
 def split_at_barriers(body: Body, group: Shape, at: Location) -> Regions:
@@ -68,7 +69,7 @@ def split_at_barriers(body: Body, group: Shape, at: Location) -> Regions:
     # A region copies what the group shares before it runs, even the region that first assigns it.
     made = set(walk.assigned(result))
     shared = [_current(var) for var in trial.fetched if _current(var) in made]
-    return Regions((*zeroed(shared, at), *result), splitter.independent)
+    return Regions(result, splitter.independent, zeroed(shared, at))
 
 
 def _item_number(group: Shape) -> Expr:

@@ -149,7 +149,7 @@ class Writer:
             if stmt.array in self._context.privatised:
                 name = self._context.maps[stmt.array.name].name
                 lines = [
-                    f"if ({name}_is_private) {name}_private[at] += {self._emit(addend(stmt))};",
+                    f"if ({name}_tallies) {name}_tally[at] += {self._emit(addend(stmt))};",
                     *braced("else", lines),
                 ]
         else:

@@ -1,6 +1,7 @@
 """Live-range splitting: uses of one variable that share no value get names of their own.
 
 One name may hold a constant here and a vector there. Apart, each stays as cheap as it can be.
+Assignments and the reads that they reach form a *web*, which gets one name.
 """
 
 from collections.abc import Iterable
@@ -80,7 +81,7 @@ class _LiveRanges:
         _, var, is_assignment = root
         if not is_assignment:  # a read that is never reached
             return var
-        return self._names.setdefault(root, Var(f"{var.name} (range {len(self._names)})", var.type))
+        return self._names.setdefault(root, Var(f"{var.name} (web {len(self._names)})", var.type))
 
     def renamed(self, body: Body) -> Body:
         return tuple(walk.with_bodies(self._renamed(stmt), self.renamed) for stmt in body)

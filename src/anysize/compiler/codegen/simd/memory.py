@@ -77,7 +77,7 @@ class Memory:
             ),
         ]
         parameters = [f"{self._element} *to", f"{self._vector} a"]
-        return f"{self._define('store_non_temporal', 'void', parameters, lines)}({to}, {self.stored(value)});"
+        return f"{self._define('stream', 'void', parameters, lines)}({to}, {self.stored(value)});"
 
     def _define(
         self, what: str, result: str, parameters: list[str], lines: list[str], inline: bool = True

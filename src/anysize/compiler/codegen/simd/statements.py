@@ -218,7 +218,7 @@ class _BlockWriter(Writer):
         width, size, index = self._vectors.width, stmt.array.type.itemsize, f"index{self._axis}"
         to = f"{addresses.pointer} + {addresses.first}"
         least = max(_LEAST_NON_TEMPORAL_STRETCH // size, 2 * width)
-        streams = f"{self._symbols.field(f'{addresses.pointer}_non_temporal')} && to - from >= {least}"
+        streams = f"{self._symbols.field(f'{addresses.pointer}_streams')} && to - from >= {least}"
         at_ends = [*plain, *self._next_end(stmt)]
         if self._lockstep.repeatable and stmt is self._lockstep.non_temporal[0]:
             skew = f"((size_t)({to}) & {CACHE_LINE - 1}) / {size}"
@@ -248,9 +248,9 @@ class _BlockWriter(Writer):
             f"int at[{vectors.width}];",
             f"*({vectors.type(I32)}_in_memory *)at = {positions};",
             f"const {vectors.type(type)} value = {vectors(build.cast(addend(stmt), type))};",
-            *vectors.over_lanes(f"{addresses.pointer}_private[(uint)((volatile int *)at)[k]] += value[k];"),
+            *vectors.over_lanes(f"{addresses.pointer}_tally[(uint)((volatile int *)at)[k]] += value[k];"),
         ]
-        return braced(f"if ({addresses.pointer}_is_private)", add) + braced("else", self._lane_by_lane(stmt))
+        return braced(f"if ({addresses.pointer}_tallies)", add) + braced("else", self._lane_by_lane(stmt))
 
     def _lane_by_lane(self, stmt: Update) -> list[str]:
         """Through arrays, since a vector in registers would be stored anew for each lane that is read."""
