@@ -17,8 +17,8 @@ import anysize as az
 from anysize.distribute.devices import placement
 from anysize.runtime.choice import current_team
 from anysize.runtime.executor import Execution
-from anysize.runtime.opencl.lanes import slot_pool
 from anysize.runtime.opencl.stage import Stage
+from anysize.runtime.opencl.streams import slot_pool
 
 N = 30_011
 _fresh = itertools.count(1)
@@ -268,7 +268,7 @@ def test_a_cpu_takes_only_a_sliver_while_a_gpu_is_starting(gpu_and_cpu, monkeypa
     run, waited = Execution.run, threading.Event()
 
     def late(execution, tiles):
-        if execution.tiling.lanes:
+        if execution.tiling.streams:
             waited.wait(20)
             time.sleep(0.1)
         elif execution.tiling.peak_bytes:  # and not the run that only makes PoCL compile
@@ -333,7 +333,7 @@ def test_a_kernels_own_error_is_no_device_failure(team):
     np.testing.assert_array_equal(out, table[keys])
 
 
-def test_an_error_in_a_lane_of_every_device_ends_the_launch(meddle):
+def test_an_error_in_a_stream_of_every_device_ends_the_launch(meddle):
     with az.using(cores(staged=True)), pytest.raises(IndexError, match="77"):
         lookup[N](numbers(50), np.full(N, 77, np.int32), np.zeros(N, np.int32))
 

@@ -31,16 +31,16 @@ def test_parts_cover_the_grid_once_and_shrink(shape, devices):
         assert all(a[1] == b[0] for a, b in itertools.pairwise(spans))
 
 
-def makespan(monkeypatch, speeds, lanes=None, trusted=(), late=None):
-    """A device with lanes holds that many parts, and computes them in turn. A late one starts after 1% of the time."""
+def makespan(monkeypatch, speeds, streams=None, trusted=(), late=None):
+    """A device holds a part for each stream, and computes them in turn. A late one starts after 1% of the time."""
     clock = SimpleNamespace(now=0.0)
     monkeypatch.setattr(scheduling, "time", SimpleNamespace(perf_counter=lambda: clock.now))
     monkeypatch.setattr(scheduling, "_SILENT_SECONDS", UNITS)
     sizes = [size_of(part) for part in parts_of(((0, UNITS),), len(speeds))]
     scheduler, paces = Scheduler(sizes, in_order=False), [Pace(k in trusted) for k in range(len(speeds))]
-    lanes, tick = lanes or [1] * len(speeds), UNITS / sum(speeds) / 200
-    events = sorted((2 * tick * (k == late), k, 0) for k, count in enumerate(lanes) for _ in range(count))
-    for pace, count in zip(paces, lanes, strict=True):
+    streams, tick = streams or [1] * len(speeds), UNITS / sum(speeds) / 200
+    events = sorted((2 * tick * (k == late), k, 0) for k, count in enumerate(streams) for _ in range(count))
+    for pace, count in zip(paces, streams, strict=True):
         if count > 1:
             scheduler.expect(pace)
     ends = [0.0] * len(speeds)
@@ -60,11 +60,11 @@ def makespan(monkeypatch, speeds, lanes=None, trusted=(), late=None):
 
 @pytest.mark.parametrize("late", [0, 1])
 @pytest.mark.parametrize(
-    ("speeds", "lanes", "trusted"),
+    ("speeds", "streams", "trusted"),
     [((1, 1), (16, 16), ()), ((100, 100, 1), (16, 16, 1), (0, 1)), ((300, 1), (16, 1), (0,))],
 )
-def test_a_gpu_that_starts_late_still_gets_its_share(monkeypatch, speeds, lanes, trusted, late):
-    assert makespan(monkeypatch, speeds, lanes, trusted, late) <= 1.05 * UNITS / sum(speeds)
+def test_a_gpu_that_starts_late_still_gets_its_share(monkeypatch, speeds, streams, trusted, late):
+    assert makespan(monkeypatch, speeds, streams, trusted, late) <= 1.05 * UNITS / sum(speeds)
 
 
 @pytest.mark.parametrize("speeds", [(1, 1), (1, 3), (3, 1), (1, 20), (300, 1), (1,) * 16, (9, 1, 1, 3)])

@@ -198,7 +198,7 @@ def test_any_chain_equals_its_launches_in_order(hardware, seed):
 @pytest.mark.parametrize("point", [1, 3, 4])
 def test_a_refusal_in_the_middle_leaves_the_answer_right(hardware, monkeypatch, point):
     if hardware.staged:
-        pytest.skip("a GPU's lanes keep their buffers, so nothing is allocated in the middle")
+        pytest.skip("a GPU's streams keep their buffers, so nothing is allocated in the middle")
     a = numbers(SHAPE)
     expected = smoothed(a, 3)
     driver = RefusingDriver(monkeypatch, lambda count, size: count == point)

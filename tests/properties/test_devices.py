@@ -16,7 +16,7 @@ from properties.search import search
 def check(hardware, monkeypatch, eager_compiler):
     # These small arrays then take the paths of large ones.
     monkeypatch.setattr("anysize.launch.reduce._LEAST_FOLDED_ITEMS", 100)
-    monkeypatch.setattr("anysize.runtime.opencl.lanes._PAGEABLE_BYTES", 256)
+    monkeypatch.setattr("anysize.runtime.opencl.streams._PAGEABLE_BYTES", 256)
     monkeypatch.setattr("anysize.runtime.residence.PORTION_BYTES", 256)
     return partial(check_devices, hardware=hardware)
 

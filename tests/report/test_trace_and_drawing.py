@@ -23,14 +23,14 @@ def assert_timeline(report, spans):
     assert Counter(span["name"] for span in spans) == dict.fromkeys(
         ("upload", "compute", "download"), report.tiles
     )
-    by_tile, by_lane = {}, {}
+    by_tile, by_stream = {}, {}
     for span in sorted(spans, key=lambda span: span["ts"]):
         assert 0 <= span["ts"] <= span["ts"] + span["dur"] <= report.seconds * 1e6 + 1
         by_tile.setdefault(span["args"]["box"], []).append(span["name"])
-        by_lane.setdefault((span["pid"], span["tid"]), []).append(span)
+        by_stream.setdefault((span["pid"], span["tid"]), []).append(span)
     assert list(by_tile.values()) == [["upload", "compute", "download"]] * report.tiles
-    for lane in by_lane.values():
-        assert all(a["ts"] + a["dur"] <= b["ts"] for a, b in itertools.pairwise(lane))
+    for stream in by_stream.values():
+        assert all(a["ts"] + a["dur"] <= b["ts"] for a, b in itertools.pairwise(stream))
     assert all(span["dur"] > 0 for span in spans if span["name"] == "compute")
 
 

@@ -58,7 +58,7 @@ def read_journal(path: Path, fingerprint: Fingerprint, began: int) -> tuple[list
 
 
 class Journal:
-    """Syncs in a thread of its own, so that the lanes never wait for the disk."""
+    """Syncs in a thread of its own, so that the streams never wait for the disk."""
 
     def __init__(
         self,

@@ -17,7 +17,7 @@ from anysize.runtime.store import Ranges
 from anysize.runtime.threads import host_threads
 
 _BAND_BYTES = 2**20
-# The cache holds what each lane is reading, and at least two rows of a result's chunks.
+# The cache holds what each stream is reading, and at least two rows of a result's chunks.
 _CACHED_ROWS = 1100
 
 # Given a height, decodes bands of that many rows. It raises at the latest when asked for one too many.
@@ -90,7 +90,7 @@ class RowStore(ChunkedStore):
 
     def _decode(self, chunk: Shape) -> np.ndarray:
         """The next band. The last is not handed over until the decoder has had its last word."""
-        if self._failure:  # another lane met it
+        if self._failure:  # another stream met it
             raise self._failure
         try:
             band = self._thread.submit(next, self._bands).result()

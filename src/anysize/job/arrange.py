@@ -32,7 +32,7 @@ def arrange(
     call: Call, binding: Binding, findings: Findings, limits: Limits, boxes: Sequence[Box]
 ) -> Arrangement:
     if binding.program.serial and (limits.staged or call.is_lowered):
-        limits = replace(limits, lanes=0)  # its tiles must take turns too
+        limits = replace(limits, streams=0)  # its tiles must take turns too
     if call.allocations and limits.staged:
         # One item may span more pieces than a kernel takes, where the host could pack what it needs.
         with suppress(TooLargeError):

@@ -189,14 +189,14 @@ def limits_of(
     has_files = not all(map(is_in_memory, arrays))
     # Streamed tiles are not timed, so where a long one would be killed, tiles run in order and in slices.
     may_be_killed = device._capabilities.has_watchdog and any(each.notes.trips for each in findings)
-    streams = may_stream and (not may_be_killed if device.staged else has_files)
+    is_streamed = may_stream and (not may_be_killed if device.staged else has_files)
     # Two of the kernel's arguments are not arrays.
     max_buffers = device._capabilities.dialect.max_parameter_bytes // 8 - 2
     host = host_memory_limit() // 2 if has_files else math.inf  # the files' caches have the other half
     return Limits(
         *budget,
         max_buffers,
-        device._capabilities.streams if streams else 0,
+        device._capabilities.streams if is_streamed else 0,
         device.staged,
         host,
         device._budget.stated,

@@ -71,7 +71,7 @@ class ChainCut:
         limits, chain = self.problem.limits, self._chain
         room = min(limits.memory, limits.host)
         if not limits.staged:
-            return min(self._cpu_bytes, room // max(limits.lanes, 1))
+            return min(self._cpu_bytes, room // max(limits.streams, 1))
         sizes = [math.prod(each.shape) * each.itemsize * (not each.pages) for each in self.problem.layouts]
         moved = sum(size for size, role in zip(sizes, chain.roles, strict=True) if role != "scratch")
         if moved * SCRATCH_SHARE < sum(sizes):
@@ -79,7 +79,7 @@ class ChainCut:
         streamed = (
             STREAMED_BYTES * sum(sizes) / max(moved, 1) * max(len(chain.links) / _LINKS_PER_STREAMED_TILE, 1)
         )
-        return max(min(streamed, max(room // max(limits.lanes, 1), min(2**20, room // 3))), 1)
+        return max(min(streamed, max(room // max(limits.streams, 1), min(2**20, room // 3))), 1)
 
 
 class _AllCopied(Problem):
@@ -98,7 +98,7 @@ def _with_even_scratch(tiling: Tiling, chain: Chain, memory: int) -> Tiling:
         for k, role in enumerate(chain.roles)
         if role == "scratch"
     )
-    if tiling.lanes == 0 and tiling.peak_bytes + spare > memory:
+    if tiling.streams == 0 and tiling.peak_bytes + spare > memory:
         return tiling
     tiles = [
         Tile(
@@ -110,4 +110,4 @@ def _with_even_scratch(tiling: Tiling, chain: Chain, memory: int) -> Tiling:
         )
         for box, windows in tiling.tiles
     ]
-    return replace(tiling, tiles=tiles, peak_bytes=tiling.peak_bytes + (0 if tiling.lanes else spare))
+    return replace(tiling, tiles=tiles, peak_bytes=tiling.peak_bytes + (0 if tiling.streams else spare))

@@ -16,9 +16,9 @@ class Limits:
     memory: int
     max_buffers: int  # how many buffers one kernel may be given
     # The host threads that may move tiles side by side; 0 where a CPU has all its arrays in memory.
-    lanes: int = 0
+    streams: int = 0
     staged: bool = False
-    # The host's memory for copies of tiles, all lanes together. It is bounded only where files are streamed.
+    # The host's memory for copies of tiles, all streams together. It is bounded only where files are streamed.
     host: float = math.inf
     stated: tuple[int, int] = (0, 0)  # `max_alloc` and `memory` before any refusal lowered them
     # For resident arrays: the bytes of their pieces, which `memory` leaves out, and one's size if any is split.

@@ -44,9 +44,9 @@ class Tiling:
     tiles: list[Tile]
     segments: tuple[int, ...]  # the count of buffers for each array
     segment_bytes: int
-    # With lanes, tiles run side by side, and each sends its own copy of the `streamed` arrays. Every other
+    # With streams, tiles run side by side, and each sends its own copy of the `streamed` arrays. Every other
     # window stays on the device for as long as one tile after another has the same.
-    lanes: int
+    streams: int
     streamed: frozenset[int]
     peak_bytes: int
     largest_alloc: int
@@ -70,13 +70,13 @@ def plan_tiles(problem: Problem, boxes: Sequence[Box], isolated: bool) -> Tiling
     is_whole = cut.count == 1 == len(boxes)
     if finer := _finer_cut(problem, sample, cut):
         tiles = _cut_all(problem, boxes, finer)
-        lanes = _usable_lanes(problem, tiles, isolated)
-        if lanes or not problem.limits.staged:
-            return _summarise(problem, tiles, lanes, is_whole)
+        streams = _usable_streams(problem, tiles, isolated)
+        if streams or not problem.limits.staged:
+            return _summarise(problem, tiles, streams, is_whole)
     tiles = _cut_all(problem, boxes, cut)
     is_cut_already = cut.count == 1 < len(boxes)
     return _summarise(
-        problem, tiles, _usable_lanes(problem, tiles, isolated) if is_cut_already else 0, is_whole
+        problem, tiles, _usable_streams(problem, tiles, isolated) if is_cut_already else 0, is_whole
     )
 
 
@@ -96,9 +96,9 @@ def _bisected(problem: Problem, boxes: Sequence[Box], isolated: bool) -> Tiling:
     coarse = _summarise(problem, tiles_of(math.inf), 0, False)
     if (most := _most_copied(problem)) and coarse.bytes_in + coarse.bytes_out > most:
         tiles = tiles_of(most)
-        finer = _summarise(problem, tiles, _usable_lanes(problem, tiles, isolated), False)
+        finer = _summarise(problem, tiles, _usable_streams(problem, tiles, isolated), False)
         is_affordable = finer.bytes_in + finer.bytes_out <= _AFFORDABLE * (coarse.bytes_in + coarse.bytes_out)
-        if is_affordable and (finer.lanes or not problem.limits.staged):
+        if is_affordable and (finer.streams or not problem.limits.staged):
             return finer
     return coarse
 
@@ -107,7 +107,7 @@ def cut_into(problem: Problem, boxes: Sequence[Box], cut: Cut, isolated: bool) -
     """For a cut that was chosen elsewhere."""
     tiles = _cut_all(problem, boxes, cut)
     return _summarise(
-        problem, tiles, _usable_lanes(problem, tiles, isolated) if tiles[1:] else 0, not tiles[1:]
+        problem, tiles, _usable_streams(problem, tiles, isolated) if tiles[1:] else 0, not tiles[1:]
     )
 
 
@@ -149,18 +149,18 @@ def _most_copied(problem: Problem) -> int | None:
     """What a tile should copy, if smaller tiles than the limits demand would overlap transfers, or keep the
     copies on the host small."""
     limits = problem.limits
-    if not limits.lanes:
+    if not limits.streams:
         return None if limits.staged else _HOST_COPY_BYTES
-    # Under a small budget it is better to have a few lanes of a fair size than many tiny ones.
+    # Under a small budget it is better to have a few streams of a fair size than many tiny ones.
     room = int(min(limits.memory, limits.host))
-    return max(min(max(min(STREAMED_BYTES, room // limits.lanes), 2**20), room // 3), 1)
+    return max(min(max(min(STREAMED_BYTES, room // limits.streams), 2**20), room // 3), 1)
 
 
 def _finer_cut(problem: Problem, box: Box, cut: Cut) -> Cut | None:
     most = _most_copied(problem)
     if most is None or (cut.traffic <= most and cut.count == 1):
         return None
-    finer = find_cut(problem, box, most, reuse=not problem.limits.lanes)
+    finer = find_cut(problem, box, most, reuse=not problem.limits.streams)
     if finer.excess or finer.count == 1 or finer.traffic > _AFFORDABLE * cut.traffic:
         return None
     return finer
@@ -230,9 +230,9 @@ def _shared_bytes(problem: Problem, most: Sequence[int], streamed: frozenset[int
     return sum(nbytes for k, nbytes in enumerate(most) if k not in streamed and not problem.layouts[k].pages)
 
 
-def _usable_lanes(problem: Problem, tiles: Sequence[Tile], isolated: bool) -> int:
-    """How many lanes may stream these tiles: none if their order matters, or if memory is short."""
-    if not problem.limits.lanes:
+def _usable_streams(problem: Problem, tiles: Sequence[Tile], isolated: bool) -> int:
+    """How many streams may take these tiles: none if their order matters, or if memory is short."""
+    if not problem.limits.streams:
         return 0
     streamed, most = _streamed(problem, tiles), _most_bytes(tiles)
     slot = sum(most[k] for k in streamed)
@@ -252,7 +252,7 @@ def _usable_lanes(problem: Problem, tiles: Sequence[Tile], isolated: bool) -> in
             return 0
     spare = problem.limits.memory - _shared_bytes(problem, most, streamed)
     on_host = problem.limits.host - (0 if problem.limits.staged else sum(copies) - copied)
-    return max(int(min(problem.limits.lanes, spare // slot, on_host / copied, len(tiles))), 0)
+    return max(int(min(problem.limits.streams, spare // slot, on_host / copied, len(tiles))), 0)
 
 
 def _moves(window: Window) -> bool:
@@ -272,14 +272,14 @@ def any_overlap(regions: list[Region]) -> bool:
     return False
 
 
-def _summarise(problem: Problem, tiles: list[Tile], lanes: int, is_whole: bool) -> Tiling:
+def _summarise(problem: Problem, tiles: list[Tile], streams: int, is_whole: bool) -> Tiling:
     most = _most_bytes(tiles)
     segments = tuple(_segments(problem, k, nbytes) for k, nbytes in enumerate(most))
     if sum(segments) > problem.limits.max_buffers:
         raise _too_large(problem, max(tiles, key=lambda tile: sum(w.nbytes for w in tile.windows)).box)
-    streamed = _streamed(problem, tiles) if lanes else frozenset()
-    if lanes:
-        peak = sum(most[k] for k in streamed) * lanes + _shared_bytes(problem, most, streamed)
+    streamed = _streamed(problem, tiles) if streams else frozenset()
+    if streams:
+        peak = sum(most[k] for k in streamed) * streams + _shared_bytes(problem, most, streamed)
     else:
         peak = max(total_bytes(problem.layouts, tile.windows) for tile in tiles)
     bytes_in = bytes_out = 0
@@ -298,7 +298,7 @@ def _summarise(problem: Problem, tiles: list[Tile], lanes: int, is_whole: bool) 
         tiles,
         segments,
         problem.limits.segment,
-        lanes,
+        streams,
         streamed,
         peak,
         max(sizes, default=0),

@@ -30,8 +30,8 @@ def explain(arrangement: Arrangement, unlisted: Collection[int] = ()) -> list[st
     lines = [f"the launch touches {needed}; the device allows {allowed}"]
     if binding.program.serial:
         lines += ["the work items run one after another, because of", *binding.program.serial.splitlines()]
-    if tiling.lanes:
-        lines.append(f"tiles stream through {tiling.lanes} lanes, so that copying and computing overlap")
+    if tiling.streams:
+        lines.append(f"tiles go through {tiling.streams} streams, so that copying and computing overlap")
     tile = tiling.tiles[len(tiling.tiles) // 2]
     if len(tiling.tiles) > 1:
         size = " × ".join(map(str, shape_of(tile.box)))

@@ -135,7 +135,7 @@ class Device:
             driver.device.max_work_group_size,
             driver.max_group_along,
             driver.device.local_mem_size,
-            driver.lanes,
+            driver.streams,
             has_wide_atomics="cl_khr_int64_base_atomics" in driver.extensions,
             has_watchdog=driver.has_watchdog,
             computes_in_place=driver.is_pocl_cpu,

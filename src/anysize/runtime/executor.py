@@ -11,10 +11,10 @@ from anysize.plan.windows import Layout
 from anysize.runtime.budget import AllocationRefused
 from anysize.runtime.devices import Device
 from anysize.runtime.opencl.drivers import Channel, DriverError
-from anysize.runtime.opencl.lanes import run_in_lanes, slot_pool
 from anysize.runtime.opencl.memory import Ledger
 from anysize.runtime.opencl.stage import Buffers, Step
-from anysize.runtime.opencl.stream import Stream
+from anysize.runtime.opencl.streaming import Streaming
+from anysize.runtime.opencl.streams import run_in_streams, slot_pool
 from anysize.runtime.opencl.timeline import Span, Stopwatch
 from anysize.runtime.residence import Paged, Residence, SharedResidence, StagedResidence
 from anysize.runtime.resident import heap
@@ -46,7 +46,7 @@ class Execution:
         self.spans: list[Span] = []
 
     def run(self, tiles: Iterable[Tile]) -> None:
-        """Run those of the plan's tiles that `tiles` gives, which is asked as each lane comes free."""
+        """Run those of the plan's tiles that `tiles` gives, which is asked as each stream comes free."""
         tiles = unfinished(tiles, self.tiling, self.residence.layouts, self.residence.stores, self._advance)
         try:
             with self._device._budget.reserving(self.tiling.peak_bytes):
@@ -60,7 +60,7 @@ class Execution:
     def _run_and_write_back(self, tiles: Iterable[Tile]) -> None:
         try:
             heap.make_room(self._device, self.tiling.peak_bytes)
-            self._run_side_by_side(tiles) if self.tiling.lanes else self._run_in_order(tiles)
+            self._run_side_by_side(tiles) if self.tiling.streams else self._run_in_order(tiles)
         except AllocationRefused:
             self.residence.hold({})
             heap.vacate(self._device)
@@ -133,37 +133,37 @@ class Execution:
         self._stream(tiles) if self._device.staged else self._overlap_copies(tiles)
 
     def _stream(self, tiles: Iterable[Tile]) -> None:
-        stream = Stream(self.tiling, self._steps, self.residence, self._advance, self.done, self.spans)
-        with slot_pool(self._driver).borrow(self.tiling.lanes) as slots:
+        streaming = Streaming(self.tiling, self._steps, self.residence, self._advance, self.done, self.spans)
+        with slot_pool(self._driver).borrow(self.tiling.streams) as slots:
             for slot in slots:
-                slot.prepare(stream.staging_bytes, stream.buffer_bytes, self.ledger)
+                slot.prepare(streaming.staging_bytes, streaming.buffer_bytes, self.ledger)
                 self._reserve_fault_buffer(slot.channel)
-            run_in_lanes(slots, tiles, stream.run)
+            run_in_streams(slots, tiles, streaming.run)
 
     def _overlap_copies(self, tiles: Iterable[Tile]) -> None:
-        """On a CPU, lanes read and write their tiles at once, and take turns to compute on all the cores."""
+        """On a CPU, streams read and write their tiles at once, and take turns to compute on all the cores."""
         shared, streamed, turn = self.residence, self.tiling.streamed, threading.Lock()
         channel = self._driver.channel
         self._reserve_fault_buffer(channel)
-        lanes = [shared.lane() for _ in range(self.tiling.lanes)]
+        streams = [shared.for_stream() for _ in range(self.tiling.streams)]
 
         def visit(number: int, tile: Tile) -> None:
-            lane, watch = lanes[number], Stopwatch(self.spans, number)
-            lane.hold({k: tile.windows[k] for k in sorted(streamed)})
+            stream, watch = streams[number], Stopwatch(self.spans, number)
+            stream.hold({k: tile.windows[k] for k in sorted(streamed)})
             watch.lap("upload", tile.box)
-            buffers = [(lane if k in streamed else shared).buffers[k] for k in range(len(tile.windows))]
+            buffers = [(stream if k in streamed else shared).buffers[k] for k in range(len(tile.windows))]
             with turn:
                 watch = Stopwatch(self.spans, number)
                 self._compute(channel, tile, buffers)
             watch.lap("compute", tile.box)
             shared.mark_used()
-            lane.mark_used()
-            lane.write_back()
+            stream.mark_used()
+            stream.write_back()
             watch.lap("download", tile.box)
             self.done.append(tile)
 
         try:
-            run_in_lanes(range(len(lanes)), tiles, visit)
+            run_in_streams(range(len(streams)), tiles, visit)
         finally:
-            for lane in lanes:
-                shared.absorb(lane)
+            for stream in streams:
+                shared.absorb(stream)

@@ -8,9 +8,9 @@ from anysize.compiler.analysis.footprint import Region, overlap
 from anysize.plan.tiles import Tile, Tiling
 from anysize.plan.windows import Layout, Window
 from anysize.runtime.opencl.drivers import Channel, Driver
-from anysize.runtime.opencl.lanes import PORTION_BYTES, through_slots
 from anysize.runtime.opencl.memory import Ledger
 from anysize.runtime.opencl.stage import Buffers
+from anysize.runtime.opencl.streams import PORTION_BYTES, through_slots
 from anysize.runtime.storage import pack, portions, unpack
 from anysize.runtime.store import Store
 from anysize.runtime.threads import thread_pool
@@ -30,11 +30,11 @@ class Residence:
         layouts: Sequence[Layout],
         stores: Sequence[Store],
         paged: Paged | None = None,
-        is_lane: bool = False,
+        is_stream: bool = False,
     ) -> None:
         self._driver, self._ledger, self._tiling = driver, ledger, tiling
         self.layouts, self.stores = layouts, stores
-        self._paged, self._is_lane = paged, is_lane
+        self._paged, self._is_stream = paged, is_stream
         self._windows: dict[int, Window] = {}
         self.buffers: list[Buffers] = [[None] * count for count in tiling.segments]
         self.bytes_in = self.bytes_out = 0
@@ -92,15 +92,15 @@ class Residence:
             self._retire(k)
             self._vacant[k] = window
 
-    def lane(self) -> "Residence":
+    def for_stream(self) -> "Residence":
         """Another, for the windows of a thread that runs tiles beside others."""
         return type(self)(self._driver, self._ledger, self._tiling, self.layouts, self.stores, None, True)
 
-    def absorb(self, lane: "Residence") -> None:
-        lane._used.clear()  # what a lane has not written back by now belongs to a tile that failed
-        lane.let_go({})
-        self.bytes_in += lane.bytes_in
-        self.bytes_out += lane.bytes_out
+    def absorb(self, stream: "Residence") -> None:
+        stream._used.clear()  # what a stream has not written back by now belongs to a tile that failed
+        stream.let_go({})
+        self.bytes_in += stream.bytes_in
+        self.bytes_out += stream.bytes_out
 
     def _retire(self, k: int) -> None:
         window = self._windows.pop(k, None)
@@ -175,7 +175,7 @@ class SharedResidence(Residence):
 
     def _in_portions(self, k: int, window: Window, copy: Callable[[Region, int], None]) -> None:
         assert window.region is not None
-        if self._is_lane:  # the other lanes keep the other threads busy
+        if self._is_stream:  # the other streams keep the other threads busy
             copy(window.region, 0)
             return
         parts = list(portions(window.region, self.layouts[k], PORTION_BYTES))

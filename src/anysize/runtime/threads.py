@@ -11,9 +11,9 @@ import numpy as np
 
 from anysize.runtime.scratch import copy
 
-# One lane each to upload, compute and download; and past the most, the host's memory is the limit.
-_FEWEST_LANES = 3
-_MOST_LANES = 16
+# One stream each to upload, compute and download; and past the most, the host's memory is the limit.
+_FEWEST_STREAMS = 3
+_MOST_STREAMS = 16
 _PORTION_BYTES = 8 * 2**20
 
 
@@ -26,7 +26,7 @@ class _Pool(ThreadPoolExecutor):
 
 def host_threads() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(max(cores or 1, _FEWEST_LANES), _MOST_LANES)
+    return min(max(cores or 1, _FEWEST_STREAMS), _MOST_STREAMS)
 
 
 @cache
@@ -35,9 +35,9 @@ def thread_pool() -> ThreadPoolExecutor:
 
 
 @cache
-def lane_pool() -> ThreadPoolExecutor:
-    """Lanes wait for devices, so those of launches that run at once must not wait for each other's threads too."""
-    return _Pool(16 * _MOST_LANES, "anysize lane")
+def stream_pool() -> ThreadPoolExecutor:
+    """Streams wait for devices, so those of launches that run at once must not wait for each other's threads too."""
+    return _Pool(16 * _MOST_STREAMS, "anysize stream")
 
 
 def copy_in_parallel(target: np.ndarray, source: np.ndarray) -> None:

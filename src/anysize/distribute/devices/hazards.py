@@ -80,8 +80,8 @@ def joined(ours: Claims, theirs: Claims) -> Claims:
 
 def doubtful_boxes(job: Job, execution: Execution, taken: Sequence[Tile]) -> set[Box]:
     """After the device failed: the tiles of which some results may have landed, and others not."""
-    if job.device.staged and execution.tiling.lanes:
-        return set()  # a lane writes a tile back only once it has all of it, and the device is not involved
+    if job.device.staged and execution.tiling.streams:
+        return set()  # a stream writes a tile back only once it has all of it, and the device is not involved
     started, computed, landed = (
         {span.box for span in execution.spans if span.activity == activity}
         for activity in ("upload", "compute", "download")

@@ -167,7 +167,7 @@ def _warm_up(job: Job, request: Request) -> None:
     numbers, sizes = job.step.stage.describe(tile, tile.box)
     numbers[f"high{fast}"] = numbers[f"low{fast}"]
     idle = replace(job.step.stage, describe=lambda *_: (numbers, sizes), may_be_long=False, _prepared={})
-    tiling = replace(arrangement.tiling, lanes=0, peak_bytes=0)
+    tiling = replace(arrangement.tiling, streams=0, peak_bytes=0)
     blank = Tile(tile.box, tuple(window._replace(region=None) for window in tile.windows))
     steps = [Step(idle, job.packed(request.scalars))]
     with suppress(AllocationRefused):

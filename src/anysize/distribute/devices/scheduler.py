@@ -13,7 +13,7 @@ _EQUAL = 1.5
 # Until it can be compared with the others, a device may hold this many times all that it has done.
 _GROWTH = 8
 _LEAST_WAIT_SECONDS = 0.002
-# A lane's error comes out only once the device's other lanes return. If every device has one, none would.
+# A stream's error comes out only once the device's other streams return. If every device has one, none would.
 _SILENT_SECONDS = 1.0
 
 

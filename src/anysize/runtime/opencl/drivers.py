@@ -48,7 +48,7 @@ class Driver:
         # PoCL computes in the very memory that a buffer wraps, so a result needs no mapping to be seen.
         self.is_pocl_cpu = self.platform == POCL and self.kind == "cpu"
         # Oclgrind aborts if two of its queues run at once.
-        self.lanes = 1 if self.platform == "Oclgrind" else host_threads()
+        self.streams = 1 if self.platform == "Oclgrind" else host_threads()
         self.title = self.name  # as users see it, which tells sub-devices apart
         self.parent: Driver | None = None
         self.first_unit = 0

@@ -13,7 +13,7 @@ _WHEN = cl.profiling_info
 
 
 class Commands(NamedTuple):
-    """What a GPU was given for one tile. Their times are read only for a trace, since a lane has none to spare."""
+    """What a GPU was given for one tile. Their times are read only for a trace, since a stream has none to spare."""
 
     uploads: Sequence[cl.Event]
     kernels: Sequence[cl.Event]
@@ -25,22 +25,22 @@ class Span(NamedTuple):
 
     activity: Activity
     box: Box
-    lane: int
+    stream: int
     start: float
     end: float
     commands: Commands | None = None
 
 
 class Stopwatch:
-    """Notes the spans of one lane, each from the end of the last."""
+    """Notes the spans of one stream, each from the end of the last."""
 
-    def __init__(self, spans: list[Span], lane: int) -> None:
-        self._spans, self._lane = spans, lane
+    def __init__(self, spans: list[Span], stream: int) -> None:
+        self._spans, self._stream = spans, stream
         self._last = time.perf_counter()
 
     def lap(self, activity: Activity, box: Box, commands: Commands | None = None) -> None:
         start, self._last = self._last, time.perf_counter()
-        self._spans.append(Span(activity, box, self._lane, start, self._last, commands))
+        self._spans.append(Span(activity, box, self._stream, start, self._last, commands))
 
 
 def by_the_device(spans: Sequence[Span]) -> Iterator[Span]:
@@ -51,14 +51,14 @@ def by_the_device(spans: Sequence[Span]) -> Iterator[Span]:
     ends, starts = {}, {}
     for span in spans:
         if span.commands:
-            ends[span.lane, span.start], began, finished = _moments(span, span.commands)
-            starts[span.lane, span.end] = finished
+            ends[span.stream, span.start], began, finished = _moments(span, span.commands)
+            starts[span.stream, span.end] = finished
             yield span._replace(start=began, end=finished, commands=None)
     for span in spans:
         if not span.commands:
             start, end = (
-                starts.get((span.lane, span.start), span.start),
-                ends.get((span.lane, span.end), span.end),
+                starts.get((span.stream, span.start), span.start),
+                ends.get((span.stream, span.end), span.end),
             )
             yield span._replace(start=start, end=end)
 

@@ -13,8 +13,8 @@ import numpy as np
 from anysize.runtime.budget import AllocationRefused, Budget
 from anysize.runtime.devices import Device
 from anysize.runtime.opencl.drivers import Buffer, Channel, Driver
-from anysize.runtime.opencl.lanes import PORTION_BYTES, slot_pool, through_slots
 from anysize.runtime.opencl.memory import Ledger
+from anysize.runtime.opencl.streams import PORTION_BYTES, slot_pool, through_slots
 from anysize.runtime.resident import pending
 from anysize.runtime.resident.pools import pool_of
 from anysize.runtime.scratch import copy

@@ -1,4 +1,4 @@
-"""Host threads and pinned memory for copying to a GPU and back.
+"""Streams for copying to a GPU and back: host threads, each with a queue and pinned memory.
 
 One thread copies at a tenth of the link's speed, and pinning is slower still, so many threads each keep
 a small pinned slot and reuse it from launch to launch.
@@ -19,7 +19,7 @@ from anysize.plan.tiles import STREAMED_BYTES
 from anysize.runtime.opencl.drivers import Channel, Driver
 from anysize.runtime.opencl.memory import Ledger, is_shortage
 from anysize.runtime.opencl.waiting import outlast_threads
-from anysize.runtime.threads import lane_pool
+from anysize.runtime.threads import stream_pool
 
 # Rounding up lets launches of about the same size reuse what was pinned.
 _PIN_STEP = 2**20
@@ -29,7 +29,7 @@ PORTION_BYTES = STREAMED_BYTES // 3
 _PAGEABLE_BYTES = 2**19
 
 Task = TypeVar("Task")
-Lane = TypeVar("Lane")
+Stream = TypeVar("Stream")
 
 
 class Slot:
@@ -104,34 +104,36 @@ def through_slots(
         for portion in portions:
             move(driver.channel, np.empty(nbytes, np.uint8), portion)
         return
-    with slot_pool(driver).borrow(min(driver.lanes, len(portions))) as slots:
+    with slot_pool(driver).borrow(min(driver.streams, len(portions))) as slots:
         for slot in slots:
             slot.pin(PORTION_BYTES)
-        run_in_lanes(slots, portions, lambda slot, portion: move(slot.channel, slot.staging, portion))
+        run_in_streams(slots, portions, lambda slot, portion: move(slot.channel, slot.staging, portion))
 
 
-def run_in_lanes(lanes: Sequence[Lane], tasks: Iterable[Task], run: Callable[[Lane, Task], None]) -> None:
-    """Deal the tasks out as the lanes come free, each in a thread of its own."""
+def run_in_streams(
+    streams: Sequence[Stream], tasks: Iterable[Task], run: Callable[[Stream, Task], None]
+) -> None:
+    """Deal the tasks out as the streams come free, each in a thread of its own."""
     pending, taking, stopped = iter(tasks), threading.Lock(), threading.Event()
 
-    def serve(lane: Lane) -> None:
+    def serve(stream: Stream) -> None:
         try:
             while not stopped.is_set():
                 with taking:
                     task = next(pending, None)
                 if task is None:
                     return
-                run(lane, task)
+                run(stream, task)
         except BaseException:
             stopped.set()
-            if isinstance(lane, Slot):
-                lane.channel.abandon()
+            if isinstance(stream, Slot):
+                stream.channel.abandon()
             raise
 
     futures = []
     try:
-        for lane in lanes:
-            futures.append(lane_pool().submit(copy_context().run, serve, lane))
+        for stream in streams:
+            futures.append(stream_pool().submit(copy_context().run, serve, stream))
         wait(futures)
     finally:
         # After Ctrl-C too, no thread may go on writing to the user's arrays.

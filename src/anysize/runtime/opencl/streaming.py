@@ -9,8 +9,8 @@ import pyopencl as cl
 from anysize.plan.problem import size_of
 from anysize.plan.tiles import Tile, Tiling
 from anysize.runtime.opencl.internals import start_download, start_upload
-from anysize.runtime.opencl.lanes import Slot
 from anysize.runtime.opencl.stage import Step
+from anysize.runtime.opencl.streams import Slot
 from anysize.runtime.opencl.timeline import Commands, Span, Stopwatch
 from anysize.runtime.residence import Residence
 from anysize.runtime.storage import pack, unpack
@@ -18,7 +18,7 @@ from anysize.runtime.storage import pack, unpack
 _ALIGNMENT = 256
 
 
-class Stream:
+class Streaming:
     def __init__(
         self,
         tiling: Tiling,
@@ -30,7 +30,7 @@ class Stream:
     ) -> None:
         self._steps, self._residence, self._advance = steps, residence, advance
         self._done, self._spans = done, spans
-        self._lanes: dict[Slot, int] = {}
+        self._streams: dict[Slot, int] = {}
         windows = {k: [tile.windows[k] for tile in tiling.tiles] for k in sorted(tiling.streamed)}
         self.buffer_bytes = {k: max(window.nbytes for window in own) for k, own in windows.items()}
         # Results come back into the memory that the inputs left from, which is still in the host's cache.
@@ -48,7 +48,7 @@ class Stream:
         )
         self._last_kernel: list[cl.Event] = []
         # Each call into the driver lets go of the GIL, and winning it back from a crowd costs more than the
-        # call. Lanes that wait here are not in the crowd.
+        # call. Streams that wait here are not in the crowd.
         self._submitting = threading.Lock()
         self._counting = threading.Lock()
 
@@ -60,9 +60,9 @@ class Stream:
         return starts, end
 
     def run(self, slot: Slot, tile: Tile) -> None:
-        """Only one lane at a time runs Python, so what is done here bounds the rate of tiles."""
+        """Only one stream at a time runs Python, so what is done here bounds the rate of tiles."""
         residence, windows, staging = self._residence, tile.windows, slot.staging
-        watch = Stopwatch(self._spans, self._lanes.setdefault(slot, len(self._lanes)))
+        watch = Stopwatch(self._spans, self._streams.setdefault(slot, len(self._streams)))
         inputs = {k: staging[at : at + windows[k].nbytes] for k, at in self._up.items() if windows[k].upload}
         outputs = {
             k: staging[at : at + windows[k].nbytes]
