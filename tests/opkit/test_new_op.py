@@ -13,7 +13,8 @@ from numpy.testing import assert_array_equal
 import anysize as az
 from anysize import ops
 from anysize.cli import main
-from anysize.opkit import Command, Kind, Setting, like_input, op
+from anysize.opkit import REDUCED, Command, Kind, Setting, like_input, op
+from anysize.opkit.arrays import new_working
 
 VALUES = np.arange(12, dtype=np.float32).reshape(3, 4)
 CLIPPED = np.minimum(VALUES, 5)
@@ -48,6 +49,25 @@ def _rise(a, b, down, across, output):
     output[y, x] = az.at(b, (y + down, x + across), "wrap") - a[y, x]
 
 
+@op("a", result=REDUCED)
+def ends(a, axis=1):
+    """The sum of the first and the last element of each row."""
+    result = new_working(a, a.shape[:1], a.dtype)
+    _ends[result.shape](a, result)
+    return result
+
+
+@az.kernel
+def _ends(a, result):
+    result[az.index()] = a[az.index(), 0] + a[az.index(), -1]
+
+
+def test_an_op_that_makes_its_own_result():
+    for array in (VALUES.tolist(), da.from_array(VALUES, 2), az.asarray(VALUES)):
+        assert np.asarray(ends(array)).tolist() == [3, 11, 19]
+    assert ends(xr.DataArray(VALUES, dims=("y", "x")), "x").dims == ("y",)
+
+
 def test_arrays_of_every_kind(tmp_path):
     np.save(tmp_path / "in.npy", VALUES)
     dataset = h5py.File(tmp_path / "in.h5", "w").create_dataset("data", data=VALUES)
@@ -78,7 +98,7 @@ def test_missing_elements():
     assert clip(da.from_array(masked, 2, asarray=False), 5).compute().tolist() == clip(masked, 5).tolist()
     declared = xr.DataArray(VALUES, attrs={"_FillValue": 7})
     assert_array_equal(clip(declared, 5), np.where(VALUES == 7, 7, CLIPPED))
-    with pytest.raises(ValueError, match="b has missing"):
+    with pytest.raises(az.Error, match="b has missing"):
         rise(VALUES, masked)
 
 
@@ -99,5 +119,7 @@ def test_mistakes_are_named():
             call()
     with pytest.raises(ValueError, match="b has the shape"):
         rise(VALUES, VALUES.T)
+    with pytest.raises(TypeError, match="across a picture's channels"):
+        op("input", result=like_input(), command=Command("edges", Kind.EDGES))(lambda input, output: None)
     with pytest.raises(TypeError, match="output"):
         op("input", result=like_input())(lambda input: None)

@@ -91,6 +91,14 @@ class TestHistogram:
         days = np.datetime64("2000-01-01") + np.array([0, 1, 2, 9, 30])
         check_histogram(days, days[[0, 2, 3]].astype("M8[s]"))
 
+    @pytest.mark.parametrize("rule", ["doane", "fd", "rice", "scott", "sqrt", "sturges"])
+    def test_rules_for_the_bins(self, rule):
+        values = np.random.default_rng(0).exponential(size=41) - 1
+        for limits in (None, (-1, 0.5)):
+            assert np.array_equal(
+                histogram(values, rule, limits)[1], np.histogram_bin_edges(values, rule, limits)
+            )
+
     def test_booleans_warn(self):
         with pytest.warns(RuntimeWarning, match="Converting input"):
             check_histogram([True, False, True])

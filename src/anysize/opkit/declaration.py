@@ -95,7 +95,8 @@ class Op:
         self.signature = inspect.signature(self.function)
         parameters = self.signature.parameters
         self.output = next((name for name in ("output", "out") if name in parameters), None)
-        self.paired = (*self.result.paired, *(self.arrays[1:] if self.result.pairs_arrays else ()))
+        paired = [name for name in self.result.paired if name in parameters]
+        self.paired = (*paired, *(self.arrays[1:] if self.result.pairs_arrays else ()))
         needed = {*self.arrays, *(["output"] if self.result.prepare else [])}
         if not needed <= parameters.keys() or self.arrays[:1] != (next(iter(parameters)),):
             raise TypeError(
@@ -103,6 +104,11 @@ class Op:
             )
         if self.missing == "elementwise" and not self.result.prepare:
             raise TypeError('missing="elementwise" needs result=like_input()')
+        if self.command and "axes" not in parameters and self.missing != "elementwise":
+            raise TypeError(
+                f"the command would run {self.function.__name__} across a picture's channels: give it a parameter "
+                '`axes`, or say missing="elementwise" if it looks at no neighbour'
+            )
         self._defaults = {name: each.default for name, each in parameters.items()}
         self._required = {name for name, each in parameters.items() if each.default is each.empty}
         self._positions = [name for name, each in parameters.items() if each.kind is not each.KEYWORD_ONLY]
@@ -124,6 +130,11 @@ class Op:
     def run(self, arguments: Arguments) -> Any:
         """On arrays that kernels take, any of which may be an `Incomplete`."""
         if self.result.prepare is None:
+            # An empty list stays one, since it has no dtype of its own.
+            listed = [
+                name for name in self.arrays if type(arguments[name]) in (list, tuple) and arguments[name]
+            ]
+            arguments = arguments | {name: np.asarray(arguments[name]) for name in listed}
             return self._delivered(self._call(arguments), arguments)
         arguments = self.result.prepare(self.arrays, dict(arguments))
         output = arguments["output"]

@@ -57,7 +57,11 @@ def _broadcast_by_name(
 
     arrays = [arguments[name] for name in named]
     labelled = sys.modules["xarray"].apply_ufunc(on_data, *arrays, dask="allowed", keep_attrs=True)
-    return arguments["out"] if is_filled else _declaring(labelled, results[0], arrays[0])
+    return (
+        arguments.get("output", arguments.get("out"))
+        if is_filled
+        else _declaring(labelled, results[0], arrays[0])
+    )
 
 
 def _with_data(array: Any, data: Any) -> Any:
@@ -90,14 +94,14 @@ def same(like: Any, arguments: Arguments, result: Any) -> Any:
 
 
 def reduced(like: Any, arguments: Arguments, result: Any) -> Any:
-    axis = arguments["axis"]
+    axis = arguments.get("axis")
     axes = range(like.ndim) if axis is None or not like.ndim else normalize_axis_tuple(axis, like.ndim)
     gone = [like.dims[k] for k in axes]
-    return _labelled(like, result, [d for d in like.dims if arguments["keepdims"] or d not in gone], gone)
+    return _labelled(like, result, [d for d in like.dims if arguments.get("keepdims") or d not in gone], gone)
 
 
 def transposed(like: Any, arguments: Arguments, result: Any) -> Any:
-    axes = arguments["axes"]
+    axes = arguments.get("axes")
     return _labelled(like, result, like.dims[::-1] if axes is None else [like.dims[k] for k in axes])
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from anysize.array.array import Array
+from anysize.errors import Error
 from anysize.opkit import masked_slices
 from anysize.opkit.arguments import BadArgument
 from anysize.opkit.arrays import handed_back, has_views, is_array, is_dask, is_fusing, is_labelled
@@ -17,6 +18,10 @@ from anysize.opkit.missing import PLAIN, Incomplete, marking_of, values_of
 
 # xarray leaves these in `attrs` while the values are as stored. Decoding puts NaN there, and moves them to `encoding`.
 _NODATA_NAMES = ("_FillValue", "missing_value", "nodata")
+
+
+class MissingElements(Error, ValueError):
+    """An argument has them, and the op can give them no meaning."""
 
 
 def keeping(
@@ -144,7 +149,7 @@ def complete(array: Any, name: str) -> Any:
         check = partial(_complete_block, name, found.nodata)
         return found.values.map_blocks(check, found.mask, meta=found.values._meta)
     if has_missing(found):
-        raise ValueError(
+        raise MissingElements(
             f"{name} has missing or masked elements, which mean nothing here: give them values first, "
             "as with .filled(value) of a masked array or .fillna(value) of an xarray"
         )

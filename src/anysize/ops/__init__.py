@@ -1,5 +1,6 @@
 """Ready-made operations. Each is made of ordinary kernels, so it takes arrays of any size and of every kind."""
 
+from anysize.ops.blending import overlay
 from anysize.ops.eigenvalues import eigvalsh_tridiagonal
 from anysize.ops.filters.correlation import convolve, correlate
 from anysize.ops.filters.linear import gaussian_filter, sobel, uniform_filter
@@ -9,7 +10,6 @@ from anysize.ops.gradient import sobel_magnitude
 from anysize.ops.graphs import path
 from anysize.ops.histograms import bincount, histogram
 from anysize.ops.options import binomial_option
-from anysize.ops.overlay import overlay
 from anysize.ops.reductions import max, min, sum
 from anysize.ops.scan import cumsum
 from anysize.ops.shortest_paths import floyd_warshall
