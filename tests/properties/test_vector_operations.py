@@ -13,6 +13,7 @@ from anysize.compiler.ir.call import Call
 from anysize.compiler.ir.nodes import Array, Grid, Load, Program, Store, Var
 from anysize.compiler.ir.types import F32, F64, LIMITS, TYPES, convert
 from anysize.errors import Location
+from anysize.job.request import Request
 from anysize.launch.dispatch import launch
 
 AT = Location("<vector operations>", 1)
@@ -79,7 +80,7 @@ def test_vectors_equal_the_interpreter(hardware, type, monkeypatch):
     program = Program("operations", 1, (source, *results.values()), (), tuple(body), AT)
     found = {kind: np.zeros((len(values), len(order)), kind) for kind in results}
     arrays = [np.array(pairs, type)[order].T.copy(), *found.values()]
-    launch(Call(program, (len(order),), arrays, []), hardware, True, None, 0.0)
+    launch(Request(Call(program, (len(order),), arrays, []), hardware, True))
     for k, value in enumerate(values):
         answers = [build.evaluate(value, dict(zip((a, b), pair, strict=True)).get) for pair in pairs]
         expected, actual = np.array(answers, value.type)[order], found[value.type][k]
