@@ -21,7 +21,6 @@ plugins:
           paths: [src]
           options:
             docstring_style: numpy
-            docstring_options: {warn_missing_types: false, warn_unknown_params: false}
             heading_level: 3
             members_order: source
             separate_signature: true

@@ -39,14 +39,20 @@ class ImageInfo:
 class Image(ImageArgument):
     """An image of any size. Kernels use it through `az.read`, `az.write` and `az.sample`, or as an `image2d_t`.
 
-    Args:
-        array: The pixels, as stored: an axis for each of the kind's, then one for the channels. That one may
-            be left out if a pixel is one number.
-        kind: "1d", "1d_buffer", "1d_array", "2d", "2d_array" or "3d".
-        order, type: OpenCL's channel order and channel type, such as "BGRA" and "half_float".
-        row_pitch, slice_pitch: The bytes from one row, and one slice or layer, to the next. By default
-            they are those of the array if it has padded rows, and otherwise the least.
-        copy: If false, the image is the array's own memory, which may be a memory map.
+    Parameters
+    ----------
+    array : array
+        The pixels, as stored: an axis for each of the kind's, then one for the channels. That one may be left out if
+        a pixel is one number.
+    kind : str
+        "1d", "1d_buffer", "1d_array", "2d", "2d_array" or "3d".
+    order, type : str
+        OpenCL's channel order and channel type, such as "BGRA" and "half_float".
+    row_pitch, slice_pitch : int, optional
+        The bytes from one row, and one slice or layer, to the next. By default they are those of the array if it has
+        padded rows, and otherwise the least.
+    copy : bool
+        If false, the image is the array's own memory, which may be a memory map.
     """
 
     def __init__(
