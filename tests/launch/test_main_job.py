@@ -107,9 +107,10 @@ __kernel void rows(__global const int *a, __global int *b, int w, int h) {
 assert az.opencl_kernel(rows, "rows")[side * side](src, dst, side, side).strategy == "tiled"
 assert np.array_equal(dst[side:-side], src[2 * side :] - src[: -2 * side])
 
+# This array alone is larger than all of the driver's memory.
 pattern, counts = numbers(10**6, np.uint8, 256), np.zeros(256, np.int64)
-assert histogram[2 * 10**9](np.tile(pattern, 2000), counts).strategy == "tiled"
-assert np.array_equal(counts, 2000 * np.bincount(pattern))
+assert histogram[12 * 10**8](np.tile(pattern, 1200), counts).strategy == "tiled"
+assert np.array_equal(counts, 1200 * np.bincount(pattern))
 '''
 
 

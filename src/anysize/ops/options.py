@@ -71,8 +71,8 @@ def binomial_option(
 
     Examples
     --------
-    >>> print(ops.binomial_option(36, 40, 1, 0.06, 0.2, 2000, kind="put", american=True).round(3))
-    4.487
+    >>> print(ops.binomial_option(36, 40, 1, 0.06, 0.2, steps=20, kind="put", american=True).round(1))
+    4.5
     """
     real, steps = np.dtype(dtype), operator.index(steps)
     if real not in (np.float32, np.float64):

@@ -40,10 +40,24 @@ CHOICE: ContextVar[Choice] = ContextVar("anysize choice", default=Choice())  # n
 
 
 def device(selector: str | Device | None = None) -> Device:
-    """The device that `selector` names, or with none the one that a launch would use now.
+    """Find a device.
 
-    A selector is "gpu", "cpu", "accelerator", "python", "platform:device" by number, or part of a name.
-    Several, separated by commas, give the first that is present.
+    Parameters
+    ----------
+    selector : str, optional
+        "gpu", "cpu", "accelerator", "python" for the interpreter, an id such as "0:1", or part of a name. Several,
+        separated by commas, give the first that is present. The default is the device that a launch would use now.
+
+    Raises
+    ------
+    az.DeviceError
+        If no device matches. The message lists those that there are.
+
+    Examples
+    --------
+    ```python
+    print(az.device("gpu,cpu").name)
+    ```
     """
     if selector is None:
         return current()[0]
@@ -112,12 +126,29 @@ def using(
     host_memory: int | str | None = None,
     scratch: str | os.PathLike[str] | None = None,
 ) -> Iterator[Device | None]:
-    """Run this thread's or task's launches on `device`, calling `progress(done, total)` as they advance.
+    """Choose, for a `with` block, where launches run and how much of the host they may use.
 
-    A list of devices, or "all", shares each launch among them; the block is given the first.
-    `done` and `total` count work items. `host_memory` bounds what streaming holds in the host's memory, and
-    working arrays that pass it go to files in the folder `scratch`, which is by default the system's temporary one.
-    What is left out stays as it was.
+    The choice holds for this thread or asyncio task. What you leave out stays as it was.
+
+    Parameters
+    ----------
+    device : Device, str or list, optional
+        A device, or a selector as for `az.device`. With a list of those, or "all", each launch is shared among them,
+        and the block is given the first.
+    progress : callable, optional
+        It is called as `progress(done, total)` while a launch advances. Both count work items.
+    host_memory : int or str, optional
+        The most that streaming may hold in the host's memory, in bytes or as in "1GiB". Working arrays that pass it
+        go to scratch files.
+    scratch : str or path, optional
+        The folder for scratch files. The default is the system's temporary folder.
+
+    Examples
+    --------
+    ```python
+    with az.using("cpu", host_memory="1GiB") as device:
+        print(device.name)
+    ```
     """
     if progress is not None and not callable(progress):
         raise TypeError(f"progress must be a function of (done, total), not {progress!r}")

@@ -43,20 +43,44 @@ _FP64_EXTENSIONS = ("cl_khr_fp64", "cl_amd_fp64")
 
 @dataclass(frozen=True, repr=False)
 class Device:
-    """An OpenCL device, or the reference interpreter, with the limits that launches on it keep to."""
+    """An OpenCL device, or the reference interpreter, with the limits that launches on it keep to.
+
+    `az.device` and `az.devices` give these.
+
+    Attributes
+    ----------
+    name, platform : str
+        The names that the driver gives to the device and to itself.
+    id : str
+        The selector "platform:device", by number. A sub-device adds its compute units, as in "0:0/2-3".
+    kind : str
+        "gpu", "accelerator", "cpu" or "python".
+    driver : str
+        The driver's version.
+    compute_units : int
+        The number of its cores or multiprocessors.
+    memory, max_alloc : int
+        The bytes that it holds in all, and in one buffer.
+    max_group : int
+        The number of work items in its largest work-group.
+    fp64, images : bool
+        Whether it has float64, and images of its own.
+    staged : bool
+        Whether data is copied to it and back.
+    """
 
     name: str
-    id: str  # "platform:device", which selects it; a sub-device adds its units, as in "0:0/2-3"
-    kind: str  # "gpu", "accelerator", "cpu" or "python"
+    id: str
+    kind: str
     platform: str
-    driver: str  # the driver's version
+    driver: str
     compute_units: int
     memory: int
     max_alloc: int
     max_group: int
     fp64: bool
     images: bool
-    staged: bool  # whether data is copied to it and back
+    staged: bool
     _hardware: Driver | None = field(default=None)
 
     def limited(
@@ -71,7 +95,22 @@ class Device:
     ) -> Device:
         """The same device with lower limits, which it enforces as a driver would. No limit is ever raised.
 
-        `staged=True` makes a CPU copy data in and out, and lay out its work items, as a GPU does.
+        Parameters
+        ----------
+        max_alloc, memory : int or str, optional
+            The size of the largest buffer, and of all buffers together, in bytes or as in "256MiB".
+        max_group : int, optional
+            The number of work items in the largest work-group.
+        fp64, images : bool, optional
+            False takes away float64, or images.
+        staged : bool, optional
+            True makes a CPU copy data in and out, and lay out its work items, as a GPU does.
+
+        Examples
+        --------
+        ```python
+        assert az.device().limited(max_alloc="4KiB").max_alloc == 4096
+        ```
         """
         if max_group is not None and (
             isinstance(max_group, bool) or not isinstance(max_group, Integral) or max_group < 1
@@ -93,9 +132,16 @@ class Device:
     def split(
         self, *, equally: int | None = None, counts: Iterable[int] | None = None, by: str | None = None
     ) -> list[Device]:
-        """Sub-devices: of `equally` compute units each, of these `counts` of them, or `by="numa"` node.
+        """Divide a CPU into sub-devices, which have its limits and share its memory. Give one of the parameters.
 
-        They have this device's limits, and share its memory.
+        Parameters
+        ----------
+        equally : int
+            Make as many as fit, of this many compute units each.
+        counts : iterable of int
+            Make one for each of these numbers of compute units.
+        by : str
+            With "numa", make one for each NUMA node.
         """
         properties = partition.request(equally, counts, by)
         if self._hardware is None:
