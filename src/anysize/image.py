@@ -12,10 +12,10 @@ from anysize.compiler.frontend.images.code import ImageArgument
 from anysize.compiler.ir.call import Shape
 from anysize.compiler.ir.image_formats import KINDS, TYPES, Form, form_of
 from anysize.compiler.ir.types import I64, LIMITS
+from anysize.kernels.python import kernel
 from anysize.launch.arguments import as_argument, is_read_only
 from anysize.launch.deferral import run_writers_of
 from anysize.launch.write_locks import past_lock
-from anysize.python_kernel import kernel
 
 _NO_COLOUR = (0, 0, 0, 1)
 

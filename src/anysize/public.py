@@ -3,14 +3,15 @@
 from anysize import language as _language
 from anysize.array.array import Array
 from anysize.array.creation import asarray, empty, synchronize, temporary, zeros
-from anysize.c_kernel import LocalMemory, opencl_kernel
 from anysize.errors import DeviceError, Error, KernelError, TooLargeError
 from anysize.fusion import fuse
 from anysize.image import Image
 from anysize.io import create, open
+from anysize.kernels.base import Kernel
+from anysize.kernels.c import LocalMemory, opencl_kernel
+from anysize.kernels.python import kernel
 from anysize.language import *  # noqa: F403
-from anysize.launch import Kernel, Plan, Report
-from anysize.python_kernel import kernel
+from anysize.launch import Plan, Report
 from anysize.runtime.choice import device, using
 from anysize.runtime.devices import Device, devices
 

@@ -8,7 +8,7 @@ from kernels import double, gather, histogram, numbers, scatter
 
 import anysize as az
 from anysize.job import placement
-from anysize.launch import kernel
+from anysize.kernels import base as kernel
 
 
 @pytest.fixture(params=[False, True], ids=["in place", "staged"])

@@ -6,8 +6,6 @@ from typing import Annotated
 
 import typer
 
-from anysize.c_kernel.driver import save
-from anysize.c_kernel.kernel import OpenCLKernel
 from anysize.cli.measured import JsonOption, real_device
 from anysize.cli.options import DeviceOption
 from anysize.compiler.frontend.c.loading import load
@@ -16,6 +14,8 @@ from anysize.compiler.frontend.c.saved import Saved
 from anysize.diagnostics.identity import identity, title
 from anysize.files.atomic import replacing
 from anysize.files.errors import Unsuitable, failing_to
+from anysize.kernels.c.driver import save
+from anysize.kernels.c.kernel import OpenCLKernel
 from anysize.sizes import format_size
 
 

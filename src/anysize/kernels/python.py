@@ -13,7 +13,7 @@ from anysize.compiler.frontend.python.arguments import ArgumentTypeError, Argume
 from anysize.compiler.frontend.python.binder import Binder
 from anysize.compiler.ir.call import MAX_RANK, Call, Shape
 from anysize.compiler.ir.types import FLOATS, Type
-from anysize.launch import Kernel
+from anysize.kernels.base import Kernel
 from anysize.runtime.devices import Device
 
 Group = int | Sequence[int]

@@ -7,11 +7,12 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-from anysize.c_kernel.untranslated import Untranslated, WholeLaunch
 from anysize.compiler.frontend.c.signature import in_order
 from anysize.compiler.frontend.c.source import Declaration, groups_of
 from anysize.errors import Error, KernelError, TooLargeError
-from anysize.launch import Launch, Plan, Report
+from anysize.kernels.base import Launch
+from anysize.kernels.c.untranslated import Untranslated, WholeLaunch
+from anysize.launch import Plan, Report
 from anysize.launch.deferral import is_fusing
 from anysize.launch.dispatch import record
 from anysize.runtime.choice import CHOICE, current

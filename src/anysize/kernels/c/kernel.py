@@ -9,9 +9,6 @@ from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from typing import Any, TypeVar
 
-from anysize.c_kernel.driver import check_target, untranslated
-from anysize.c_kernel.fallback import OpenCLLaunch, Untranslatable
-from anysize.c_kernel.untranslated import Untranslated
 from anysize.compiler.frontend.c.limits import Unrunnable
 from anysize.compiler.frontend.c.loading import load
 from anysize.compiler.frontend.c.options import GivenOptions, read_options
@@ -29,8 +26,10 @@ from anysize.compiler.frontend.c.source import (
 from anysize.compiler.frontend.c.translate import Variant, translate
 from anysize.compiler.ir.call import Call, Shape
 from anysize.errors import KernelError, refusal
-from anysize.launch import Kernel, Launch
-from anysize.launch.kernel import checked_shape
+from anysize.kernels.base import Kernel, Launch, checked_shape
+from anysize.kernels.c.driver import check_target, untranslated
+from anysize.kernels.c.fallback import OpenCLLaunch, Untranslatable
+from anysize.kernels.c.untranslated import Untranslated
 from anysize.runtime.choice import current
 from anysize.runtime.devices import Device
 

@@ -8,12 +8,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from anysize.c_kernel.untranslated import Untranslated
 from anysize.compiler.frontend.c.ctype import PointerTo
 from anysize.compiler.frontend.c.driver_arguments import may_write, plain_arguments, takes_plain_arguments
 from anysize.compiler.frontend.c.saved import Saved, Target
 from anysize.compiler.frontend.c.source import Declaration, Source
 from anysize.errors import DeviceError, KernelError
+from anysize.kernels.c.untranslated import Untranslated
 from anysize.runtime.devices import Device
 from anysize.runtime.opencl import programs
 from anysize.runtime.opencl.drivers import Driver

@@ -18,10 +18,10 @@ from anysize.job.interpreted import WithoutDevice
 from anysize.job.memory_maps import in_one_mapping, is_on_heap
 from anysize.job.request import Request
 from anysize.job.resident import on_host
+from anysize.kernels.lazy import cluster, holds_dask
 from anysize.launch.arguments import PLAIN, bind_unusual
 from anysize.launch.deferral import OPEN, lock_views, run_recorded, run_writers_of
 from anysize.launch.dispatch import job_of, launch, placement_for, plan
-from anysize.launch.lazy import cluster, holds_dask
 from anysize.launch.reduce import reduce
 from anysize.launch.repeats import Repeats
 from anysize.launch.tuning import tune

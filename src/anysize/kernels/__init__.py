@@ -1,0 +1,1 @@
+"""What `@az.kernel` and `az.opencl_kernel` give: a kernel that `f[grid](...)` launches."""
