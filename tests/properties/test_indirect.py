@@ -112,14 +112,14 @@ def run_within_windows(call, device):
     values = outline.all_scalars(call)
     binding, findings = specialise(call, values, None)
     limits = limits_of(device, device._budget.limits, call.arrays, [findings], True)
-    arranged = arrange(call, binding, findings, limits, [binding.setting.whole])
+    arranged = arrange(call, binding, findings, limits, call.boxes or [binding.setting.whole])
     binding, tiling = arranged.binding, arranged.tiling
     assert tiling.peak_bytes <= device.memory
     windows = {i: tile.windows for tile in tiling.tiles for i in range(*tile.box[0])}
     positions = {array: k for k, array in enumerate(binding.program.arrays)}
 
     def check(stmt, item, index):
-        if stmt.array in positions:
+        if stmt.array in positions and item[0] in windows:  # or else it has finished, and only finds that out
             region = windows[item[0]][positions[stmt.array]].region
             assert all(
                 any(low <= i < high for low, high in pieces) for i, pieces in zip(index, region, strict=True)

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from anysize.compiler.analysis.facts import Facts
 from anysize.compiler.analysis.findings import Findings, Site
 from anysize.compiler.analysis.inspection import inputs, loads_by_value
 from anysize.compiler.analysis.terms import Atom
@@ -67,6 +68,20 @@ class Kernel:
                 for atom in inputs([site.index[axis]], site.facts, self.loads)
             )
         ]
+
+    def is_walked(self, array: Array) -> bool:
+        """Whether each access moves along it trip by trip, from a place that a load gave before the loop."""
+
+        def walks(site: Site) -> bool:
+            atoms = inputs(site.index, Facts(), {})
+            varying = (self.loads[atom].trips for atom in atoms if atom in self.loads)
+            return (
+                bool(site.trips)
+                and site.trips[-1] in atoms
+                and not any(site.trips[-1] in each for each in varying)
+            )
+
+        return array.name.startswith(LOG) or all(map(walks, self.sites(array)))
 
     @property
     def item(self) -> tuple[Expr, ...]:

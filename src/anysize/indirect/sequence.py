@@ -29,6 +29,7 @@ from anysize.indirect.remembering import remembered
 from anysize.indirect.survey import Survey, sample_items, survey
 from anysize.indirect.suspending import Suspension
 from anysize.job.prepare import limits_of
+from anysize.job.specialise import analyses_for
 from anysize.plan.windows import memory_order
 from anysize.runtime.devices import Device
 from anysize.sizes import format_size
@@ -67,18 +68,17 @@ class Sequencer:
             return self._ordinary(kernel, kernel.call, found, share)
         tables = _rooms(kernel, found.tables, found.room)
         self.has_passes = True
+        # Items that walk along a table, as along a very long row, are through it after one sweep of suspensions.
+        must = bool(kernel.program.serial) or _cooperates(kernel)
+        scattered = [table for table in tables if not kernel.is_walked(table)]
         # Partitioning for one table at a time multiplies their passes. It pays where items would wait on every
         # trip of a loop, or would have to wait in turn, or cannot wait at all.
-        must = bool(kernel.program.serial) or _cooperates(kernel)
-        singles = [
-            {table: room}
-            for table, room in tables.items()
-            if len(tables) > 1 and (must or (not settled and any(site.trips for site in kernel.sites(table))))
-        ]
+        in_loops = [table for table in scattered if not settled and any(s.trips for s in kernel.sites(table))]
+        singles = (tables if must else in_loops) if len(tables) > 1 else ()
         ways = itertools.chain(
             [self._by_partition(kernel, tables, share, settled)],
-            (self._by_prefetch(kernel, table, tables, share, settled) for table in tables),
-            (self._by_partition(kernel, single, share, settled) for single in singles),
+            (self._by_prefetch(kernel, table, tables, share, settled) for table in scattered),
+            (self._by_partition(kernel, {table: tables[table]}, share, settled) for table in singles),
         )
         return next(filter(None, ways), None) or self._by_suspension(kernel, tables, share, settled)
 
@@ -108,7 +108,7 @@ class Sequencer:
     def _by_prefetch(
         self, kernel: Kernel, table: Array, tables: Mapping[Array, int], share: float, settled: frozenset[str]
     ) -> Iterator[Pass] | None:
-        prefetch = Prefetch(kernel, table, list(tables))
+        prefetch = Prefetch(kernel, table, [each for each in tables if not kernel.is_walked(each)])
 
         def passes() -> Iterator[Pass]:
             self.notes[f"the loads from '{table.name}' are made first, into a working array"] = None
@@ -142,6 +142,7 @@ class Sequencer:
             f"work items wait for the parts of {_listed(table.name for table in tables)} that they need"
         ] = None
         for call in suspension.passes():
+            call.analyses = analyses_for(key_of(replace(call, boxes=None), self._device))
             share *= 7 / 8  # how many passes it will take is not known
             yield from self._ordinary(first, call, found, share / 7)
 

@@ -14,10 +14,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from anysize.compiler.analysis.footprint import united
 from anysize.compiler.codegen.symbols import fixed_shape
 from anysize.compiler.ir import build, walk
 from anysize.compiler.ir.build import const, op
-from anysize.compiler.ir.call import Call, Shape
+from anysize.compiler.ir.call import Box, Call, Shape
 from anysize.compiler.ir.liveness import Liveness
 from anysize.compiler.ir.nodes import (
     Access,
@@ -39,6 +40,7 @@ from anysize.compiler.ir.nodes import (
     Var,
 )
 from anysize.compiler.ir.types import I32, I64, Number, Type
+from anysize.errors import Location
 from anysize.indirect.lowering import Kernel, within, working_array
 
 # The access at which the item goes on, from 1. It is 0 while the item runs, and before it starts.
@@ -47,8 +49,11 @@ _FINISHED = const(-1, I32)
 _RUNNING = op("eq", _RESUME, const(0, I32))
 # For each table, how many parts further on the nearest one is that an item waits for.
 _WANTED, _NONE = Array("wanted parts", I32, 1), 2**31 - 1
-# For items that take turns: whether one has started and not finished, and whether that has kept another waiting.
-_TURN, _BUSY, _KEPT_WAITING = Array("turn", I32, 1), const(0), const(1)
+# The grid's first axis is cut into bands. Each has a bit that is set if it has an item that has not finished.
+_UNFINISHED, _BANDS, _BAND = Array("unfinished bands", I32, 1), 31, Var("items in a band", I64)
+# For items that take turns: whether one has started and not finished.
+_BUSY = Array("busy", I32, 1)
+_FIRST = (const(0),)
 _PASS = "this pass"
 
 
@@ -63,11 +68,13 @@ class Suspension:
         }
         rewriter = _Rewriter(kernel, self._counts)
         self._body, grid = rewriter.kernel(), kernel.binding.grid
-        self._wanted, self._turn = np.empty(len(blocks), I32), np.zeros(2, I32)
+        self._wanted, self._unfinished = np.empty(len(blocks), I32), np.zeros(1, I32)
+        self._band = -(-grid[0] // _BANDS)
         self._arrays = {
             rewriter.state: working_array(grid, I32),
             _WANTED: self._wanted,
-            _TURN: self._turn,
+            _UNFINISHED: self._unfinished,
+            _BUSY: np.zeros(1, I32),
             **{
                 rewriter.saved(type): working_array((*grid, n), type)
                 for type, n in rewriter.slot_counts.items()
@@ -76,7 +83,7 @@ class Suspension:
 
     def call(self, parts: Sequence[int]) -> Call:
         """The pass that holds this part of each table."""
-        scalars: dict[Var, Number] = {}
+        scalars: dict[Var, Number] = {_BAND: self._band}
         for (table, block), part in zip(self._blocks.items(), parts, strict=True):
             for axis, place in enumerate(np.unravel_index(part, self._counts[table])):
                 numbers = {
@@ -91,13 +98,23 @@ class Suspension:
     def passes(self) -> Iterator[Call]:
         """Each must have run before the next is asked for."""
         parts, totals = [0] * len(self._blocks), [math.prod(counts) for counts in self._counts.values()]
+        boxes = None
         while True:
-            self._wanted[:], self._turn[1] = _NONE, 0
-            yield self.call(parts)
-            if self._wanted.min() == _NONE and not self._turn[1]:
+            self._wanted[:], self._unfinished[:] = _NONE, 0
+            yield replace(self.call(parts), boxes=boxes)
+            if not (bands := int(self._unfinished[0])):
                 return
+            boxes = None if self._kernel.binding.group else self._boxes(bands)
             steps = [0 if step == _NONE else step for step in self._wanted.tolist()]
             parts = [(part + step) % total for part, step, total in zip(parts, steps, totals, strict=True)]
+
+    def _boxes(self, bands: int) -> tuple[Box, ...] | None:
+        """The items that the next pass must run; None for all. The last few that wait then cost little."""
+        (_, length), *others = whole = self._kernel.binding.setting.whole
+        starts = (band * self._band for band in range(_BANDS) if bands >> band & 1)
+        spans = united((start, min(start + self._band, length)) for start in starts)
+        boxes = tuple((span, *others) for span in spans)
+        return None if boxes == (whole,) else boxes
 
 
 def _number(what: str, table: Array, axis: int | None = None) -> Var:
@@ -135,11 +152,11 @@ class _Rewriter:
             busy, one = Var("is busy", I32), const(1, I32)
             must_wait = build.all_of(_RUNNING, op("eq", busy, one))
             opening += [
-                Load(busy, _TURN, (_BUSY,), at),
-                self._when(must_wait, Store(_TURN, (_KEPT_WAITING,), one, at), Exit(_PASS, at)),
-                Store(_TURN, (_BUSY,), one, at),
+                Load(busy, _BUSY, _FIRST, at),
+                self._when(must_wait, *self._leave(at)),
+                Store(_BUSY, _FIRST, one, at),
             ]
-            closing.append(Store(_TURN, (_BUSY,), const(0, I32), at))
+            closing.append(Store(_BUSY, _FIRST, const(0, I32), at))
         return (Block(_PASS, (*opening, *self._body(self._kernel.program.body, set(), ()), *closing), at),)
 
     def _when(self, condition: Expr, *body: Stmt) -> If:
@@ -229,7 +246,7 @@ class _Rewriter:
             *(self._copy(array, saving=True) for array in self._private),
             Store(self.state, self._kernel.item, const(self._numbers[stmt], I32), at),
             *self._ask_for_part(stmt),
-            Exit(_PASS, at),
+            *self._leave(at),
         )
         starts = [
             (index, _number("start", table, axis), _number("side", table, axis))
@@ -262,6 +279,14 @@ class _Rewriter:
                 Update(nearest, _WANTED, slot, op("min", nearest, distance), True, at),
             ),
         )
+
+    def _leave(self, at: Location) -> Body:
+        """End the pass for an item that has not finished."""
+        bands = Var("bands so far", I32)
+        band = build.cast(op("floordiv", self._kernel.item[0], _BAND), I32)
+        marked = op("or", bands, op("shl", const(1, I32), band))
+        mark = self._when(op("ne", marked, bands), Update(bands, _UNFINISHED, _FIRST, marked, True, at))
+        return Load(bands, _UNFINISHED, _FIRST, at), mark, Exit(_PASS, at)
 
     def _slot(self, what: Var | Array, offset: Expr | None = None) -> tuple[Expr, ...]:
         if what not in self._slots:

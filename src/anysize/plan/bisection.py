@@ -1,11 +1,14 @@
-"""Tiles of uneven sizes, for footprints that follow data: a box is halved until each part fits."""
+"""Tiles of uneven sizes, for footprints that follow data: a box is cut until each part fits."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 
 from anysize.compiler.ir.call import Box
 from anysize.plan.problem import Problem, shape_of, with_span
-from anysize.plan.windows import Window
+
+# Parts are made this much smaller than would just fit, so that few need another cut.
+_SLACK = 1.06
 
 
 def bisect(problem: Problem, box: Box, most_copied: float = math.inf) -> Iterator[Box]:
@@ -16,13 +19,28 @@ def bisect(problem: Problem, box: Box, most_copied: float = math.inf) -> Iterato
     if not axes or not (problem.excess(windows) or copied > most_copied):
         yield box
         return
+    parts = _best_halves(problem, box, axes) if axes[1:] else _equal_parts(problem, box, axes[0])
+    for part in parts:
+        yield from bisect(problem, part, most_copied)
+
+
+def _best_halves(problem: Problem, box: Box, axes: Sequence[int]) -> Sequence[Box]:
     # The first axis wins a tie, since whole rows are the quickest to copy.
-    options = [halves(box, axis) for axis in axes]
-    best = min(options, key=lambda pair: _bytes(problem, pair)) if options[1:] else options[0]
-    if options[1:] and _bytes(problem, best) >= 2 * _total(windows):
-        best = halves(box, max(axes, key=shape_of(box).__getitem__))  # no one cut helps
-    for half in best:
-        yield from bisect(problem, half, most_copied)
+    best = min((halves(box, axis) for axis in axes), key=lambda pair: _bytes(problem, pair))
+    if _bytes(problem, best) < 2 * _bytes(problem, [box]):
+        return best
+    return halves(box, max(axes, key=shape_of(box).__getitem__))  # no one cut helps
+
+
+def _equal_parts(problem: Problem, box: Box, axis: int) -> Sequence[Box]:
+    """As many as should fit if the data is even, since halving alone leaves a quarter of the memory unused."""
+    whole = _bytes(problem, [box])
+    shared = _bytes(problem, halves(box, axis)) - whole
+    room, (low, high) = problem.limits.memory - shared, box[axis]
+    count = math.ceil(_SLACK * (whole - shared) / room) if room > 0 else 2
+    count = min(max(count, 2), high - low)
+    ends = [low + (high - low) * k // count for k in range(count + 1)]
+    return [with_span(box, axis, span) for span in itertools.pairwise(ends)]
 
 
 def halves(box: Box, axis: int) -> tuple[Box, Box]:
@@ -32,8 +50,4 @@ def halves(box: Box, axis: int) -> tuple[Box, Box]:
 
 
 def _bytes(problem: Problem, boxes: Sequence[Box]) -> int:
-    return sum(_total(problem.windows(box)) for box in boxes)
-
-
-def _total(windows: Sequence[Window]) -> int:
-    return sum(window.nbytes for window in windows)
+    return sum(window.nbytes for box in boxes for window in problem.windows(box))

@@ -81,7 +81,7 @@ def plan_tiles(problem: Problem, boxes: Sequence[Box], isolated: bool) -> Tiling
 
 
 def _bisected(problem: Problem, boxes: Sequence[Box], isolated: bool) -> Tiling:
-    """Where footprints follow data, no shape suits all tiles: each is halved until it fits."""
+    """Where footprints follow data, no shape suits all tiles: each is cut until it fits."""
 
     def tiles_of(most_copied: float) -> list[Tile]:
         layouts = list(problem.layouts)
