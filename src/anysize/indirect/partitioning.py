@@ -19,6 +19,7 @@ from anysize.compiler.analysis.inspection import inputs
 from anysize.compiler.analysis.ranges import Range
 from anysize.compiler.analysis.terms import Term
 from anysize.compiler.ir import walk
+from anysize.compiler.ir.build import const, op
 from anysize.compiler.ir.call import Call
 from anysize.compiler.ir.liveness import Liveness
 from anysize.compiler.ir.nodes import (
@@ -137,7 +138,9 @@ class _Rewriter:
             own = self._axes[stmt.array]
             if stmt in self._sites and not self._has_key(self._sites[stmt], own):
                 raise _Entangled
-            return [replace(stmt, index=(*stmt.index[:own], self._key, *stmt.index[own + 1 :]))]
+            # The guard makes the clamp go away, unless a later rewrite hides the guard from the analysis.
+            place = op("min", op("max", self._key, self.low), op("sub", self.high, const(1)))
+            return [replace(stmt, index=(*stmt.index[:own], place, *stmt.index[own + 1 :]))]
 
         guard = If(within(self._key, self.low, self.high), walk.rewrite(body, keyed), (), first.at)
         return Assign(self._key, first.index[axis], first.at), guard

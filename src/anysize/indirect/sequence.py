@@ -131,7 +131,7 @@ class Sequencer:
             kernel, {table: _block(kernel, table, room) for table, room in tables.items()}
         )
         first, found = self._surveyed(
-            suspension.call([0] * len(tables)), frozenset(table.name for table in tables)
+            suspension.call([0] * len(tables)), settled | {table.name for table in tables}
         )
         if more := [array for array in found.tables if array in kernel.arrays]:
             # An index that an item must save is no longer one that the planner can follow.
