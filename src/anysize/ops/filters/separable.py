@@ -41,6 +41,7 @@ _MOST_TAPS = 27
 # Along one axis, a GPU reads this many in less time than van Herk's method takes.
 _MOST_GPU_TAPS = 101
 _MOST_OPEN_ROWS, _LEAST_ROW = 8, 64
+_MOST_CHANNELS = 4
 
 
 def run_passes(source: Any, target: Any, whole: Stage) -> None:
@@ -124,6 +125,8 @@ class _Grouping:
                 return []  # the block's tile is in the cache already, and whole patches would overhang it
             patch, run = weighted_patch(shape, stage, self._is_cut), run_weighted_patches
             patch = patch.dividing(self._chunk) if patch and self._chunk else patch
+        elif _has_deep_chunks(self._target, stage):
+            return []
         else:
             patch, run = running_patch(shape, stage, self._is_cut), run_running_patches
         return [partial(run, stage=stage, patch=patch)] if patch and self._fits(patch.reach) else []
@@ -163,6 +166,15 @@ def _reads_whole_windows(passes: Sequence[Pass]) -> bool:
         return max(each.size for each in passes) <= _MOST_GPU_TAPS
     # On a CPU, boxes of all sizes take one method, and so one time.
     return passes[0].kind != "sum" and _taps(passes) <= _MOST_TAPS
+
+
+def _has_deep_chunks(array: Any, stage: Stage) -> bool:
+    """Whether a chunk of a file spans many planes. A box's patches are whole windows, and so end within chunks.
+
+    Tiles of them would leave more chunks half written than memory holds, and each would be encoded many times.
+    """
+    chunks, axes = getattr(array, "chunks", None) or (), [each.axis for each in stage.passes]
+    return math.prod(side for axis, side in enumerate(chunks) if axis not in axes) > _MOST_CHANNELS
 
 
 def _lies_by_rows(array: Any, stage: Stage) -> bool:
