@@ -1,5 +1,6 @@
 """NumPy's rules for the number of bins in a histogram, such as "auto", from statistics that kernels gather."""
 
+import itertools
 import math
 from collections.abc import Callable
 from functools import cached_property, lru_cache
@@ -14,8 +15,8 @@ from anysize.opkit.missing import Marking, marking_of, mask_of, values_of, with_
 from anysize.opkit.warning import warn
 from anysize.ops.tally import tally
 
-# A pass in the search for a value of some rank decides this many bits of it.
-_BITS_A_PASS = 11
+# In the search for the value of some rank.
+_BINS_A_PASS = 2**12
 
 
 def bin_count(values: Any, rule: str, extremes: list[Any], limits: Any) -> int:
@@ -24,6 +25,8 @@ def bin_count(values: Any, rule: str, extremes: list[Any], limits: Any) -> int:
         raise ValueError(f"{rule!r} is not a valid estimator for `bins`: choose from {', '.join(_WIDTHS)}")
     ends = np.histogram_bin_edges(np.array(extremes, values.dtype), 1, limits)
     sample = _Sample(values, ends)
+    if extremes:
+        sample.extremes = np.array(extremes, sample.dtype)
     if not (sample.size and (width := _WIDTHS[rule](sample))):
         return 1
     first, last = limits if limits is not None else ends
@@ -35,7 +38,7 @@ class _Sample:
     """The valid values from one of `ends` to the other."""
 
     def __init__(self, values: Any, ends: np.ndarray) -> None:
-        self._dtype, self._ends = values.dtype.newbyteorder("="), ends
+        self.dtype, self._ends = values.dtype.newbyteorder("="), ends
         self._values = with_values(values, operand(values_of(values), ends.dtype))
         self.size = int(self._fold("sum", _one, 0, np.int64(0)))
 
@@ -53,17 +56,17 @@ class _Sample:
     @cached_property
     def extremes(self) -> np.ndarray:
         held = self._values.dtype.type
-        limits = np.finfo(held) if self._dtype.kind == "f" else np.iinfo(held)
+        limits = np.finfo(held) if self.dtype.kind == "f" else np.iinfo(held)
         found = (
             self._fold("min", _itself, 0, held(limits.max)),
             self._fold("max", _itself, 0, held(limits.min)),
         )
-        return np.array(found, self._dtype)
+        return np.array(found, self.dtype)
 
     @property
     def span(self) -> Any:
         least, greatest = self.extremes
-        return greatest - least if self._dtype.kind == "f" else int(greatest) - int(least)
+        return greatest - least if self.dtype.kind == "f" else int(greatest) - int(least)
 
     def moment(self, power: int) -> float:
         """About the mean."""
@@ -82,30 +85,43 @@ class _Sample:
     def quartiles(self) -> np.ndarray:
         """The first and the third. Each lies between two neighbours in the sorted values."""
         places = (self.size - 1) * np.array([0.25, 0.75])
-        neighbours = self._ranked(
-            [rank for place in places for rank in (math.floor(place), math.ceil(place))]
-        )
+        ranks = [rank for place in places for rank in (math.floor(place), math.ceil(place))]
+        neighbours = self._ranked(ranks)
         pairs = zip(neighbours.reshape(2, 2), places % 1, strict=True)
         return np.array([np.quantile(pair, [share])[0] for pair, share in pairs])
 
     def _ranked(self, ranks: list[int]) -> np.ndarray:
-        """The values that would have these places if sorted. Each pass counts them into narrower bins."""
-        least, greatest = (_key(value) for value in self.extremes)
-        spans = [(least, greatest)] * len(ranks)
-        while any(low < high for low, high in spans):
-            steps = (range(low, high + 1, (high - low >> _BITS_A_PASS) + 1) for low, high in set(spans))
-            starts = sorted({least, *(min(high + 1, greatest) for _, high in spans)}.union(*steps))
-            below = np.cumsum(self._counts_between(_from_keys([*starts, greatest], self._dtype)))
-            ends = [*starts[1:], greatest + 1]
-            spans = [(starts[k], ends[k] - 1) for k in np.searchsorted(below, ranks, "right")]
-        return _from_keys([low for low, _ in spans], self._dtype)
+        """The values that would have these places if sorted. Each pass counts the values of one bin into narrower ones."""
+        least, greatest = self.extremes
+        # Bins of equal width are the quickest to count into, but only those of equally many keys are sure to end.
+        shares = np.arange(_BINS_A_PASS) / _BINS_A_PASS
+        with np.errstate(invalid="ignore"):
+            even = ((1 - shares) * float(least) + shares * float(greatest)).astype(self.dtype)
+        starts = np.unique(np.append(_keys(even.clip(least, greatest)), _keys(self.extremes[:1])))
+        found = self._search(starts.tolist(), int(_keys(self.extremes)[1]), ranks)
+        return _from_keys(found, self.dtype)
+
+    def _search(self, starts: list[int], last: int, ranks: list[int]) -> list[int]:
+        """The keys with these ranks, among the values of the bins that have these first keys."""
+        below = np.append(0, np.cumsum(self._counts_between(_from_keys([*starts, last], self.dtype))))
+        found = []
+        for k, group in itertools.groupby(ranks, lambda rank: np.searchsorted(below, rank, "right") - 1):
+            low, high = starts[k], starts[k + 1] - 1 if k + 1 < len(starts) else last
+            inner, step = [rank - below[k] for rank in group], (high - low) // _BINS_A_PASS + 1
+            found += (
+                [low] * len(inner)
+                if low == high
+                else self._search([*range(low, high + 1, step)], high, inner)
+            )
+        return found
 
 
-def _key(value: Any) -> int:
-    """An integer that counts the values of its type in their order."""
-    if value.dtype.kind != "f":
-        return int(value)
-    return int(abs(value).view(f"u{value.itemsize}")) * (-1 if value < 0 else 1)
+def _keys(values: np.ndarray) -> np.ndarray:
+    """Integers that count the values of a type in their order."""
+    if values.dtype.kind != "f":
+        return values
+    sizes = np.abs(values).view(f"i{values.itemsize}")
+    return np.where(values < 0, -sizes, sizes)
 
 
 def _from_keys(keys: list[int], dtype: np.dtype) -> np.ndarray:

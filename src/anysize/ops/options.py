@@ -8,9 +8,10 @@ import numpy as np
 
 import anysize.public as az
 from anysize.opkit import BROADCAST, op
-from anysize.opkit.arrays import broadcast, new_working, on_host, scalar_or_array, with_views
+from anysize.opkit.arrays import broadcast, is_off_host, new_working, on_host, scalar_or_array, with_views
 from anysize.opkit.assignment import read_as
 from anysize.opkit.batches import batches
+from anysize.ops import reductions
 from anysize.ops.put_tree import price_options
 
 _TERMS = ("spot", "strike", "years", "volatility", "rate", "dividend")
@@ -92,11 +93,13 @@ def binomial_option(
     if on_host(is_bad)[0]:
         _check_flags(flags)
         _check_terms(terms, steps, real)
-    prices = price_options(table.reshape(-1, len(columns)), steps)
-    if table.size and _overflows[len(prices)].reduce("max", prices):
-        found = on_host(prices).reshape(shape)
+    prices = price_options(table.reshape(-1, len(columns)), steps).reshape(shape)
+    stays = out is not None or any(map(is_off_host, columns))
+    prices = prices if stays else on_host(prices)
+    if not np.isfinite(reductions.max(prices, initial=0) if stays else prices.max(initial=0)):
+        found = on_host(prices)
         _require(np.isfinite(found), found, f"the price overflows {real}: it comes to {{}}")
-    return scalar_or_array(prices.reshape(shape)) if out is None else prices.reshape(shape)
+    return scalar_or_array(prices) if out is None else prices
 
 
 @az.kernel
@@ -115,11 +118,6 @@ def _tabulate(
     # With a margin for rounding, since the host has the last word.
     if 1.001 * years * ((rate - dividend) / volatility) ** 2 > steps or not are_valid:
         is_bad[0] = 1
-
-
-@az.kernel
-def _overflows(prices: Any) -> Any:
-    return 0 if math.isfinite(prices[az.index(), 0]) else 1
 
 
 def _require(holds: Any, values: np.ndarray, problem: str) -> None:
