@@ -3,12 +3,18 @@
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from anysize.opkit.arrays import viewed
 from anysize.opkit.strided import Strided
+from anysize.runtime.host import host_memory_limit
+
+# How far merged axes of a file may run. Along axes that stay apart, tiles line up with its chunks. Along merged ones,
+# a tile takes a row of chunks, and each is decoded many times if that row does not fit in memory.
+Across = Literal["one chunk", "few chunks", "any chunks"]
+_ROW_SHARE = 8  # of `host_memory`, for a few chunks
 
 
 class Run(NamedTuple):
@@ -21,18 +27,17 @@ class Run(NamedTuple):
 NO_AXES = Run((), 1)
 
 
-def runs(arrays: Sequence[Any], axes: Sequence[int], spares_chunks: bool = True) -> list[Run]:
-    """`axes` in the first array's memory order, slowest first, merged wherever every array allows it.
-
-    If it `spares_chunks`, axes stay apart where a walk along them would decode a file's chunks many times.
-    """
-    stored = [array for array in arrays if isinstance(array, Strided)] if spares_chunks else []
+def runs(arrays: Sequence[Any], axes: Sequence[int], across: Across = "few chunks") -> list[Run]:
+    """`axes` in the first array's memory order, slowest first, merged wherever every array allows it."""
+    stored = [array for array in arrays if isinstance(array, Strided)] if across != "any chunks" else []
     shape, strides = arrays[0].shape, [array.strides for array in arrays]
     merged: list[Run] = []
     for axis in sorted((axis for axis in axes if shape[axis] > 1), key=lambda axis: -abs(strides[0][axis])):
         joins = merged and all(each[merged[-1].axes[-1]] == each[axis] * shape[axis] for each in strides)
         if joins and stored:
-            joins = all(array.merges_cheaply((*merged[-1].axes, axis)) for array in stored)
+            room = host_memory_limit() // _ROW_SHARE if across == "few chunks" else 0
+            walked = (array.chunks_walked((*merged[-1].axes, axis)) for array in stored)
+            joins = all(count == 1 or nbytes <= room for count, nbytes in walked)
         before = merged.pop() if joins else NO_AXES
         merged.append(Run((*before.axes, axis), before.length * shape[axis]))
     return merged
@@ -58,7 +63,8 @@ def batches(arrays: Sequence[Any], leading: int, rank: int) -> Iterator[list[Any
     """
     if not math.prod(arrays[0].shape[:leading]):
         return
-    merged = runs(arrays, range(leading))
+    if len(merged := runs(arrays, range(leading), "one chunk")) > rank:
+        merged = runs(arrays, range(leading))
     stepped = sorted(merged, key=lambda run: run.length)[: max(len(merged) - rank, 0)]
     kept = [NO_AXES] * (rank - len(merged)) + [run for run in merged if run not in stepped]
     views = along(arrays, stepped + kept, leading)

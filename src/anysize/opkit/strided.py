@@ -15,12 +15,9 @@ import numpy as np
 
 from anysize.array.strided import StridedView, geometry_of, offset_in
 from anysize.launch import run_recorded
-from anysize.runtime.host import host_memory_limit, require_memory
+from anysize.runtime.host import require_memory
 from anysize.runtime.storage import store_of
 from anysize.runtime.store import Store, Stored, all_of
-
-# The share of `host_memory` that a row of chunks may take. A tile that held less of it would decode them again.
-_ROW_SHARE = 8
 
 
 class Strided(Stored):
@@ -91,12 +88,12 @@ class Strided(Stored):
             self.shape, self.dtype, memory, offset_in(self._whole, self._geometry), self.strides
         )
 
-    def merges_cheaply(self, axes: Sequence[int]) -> bool:
-        """Whether walking these axes as one, the last fastest, would decode each chunk about once."""
+    def chunks_walked(self, axes: Sequence[int]) -> tuple[int, int]:
+        """If these axes are walked as one, the last fastest: how many chunks are in use at once, and their bytes."""
         chunks = self._part().grain or (1,) * self.ndim
         outer = next((k for k, axis in enumerate(axes) if chunks[axis] > 1), len(axes))
-        row = math.prod(self.shape[axis] if axis in axes[outer + 1 :] else n for axis, n in enumerate(chunks))
-        return row == math.prod(chunks) or row * self.itemsize <= host_memory_limit() // _ROW_SHARE
+        count = math.prod(-(-self.shape[axis] // chunks[axis]) for axis in axes[outer + 1 :])
+        return count, count * math.prod(chunks) * self.itemsize
 
     def _viewed(self, change: Callable[[Any], Any]) -> Strided:
         """`change` must give a view, since a copy would read memory that is not there."""

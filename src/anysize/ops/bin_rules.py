@@ -91,7 +91,7 @@ class _Sample:
         return np.array([np.quantile(pair, [share])[0] for pair, share in pairs])
 
     def _ranked(self, ranks: list[int]) -> np.ndarray:
-        """The values that would have these places if sorted. Each pass counts the values of one bin into narrower ones."""
+        """The values that would have these places if sorted. Each pass splits the bin that holds one."""
         least, greatest = self.extremes
         # Bins of equal width are the quickest to count into, but only those of equally many keys are sure to end.
         shares = np.arange(_BINS_A_PASS) / _BINS_A_PASS

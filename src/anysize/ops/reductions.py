@@ -20,10 +20,11 @@ from anysize.opkit.arrays import (
     with_views,
 )
 from anysize.opkit.assignment import converted, fill, kernel_dtype, operand, unchunked
-from anysize.opkit.batches import NO_AXES, Run, along, blocks, runs
+from anysize.opkit.batches import NO_AXES, Across, Run, along, blocks, runs
 from anysize.opkit.marks import check_can_mark, marked, store_result
 from anysize.opkit.missing import PLAIN, Incomplete, marking_of, mask_of, values_of, with_values
 from anysize.opkit.numpy_arguments import checked_out, summed_dtype, viewable
+from anysize.opkit.strided import Strided
 from anysize.ops.block_reduction import ALL_VALUES, Terms, neutral, reduce_blocks
 
 Axes = int | tuple[int, ...] | None
@@ -193,9 +194,6 @@ def _reduce(
     values = with_values(array, operand(values_of(array), dtype))
     given = [each for each in (values_of(values), mask_of(values), *masks) if each is not None]
     inputs = [each.transpose(*kept, *axes) if each.ndim else each for each in given]
-    reduced = range(len(kept), array.ndim)
-    if ufunc is np.add and held.kind in "fc" and runs(inputs, reduced) != runs(inputs, reduced, False):
-        inputs = list(map(unchunked, inputs))  # the order of the additions must not follow the chunks
     marking, missing = marking_of(values), None
     if marking is not PLAIN and (initial is _UNSET or initial is None):
         gaps = Terms(marking, are_gaps=True)
@@ -234,20 +232,27 @@ def _folded(
     if not inputs[0].size:
         fill(result, start)
         return result
-    inputs = _longest_run_last(inputs, kept)
+    across: Across = "one chunk"
+    if ufunc is np.add and start.dtype.kind in "fc":  # the order of the additions must not follow the chunks
+        across, reduced = "any chunks", range(kept, inputs[0].ndim)
+        if any(isinstance(each, Strided) for each in inputs) and runs(inputs, reduced) != runs(
+            inputs, reduced, across
+        ):
+            inputs = list(map(unchunked, inputs))
+    inputs = _longest_run_last(inputs, kept, across)
     while inputs[0].ndim > kept + 1 or inputs[0].shape[-1] > _BLOCK:
         inputs, terms = (
-            _longest_run_last([_partial_results(ufunc, inputs, result.dtype, terms)], kept),
+            _longest_run_last([_partial_results(ufunc, inputs, result.dtype, terms)], kept, across),
             ALL_VALUES,
         )
     reduce_blocks(ufunc, result, inputs, start, terms)
     return result
 
 
-def _longest_run_last(inputs: list[Any], kept: int) -> list[Any]:
+def _longest_run_last(inputs: list[Any], kept: int, across: Across) -> list[Any]:
     """Merge the axes after the first `kept`. Taking the longest first leaves the fewest partial results."""
     first = inputs[0]
-    reduced = sorted(runs(inputs, range(kept, first.ndim)), key=lambda run: run.length)
+    reduced = sorted(runs(inputs, range(kept, first.ndim), across), key=lambda run: run.length)
     leading = [Run((axis,), first.shape[axis]) for axis in range(kept)]
     return along(inputs, leading + (reduced or [NO_AXES]), first.ndim)
 
