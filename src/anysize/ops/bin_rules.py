@@ -104,7 +104,7 @@ class _Sample:
     def _search(self, starts: list[int], last: int, ranks: list[int]) -> list[int]:
         """The keys with these ranks, among the values of the bins that have these first keys."""
         below = np.append(0, np.cumsum(self._counts_between(_from_keys([*starts, last], self.dtype))))
-        found = []
+        found: list[int] = []
         for k, group in itertools.groupby(ranks, lambda rank: np.searchsorted(below, rank, "right") - 1):
             low, high = starts[k], starts[k + 1] - 1 if k + 1 < len(starts) else last
             inner, step = [rank - below[k] for rank in group], (high - low) // _BINS_A_PASS + 1
@@ -120,8 +120,8 @@ def _keys(values: np.ndarray) -> np.ndarray:
     """Integers that count the values of a type in their order."""
     if values.dtype.kind != "f":
         return values
-    sizes = np.abs(values).view(f"i{values.itemsize}")
-    return np.where(values < 0, -sizes, sizes)
+    sizes: np.ndarray = np.abs(values).view(f"i{values.itemsize}")
+    return np.asarray(np.where(values < 0, -sizes, sizes))
 
 
 def _from_keys(keys: list[int], dtype: np.dtype) -> np.ndarray:
