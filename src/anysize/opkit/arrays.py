@@ -1,7 +1,8 @@
 """The kinds of array that operations take, and the one place where they allocate another.
 
 Besides NumPy's there are resident arrays, the temporaries of a fused block, files and anything else that can be
-sliced. A placeholder, such as that of a Dask array, makes its own arrays with a method `_new(shape, dtype)`.
+sliced, which `Strided` gives views. A placeholder, such as that of a Dask array,
+makes its own arrays with a method `_new(shape, dtype)`.
 """
 
 import sys

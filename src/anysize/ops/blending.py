@@ -1,6 +1,6 @@
 """Blending one picture over another."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -82,7 +82,7 @@ def _overlay_images(base: Any, top: Any, alpha: Any) -> az.Image:
         complete(alpha, "alpha"), base.shape, is_wide=any(type.endswith("signed_int32") for type in types)
     )
     result = az.Image(base.numpy(), info.kind, info.order, info.type, copy=False)
-    _blend_images[base.shape](base, top, *weights, result)
+    _image_blender(weights[1].dtype)[base.shape](base, top, *weights, result)
     return result
 
 
@@ -103,7 +103,7 @@ def _weights(alpha: Any, shape: tuple[int, ...], is_wide: bool) -> tuple[Any, np
         if not 0 <= alpha <= 1:
             raise ValueError(f"alpha must be from 0 to 1, not {alpha}")
         return real(alpha), real(1)
-    if alpha.dtype.kind == "f" and alpha.dtype != real and not isinstance(alpha, Incomplete):
+    if alpha.dtype.char == "d" and not (az.device().fp64 or isinstance(alpha, Incomplete)):
         alpha = read_as(alpha, real)
     if len(shape) > 2 and tuple(alpha.shape) == shape[:-1]:
         return alpha, real(1)
@@ -115,10 +115,9 @@ def _weights(alpha: Any, shape: tuple[int, ...], is_wide: bool) -> tuple[Any, np
         ) from None
 
 
-def _mixed(base: Any, top: Any, alpha: Any, one: Any, is_valid: Any = True, real: Any = None) -> Any:
+def _mixed(base: Any, top: Any, alpha: Any, one: Any, real: Any, is_valid: Any = True) -> Any:
     if isinstance(alpha, np.ndarray):
-        given = alpha[az.index()[: alpha.ndim]]
-        weight = one * given if real is None else real.type(given)
+        weight = real.type(alpha[az.index()[: alpha.ndim]])
         if is_valid and not 0 <= weight <= 1:
             raise ValueError("alpha must be from 0 to 1 everywhere: divide an 8-bit mask by 255")
     else:
@@ -144,14 +143,18 @@ def _blender(of_base: Marking, of_top: Marking, of_alpha: Marking, of_result: Ma
         is_valid = of_base.is_valid(base, base_mask, p) & of_top.is_valid(top, top_mask, p)
         if not of_alpha.is_plain:
             is_valid &= of_alpha.is_valid(alpha, alpha_mask, p[: alpha.ndim])
-        value = _mixed(base[p], top[p], alpha, one, is_valid, real)
+        value = _mixed(base[p], top[p], alpha, one, real, is_valid)
         stored = az.saturate(value, result.dtype) if np.issubdtype(result.dtype, np.integer) else value
         of_result.store(result, mask, p, stored, value, is_valid)
 
     return blend
 
 
-@az.kernel
-def _blend_images(base: Any, top: Any, alpha: Any, one: Any, result: Any) -> None:
-    p = az.index()
-    az.write(result, p, _mixed(az.read(base, p), az.read(top, p), alpha, one))
+@cache
+def _image_blender(real: np.dtype) -> Any:
+    @az.kernel
+    def blend_images(base: Any, top: Any, alpha: Any, one: Any, result: Any) -> None:
+        p = az.index()
+        az.write(result, p, _mixed(az.read(base, p), az.read(top, p), alpha, one, real))
+
+    return blend_images
