@@ -41,7 +41,7 @@ def limited_beside_unlimited(
         with az.using(devices[name]):
             launch(*inputs, results[name])
 
-    times = medians({name: lambda name=name: run(name) for name in devices}, 7)
+    times = medians({name: lambda name=name: run(name) for name in devices})
     assert np.array_equal(*results.values())
     return times
 

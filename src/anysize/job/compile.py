@@ -204,7 +204,7 @@ def _interior(binding: Binding, findings: Findings, schedule: Schedule) -> tuple
     # Two copies of a body would put its barriers under a branch, which CPU drivers compile badly.
     for _ in range(0 if binding.group or binding.program.serial else _INTERIOR_ROUNDS):
         inner = list(box)
-        for axis, kept in findings.notes.wishes:
+        for axis, kept in findings.notes.interior_ranges:
             if axis in schedule.order:
                 inner[axis] = max(inner[axis][0], kept.low), min(inner[axis][1], kept.high + 1)
         if tuple(inner) == box:

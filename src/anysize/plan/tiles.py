@@ -17,13 +17,13 @@ from anysize.plan.windows import Window, packed, total_bytes
 from anysize.sizes import format_size
 
 # A streamed tile copies about this much, in and out together. Less, and Python's cost for each tile shows;
-# more, and the pipeline is slow to fill and pins much memory.
+# more, and the streams are slow to fill and pin much memory.
 STREAMED_BYTES = 24 * 2**20
 # A device that shares the host's memory copies no more than this at a time, where it must copy at all.
 _HOST_COPY_BYTES = 64 * 2**20
 # Cutting finer than the limits demand may add this much to the bytes moved, as halos do.
 _AFFORDABLE = 1.3
-# Segments are the later rung: every access pays for them, and the array must fit the device whole.
+# Segments are a last resort: every access pays for them, and the array must fit the device whole.
 _SEGMENTED_PENALTY = 2**20
 _WIDEST_ELEMENT = 8
 MAX_TILES = 2_000_000

@@ -62,7 +62,7 @@ class Notes:
     converted: list[tuple[Expr, Range]] = field(default_factory=list)
     counts: list[tuple[Var, Range]] = field(default_factory=list)
     # Ranges of one axis within which some clamp, wrap, check or branch would go away.
-    wishes: list[tuple[int, Range]] = field(default_factory=list)
+    interior_ranges: list[tuple[int, Range]] = field(default_factory=list)
     # Widths by which the kernel takes a flat index apart.
     widths: list[int] = field(default_factory=list)
     # Lines that turn an index past 2**24 into a float32.

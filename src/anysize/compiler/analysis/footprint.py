@@ -5,12 +5,14 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from anysize.compiler.analysis.algebra import library_range
 from anysize.compiler.analysis.facts import Facts, sum_range
 from anysize.compiler.analysis.findings import Findings, Setting, Site
 from anysize.compiler.analysis.ranges import NOTHING, Range, operation_range
 from anysize.compiler.analysis.terms import TILE_SOURCES, Atom, Term
 from anysize.compiler.ir.call import Box, Shape
 from anysize.compiler.ir.nodes import Store
+from anysize.compiler.ir.types import Type
 
 # Along one axis: half-open ranges of indices, in order and apart.
 Pieces: TypeAlias = tuple[tuple[int, int], ...]
@@ -163,14 +165,21 @@ class TileRanges:
         if atom.op == "choice":
             result = NOTHING
             for term, path in self._options(atom):
-                result = result.hull(self._sum(term, path))
+                result = result.hull(self._operand(term, path))
             return result
         if atom.op in ("unknown", "le0", "eq0", "float_lt", "float_le"):
             return atom.bounds
-        args = [self._sum(arg, facts) for arg in atom.args]
+        return self._result(atom.op, atom.type, atom.args, facts)
+
+    def _result(self, name: str, type: Type, operands: Sequence[Term], facts: Facts) -> Range:
+        args = [self._operand(term, facts) for term in operands]
         if any(arg.empty for arg in args):
             return NOTHING
-        return operation_range(atom.op, atom.type, args, self._slack)
+        near = library_range(name, type, type, args) if type.kind == "f" else None
+        return near or operation_range(name, type, args, self._slack)
+
+    def _operand(self, term: Term, facts: Facts) -> Range:
+        return self._sum(term, facts)
 
     def _options(self, atom: Atom) -> list[tuple[Term, Facts]]:
         # Answers are remembered by the axes that the term follows, so no other axis may affect them.

@@ -9,11 +9,10 @@ Only footprints change. The generated code assumes nothing of the data, so other
 from collections.abc import Iterable, Mapping
 from typing import TypeAlias
 
-from anysize.compiler.analysis.algebra import library_range
 from anysize.compiler.analysis.facts import Facts
 from anysize.compiler.analysis.findings import Findings, Setting, Site
 from anysize.compiler.analysis.footprint import Bound, Footprint, TileRanges, Touch, volume
-from anysize.compiler.analysis.ranges import NOTHING, Range, operation_range
+from anysize.compiler.analysis.ranges import NOTHING, Range
 from anysize.compiler.analysis.terms import TILE_SOURCES, Atom, Term
 from anysize.compiler.ir.call import Box, Extremes
 from anysize.compiler.ir.nodes import Store
@@ -113,19 +112,9 @@ class _InspectedRanges(TileRanges):
             return self._loaded(*self._loads[atom])
         if atom.op == "trip":
             return self._operand(atom.term, facts)
-        name, operands = ("div", atom.quotient) if atom.quotient else (atom.op, atom.args)
-        if name in ("unknown", "le0", "eq0", "float_lt", "float_le"):
-            return atom.bounds
-        if name == "choice":
-            result = NOTHING
-            for term, path in self._options(atom):
-                result = result.hull(self._operand(term, path))
-            return result
-        args = [self._operand(term, facts) for term in operands]
-        if any(arg.empty for arg in args):
-            return NOTHING
-        near = atom.type.kind == "f" and library_range(name, atom.type, atom.type, args)
-        return near or operation_range(name, atom.type, args, self._slack)
+        if atom.quotient:
+            return self._result("div", atom.type, atom.quotient, facts)
+        return super()._computed(atom, facts)
 
     def _loaded(self, site: Site, extremes: Extremes) -> Range:
         if not self.reaches(site.facts):

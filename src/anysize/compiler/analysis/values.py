@@ -136,30 +136,30 @@ class Evaluator:
             return
         match op.name:
             case "le" | "gt" | "min" | "max":
-                self._wish(a.minus(b), facts)
+                self._note_interior(a.minus(b), facts)
             case "lt" | "ge":
-                self._wish(a.minus(b).shifted(1), facts)
+                self._note_interior(a.minus(b).shifted(1), facts)
             case "eq" | "ne":
-                self._wish(a.minus(b), facts)
-                self._wish(a.minus(b).shifted(1), facts)
+                self._note_interior(a.minus(b), facts)
+                self._note_interior(a.minus(b).shifted(1), facts)
             case "from_end" | "reflect" | "mirror":
-                self._wish(a.shifted(1), facts)
-                self._wish(a.minus(b).shifted(1), facts)
+                self._note_interior(a.shifted(1), facts)
+                self._note_interior(a.minus(b).shifted(1), facts)
             case "floordiv" | "mod" | "div" | "rem" if not b.parts and b.const > 0:
                 self._note_width(a, b.const, isinstance(op.args[1], Const))
-                self._wish_one_period(args[0], b.const, facts)
+                self._note_one_period(args[0], b.const, facts)
             case "cast" if op.type == F32 and not args[0].range.within(_FLOAT32_INTEGERS):
                 if self._program.floats == F32 and any(atom.op == "item" for atom, _ in a.parts):
                     self._notes.lossy.append(at)
 
-    def _wish_one_period(self, dividend: Value, size: int, facts: Facts) -> None:
+    def _note_one_period(self, dividend: Value, size: int, facts: Facts) -> None:
         low, high, _ = dividend.range
         if high - low < 2 * size:
             start = (low + high) // 2 // size * size
-            self._wish(dividend.term.shifted(1 - start), facts)
-            self._wish(dividend.term.shifted(1 - start - size), facts)
+            self._note_interior(dividend.term.shifted(1 - start), facts)
+            self._note_interior(dividend.term.shifted(1 - start - size), facts)
 
-    def _wish(self, term: Term, facts: Facts) -> None:
+    def _note_interior(self, term: Term, facts: Facts) -> None:
         """Note the part of an axis, around the grid's middle, in which `term <= 0` has one answer."""
         along = [part for part in term.parts if part[0] in self._axis_of]
         if not along:
@@ -173,7 +173,7 @@ class Evaluator:
             lost = (kept.low - atom.bounds.low) + (atom.bounds.high - kept.high)
             # Giving up much of the grid would leave that part without every other simplification too.
             if kept.low <= length // 2 <= kept.high and 0 < lost <= max(_SMALL, length // 3):
-                self._notes.wishes.append((axis, kept))
+                self._notes.interior_ranges.append((axis, kept))
 
     def _note_width(self, dividend: Term, size: int, literal: bool) -> None:
         if len(self.items) > 1 or (literal and size < _LEAST_LITERAL_WIDTH) or dividend.const % size:
