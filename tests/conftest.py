@@ -8,6 +8,8 @@ import anysize as az
 
 # The IR is verified after every pass, here and in the processes that tests start.
 os.environ.setdefault("ANYSIZE_VERIFY", "1")
+# The tests of DLPack need tensors in the host's memory, even on a machine with a GPU.
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
 # ANYSIZE_DEVICE=gpu runs the suite on a GPU.
 HARDWARE = os.environ.get("ANYSIZE_DEVICE", "cpu")
 TINY = {"max_alloc": 4096, "max_group": 16}

@@ -7,6 +7,7 @@ import weakref
 import numpy as np
 import pytest
 import scipy.sparse
+from faults import ShortDriver
 from kernels import gather, histogram, numbers
 
 import anysize as az
@@ -111,11 +112,20 @@ def test_files_beyond_host_memory(hardware, tmp_path):
     size = 2**18
     np.save(tmp_path / "keys.npy", keys := numbers(size, high=size))
     with (
-        az.using(hardware, host_memory="512KiB"),
+        az.using(hardware.limited(memory="512KiB") if hardware.staged else hardware, host_memory="512KiB"),
         az.create(tmp_path / "counts.npy", (size,), np.int32) as counts,
     ):
         assert histogram[size](az.open(tmp_path / "keys.npy"), counts).strategy == "passes"
     np.testing.assert_array_equal(np.load(tmp_path / "counts.npy"), np.bincount(keys, minlength=size))
+
+
+def test_a_table_that_the_driver_refuses_is_taken_in_parts(hardware, monkeypatch):
+    table, keys, out = numbers(2**21), numbers(SIZE, high=2**21), np.zeros(SIZE, np.int32)
+    driver = ShortDriver(monkeypatch, room=table.nbytes // 3)
+    with az.using(hardware.limited(memory="64MiB", staged=True)):
+        assert gather[SIZE](table, keys, out).strategy == "passes"
+    np.testing.assert_array_equal(out, table[keys])
+    assert driver.refusals
 
 
 def test_a_search_that_follows_pointers_under_reduce(small):

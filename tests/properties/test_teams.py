@@ -21,13 +21,13 @@ pytestmark = pytest.mark.filterwarnings("ignore:(?s).*index above 2")
 def check(hardware, monkeypatch, tmp_path):
     monkeypatch.setenv("ANYSIZE_CACHE", str(tmp_path))
     monkeypatch.setattr("anysize.distribute.devices.placement._LEAST_SHARED_WORK", 0)
-    draw = Scheduler.draw
+    next_part = Scheduler.next_part
 
     def in_turn(scheduler, pace):
         time.sleep(0.001)  # or the first device would have all the parts before the next had woken
-        return draw(scheduler, pace)
+        return next_part(scheduler, pace)
 
-    monkeypatch.setattr(Scheduler, "draw", in_turn)
+    monkeypatch.setattr(Scheduler, "next_part", in_turn)
     monkeypatch.setattr(Scheduler, "_choose", lambda *_: 0)
     return partial(check_team, hardware=hardware)
 

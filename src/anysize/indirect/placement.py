@@ -17,6 +17,7 @@ from anysize.job.placement import Placement
 from anysize.job.prepare import candidate_groups
 from anysize.job.request import Request
 from anysize.job.resident import on_host
+from anysize.plan.tiles import ItemTooLarge
 from anysize.report.reports import Plan, Report, merged
 from anysize.runtime.choice import Progress
 from anysize.runtime.storage import store_of
@@ -55,7 +56,13 @@ def run_in_passes(request: Request) -> Report:
             if sequencer.has_passes:
                 _pause_journals(request)
             progress = request.progress and _part_of(request.progress, items, done, share)
-            latest = _ON_ONE_DEVICE.run(Request(call, request.device, True, progress))
+            budget = request.device._budget.limits
+            try:
+                latest = _ON_ONE_DEVICE.run(Request(call, request.device, True, progress))
+            except ItemTooLarge:
+                if report or request.device._budget.limits == budget:
+                    raise
+                return run_in_passes(request)  # the driver refused the very first part, so take smaller ones
             report = merged([report, latest] if report else [latest], request.started)
             done += share
         assert report

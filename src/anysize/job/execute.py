@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from anysize.compiler.ir.call import Box
@@ -11,6 +10,7 @@ from anysize.job.job import Budget, Job
 from anysize.job.replay import enqueue, run_in_place
 from anysize.job.request import Request
 from anysize.job.resident import ResidentArrays
+from anysize.plan.tiles import ItemTooLarge
 from anysize.report.reports import Report, merged
 from anysize.runtime.borders import WithBorders
 from anysize.runtime.budget import AllocationRefused
@@ -21,6 +21,8 @@ from anysize.sizes import format_size
 _MOST_REFUSALS = 24
 # With the least memory that the job can run in, only waiting for the shortage to pass is left.
 _MOST_REPEATS = 3
+# A driver that refuses less than this has no room left, and to take a table in parts would not help.
+_LEAST_TABLE_BYTES = 2**20
 
 
 def execute(job: Job, request: Request) -> Report:
@@ -42,6 +44,7 @@ class Run:
         self.job, self.request, self._advance = job, request, advance
         self.reports: list[Report] = []
         self._left: Sequence[Box] | None = None  # once some tiles have landed
+        self._for_passes: tuple[Budget, ItemTooLarge] | None = None  # a budget that no single job can meet
 
     def complete(self) -> None:
         refusals = repeats = 0
@@ -107,15 +110,22 @@ class Run:
         budgets = [budget] if request.call.allocations else []
         request.call = replace(request.call, allocations={})
         for each in (*budgets, *_lower_budgets(refusal, budget), budget):
-            with suppress(TooLargeError):
+            try:
                 return self.prepare(each)
+            except TooLargeError as error:
+                if isinstance(error, ItemTooLarge) and refusal.requested >= _LEAST_TABLE_BYTES:
+                    self._for_passes = each, error
         raise self.failure(refusal)
 
     def prepare(self, budget: Budget) -> Job:
         return self.request.prepare(self.job.device, budget, self._left)
 
     def failure(self, refusal: AllocationRefused) -> Exception:
-        """Another device may start afresh only if no result has landed."""
+        """Another device may start afresh, or this one in several passes, only if no result has landed."""
+        if self._for_passes and self._left is None:
+            budget, error = self._for_passes
+            self.job.device._budget.learn(budget)
+            return error
         return (TooLargeError if self._left is None else DeviceError)(
             f"{self.job.device.name} refused {format_size(refusal.requested)} with {format_size(refusal.held)} in use "
             f"({refusal}), and the launch cannot be cut any smaller.\nFree some of its memory, or use another device."
