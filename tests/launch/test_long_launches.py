@@ -3,6 +3,8 @@
 import multiprocessing
 import os
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -77,3 +79,34 @@ def test_a_forked_child_is_told_to_use_spawn():
     child.start()
     assert ours.poll(30) and "spawn" in ours.recv()
     child.join()
+
+
+WIDER_BESIDE_NARROWER = """
+import threading, time, numpy as np, anysize as az
+
+@az.kernel
+def stir(trips, out):
+    x = az.uint32(1)
+    for _ in range(trips[0]):
+        x = (x ^ (x >> az.uint32(7))) * az.uint32(1664525)
+    out[az.index()] = x
+
+def run(size, trips):
+    stir[size].with_group(1)(np.array([trips]), out := np.zeros(8, np.uint32))
+    return out[0]
+
+run(2, 1)
+narrower = threading.Thread(target=run, args=(2, 10**8))
+narrower.start()
+time.sleep(0.03)
+print(run(3, 10**8) == run(2, 10**8))
+narrower.join()
+"""
+
+
+def test_a_wider_grid_may_start_while_another_thread_runs_the_kernel(tmp_path):
+    """Ubuntu's PoCL 5 aborts if they really run side by side."""
+    (script := tmp_path / "wider.py").write_text(WIDER_BESIDE_NARROWER)
+    env = os.environ | {"POCL_MAX_PTHREAD_COUNT": "8"}  # so that both really run at once
+    done = subprocess.run([sys.executable, script], capture_output=True, text=True, check=False, env=env)
+    assert (done.returncode, done.stdout) == (0, "True\n"), done.stderr

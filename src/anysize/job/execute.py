@@ -21,7 +21,7 @@ from anysize.sizes import format_size
 _MOST_REFUSALS = 24
 # With the least memory that the job can run in, only waiting for the shortage to pass is left.
 _MOST_REPEATS = 3
-# A driver that refuses less than this has no room left, and to take a table in parts would not help.
+# A driver that gives less than this in all has no room left, and to take a table in parts would not help.
 _LEAST_TABLE_BYTES = 2**20
 
 
@@ -113,7 +113,7 @@ class Run:
             try:
                 return self.prepare(each)
             except TooLargeError as error:
-                if isinstance(error, ItemTooLarge) and refusal.requested >= _LEAST_TABLE_BYTES:
+                if isinstance(error, ItemTooLarge) and refusal.held + refusal.requested >= _LEAST_TABLE_BYTES:
                     self._for_passes = each, error
         raise self.failure(refusal)
 

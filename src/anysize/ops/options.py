@@ -8,7 +8,15 @@ import numpy as np
 
 import anysize.public as az
 from anysize.opkit import BROADCAST, op
-from anysize.opkit.arrays import broadcast, is_off_host, new_working, on_host, scalar_or_array, with_views
+from anysize.opkit.arrays import (
+    broadcast,
+    is_off_host,
+    new_working,
+    new_zeros,
+    on_host,
+    scalar_or_array,
+    with_views,
+)
 from anysize.opkit.assignment import read_as
 from anysize.opkit.batches import batches
 from anysize.ops import reductions
@@ -86,7 +94,7 @@ def binomial_option(
         _check_flags(flags)
     columns = [read_as(each, real) for each in (*terms, _is_put(kind), flags)]
     shape = np.broadcast_shapes(*(column.shape for column in columns))
-    table, is_bad = new_working(None, (*shape, len(columns)), real), np.zeros(1, np.int32)
+    table, is_bad = new_working(None, (*shape, len(columns)), real), new_zeros(None, (1,), np.int32)
     for batch in batches([table, *(broadcast(column, shape) for column in columns)], len(shape), rank=2):
         _tabulate[batch[1].shape](*batch, steps, is_bad)
     # The host reads the terms only to say what is wrong with them.

@@ -18,6 +18,7 @@ from anysize.errors import DeviceError
 from anysize.runtime.opencl import waiting
 from anysize.runtime.opencl.cache_folders import redirect_other_caches
 from anysize.runtime.opencl.internals import stand_in_cpu
+from anysize.runtime.opencl.per_thread import keep_for_thread
 from anysize.runtime.setup import POCL
 from anysize.runtime.threads import host_threads
 
@@ -47,6 +48,7 @@ class Driver:
         self.compute_units = device.max_compute_units
         # PoCL computes in the very memory that a buffer wraps, so a result needs no mapping to be seen.
         self.is_pocl_cpu = self.platform == POCL and self.kind == "cpu"
+        self.is_older_pocl = self.is_pocl_cpu and bool(re.match(r"[0-5]\.", self.driver))
         # Oclgrind aborts if two of its queues run at once.
         self.streams = 1 if self.platform == "Oclgrind" else host_threads()
         self.title = self.name  # as users see it, which tells sub-devices apart
@@ -87,13 +89,13 @@ class Driver:
         try:
             return self._local.channel  # type: ignore[no-any-return]
         except AttributeError:
-            channel = self._local.channel = Channel(self)
+            keep_for_thread(self._local, "channel", channel := Channel(self))
             return channel
 
     @cached_property
     def dialect(self) -> Dialect:
         fp64 = "cl_khr_fp64" if "cl_khr_fp64" in self.extensions else "cl_amd_fp64"
-        is_recent_pocl = self.is_pocl_cpu and not re.match(r"[0-5]\.", self.driver)
+        is_recent_pocl = self.is_pocl_cpu and not self.is_older_pocl
         has_avx512 = (
             self.is_pocl_cpu
             and "x86_64" in self.device.version

@@ -17,6 +17,7 @@ from anysize.runtime.devices import Device
 from anysize.runtime.opencl.drivers import Driver
 from anysize.runtime.opencl.internals import BuildFailed as BuildFailed
 from anysize.runtime.opencl.internals import build_program
+from anysize.runtime.opencl.per_thread import keep_for_thread
 from anysize.runtime.setup import linker_problem, unknown_cpu_problem
 
 # One for each platform, so that a CPU's build does not hold up a GPU's.
@@ -29,6 +30,7 @@ class Built:
 
     def __init__(self, driver: Driver, program: cl.Program, name: str, key: str) -> None:
         self.key = key
+        self.minds_wider_grids = driver.is_older_pocl  # see widest_grids.py
         self._program, self._name, self._device = program, name, driver.device
         self._local = threading.local()
         query = cl.kernel_work_group_info.WORK_GROUP_SIZE
@@ -46,7 +48,7 @@ class Built:
         try:
             return self._local.kernel  # type: ignore[no-any-return]
         except AttributeError:
-            kernel = self._local.kernel = self.new_kernel()
+            keep_for_thread(self._local, "kernel", kernel := self.new_kernel())
             return kernel
 
     def new_kernel(self) -> cl.Kernel:

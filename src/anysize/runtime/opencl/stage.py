@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import pyopencl as cl
@@ -18,6 +19,7 @@ from anysize.runtime.opencl.internals import set_bytes
 from anysize.runtime.opencl.memory import constant_buffer
 from anysize.runtime.opencl.programs import Built
 from anysize.runtime.opencl.textures import image_of
+from anysize.runtime.opencl.widest_grids import widest_grid
 
 # Well under the two seconds after which Windows resets a GPU, and soon enough to answer Ctrl-C.
 _SLICE_SECONDS = 0.25
@@ -76,7 +78,12 @@ class Stage:
             kernel.set_arg(position, parameters)
         else:
             set_bytes(kernel, position, numbers + scalars)
-        return cl.enqueue_nd_range_kernel(channel.queue, kernel, global_size, local_size, None, after)
+        enqueue = partial(
+            cl.enqueue_nd_range_kernel, channel.queue, kernel, global_size, local_size, None, after
+        )
+        if self.built.minds_wider_grids:
+            return widest_grid(self.built.key, local_size).enqueue(channel, global_size, enqueue)
+        return enqueue()
 
     @property
     def is_plain(self) -> bool:
