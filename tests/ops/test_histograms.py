@@ -99,6 +99,13 @@ class TestHistogram:
                 histogram(values, rule, limits)[1], np.histogram_bin_edges(values, rule, limits)
             )
 
+    @pytest.mark.parametrize("dtype", "dB")
+    def test_quartiles_of_many_values_that_crowd_into_one_bin(self, dtype):
+        random = np.random.default_rng(0)
+        values = np.append(50 + random.random(40_000) * 2, random.random(4000) * 2).astype(dtype)
+        values[0] = 255 if dtype == "B" else 10_000
+        assert np.array_equal(histogram(values, "fd")[1], np.histogram_bin_edges(values, "fd"))
+
     def test_booleans_warn(self):
         with pytest.warns(RuntimeWarning, match="Converting input"):
             check_histogram([True, False, True])

@@ -17,6 +17,8 @@ from anysize.ops.tally import tally
 
 # In the search for the value of some rank.
 _BINS_A_PASS = 2**12
+# A bin of no more values is copied out and sorted, which takes one pass where splitting it would take several.
+_FEW = 2**14
 
 
 def bin_count(values: Any, rule: str, extremes: list[Any], limits: Any) -> int:
@@ -93,6 +95,8 @@ class _Sample:
     def _ranked(self, ranks: list[int]) -> np.ndarray:
         """The values that would have these places if sorted. Each pass splits the bin that holds one."""
         least, greatest = self.extremes
+        if self.size <= _FEW:
+            return self._sorted_between(self.extremes, self.size)[ranks]
         # Bins of equal width are the quickest to count into, but only those of equally many keys are sure to end.
         shares = np.arange(_BINS_A_PASS) / _BINS_A_PASS
         with np.errstate(invalid="ignore"):
@@ -108,12 +112,23 @@ class _Sample:
         for k, group in itertools.groupby(ranks, lambda rank: np.searchsorted(below, rank, "right") - 1):
             low, high = starts[k], starts[k + 1] - 1 if k + 1 < len(starts) else last
             inner, step = [rank - below[k] for rank in group], (high - low) // _BINS_A_PASS + 1
-            found += (
-                [low] * len(inner)
-                if low == high
-                else self._search([*range(low, high + 1, step)], high, inner)
-            )
+            if low == high:
+                found += [low] * len(inner)
+            elif (count := int(below[k + 1] - below[k])) <= _FEW:
+                found += _keys(
+                    self._sorted_between(_from_keys([low, high], self.dtype), count)[inner]
+                ).tolist()
+            else:
+                found += self._search([*range(low, high + 1, step)], high, inner)
         return found
+
+    def _sorted_between(self, ends: np.ndarray, count: int) -> np.ndarray:
+        """The values from one end to the other, of which there are `count`."""
+        held = kernel_dtype(self.dtype)
+        found, cursor = np.empty(count, held), np.zeros(1, np.int32)
+        collect = _collecting_kernel(marking_of(self._values))[self._values.shape[0]]
+        collect(values_of(self._values), mask_of(self._values), *ends.astype(held), found, cursor)
+        return np.sort(on_host(found)).astype(self.dtype)
 
 
 def _keys(values: np.ndarray) -> np.ndarray:
@@ -158,6 +173,17 @@ def _term_kernel(marking: Marking, term: Callable[[Any, Any], Any]) -> Any:
         return term(value, setting) if counts else nothing
 
     return terms
+
+
+@lru_cache(maxsize=64)
+def _collecting_kernel(marking: Marking) -> Any:
+    @az.kernel
+    def collect(values: Any, mask: Any, low: Any, high: Any, found: Any, cursor: Any) -> None:
+        value = values[az.index()]
+        if (low <= value) & (value <= high) & marking.is_valid(values, mask, az.index()):
+            found[az.atomic_add(cursor, 0, 1)] = value
+
+    return collect
 
 
 def _sturges(sample: _Sample) -> Any:
