@@ -3,7 +3,6 @@
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import pyopencl as cl
@@ -78,12 +77,11 @@ class Stage:
             kernel.set_arg(position, parameters)
         else:
             set_bytes(kernel, position, numbers + scalars)
-        enqueue = partial(
-            cl.enqueue_nd_range_kernel, channel.queue, kernel, global_size, local_size, None, after
-        )
         if self.built.minds_wider_grids:
-            return widest_grid(self.built.key, local_size).enqueue(channel, global_size, enqueue)
-        return enqueue()
+            return widest_grid(self.built.key, local_size).enqueue(
+                channel, kernel, global_size, local_size, after
+            )
+        return cl.enqueue_nd_range_kernel(channel.queue, kernel, global_size, local_size, None, after)
 
     @property
     def is_plain(self) -> bool:

@@ -8,9 +8,8 @@ started, its copy serves all that follow.
 
 import threading
 import time
-from collections.abc import Callable
 from functools import lru_cache
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 import pyopencl as cl
 
@@ -26,25 +25,33 @@ class WidestGrid:
 
     def __init__(self) -> None:
         self._lock, self._width = threading.Lock(), 0
-        self._users: WeakSet[Channel] = WeakSet()
-        self._widest: tuple[cl.CommandQueue, cl.Event] | None = None  # until it has started
+        self._queues: WeakKeyDictionary[Channel, cl.CommandQueue] = WeakKeyDictionary()
+        self._latest: Channel | None = None
+        self._widest: cl.Event | None = None  # the latest channel's, until it has started
 
-    def enqueue(self, channel: Channel, size: Shape, enqueue: Callable[[], cl.Event]) -> cl.Event:
+    def enqueue(
+        self, channel: Channel, kernel: cl.Kernel, size: Shape, group: Shape, after: list[cl.Event] | None
+    ) -> cl.Event:
         with self._lock:
-            if self._widest and self._widest[0] is not channel.queue:
-                while self._widest[1].command_execution_status > cl.command_execution_status.RUNNING:
-                    time.sleep(_POLL_SECONDS)
-                self._widest = None
-            self._users.add(channel)
-            if (width := max(size[:2])) <= self._width:  # PoCL does not look at the third axis
-                return enqueue()
-            for other in list(self._users):
-                if other.queue is not channel.queue:
-                    waiting.finish(other.queue)
-            event = enqueue()
+            if channel is not self._latest:
+                self._hand_to(channel)
+            # PoCL does not look at the third axis.
+            if size[0] <= self._width and (len(size) == 1 or size[1] <= self._width):
+                return cl.enqueue_nd_range_kernel(channel.queue, kernel, size, group, None, after)
+            for queue in list(self._queues.values()):
+                if queue is not channel.queue:
+                    waiting.finish(queue)
+            event = cl.enqueue_nd_range_kernel(channel.queue, kernel, size, group, None, after)
             channel.queue.flush()
-            self._width, self._widest = width, (channel.queue, event)
+            self._width, self._widest = max(size[:2]), event
             return event
+
+    def _hand_to(self, channel: Channel) -> None:
+        if self._widest and self._latest and self._latest.queue is not channel.queue:
+            while self._widest.command_execution_status > cl.command_execution_status.RUNNING:
+                time.sleep(_POLL_SECONDS)
+            self._widest = None
+        self._queues[channel], self._latest = channel.queue, channel
 
 
 @lru_cache(maxsize=4096)
