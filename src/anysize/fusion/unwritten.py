@@ -4,6 +4,7 @@ Such a read is refused where it is certain. Footprints say only what may be touc
 launch is not certain to write all of it is cleared as well.
 """
 
+import os
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -21,12 +22,13 @@ from anysize.compiler.passes.outline import outline_of
 from anysize.errors import Location, refusal
 from anysize.job.cache import job_key
 from anysize.job.overlap import changes
-from anysize.job.placement import PACKAGE
 from anysize.job.prepare import candidate_groups
 from anysize.job.specialise import specialise
 from anysize.launch.deferral import Recorded
 from anysize.runtime.resident.allocation import Allocation
 from anysize.runtime.storage import Slices, part_of
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 _MOST_KNOWN = 512
 
@@ -147,7 +149,7 @@ def _use(name: str, view: View, binding: Binding, findings: Findings) -> _Use | 
     early = [site for site in reads if not any(_may_precede(store, site) for store in rivals)]
     stored = region(stores)
     # An op fills its output, however it guards the stores.
-    is_certain = not touch.needs_contents or binding.program.at.file.startswith(PACKAGE)
+    is_certain = not touch.needs_contents or binding.program.at.file.startswith(_PACKAGE)
     return _Use(
         view.argument,
         None if stored is None else _hull(stored),

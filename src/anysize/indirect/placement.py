@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import TypeVar
 
-from anysize.compiler.ir.call import Extremes
+from anysize.compiler.ir.call import Extremes, Shape
 from anysize.compiler.passes.outline import outline_of
 from anysize.indirect.lowering import key_of
 from anysize.indirect.remembering import remembered
 from anysize.indirect.sequence import Pass, Sequencer
-from anysize.job.groups import GroupRefused
+from anysize.job.groups import with_first_legal
 from anysize.job.job import Job
 from anysize.job.placement import Placement
 from anysize.job.prepare import candidate_groups
@@ -88,11 +87,14 @@ def _with_first_legal_group(
 ) -> _Result:
     # What the user states of the footprints has not been enough, and the data will tell more.
     call = replace(on_host(request.call), stated=None)
-    *preferred, last = candidate_groups(call) if outline_of(call.program).group_user else [None]
-    for group in preferred:
-        with suppress(GroupRefused):
-            return action(sequencer := Sequencer(request.device, group), sequencer.passes(call))
-    return action(sequencer := Sequencer(request.device, last), sequencer.passes(call))
+
+    def attempt(group: Shape | None) -> _Result:
+        sequencer = Sequencer(request.device, group)
+        return action(sequencer, sequencer.passes(call))
+
+    return with_first_legal(
+        candidate_groups(call) if outline_of(call.program).group_user else [None], attempt
+    )
 
 
 def _explained(plan: _Plan, sequencer: Sequencer) -> _Plan:

@@ -2,7 +2,9 @@
 
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TypeVar
 
 from anysize.compiler.codegen.program import arrays_in
 from anysize.compiler.codegen.symbols import fixed_shape
@@ -13,6 +15,8 @@ from anysize.plan.schedule import GroupLimit
 from anysize.runtime.devices import Device
 from anysize.sizes import format_size
 
+_Result = TypeVar("_Result")
+
 _MOST_CPU_PRIVATE = 2 * 2**20
 # Half of what NVIDIA's GPUs give a thread.
 _GPU_PRIVATE = 256 * 2**10
@@ -20,6 +24,15 @@ _GPU_PRIVATE = 256 * 2**10
 
 class GroupRefused(DeviceError):
     """The device cannot run the kernel in groups of this shape; another shape may do."""
+
+
+def with_first_legal(groups: Sequence[Shape | None], action: Callable[[Shape | None], _Result]) -> _Result:
+    """If the device refuses them all, the last one's error stands."""
+    *preferred, last = groups
+    for group in preferred:
+        with suppress(GroupRefused):
+            return action(group)
+    return action(last)
 
 
 def refuse_group(device: Device, group: Shape, reason: str) -> GroupRefused:

@@ -1,9 +1,5 @@
 """Where a request runs: on its device, or on the next one that is able to run it."""
 
-import os
-import sys
-import traceback
-import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -15,8 +11,7 @@ from anysize.job.prepare import Unsupported
 from anysize.job.request import Request
 from anysize.report.reports import Plan, Report
 from anysize.runtime.devices import Device, devices
-
-PACKAGE = os.path.dirname(os.path.dirname(__file__))
+from anysize.warning import warn
 
 
 class Placement:
@@ -44,7 +39,8 @@ class Placement:
         """Run the job, or if its device drops out, the next device's. Also gives the one that got through."""
         while True:
             if job.warnings or request.errors:
-                warn(self.warnings(job, request))
+                for message in self.warnings(job, request):
+                    warn(message, RuntimeWarning)
             try:
                 return job, execute(job, request)
             except self.excusable as error:
@@ -89,11 +85,3 @@ def cannot_go_on(error: DeviceError, name: str) -> DeviceError:
         f"{error}\nThe other devices cannot take over, since it may have updated a part of '{name}' already. "
         f"Restore '{name}', and launch again without this device."
     )
-
-
-def warn(messages: Iterable[str]) -> None:
-    """At the user's line."""
-    for message in messages:
-        frames = enumerate(traceback.walk_stack(sys._getframe()), 1)
-        level = next((n for n, (frame, _) in frames if not frame.f_code.co_filename.startswith(PACKAGE)), 1)
-        warnings.warn(message, RuntimeWarning, stacklevel=level)

@@ -17,7 +17,13 @@ from anysize.errors import DeviceError, KernelError, refusal
 from anysize.job import tuning_records
 from anysize.job.arrange import arrange
 from anysize.job.compile import Compiled, compile_launch
-from anysize.job.groups import GroupRefused, limits_before_building, refuse_group, with_built_limit
+from anysize.job.groups import (
+    GroupRefused,
+    limits_before_building,
+    refuse_group,
+    with_built_limit,
+    with_first_legal,
+)
 from anysize.job.job import Budget, Job, JobStep, ScalarLayout
 from anysize.job.specialise import specialise
 from anysize.plan.problem import Limits, shape_of
@@ -73,11 +79,9 @@ def prepare(
 def first_legal_job(
     call: Call, scalars: Sequence[Number], device: Device, budget: Budget, boxes: Sequence[Box] | None
 ) -> Job:
-    *preferred, last = candidate_groups(call)
-    for group in preferred:
-        with contextlib.suppress(GroupRefused):
-            return job_with_group(call, scalars, device, budget, boxes, group)
-    return job_with_group(call, scalars, device, budget, boxes, last)
+    return with_first_legal(
+        candidate_groups(call), partial(job_with_group, call, scalars, device, budget, boxes)
+    )
 
 
 def candidate_groups(call: Call) -> Sequence[Shape | None]:

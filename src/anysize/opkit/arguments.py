@@ -11,7 +11,7 @@ from anysize.compiler.ir.call import MAX_RANK as MAX_RANK
 from anysize.opkit.arrays import is_array, is_read_only, new_result, with_views, without_tensor
 from anysize.opkit.marks import check_can_mark
 from anysize.opkit.missing import Incomplete, values_of
-from anysize.opkit.warning import warn
+from anysize.warning import warn
 
 _MODES = {mode: mode for mode in ("reflect", "constant", "nearest", "mirror", "wrap")}
 _MODES |= {"grid-mirror": "reflect", "grid-constant": "constant", "grid-wrap": "wrap"}

@@ -17,7 +17,7 @@ from anysize.opkit.arrays import (
 )
 from anysize.opkit.batches import batches, runs
 from anysize.opkit.strided import Strided
-from anysize.opkit.warning import warn
+from anysize.warning import warn
 
 _KERNEL_TYPES = "?bBhHiIlLqQfdFD"
 _LARGEST_ITEMSIZE = {"b": 1, "i": 8, "u": 8, "f": 8, "c": 16}

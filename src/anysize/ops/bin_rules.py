@@ -12,8 +12,8 @@ import anysize.public as az
 from anysize.opkit.arrays import on_host
 from anysize.opkit.assignment import kernel_dtype, operand
 from anysize.opkit.missing import Marking, marking_of, mask_of, values_of, with_values
-from anysize.opkit.warning import warn
 from anysize.ops.tally import tally
+from anysize.warning import warn
 
 # In the search for the value of some rank.
 _BINS_A_PASS = 2**12

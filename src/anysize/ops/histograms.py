@@ -13,10 +13,10 @@ from anysize.opkit.assignment import converted, flattened, kernel_dtype, operand
 from anysize.opkit.marks import has_missing, missing_mask
 from anysize.opkit.missing import PLAIN, Incomplete, mapped, marking_of, values_of, with_values
 from anysize.opkit.numpy_arguments import viewable
-from anysize.opkit.warning import warn
 from anysize.ops import reductions
 from anysize.ops.bin_rules import bin_count
 from anysize.ops.tally import tally
+from anysize.warning import warn
 
 
 @op("x", "weights", result=COUNTS, missing="handled", on_dask="anysize.ops.chunked.counts:bincount")

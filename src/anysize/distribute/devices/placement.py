@@ -15,12 +15,13 @@ from anysize.distribute.devices.together import run_together
 from anysize.errors import DeviceError, Error, TooLargeError
 from anysize.job.cache import find_job
 from anysize.job.job import Job
-from anysize.job.placement import Placement, keep_group, warn
+from anysize.job.placement import Placement, keep_group
 from anysize.job.request import Request
 from anysize.report.reports import Report, Share
 from anysize.runtime.devices import Device
 from anysize.runtime.opencl.stage import Stage
 from anysize.runtime.team import Team
+from anysize.warning import warn
 
 # Fewer statements than this take about as long as it takes to wake a thread for each device.
 _LEAST_SHARED_WORK = 2**21
@@ -63,8 +64,8 @@ class _OnTeam(Placement):
         job = self.job_for(request)
         if request.errors:
             self._demote(request.errors)
-        if job.warnings:
-            warn(job.warnings)
+        for message in job.warnings:
+            warn(message, RuntimeWarning)
         case = self.cases.get(job.step.stage) or self._new_case(job)
         if shares := case.lone_shares:
             report = self._alone(job, request, _TOO_SMALL, usual=shares)
@@ -75,7 +76,8 @@ class _OnTeam(Placement):
         else:
             report = self._the_faster_way(job, request, case)
         if request.errors:
-            warn(self._failures(request))
+            for message in self._failures(request):
+                warn(message, RuntimeWarning)
         return report
 
     def next_device(self, request: Request) -> Device | None:

@@ -8,12 +8,12 @@ import numpy as np
 
 from anysize.opkit import Command, Kind, Setting, like_input, op
 from anysize.opkit.arguments import BadArgument, boundary_mode, filtered_axes, per_axis
-from anysize.opkit.warning import warn
 from anysize.ops.filters.passes import Stage, box_passes
 from anysize.ops.filters.samples import converted_cval
 from anysize.ops.filters.selection import select_extreme, select_median
 from anysize.ops.filters.separable import run_passes
 from anysize.ops.filters.windows import spread_window, window_starts
+from anysize.warning import warn
 
 # In the command, a wider window would run for days.
 _MEDIAN = Command("median", Kind.RANK, Setting("size", 3, 1, 1001))

@@ -9,7 +9,7 @@ started, its copy serves all that follow.
 import threading
 import time
 from functools import lru_cache
-from weakref import WeakKeyDictionary
+from weakref import WeakSet
 
 import pyopencl as cl
 
@@ -25,7 +25,7 @@ class WidestGrid:
 
     def __init__(self) -> None:
         self._lock, self._width = threading.Lock(), 0
-        self._queues: WeakKeyDictionary[Channel, cl.CommandQueue] = WeakKeyDictionary()
+        self._channels: WeakSet[Channel] = WeakSet()
         self._latest: Channel | None = None
         self._widest: cl.Event | None = None  # the latest channel's, until it has started
 
@@ -38,9 +38,9 @@ class WidestGrid:
             # PoCL does not look at the third axis.
             if size[0] <= self._width and (len(size) == 1 or size[1] <= self._width):
                 return cl.enqueue_nd_range_kernel(channel.queue, kernel, size, group, None, after)
-            for queue in list(self._queues.values()):
-                if queue is not channel.queue:
-                    waiting.finish(queue)
+            for other in list(self._channels):
+                if other.queue is not channel.queue:
+                    waiting.finish(other.queue)
             event = cl.enqueue_nd_range_kernel(channel.queue, kernel, size, group, None, after)
             channel.queue.flush()
             self._width, self._widest = max(size[:2]), event
@@ -51,7 +51,8 @@ class WidestGrid:
             while self._widest.command_execution_status > cl.command_execution_status.RUNNING:
                 time.sleep(_POLL_SECONDS)
             self._widest = None
-        self._queues[channel], self._latest = channel.queue, channel
+        self._channels.add(channel)
+        self._latest = channel
 
 
 @lru_cache(maxsize=4096)

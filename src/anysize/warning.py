@@ -1,4 +1,4 @@
-"""Warnings that point at the user's call of an op, however deep in it they arise."""
+"""Warnings that point at the user's own line, however deep in anysize they arise."""
 
 import sys
 import warnings
