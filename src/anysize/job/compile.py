@@ -5,6 +5,7 @@ from collections.abc import Hashable, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+from anysize.compiler.analysis.accumulation import accumulated_arrays
 from anysize.compiler.analysis.findings import Findings
 from anysize.compiler.codegen.addressing import AddressMap, address_map
 from anysize.compiler.codegen.generate import Task, generate
@@ -18,7 +19,10 @@ from anysize.compiler.ir.call import Box, Shape
 from anysize.compiler.ir.nodes import Body, Const, For, Loop
 from anysize.compiler.ir.stages import dump
 from anysize.compiler.passes.binding import Binding
+from anysize.job.groups import cpu_private_bytes, scratch_bytes
+from anysize.plan.accumulators import with_accumulators
 from anysize.plan.patches import candidate_patches
+from anysize.plan.problem import shape_of
 from anysize.plan.schedule import Dispatch, Schedule, choose_schedule, dispatch, is_crossed, loop_order
 from anysize.plan.tiles import Tile
 from anysize.plan.windows import Layout
@@ -46,12 +50,16 @@ class Compiled:
         self, tile: Tile, box: Box, group: Shape, compute_units: int
     ) -> tuple[dict[str, int], Dispatch]:
         """The numbers that the source names, for the items in one box of a tile."""
-        sizes = dispatch(self.schedule, group, box, compute_units, self.work, self.crossed)
-        return self.fields(tile, box) | {"strip": sizes.strip, "rows": sizes.rows}, sizes
+        values = self.fields(tile, box)
+        arrays = zip(self.arrangement.binding.program.arrays, self.maps, strict=True)
+        copies = dict(self.schedule.copies)
+        copied = sum(values[f"{where.name}_last"] + 1 for array, where in arrays if array.name in copies)
+        sizes = dispatch(self.schedule, group, box, compute_units, self.work, self.crossed, copied)
+        return values | {"strip": sizes.strip, "rows": sizes.rows, "planes": sizes.planes}, sizes
 
     def fields(self, tile: Tile, box: Box) -> dict[str, int]:
         """Those of them that do not depend on how the items are dealt out."""
-        binding, tiling, values = self.arrangement.binding, self.arrangement.tiling, {}
+        binding, tiling, values = self.arrangement.binding, self.arrangement.tiling, {"planes": 1}
         for axis, length in enumerate(binding.grid):
             values[f"grid{axis}"] = length
             values[f"low{axis}"], values[f"high{axis}"] = box[axis]
@@ -83,25 +91,31 @@ class _Variant:
 
 
 def compile_launch(
-    arrangement: Arrangement, dialect: Dialect, strips: bool, built: dict[int, int], offered: Set[str]
+    arrangement: Arrangement,
+    dialect: Dialect,
+    strips: bool,
+    built: dict[int, int],
+    offered: Set[str],
+    cores: int,
 ) -> Compiled:
     """`built` has the hashes of the kernel's earlier tasks and their sources. The device has the `offered` extensions.
 
     Each degenerate shape proves other facts, and a build for each would cost far more than it could save.
     """
-    task = hash(_variant(arrangement, dialect, strips).task)
+    task = hash(_variant(arrangement, dialect, strips, cores).task)
     if task not in built and len(set(built.values())) >= _TINY_VARIANTS and _is_tiny(arrangement):
         general = _in_general(arrangement, dialect, strips)
         # Code that is never reached must not make the launch need more than the device has.
         if general.source.needs <= offered:
             return _dumped(general)
-    compiled = compile_for(arrangement, dialect, strips)
+    compiled = compile_for(arrangement, dialect, strips, cores)
     built[task] = hash(compiled.source.text)
     return compiled
 
 
-def compile_for(arrangement: Arrangement, dialect: Dialect, strips: bool) -> Compiled:
-    variant = _variant(arrangement, dialect, strips)
+def compile_for(arrangement: Arrangement, dialect: Dialect, strips: bool, cores: int = 0) -> Compiled:
+    """Without `cores`, the caller deals out the strips."""
+    variant = _variant(arrangement, dialect, strips, cores)
     schedule, source = variant.generated
     maps = [where for _, where in variant.task.maps]
     crossed = schedule.kind == "strips" and is_crossed(
@@ -110,13 +124,29 @@ def compile_for(arrangement: Arrangement, dialect: Dialect, strips: bool) -> Com
     return _dumped(Compiled(arrangement, schedule, source, maps, variant.interior, variant.work, crossed))
 
 
-def _variant(arrangement: Arrangement, dialect: Dialect, strips: bool) -> _Variant:
+def _variant(arrangement: Arrangement, dialect: Dialect, strips: bool, cores: int) -> _Variant:
     schedule, maps = schedule_for(arrangement, strips), _address_maps(arrangement)
+    if schedule.kind == "strips" and not arrangement.binding.program.volatile:
+        schedule = _with_accumulators(schedule, arrangement, cores)
     known: dict[Hashable, _Variant] = arrangement.findings.compiled
     key = schedule, dialect, *maps.values()
     if key not in known:
         known[key] = _new_variant(arrangement, dialect, schedule, maps)
     return known[key]
+
+
+def _with_accumulators(schedule: Schedule, arrangement: Arrangement, cores: int) -> Schedule:
+    binding, findings, tiling = arrangement.binding, arrangement.findings, arrangement.tiling
+    accumulated = accumulated_arrays(findings.body)
+    elements = {
+        array: max(tile.windows[k].nbytes for tile in tiling.tiles) // array.type.itemsize
+        for k, array in enumerate(binding.program.arrays)
+        if array in accumulated and tiling.segments[k] == 1
+    }
+    if not elements:
+        return schedule
+    stack = cpu_private_bytes() - scratch_bytes(findings.body, "private")
+    return with_accumulators(schedule, findings, shape_of(tiling.tiles[0].box), elements, cores, stack)
 
 
 def _dumped(compiled: Compiled) -> Compiled:

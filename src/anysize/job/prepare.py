@@ -138,7 +138,9 @@ def step_for(arrangement: Arrangement, call: Call, device: Device, fixed: Shape 
     group_limits = limits_before_building(device, binding.program.body, binding.group)
     capabilities, strips = device._capabilities, not (device.staged or fixed)
     offered = {*[FP64] * device.fp64, *[WIDE_ATOMICS] * capabilities.has_wide_atomics}
-    compiled = compile_launch(arrangement, capabilities.dialect, strips, outline.variants, offered)
+    compiled = compile_launch(
+        arrangement, capabilities.dialect, strips, outline.variants, offered, device.compute_units
+    )
     check_support(call, compiled, device)
     built, group = _build_and_group(compiled, fixed, group_limits, device)
     scalars = (scalar_layout(compiled, outline),)

@@ -15,6 +15,8 @@ from anysize.sizes import CACHE_LINE
 # A last axis this short (the channels of a pixel) is unrolled, and the one before it is vectorised.
 MAX_CHANNELS = 4
 STACKED_ROWS = 4
+# A strip that runs down many rows takes this much of each, so that memory is still read in long stretches.
+LEAST_CUT_ROW = 2048
 _USUAL_GROUP = 256
 # A CPU driver hands out groups in batches of up to some hundreds; with this many it can still balance.
 _STRIPS_PER_CORE = 1024
@@ -23,6 +25,8 @@ _LEAST_STRIP_WORK = 16384
 # Where all items take about as long, fewer strips balance too, and longer ones are quicker.
 _EVEN_STRIPS_PER_CORE, _GOOD_STRIP_WORK = 16, 2**21
 _LEAST_VECTOR_STRIP = 128
+# So many items for each element of a private copy make its merging cheap.
+_ITEMS_PER_COPIED = 1024
 # Where an access takes a new cache line for each item, strips are short, so that the next rows find those lines.
 _CROSSED_STRIP = 64
 # A GPU item takes several elements only once every compute unit has this many items to keep it busy.
@@ -47,6 +51,16 @@ class Schedule:
     block: int = 1  # for strips: how many items run in lockstep
     stacked: bool = False  # for strips: whether rows run `STACKED_ROWS` at a time
     patch: Patch | None = None  # for items
+    # For strips, as `plan.accumulators` decides: the arrays of which each has a copy, with its most elements;
+    # those that each owns a part of; and the axes that are not cut, for their sake.
+    copies: tuple[tuple[str, int], ...] = ()
+    owned: tuple[str, ...] = ()
+    uncut: Shape = ()
+
+    @property
+    def accumulators(self) -> list[str]:
+        """The arrays that items update plainly, though they collide."""
+        return [*dict(self.copies), *self.owned]
 
     @property
     def dimensions(self) -> list[Shape]:
@@ -134,47 +148,77 @@ def group_problem(
 
 @dataclass(frozen=True, slots=True)
 class Dispatch:
-    """One enqueue: OpenCL's sizes, and how many elements of a row, and rows, each work item takes."""
+    """One enqueue: OpenCL's sizes, and how many elements of a row, rows and planes each work item takes."""
 
     global_size: Shape
     local_size: Shape
     strip: int = 1
     rows: int = 1
+    planes: int = 1
 
 
 def dispatch(
-    schedule: Schedule, group: Shape, box: Box, compute_units: int, work: int | None, crossed: bool
+    schedule: Schedule,
+    group: Shape,
+    box: Box,
+    compute_units: int,
+    work: int | None,
+    crossed: bool,
+    copied: int = 0,
 ) -> Dispatch:
-    """`work` is the count of statements that an item runs, or None if loops make that unknown."""
+    """`work` is the count of statements that an item runs, or None if loops make that unknown.
+
+    `copied` is the count of elements in a strip's private copies.
+    """
     if schedule.kind == "serial":
         return Dispatch((1,), (1,))
     sizes, local = schedule.sizes(shape_of(box)), schedule.sizes(group)
     if schedule.kind == "groups":
         local = (1,) * len(sizes) if schedule.whole_groups else local
         return Dispatch(tuple([n * g for n, g in zip(sizes, local, strict=True)]), local)
-    strip = rows = 1
+    each = [1, 1, 1]
     if schedule.kind == "strips":
-        least = max(_LEAST_VECTOR_STRIP, _LEAST_STRIP_WORK // work) if work else 1
-        if work:
-            least = max(
-                least, min(_GOOD_STRIP_WORK // work, size_of(box) // (compute_units * _EVEN_STRIPS_PER_CORE))
-            )
-        # Blocks run several times faster than lone items, which is worth leaving some cores idle.
-        if 4 * size_of(box) >= schedule.block * compute_units:
-            least = max(least, schedule.block)
-        share = max(least, size_of(box) // (compute_units * _STRIPS_PER_CORE))
-        stack = STACKED_ROWS if schedule.stacked else 1
-        share = -(-share // stack)
-        length = max(_CROSSED_STRIP, share // sizes[1]) if crossed else share
-        # Equal strips of whole vectors, rather than long ones and a stub.
-        strip = -(-sizes[0] // max(sizes[0] // min(length, share), 1))
-        whole = 32 if strip > 32 else schedule.block if strip > schedule.block else 1
-        strip = -(-strip // whole) * whole
-        rows = max(share // (strip if crossed else sizes[0]), 1) * stack
+        share = _share(schedule, size_of(box), compute_units, work, copied)
+        each = _strip_shape(schedule, shape_of(box), share, crossed)
     elif schedule.patch:
         sizes = schedule.sizes(schedule.patch.items(box))
     elif work:
         spare = min(size_of(box) // (compute_units * _ITEMS_PER_UNIT), sizes[0] // local[0])
-        strip = max(min(spare, _MOST_PER_ITEM), 1)
-    counts = [-(-n // (each * g)) * g for n, each, g in zip(sizes, (strip, rows, 1), local, strict=False)]
-    return Dispatch(tuple(counts), local, strip, rows)
+        each[0] = max(min(spare, _MOST_PER_ITEM), 1)
+    counts = [-(-n // (taken * g)) * g for n, taken, g in zip(sizes, each, local, strict=False)]
+    return Dispatch(tuple(counts), local, *each)
+
+
+def _share(schedule: Schedule, items: int, cores: int, work: int | None, copied: int) -> int:
+    """About how many of the items one strip takes."""
+    least = max(_LEAST_VECTOR_STRIP, _LEAST_STRIP_WORK // work) if work else 1
+    if work:
+        least = max(least, min(_GOOD_STRIP_WORK // work, items // (cores * _EVEN_STRIPS_PER_CORE)))
+    # Blocks run several times faster than lone items, which is worth leaving some cores idle.
+    if 4 * items >= schedule.block * cores:
+        least = max(least, schedule.block)
+    if copied:  # as many strips for each core, since they are few
+        each = max(items // (cores * copied * _ITEMS_PER_COPIED), 1)
+        least = max(least, items // (cores * each))
+    return max(least, items // (cores * _STRIPS_PER_CORE))
+
+
+def _strip_shape(schedule: Schedule, shape: Shape, share: int, crossed: bool) -> list[int]:
+    """The elements of a row, the rows and the planes that come to about `share` items, with no uncut axis cut."""
+    columns, height, _ = (*schedule.sizes(shape), 1, 1)[:3]
+    across, along = (axis in schedule.uncut for axis in (None, *schedule.order)[-2:])
+    # The uncut axes are the innermost of those that make up the planes.
+    depth = math.prod(shape[axis] for axis in schedule.order[:-2] if axis in schedule.uncut)
+    stack = height if across else STACKED_ROWS if schedule.stacked else 1
+    share = -(-share // (stack * depth))
+    if schedule.uncut and not along:
+        share = max(share, LEAST_CUT_ROW)
+    length = max(_CROSSED_STRIP, share // height) if crossed else share
+    # Equal strips of whole vectors, rather than long ones and a stub.
+    strip = columns if along else -(-columns // max(columns // min(length, share), 1))
+    whole = 32 if strip > 32 else schedule.block if strip > schedule.block else 1
+    strip = -(-strip // whole) * whole
+    rows = max(share // (strip if crossed else columns), 1) * stack
+    if rows < height and schedule.copies:  # no stub, which would cost a copy of its own
+        rows = -(-height // (height // rows))
+    return [strip, rows, max(rows // height, 1) * depth]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from anysize.compiler.analysis.findings import Findings
 from anysize.compiler.analysis.footprint import Region
 from anysize.compiler.ir import walk
-from anysize.compiler.ir.nodes import Body
+from anysize.compiler.ir.nodes import Body, Update
 from anysize.compiler.ir.printer import statement_text
 from anysize.compiler.ir.textures import sampled_arrays
 from anysize.compiler.ir.types import FLOATS
@@ -39,6 +39,9 @@ def explain(arrangement: Arrangement, unlisted: Collection[int] = ()) -> list[st
         lines.append(
             f"a tile of {size} {'groups' if binding.group else 'items'}, at {items} of {binding.setting.units}:"
         )
+    atomic = {
+        s.array.name for s in walk.accesses(arrangement.findings.body) if isinstance(s, Update) and s.atomic
+    }
     sampled = {array.name for array in sampled_arrays(arrangement.findings.body)}
     arrays = zip(
         problem.footprints, problem.layouts, arrangement.views, tile.windows, tiling.segments, strict=True
@@ -53,6 +56,7 @@ def explain(arrangement: Arrangement, unlisted: Collection[int] = ()) -> list[st
         uses += [f"writes {_region(window.written)}"] if window.written is not None else []
         how = "in place" if window.direct else "copied"
         how += f", in {segments} buffers" * (segments > 1) + ", from a snapshot" * (view.copied is not None)
+        how += ", updated atomically" * (footprint.name in atomic)
         if footprint.name in sampled:
             how += ", through the device's sampler" if layout.texture else ", with the sampler emulated"
         lines.append(

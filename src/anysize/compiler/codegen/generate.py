@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
 
+from anysize.compiler.analysis.accumulation import without_atomics
 from anysize.compiler.codegen.addressing import AddressMap
 from anysize.compiler.codegen.loops import Bodies
 from anysize.compiler.codegen.patches import in_patches
@@ -49,11 +50,15 @@ class Task:
 @lru_cache(maxsize=256)
 def generate(task: Task) -> tuple[Schedule, Source]:
     """The schedule, with what was chosen for it, and the source."""
-    bodies, schedule, maps = Bodies(task.program.body, task.interior), task.schedule, dict(task.maps)
+    schedule, maps = task.schedule, dict(task.maps)
+    interior, speculative = (
+        body and without_atomics(body, schedule.accumulators) for body in (task.interior, task.speculative)
+    )
+    bodies = Bodies(without_atomics(task.program.body, schedule.accumulators), interior)
     checkpoint("narrow", task.program)
     _checkpoint("narrow_interior", task, task.interior)
     if task.vectorises:
-        bodies = vectorised(bodies, task.speculative, schedule, maps, task.dialect.library(task.program))
+        bodies = vectorised(bodies, speculative, schedule, maps, task.dialect.library(task.program))
         block = bodies.lockstep.width if bodies.lockstep else 1
         schedule = replace(schedule, block=block, stacked=bodies.stacked is not None)
         _checkpoint("vectorise", task, bodies.lockstep.body if bodies.lockstep else None)

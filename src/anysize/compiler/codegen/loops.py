@@ -4,9 +4,9 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from anysize.compiler.codegen import privatisation
 from anysize.compiler.codegen.frames import core_and_frame
 from anysize.compiler.codegen.patches import Patched
+from anysize.compiler.codegen.privatisation import with_private_copies
 from anysize.compiler.codegen.simd.statements import Lockstep, block_code
 from anysize.compiler.codegen.statements import BARRIER, Context, Writer, braced, declarations, item_code
 from anysize.compiler.ir.call import Shape
@@ -71,7 +71,7 @@ class _Loops:
         self._field, self._query = context.symbols.field, context.symbols.query
         self._type = "long" if schedule.wide else "int"
         self._fast = schedule.order[-1]
-        self._independent = [_INDEPENDENT] * bodies.assert_independence
+        self._independent = [_INDEPENDENT] * (bodies.assert_independence and not schedule.accumulators)
 
     def _unflatten(self, axes: tuple[int, ...], flat: str, name: str) -> list[str]:
         """Declare `name` for each of the axes that share one of OpenCL's dimensions."""
@@ -155,13 +155,13 @@ class _Loops:
         dimensions = self._schedule.dimensions
         lines = self._share(self._fast, 0, "strip", "first", "last")
         row = self._row()
-        if len(dimensions) > 2:
-            lines += self._unflatten(dimensions[2], self._query("global_id", 2), "index")
         if len(dimensions) > 1:
             (axis,) = dimensions[1]
             lines += self._share(axis, 1, "rows", "top", "bottom")
             row = braced(f"for ({self._type} index{axis} = top; index{axis} < bottom; index{axis}++)", row)
             row = [f"{self._type} unstacked = top;", *row] if self._bodies.stacked else row
+        if len(dimensions) > 2:
+            row = self._planes(dimensions[2], row)
         if self._bodies.lockstep and self._bodies.lockstep.non_temporal:
             # Non-temporal stores are not ordered with the store that says that the kernel is done.
             # (PoCL 5 aborts on an `sfence` in inline assembly.)
@@ -170,14 +170,20 @@ class _Loops:
             )
             wanted = " || ".join(dict.fromkeys(self._field(f"{name}_streams") for name in names))
             row.append(f"if ({wanted}) __atomic_thread_fence(__ATOMIC_SEQ_CST);")
-        for array in self._context.privatised:
-            name = self._context.maps[array.name].name
-            row = [
-                *privatisation.opening(array, name, self._field),
-                *row,
-                *privatisation.closing(array, name, self._field),
-            ]
-        return lines + row
+        return lines + with_private_copies(row, self._bodies.general, self._context)
+
+    def _planes(self, axes: Shape, plane: list[str]) -> list[str]:
+        each = self._field("planes")
+        total = " * ".join(f"({self._field(f'high{axis}')} - {self._field(f'low{axis}')})" for axis in axes)
+        return [
+            f"const long front = {self._query('global_id', 2)} * {each};",
+            f"const long back = front + {each} < {total} ? front + {each} : {total};",
+            "#pragma nounroll",
+            *braced(
+                "for (long plane = front; plane < back; plane++)",
+                [*self._unflatten(axes, "plane", "index"), *plane],
+            ),
+        ]
 
     def _share(self, axis: int, dimension: int, each: str, start: str, stop: str) -> list[str]:
         low, high, count = self._field(f"low{axis}"), self._field(f"high{axis}"), self._field(each)

@@ -1,59 +1,46 @@
-"""Privatisation of atomic additions on a CPU.
+"""The private copy into which a CPU's strip accumulates, as `plan.accumulators` decides.
 
-An atomic addition costs a CPU some twenty plain ones, and far more when two cores want one cache line. Where
-a kernel only adds integers to a small array and never looks at the sums, each strip keeps sums of its own and
-adds them once at its end. Integer addition wraps, so the order changes nothing.
+The copy takes the name of the array's pointer, so the body's updates reach it as they are.
 """
 
-from collections import Counter
-from collections.abc import Callable, Mapping
-
-from anysize.compiler.codegen.addressing import AddressMap
-from anysize.compiler.codegen.atomics import instruction
-from anysize.compiler.codegen.expressions import C_TYPES
+from anysize.compiler.analysis.accumulation import Accumulation, accumulation, neutral
+from anysize.compiler.codegen.atomics import atomic_update
+from anysize.compiler.codegen.expressions import C_TYPES, WIDE_ATOMICS
+from anysize.compiler.codegen.statements import Context, braced
 from anysize.compiler.ir import walk
-from anysize.compiler.ir.nodes import Array, Body, Expr, Update, Var
+from anysize.compiler.ir.nodes import Body, Update, Var
 from anysize.compiler.ir.types import unsigned
 
-PRIVATE_ELEMENTS = 8192
-_SPARE = 32  # for inactive lanes
-_MOST_ARRAYS = 8
+_SPARE = 64  # elements past the copy's own, for the lanes that are not running
 
 
-def privatised_arrays(body: Body, maps: Mapping[str, AddressMap]) -> list[Array]:
-    reads = Counter(expr for expr in walk.expressions(body) if isinstance(expr, Var))
-    for stmt in walk.accesses(body):
-        if isinstance(stmt, Update):
-            reads.subtract(expr for expr in walk.subexpressions([stmt.value]) if expr == stmt.old)
-    eligible: dict[Array, bool] = {}
-    for stmt in walk.accesses(body):
-        found = isinstance(stmt, Update) and stmt.atomic and not reads[stmt.old] and instruction(stmt)
-        only_adds = bool(found and found[0] == "add" and stmt.array.space == "global")
-        eligible[stmt.array] = eligible.get(stmt.array, True) and only_adds
-    return [array for array, only_adds in eligible.items() if only_adds and maps[array.name].segments == 1][
-        :_MOST_ARRAYS
-    ]
+def with_private_copies(strip: list[str], body: Body, context: Context) -> list[str]:
+    updates = {s.array.name: s for s in walk.accesses(body) if isinstance(s, Update)}
+    for name, count in context.copies.items():
+        strip = _with_copy(strip, updates[name], count, context)
+    return strip
 
 
-def addend(update: Update) -> Expr:
-    """For an update of a privatised array."""
-    found = instruction(update)
+def _with_copy(strip: list[str], update: Update, count: int, context: Context) -> list[str]:
+    emit, type, found = context.emit, update.array.type, accumulation(update)
     assert found
-    return found[1][0]
-
-
-def opening(array: Array, name: str, field: Callable[[str], str]) -> list[str]:
-    last = field(f"{name}_last")
-    return [
-        f"{C_TYPES[unsigned(array.type)]} {name}_tally[{PRIVATE_ELEMENTS + _SPARE}];",
-        f"const bool {name}_tallies = {last} < {PRIVATE_ELEMENTS} && {last} < {field('strip')} * {field('rows')};",
-        f"if ({name}_tallies) for (int k = 0; k <= {last}; k++) {name}_tally[k] = 0;",
+    name, c_type, bits = context.maps[update.array.name].name, emit.type(type), C_TYPES[unsigned(type)]
+    old, part = Var("(copy) old", type), Var("(copy) part", type)
+    merged = Accumulation(found.operation, part).applied(old, part)
+    if type.itemsize == 8:
+        emit.needs.add(WIDE_ATOMICS)
+    merge = atomic_update(
+        Update(old, update.array, (), merged, True, update.at), f"{name}_shared[k]", emit(old), emit
+    )
+    start = emit(neutral(found.operation, type))
+    each = f"for (int k = 0; k <= {context.symbols.field(f'{name}_last')}; k++)"
+    # A window may span elements that are not the array's, so only those that have changed are touched.
+    is_changed = f"as_{bits}({name}[k]) != as_{bits}({start})"
+    own = [
+        f"{c_type} {name}[{count + _SPARE}] __attribute__((aligned(64)));",
+        f"{each} {name}[k] = {start};",
+        f"for (int k = 0; k < {_SPARE}; k++) {name}[{count} + k] = {start};",
+        *strip,
+        *braced(f"{each} if ({is_changed})", [f"{c_type} {emit(old)}, {emit(part)} = {name}[k];", *merge]),
     ]
-
-
-def closing(array: Array, name: str, field: Callable[[str], str]) -> list[str]:
-    add = "atom_add" if array.type.itemsize == 8 else "atomic_add"
-    return [
-        f"if ({name}_tallies) for (int k = 0; k <= {field(f'{name}_last')}; k++)",
-        f"    if ({name}_tally[k]) {add}({name} + k, ({C_TYPES[array.type]}){name}_tally[k]);",
-    ]
+    return [f"__global {c_type} *const {name}_shared = {name};", *braced("", own)]

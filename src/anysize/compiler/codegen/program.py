@@ -10,7 +10,6 @@ from anysize.compiler.analysis.divergence import check_barriers
 from anysize.compiler.codegen.addressing import AddressMap
 from anysize.compiler.codegen.expressions import FP64, WIDE_ATOMICS, Expressions, Library
 from anysize.compiler.codegen.loops import Bodies, schedule_code
-from anysize.compiler.codegen.privatisation import privatised_arrays
 from anysize.compiler.codegen.statements import REPORT_FAULT, Context, braced, indented
 from anysize.compiler.codegen.symbols import Symbols, declaration, identifier, stored_type
 from anysize.compiler.codegen.textures import image_parameter, sampler_call
@@ -92,9 +91,8 @@ def emit_opencl(
     emit.sampler_call = partial(sampler_call, maps, emit)
     emit.guard_divisions = Barrier in kinds and Check in kinds
     divergent = check_barriers(bodies.general).statements if emit.guard_divisions else set()
-    privatised = privatised_arrays(bodies.general, maps) if schedule.kind == "strips" else []
     reorders = dialect.reorders_floats and not program.fastmath
-    context = Context(symbols, emit, maps, emit.guard_divisions, divergent, privatised, reorders)
+    context = Context(symbols, emit, maps, emit.guard_divisions, divergent, dict(schedule.copies), reorders)
     code = schedule_code(schedule, bodies, context, program.rank)
 
     arguments, tables = _array_arguments(program, bodies.general, maps, Barrier in kinds)

@@ -8,7 +8,6 @@ from typing import assert_never
 from anysize.compiler.codegen.addressing import AddressMap, in_32_bits, position
 from anysize.compiler.codegen.atomics import atomic_update
 from anysize.compiler.codegen.expressions import C_TYPES, WIDE_ATOMICS, Expressions
-from anysize.compiler.codegen.privatisation import addend
 from anysize.compiler.codegen.symbols import Symbols, declaration, fixed_shape
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.nodes import (
@@ -69,7 +68,7 @@ class Context:
     # It carries on, with its stores suppressed and its loads kept inside their buffers.
     survives_faults: bool
     divergent: Set[Stmt]
-    privatised: Sequence[Array]
+    copies: Mapping[str, int]  # as in `Schedule`
     reorders_floats: bool  # as in `Dialect`, unless the kernel allows it
     # Set for code without loops on a GPU. In a loop, 64-bit positions let the compiler step a pointer instead.
     narrow: bool = False
@@ -146,12 +145,6 @@ class Writer:
             if stmt.array.type.itemsize == 8:
                 self._emit.needs.add(WIDE_ATOMICS)
             lines = atomic_update(stmt, element, self._emit(stmt.old), self._emit)
-            if stmt.array in self._context.privatised:
-                name = self._context.maps[stmt.array.name].name
-                lines = [
-                    f"if ({name}_tallies) {name}_tally[at] += {self._emit(addend(stmt))};",
-                    *braced("else", lines),
-                ]
         else:
             lines = [f"{self._emit(stmt.old)} = {fetched};"] if isinstance(stmt, Update) else []
             lines.append(f"{element} = {self._emit(stmt.value)};")

@@ -41,7 +41,7 @@ class Cost(NamedTuple):
 
 _IN_VECTOR = 0.2
 _OPERATION, _GATHER, _SCATTER = Cost(1, _IN_VECTOR), Cost(1, 3.5), Cost(1, 5)
-_ATOMIC, _CALL = Cost(3, 5), Cost(60, 64)
+_UPDATE, _SUM, _CALL = Cost(3, 4), Cost(4, 0.5), Cost(60, 64)
 _DIVISION, _SCALAR_DIVISION = Cost(9, 7), Cost(5, 9)
 _BRANCH = Cost(5, 0.5)  # on an item's own data, which a CPU often guesses wrongly
 _WAIT = 12  # for a float that the trip before is still adding up, and again for each division
@@ -78,7 +78,7 @@ class CostModel:
         operations = (expr for expr in walk.expressions(self.body) if isinstance(expr, Op))
         return (
             not any(isinstance(s, For | Loop | Check) or is_atomic(s) for s in walk.statements(self.body))
-            and all(self._is_near(stmt) for stmt in walk.accesses(self.body))
+            and all(self._is_near(stmt) and not self._is_sum(stmt) for stmt in walk.accesses(self.body))
             and not any(self._needs_our_vectors(op) for op in operations)
             and not self._makes_switch()
         )
@@ -114,6 +114,10 @@ class CostModel:
     def _is_near(self, stmt: Access) -> bool:
         step = self.step(stmt)
         return step is not None and abs(step) <= MOST_SHUFFLED_STEP
+
+    def _is_sum(self, stmt: Access) -> bool:
+        """Whether all the lanes update one element."""
+        return isinstance(stmt, Update) and self.step(stmt) == 0
 
     def _costs(self, stmt: Stmt) -> list[Cost]:
         costs = [self._of_operation(e) for e in walk.subexpressions(walk.operands(stmt)) if isinstance(e, Op)]
@@ -181,8 +185,10 @@ class CostModel:
 
     def _of_access(self, stmt: Access) -> Cost:
         step = self.step(stmt)
-        if is_atomic(stmt):
-            return _ATOMIC
+        if self._is_sum(stmt):
+            return _SUM
+        if is_atomic(stmt) or (isinstance(stmt, Update) and step is None):
+            return _UPDATE
         if isinstance(stmt, Load):
             return Cost(1, _IN_VECTOR * abs(step or 0)) if self._is_near(stmt) else _GATHER
         return _OPERATION if step == 1 else _SCATTER

@@ -93,6 +93,15 @@ class Vectors:
         ]
         return f"{self.define('az_any', 'bool', [f'{self.type(BOOL)} mask'], lines)}({mask})"
 
+    def combined(self, operation: str, value: str, type: Type) -> str:
+        """All the lanes as one scalar. Each step combines one half of those that are left with the other."""
+        op, lines = Op(operation, (Var("a", type), Var("b", type)), type), []
+        for half in (self.width >> k for k in range(1, self.width.bit_length())):
+            picks = ", ".join(str(half + k if k < half else -1) for k in range(self.width))
+            lines.append(f"a = {self.operation(op, ['a', f'__builtin_shufflevector(a, a, {picks})'])};")
+        name, parameter = f"az_{operation}_of_{self.type(type)}", f"{self.type(type)} a"
+        return f"{self.define(name, C_TYPES[type], [parameter], [*lines, 'return a[0];'])}({value})"
+
     def over_lanes(self, statement: str, unrolled: bool = True) -> list[str]:
         return [
             f"#pragma {'unroll' if unrolled else 'nounroll'}",

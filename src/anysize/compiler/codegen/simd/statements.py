@@ -1,12 +1,12 @@
 """Statements in lockstep. `active` is the mask of running lanes, which is empty only in an if-converted branch."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from anysize.compiler.analysis.accumulation import Accumulation, blind_accumulations, neutral
 from anysize.compiler.analysis.narrow import low_bits
 from anysize.compiler.codegen.addressing import position
 from anysize.compiler.codegen.expressions import C_TYPES
-from anysize.compiler.codegen.privatisation import PRIVATE_ELEMENTS, addend
 from anysize.compiler.codegen.simd.affine import affine_accesses, ahead, loads_ahead
 from anysize.compiler.codegen.simd.expressions import Vectors
 from anysize.compiler.codegen.simd.if_conversion import may_if_convert
@@ -66,6 +66,8 @@ class _BlockWriter(Writer):
         self._vectors = Vectors(context.emit, lockstep.width, self._lanes.varies, self._vector_name)
         self._mask_type = self._vectors.type(BOOL)
         self._affine = affine_accesses(lockstep.body, self._lanes, not schedule.wide)
+        self._accumulators = schedule.accumulators
+        self._accumulations = blind_accumulations(lockstep.body)
         self._scalar = Writer(context, unroll=False)
         self._end = context.symbols.label()
         self._resume = ""  # where to go when no lane is left running
@@ -141,8 +143,10 @@ class _BlockWriter(Writer):
                 return self._load(stmt, stmt.target)
             case Store() if varies(*walk.operands(stmt)) or stmt.array.space == "private":
                 return self._store(stmt)
-            case Update() if stmt.array in self._context.privatised:
-                return self._add_in_private(stmt)
+            case Update() if stmt in self._accumulations and (
+                stmt.atomic or stmt.array.name in self._accumulators
+            ):
+                return self._accumulate(stmt, self._accumulations[stmt])
             case Update() if stmt.atomic or (
                 stmt.array.space != "private" and not self._addresses(stmt).step
             ):
@@ -187,6 +191,10 @@ class _BlockWriter(Writer):
             return Addresses(name, "", positions, 1, f"{first} * {vectors.width}", None)
         return Addresses(name, "", positions, None, "", mask)
 
+    def _memory(self, stmt: Access) -> Memory:
+        is_copy = stmt.array.name in self._context.copies
+        return Memory(self._vectors, replace(stmt.array, space="private") if is_copy else stmt.array)
+
     def _load(self, stmt: Access, var: Var) -> list[str]:
         addresses = self._addresses(stmt)
         if addresses.step == 0:
@@ -199,10 +207,10 @@ class _BlockWriter(Writer):
                     ),
                 )
             ]
-        return [self._assign(stmt, var, Memory(self._vectors, stmt.array).load(addresses))]
+        return [self._assign(stmt, var, self._memory(stmt).load(addresses))]
 
     def _store(self, stmt: Store | Update) -> list[str]:
-        addresses, memory, type = self._addresses(stmt), Memory(self._vectors, stmt.array), stmt.array.type
+        addresses, memory, type = self._addresses(stmt), self._memory(stmt), stmt.array.type
         value = self._vectors(stmt.value)
         if stmt.array.space == "private" and addresses.step and stmt in self._lanes.masked:
             value = self._vectors.select("active", value, memory.load(addresses), type)
@@ -238,19 +246,59 @@ class _BlockWriter(Writer):
         later = ahead(self._affine[stmt], self._across, self._lockstep.rows)
         return self._prefetch(later, straddling=True) if later else []
 
-    def _add_in_private(self, stmt: Update) -> list[str]:
-        """A lane that is not running adds to an element of its own, past the sums."""
-        vectors, addresses, type = self._vectors, self._addresses(stmt), stmt.array.type
-        positions = vectors.select(
-            "active", addresses.positions, f"{PRIVATE_ELEMENTS} + {vectors.numbers(I32)}", I32
-        )
-        add = [
-            f"int at[{vectors.width}];",
-            f"*({vectors.type(I32)}_in_memory *)at = {positions};",
-            f"const {vectors.type(type)} value = {vectors(build.cast(addend(stmt), type))};",
-            *vectors.over_lanes(f"{addresses.pointer}_tally[(uint)((volatile int *)at)[k]] += value[k];"),
+    def _accumulate(self, stmt: Update, found: Accumulation) -> list[str]:
+        """For an update in which items may collide, and whose order is therefore free."""
+        step = self._addresses(stmt).step
+        if step == 0 and not self._lanes.varies(*stmt.index):
+            return self._into_one_element(stmt, found)
+        if step == 1 and not stmt.atomic:
+            return self._load(stmt, stmt.old) + self._store(stmt)
+        if stmt.array.name in self._context.copies:
+            return self._into_copy(stmt, found)
+        return self._lane_by_lane(stmt)
+
+    def _into_one_element(self, stmt: Update, found: Accumulation) -> list[str]:
+        """The lanes' operands are combined first."""
+        vectors, type = self._vectors, found.operand.type
+        nothing, total = neutral(found.operation, type), Var("(lanes) total", type)
+        # This also drops a NaN from `min` and `max`, as the update would.
+        operands = vectors(Op(found.operation, (nothing, found.operand), type))
+        if stmt in self._lanes.masked:
+            operands = vectors.select("active", operands, vectors(nothing), type)
+        lines = [
+            f"{C_TYPES[stmt.old.type]} {self._emit(stmt.old)};",
+            f"const {C_TYPES[type]} {self._emit(total)} = {vectors.combined(found.operation, operands, type)};",
+            *self._scalar.statement(replace(stmt, value=found.applied(stmt.old, total))),
         ]
-        return braced(f"if ({addresses.pointer}_tallies)", add) + braced("else", self._lane_by_lane(stmt))
+        return braced(f"if ({vectors.any('active')})" if stmt in self._lanes.masked else "", lines)
+
+    def _into_copy(self, stmt: Update, found: Accumulation) -> list[str]:
+        """Without a branch: a lane that is not running updates an element of its own, past the copy's."""
+        vectors, addresses, type = self._vectors, self._addresses(stmt), found.operand.type
+        positions, lines, each, operand = addresses.positions, [], [], found.operand
+        if addresses.mask:
+            spare = f"{self._context.copies[stmt.array.name]} + {vectors.numbers(I32)}"
+            positions = vectors.select("active", positions, spare, I32)
+        scalars = {Var("(lanes) position", I32): positions}
+        if self._lanes.varies(operand):
+            operand = Var("(lanes) operand", type)
+            scalars[operand] = vectors(found.operand)
+        # Unless it is volatile, LLVM takes each lane out of its register, which costs more than a load.
+        for var, vector in scalars.items():
+            name, c_type = self._emit(var), C_TYPES[var.type]
+            lines += [
+                f"{c_type} {name}_each[{vectors.width}];",
+                f"*({vectors.type(var.type)}_in_memory *){name}_each = {vector};",
+            ]
+            each.append(f"const {c_type} {name} = ((volatile {c_type} *){name}_each)[k];")
+        element = f"{addresses.pointer}[(uint){self._emit(next(iter(scalars)))}]"
+        each += [
+            f"const {C_TYPES[stmt.old.type]} {self._emit(stmt.old)} = {element};",
+            f"{element} = {self._emit(found.applied(stmt.old, operand))};",
+        ]
+        return braced(
+            "", [*lines, "#pragma unroll", *braced(f"for (int k = 0; k < {vectors.width}; k++)", each)]
+        )
 
     def _lane_by_lane(self, stmt: Update) -> list[str]:
         """Through arrays, since a vector in registers would be stored anew for each lane that is read."""
