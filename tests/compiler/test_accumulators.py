@@ -59,21 +59,22 @@ def test_each_strip_accumulates_into_copies_of_small_arrays(devices, bins):
         assert "_shared[k]" in source or not is_strips(device)
 
 
-@az.kernel
-def projected(volume, out, axes):
-    at = az.index()
-    out[at[axes[0]], at[axes[1]]] += volume[at]
-
-
 @pytest.mark.parametrize("axes", [(1, 3), (0, 1)])
 def test_strips_that_own_their_elements_need_no_atomics(devices, axes):
+    first, second = axes
+
+    @az.kernel
+    def projected(volume, out):
+        at = az.index()
+        out[at[first], at[second]] += volume[at]
+
     volume = whole_numbers((3, 1100, 2, 71), np.float32)
     expected = 1 + volume.sum(tuple({0, 1, 2, 3} - set(axes)))
     for device in devices:
         out = np.ones_like(expected)
         with az.using(device):
-            projected[volume.shape](volume, out, axes)
-            source = projected[volume.shape].source(volume, out, axes)
+            projected[volume.shape](volume, out)
+            source = projected[volume.shape].source(volume, out)
         np.testing.assert_array_equal(out, expected)
         if device is devices[0] and is_strips(device) and device.compute_units <= 256:
             assert "cmpxchg" not in source
