@@ -62,9 +62,10 @@ def fuse() -> Iterator[Fused]:
         OPEN.remove(scope)
         run._seconds = time.perf_counter() - run._started
         if not scope.outer:
-            block.is_open, block.launches = False, []
+            block.is_open, block.launches, block.known = False, [], {}
         if block.claims and not block.launches:
             block.claims.clear()
+            block.known = {}
 
 
 def _new_scope(frame: FrameType) -> Scope:

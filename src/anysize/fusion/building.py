@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -26,8 +27,6 @@ from anysize.report.explain import explain, precision_on
 
 # A GPU waits for its link, so it can afford to repeat more work to save a visit.
 _GPU_WASTE = 3.0
-# A CPU must copy an array that changes in place into each tile and out, which only this many launches repay.
-_FEWEST_TO_CARRY = 6
 
 
 @lru_cache(maxsize=256)
@@ -37,18 +36,24 @@ def fuse_launches(
     """None if the launches cannot run as one, or are better off apart. A temporary is worth some cost."""
     links = [_link(place) for place in spec.places]
     roles = roles_of(links, set(spec.scratch), len(spec.layouts))
+    is_copied = spec.device.staged or not all(each.mappable or each.private for each in spec.layouts)
+    if not (is_copied or spec.is_tight or _saves_a_cpu_time(spec, roles)):
+        return None
     chain = Chain(links, roles, [layout.shape for layout in spec.layouts])
     if not _is_sound(spec, chain) or (problem := _problem(spec, chain)) is None:
-        return None
-    staged = spec.device.staged
-    is_copied = staged or not all(each.mappable or each.private for each in spec.layouts)
-    if not (at_any_cost or is_copied) and "carried" in roles and len(links) < _FEWEST_TO_CARRY:
         return None
     cutter = ChainCut(chain, problem, boxes or [chain.whole])
     cut = cutter.best(
         at_any_cost or is_copied, BEARABLE if at_any_cost else _GPU_WASTE if is_copied else SLIGHT
     )
     return FusedLaunches(spec, chain, cutter, cut) if cut else None
+
+
+def _saves_a_cpu_time(spec: Spec, roles: Sequence[Role]) -> bool:
+    """No number of launches repays copying an array that changes in place into each tile and out. Between
+    ordinary arrays, tiles save less than their enqueues cost, unless each launch must be cut anyway."""
+    nbytes = sum(math.prod(each.shape) * each.itemsize for each in spec.layouts)
+    return "carried" not in roles and (bool(spec.scratch) or nbytes > spec.limits.memory)
 
 
 def _link(place: Place) -> Link:

@@ -1,5 +1,6 @@
 """A block's arrays that overlap through files, made as easy to fuse as they can be."""
 
+import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from anysize.compiler.passes.outline import outline_of
-from anysize.job.memory_maps import in_one_mapping
+from anysize.job.memory_maps import in_one_mapping, is_on_heap
 from anysize.job.overlap import changes_elsewhere, identity
 from anysize.job.views import everything, snapshot, view_of
 from anysize.launch.deferral import Recorded
@@ -15,7 +16,12 @@ from anysize.runtime.foreign import Decoded
 from anysize.runtime.host import host_memory_limit
 
 
-def with_files_untangled(launches: Sequence[Recorded]) -> list[Recorded]:
+def with_files_untangled(launches: Sequence[Recorded]) -> Sequence[Recorded]:
+    calls = {id(each.call): each.call for each in launches}.values()
+    if all(
+        k in call.allocations or is_on_heap(array) for call in calls for k, array in enumerate(call.arrays)
+    ):
+        return launches
     flat = iter(in_one_mapping([array for each in launches for array in each.call.arrays]))
     arrays = [[next(flat) for _ in each.call.arrays] for each in launches]
     allocations = [
@@ -31,7 +37,10 @@ def with_files_untangled(launches: Sequence[Recorded]) -> list[Recorded]:
     ):
         launches[0].context.run(_copy_inputs, launches, arrays)
     return [
-        each._replace(call=replace(each.call, arrays=own)) for each, own in zip(launches, arrays, strict=True)
+        each
+        if all(map(operator.is_, own, each.call.arrays))
+        else each._replace(call=replace(each.call, arrays=own))
+        for each, own in zip(launches, arrays, strict=True)
     ]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from anysize.compiler.analysis.findings import Findings
@@ -14,9 +15,11 @@ from anysize.compiler.passes.binding import Binding
 from anysize.compiler.passes.copying import copy_program
 from anysize.compiler.passes.outline import outline_of
 from anysize.fusion.roots import Embedding, Root, Use
+from anysize.job.cache import job_key
 from anysize.job.prepare import candidate_groups, first_legal_job
 from anysize.job.specialise import specialise
 from anysize.job.views import view_of
+from anysize.launch.deferral import Recorded
 from anysize.runtime.devices import Device
 
 
@@ -37,10 +40,28 @@ class Member:
     snapshots: dict[int, Member]
 
 
-def make_member(
-    call: Call, scalars: list[Number], uses: tuple[Use, ...], roots: list[Root], device: Device
-) -> Member | None:
+_MOST_MEMBERS = 512
+_members: dict[tuple, Member | None] = {}
+
+
+def member_for(launch: Recorded, uses: tuple[Use, ...], roots: list[Root]) -> Member | None:
     """None for a launch that has no place in a fused job."""
+    call, scalars, device, *_ = launch
+    if device.kind == "python":
+        return None
+    numbers = [use.root for use in uses]
+    places = [(numbers.index(use.root), use.embedding, view_of(0, roots[use.root].array)) for use in uses]
+    key = (job_key(replace(call, allocations={}), outline_of(call.program), scalars, device), *places)
+    if key not in _members:
+        if len(_members) >= _MOST_MEMBERS:
+            _members.clear()
+        _members[key] = _new_member(call, scalars, uses, roots, device)
+    return _members.get(key)
+
+
+def _new_member(
+    call: Call, scalars: Sequence[Number], uses: tuple[Use, ...], roots: list[Root], device: Device
+) -> Member | None:
     groups = candidate_groups(call)
     fixed = (
         first_legal_job(call, scalars, device, device._budget.limits, None).fixed if groups[1:] else groups[0]

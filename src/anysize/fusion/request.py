@@ -4,7 +4,6 @@ from collections.abc import Hashable, Sequence
 from dataclasses import replace
 
 from anysize.compiler.ir.call import Box
-from anysize.compiler.passes.outline import outline_of
 from anysize.errors import TooLargeError
 from anysize.fusion.building import FusedLaunches, fuse_launches
 from anysize.fusion.celled import in_cells
@@ -28,7 +27,7 @@ class FusedRequest(Request):
         last, spec = launches[-1], fused.spec
         super().__init__(last.call, spec.device, True, last.progress, started)
         self._fused, self.call = fused, pseudo_call(arrays, spec.scratch, spec.places[-1].member)
-        self.scalars = [outline_of(each.call.program).all_scalars(each.call) for each in launches]
+        self.scalars = [each.scalars for each in launches]
 
     def key(self, device: Device) -> Hashable:
         return self._fused

@@ -5,159 +5,130 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
-
-import numpy as np
+from typing import NamedTuple
 
 from anysize.array.resident import OUTSIDE
-from anysize.compiler.passes.outline import outline_of
 from anysize.errors import TooLargeError
+from anysize.fusion import cost
 from anysize.fusion.building import FusedLaunches, fuse_launches
 from anysize.fusion.files import with_files_untangled
-from anysize.fusion.members import Member, make_member
+from anysize.fusion.in_order import run_in_order
+from anysize.fusion.recording import Recording
 from anysize.fusion.request import FusedRequest
-from anysize.fusion.roots import Root, find_roots
-from anysize.fusion.spec import Entry, describe
+from anysize.fusion.roots import Root
+from anysize.fusion.spec import describe
 from anysize.fusion.unwritten import with_temporaries_defined
-from anysize.job.cache import job_key
 from anysize.job.groups import GroupRefused
 from anysize.job.overlap import forget_chunks
 from anysize.job.prepare import Unsupported
-from anysize.job.request import Request
-from anysize.job.views import view_of
 from anysize.launch.deferral import Recorded
 from anysize.launch.dispatch import launch
 from anysize.plan.chain_cut import CACHED_BYTES, SCRATCH_SHARE
 from anysize.report.reports import Report
 from anysize.runtime.resident.allocation import Allocation
-
-_MOST_MEMBERS = 512
-_members: dict[tuple, Member | None] = {}
+from anysize.runtime.storage import is_in_memory
 
 
 def run_launches(launches: Sequence[Recorded], kept: set[Allocation]) -> list[Report]:
     """`kept` are the temporaries that launches after these may use."""
-    return _Block(with_files_untangled(with_temporaries_defined(launches)), kept).run()
-
-
-class _Block:
-    def __init__(self, launches: Sequence[Recorded], kept: set[Allocation]) -> None:
-        self._launches = launches
-        self._roots, self._uses = find_roots([each.call for each in launches])
-        # The first and the last launch that use each temporary.
-        self._lives: dict[Allocation, tuple[int, int]] = {}
-        for position, each in enumerate(launches):
-            for allocation in each.call.allocations.values():
-                if allocation.is_temporary:
-                    is_new = allocation.contents == "any"
-                    first, _ = self._lives.get(allocation, (position if is_new else -1, position))
-                    self._lives[allocation] = first, len(launches) if allocation in kept else position
-        self._entries: list[Entry] = []
-
-    def run(self) -> list[Report]:
-        # All are analysed first, so that a launch that is refused finds every array untouched.
-        is_fusing = len(self._launches) > 1 and not self._is_one_tile()
-        self._entries = [
-            Entry(self._member(k) if is_fusing else None, uses) for k, uses in enumerate(self._uses)
-        ]
-        sizes = Counter(root.family for root in self._roots)
-        overlapping = [root.array for root in self._roots if sizes[root.family] > 1]
-        reports, start = [], 0
-        while start < len(self._launches):
-            stop, report = self._launches[start].context.run(self._run_next, start)
+    block = Recording(with_files_untangled(with_temporaries_defined(launches)), kept)
+    tiler = _Tiler(block) if _gains_by_tiles(block) else None
+    sizes = Counter(root.family for root in block.roots)
+    overlapping = [root.array for root in block.roots if sizes[root.family] > 1]
+    ends = sorted({life.last + 1 for life in block.lives.values()} | {len(block.launches)})
+    reports, start = [], 0
+    while start < len(block.launches):
+        if tiler and (done := block.launches[start].context.run(tiler.run_from, start)):
+            stop, report = done
             reports.append(report)
-            for array in overlapping:
-                forget_chunks(array)
-            for allocation, (_, last) in self._lives.items():
-                if start <= last < stop:
-                    allocation.free(OUTSIDE)
-            start = stop
-        return reports
+        else:
+            stop = start + 1 if tiler or overlapping else ends[bisect_left(ends, start + 1)]
+            reports += run_in_order(block.launches[start:stop])
+        for array in overlapping:
+            forget_chunks(array)
+        for allocation in block.ending_in(start, stop):
+            allocation.free(OUTSIDE)
+        start = stop
+    return reports
 
-    def _is_one_tile(self) -> bool:
-        """Whether the launches gain nothing by a fused job: no array crosses a link, and the temporaries are small."""
-        device = self._launches[0].device
-        if device.kind == "python" or not all(isinstance(root.array, np.ndarray) for root in self._roots):
-            return device.kind == "python"
-        max_alloc, memory = device._budget.limits
-        total = sum(root.array.nbytes for root in self._roots)
-        if not device.staged:
-            return total <= min(CACHED_BYTES, max_alloc)
-        on_host = sum(root.array.nbytes for root in self._roots if not root.allocation)
-        temporaries = sum(allocation.nbytes for allocation in self._lives)
-        is_resident = any(root.allocation and not root.allocation.is_temporary for root in self._roots)
-        return (
-            is_resident
-            and on_host * SCRATCH_SHARE <= min(total, 2**20)
-            and total <= memory
-            and temporaries <= memory // SCRATCH_SHARE
-        )
 
-    def _member(self, position: int) -> Member | None:
-        call, device, *_ = self._launches[position]
-        if device.kind == "python":
-            return None
-        outline, uses = outline_of(call.program), self._uses[position]
-        scalars, numbers = outline.all_scalars(call), [use.root for use in uses]
-        roots = [
-            (numbers.index(use.root), use.embedding, view_of(0, self._roots[use.root].array)) for use in uses
-        ]
-        key = (job_key(replace(call, allocations={}), outline, scalars, device), *roots)
-        if key not in _members:
-            if len(_members) >= _MOST_MEMBERS:
-                _members.clear()
-            _members[key] = make_member(call, scalars, uses, self._roots, device)
-        return _members.get(key)
+def _gains_by_tiles(block: Recording) -> bool:
+    """Whether to take tiles through several launches: to keep temporaries small, or arrays from crossing a link."""
+    device, count = block.launches[0].device, len(block.launches)
+    if device.kind == "python" or count < 2:
+        return False
+    if not all(is_in_memory(root.array) for root in block.roots):
+        return True
+    (max_alloc, memory), total = device._budget.limits, block.nbytes
+    temporaries = sum(allocation.nbytes for allocation in block.lives)
+    if not device.staged:
+        return total > min(CACHED_BYTES, max_alloc) and (temporaries > 0 or total > memory or block.is_tight)
+    on_host = sum(root.array.nbytes for root in block.roots if not root.allocation)
+    is_resident = any(root.allocation and not root.allocation.is_temporary for root in block.roots)
+    if total > memory or temporaries > memory // SCRATCH_SHARE:
+        return True
+    if is_resident and on_host * SCRATCH_SHARE <= min(total, 2**20):
+        return False
+    saved = block.runs * (count - 1) * cost.visit_seconds(on_host)
+    return temporaries > 0 or cost.tiles_pay(saved, count, len(block.distinct))
 
-    def _run_next(self, start: int) -> tuple[int, Report]:
-        """The longest run from `start` that is worth fusing, or else that one launch."""
+
+class _Run(NamedTuple):
+    stop: int
+    fused: FusedLaunches
+    arrays: list[Root]
+
+
+class _Tiler:
+    def __init__(self, block: Recording) -> None:
+        self._block = block
+        # All are analysed first, so that a launch that is refused finds every array untouched.
+        self._members = [block.entry(position).member for position in range(len(block.launches))]
+        visits = len(block.launches) * cost.visit_seconds(block.nbytes)
+        self._most = cost.longest_run(block.runs * visits)
+        # How many launches were fused, by the members from which they were chosen: a loop is searched once.
+        self._lengths: dict[tuple, int] = {}
+
+    def run_from(self, start: int) -> tuple[int, Report] | None:
+        """Run the longest run from `start` that is worth fusing, if there is one. Also gives where it stops."""
         started = time.perf_counter()
         if found := self._longest(start):
-            stop, fused, arrays = found
+            request = FusedRequest(
+                found.fused, self._block.launches[start : found.stop], found.arrays, started
+            )
             # These leave every array untouched, and on its own a launch has more ways out.
             with suppress(TooLargeError, Unsupported, GroupRefused):
-                return stop, launch(FusedRequest(fused, self._launches[start:stop], arrays, started))
-        call, device, chosen, progress, *_ = self._launches[start]
-        return start + 1, launch(Request(call, device, chosen, progress, started))
+                return found.stop, launch(request)
+        return None
 
-    def _longest(self, start: int) -> tuple[int, FusedLaunches, list[Root]] | None:
-        device, end = self._launches[start].device, start
-        while end < len(self._entries) and self._entries[end].member and self._launches[end].device is device:
-            end += 1
-        stops = range(start + 2, end + 1)
+    def _longest(self, start: int) -> _Run | None:
+        launches, end, clean = self._block.launches, start, list[int]()
         # To stop where a temporary lives on is to hold it whole, so that is the last resort.
-        clean = [
-            stop
-            for stop in range(start + 1, end + 1)
-            if not any(start <= a < stop <= b for a, b in self._lives.values())
-        ]
-        return self._search(start, [stop for stop in clean if stop in stops], False) or self._search(
-            start, [stop for stop in stops if stop <= min(clean, default=end)], True
-        )
+        living = 0
+        while end < len(launches) and self._members[end] and launches[end].device is launches[start].device:
+            living = max([living, *(life.last for life in self._block.lives_from(end))])
+            end += 1
+            clean += [end] * (living < end)
+            if clean and end - start >= self._most:
+                break
+        near = min(end, start + self._most)
+        key = (*self._members[start:near], *(stop - start for stop in clean if stop <= near))
+        end = min(end, start + self._lengths.get(key, end))
+        found = self._search(start, [stop for stop in clean if start + 1 < stop <= end], False)
+        found = found or self._search(start, range(start + 2, min([end, *clean]) + 1), True)
+        self._lengths[key] = found.stop - start if found else 1
+        return found
 
-    def _search(
-        self, start: int, stops: Sequence[int], at_any_cost: bool
-    ) -> tuple[int, FusedLaunches, list[Root]] | None:
-        found: dict[int, tuple[int, FusedLaunches, list[Root]]] = {}
+    def _search(self, start: int, stops: Sequence[int], at_any_cost: bool) -> _Run | None:
+        block, device, found = self._block, self._block.launches[start].device, list[_Run]()
 
         def fails(stop: int) -> bool:
-            device = self._launches[start].device
-            passing = {
-                k for k, root in enumerate(self._roots) if self._lives_within(root.allocation, start, stop)
-            }
-            spec, arrays = describe(
-                self._entries[start:stop], self._roots, passing, device, device._budget.limits
-            )
+            entries = [block.entry(position) for position in range(start, stop)]
+            spec, arrays = describe(entries, block.roots, block.passing(start, stop), device, block.is_tight)
             if fused := fuse_launches(spec, at_any_cost):
-                found[stop] = stop, fused, arrays
+                found.append(_Run(stop, fused, arrays))
             return fused is None
 
         if stops and fails(stops[-1]):
             bisect_left(stops[:-1], True, key=fails)
-        return found[max(found)] if found else None
-
-    def _lives_within(self, allocation: Allocation | None, start: int, stop: int) -> bool:
-        if allocation not in self._lives or sum(root.allocation is allocation for root in self._roots) > 1:
-            return False
-        first, last = self._lives[allocation]
-        return start <= first and last < stop
+        return found[-1] if found else None

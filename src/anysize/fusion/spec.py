@@ -42,6 +42,7 @@ class Spec:
     paged: tuple[Layout | None, ...]
     scratch: frozenset[int]
     families: tuple[int, ...]
+    is_tight: bool  # whether its temporaries and memory maps are too large to keep in memory at ease
 
 
 def describe(
@@ -49,7 +50,7 @@ def describe(
     roots: Sequence[Root],
     passing: set[int],
     device: Device,
-    budget: tuple[int, int],
+    is_tight: bool,
 ) -> tuple[Spec, list[Root]]:
     """`passing` are the roots that are temporaries, and that no other launch uses. Also gives the run's arrays."""
     numbers = _Numbers(entries, roots, passing)
@@ -58,7 +59,8 @@ def describe(
     call = pseudo_call(arrays, numbers.scratch, places[-1].member)
     views = tuple(view_of(k, array) for k, array in enumerate(call.arrays))
     whole = [array for k, array in enumerate(call.arrays) if k not in numbers.scratch]
-    limits = limits_of(device, budget, whole, [place.member.findings for place in places], may_stream=True)
+    findings = [place.member.findings for place in places]
+    limits = limits_of(device, device._budget.limits, whole, findings, may_stream=True)
     layouts = [
         Layout(
             view.shape,
@@ -75,8 +77,9 @@ def describe(
     paged = paged_layouts(call, views, limits) if device.staged else [None] * len(views)
     kin = [root.family if k not in numbers.scratch else -1 - k for k, root in enumerate(arrays)]
     families = tuple(map(kin.index, kin))
+    scratch = frozenset(numbers.scratch)
     return Spec(
-        device, limits, tuple(places), tuple(layouts), tuple(paged), frozenset(numbers.scratch), families
+        device, limits, tuple(places), tuple(layouts), tuple(paged), scratch, families, is_tight
     ), arrays
 
 

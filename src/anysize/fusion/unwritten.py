@@ -52,12 +52,15 @@ class _Use(NamedTuple):
 _known: dict[tuple, list[_Use]] = {}
 
 
-def with_temporaries_defined(launches: Sequence[Recorded]) -> list[Recorded]:
+def with_temporaries_defined(launches: Sequence[Recorded]) -> Sequence[Recorded]:
+    calls = {id(each.call): each.call for each in launches}.values()
+    if all(allocation.written is None for call in calls for allocation in call.allocations.values()):
+        return launches
     defined = []
     for each in launches:
         for allocation in dict.fromkeys(each.call.allocations.values()):
             if allocation.written is not None and (clearing := _note_launch(each, allocation)):
-                defined.append(each._replace(call=clearing, progress=None))
+                defined.append(each._replace(call=clearing, scalars=(), progress=None))
         defined.append(each)
     return defined
 
@@ -107,8 +110,7 @@ def _clearing(allocation: Allocation, views: Sequence[np.ndarray]) -> Call:
 
 
 def _uses(recorded: Recorded) -> list[_Use]:
-    call, outline = recorded.call, outline_of(recorded.call.program)
-    scalars = outline.all_scalars(call)
+    call, scalars, outline = recorded.call, recorded.scalars, outline_of(recorded.call.program)
     key = job_key(replace(call, allocations={}), outline, scalars, recorded.device)
     if (uses := _known.get(key)) is None:
         if len(_known) >= _MOST_KNOWN:

@@ -4,6 +4,7 @@ import math
 import operator
 import time
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -20,8 +21,9 @@ from anysize.job.request import Request
 from anysize.job.resident import on_host
 from anysize.kernels.lazy import cluster, holds_dask
 from anysize.launch.arguments import PLAIN, bind_unusual
-from anysize.launch.deferral import OPEN, lock_views, run_recorded, run_writers_of
+from anysize.launch.deferral import OPEN, current_scope, lock_views, run_recorded, run_writers_of
 from anysize.launch.dispatch import job_of, launch, placement_for, plan
+from anysize.launch.like_launches import key_of, record_again, remember
 from anysize.launch.reduce import reduce
 from anysize.launch.repeats import Repeats
 from anysize.launch.tuning import tune
@@ -87,8 +89,13 @@ class Launch:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Report:
         started = time.perf_counter()
-        device, chosen = current()
-        progress = CHOICE.get().progress
+        (device, chosen), choice = current(), CHOICE.get()
+        if scope := current_scope() if OPEN else None:
+            values = (*args, *kwargs.values()) if kwargs else args
+            like = key_of([scope, self._kernel, self._grid, self._group, device, id(choice), *kwargs], values)
+            if report := record_again(scope, like, values):
+                return report
+        progress = choice.progress
         if not OPEN and PLAIN.issuperset(map(type, (*args, *kwargs.values()) if kwargs else args)):
             call = self._completed(self._kernel._bind(self._grid, args, kwargs, device, False))
         elif holds_dask(args, kwargs) and (outcome := cluster().run(self._bound, args, kwargs)):
@@ -104,9 +111,17 @@ class Launch:
                 started,
             )
         report = launch(Request(call, device, chosen, progress, started))
-        if OPEN:
-            lock_views((*args, *kwargs.values()))
+        if scope:
+            lock_views(values)
+            if 0 not in self._grid:
+                remember(scope, like, values, report, partial(self._bind_again, tuple(kwargs), device))
         return report
+
+    def _bind_again(self, names: tuple[str, ...], device: Device, values: Sequence[Any]) -> Call:
+        """The last of the values are those of the keyword arguments with these names."""
+        count = len(values) - len(names)
+        kwargs = dict(zip(names, values[count:], strict=True)) if names else {}
+        return self._kernel._bind(self._grid, tuple(values[:count]), kwargs, device, False)
 
     def lazy(self, /, *args: Any, **kwargs: Any) -> Any:
         """A Dask array for each `az.temporary` among the arguments; a tuple of them if there are several."""

@@ -43,6 +43,7 @@ class Claims:
         self._claims: dict[Hashable, _Claim] = {}
         self._copies: dict[Hashable, np.ndarray] = {}
         self._locks = WriteLocks()
+        self.written = 0  # how many of the arrays are
 
     def take(self, call: Call) -> Call:
         """The call to record."""
@@ -59,8 +60,12 @@ class Claims:
             else:
                 user = f"'{call.program.arrays[k].name}' of '{call.program.name}'"
                 claim = self._claims[key] = self._new_claim(array, user, is_on_host)
-            claim.is_written |= k in written
+            if k in written and not claim.is_written:
+                claim.is_written, self.written = True, self.written + 1
         return replace(call, arrays=arrays)
+
+    def is_copy(self, array: Any) -> bool:
+        return any(array is copy for copy in self._copies.values())
 
     def lock_views(self, values: Iterable[Any]) -> None:
         """The user's own objects, of which a launch may have been given only other views."""
@@ -125,8 +130,11 @@ def _is_small(array: Any) -> bool:
 
 
 def _sample(array: Any) -> bytes | None:
-    if not _may_change(array):
-        return None
+    return sampled_part(array).tobytes() if _may_change(array) else None
+
+
+def sampled_part(array: Any) -> np.ndarray:
+    """Of a NumPy array, a view."""
     if _is_small(array):
         box = [slice(0, n) for n in array.shape]
     elif isinstance(array, np.ndarray):
@@ -134,7 +142,7 @@ def _sample(array: Any) -> bytes | None:
         box = [slice(0, n, -(-n // side)) for n in array.shape]
     else:  # each further place would cost a chunk
         box = [slice(0, min(n, 4)) for n in array.shape]
-    return np.asarray(array[tuple(box)]).tobytes()
+    return np.asarray(array[tuple(box)] if box else array[...])
 
 
 def _check(claim: _Claim) -> None:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from anysize.compiler.ir.call import MAX_RANK, Call
+from anysize.compiler.ir.types import Number
 from anysize.errors import Error
 from anysize.job.request import Request
 from anysize.launch.claims import Claims
@@ -29,7 +30,8 @@ _PASSED: ContextVar[int] = ContextVar("anysize passed blocks", default=-1)
 
 
 class Recorded(NamedTuple):
-    call: Call
+    call: Call  # shared by the launches that differ only in scalars that no plan depends on
+    scalars: Sequence[Number]  # its own, with the derived ones
     device: Device
     chosen: bool
     progress: Progress | None
@@ -47,6 +49,7 @@ class Block:
     claims: Claims | None  # None in an op's own block, where no code of the user's runs between the launches
     launches: list[Recorded] = field(default_factory=list)
     reports: list[Report] = field(default_factory=list)
+    known: dict[tuple, Any] = field(default_factory=dict)  # see `like_launches`
     is_open: bool = True
     is_running: bool = False
     serial: int = field(default_factory=_serials.__next__)
@@ -56,7 +59,7 @@ class Block:
         """Temporaries that may be used again must then be made whole."""
         kept = {each for scope in tuple(OPEN) if scope.block is self for each in scope.temporaries}
         with self.lock, suspended():
-            launches, self.launches, self.is_running = self.launches, [], True
+            launches, self.launches, self.known, self.is_running = self.launches, [], {}, True
             try:
                 if self.claims:
                     self.claims.unlock()
@@ -86,9 +89,12 @@ OPEN: list[Scope] = []  # those of all threads, the latest last
 def current_scope() -> Scope | None:
     if not OPEN:
         return None
-    passed = _PASSED.get()
-    scopes = {each.owner: each for each in tuple(OPEN) if each.block.is_open and each.block.serial > passed}
-    frame = None if all(isinstance(owner, int) for owner in scopes) else sys._getframe()
+    passed, scopes, frame = _PASSED.get(), {}, None
+    for each in OPEN[:]:
+        if each.block.is_open and each.block.serial > passed:
+            scopes[each.owner] = each
+            if type(each.owner) is not int:
+                frame = sys._getframe()
     while frame and frame not in scopes:
         frame = frame.f_back
     return scopes.get(frame or threading.get_ident())
@@ -110,8 +116,9 @@ def defer(request: Request) -> Report | None:
     with suspended():
         context = copy_context()
         call = block.claims.take(call) if block.claims else call
+    scopes = (*scope.outer, scope)
     block.launches.append(
-        Recorded(call, device, request.is_chosen, request.progress, context, (*scope.outer, scope))
+        Recorded(call, request.scalars[0], device, request.is_chosen, request.progress, context, scopes)
     )
     note = "it runs when its `with az.fuse() as run:` block ends: see run.report"
     return Report._of(Plan._of_nothing(device.name, len(call.grid), note, "tiled"), 0.0)
@@ -125,7 +132,7 @@ def run_recorded() -> None:
 
 def run_writers_of(values: Iterable[Any]) -> bool:
     """Before the host reads these, or the arrays in these lists. Returns whether any launch ran."""
-    if not (OPEN and (arrays := list(_arrays_in(values)))):
+    if not (OPEN and (arrays := list(arrays_in(values)))):
         return False
     refuse_overtaking(arrays, ())
     scope = current_scope()
@@ -138,7 +145,7 @@ def run_writers_of(values: Iterable[Any]) -> bool:
 def lock_views(values: Iterable[Any]) -> None:
     """After a launch or an op, with its arguments and results."""
     if (scope := current_scope()) and scope.block.claims:
-        scope.block.claims.lock_views(_arrays_in(values))
+        scope.block.claims.lock_views(arrays_in(values))
 
 
 def refuse_overtaking(arrays: Sequence[Any], written: Collection[int]) -> None:
@@ -167,10 +174,10 @@ def suspended() -> Iterator[None]:
         _PASSED.reset(token)
 
 
-def _arrays_in(values: Iterable[Any], depth: int = 0) -> Iterator[Any]:
+def arrays_in(values: Iterable[Any], depth: int = 0) -> Iterator[Any]:
     for value in values:
         if isinstance(value, tuple | list):
-            yield from _arrays_in(value, depth + 1) if depth < MAX_RANK else ()
+            yield from arrays_in(value, depth + 1) if depth < MAX_RANK else ()
         elif np.ma.isMaskedArray(value):
             yield from (value, np.ma.getmask(value))
         elif hasattr(type(value), "shape") or hasattr(type(value), "__array__"):

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Callable
+from functools import lru_cache
 
 from anysize.compiler.analysis.footprint import Footprint, Pieces, Region, overlap, united
 from anysize.compiler.ir.call import Box, Shape
@@ -24,8 +25,14 @@ def writers(footprint: Footprint, region: Region, units: Shape) -> Region | None
 
 
 def _writes(footprint: Footprint, box: Box, region: Region) -> bool:
-    written = footprint.touch(box).written
+    written = _written(footprint, box)
     return written is not None and overlap(written, region)
+
+
+@lru_cache(maxsize=2**14)
+def _written(footprint: Footprint, box: Box) -> Region | None:
+    """The steps of a loop, and neighbouring tiles, ask about the same boxes."""
+    return footprint.touch(box).written
 
 
 def _along(footprint: Footprint, region: Region, whole: Box, axis: int) -> Pieces:
@@ -56,6 +63,7 @@ def _stretch(footprint: Footprint, region: Region, whole: Box, axis: int) -> tup
 
 def _first(holds: Callable[[int], bool], length: int, guess: int) -> int:
     """The least number up to `length` from which on `holds` is true."""
-    if 0 <= guess <= length and (guess == length or holds(guess)) and not (guess and holds(guess - 1)):
-        return guess
+    for near in guess, guess + 1, guess - 1:  # a kernel often leaves the outermost elements alone
+        if 0 <= near <= length and (near == length or holds(near)) and not (near and holds(near - 1)):
+            return near
     return bisect_left(range(length), True, key=holds)

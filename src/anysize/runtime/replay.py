@@ -34,6 +34,7 @@ class Fixed:
 
 Source = Piece | Fixed
 NOTHING = Fixed(None)
+Arguments = tuple[Collection[Allocation], bytes]  # a launch's arrays, and its scalars as they are packed
 
 
 def wrapped(device: Device, tiling: Tiling, k: int, address: int, window: Window) -> list[Source]:
@@ -117,21 +118,38 @@ class Replay:
         another launch has claimed it."""
         queue = pending.queue_of(self._driver)
         with queue.lock:
-            for each in allocations:
-                if each.device is not self._device or each.is_shared or (each.claims and not is_claimant):
-                    return False
-            if not self._note_use(allocations, now := clock()):
+            if not self._take(queue, allocations, now := clock(), is_claimant):
                 return False
-            if not self._pieces:
-                queue.keep([each.host for each in allocations])
             is_same = scalars is self._last_scalars
             if not (is_same and self._again and queue.repeat(self._stage, self._again)):
                 self._enqueue_anew(queue, scalars, now, is_same)
         queue.limit()
         return True
 
-    def _note_use(self, allocations: Collection[Allocation], now: int) -> bool:
-        """False if a piece has left the device."""
+    @staticmethod
+    def enqueue_in_turn(turns: Sequence["Replay"], given: Mapping["Replay", Arguments]) -> int:
+        """Enqueue each of these, for one device, as it last was. Gives how many were, which may be none."""
+        queue = pending.queue_of(turns[0]._driver)
+        with queue.lock:
+            for each, (allocations, scalars) in given.items():
+                is_set = each._take(queue, allocations, clock(), False) and scalars is each._last_scalars
+                if not (is_set and each._again and each._driver is queue.driver):
+                    return 0
+            for count, each in enumerate(turns):
+                if not (each._again and queue.repeat(each._stage, each._again)):
+                    return count
+        queue.limit()
+        return len(turns)
+
+    def _take(
+        self, queue: pending.DeviceQueue, allocations: Collection[Allocation], now: int, is_claimant: bool
+    ) -> bool:
+        """Note the use of the arrays. False if one is claimed, or a piece has left the device."""
+        for each in allocations:
+            if each.device is not self._device or each.is_shared or (each.claims and not is_claimant):
+                return False
+        if not self._pieces:
+            queue.keep([each.host for each in allocations])
         for piece in self._pieces:
             if piece.buffer is None:
                 return False

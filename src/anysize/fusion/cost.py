@@ -1,0 +1,48 @@
+"""What fusing saves, and what it costs the host to analyse, plan and build.
+
+The constants were measured on two cores of an AMD EPYC under PoCL, and on an NVIDIA H200. They need only be right to
+within a factor of two or so, since near the point where the choice changes, both ways take about as long.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Hashable
+
+_ANALYSIS_SECONDS = 0.04  # for each different launch, up to its source
+_PLANNING_SECONDS = 0.005  # for each launch of a run that is cut into tiles
+# To take a tile to a GPU and back, or from a file and back: the bytes in a second, and the time whatever its size.
+_LINK_SPEED, _VISIT_SECONDS = 20e9, 3e-4
+# Shorter runs are planned in little more time than the launches that they stand for.
+_SHORTEST_LIMIT = 16
+# A block that has come again is taken to come this many times more, for each time that it has.
+_RUNS_TO_COME = 64
+_MOST_BLOCKS = 1024
+
+_seen = Counter[Hashable]()
+
+
+def expected_runs(block: Hashable) -> int:
+    """Note that the block has come. Gives the number of its runs over which the host's work is spread."""
+    if len(_seen) >= _MOST_BLOCKS:
+        _seen.clear()
+    _seen[block] += 1
+    return max((_seen[block] - 1) * _RUNS_TO_COME, 1)
+
+
+def visit_seconds(nbytes: int) -> float:
+    """What a launch saves if its arrays are in the device's memory already."""
+    return _VISIT_SECONDS + nbytes / _LINK_SPEED
+
+
+def longest_run(saved: float) -> int:
+    """How many launches to plan as one, if all the visits of a block's launches take `saved` seconds.
+
+    Like runs share a plan, so a run of n costs n launches' planning and 1/n of the visits. It is a power of two, so
+    that the plan seldom changes.
+    """
+    return max(_SHORTEST_LIMIT, 1 << math.ceil(math.log2(1 + saved / _PLANNING_SECONDS) / 2))
+
+
+def tiles_pay(saved: float, launches: int, kinds: int) -> bool:
+    """For a block of so many launches, of which `kinds` differ."""
+    return saved > kinds * _ANALYSIS_SECONDS + min(launches, longest_run(saved)) * _PLANNING_SECONDS
