@@ -32,9 +32,6 @@ class FusedRequest(Request):
     def key(self, device: Device) -> Hashable:
         return self._fused
 
-    def adopt(self, job: Job) -> Job:
-        return job
-
     def prepare(self, device: Device, budget: Budget, boxes: Sequence[Box] | None = None) -> Job:
         spec = self._fused.spec
         limits = replace(spec.limits, max_alloc=budget[0], memory=budget[1])

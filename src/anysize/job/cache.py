@@ -2,18 +2,19 @@
 
 import threading
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from anysize.compiler.ir.call import Call
+from anysize.compiler.ir.call import Call, Shape
 from anysize.compiler.ir.types import Number
 from anysize.compiler.passes.outline import Outline
 from anysize.errors import Error, TooLargeError
 from anysize.job.job import Budget, Job
 from anysize.job.overlap import relations
-from anysize.job.paging import placement_key
+from anysize.job.paging import placement
 from anysize.job.prepare import Unsupported
+from anysize.job.templates import Sizes, Templates
 from anysize.job.views import families, store_key
 from anysize.plan.tiles import ItemTooLarge
 from anysize.runtime.choice import CHOICE
@@ -30,24 +31,46 @@ _OWNS_DATA = 4  # NPY_ARRAY_OWNDATA
 
 # A refusal is kept too, with the budget that it was for, so that a launch that must move on is not planned again.
 _jobs: dict[Hashable, Job | tuple[Budget, type[Error], str]] = {}
+# By the part of their key that is not sizes. Their jobs are kept apart, so that a loop's do not push out all others.
+_templates: dict[Hashable, Templates] = {}
+_from_templates: dict[Hashable, Job] = {}
 _changing = threading.Lock()
 
 
 def find_job(request: "Request", device: Device) -> Job:
     refuse_if_forked()
     key, budget = request.key(device), device._budget.limits
-    known = _jobs.get(key)
+    known = _jobs.get(key) or _from_templates.get(key)
     if type(known) is Job and known.budget == budget:
-        return request.adopt(known)
+        return known
     if type(known) is tuple and known[0] == budget:
         raise known[1](known[2])
+    # Calls that share their analysis would skip the guards.
+    if type(key) is not tuple or request.call.analyses is not None:
+        return _prepare_and_keep(request, device, key)
+    kind, sizes = key
+    if not (templates := _templates.get(kind)) or templates.budget != budget:
+        _keep(_templates, kind, templates := Templates(budget))
+    if job := templates.job_for(sizes):
+        _keep(_from_templates, key, job)
+        return job
+    if job := templates.trace(request.call, request.scalars[0], sizes, device):
+        _keep(_jobs, key, job)
+    else:
+        job = _prepare_and_keep(request, device, key)
+    templates.note_prepared(sizes, job)
+    return job
+
+
+def _prepare_and_keep(request: "Request", device: Device, key: Hashable) -> Job:
+    budget = device._budget.limits
     try:
         job = _prepared(request, device)
     except (TooLargeError, Unsupported) as error:
         if not request.is_chosen or isinstance(error, ItemTooLarge):
-            _keep(key, (budget, type(error), str(error)))
+            _keep(_jobs, key, (budget, type(error), str(error)))
         raise
-    _keep(key, job)
+    _keep(_jobs, key, job)
     return job
 
 
@@ -62,26 +85,29 @@ def _prepared(request: "Request", device: Device) -> Job:
         return request.prepare(device, budget.stated)
 
 
-def _keep(key: Hashable, outcome: Job | tuple[Budget, type[Error], str]) -> None:
+def _keep(cache: dict[Hashable, Any], key: Hashable, outcome: object) -> None:
     if key is not None:
         with _changing:
-            if len(_jobs) >= _MOST_JOBS:
-                del _jobs[next(iter(_jobs))]
-            _jobs[key] = outcome
+            if len(cache) >= _MOST_JOBS:
+                del cache[next(iter(cache))]
+            cache[key] = outcome
 
 
-def job_key(call: Call, outline: Outline, scalars: Sequence[Number], device: Device) -> tuple:
-    # The key holds all that the plan relied on. This is the path of every launch, so it is written for speed.
-    facts: list[object] = [call.program, device, call.grid, call.groups, call.boxes, CHOICE.get().host_memory]
-    for position in outline.steering:
-        facts.append(scalars[position])
+def job_key(call: Call, outline: Outline, scalars: Sequence[Number], device: Device) -> tuple[tuple, Sizes]:
+    """All that the job relied on. This is the path of every launch, so it is written for speed."""
+    facts: list[object] = [call.program, device, call.groups, call.boxes, CHOICE.get().host_memory]
+    geometries: list[tuple[Shape, ...]] = []
+    places: list[Shape] = []
     if call.allocations and device.staged:
-        facts.append(placement_key(call, device))
+        for k, owner, nbytes, offset in placement(call):
+            facts += k, owner
+            places.append((nbytes, offset))
     owners, host = set(), 0
     for array in call.arrays:
         if isinstance(array, np.ndarray):
             flags = array.flags.num
-            facts += array.shape, array.strides, array.dtype, flags
+            facts += array.dtype, flags
+            geometries.append((array.shape, array.strides))
             if flags & _OWNS_DATA:
                 owners.add(id(array))
             elif scratch_of(array) is not None:
@@ -89,12 +115,15 @@ def job_key(call: Call, outline: Outline, scalars: Sequence[Number], device: Dev
         else:
             host = host or host_memory_limit()
             facts += store_key(array), host
+            geometries.append(())
     # Arrays that own their memory, as most do, are apart unless they are the very same.
-    if len(owners) == len(call.arrays):
-        return (*facts, None, ())
-    return (*facts, families(call.arrays), relations(call.arrays, outline.written))
+    is_apart = len(owners) == len(call.arrays)
+    facts += (None, ()) if is_apart else (families(call.arrays), relations(call.arrays, outline.written))
+    steering = tuple([scalars[k] for k in outline.steering]) if outline.steering else ()
+    return tuple(facts), (call.grid, steering, tuple(geometries), tuple(places))
 
 
 def forget_jobs() -> None:
     with _changing:
-        _jobs.clear()
+        for cache in (_jobs, _templates, _from_templates):
+            cache.clear()

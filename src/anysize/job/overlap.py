@@ -90,8 +90,10 @@ def forget_chunks(array: Any) -> None:
 
 
 def _share_addresses(a: np.ndarray, b: np.ndarray) -> bool:
+    if a.size and b.size and a.ctypes.data == b.ctypes.data:
+        return True
     try:
-        return bool(np.shares_memory(a, b, max_work=_EFFORT))  # type: ignore[arg-type]
+        return bool(np.may_share_memory(a, b) and np.shares_memory(a, b, max_work=_EFFORT))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
 

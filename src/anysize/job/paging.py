@@ -7,10 +7,6 @@ from anysize.compiler.passes.binding import View
 from anysize.plan.paging import piece_bytes, without_owners
 from anysize.plan.problem import Limits
 from anysize.plan.windows import Layout, Pages
-from anysize.runtime.devices import Device
-
-# Of the widest load that generated code may make.
-_ALIGNMENT = 16
 
 
 def placement(call: Call) -> tuple:
@@ -25,17 +21,6 @@ def placement(call: Call) -> tuple:
                 call.arrays[k].ctypes.data - allocation.address,
             )
             for k, allocation in call.allocations.items()
-        ]
-    )
-
-
-def placement_key(call: Call, device: Device) -> tuple:
-    """One plan serves a view wherever it lies in a single piece, so a loop over rows is planned once."""
-    stated = device._budget.stated
-    return tuple(
-        [
-            (k, owner, nbytes, offset % _ALIGNMENT if piece_bytes(nbytes, *stated) == nbytes else offset)
-            for k, owner, nbytes, offset in placement(call)
         ]
     )
 

@@ -275,6 +275,10 @@ def plan_of(arrangement: Arrangement, device: Device, group: Shape) -> Plan:
         tiling.largest_alloc,
         tiling.bytes_in,
         tiling.bytes_out,
-        lambda: [*explain(arrangement), precision_on(device, [arrangement.findings])],
+        partial(_explanation, arrangement, device),
         _arrangement=arrangement,
     )
+
+
+def _explanation(arrangement: Arrangement, device: Device) -> list[str]:
+    return [*explain(arrangement), precision_on(device, [arrangement.findings])]

@@ -15,7 +15,6 @@ from anysize.errors import Error
 from anysize.job.cache import job_key
 from anysize.job.job import Budget, Job, Scalars
 from anysize.job.prepare import prepare
-from anysize.job.shifting import shifted_to
 from anysize.job.views import realise
 from anysize.runtime.choice import Progress
 from anysize.runtime.devices import Device
@@ -63,10 +62,6 @@ class Request:
     def prepare(self, device: Device, budget: Budget, boxes: Sequence[Box] | None = None) -> Job:
         """`boxes` are the work items to run, if not all of them."""
         return prepare(self.call, self.scalars[0], device, budget, boxes)
-
-    def adopt(self, job: Job) -> Job:
-        """A job that was prepared for an earlier request with the same key."""
-        return shifted_to(job, self.call) if self.call.allocations and job.device.staged else job
 
     def stores_for(self, job: Job) -> list[Store]:
         arrangement, found = job.arrangement, []

@@ -1,9 +1,11 @@
 """The groups that `tune` found best, kept on disk for each program, device and rough size of grid."""
 
 import json
+from functools import cache, partial
 
 from anysize.compiler.ir.call import Shape
 from anysize.runtime import disk
+from anysize.symbolic.numbers import call
 
 _KIND = "tuning"
 # For a process whose cache cannot be written.
@@ -11,7 +13,12 @@ _unsaved: dict[str, Shape | None] = {}
 
 
 def find(program_key: str, grid: Shape) -> Shape | None:
-    name = _name(program_key, grid)
+    # A job's template repeats this call for each new grid, and need not go to the disk each time.
+    return call(cache(partial(_read, program_key)), *_rough(grid))
+
+
+def _read(program_key: str, *rough_grid: int) -> Shape | None:
+    name = disk.entry_name(program_key, list(rough_grid))
     if name in _unsaved:
         return _unsaved[name]
     record = disk.read(_KIND, name)
@@ -20,11 +27,11 @@ def find(program_key: str, grid: Shape) -> Shape | None:
 
 def keep(program_key: str, grid: Shape, group: Shape | None) -> None:
     """None is the default, which no group beat."""
-    name = _name(program_key, grid)
+    name = disk.entry_name(program_key, _rough(grid))
     if not disk.write(disk.folder(_KIND), name, json.dumps({"group": group}).encode()):
         _unsaved[name] = group
 
 
-def _name(program_key: str, grid: Shape) -> str:
+def _rough(grid: Shape) -> list[int]:
     """Grids whose sides are within about a factor of four share a record."""
-    return disk.entry_name(program_key, [n.bit_length() // 2 for n in grid])
+    return [n.bit_length() // 2 for n in grid]

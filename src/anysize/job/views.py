@@ -23,9 +23,9 @@ _PORTION_BYTES = 8 * 2**20
 
 
 def view_of(number: int, array: Any) -> View:
-    shape, itemsize = tuple(map(int, array.shape)), np.dtype(array.dtype).itemsize
     if isinstance(array, np.ndarray):
-        return View(number, shape, array.strides, itemsize)
+        return View(number, array.shape, array.strides, array.itemsize)
+    shape, itemsize = tuple(map(int, array.shape)), np.dtype(array.dtype).itemsize
     order = (array._part().order if isinstance(array, Stored) else None) or tuple(range(len(shape)))
     return View(number, shape, packed_strides(shape, order, itemsize), itemsize)
 

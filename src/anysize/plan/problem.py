@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from anysize.compiler.analysis.footprint import Footprint, Touch
 from anysize.compiler.ir.call import Box, Shape
@@ -45,14 +46,23 @@ def with_span(box: Box, axis: int, span: tuple[int, int]) -> Box:
     return (*box[:axis], span, *box[axis + 1 :])
 
 
+@dataclass(eq=False)
 class Problem:
     """The arrays of one launch on one device."""
 
-    def __init__(self, footprints: Sequence[Footprint], layouts: Sequence[Layout], limits: Limits) -> None:
-        self.footprints, self.layouts, self.limits = footprints, list(layouts), limits
-        self.axes = [footprint.axes for footprint in footprints]
-        # The most bytes that each array's window may have; more than one buffer's for a segmented array.
-        self.largest = [limits.max_alloc] * len(footprints)
+    footprints: Sequence[Footprint]
+    layouts: list[Layout]
+    limits: Limits
+    # The most bytes that each array's window may have; more than one buffer's for a segmented array.
+    largest: list[int] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.layouts = list(self.layouts)
+        self.largest = self.largest or [self.limits.max_alloc] * len(self.footprints)
+
+    @cached_property
+    def axes(self) -> list[set[int]]:
+        return [footprint.axes for footprint in self.footprints]
 
     def allow_segments(self, k: int, buffers: int) -> None:
         self.largest[k] = max(buffers * self.limits.segment, self.limits.max_alloc)

@@ -11,6 +11,7 @@ from anysize.plan.patches import Patch
 from anysize.plan.problem import shape_of, size_of
 from anysize.plan.windows import Layout
 from anysize.sizes import CACHE_LINE
+from anysize.symbolic.numbers import call
 
 # A last axis this short (the channels of a pixel) is unrolled, and the one before it is vectorised.
 MAX_CHANNELS = 4
@@ -96,7 +97,7 @@ def loop_order(findings: Findings, layouts: dict[str, Layout], units: Shape) -> 
     for site in findings.notes.sites:
         weight = (2 if site.writes else 1) * 8 ** len(site.trips)
         for axis in range(len(units)):
-            distance[axis] += math.log2(1 + _step(site, layouts, axis)) * weight
+            distance[axis] += call(math.log2, 1 + _step(site, layouts, axis)) * weight
     if not all(distance[axis] for axis, n in enumerate(units) if n > 1):
         distance = [0.0] * len(units)  # an axis that moves nothing says nothing; trust the user's order
     return tuple(sorted(range(len(units)), key=lambda axis: (units[axis] > 1, -distance[axis])))
@@ -109,7 +110,7 @@ def choose_schedule(order: Shape, grid: Shape, boxes: Sequence[Box], strips: boo
     last = order[-1]
     uncut = all(box[last] == (0, grid[last]) for box in boxes)
     if len(order) > 1 and grid[last] <= MAX_CHANNELS < grid[order[-2]] and uncut:
-        return Schedule("strips", order[:-1], wide, grid[last])
+        return Schedule("strips", order[:-1], wide, int(grid[last]))
     return Schedule("strips", order, wide)
 
 

@@ -1,13 +1,12 @@
 """The term that each operation gives: linear where that is exact, and otherwise a new atom."""
 
 import itertools
-import math
 from collections.abc import Sequence
 
 from anysize.compiler.analysis.facts import Facts
-from anysize.compiler.analysis.ranges import INF, NOTHING, TRUTH, Range, operation_range, type_range
+from anysize.compiler.analysis.ranges import INF, NOTHING, TRUTH, Range, computed, operation_range, type_range
 from anysize.compiler.analysis.terms import ONE, ZERO, Atom, Term, constant
-from anysize.compiler.ir.builtins import BUILTINS, apply
+from anysize.compiler.ir.builtins import BUILTINS
 from anysize.compiler.ir.types import BOOL, I64, Type
 from anysize.errors import Location
 
@@ -78,8 +77,10 @@ def library_range(name: str, type: Type, operand: Type, args: Sequence[Range]) -
     is_monotonic = name in _MONOTONIC and (args[0].low > 0 or name.startswith("exp"))
     if not (is_known or is_monotonic):
         return None
-    values = [apply(name, type, operand, corner) for corner in itertools.product(*(arg[:2] for arg in args))]
-    if not all(map(math.isfinite, values)):
+    values = [
+        computed(name, type, operand, corner) for corner in itertools.product(*(arg[:2] for arg in args))
+    ]
+    if not all(-INF < value < INF for value in values):
         return None
     low, high = min(values), max(values)
     return Range(low - abs(low) * _LIBRARY_ERROR - _TINY, high + abs(high) * _LIBRARY_ERROR + _TINY)
@@ -105,7 +106,7 @@ class Algebra:
         if name in ("lt", "le", "eq", "ne", "cast", "not"):
             return self._comparison(name, args, facts)
         if not any(arg.parts for arg in args):
-            return constant(int(apply(name, type, operand, tuple(arg.const for arg in args))))
+            return constant(computed(name, type, operand, (arg.const for arg in args)))
         return self._simplified(name, type, args, facts) or self._generic(name, type, args, facts)
 
     def wrap(self, term: Term, type: Type, facts: Facts, overflow: Location | None) -> Term:
@@ -163,8 +164,7 @@ class Algebra:
         if name in ("bitcast", "copysign"):
             return unknown(type_range(type), type)
         if reproducible and not any(arg.parts for arg in args):
-            value = apply(name, type, operand, tuple(arg.const for arg in args))
-            return constant(int(value) if type == BOOL else value)
+            return constant(computed(name, type, operand, (arg.const for arg in args)))
         if name in ("lt", "le"):
             return self._float_order(name, args, facts)
         if type == BOOL:

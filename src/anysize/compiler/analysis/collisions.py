@@ -13,6 +13,7 @@ from anysize.compiler.analysis.facts import Facts
 from anysize.compiler.analysis.findings import Site
 from anysize.compiler.analysis.ranges import Range, exactly
 from anysize.compiler.analysis.terms import Atom, Term
+from anysize.symbolic.numbers import gcd
 
 _SAME = Range(0, 0)
 _ROUNDS = 8
@@ -94,7 +95,7 @@ class _System:
         # Two indices whose ranges lie apart never meet, whatever their atoms.
         self._add({}, self._a.range(ours).plus(self._b.range(theirs).times(-1)))
         unshared = [weight for term in (ours, theirs) for _, weight in term.parts]
-        if unshared and (ours.const - theirs.const) % math.gcd(*unshared):
+        if unshared and (ours.const - theirs.const) % gcd(*unshared):
             self._add({}, exactly(1))
 
     def _add(self, weights: dict, rest: Range) -> None:

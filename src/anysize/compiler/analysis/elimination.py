@@ -4,13 +4,13 @@ Under `if y <= x`, the stores `d[y, x]` and `d[x, y]` of two items never meet. N
 shows that, so each item gets unknowns of its own, and the inequalities on both are solved together.
 """
 
-import math
 from collections.abc import Hashable, Iterator, Sequence
 
 from anysize.compiler.analysis.facts import Facts
 from anysize.compiler.analysis.findings import Site
 from anysize.compiler.analysis.ranges import INF, Range
 from anysize.compiler.analysis.terms import Atom, Term
+from anysize.symbolic.numbers import gcd
 
 # Weights and a constant, whose sum is at least 0.
 _Row = tuple[dict[Hashable, int], int]
@@ -168,7 +168,7 @@ def _tightened(rows: list[_Row]) -> list[_Row]:
     best: dict[Hashable, _Row] = {}
     for weights, const in rows:
         if weights or const < 0:
-            factor = math.gcd(*weights.values()) or 1
+            factor = gcd(*weights.values()) or 1
             row = {key: weight // factor for key, weight in weights.items()}, const // factor
             form = frozenset(row[0].items())
             if form not in best or row[1] < best[form][1]:

@@ -127,7 +127,7 @@ def _of_arithmetic(name: str, a: Multiples | None, b: Multiples | None) -> Exact
         return Exactness(Fit.ROUNDED)
     if name == "sqrt":
         return Exactness(Fit.HALVES if a.unit >= 1 and a.most <= _MOST_RADICAND else Fit.ROUNDED)
-    if name == "div" and not b.low == b.high == math.copysign(b.unit, b.low):
+    if name == "div" and not (b.low == b.high and abs(b.low) == b.unit):
         return Exactness(Fit.HALVES if a.most <= _MOST_DIVIDEND * min(a.unit, b.unit) else Fit.ROUNDED)
     if name == "div":
         b = Multiples(1 / b.low, 1 / b.low, 1 / b.unit)

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from anysize.compiler.analysis.ranges import INF, TRUTH, Range, exactly
 from anysize.compiler.analysis.terms import Atom, Parts, Term
+from anysize.symbolic.numbers import gcd
 
 # Only the latest relations are kept: each costs time in every later query.
 _MAX_RELATIONS = 12
@@ -200,7 +200,7 @@ class _Narrowing:
 
 
 def _with_relation(facts: Facts, term: Term, allowed: Range) -> Facts:
-    factor = math.gcd(*(weight for _, weight in term.parts)) * (1 if term.parts[0][1] > 0 else -1)
+    factor = gcd(*(weight for _, weight in term.parts)) * (1 if term.parts[0][1] > 0 else -1)
     parts = tuple((atom, weight // factor) for atom, weight in term.parts)
     allowed = allowed.plus(exactly(-term.const)).divided(factor)
     relations = dict(facts.relations)

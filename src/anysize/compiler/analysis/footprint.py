@@ -13,6 +13,7 @@ from anysize.compiler.analysis.terms import TILE_SOURCES, Atom, Term
 from anysize.compiler.ir.call import Box, Shape
 from anysize.compiler.ir.nodes import Store
 from anysize.compiler.ir.types import Type
+from anysize.symbolic.numbers import gcd
 
 # Along one axis: half-open ranges of indices, in order and apart.
 Pieces: TypeAlias = tuple[tuple[int, int], ...]
@@ -345,10 +346,11 @@ def _certain_stores(name: str, findings: Findings) -> int:
     for array, index in findings.stored:
         if array == name:
             offsets.setdefault(tuple(t.parts for t in index), set()).add(tuple(t.const for t in index))
-    return max((_distinct(parts, at, findings) for parts, at in offsets.items()), default=0)
+    return max((_distinct(parts, sorted(at), findings) for parts, at in offsets.items()), default=0)
 
 
-def _distinct(axes: tuple, offsets: set[tuple[int, ...]], findings: Findings) -> int:
+def _distinct(axes: tuple, offsets: list[tuple[int, ...]], findings: Findings) -> int:
+    """The offsets differ. They were sorted, so that under a trace there are guards to say so."""
     atoms = [atom for parts in axes for atom, _ in parts]
     varying = {atom for atom in findings.items if not atom.bounds.single}
     if len(set(atoms)) < len(atoms) or not varying <= set(atoms) <= {*findings.items, *findings.full_loops}:
@@ -360,7 +362,7 @@ def _distinct(axes: tuple, offsets: set[tuple[int, ...]], findings: Findings) ->
         steps = [offset[axis] - least for offset in offsets]
         digits = [(abs(weight), abs(weight) * (atom.bounds.high - atom.bounds.low)) for atom, weight in parts]
         reach = 0
-        for weight, span in sorted([*digits, (math.gcd(*steps), max(steps))]):
+        for weight, span in sorted([*digits, (gcd(*steps), max(steps))]):
             if span and weight <= reach:
                 return 0
             reach += span

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from anysize.compiler.ir.builtins import BUILTINS, apply
 from anysize.compiler.ir.types import LIMITS, Number, Type, convert
+from anysize.symbolic.numbers import call
 
 INF = math.inf
 
@@ -84,10 +85,24 @@ def operation_range(name: str, type: Type, args: Sequence[Range], slack: float =
     if type.kind == "f":
         return _float_range(name, type, args, slack)
     if name == "cast":  # from a float: the other casts to integers are not operations to the analysis
-        ends = Range(convert(float(args[0].low), type), convert(float(args[0].high), type))
+        ends = Range(call(_truncated, args[0].low, type), call(_truncated, args[0].high, type))
         return ends.hull(exactly(0)) if args[0].nan else ends
     rule = _INTEGER_RULES.get(name)
     return (rule(*args) if rule else None) or type_range(type)
+
+
+def computed(name: str, type: Type, operand: Type, values: Iterable[Number]) -> Any:
+    """The operation's value, with a truth as 0 or 1. The operands may be symbols."""
+    return call(_computed, name, type, operand, *values)
+
+
+def _computed(name: str, type: Type, operand: Type, *values: Number) -> Number:
+    value = apply(name, type, operand, values)
+    return int(value) if isinstance(value, bool) else value
+
+
+def _truncated(value: Number, type: Type) -> Number:
+    return convert(float(value), type)
 
 
 def _corners(function: Callable[[Any, Any], Any], a: Range, b: Range) -> Range:
@@ -159,7 +174,7 @@ def _folded(name: str, repeats_edge: int) -> Callable[[Range, Range], Range]:
             return Range(0, last)
         # The fold is monotonic between the edges, so the extremes lie at the ends or at an edge.
         edges = [i for i in (-repeats_edge, 0, last, last + repeats_edge) if index.low <= i <= index.high]
-        values = [BUILTINS[name].run(None, i, length.low) for i in (index.low, index.high, *edges)]
+        values = [call(BUILTINS[name].run, None, i, length.low) for i in (index.low, index.high, *edges)]
         return Range(min(values), max(values))
 
     return rule
@@ -197,7 +212,7 @@ def _float_range(name: str, type: Type, args: Sequence[Range], slack: float) -> 
     """Rounding is monotonic, so an operation evaluated at the ends, in its own precision, bounds it."""
 
     def run(*values: Any) -> Any:
-        return apply(name, type, type, values)
+        return computed(name, type, type, values)
 
     a, b = args[0], args[-1]
     nan = any(arg.nan for arg in args)

@@ -12,7 +12,7 @@ from anysize.compiler.analysis.terms import LOCAL_BIT, Atom, Term, constant
 from anysize.compiler.ir import build
 from anysize.compiler.ir.call import Box
 from anysize.compiler.ir.nodes import Const, Expr, Extent, Grid, Op, Program, Var
-from anysize.compiler.ir.types import BOOL, F32, F64, I32, I64, is_integer
+from anysize.compiler.ir.types import BOOL, F32, F64, I32, I64, Type, is_integer
 from anysize.errors import Location
 
 _DIVISIONS = ("floordiv", "mod", "div", "rem")
@@ -115,20 +115,24 @@ class Evaluator:
         return None
 
     def _without_division(self, op: Op, dividend: Value, divisor: Value, term: Term) -> Expr | None:
-        atom = term.shifted(-term.const).atom
-        if atom in self._axis_of and abs(term.const) <= _SMALL and not self._setting.group:
-            bounds, offset = atom.bounds, Range(term.const, term.const)
-            operands = Grid("index", self._axis_of[atom]), build.const(term.const)
-            return build.cast(cheapest("add", I64, operands, [bounds, offset], bounds.plus(offset)), op.type)
         taken = dividend.term.minus(term)
         periods = None if op.name in ("floordiv", "div") or taken.parts else taken.const // divisor.term.const
         if periods not in (-1, 0, 1):
-            return None
+            return self._as_coordinate(term, op.type)
         if not periods:
             return dividend.expr
         result = dividend.range.plus(Range(-taken.const, -taken.const))
         name = "sub" if periods == 1 else "add"
         return cheapest(name, op.type, [dividend.expr, divisor.expr], [dividend.range, divisor.range], result)
+
+    def _as_coordinate(self, term: Term, type: Type) -> Expr | None:
+        """`(y * w + x) // w` is `y`."""
+        atom = term.shifted(-term.const).atom
+        if atom not in self._axis_of or abs(term.const) > _SMALL or self._setting.group:
+            return None
+        bounds, offset = atom.bounds, Range(term.const, term.const)
+        operands = Grid("index", self._axis_of[atom]), build.const(int(term.const))
+        return build.cast(cheapest("add", I64, operands, [bounds, offset], bounds.plus(offset)), type)
 
     def _take_notes(self, op: Op, args: Sequence[Value], facts: Facts, at: Location) -> None:
         a, b = args[0].term, args[-1].term

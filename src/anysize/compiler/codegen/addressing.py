@@ -73,7 +73,7 @@ def address_map(name: str, number: int, layout: Layout, tiling: Tiling, staged: 
         stride = values.pop() if len(values) == 1 else None
         small = stride is not None and abs(stride) <= MAX_CHANNELS
         fixed = axis in (innermost or layout.order[-1:]) or (stride == 0 and length > 1)
-        strides.append(stride if small and fixed else None)
+        strides.append(int(stride) if stride is not None and small and fixed else None)
     copies = [window.region for window in windows if window.region and not window.direct]
     pieces = tuple(max((len(region[axis]) for region in copies), default=1) for axis in range(len(strides)))
     wide = any(window.nbytes > _MOST_NARROW * layout.itemsize for window in windows)

@@ -1,0 +1,175 @@
+"""Templates: a job that is prepared once with symbols for its sizes, and then costs only arithmetic for new ones.
+
+Once a kernel has been launched with two different sizes, `prepare` is traced with symbols for those that differed.
+The guards of the trace say for which other sizes every proof and every choice in it holds as well.
+"""
+
+import math
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from struct import Struct
+from types import SimpleNamespace
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from anysize.compiler.analysis.findings import Findings
+from anysize.compiler.analysis.footprint import Footprint
+from anysize.compiler.codegen.program import Source
+from anysize.compiler.ir.call import Call, Shape
+from anysize.compiler.ir.nodes import Program
+from anysize.compiler.ir.types import Number
+from anysize.compiler.passes.binding import Binding
+from anysize.compiler.passes.outline import outline_of
+from anysize.job.job import Budget, Job
+from anysize.job.prepare import prepare
+from anysize.runtime.devices import Device
+from anysize.runtime.opencl.programs import Built
+from anysize.runtime.replay import Table
+from anysize.symbolic.function import Tracing
+from anysize.symbolic.numbers import fixed
+
+# The grid; the steering scalars; each NumPy array's shape and strides; and on a GPU, the size of each resident
+# array's allocation and its place there. A template serves requests that differ only in these.
+Sizes: TypeAlias = tuple[Shape, tuple[Number, ...], tuple[tuple[Shape, ...], ...], tuple[Shape, ...]]
+
+_MOST_TEMPLATES = 16
+# A launch of more tiles takes far longer than its analysis, and its plan would have too many guards.
+_MOST_TILES = 64
+# A trace costs about two analyses. Where templates are seldom used again, few more are made.
+_FIRST_CREDIT, _MOST_CREDIT, _CREDIT_FOR_PREPARING = 4.0, 8.0, 1 / 8
+_SHARED = Program, Source, Built, Device, Struct, np.dtype
+
+# Symbols of two open traces must not meet, as they could in a cache.
+_tracing = threading.Lock()
+
+
+@dataclass(frozen=True, slots=True)
+class Template:
+    job_for: Callable[[Sizes], Job | None]
+    tables: dict[int, Table] = field(default_factory=dict)  # which its jobs share
+
+
+class Templates:
+    """Those for the requests that differ only in their sizes, under one budget."""
+
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
+        self._templates: tuple[Template, ...] = ()  # the one that was used last comes first
+        self._prepared: list[Sizes] = []  # the first sizes that took an analysis, and the latest
+        self._credit = _FIRST_CREDIT
+
+    def job_for(self, sizes: Sizes) -> Job | None:
+        for template in (templates := self._templates):
+            if job := template.job_for(sizes):
+                if template is not templates[0]:
+                    self._templates = template, *(each for each in templates if each is not template)
+                job.tables, self._credit = template.tables, self._credit + 1
+                return job
+        return None
+
+    def note_prepared(self, sizes: Sizes, job: Job) -> None:
+        self._credit = min(self._credit + _CREDIT_FOR_PREPARING, _MOST_CREDIT)
+        is_small = job.plan.tiles <= _MOST_TILES
+        self._prepared = [*self._prepared[:1], *self._prepared[1:][-2:], sizes] if is_small else []
+
+    def trace(self, call: Call, scalars: Sequence[Number], sizes: Sizes, device: Device) -> Job | None:
+        """The job, by way of a new template. None if it is to be prepared as usual."""
+        if not self._prepared or self._credit < 1 or not _tracing.acquire(blocking=False):
+            return None
+        tracing, self._credit = Tracing(sizes, self._prepared), min(self._credit, _MOST_CREDIT) - 1
+        try:
+            job = prepare(*_with_sizes(call, scalars, tracing.inputs), device, self.budget)
+            template = Template(tracing.function(job, _SHARED, _analysed_on_demand(job)))
+        except Exception:
+            # If the fault is the launch's and not the trace's, the usual way raises it too.
+            return None
+        finally:
+            tracing.trace.is_open = False
+            _tracing.release()
+        self._templates = (template, *self._templates)[:_MOST_TEMPLATES]
+        return template.job_for(sizes)
+
+
+def _with_sizes(call: Call, scalars: Sequence[Number], sizes: Sizes) -> tuple[Call, list[Number]]:
+    grid, steering, geometries, places = sizes
+    values = list(scalars)
+    for position, value in zip(outline_of(call.program).steering, steering, strict=True):
+        values[position] = value
+    arrays = [
+        _TracedArray.of(array, *geometry) if geometry else array
+        for array, geometry in zip(call.arrays, geometries, strict=True)
+    ]
+    allocations = dict(call.allocations)
+    for (k, allocation), (nbytes, offset) in zip(call.allocations.items(), places, strict=False):
+        address = call.arrays[k].ctypes.data - offset
+        allocations[k] = SimpleNamespace(serial=allocation.serial, nbytes=nbytes, address=address)
+    return replace(call, grid=grid, arrays=arrays, allocations=allocations), values
+
+
+class _TracedArray(np.ndarray):
+    """The same array, with symbols for its shape and strides. They are fixed when NumPy gets to see the real ones."""
+
+    _geometry: tuple[Any, Any]
+
+    @staticmethod
+    def of(array: np.ndarray, shape: tuple, strides: tuple) -> "_TracedArray":
+        traced = array.view(_TracedArray)
+        traced._geometry = shape, strides
+        return traced
+
+    shape = property(lambda self: self._geometry[0])  # type: ignore[assignment]
+    strides = property(lambda self: self._geometry[1])  # type: ignore[assignment]
+    size = property(lambda self: math.prod(self.shape))
+    nbytes = property(lambda self: self.size * self.itemsize)
+
+    def _plain(self) -> np.ndarray:
+        for number in (*self.shape, *self.strides):
+            fixed(number)
+        return self.view(np.ndarray)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._plain()[key]
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function is np.may_share_memory:  # whose answer is in the request's key
+            return super().__array_function__(function, types, args, kwargs)
+        return function(*[arg._plain() if type(arg) is _TracedArray else arg for arg in args], **kwargs)
+
+
+def _analysed_on_demand(job: Job) -> dict[int, object]:
+    """What the analysis found is too much to copy, and a job runs without it. Only explanations and the like ask."""
+    findings = _LaterFindings(job.arrangement.binding)
+    return {id(job.arrangement.findings): findings} | {
+        id(each): _LaterFootprint(findings, each.name, each.is_read, each.is_written)
+        for each in job.arrangement.problem.footprints
+    }
+
+
+@dataclass
+class _LaterFindings:
+    binding: Binding
+
+    @cached_property
+    def real(self) -> Findings:
+        return self.binding.analyse()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.real, name)
+
+
+@dataclass
+class _LaterFootprint:
+    findings: _LaterFindings
+    name: str
+    is_read: bool
+    is_written: bool
+
+    @cached_property
+    def real(self) -> Footprint:
+        return Footprint(self.name, self.findings.real, self.findings.binding.setting)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.real, name)

@@ -1,0 +1,128 @@
+"""A trace as a Python function, from its inputs to a copy of its result with their numbers in it."""
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from functools import partial
+from types import FunctionType, MethodType, NoneType
+from typing import Any
+
+from anysize.symbolic.numbers import Symbolic, spelt, symbol
+from anysize.symbolic.trace import Trace
+
+_ATOMS = NoneType, bool, int, float, str, bytes, type
+
+
+class Tracing:
+    """`inputs` are numbers in nested tuples. Those that are as in all the `earlier` inputs are taken not to vary."""
+
+    def __init__(self, inputs: tuple, earlier: list[tuple]) -> None:
+        self.trace = Trace()
+        self._names: list[str] = []
+        self._guards: list[str] = []
+        self._by_history: dict[tuple, Any] = {}
+        self._pattern, self.inputs = self._bind(inputs, earlier)
+
+    def _bind(self, value: Any, earlier: list[Any]) -> tuple[str, Any]:
+        """The target to unpack it into, and the same with symbols."""
+        if type(value) is tuple:
+            parts = [self._bind(part, [each[k] for each in earlier]) for k, part in enumerate(value)]
+            return f"({''.join(f'{name}, ' for name, _ in parts)})", tuple(part for _, part in parts)
+        history = type(value), value, *earlier
+        # Numbers that have always been equal, as a grid and an array's shape, share a symbol. That saves guards.
+        if history in self._by_history or type(value) not in (int, float) or set(earlier) <= {value}:
+            value = self._by_history.get(history, value)
+            self._names.append(name := f"given{len(self._names)}")
+            self._guards.append(f"{name} == {spelt(value, self.trace)}")
+            return name, value
+        variable = self.trace.input()
+        self._guards.append(f"type(v{variable}) is {type(value).__name__}")
+        self._by_history[history] = symbol(self.trace, variable, value)
+        return f"v{variable}", self._by_history[history]
+
+    def function(
+        self, result: object, shared: tuple[type, ...] = (), stand_ins: Mapping[int, object] | None = None
+    ) -> Callable[[tuple], Any]:
+        """It gives None for inputs that fail one of the guards so far.
+
+        Objects of the `shared` types hold no symbol. `stand_ins` take the place of some others, by their `id`.
+        """
+        copier = _Copier(self.trace, (*_ATOMS, *shared), stand_ins or {})
+        name = copier.name_of(result)
+        lines = [
+            f"{self._pattern} = inputs",
+            *(f"if not {guard}: return None" for guard in self._guards),
+            *self.trace.statements(frozenset(copier.variables)),
+            *copier.lines,
+            f"return {name}",
+        ]
+        namespace = dict(self.trace.namespace)
+        exec("\n    ".join(["def traced(inputs):", *lines]), namespace)
+        return namespace["traced"]  # type: ignore[no-any-return]
+
+
+class _Copier:
+    """Writes the statements that make a result anew. The parts that hold no symbol are shared with it."""
+
+    def __init__(self, trace: Trace, shared: tuple[type, ...], stand_ins: Mapping[int, object]) -> None:
+        self._trace, self._shared, self._stand_ins = trace, shared, stand_ins
+        self.lines: list[str] = []
+        self.variables: set[int] = set()
+        self._made: dict[int, tuple[object, str | None]] = {}
+        self._numbers: dict[str, str] = {}
+
+    def name_of(self, value: Any) -> str:
+        if name := self._copy(value):
+            return name
+        # The copy's owner may change it.
+        return self._trace.name_of(value) + ".copy()" * (type(value) in (list, dict, set))
+
+    def _copy(self, value: Any) -> str | None:
+        """The name of its copy, if it needs one."""
+        value = self._stand_ins.get(id(value), value)
+        if isinstance(value, Symbolic):
+            return self._number(value)
+        if isinstance(value, self._shared):
+            return None
+        if id(value) not in self._made:
+            pattern, parts = self._recipe(value)
+            is_copied = [self._copy(part) for part in parts]
+            name = self._assigned(pattern.format(*map(self.name_of, parts))) if any(is_copied) else None
+            self._made[id(value)] = value, name
+        return self._made[id(value)][1]
+
+    def _number(self, number: Symbolic) -> str:
+        if (formula := spelt(number, self._trace)) not in self._numbers:
+            self.variables |= number.variables if number.trace is self._trace else set()
+            self._numbers[formula] = self._assigned(formula)
+        return self._numbers[formula]
+
+    def _assigned(self, formula: str) -> str:
+        self.lines.append(f"{(name := f'made{len(self.lines)}')} = {formula}")
+        return name
+
+    def _recipe(self, value: Any) -> tuple[str, list[Any]]:
+        """An expression that makes the object, with a place for each of its parts."""
+        kind = type(value)
+        if kind in (tuple, list, set, frozenset):
+            items = f"({'{}, ' * len(value)})"
+            return items if kind is tuple else f"{kind.__name__}({items})", list(value)
+        if kind is dict:
+            return f"{{{{{'{}: {}, ' * len(value)}}}}}", [part for pair in value.items() for part in pair]
+        if isinstance(value, tuple):
+            return f"tuple.__new__({{}}, ({'{}, ' * len(value)}))", [kind, *value]
+        if kind is MethodType:
+            return f"{{}}.{value.__name__}", [value.__self__]
+        if kind is FunctionType and not value.__closure__:
+            return "", []
+        if kind is partial:
+            return _call_recipe(partial, [value.func, *value.args], value.keywords)
+        if "__dataclass_fields__" in vars(kind):  # a subclass may have more parts
+            given = [field for field in dataclasses.fields(value) if field.init]
+            keywords = {field.name: getattr(value, field.name) for field in given if field.kw_only}
+            return _call_recipe(kind, [getattr(value, f.name) for f in given if not f.kw_only], keywords)
+        raise TypeError(f"a {kind.__name__} may hold symbols, and cannot be copied")
+
+
+def _call_recipe(function: Any, args: list[Any], keywords: Mapping[str, Any]) -> tuple[str, list[Any]]:
+    places = ["{}"] * len(args) + [f"{name}={{}}" for name in keywords]
+    return f"{{}}({', '.join(places)})", [function, *args, *keywords.values()]
