@@ -364,11 +364,11 @@ def test_a_repeated_launch_finds_pieces_that_left_and_came_back(hardware):
         assert (total.numpy() == 35).all() and (other.numpy() == 3).all()
 
 
-def test_a_loop_over_rows_is_planned_once(hardware, monkeypatch, tmp_path):
+def test_a_loop_over_rows_is_planned_for_its_first_two_alone(hardware, monkeypatch, tmp_path):
     monkeypatch.setenv("ANYSIZE_DUMP", str(tmp_path))
     with az.using(gpu(hardware)):
         d = az.zeros((20, 64), np.int32)
         for row in range(20):
             add[64](d[row], row)
         np.testing.assert_array_equal(d, np.arange(20).repeat(64).reshape(20, 64))
-    assert len(list(tmp_path.glob("*-plan.txt"))) == 1
+    assert len(list(tmp_path.glob("*-plan.txt"))) == 2

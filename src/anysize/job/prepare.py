@@ -10,6 +10,7 @@ import numpy as np
 
 from anysize.compiler.analysis.findings import Findings
 from anysize.compiler.codegen.expressions import FP64, WIDE_ATOMICS
+from anysize.compiler.ir import walk
 from anysize.compiler.ir.call import Box, Call, Shape
 from anysize.compiler.ir.types import F32, Number
 from anysize.compiler.passes.outline import Outline, outline_of
@@ -243,10 +244,9 @@ def _stage(compiled: Compiled, built: programs.Built, group: Shape, device: Devi
     kind = "cpu" if device.kind == "cpu" else "display" if device._capabilities.has_watchdog else "gpu"
     busy = _BUSY_ITEMS[kind] * device.compute_units // math.prod(compiled.arrangement.binding.group or ())
     describe = partial(compiled.describe, group=group, compute_units=device.compute_units)
-    is_heavy = (
-        compiled.work is None
-        or compiled.work * math.prod(compiled.arrangement.binding.grid) > _QUICK_STATEMENTS
-    )
+    findings = compiled.arrangement.findings
+    work = compiled.work or sum(1 for _ in walk.statements(findings.body)) * findings.notes.most_trips
+    is_heavy = work * math.prod(compiled.arrangement.binding.grid) > _QUICK_STATEMENTS
     return Stage(
         built,
         compiled.source,
@@ -254,7 +254,7 @@ def _stage(compiled: Compiled, built: programs.Built, group: Shape, device: Devi
         describe,
         max(busy, 2 * device.compute_units),
         is_heavy,
-        has_long_items=compiled.arrangement.findings.notes.most_trips > _QUICK_TRIPS,
+        has_long_items=findings.notes.most_trips > _QUICK_TRIPS,
     )
 
 

@@ -7,7 +7,7 @@ The guards of the trace say for which other sizes every proof and every choice i
 import math
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from struct import Struct
 from types import SimpleNamespace
@@ -27,6 +27,7 @@ from anysize.job.job import Budget, Job
 from anysize.job.prepare import prepare
 from anysize.runtime.devices import Device
 from anysize.runtime.opencl.programs import Built
+from anysize.runtime.opencl.stage import Numbers
 from anysize.runtime.replay import Table
 from anysize.symbolic.function import Tracing
 from anysize.symbolic.numbers import fixed
@@ -46,10 +47,24 @@ _SHARED = Program, Source, Built, Device, Struct, np.dtype
 _tracing = threading.Lock()
 
 
-@dataclass(frozen=True, slots=True)
 class Template:
-    job_for: Callable[[Sizes], Job | None]
-    tables: dict[int, Table] = field(default_factory=dict)  # which its jobs share
+    def __init__(self, tracing: Tracing, job: Job) -> None:
+        """`job` is what the trace gave."""
+        self.serves: Callable[[Sizes], bool | None] = tracing.function(True)
+        self._job: Callable[[Sizes], Job] = tracing.function(job, _SHARED, _analysed_on_demand(job))
+        # How the items are dealt out has guards of its own, which are no reason to analyse again.
+        tile = job.arrangement.tiling.tiles[0]
+        self._numbers: Callable[[Sizes], Numbers | None] = tracing.function(
+            job.step.stage.numbers(tile, tile.box)
+        )
+        self._tables: dict[int, Table] = {}
+
+    def job(self, sizes: Sizes) -> Job:
+        """For sizes that it serves."""
+        job = self._job(sizes)
+        job.tables, tile = self._tables, job.arrangement.tiling.tiles[0]
+        job.steps[0].stage.command(tile, tile.box, self._numbers(sizes))
+        return job
 
 
 class Templates:
@@ -59,30 +74,37 @@ class Templates:
         self.budget = budget
         self._templates: tuple[Template, ...] = ()  # the one that was used last comes first
         self._prepared: list[Sizes] = []  # the first sizes that took an analysis, and the latest
+        self._tiles = 0  # in the latest of those
         self._credit = _FIRST_CREDIT
 
     def job_for(self, sizes: Sizes) -> Job | None:
         for template in (templates := self._templates):
-            if job := template.job_for(sizes):
+            if template.serves(sizes):
                 if template is not templates[0]:
                     self._templates = template, *(each for each in templates if each is not template)
-                job.tables, self._credit = template.tables, self._credit + 1
-                return job
+                self._credit += 1
+                return template.job(sizes)
         return None
 
     def note_prepared(self, sizes: Sizes, job: Job) -> None:
         self._credit = min(self._credit + _CREDIT_FOR_PREPARING, _MOST_CREDIT)
-        is_small = job.plan.tiles <= _MOST_TILES
-        self._prepared = [*self._prepared[:1], *self._prepared[1:][-2:], sizes] if is_small else []
+        self._prepared = [*self._prepared[:1], *self._prepared[1:][-2:], sizes]
+        self._tiles = job.plan.tiles
+
+    def _may_pay(self, sizes: Sizes) -> bool:
+        """The search for a tile's shape takes other branches for each grid."""
+        if not self._prepared or self._credit < 1:
+            return False
+        return self._tiles == 1 or (self._tiles <= _MOST_TILES and sizes[0] == self._prepared[-1][0])
 
     def trace(self, call: Call, scalars: Sequence[Number], sizes: Sizes, device: Device) -> Job | None:
         """The job, by way of a new template. None if it is to be prepared as usual."""
-        if not self._prepared or self._credit < 1 or not _tracing.acquire(blocking=False):
+        if not self._may_pay(sizes) or not _tracing.acquire(blocking=False):
             return None
         tracing, self._credit = Tracing(sizes, self._prepared), min(self._credit, _MOST_CREDIT) - 1
         try:
             job = prepare(*_with_sizes(call, scalars, tracing.inputs), device, self.budget)
-            template = Template(tracing.function(job, _SHARED, _analysed_on_demand(job)))
+            template = Template(tracing, job)
         except Exception:
             # If the fault is the launch's and not the trace's, the usual way raises it too.
             return None
@@ -90,7 +112,7 @@ class Templates:
             tracing.trace.is_open = False
             _tracing.release()
         self._templates = (template, *self._templates)[:_MOST_TEMPLATES]
-        return template.job_for(sizes)
+        return template.job(sizes)
 
 
 def _with_sizes(call: Call, scalars: Sequence[Number], sizes: Sizes) -> tuple[Call, list[Number]]:
@@ -120,8 +142,8 @@ class _TracedArray(np.ndarray):
         traced._geometry = shape, strides
         return traced
 
-    shape = property(lambda self: self._geometry[0])  # type: ignore[assignment]
-    strides = property(lambda self: self._geometry[1])  # type: ignore[assignment]
+    shape = property(lambda self: self._geometry[0])
+    strides = property(lambda self: self._geometry[1])
     size = property(lambda self: math.prod(self.shape))
     nbytes = property(lambda self: self.size * self.itemsize)
 

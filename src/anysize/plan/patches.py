@@ -62,7 +62,7 @@ class Patch:
 
 def candidate_patches(dimensions: list[Shape], grid: Shape) -> Iterator[Patch]:
     """The best first. Neighbouring rows share a stencil's loads, and keep a warp's coalesced if it fits in one."""
-    if math.prod(grid) < _LEAST_ITEMS or max(grid) > _LONGEST:
+    if math.prod(grid) < _LEAST_ITEMS or any(n > _LONGEST for n in grid):
         return
     axes = [axes[0] for axes in dimensions if len(axes) == 1]
     rows = next(

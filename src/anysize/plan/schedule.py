@@ -104,7 +104,7 @@ def loop_order(findings: Findings, layouts: dict[str, Layout], units: Shape) -> 
 
 
 def choose_schedule(order: Shape, grid: Shape, boxes: Sequence[Box], strips: bool) -> Schedule:
-    wide = max(grid) >= 2**31 - 1
+    wide = any(n >= 2**31 - 1 for n in grid)
     if not strips:
         return Schedule("items", order, wide)
     last = order[-1]

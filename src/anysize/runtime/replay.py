@@ -164,7 +164,8 @@ class Replay:
 
     def _enqueue_anew(self, queue: pending.DeviceQueue, scalars: bytes, now: int, is_same: bool) -> None:
         if is_same and not self._kernel and len(self._tiles) == 1 and self._stage.is_plain:
-            self._kernel, sizes = self._stage.built.new_kernel(), self._stage.sizes(self._tiles[0][0])
+            tile = self._tiles[0][0]
+            self._kernel, sizes = self._stage.built.new_kernel(), self._stage.command(tile, tile.box)[1:]
             self._again = enqueuer(queue.channel.queue, self._kernel, sizes)
         self._last_scalars = None  # an error may leave the arguments half set
         for tile, arrays in self._tiles:

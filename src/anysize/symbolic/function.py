@@ -1,6 +1,7 @@
 """A trace as a Python function, from its inputs to a copy of its result with their numbers in it."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Mapping
 from functools import partial
 from types import FunctionType, MethodType, NoneType
@@ -17,7 +18,7 @@ class Tracing:
 
     def __init__(self, inputs: tuple, earlier: list[tuple]) -> None:
         self.trace = Trace()
-        self._names: list[str] = []
+        self._names = itertools.count()
         self._guards: list[str] = []
         self._by_history: dict[tuple, Any] = {}
         self._pattern, self.inputs = self._bind(inputs, earlier)
@@ -31,7 +32,7 @@ class Tracing:
         # Numbers that have always been equal, as a grid and an array's shape, share a symbol. That saves guards.
         if history in self._by_history or type(value) not in (int, float) or set(earlier) <= {value}:
             value = self._by_history.get(history, value)
-            self._names.append(name := f"given{len(self._names)}")
+            name = f"given{next(self._names)}"
             self._guards.append(f"{name} == {spelt(value, self.trace)}")
             return name, value
         variable = self.trace.input()
@@ -42,7 +43,7 @@ class Tracing:
     def function(
         self, result: object, shared: tuple[type, ...] = (), stand_ins: Mapping[int, object] | None = None
     ) -> Callable[[tuple], Any]:
-        """It gives None for inputs that fail one of the guards so far.
+        """It gives None for inputs that fail a guard. It may only be given those that the earlier functions passed.
 
         Objects of the `shared` types hold no symbol. `stand_ins` take the place of some others, by their `id`.
         """
@@ -55,6 +56,7 @@ class Tracing:
             *copier.lines,
             f"return {name}",
         ]
+        self._guards = []
         namespace = dict(self.trace.namespace)
         exec("\n    ".join(["def traced(inputs):", *lines]), namespace)
         return namespace["traced"]  # type: ignore[no-any-return]
@@ -68,7 +70,7 @@ class _Copier:
         self.lines: list[str] = []
         self.variables: set[int] = set()
         self._made: dict[int, tuple[object, str | None]] = {}
-        self._numbers: dict[str, str] = {}
+        self._names: dict[str, str] = {}
 
     def name_of(self, value: Any) -> str:
         if name := self._copy(value):
@@ -85,20 +87,22 @@ class _Copier:
             return None
         if id(value) not in self._made:
             pattern, parts = self._recipe(value)
-            is_copied = [self._copy(part) for part in parts]
-            name = self._assigned(pattern.format(*map(self.name_of, parts))) if any(is_copied) else None
+            name = None
+            if [part for part in parts if self._copy(part)]:
+                name = self._assigned(pattern.format(*map(self.name_of, parts)), type(value) is tuple)
             self._made[id(value)] = value, name
         return self._made[id(value)][1]
 
     def _number(self, number: Symbolic) -> str:
-        if (formula := spelt(number, self._trace)) not in self._numbers:
-            self.variables |= number.variables if number.trace is self._trace else set()
-            self._numbers[formula] = self._assigned(formula)
-        return self._numbers[formula]
+        if number.trace is self._trace:
+            self.variables |= number.variables
+        return self._assigned(spelt(number, self._trace), is_immutable=True)
 
-    def _assigned(self, formula: str) -> str:
-        self.lines.append(f"{(name := f'made{len(self.lines)}')} = {formula}")
-        return name
+    def _assigned(self, formula: str, is_immutable: bool) -> str:
+        if not (is_immutable and formula in self._names):
+            self._names[formula] = f"made{len(self.lines)}"
+            self.lines.append(f"{self._names[formula]} = {formula}")
+        return self._names[formula]
 
     def _recipe(self, value: Any) -> tuple[str, list[Any]]:
         """An expression that makes the object, with a place for each of its parts."""

@@ -122,8 +122,8 @@ class Symbolic:
     __lt__, __le__ = _operator(operator.lt, "<"), _operator(operator.le, "<=")
     __gt__, __ge__ = _operator(operator.gt, ">"), _operator(operator.ge, ">=")
     __eq__ = _operator(operator.eq, "==")
-    __neg__, __abs__, __invert__ = map(_function, (operator.neg, abs, operator.invert))
-    __floor__, __ceil__, bit_length = map(_function, (math.floor, math.ceil, int.bit_length))
+    __neg__, __abs__, __invert__ = _function(operator.neg), _function(abs), _function(operator.invert)
+    __floor__, __ceil__, bit_length = _function(math.floor), _function(math.ceil), _function(int.bit_length)
 
     def __divmod__(self, other: Any) -> tuple[Any, Any]:
         return self // other, self % other

@@ -67,6 +67,7 @@ class Trace:
         self._variables: dict[str, int] = {}
         self._polynomials: dict[frozenset[tuple[Monomial, int]], Polynomial] = {}
         self._conditions: dict[str, frozenset[int]] = {}  # the guards that are no bound on a polynomial
+        self._written: set[str] = set()
 
     def input(self) -> int:
         self._formulas.append((None, frozenset()))
@@ -100,12 +101,13 @@ class Trace:
 
     def statements(self, wanted: frozenset[int]) -> Iterator[str]:
         """Those that return None if a guard fails, and otherwise give the wanted variables their values.
+        Later statements will not repeat these guards.
 
         A guard comes as early as it can, since it may be what makes a later formula safe to evaluate.
         """
         guards: dict[int, list[str]] = {}
         needed = set(wanted)
-        for condition, operands in self._guards():
+        for condition, operands in self._new_guards():
             guards.setdefault(max(operands), []).append(condition)
             needed |= operands
         for variable in reversed(range(len(self._formulas))):
@@ -116,12 +118,15 @@ class Trace:
                 yield f"v{variable} = {formula}"
             yield from (f"if not ({condition}): return None" for condition in guards.get(variable, ()))
 
-    def _guards(self) -> Iterator[tuple[str, frozenset[int]]]:
+    def _new_guards(self) -> list[tuple[str, frozenset[int]]]:
         for polynomial in list(self._polynomials.values()):
             self._move_guard_to_primitive(polynomial)
         for polynomial in self._polynomials.values():
-            yield from ((condition, polynomial.variables) for condition in polynomial.conditions())
-        yield from self._conditions.items()
+            for condition in polynomial.conditions():
+                self.require(condition, polynomial.variables)
+        new = [each for each in self._conditions.items() if each[0] not in self._written]
+        self._written.update(self._conditions)
+        return new
 
     def _move_guard_to_primitive(self, own: Polynomial) -> None:
         """`-4 * n >= -100` is `n <= 25`."""

@@ -174,7 +174,7 @@ def _folded(name: str, repeats_edge: int) -> Callable[[Range, Range], Range]:
             return Range(0, last)
         # The fold is monotonic between the edges, so the extremes lie at the ends or at an edge.
         edges = [i for i in (-repeats_edge, 0, last, last + repeats_edge) if index.low <= i <= index.high]
-        values = [call(BUILTINS[name].run, None, i, length.low) for i in (index.low, index.high, *edges)]
+        values = [BUILTINS[name].run(None, i, length.low) for i in (index.low, index.high, *edges)]
         return Range(min(values), max(values))
 
     return rule

@@ -29,6 +29,15 @@ _MOST_PREPARED = 2**15
 Kernel: TypeAlias = cl.Kernel
 Buffers = list[cl.Buffer | None]
 
+# For one enqueue: the numbers that the source names, as they are or packed, and OpenCL's global and local sizes.
+Numbers: TypeAlias = tuple[tuple[int, ...], Shape, Shape]
+Command: TypeAlias = tuple[bytes, Shape, Shape]
+
+
+def packed_command(numbers: Numbers) -> Command:
+    values, global_size, local_size = numbers
+    return struct.pack(f"={len(values)}q", *values), global_size, local_size
+
 
 @dataclass(slots=True, eq=False)
 class Stage:
@@ -45,7 +54,7 @@ class Stage:
     has_long_items: bool = False
     seconds_per_unit: float | None = None
     # By the tile's identity. Each entry keeps its tile alive.
-    _prepared: dict[tuple[int, Box], tuple[bytes, Shape, Shape, Tile]] = field(default_factory=dict)
+    _prepared: dict[tuple[int, Box], tuple[Command, Tile]] = field(default_factory=dict)
 
     def enqueue(
         self,
@@ -56,8 +65,10 @@ class Stage:
         scalars: bytes,
         after: list[cl.Event] | None = None,
         kernel: cl.Kernel | None = None,
+        command: Command | None = None,
     ) -> cl.Event:
-        numbers, global_size, local_size, _ = self._prepared.get((id(tile), box)) or self._prepare(tile, box)
+        """A `command` takes the place of the box's own."""
+        numbers, global_size, local_size = command or self.command(tile, box)
         kernel, position = kernel or self.built.kernel, 0
         if self.source.textures:
             images = [
@@ -88,18 +99,18 @@ class Stage:
         """Whether a kernel's arguments, once set, serve for as long as the arrays' buffers last."""
         return not (self.source.textures or self.source.checks or self.source.parameters_in_buffer)
 
-    def sizes(self, tile: Tile) -> tuple[Shape, Shape]:
-        """OpenCL's global and local sizes."""
-        return (self._prepared.get((id(tile), tile.box)) or self._prepare(tile, tile.box))[1:3]
-
-    def _prepare(self, tile: Tile, box: Box) -> tuple[bytes, Shape, Shape, Tile]:
-        values, dispatch = self.describe(tile, box)
-        fields = self.source.fields
-        numbers = struct.pack(f"={len(fields)}q", *[values[name] for name in fields])
-        prepared = numbers, dispatch.global_size, dispatch.local_size, tile
+    def command(self, tile: Tile, box: Box, numbers: Numbers | None = None) -> Command:
+        """It is worked out once, from `numbers` if the caller has them."""
+        if prepared := self._prepared.get((id(tile), box)):
+            return prepared[0]
+        command = packed_command(numbers or self.numbers(tile, box))
         if len(self._prepared) < _MOST_PREPARED:
-            self._prepared[id(tile), box] = prepared
-        return prepared
+            self._prepared[id(tile), box] = command, tile
+        return command
+
+    def numbers(self, tile: Tile, box: Box) -> Numbers:
+        values, dispatch = self.describe(tile, box)
+        return tuple([values[name] for name in self.source.fields]), dispatch.global_size, dispatch.local_size
 
     def finish(self, channel: Channel, has_ended: bool = False) -> None:
         """Wait for the channel's queue, and raise the error of a check that failed."""
