@@ -9,6 +9,8 @@ from properties.search import SCALE, SEED
 from scipy import special
 
 import anysize as az
+from anysize.compiler.ir.builtins import apply
+from anysize.compiler.ir.types import F64
 
 # Each function's most error in ulps, and its oracle.
 UNARY = {
@@ -29,7 +31,7 @@ BINARY = {
     math.atan2: (6, np.arctan2),
     math.pow: (16, np.power),
 }
-EXACT = (math.fmod, np.mod, np.floor_divide)
+EXACT = (math.fmod, np.mod, np.floor_divide, math.remainder)
 OF_ONE, OF_TWO = tuple(UNARY), (*BINARY, *EXACT)
 
 
@@ -95,7 +97,8 @@ def test_functions_are_within_their_stated_ulps(hardware, dtype):
     )
     errors = {f: (ulps(found[f], oracle(wide[0])), most) for f, (most, oracle) in UNARY.items()}
     errors |= {f: (ulps(found[f], oracle(*wide)), most) for f, (most, oracle) in BINARY.items()}
-    oracles = (np.fmod, np.mod, np.floor_divide)
+    remainders = np.vectorize(lambda a, b: apply("remainder", F64, F64, (float(a), float(b))))
+    oracles = (np.fmod, np.mod, np.floor_divide, remainders)
     errors |= {f: (ulps(found[f], oracle(x, y)), 0) for f, oracle in zip(EXACT, oracles, strict=True)}
     worst = {
         f.__name__: (float(e.max()), most, x[e.argmax()], y[e.argmax()]) for f, (e, most) in errors.items()
@@ -124,16 +127,49 @@ def test_whole_results_are_exact():
         assert out.tolist() == [[10**n for n in range(count)], *[k.tolist()] * 3]
 
 
-def test_gamma_is_within_its_stated_ulps(hardware):
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@np.errstate(all="ignore")
+def test_gamma_and_its_logarithm_equal_pythons(dtype):
     @az.kernel
-    def gamma(x, out):
-        out[az.index()] = math.gamma(x[az.index()])
+    def gammas(x, out):
+        i = az.index()
+        out[0, i], out[1, i] = math.gamma(x[i]), math.lgamma(x[i])
 
-    x = np.random.default_rng(0).uniform(0.01, 0.99, 5000).astype(np.float32)
-    out = np.zeros_like(x)
-    with az.using(hardware):
-        gamma[x.size](x, out)
-    assert ulps(out, special.gamma(x.astype(float))).max() <= 16
+    x = np.concatenate([np.arange(1, 15 if dtype == np.float32 else 24, dtype=dtype), operands(dtype)[0]])
+    out = np.zeros((2, x.size), dtype)
+    with az.using("cpu") as device:
+        gammas[x.size](x, out)
+    exact = np.array([apply("tgamma", F64, F64, (each,)) for each in x.tolist()])
+    is_own = "Portable" in device.platform
+    assert ulps(out[0], exact)[is_own | (x > -30)].max() <= 16
+    if not is_own:
+        return
+    factorials = [math.factorial(n) for n in range(np.argmin(x > 0))]
+    assert out[0, : len(factorials)].tolist() == factorials
+    # Between the poles, the logarithm is a difference that passes through zero.
+    logarithms = np.where(abs(x) < 1e-300, -np.log(abs(x)), special.gammaln(x.astype(float)))
+    logarithms[np.isinf(x)] = np.inf
+    is_near = (x < -0.5) & (abs(out[1] - logarithms) < 64 * np.finfo(dtype).eps)
+    assert ulps(out[1], logarithms)[~is_near].max() <= 16
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@np.errstate(all="ignore")
+def test_an_exponent_may_be_an_argument(hardware, dtype):
+    @az.kernel
+    def powers(x, p, out):
+        i = az.index()
+        out[0, i], out[2, i] = x[i] ** p, x[i] ** 3
+        out[1, i] **= p
+
+    x = operands(dtype)[0]
+    for p in (-1, 0, 0.5, 1, 2, 2.5, 3, 5, 8, 9):
+        out = np.stack([x] * 3)
+        with az.using(hardware):
+            powers[x.size](x, float(p), out)
+        exact = np.power(x.astype(np.longdouble), np.full(x.size, p, np.longdouble))
+        assert ulps(out[0], exact).max() <= (0.5001 if p in (-1, 1, 2) else 16), p
+        np.testing.assert_array_equal(out[0], out[2 if p == 3 else 1])
 
 
 def test_a_loop_sums_floats_in_order_under_any_compiler(hardware):

@@ -11,7 +11,7 @@ from anysize.compiler.ir import build
 from anysize.compiler.ir.builtins import BUILTINS
 from anysize.compiler.ir.call import Call
 from anysize.compiler.ir.nodes import Array, Grid, Load, Program, Store, Var
-from anysize.compiler.ir.types import F32, F64, LIMITS, TYPES, convert
+from anysize.compiler.ir.types import F32, F64, I32, LIMITS, TYPES, convert
 from anysize.errors import Location
 from anysize.job.request import Request
 from anysize.launch.dispatch import launch
@@ -56,6 +56,8 @@ def operations(a, b):
             yield build.op(name, *(a, b, a)[: row.arity])
     yield from (build.cast(a, type) for type in TYPES)
     yield build.op("select", build.op("lt", a, b), a, b)
+    if a.type.kind == "f":
+        yield build.op("ldexp", a, build.cast(b, I32), type=a.type)
     if a.type.kind in "iu":
         yield from (build.op(name, a, build.const(7, a.type)) for name in ("div", "rem", "floordiv", "mod"))
     if a.type.kind == "i":

@@ -8,14 +8,14 @@ import decimal
 from collections.abc import Callable
 from functools import cache
 
-from anysize.compiler.codegen.functions import circular, exponential, remainders
+from anysize.compiler.codegen.functions import circular, exponential, gamma, remainders
 from anysize.compiler.codegen.functions.expansions import Expansion, Value, trace
 from anysize.compiler.codegen.functions.fitting import PRECISE
 from anysize.compiler.ir.builtins import BUILTINS
 from anysize.compiler.ir.types import Type
 
 _FUNCTIONS: dict[str, Callable[..., Value]] = (
-    circular.FUNCTIONS | exponential.FUNCTIONS | remainders.FUNCTIONS
+    circular.FUNCTIONS | exponential.FUNCTIONS | gamma.FUNCTIONS | remainders.FUNCTIONS
 )
 
 

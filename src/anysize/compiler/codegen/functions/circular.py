@@ -28,6 +28,15 @@ def _cosine_curve(z: Decimal) -> Decimal:
     return series(Decimal(-1) / 2, lambda k: -z / ((2 * k + 1) * (2 * k + 2)))
 
 
+def _half_turn_curve(z: Decimal) -> Decimal:
+    return series(pi(), lambda k: -z * pi() ** 2 / (2 * k * (2 * k + 1)))
+
+
+def sine_of_half_turns(t: Value) -> Value:
+    """sin(pi * t), for a t within 0.5 of 0."""
+    return t * polynomial(t * t, _half_turn_curve, 0, 0.25, t.by_type(4, 8))
+
+
 def _quartered(x: Value) -> tuple[Value, Value, Value]:
     """The whole quarter turns in abs(x), and the sine and the cosine of what is left."""
     a = abs(x)

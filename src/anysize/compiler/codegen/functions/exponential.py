@@ -34,7 +34,7 @@ def _power_of_two(n: Value, like: Value) -> Value:
     return ((n << like.format.nmant) + like.like(1).bits).op("bitcast", type=like.type)
 
 
-def _scaled(x: Value, n: Value) -> Value:
+def scaled(x: Value, n: Value) -> Value:
     """In two steps, since the result may be subnormal or infinite."""
     half = n >> 1
     return x * _power_of_two(half, x) * _power_of_two(n - half, x)
@@ -50,10 +50,10 @@ def exp(x: Value, base: int | None = None) -> Value:
     x = _within_range(x, base)
     whole, n = nearest_whole(x, _ln(base) / _ln(2))
     r = (x - whole if base == 2 else less_multiple(x, whole, _ln(2) / _ln(base), 2)) * _ln(base)
-    return _scaled(fma(r * r, _past_linear(r), r) + 1, n)
+    return scaled(fma(r * r, _past_linear(r), r) + 1, n)
 
 
-def _exp_of_sum(high: Value, low: Value) -> tuple[Value, Value]:
+def exp_of_sum(high: Value, low: Value) -> tuple[Value, Value]:
     """exp(high + low), as a value near 1 and the power of two by which to scale it."""
     x = _within_range(high)
     whole, n = nearest_whole(x, 1 / _ln(2))
@@ -157,41 +157,41 @@ def atanh(x: Value) -> Value:
     return (log1p((a + a) / (1 - a)) * 0.5).op("copysign", x)
 
 
-def _exact_sum(large: Value, small: Value) -> tuple[Value, Value]:
+def exact_sum(large: Value, small: Value) -> tuple[Value, Value]:
     total = large + small
     return total, large - total + small
 
 
-def _exact_product(a: Value, b: Value | float) -> tuple[Value, Value]:
+def exact_product(a: Value, b: Value | float) -> tuple[Value, Value]:
     product = a * b
     return product, fma(a, b, -product)
 
 
-def _long_log(x: Value) -> tuple[Value, Value]:
+def long_log(x: Value) -> tuple[Value, Value]:
     """The logarithm as a sum of two floats. A power multiplies its error by as much as 700."""
     k, f = _split(x)
     inverse = 1 / (f + 2)
     s = f * inverse
     s_rest = fma(-s, f, f - 2 * s) * inverse
-    z, z_rest = _exact_product(s, s)
-    cube, cube_rest = _exact_product(s, z)
+    z, z_rest = exact_product(s, s)
+    cube, cube_rest = exact_product(s, z)
     third, third_rest = itertools.islice(parts(Decimal(2) / 3, x), 2)
     ln2, ln2_rest = itertools.islice(parts(_ln(2), x), 2)
-    term, term_rest = _exact_product(cube, third)
-    whole, whole_rest = _exact_product(k, ln2)
+    term, term_rest = exact_product(cube, third)
+    whole, whole_rest = exact_product(k, ln2)
     higher = polynomial(z, _log_curve_rest, 0, _MOST_RATIO_SQUARED, x.by_type(2, 7))
     rest = fma(cube, fma(z, higher, third_rest), fma(fma(s, z_rest, cube_rest), third, term_rest))
     rest = rest + fma(s_rest, fma(z, 2, 2), fma(k, ln2_rest, whole_rest))
-    total, lost = _exact_sum(whole, 2 * s)
-    total, lost_too = _exact_sum(total, term)
-    return _exact_sum(total, rest + (lost + lost_too))
+    total, lost = exact_sum(whole, 2 * s)
+    total, lost_too = exact_sum(total, term)
+    return exact_sum(total, rest + (lost + lost_too))
 
 
 def power(x: Value, y: Value) -> Value:
     a = abs(x)
-    high, low = _long_log(a)
-    product, rest = _exact_product(y, _or_special(a, high))
-    size = _scaled(*_exp_of_sum(product, fma(y, low, rest)))
+    high, low = long_log(a)
+    product, rest = exact_product(y, _or_special(a, high))
+    size = scaled(*exp_of_sum(product, fma(y, low, rest)))
     is_whole, half = y.op("rint").equals(y), y * 0.5
     signed = where(is_whole & half.op("rint").differs_from(half), size.op("copysign", x), size)
     signed = where((x < 0) & (a < math.inf) & ~is_whole, math.nan, signed)
@@ -235,8 +235,8 @@ def erfc(x: Value) -> Value:
     end = x.by_type(11, 28)  # where it rounds to 0
     a = abs(x).op("min", end)
     factor = polynomial((a - 3) / (a + 3), _erfc_curve, -1, (end - 3) / (end + 3), x.by_type(10, 23))
-    bell, n = _exp_of_sum(*_exact_product(a, -a))
-    tail = _scaled(bell * factor / fma(a, 2, 1), n)
+    bell, n = exp_of_sum(*exact_product(a, -a))
+    tail = scaled(bell * factor / fma(a, 2, 1), n)
     return where(x.equals(0), 1, where(x < 0, 2 - tail, tail))
 
 

@@ -32,4 +32,14 @@ def floordiv(x: Value, y: Value) -> Value:
     return where(quotient.equals(0), quotient.op("copysign", x / y), nearest)
 
 
-FUNCTIONS: dict[str, Callable[..., Value]] = {f.__name__: f for f in (rem, mod, floordiv)}
+def remainder(x: Value, y: Value) -> Value:
+    """After the nearest whole quotient, which is even in a tie."""
+    b = abs(y)
+    rest = rem(abs(x), b + b)
+    is_past_half = rest + rest > b
+    rest = where(is_past_half, rest - b, rest)
+    rest = where(is_past_half & (rest + rest >= b), rest - b, rest)
+    return where(x.is_signed, -rest, rest).only_if(b < float(x.format.max) / 4)
+
+
+FUNCTIONS: dict[str, Callable[..., Value]] = {f.__name__: f for f in (rem, mod, floordiv, remainder)}

@@ -47,6 +47,8 @@ class Vectors:
             and divisor.value > 0
         ):
             return self(_by_positive(expr))
+        if expr.name == "select" and not self._varies(expr.args[0]):  # which computes one operand only
+            return f"({self._scalars(expr.args[0])} ? {self(expr.args[1])} : {self(expr.args[2])})"
         args = [self(arg) for arg in expr.args]
         if expr.name in ("div_exact", "rem_exact") and isinstance(divisor, Const):
             return f"({args[0]} {OPERATORS[expr.name.removesuffix('_exact')]} {args[1]})"

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from anysize.compiler.codegen.functions.expansions import Expansion, Value, trace, where
-from anysize.compiler.ir.types import F32, F64, I32, LIMITS, Type, is_integer
+from anysize.compiler.ir.types import F32, F64, I32, LIMITS, Type, is_integer, unsigned
 
 
 @cache
@@ -23,6 +23,8 @@ def _compound(name: str, type: Type) -> Callable[..., Value] | None:
     if name == "abs":
         # Two instructions, where LLVM 14 makes three of a test of the sign.
         return lambda a: a.op("max", -a) if type.kind == "i" else a
+    if name in _OF_INTEGERS and is_integer(type):
+        return _OF_INTEGERS[name]
     if name == "mod" and type.kind == "i":
         return _wrap
     return _OF_ANY.get(name)
@@ -59,11 +61,67 @@ def _mirror(a: Value, length: Value) -> Value:
     return folded.only_if(_is_within(folded, length) & (a >= 0) & (length > 0))
 
 
+def _small_power(a: Value, exponent: Value) -> Value:
+    result = a.like(1)
+    for bit in (1, 2, 4, 8):
+        result, a = where((exponent & bit).differs_from(0), result * a, result), a * a
+    return result.only_if((exponent >> 4).equals(0))
+
+
+def _set_bits(a: Value) -> Value:
+    """Each step adds the counts of neighbouring fields, which are twice as wide as those before."""
+    counts, size = a.op("cast", type=unsigned(a.type)), 8 * a.type.itemsize
+    for width in (1 << k for k in range(size.bit_length() - 1)):
+        fields = (2**size - 1) // (2**width + 1)
+        counts = (counts & fields) + (counts >> width & fields)
+    return counts.op("cast", type=a.type)
+
+
+def _leading_zeros(a: Value) -> Value:
+    filled = a.op("cast", type=unsigned(a.type))
+    for k in range((8 * a.type.itemsize).bit_length() - 1):
+        filled |= filled >> (1 << k)
+    return _set_bits(~filled).op("cast", type=a.type)
+
+
+def _times_power_of_two(a: Value, n: Value) -> Value:
+    most = a.format.maxexp - 2
+    bits = (n.op("cast", type=unsigned(a.type)) << a.format.nmant) + a.like(1).bits
+    return (a * bits.op("bitcast", type=a.type)).only_if((n >= -most) & (n <= most))
+
+
+def _next_after(a: Value, b: Value) -> Value:
+    moved = where((a < b) ^ (a < 0), a.bits + 1, a.bits - 1).op("bitcast", type=a.type)
+    moved = where(a.equals(0), _with_sign(a.like(float(a.format.smallest_subnormal)), b.bits), moved)
+    return where(a.equals(b), b, where((a < b) | (a > b), moved, a + b))
+
+
+def _exponent(a: Value) -> Value:
+    field = (abs(a).bits >> a.format.nmant).op("cast", type=I32) - (a.format.maxexp - 1)
+    return where(a.equals(0), -np.inf, field.op("cast", type=a.type)).only_if(
+        a.equals(0) | ((abs(a) >= float(a.format.tiny)) & (abs(a) < np.inf))
+    )
+
+
+def _half_away(a: Value) -> Value:
+    whole = a.op("trunc")
+    return where(abs(a - whole) >= 0.5, whole + _with_sign(a.like(1), a.bits), whole)
+
+
+_OF_INTEGERS: dict[str, Callable[..., Value]] = {
+    "ipow": _small_power,
+    "popcount": _set_bits,
+    "clz": _leading_zeros,
+}
 _OF_FLOATS: dict[str, Callable[..., Value]] = {
     "abs": lambda a: _with_sign(a, 0),
     "copysign": lambda a, b: _with_sign(a, b.bits),
     "fmin": lambda a, b: where((b < a) | a.differs_from(a), b, a),
     "fmax": lambda a, b: where((b > a) | a.differs_from(a), b, a),
+    "ldexp": _times_power_of_two,
+    "nextafter": _next_after,
+    "logb": _exponent,
+    "round": _half_away,
     "isnan": lambda a: a.differs_from(a),
     "isinf": lambda a: abs(a).equals(np.inf),
     "isfinite": lambda a: abs(a) < np.inf,

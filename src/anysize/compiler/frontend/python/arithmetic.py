@@ -32,6 +32,7 @@ _ON_LITERALS: dict[str, Callable[[int, int], Any]] = {
     "<<": operator.lshift, ">>": operator.rshift, "**": operator.pow,
 }  # fmt: skip
 _MAX_LITERAL_BITS = 2048
+_USUAL_EXPONENTS = (2, 0.5, 1, 3, 4, -1, 5, 6, 7, 8)
 
 
 def float_kind(emit: Emitter, operands: Sequence[Scalar]) -> Kind:
@@ -174,18 +175,35 @@ def _power(emit: Emitter, base: Scalar, exponent: Scalar) -> Scalar:
 
 
 def float_power(emit: Emitter, base: Scalar, exponent: Scalar) -> Scalar:
+    """A device's pow() is slow, and its last bit differs between devices, so the usual exponents do without it."""
     kind, known = float_kind(emit, (base, exponent)), constant_of(exponent)
-    if (kind.weak and emit.on_host(base.expr)) or known not in (0.5, 2, 3, 4):
+    is_usual = emit.is_uniform(exponent.expr) if known is None else known in _USUAL_EXPONENTS
+    if not is_usual or (kind.weak and emit.on_host(base.expr)):
         return float_op(emit, "pow", base, exponent)
-    # A device's pow() is slow, and its last bit differs between devices.
-    x = emit.pin(convert(emit, base, stored_type(emit, kind)))
-    if known == 0.5:
+    x, p = (emit.pin(convert(emit, each, stored_type(emit, kind))) for each in (base, exponent))
+    if known is not None:
+        return Scalar(_usual_power(x, known), kind.weak)
+    # One tree, so that only the chosen operand is computed.
+    result = build.op("pow", x, p)
+    for usual in reversed(_USUAL_EXPONENTS):
+        result = build.op(
+            "select", build.op("eq", p, build.const(usual, p.type)), _usual_power(x, usual), result
+        )
+    return Scalar(emit.pin(result), kind.weak)
+
+
+def _usual_power(x: Expr, exponent: float) -> Expr:
+    if exponent == 0.5:
         # Unlike sqrt, pow gives +0 for -0 and +inf for -inf.
-        at_minus_infinity = emit.op("eq", x, Const(-math.inf, x.type))
-        root = emit.op("abs", emit.op("sqrt", x))
-        return Scalar(emit.op("select", at_minus_infinity, Const(math.inf, x.type), root), kind.weak)
-    square = emit.op("mul", x, x)
-    return Scalar(square if known == 2 else emit.op("mul", square, x if known == 3 else square), kind.weak)
+        at_minus_infinity = build.op("eq", x, Const(-math.inf, x.type))
+        return build.op(
+            "select", at_minus_infinity, Const(math.inf, x.type), build.op("abs", build.op("sqrt", x))
+        )
+    if abs(exponent) == 1:
+        return x if exponent > 0 else build.op("div", Const(1.0, x.type), x)
+    half = _usual_power(x, exponent // 2)
+    square = build.op("mul", half, half)
+    return build.op("mul", square, x) if exponent % 2 else square
 
 
 def unary(emit: Emitter, symbol: str, value: Scalar) -> Scalar:
