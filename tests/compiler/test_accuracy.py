@@ -146,10 +146,10 @@ def test_gamma_and_its_logarithm_equal_pythons(dtype):
         return
     factorials = [math.factorial(n) for n in range(np.argmin(x > 0))]
     assert out[0, : len(factorials)].tolist() == factorials
-    # Between the poles, the logarithm is a difference that passes through zero.
     logarithms = np.where(abs(x) < 1e-300, -np.log(abs(x)), special.gammaln(x.astype(float)))
     logarithms[np.isinf(x)] = np.inf
-    is_near = (x < -0.5) & (abs(out[1] - logarithms) < 64 * np.finfo(dtype).eps)
+    # Between the poles the logarithm passes through zero, and SciPy's own has few digits next to 1 and 2.
+    is_near = abs(out[1] - logarithms) < np.where(x < -0.5, 64, abs(x - 1.5) < 0.6) * np.finfo(dtype).eps
     assert ulps(out[1], logarithms)[~is_near].max() <= 16
 
 
