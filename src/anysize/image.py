@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from anysize import language
+from anysize.array.foreign import as_argument, is_read_only
 from anysize.compiler.frontend.images.code import ImageArgument
 from anysize.compiler.ir.call import Shape
 from anysize.compiler.ir.image_formats import KINDS, TYPES, Form, form_of
 from anysize.compiler.ir.types import I64, LIMITS
 from anysize.kernels.python import kernel
-from anysize.launch.arguments import as_argument, is_read_only
 from anysize.launch.deferral import run_writers_of
 from anysize.launch.write_locks import past_lock
 

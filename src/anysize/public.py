@@ -11,7 +11,7 @@ from anysize.kernels.base import Kernel
 from anysize.kernels.c import LocalMemory, opencl_kernel
 from anysize.kernels.python import kernel
 from anysize.language import *  # noqa: F403
-from anysize.launch import Plan, Report
+from anysize.report.reports import Plan, Report
 from anysize.runtime.choice import device, using
 from anysize.runtime.devices import Device, devices
 

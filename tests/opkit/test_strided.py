@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from anysize.opkit.strided import Strided
+from anysize.opkit.arrays import streamed, viewed
 
 
 class Sliced:
@@ -44,7 +44,7 @@ def test_views_read_and_write_what_numpy_s_do(seed):
         shape = rng.integers(1, 9, rng.integers(1, 5))
         whole = np.arange(shape.prod()).reshape(shape) * (1 + 2j)
         source = Sliced(whole.copy())
-        ours, theirs = Strided(source), whole
+        ours, theirs = streamed(source), whole
         for _ in range(4):
             change = random_view(rng, theirs.shape)
             if np.shares_memory(change(theirs), whole):
@@ -52,7 +52,7 @@ def test_views_read_and_write_what_numpy_s_do(seed):
         assert_array_equal(np.asarray(ours), theirs)
         assert source.elements_read <= 4 * theirs.size
         for view in (np.imag, lambda a: a[..., None].view("u4"), lambda a: np.broadcast_to(a, (3, *a.shape))):
-            assert_array_equal(np.asarray(view(ours)), view(theirs))
+            assert_array_equal(np.asarray(viewed(ours, view)), view(theirs))
         theirs[...] = values = rng.random(theirs.shape) * 1j
         ours._part().write(tuple(map(range, ours.shape)), values)
         assert_array_equal(source.array, whole)

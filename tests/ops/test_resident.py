@@ -7,7 +7,7 @@ from scipy import ndimage
 
 import anysize as az
 from anysize import ops
-from anysize.launch import recording
+from anysize.launch.dispatch import recording
 
 rng = np.random.default_rng(0)
 PICTURE, KEYS = rng.random((5, 7), np.float32), rng.integers(0, 5, 35, np.int32)

@@ -5,7 +5,9 @@ from __future__ import annotations
 import hashlib
 import math
 import operator
+import uuid
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol, Self
 
@@ -18,7 +20,7 @@ from anysize.array.copying import SMALL_BYTES, boxes_of, on_host, values_in
 from anysize.array.metadata import Description, Metadata
 from anysize.array.resident import Resident
 from anysize.array.selection import Selection, basic_index, without_ones
-from anysize.array.strided import StridedView, geometry_of
+from anysize.array.strided import StridedView
 from anysize.array.valid import Valid
 from anysize.array.view import View
 from anysize.compiler.ir.call import Shape
@@ -82,12 +84,12 @@ class Array(ResidentView, Stored):
         description: Description = _UNDESCRIBED,
         shown: Selection | None = None,
     ) -> None:
-        # A resident store is itself the view. Of any other, `selection` is what this array picks.
+        # A store that has views is itself the view. Of any other, `selection` is what this array picks.
         self._store, self._identity, self._is_temporary = store, None, False
         self._allocation = store.allocation if isinstance(store, Resident) else None
         self._is_resident = self._allocation is not None
-        self._picked = None if self._is_resident else selection or Selection.whole(store.shape)
-        if description is _UNDESCRIBED and not self._is_resident:
+        self._picked = None if store.has_views else selection or Selection.whole(store.shape)
+        if description is _UNDESCRIBED and self._picked:
             description = Description(Metadata.blank(self.ndim))
         # What is described may itself be a view of the store. `shown` is this array as a view of that.
         self._description = description
@@ -135,7 +137,7 @@ class Array(ResidentView, Stored):
 
     @property
     def strides(self) -> Shape:
-        """The bytes between neighbours along each axis. For a file, they are those of its `.numpy()`."""
+        """The bytes between neighbours along each axis. A file is taken to lie in memory in C order."""
         return self._store.strides or packed_strides(self.shape, tuple(range(self.ndim)), self.itemsize)
 
     @property
@@ -235,17 +237,12 @@ class Array(ResidentView, Stored):
         print(az.empty((2, 3, 4)).reshape(6, -1).shape)  # (6, 4)
         ```
         """
-        if self._is_resident and not _can_reshape(self._usable(), shape):
-            np.broadcast_to(False, self.shape).reshape(*shape)  # for NumPy's errors, before a copy is made
-            return self.copy().reshape(*shape)
-        if not self._shown:
-            return self._viewed(lambda view: view.reshape(*shape))
-        new = np.broadcast_to(False, self.shape).reshape(*shape).shape
-        if without_ones(new) == without_ones(self.shape):
+        if self._shown and without_ones(new := self._new_shape(shape)) == without_ones(self.shape):
             return self._changed(lambda view: view.reshape(new))
-        array, mask = self._viewed(lambda view: view.reshape(new)), self._mask_band
+        array, mask = self._reshaped(shape), self._mask_band
         if not self._declares_missing:
             return array
+        new = array.shape
         metadata = replace(Metadata.blank(len(new)), nodata=self.nodata)
         return array._described(metadata, None if mask is None else mask.reshape(new)._part())
 
@@ -389,33 +386,40 @@ class Array(ResidentView, Stored):
     def __dask_tokenize__(self) -> str:
         if self._is_resident:
             return f"{self.shape}{self.dtype}{hashlib.sha256(self.numpy().tobytes()).hexdigest()}"
-        return repr(self._part().identity)
+        # Only a file has an identity that outlasts the object.
+        return repr(self._part().identity) if self._store.root.origin else uuid.uuid4().hex
 
     # Views.
 
     def _changed(self, change: Callable[[Any], Any]) -> Array:
         """The view that basic indexing gives. `change` takes a NumPy array or a `Selection` alike."""
         shown = self._shown and change(self._shown)
-        if self._is_resident:
-            return Array(self._resident().viewed(change), None, self._description, shown)
+        if self._is_resident or not self._picked:
+            return Array(self._part().viewed(change), None, self._description, shown)
         return Array(self._store, change(self._picked), self._description, shown)
 
     def _viewed(self, function: Callable[[np.ndarray], np.ndarray]) -> Array:
         """What any function of NumPy's that gives a view, such as `broadcast_to`, gives of it. Metadata is dropped."""
-        if self._is_resident:
-            return Array(self._resident().viewed(function))
-        whole = geometry_of(self.shape, self.dtype)
-        return Array(StridedView(self._part(), whole, function(whole)))
+        store = self._part()
+        return Array((store if store.has_views else StridedView.of(store)).viewed(function))
+
+    def _new_shape(self, shape: tuple[Any, ...]) -> Shape:
+        """With NumPy's errors."""
+        return tuple(np.broadcast_to(False, self.shape).reshape(*shape).shape)
+
+    def _reshaped(self, shape: tuple[Any, ...]) -> Array:
+        with suppress(ValueError):
+            return self._viewed(lambda view: view.reshape(*shape, copy=False))
+        new = self._new_shape(shape)
+        return (self.copy() if self._is_resident else Array(StridedView.of(self._part())))._reshaped(new)
 
     def _part(self) -> Store:
         if self._is_resident:
             return self._resident()
-        self._view = self._view or View(self._store, self._selection)  # each launch asks several times
+        if not self._picked:
+            return self._store
+        self._view = self._view or View(self._store, self._picked)  # each launch asks several times
         return self._view
-
-    @property
-    def _selection(self) -> Selection:
-        return self._picked or Selection.whole(self.shape)
 
     # For launches on a resident array.
 
@@ -519,11 +523,3 @@ def is_temporary(value: object) -> bool:
 
 def _mask_on_host(mask: Array | None) -> Store | None:
     return None if mask is None else on_host(store_of(mask))
-
-
-def _can_reshape(view: np.ndarray, shape: tuple[Any, ...]) -> bool:
-    try:
-        view.reshape(*shape, copy=False)
-    except ValueError:
-        return False
-    return True

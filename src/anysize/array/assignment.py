@@ -8,9 +8,9 @@ import numpy as np
 
 from anysize.array.copying import SMALL_BYTES, boxes_of
 from anysize.array.valid import marked, usual_nodata
+from anysize.job.overlap import may_overlap
 from anysize.launch import deferral
-from anysize.launch.arguments import may_overlap
-from anysize.runtime.foreign import as_sliced, unmasked
+from anysize.runtime.foreign import Sliceable, can_be_sliced, library_of, unmasked
 from anysize.runtime.resident.view import is_resident
 from anysize.runtime.storage import store_of
 from anysize.runtime.store import all_of, slices_of
@@ -27,12 +27,22 @@ def assign(target: Array, values: Any) -> None:
         deferral.run_recorded()  # in a fused block, launches that use it may be waiting
     # A resident array has missing elements only if it is a copy of an array that has.
     can_mark = target._declares_missing or not target._is_resident
+    if (
+        can_be_sliced(values)
+        and not isinstance(values, np.ndarray | type(target))
+        and not _is_in_memory(values)
+    ):
+        values = type(target)(Sliceable(values))
     if isinstance(values, type(target)):
         _assign_array(target, values, can_mark and values._declares_missing)
     elif can_mark and isinstance(values, np.ma.MaskedArray):
         _write_incomplete(target, values.data, ~np.ma.getmaskarray(values), None)
     else:
-        _write(target, np.asarray(as_sliced(unmasked(values, "the value")), target.dtype))
+        _write(target, np.asarray(unmasked(values, "the value"), target.dtype))
+
+
+def _is_in_memory(values: Any) -> bool:
+    return hasattr(type(values), "__dlpack__") or library_of(values) == "pandas"
 
 
 def _assign_array(target: Array, source: Array, has_missing: bool) -> None:

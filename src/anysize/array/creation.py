@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from anysize.array.array import Array, uploaded
+from anysize.array.foreign import as_argument, without_tensor
 from anysize.array.resident import Resident
 from anysize.compiler.ir.call import Shape
 from anysize.launch import deferral
-from anysize.launch.arguments import as_argument, without_tensor
 from anysize.runtime.allocator import SMALL_BYTES
-from anysize.runtime.foreign import can_be_sliced, library_of
+from anysize.runtime.foreign import library_of
 from anysize.runtime.resident import pending
-from anysize.runtime.storage import store_of
+
+_SLOW_TO_SLICE = ("dask", "pandas", "scipy")
 
 
 def asarray(a: Any, dtype: DTypeLike | None = None) -> Array:
@@ -42,7 +43,6 @@ def asarray(a: Any, dtype: DTypeLike | None = None) -> Array:
         if is_plain or not _is_read_in_parts(a := as_argument(a, "the array")):
             values = np.asarray(a, dtype)
             return uploaded(np.asarray(values, _checked_dtype(values.dtype)))
-        a = Array(store_of(a))
     return Array._copied_as(a, _checked_dtype(a.dtype if dtype is None else dtype))
 
 
@@ -124,10 +124,9 @@ def synchronize() -> None:
 
 
 def _is_read_in_parts(a: Any) -> bool:
-    """For a large array of another library's, such as an HDF5 dataset. Dask and pandas are slow to give slices."""
-    is_foreign = can_be_sliced(a) and library_of(a) not in ("dask", "pandas", "scipy")
-    is_numbers = is_foreign and a.dtype.kind in "biufc" and not isinstance(a, np.ndarray | np.generic)
-    return bool(is_numbers and np.prod(a.shape) * a.dtype.itemsize > SMALL_BYTES)
+    """For a large array of another library's, such as an HDF5 dataset."""
+    is_quick = isinstance(a, Array) and library_of(getattr(a._store, "source", None)) not in _SLOW_TO_SLICE
+    return is_quick and a.dtype.kind in "biufc" and a.nbytes > SMALL_BYTES
 
 
 def _checked_shape(shape: Any) -> Shape:

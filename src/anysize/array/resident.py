@@ -30,7 +30,7 @@ from anysize.runtime.store import Ranges, Store, slices_of
 
 OUTSIDE = (
     "this temporary is used outside its `with az.fuse():` block, where its elements do not exist.\n"
-    "Use az.empty for an array that outlives the block."
+    "Use az.empty for an array that outlives the block, or f[grid].lazy(...) for a Dask array."
 )
 _WIDEST_ELEMENT = 8
 
@@ -43,6 +43,7 @@ class Resident(Store):
     """Reads and writes wait for the launches on it, or are launches, so they are for the user's own thread."""
 
     name = Path("a resident array")
+    has_views = True
 
     def __init__(self, allocation: Allocation, view: np.ndarray) -> None:
         self.allocation, self._view = allocation, view

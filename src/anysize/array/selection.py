@@ -45,6 +45,11 @@ class Selection:
     def box(self) -> Ranges:
         return tuple([pick if pick.step > 0 else pick[::-1] for pick in self.picks[: self.rank]])
 
+    def is_all_of(self, shape: Shape) -> bool:
+        """Whether it shows every element in C order."""
+        long = [axis for axis in self.axes if len(self.picks[axis]) != 1]
+        return self.picks[: self.rank] == tuple(map(range, shape)) and long == sorted(long)
+
     def as_stored(self, values: np.ndarray) -> np.ndarray:
         """An array of the view's shape, seen in the shape of `box`."""
         ordered = values.transpose(np.argsort(self.axes))

@@ -1,13 +1,16 @@
-"""A view of a store that basic indexing cannot give, such as a reshape or the real parts, as a store.
+"""NumPy's views of a store that has none of its own, such as a reshape or the real parts of a file.
 
-The store is taken to lie in memory in C order, and the view is an offset and strides in that memory. To read a box of
-the view is to read the boxes of the store that hold it.
+The store is taken to lie in memory in C order, and a view is an offset and strides in that memory. So an op takes the
+same views as of a NumPy array, and adds in the same order. To read a box of a view is to read the boxes of the store
+that hold it.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable, Iterator
+import threading
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +23,8 @@ from anysize.runtime.store import Ranges, Store, all_of, slices_of
 
 # A read may take this many times the bytes that it needs, rather than be split.
 _MOST_WASTE = 4
+# Two threads may write different bytes of one stored element, and each must read the rest first.
+_PARTS_OF_ELEMENTS = threading.Lock()
 
 
 class _Geometry(np.ndarray):
@@ -49,11 +54,15 @@ class _Piece(NamedTuple):
     offset: int
     strides: Shape
 
+    def seen_in(self, memory: np.ndarray, like: np.ndarray) -> np.ndarray:
+        return np.ndarray(like.shape, like.dtype, memory, self.offset, self.strides)
+
 
 class StridedView(Store):
     """`whole` is the geometry of `base`, in the dtype to convert it to, and `geometry` is a view of that."""
 
     base: Store
+    has_views = True
 
     def __init__(self, base: Store, whole: np.ndarray, geometry: np.ndarray) -> None:
         super().__init__(base.name, geometry.shape, geometry.dtype, base.writable)
@@ -62,6 +71,29 @@ class StridedView(Store):
         seams = list(map(self._seams, geometry.shape, geometry.strides)) if base.grain else None
         self._grid = seams and tuple(zip(*seams, strict=True))
         self.chunks = self.grain if base.chunks else None
+        is_whole = geometry.flags.c_contiguous and geometry.nbytes == whole.nbytes
+        self.keeps_bytes = is_whole and whole.dtype == base.dtype
+
+    @classmethod
+    def of(cls, base: Store, dtype: Any = None) -> StridedView:
+        """All of it. With a `dtype`, the elements are converted to that as they are read."""
+        whole = geometry_of(base.shape, np.dtype(dtype or base.dtype).newbyteorder("="))
+        return cls(base, whole, whole)
+
+    def viewed(self, change: Callable[[Any], Any]) -> StridedView:
+        """`change` must give a view, since a copy would read memory that is not there."""
+        return StridedView(self.base, self._whole, change(self._geometry))
+
+    def whole(self) -> StridedView:
+        return StridedView(self.base, self._whole, self._whole)
+
+    def same_view_of(self, memory: np.ndarray) -> np.ndarray:
+        """`memory` is a copy of `whole()`, in C order."""
+        return np.ndarray(self.shape, self.dtype, memory, self._place[0], self.strides)
+
+    @property
+    def strides(self) -> Shape:
+        return self._geometry.strides
 
     @property
     def grain(self) -> Shape | None:
@@ -86,23 +118,32 @@ class StridedView(Store):
         return offset_in(self._whole, self._geometry), self.shape, self._geometry.strides, self.dtype
 
     def read(self, box: Ranges, out: np.ndarray) -> None:
+        if out.dtype != self.dtype:  # its bytes are taken below
+            self.read(box, own := np.empty(out.shape, self.dtype))
+            return np.copyto(out, own)
         for part, piece in self._pieces(box, out, _MOST_WASTE):
             is_direct = piece.nbytes == part.nbytes and part.flags.c_contiguous and _is_packed(part, piece)
             memory = part.reshape(-1).view(np.uint8) if is_direct else np.empty(piece.nbytes, np.uint8)
             for stored, values in self._in_boxes(piece, memory):
                 self._read_box(stored, values)
             if not is_direct:
-                part[...] = np.ndarray(part.shape, part.dtype, memory, piece.offset, piece.strides)
+                part[...] = piece.seen_in(memory, part)
 
     def write(self, box: Ranges, values: np.ndarray) -> None:
-        if self.dtype.itemsize != self._whole.itemsize:
-            raise ValueError(
-                f"{self.name} holds {self._whole.dtype}, and cannot be written through a view as {self.dtype}. "
-                "Write whole elements."
-            )
-        for part, piece in self._pieces(box, values, 1):
-            for stored, own in self._in_boxes(piece, np.ascontiguousarray(part).reshape(-1).view(np.uint8)):
-                self.base.write(stored, own)
+        with _PARTS_OF_ELEMENTS if self.dtype.itemsize % self._whole.itemsize else nullcontext():
+            for part, piece in self._pieces(box, np.asarray(values, self.dtype), 1):
+                for stored, own in self._in_boxes(piece, self._filled(piece, part)):
+                    self.base.write(stored, own)
+
+    def _filled(self, piece: _Piece, part: np.ndarray) -> np.ndarray:
+        """The bytes of the piece, with the part among them."""
+        if piece.nbytes == part.nbytes and _is_packed(part, piece):
+            return np.ascontiguousarray(part).reshape(-1).view(np.uint8)
+        memory = np.empty(piece.nbytes, np.uint8)
+        for stored, values in self._in_boxes(piece, memory):
+            self._read_box(stored, values)
+        piece.seen_in(memory, part)[...] = part
+        return memory
 
     def _read_box(self, box: Ranges, out: np.ndarray) -> None:
         stored = out if out.dtype == self.base.dtype else np.empty(out.shape, self.base.dtype)
@@ -123,6 +164,9 @@ class StridedView(Store):
         if not values.size:
             return
         geometry = part_of(self._geometry, slices_of(box))
+        if self._whole.itemsize % self.dtype.itemsize:  # so that no element spans two stored ones
+            unit = f"V{math.gcd(self._whole.itemsize, self.dtype.itemsize)}"
+            geometry, values = (each[..., np.newaxis].view(unit) for each in (geometry, values))
         forward = tuple(slice(None, None, -1 if stride < 0 else 1) for stride in geometry.strides)
         order = np.argsort([-abs(stride) for stride in geometry.strides], kind="stable")
         waiting = [[part_of(each, forward).transpose(order).squeeze() for each in (geometry, values)]]

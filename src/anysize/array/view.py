@@ -19,6 +19,7 @@ class View(Store):
         super().__init__(base.name, selection.shape, base.dtype, base.writable)
         self.base, self.selection, self.journal = base, selection, base.journal
         self.chunks = base.chunks and selection.chunk_grid(base.chunks)[0]
+        self.keeps_bytes = selection.is_all_of(base.shape)
 
     @property
     def grain(self) -> Shape | None:

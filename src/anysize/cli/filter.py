@@ -18,7 +18,7 @@ from anysize.cli.options import DeviceOption, HostMemoryOption, MaxAllocOption, 
 from anysize.cli.summary import Summary
 from anysize.cli.terminal import counted, fail, note, progress_bar, report_error
 from anysize.files.errors import failing_to
-from anysize.launch import recording
+from anysize.launch.dispatch import recording
 
 
 def run(

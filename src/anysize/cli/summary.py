@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from anysize.cli.terminal import counted
-from anysize.launch import Report
+from anysize.report.reports import Report
 from anysize.sizes import format_size
 
 

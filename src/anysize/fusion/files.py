@@ -12,8 +12,8 @@ from anysize.job.memory_maps import in_one_mapping, is_on_heap
 from anysize.job.overlap import changes_elsewhere, identity
 from anysize.job.views import everything, snapshot, view_of
 from anysize.launch.deferral import Recorded
-from anysize.runtime.foreign import Decoded
 from anysize.runtime.host import host_memory_limit
+from anysize.runtime.store import is_lossy
 
 
 def with_files_untangled(launches: Sequence[Recorded]) -> Sequence[Recorded]:
@@ -56,7 +56,7 @@ def _copy_inputs(launches: Sequence[Recorded], arrays: list[list[Any]]) -> None:
         for k in set(range(len(own))) - outline_of(launches[position].call.program).written:
             array, key = own[k], identity(own[k])
             writers = [(at, output) for at, output in outputs if changes_elsewhere(output, array)]
-            is_one_root = not isinstance(array, Decoded) and all(identity(each) == key for _, each in writers)
+            is_one_root = not is_lossy(array) and all(identity(each) == key for _, each in writers)
             if writers and writers[0][0] > position and not is_one_root:
                 if key not in copies:
                     copies[key] = snapshot(array, view := view_of(k, array), everything(view))

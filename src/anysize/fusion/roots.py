@@ -13,8 +13,8 @@ from anysize.compiler.ir.call import Call, Shape
 from anysize.compiler.passes.outline import outline_of
 from anysize.job.memory_maps import is_on_heap
 from anysize.job.overlap import changes_elsewhere, identity
-from anysize.runtime.foreign import Decoded
 from anysize.runtime.resident.allocation import Allocation
+from anysize.runtime.store import is_lossy
 
 # For each axis of the root: the index of the view's first element, and the step of each axis of the view.
 Embedding: TypeAlias = tuple[tuple[int, Shape], ...]
@@ -76,7 +76,7 @@ def find_roots(calls: Sequence[Call]) -> tuple[list[Root], list[tuple[Use, ...]]
 
 def _key(array: Any) -> object:
     # What is read back from a packed variable is not what was written, so no launch may take it from a tile.
-    return object() if isinstance(array, Decoded) else identity(array)
+    return object() if is_lossy(array) else identity(array)
 
 
 def _by_address(arrays: dict[object, Any]) -> list[list[object]]:

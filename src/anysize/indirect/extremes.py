@@ -9,6 +9,7 @@ import numpy as np
 
 from anysize.compiler.ir.call import Box, Shape
 from anysize.compiler.ir.types import Number
+from anysize.plan.problem import shape_of
 from anysize.runtime.storage import is_in_memory, part_of, store_of
 from anysize.runtime.store import Store
 from anysize.runtime.threads import thread_pool
@@ -56,6 +57,9 @@ class ArrayExtremes:
         if is_cheap or size <= _FEW_BLOCKS * math.prod(self._block):
             values = self._read(box)
             return values, values
+        if self._store.is_partial:  # a summary of its whole shape might never end
+            found = np.array([(v.min(), v.max()) for v in map(self._read, _portions(box, self._block))])
+            return found, found
         self._summary = self._summary or self._summarise()
         blocks = tuple(
             slice(low // n, -(-high // n)) for (low, high), n in zip(box, self._block, strict=True)
@@ -82,7 +86,7 @@ class ArrayExtremes:
                 _by_blocks(how, values, self._block) for how in (np.minimum, np.maximum)
             )
 
-        list(thread_pool().map(summarise, _portions(self._shape, self._block)))
+        list(thread_pool().map(summarise, _portions(tuple((0, n) for n in self._shape), self._block)))
         return lows, highs
 
 
@@ -96,13 +100,14 @@ def _block_shape(shape: Shape) -> Shape:
     return tuple(block)
 
 
-def _portions(shape: Shape, block: Shape) -> list[Box]:
-    """Boxes of whole blocks that cover the array, each small enough to read at once."""
-    sides = list(block)
+def _portions(box: Box, block: Shape) -> list[Box]:
+    """Boxes of whole blocks that cover this one, each small enough to read at once."""
+    sides, shape = list(block), shape_of(box)
     for axis in reversed(range(len(shape))):
         sides[axis] *= max(min(_PORTION // math.prod(sides), -(-shape[axis] // block[axis])), 1)
     spans = [
-        [(low, min(low + side, n)) for low in range(0, n, side)] for n, side in zip(shape, sides, strict=True)
+        [(low, min(low + side, end)) for low in range(start, end, side)]
+        for (start, end), side in zip(box, sides, strict=True)
     ]
     return list(itertools.product(*spans))
 

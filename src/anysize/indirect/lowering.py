@@ -17,7 +17,7 @@ from anysize.compiler.analysis.findings import Findings, Site
 from anysize.compiler.analysis.inspection import inputs, loads_by_value
 from anysize.compiler.analysis.terms import Atom
 from anysize.compiler.ir import build, walk
-from anysize.compiler.ir.call import Call, Shape
+from anysize.compiler.ir.call import Box, Call, Shape
 from anysize.compiler.ir.nodes import Access, Array, Block, Body, Exit, Expr, Grid, Load, Program, Stmt, Var
 from anysize.compiler.ir.types import Number, Type
 from anysize.compiler.passes.binding import Binding
@@ -155,6 +155,28 @@ def lower(kernel: Kernel) -> Call:
     )
     padded = tuple(n * g for n, g in zip(binding.setting.units, binding.group, strict=True))
     return replace(kernel.with_body(body, {}, dict(zip(lengths, binding.grid, strict=True))), grid=padded)
+
+
+def confined(call: Call, box: Box, group: Shape | None) -> Call:
+    """One box of a lowered call's units as a grid of its own, so that working arrays need no more than that."""
+    sides, scalars = group or (1,) * len(box), dict(zip(call.program.scalars, call.scalars, strict=True))
+
+    def in_whole_grid(leaf: Expr) -> Expr:
+        if not isinstance(leaf, Grid) or leaf.what in ("local_index", "group_shape"):
+            return leaf
+        var, start = Var(f"{leaf.what} {leaf.axis} in the whole grid", leaf.type), box[leaf.axis][0]
+        scalars[var] = {
+            "shape": call.grid[leaf.axis],
+            "group_index": start,
+            "index": start * sides[leaf.axis],
+        }[leaf.what]
+        return var if leaf.what == "shape" else build.op("add", leaf, var)
+
+    program = replace(call.program, body=walk.replace_leaves(call.program.body, in_whole_grid))
+    grid = tuple((high - low) * side for (low, high), side in zip(box, sides, strict=True))
+    return lowered_call(
+        program, grid, dict(zip(program.arrays, call.arrays, strict=True)), scalars, call.groups
+    )
 
 
 def _with_reads_apart(kernel: Kernel) -> Kernel:

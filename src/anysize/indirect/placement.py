@@ -43,11 +43,6 @@ class _Inspecting(Placement):
 _ON_ONE_DEVICE = _Inspecting()
 
 
-def may_take_passes(request: Request) -> bool:
-    """A fused job falls apart into its launches first, and a cluster's task has only its own part of each array."""
-    return not (request.is_fused or request.call.boxes)
-
-
 def run_in_passes(request: Request) -> Report:
     def run(sequencer: Sequencer, passes: Iterator[Pass]) -> Report:
         items, done, report = math.prod(request.call.grid), 0.0, None
@@ -110,5 +105,5 @@ def _part_of(progress: Progress, items: int, before: float, share: float) -> Pro
 def _pause_journals(request: Request) -> None:
     """A part of a file that one pass has written is not finished."""
     for array in request.call.arrays:
-        if journal := store_of(array).journal:
+        if journal := store_of(array).root.journal:
             journal.pause()

@@ -22,7 +22,7 @@ from anysize.compiler.ir.call import Call, Extremes, Inspection, Shape
 from anysize.compiler.ir.nodes import Array, Barrier
 from anysize.errors import TooLargeError
 from anysize.indirect.extremes import ArrayExtremes
-from anysize.indirect.lowering import Kernel, analysed, key_of, lower
+from anysize.indirect.lowering import Kernel, analysed, confined, key_of, lower
 from anysize.indirect.partitioning import partitioned
 from anysize.indirect.prefetching import Prefetch
 from anysize.indirect.remembering import remembered
@@ -51,7 +51,10 @@ class Sequencer:
         self.has_passes = False
 
     def passes(self, call: Call) -> Iterator[Pass]:
-        return self._passes(lower(analysed(call, self._device, self._group)), 1.0, frozenset())
+        kernel = analysed(call, self._device, self._group)
+        whole = lower(kernel)
+        parts = [confined(whole, box, kernel.binding.group) for box in call.boxes] if call.boxes else [whole]
+        return (each for part in parts for each in self._passes(part, 1 / len(parts), frozenset()))
 
     def _extremes_of(self, call: Call) -> list[Extremes]:
         return [self._extremes.setdefault(id(array), ArrayExtremes(array)) for array in call.arrays]

@@ -9,7 +9,6 @@ import io
 import itertools
 import os
 import posixpath
-import sys
 import threading
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,9 +19,10 @@ import cloudpickle
 import numpy as np
 
 from anysize.job.memory_maps import file_id, is_on_heap, mapping_of
-from anysize.runtime.foreign import NETCDF_LOCK, Decoded, library_of
+from anysize.runtime.foreign import NETCDF_LOCK, Sliceable, is_instance, library_of
 from anysize.runtime.resident.view import is_resident
-from anysize.runtime.store import Store, Stored
+from anysize.runtime.storage import HostArray
+from anysize.runtime.store import Store, own_store
 
 # Whether two views share an element is a hard problem in general; past this effort we take it that they do.
 _EFFORT = 10_000
@@ -51,24 +51,24 @@ def changes_elsewhere(written: Any, other: Any) -> bool:
     if isinstance(written, np.ndarray) and isinstance(other, np.ndarray):
         return _through_maps(written, other)
     ours, theirs = _store_of_file(written), _store_of_file(other)
-    if ours and theirs and ours.root.origin == theirs.root.origin:
+    if ours and theirs and ours.root.identity == theirs.root.identity:
         return ours.overlaps(theirs)
     return any(itertools.starmap(_meet, itertools.product(_parts(written), _parts(other))))
+
+
+def may_overlap(a: Any, b: Any) -> bool:
+    """For arrays of any kind, whichever is written. It is quick, and may say so of views that only interleave."""
+    a, b = (each._usable() if is_resident(each) else each for each in (a, b))
+    if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.may_share_memory(a, b):
+        return True
+    return changes_elsewhere(a, b) or changes_elsewhere(b, a)
 
 
 def identity(array: Any) -> Hashable:
     """Equal for two arrays that are the very same elements, in the same order."""
     if isinstance(array, np.ndarray):
         return array.ctypes.data, array.shape, array.strides, array.dtype
-    if store := _store_of_file(array):
-        return store.identity
-    # Of our adapters, these two show the source's own elements: unpacked, and as pairs of floats.
-    inner = None if isinstance(array, Stored) else wrapped(array)  # an op's view shows only some
-    if inner is not None and (isinstance(array, Decoded) or len(array.shape) > len(inner.shape)):
-        return "adapted", array.dtype, identity(inner)
-    if _is_instance(array, "zarr", "Array"):
-        return _zarr_place(array), array.shape, array.dtype
-    return array.id if _is_instance(array, "h5py", "Dataset") else id(array)
+    return store.identity if (store := _store_of_file(array)) else id(array)
 
 
 def relations(arrays: Sequence[Any], written: Collection[int]) -> tuple[tuple[int, int, bool], ...]:
@@ -148,38 +148,28 @@ def _own_parts(value: Any) -> list[np.ndarray | Place] | None:
     """None for a kind of object that is not known here."""
     if isinstance(value, np.ndarray):
         return [value]
-    if (inner := wrapped(value)) is not None:
-        return list(_parts(inner))
     if store := _store_of_file(value):
-        origin = store.root.origin
-        return [_place(origin.path, origin.member or None) if origin else Place(id(store.root))]
-    if _is_instance(value, "zarr", "Array"):
+        root = store.root
+        if isinstance(root, Sliceable | HostArray):
+            return list(_parts(root.source if isinstance(root, Sliceable) else root.array))
+        return [_place(root.origin.path, root.origin.member or None) if root.origin else Place(id(root))]
+    if is_instance(value, "zarr", "Array"):
         return [_zarr_place(value)]
-    if _is_instance(value, "h5py", "Dataset"):
+    if is_instance(value, "h5py", "Dataset"):
         return list(_hdf5_places(value))
-    if _is_instance(value, "netCDF4", "Variable"):
+    if is_instance(value, "netCDF4", "Variable"):
         with NETCDF_LOCK:
             return [_place(value.group().filepath(), posixpath.join(value.group().path, value.name))]
-    if _is_instance(value, "xarray.backends", "BackendArray"):
+    if is_instance(value, "xarray.backends", "BackendArray"):
         store = getattr(value, "datastore", None)
         if hasattr(store, "_filename") and hasattr(store, "_group"):
             return [_place(store._filename, posixpath.join(store._group or "", value.variable_name))]  # type: ignore[union-attr]
     return None
 
 
-def _is_instance(value: Any, module: str, name: str) -> bool:
-    return isinstance(value, getattr(sys.modules.get(module), name, ()))
-
-
 def _store_of_file(array: Any) -> Store | None:
     """For an `az.Array` that is not resident."""
-    is_own = isinstance(array, Stored) and not is_resident(array) and wrapped(array) is None
-    return array._part() if is_own else None
-
-
-def wrapped(array: Any) -> Any:
-    """The array that one of our own adapters shows."""
-    return getattr(array, "source", None) if library_of(array) == "anysize" else None
+    return None if is_resident(array) else own_store(array)
 
 
 def _place(path: Any, member: str | None = None) -> Place:
@@ -193,13 +183,11 @@ def _place(path: Any, member: str | None = None) -> Place:
 
 def _zarr_place(array: Any) -> Place:
     store = array.store
-    while _is_instance(store, "zarr.store", "WrapperStore"):
+    while is_instance(store, "zarr.store", "WrapperStore"):
         store = store._store
     if isinstance(root := getattr(store, "root", None), Path):
         return _place(root, array.path)
-    if _is_instance(store, "zarr.store", "ZipStore") or (
-        hasattr(store, "fs") and "file" in store.fs.protocol
-    ):
+    if is_instance(store, "zarr.store", "ZipStore") or (hasattr(store, "fs") and "file" in store.fs.protocol):
         return _place(store.path, array.path)
     # Its text has the address of a remote store, and the identity of one in memory.
     return Place(f"{store}/{array.path}".rstrip("/"))

@@ -1,7 +1,8 @@
 """Where a request runs: on its device, or on the next one that is able to run it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import Any
 
 from anysize.errors import DeviceError, Error, TooLargeError
 from anysize.job.cache import find_job
@@ -19,6 +20,10 @@ class Placement:
 
     # What a device may meet that leaves the request to the next.
     excusable: tuple[type[Error], ...] = (TooLargeError, Unsupported)
+    # Whether other processes do the work, so that a fused block cannot hold it back.
+    is_remote = False
+    # How it finds the first partial results of `.reduce`, if not by an ordinary launch.
+    partials: Callable[..., Any] | None = None
 
     def run(self, request: Request) -> Report:
         return self.run_from(self.job_for(request), request)[1]

@@ -19,11 +19,10 @@ from anysize.job.interpreted import WithoutDevice
 from anysize.job.memory_maps import in_one_mapping, is_on_heap
 from anysize.job.request import Request
 from anysize.job.resident import on_host
-from anysize.kernels.lazy import cluster, holds_dask
-from anysize.launch.arguments import PLAIN, bind_unusual
+from anysize.kernels.arguments import bind_unusual, cluster
 from anysize.launch.deferral import OPEN, current_scope, lock_views, run_recorded, run_writers_of
-from anysize.launch.dispatch import job_of, launch, placement_for, plan
-from anysize.launch.like_launches import key_of, record_again, remember
+from anysize.launch.dispatch import job_of, launch, local_placement, placement_for, plan
+from anysize.launch.like_launches import PLAIN, key_of, record_again, remember
 from anysize.launch.reduce import reduce
 from anysize.launch.repeats import Repeats
 from anysize.launch.tuning import tune
@@ -98,8 +97,6 @@ class Launch:
         progress = choice.progress
         if not OPEN and PLAIN.issuperset(map(type, (*args, *kwargs.values()) if kwargs else args)):
             call = self._completed(self._kernel._bind(self._grid, args, kwargs, device, False))
-        elif holds_dask(args, kwargs) and (outcome := cluster().run(self._bound, args, kwargs)):
-            return outcome  # type: ignore[no-any-return]
         elif kwargs or progress or OPEN:
             call = self._call(args, kwargs, device)
         else:
@@ -113,7 +110,7 @@ class Launch:
         report = launch(Request(call, device, chosen, progress, started))
         if scope:
             lock_views(values)
-            if 0 not in self._grid:
+            if 0 not in self._grid and scope.block.launches:  # a cluster has run it already
                 remember(scope, like, values, report, partial(self._bind_again, tuple(kwargs), device))
         return report
 
@@ -125,7 +122,7 @@ class Launch:
 
     def lazy(self, /, *args: Any, **kwargs: Any) -> Any:
         """A Dask array for each `az.temporary` among the arguments; a tuple of them if there are several."""
-        return cluster().lazy(self._bound, args, kwargs)
+        return cluster().lazy(self._request, args, kwargs)
 
     def with_group(self, group: int | tuple[int, ...]) -> "Launch":
         """The same launch in work-groups of exactly this shape."""
@@ -153,29 +150,23 @@ class Launch:
         The order depends on the grid alone, so every device and tiling gives the same bits.
         """
         device, chosen = current()
-        if holds_dask(args, kwargs):
-            result = cluster().reduce(operation, partial(self._bound, reducing=True), args, kwargs)
-            if result is not None:
-                return result
-        return reduce(self._call(args, kwargs, device, reducing=True), operation, device, chosen)
+        request = Request(self._call(args, kwargs, device, reducing=True), device, chosen)
+        return reduce(request.call, operation, device, chosen, placement_for(request).partials)
 
     def tune(self, /, *args: Any, **kwargs: Any) -> Plan:
         """Time the legal groups, and keep the best for later launches and processes. No array is changed."""
         request = self._request(args, kwargs)
-        if not isinstance(placement_for(request), WithoutDevice):
+        if not isinstance(local_placement(request), WithoutDevice):
             run_recorded()
             trial = Request(on_host(request.call), request.device, request.is_chosen)
             with suppress(ItemTooLarge):  # its passes are other programs, which keep their own groups
-                tune(trial.call, placement_for(trial).job_for(trial))
+                tune(trial.call, local_placement(trial).job_for(trial))
             self._kernel._repeats.forget()
         return plan(request)
 
     def _request(self, args: tuple, kwargs: dict[str, Any]) -> Request:
         device, chosen = current()
         return Request(self._call(args, kwargs, device), device, chosen)
-
-    def _bound(self, args: tuple, kwargs: dict[str, Any], reducing: bool = False) -> Call:
-        return self._call(args, kwargs, current()[0], reducing)
 
     def _call(self, args: tuple, kwargs: dict[str, Any], device: Device, reducing: bool = False) -> Call:
         bind, grid = self._kernel._bind, self._grid

@@ -16,10 +16,11 @@ from anysize.compiler.ir.call import Call
 from anysize.compiler.passes.outline import outline_of
 from anysize.errors import Error
 from anysize.job.memory_maps import is_on_heap
-from anysize.job.overlap import changes, identity, wrapped
+from anysize.job.overlap import changes, identity
 from anysize.launch.write_locks import WriteLocks
-from anysize.runtime.foreign import Decoded, library_of
-from anysize.runtime.store import Stored
+from anysize.runtime.foreign import Sliceable, library_of
+from anysize.runtime.storage import HostArray
+from anysize.runtime.store import own_store
 
 _SMALL_BYTES = 2**16
 _SAMPLED_ELEMENTS = 256
@@ -106,7 +107,7 @@ class Claims:
 
     def _copy_of(self, array: Any) -> np.ndarray:
         """The same copy while the elements are the same, so that the launches have one array between them."""
-        copy = np.array(array if isinstance(array, np.ndarray | Decoded) else Decoded(array, array.dtype))
+        copy = np.array(array)
         last = self._copies.get(key := identity(array))
         if last is None or last.tobytes() != copy.tobytes():
             self._copies[key] = copy
@@ -120,9 +121,10 @@ def _bounds(array: Any) -> tuple[float, float]:
 
 def _may_change(array: Any) -> bool:
     """Whether the host can change it unknown to us, and read it cheaply. Our own arrays first run what is recorded."""
-    if isinstance(array, Stored) and (source := wrapped(array)) is not None:  # an op's view of another array
-        return _may_change(source)
-    return isinstance(array, np.ndarray | Decoded) or library_of(array) not in ("anysize", "dask", "xarray")
+    root = store.root if (store := own_store(array)) else array
+    if isinstance(root, Sliceable):
+        return library_of(root.source) not in ("anysize", "dask", "xarray")
+    return isinstance(root, np.ndarray | HostArray)
 
 
 def _is_small(array: Any) -> bool:

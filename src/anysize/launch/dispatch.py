@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+import numpy as np
+
 from anysize.distribute.devices import placement_on
-from anysize.indirect.placement import first_job, may_take_passes, run_in_passes
+from anysize.indirect.placement import first_job, run_in_passes
 from anysize.job.interpreted import WithoutDevice
 from anysize.job.job import Job
 from anysize.job.placement import Placement
@@ -14,6 +16,7 @@ from anysize.launch.deferral import OPEN, defer
 from anysize.plan.tiles import ItemTooLarge
 from anysize.report.reports import Plan, Report
 from anysize.runtime.choice import current_team
+from anysize.runtime.store import own_store
 
 _recorded: ContextVar[list[Report] | None] = ContextVar("anysize reports", default=None)
 _ON_ONE_DEVICE, _WITHOUT_DEVICE = Placement(), WithoutDevice()
@@ -21,20 +24,23 @@ _ON_ONE_DEVICE, _WITHOUT_DEVICE = Placement(), WithoutDevice()
 
 def launch(request: Request) -> Report:
     """The placement finds the request's job, or prepares one, and executes it."""
-    if OPEN and (deferred := defer(request)):  # a fused block runs its launches when it ends
+    placement = placement_for(request)
+    if OPEN and not placement.is_remote and (deferred := defer(request)):  # it runs when the fused block ends
         return deferred
     try:
-        return record(placement_for(request).run(request))
+        return record(placement.run(request))
     except ItemTooLarge:
-        if not may_take_passes(request):
+        if (
+            request.is_fused or placement.is_remote
+        ):  # it falls apart into launches, which take passes themselves
             raise
     return record(run_in_passes(request))
 
 
 def plan(request: Request) -> Plan:
-    """What `launch` would do."""
+    """What `launch` would do in this process."""
     try:
-        return placement_for(request).plan(request)
+        return local_placement(request).plan(request)
     except ItemTooLarge:
         return first_job(request).plan
 
@@ -42,12 +48,21 @@ def plan(request: Request) -> Plan:
 def job_of(request: Request) -> Job:
     """The job that `launch` would run first."""
     try:
-        return placement_for(request).job_for(request)
+        return local_placement(request).job_for(request)
     except ItemTooLarge:
         return first_job(request)
 
 
 def placement_for(request: Request) -> Placement:
+    """An array that lies on a cluster may take the launch there."""
+    for array in () if request.is_fused else request.call.arrays:
+        store = None if type(array) is np.ndarray else own_store(array)
+        if store and (placement := store.root.placement(request.call)):
+            return placement  # type: ignore[no-any-return]
+    return local_placement(request)
+
+
+def local_placement(request: Request) -> Placement:
     if 0 in request.call.grid or request.device.kind == "python":
         return _WITHOUT_DEVICE
     # A resident array is on one device, and the tiles of a fused job depend on their order.

@@ -12,12 +12,13 @@ import numpy as np
 
 from anysize.compiler.ir.call import Call
 from anysize.compiler.passes.outline import outline_of
-from anysize.launch.arguments import PLAIN
 from anysize.launch.claims import sampled_part
 from anysize.launch.deferral import Recorded, Scope, arrays_in
 from anysize.report.reports import Report
 from anysize.runtime.resident.view import is_resident
 
+# The types of argument that a front end takes as they are.
+PLAIN = frozenset({np.ndarray, int, float, bool, str, type(None), *np.sctypeDict.values()})
 _NUMBERS = frozenset(kind for kind in PLAIN if issubclass(kind, int | float | np.number))
 
 # Takes the values of a launch's arguments, with NumPy's views for resident arrays.

@@ -1,33 +1,24 @@
 """The kinds of array that operations take, and the one place where they allocate another.
 
-Besides NumPy's there are resident arrays, the temporaries of a fused block, files and anything else that can be
-sliced, which `Strided` gives views. A placeholder, such as that of a Dask array,
-makes its own arrays with a method `_new(shape, dtype)`.
+Inside an op, an array is NumPy's or an `az.Array`. The latter is resident, or is streamed from a file or from another
+library, or is a placeholder for a Dask array that its launches describe.
 """
 
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 import anysize.public as az
-from anysize.launch import (
-    NETCDF_LOCK,
-    is_fusing,
-    is_read_only,
-    lock_views,
-    may_overlap,
-    run_recorded,
-    run_writers_of,
-    without_tensor,
-)
-from anysize.opkit.strided import Strided
-from anysize.runtime.foreign import library_of
+from anysize.array.foreign import is_read_only, without_tensor
+from anysize.array.strided import StridedView
+from anysize.job.overlap import may_overlap
+from anysize.launch.deferral import is_fusing, lock_views, run_recorded, run_writers_of
+from anysize.runtime.foreign import can_be_sliced, is_instance, library_of
 from anysize.runtime.resident.view import is_resident
+from anysize.runtime.storage import store_of
 
 __all__ = [
-    "NETCDF_LOCK",
     "is_fusing",
     "is_read_only",
     "lock_views",
@@ -42,8 +33,7 @@ Allocator = Callable[[Any, Sequence[int], Any], Any]  # (like, shape, dtype) -> 
 
 def is_array(value: Any) -> bool:
     """Whether a launch would read it a tile at a time."""
-    has_elements = isinstance(getattr(value, "dtype", None), np.dtype) and hasattr(value, "shape")
-    return has_elements and hasattr(value, "__getitem__") and not isinstance(value, np.generic)
+    return can_be_sliced(value)
 
 
 def is_off_host(value: Any) -> bool:
@@ -52,25 +42,30 @@ def is_off_host(value: Any) -> bool:
 
 
 def is_placeholder(value: Any) -> bool:
-    return hasattr(type(value), "_is_deferred")
+    return isinstance(value, az.Array) and hasattr(value._store, "contents")
+
+
+def is_streamed(value: Any) -> bool:
+    """Whether it is what `with_views` makes of an array that is not in memory."""
+    return isinstance(value, az.Array) and isinstance(value._store, StridedView)
 
 
 def is_dask(value: Any) -> bool:
-    return "dask.array" in sys.modules and isinstance(value, sys.modules["dask.array"].Array)
+    return is_instance(value, "dask.array", "Array")
 
 
 def is_labelled(value: Any) -> bool:
-    return "xarray" in sys.modules and isinstance(value, sys.modules["xarray"].DataArray)
+    return is_instance(value, "xarray", "DataArray")
 
 
 def has_views(value: Any) -> bool:
-    """Whether it is one of our own arrays, and needs no `Strided` to have NumPy's views."""
-    return is_off_host(value) or isinstance(value, Strided)
+    """Whether it is an `az.Array` whose views have the strides that NumPy's would."""
+    return isinstance(value, az.Array) and (value._is_resident or value._store.has_views)
 
 
 def is_bare(value: Any) -> bool:
     """The same, with no names for its axes and no missing elements. A resident copy of a file has the file's."""
-    return value._shown is None if is_resident(value) else has_views(value)
+    return has_views(value) and value._shown is None
 
 
 def with_views(value: Any) -> Any:
@@ -80,8 +75,13 @@ def with_views(value: Any) -> Any:
     refuse_masked_chunk(value)
     value = without_tensor(value)
     is_in_memory = hasattr(type(value), "__array_interface__") or library_of(value) == "pandas"
-    is_streamed = is_array(value) and not (is_in_memory or is_dask(value) or value.dtype.hasobject)
-    return Strided(value) if is_streamed else np.asarray(value)
+    is_whole = not is_array(value) or is_in_memory or is_dask(value) or value.dtype.hasobject
+    return np.asarray(value) if is_whole else streamed(value)
+
+
+def streamed(array: Any, dtype: Any = None) -> az.Array:
+    """With a `dtype`, the host converts each tile to that as it reads it."""
+    return az.Array(StridedView.of(store_of(array), dtype))
 
 
 def refuse_masked_chunk(value: Any) -> None:
@@ -100,7 +100,7 @@ def with_an_axis(array: Any) -> Any:
 
 def viewed(array: Any, view: Callable[[Any], Any]) -> Any:
     """The view that a NumPy function would give, of any array that has views."""
-    return array._viewed(view) if is_resident(array) else view(array)
+    return array._viewed(view) if isinstance(array, az.Array) else view(array)
 
 
 def broadcast(array: Any, shape: Sequence[int]) -> Any:
@@ -114,17 +114,21 @@ def new_result(like: Any, shape: Sequence[int], dtype: Any) -> Any:
 
 def new_working(like: Any, shape: Sequence[int], dtype: Any) -> Any:
     """An array that only kernels touch. It stays on the device, or lies in a scratch file if memory is short."""
-    return (like._new if is_placeholder(like) else az.empty)(tuple(shape), dtype)
+    return _new(az.empty, like, shape, dtype)
 
 
 def new_zeros(like: Any, shape: Sequence[int], dtype: Any) -> Any:
     """A working array that starts cleared."""
-    return (like._new if is_placeholder(like) else az.zeros)(tuple(shape), dtype)
+    return _new(az.zeros, like, shape, dtype)
 
 
 def new_temporary(like: Any, shape: Sequence[int], dtype: Any) -> Any:
     """Within `az.fuse`: an array that is never held whole."""
-    return (like._new if is_placeholder(like) else az.temporary)(tuple(shape), dtype)
+    return _new(az.temporary, like, shape, dtype)
+
+
+def _new(allocate: Callable[..., az.Array], like: Any, shape: Sequence[int], dtype: Any) -> az.Array:
+    return az.Array(like._store.new(shape, dtype)) if is_placeholder(like) else allocate(tuple(shape), dtype)
 
 
 def laid_out_like(allocate: Allocator, like: Any, shape: Sequence[int], dtype: Any) -> Any:

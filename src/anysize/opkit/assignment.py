@@ -9,14 +9,15 @@ import anysize.public as az
 from anysize.opkit.arrays import (
     is_off_host,
     is_placeholder,
+    is_streamed,
     new_working,
     on_host,
+    streamed,
     viewed,
     with_an_axis,
     with_views,
 )
 from anysize.opkit.batches import batches, runs
-from anysize.opkit.strided import Strided
 from anysize.warning import warn
 
 _KERNEL_TYPES = "?bBhHiIlLqQfdFD"
@@ -31,7 +32,10 @@ def assign(target: Any, source: Any) -> None:
     """The two have NumPy's views and one shape. The elements are cast."""
     if not all(each.dtype.char in _KERNEL_TYPES + "e" for each in (target, source)):
         # Only NumPy knows such types as the long double.
-        target[...] = source if is_placeholder(source) else on_host(source)
+        if is_placeholder(source):
+            target._store.contents = source._store.contents.astype(target.dtype)
+        else:
+            target[...] = on_host(source)
         return
     source = _real_part(source, target.dtype)
     kernel = _KERNELS[target.dtype.char == "e", source.dtype.char == "e"]
@@ -65,10 +69,10 @@ def flattened(array: Any) -> Any:
 
 def unchunked(array: Any) -> Any:
     """For a view of a file or the like, the same view of a working copy, which can be read in any order."""
-    if not isinstance(array, Strided):
+    if not is_streamed(array):
         return array
-    whole = array.whole()
-    return viewed(converted(whole, whole.dtype), array.same_view_of)
+    whole = az.Array(array._store.whole())
+    return viewed(converted(whole, whole.dtype), array._store.same_view_of)
 
 
 def kernel_dtype(dtype: np.dtype) -> np.dtype:
@@ -95,8 +99,8 @@ def read_as(array: Any, dtype: Any) -> Any:
     array = with_views(array)
     if array.dtype == dtype:
         return array
-    if isinstance(array, Strided) or (array.nbytes > _SMALL_BYTES and not array.dtype.hasobject):
-        return Strided(array, dtype)
+    if is_streamed(array) or (array.nbytes > _SMALL_BYTES and not array.dtype.hasobject):
+        return streamed(array, dtype)
     with np.errstate(over="ignore"):
         return on_host(array).astype(dtype)
 

@@ -7,8 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from anysize.opkit.arrays import viewed
-from anysize.opkit.strided import Strided
+from anysize.opkit.arrays import is_streamed, viewed
 from anysize.runtime.host import host_memory_limit
 
 # How far merged axes of a file may run. Along axes that stay apart, tiles line up with its chunks. Along merged ones,
@@ -29,18 +28,26 @@ NO_AXES = Run((), 1)
 
 def runs(arrays: Sequence[Any], axes: Sequence[int], across: Across = "few chunks") -> list[Run]:
     """`axes` in the first array's memory order, slowest first, merged wherever every array allows it."""
-    stored = [array for array in arrays if isinstance(array, Strided)] if across != "any chunks" else []
+    stored = list(filter(is_streamed, arrays)) if across != "any chunks" else []
     shape, strides = arrays[0].shape, [array.strides for array in arrays]
     merged: list[Run] = []
     for axis in sorted((axis for axis in axes if shape[axis] > 1), key=lambda axis: -abs(strides[0][axis])):
         joins = merged and all(each[merged[-1].axes[-1]] == each[axis] * shape[axis] for each in strides)
         if joins and stored:
             room = host_memory_limit() // _ROW_SHARE if across == "few chunks" else 0
-            walked = (array.chunks_walked((*merged[-1].axes, axis)) for array in stored)
+            walked = (_chunks_walked(array, (*merged[-1].axes, axis)) for array in stored)
             joins = all(count == 1 or nbytes <= room for count, nbytes in walked)
         before = merged.pop() if joins else NO_AXES
         merged.append(Run((*before.axes, axis), before.length * shape[axis]))
     return merged
+
+
+def _chunks_walked(array: Any, axes: Sequence[int]) -> tuple[int, int]:
+    """If these axes are walked as one, the last fastest: how many chunks are in use at once, and their bytes."""
+    chunks = array._store.grain or (1,) * array.ndim
+    outer = next((k for k, axis in enumerate(axes) if chunks[axis] > 1), len(axes))
+    count = math.prod(-(-array.shape[axis] // chunks[axis]) for axis in axes[outer + 1 :])
+    return count, count * math.prod(chunks) * array.itemsize
 
 
 def along(arrays: Sequence[Any], merged: Sequence[Run], leading: int) -> list[Any]:

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from anysize.distribute.cluster import Deferred, as_dask, placed, write
+from anysize.array.array import Array
+from anysize.distribute.cluster import Placeholder, as_dask, placed, staged_if_large, write
 from anysize.opkit.arguments import BadArgument
 from anysize.opkit.arrays import is_dask, refuse_masked_chunk
 from anysize.opkit.declaration import Op
@@ -19,7 +20,7 @@ from anysize.opkit.marks import store_result
 from anysize.opkit.missing import PLAIN, mapped, marking_of, mask_of, values_of
 from anysize.opkit.numpy_arguments import checked_out
 
-__all__ = ["Arguments", "Op", "as_dask", "launched", "run", "task"]
+__all__ = ["Arguments", "Op", "as_dask", "launched", "run", "staged_if_large", "task"]
 
 
 def run(op: Op, arguments: Arguments) -> Any:
@@ -39,7 +40,7 @@ def run(op: Op, arguments: Arguments) -> Any:
     first, *others = result if isinstance(result, tuple) else [result]
     checked_out(values_of(output), first.shape)
     if marking_of(first) is not PLAIN or marking_of(output) is not PLAIN:
-        first = _contents(store_result(_placeholder_for(output), mapped(first, Deferred.of)))
+        first = _contents(store_result(_placeholder_for(output), mapped(first, _placeholder)))
     _write(first, output)
     return (output, *others) if others else output
 
@@ -49,7 +50,7 @@ def launched(op: Op, arguments: Arguments) -> Any:
     beside, given = _chunked_arrays(op, arguments), dict(arguments)
     for name in _array_names(op):
         if name == op.arrays[0] or np.ndim(values_of(given[name])):
-            given[name] = mapped(given[name], lambda part: Deferred.of(as_dask(part, beside)))
+            given[name] = mapped(given[name], lambda part: _placeholder(as_dask(part, beside)))
     if op.output and _is_filled(output := given[op.output]):
         _write(_contents(op.run(given | {op.output: _placeholder_for(output)})), output)
         return output
@@ -80,12 +81,16 @@ def _chunked_arrays(op: Op, arguments: Arguments) -> list[Any]:
     return [array for name in _array_names(op) if is_dask(array := values_of(arguments[name]))]
 
 
+def _placeholder(array: Any) -> Array:
+    return Array(Placeholder.of(array))
+
+
 def _placeholder_for(output: Any) -> Any:
-    return mapped(output, lambda part: Deferred(part.shape, part.dtype))
+    return mapped(output, lambda part: Array(Placeholder(part.shape, part.dtype)))
 
 
 def _contents(placeholder: Any) -> Any:
-    return mapped(placeholder, lambda part: part.contents)
+    return mapped(placeholder, lambda part: part._store.contents)
 
 
 def _write(result: Any, output: Any) -> None:

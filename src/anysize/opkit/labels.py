@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from anysize.opkit import nodata
-from anysize.opkit.arrays import is_labelled
+from anysize.opkit.arrays import is_dask, is_labelled, with_views
 from anysize.opkit.missing import Incomplete, values_of
 
 Arguments: TypeAlias = dict[str, Any]
@@ -33,7 +33,7 @@ def keeping(
     if not is_labelled(first):
         return run(arguments)
     aligned = {
-        name: _with_data(arguments[name], arguments[name].variable.set_dims(first.sizes).data)
+        name: _along(arguments[name], first.dims)
         for name in named
         if name in paired
         and arguments[name].dims != first.dims
@@ -48,25 +48,29 @@ def keeping(
 def _broadcast_by_name(
     run: Callable[[Arguments], Any], arguments: Arguments, named: list[str], is_filled: bool
 ) -> Any:
-    results = []
-
-    def on_data(*data: Any) -> Any:
-        aligned = {name: _with_data(arguments[name], each) for name, each in zip(named, data, strict=True)}
-        results.append(run(arguments | aligned))
-        return np.broadcast_to(0, results[0].shape) if is_filled else values_of(results[0])
-
+    # xarray works out the labels, and is shown no data, which it would load.
     arrays = [arguments[name] for name in named]
-    labelled = sys.modules["xarray"].apply_ufunc(on_data, *arrays, dask="allowed", keep_attrs=True)
-    return (
-        arguments.get("output", arguments.get("out"))
-        if is_filled
-        else _declaring(labelled, results[0], arrays[0])
+    blanks = [array.copy(deep=False, data=np.broadcast_to(False, array.shape)) for array in arrays]
+    labels = sys.modules["xarray"].apply_ufunc(_broadcast_blank, *blanks, keep_attrs=True)
+    result = run(arguments | {name: _along(arguments[name], labels.dims) for name in named})
+    if is_filled:
+        return arguments.get("output", arguments.get("out"))
+    return _declaring(labels.copy(deep=False, data=values_of(result)), result, arrays[0])
+
+
+def _broadcast_blank(*blanks: np.ndarray) -> np.ndarray:
+    return np.broadcast_arrays(*blanks)[0]
+
+
+def _along(array: Any, dims: Sequence[Hashable]) -> Any:
+    """A view of the array's data that broadcasts over these axes, with the missing elements that it declares."""
+    if extra := [dim for dim in array.dims if dim not in dims]:
+        raise ValueError(f"an argument has the axes {extra}, which the input lacks: it has {list(dims)}")
+    data, found = nodata.data_of(array), nodata.as_input(array)
+    ordered = (data if is_dask(data) else with_views(data)).transpose(
+        [array.dims.index(d) for d in dims if d in array.dims]
     )
-
-
-def _with_data(array: Any, data: Any) -> Any:
-    """A view of the array's data, with the missing elements that the array declares."""
-    found = nodata.as_input(array)
+    data = ordered[(*(slice(None) if dim in array.dims else None for dim in dims), ...)]
     return replace(found, values=data) if isinstance(found, Incomplete) and not found.can_mask else data
 
 

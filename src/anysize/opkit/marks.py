@@ -27,7 +27,7 @@ def missing_mask(*arrays: Any) -> Any:
 def has_missing(array: Any) -> bool:
     if marking_of(array) is PLAIN or not math.prod(array.shape):
         return False
-    parts = array.map(lambda part: part.contents if is_placeholder(part) else part)
+    parts = array.map(lambda part: part._store.contents if is_placeholder(part) else part)
     kernel = _tester(marking_of(array))
     return any(
         kernel[(mask if values is None else values).shape].reduce("max", values, mask)

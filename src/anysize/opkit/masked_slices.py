@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from anysize.opkit.arrays import NETCDF_LOCK
+from anysize.array.array import Array
 from anysize.opkit.missing import Incomplete
+from anysize.runtime.foreign import NETCDF_LOCK, Sliceable
+from anysize.runtime.store import Ranges
 
 # The values and the mask of a tile are asked for one after the other, by each of a few threads.
 _MOST_KEPT = 4
@@ -21,61 +23,52 @@ def masked_dtype(array: Any) -> np.dtype | None:
 
 def as_input(array: Any, dtype: np.dtype) -> Incomplete:
     kept: dict[str, Any] = {}
-    values, mask = (
-        _Part(array, dtype, np.ma.getdata, kept),
-        _Mask(array, np.dtype(bool), np.ma.getmaskarray, kept),
-    )
-    return Incomplete(values, mask=mask, is_inverted=True)
+    values, mask = _Values(array, dtype, kept), _Mask(array, np.dtype(bool), kept)
+    return Incomplete(Array(values), mask=Array(mask), is_inverted=True)
 
 
 def as_output(array: Any, dtype: np.dtype) -> Incomplete:
     is_packed = dtype.type is not array.dtype.type
     own = array.get_fill_value() if hasattr(array, "get_fill_value") and not is_packed else None
     nodata = Incomplete(np.empty(0, dtype), own).nodata_for(dtype)
-    return Incomplete(_Filled(array, dtype, nodata), nodata)
+    return Incomplete(Array(_Filled(array, dtype, nodata)), nodata)
 
 
-class _Slices:
-    def __init__(self, source: Any, dtype: np.dtype) -> None:
-        self.source, self.shape, self.dtype = source, tuple(source.shape), dtype
+class _Values(Sliceable):
+    """A slice that is read for the values is `kept` for the mask, and the other way round."""
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.asarray(self[...], dtype)  # type: ignore[index]
-
-
-class _Part(_Slices):
-    """The values or the mask. A slice that is read for the one is `kept` for the other."""
-
-    def __init__(self, source: Any, dtype: np.dtype, take: Any, kept: dict[str, Any]) -> None:
+    def __init__(self, source: Any, dtype: np.dtype, kept: dict[str, Any]) -> None:
         super().__init__(source, dtype)
-        self._take, self._kept = take, kept
+        self.writable, self._kept = False, kept
 
-    def __getitem__(self, index: Any) -> Any:
+    def _slice(self, index: tuple[slice, ...]) -> Any:
+        return np.ma.getdata(self._masked(index))
+
+    def _masked(self, index: tuple[slice, ...]) -> Any:
         with NETCDF_LOCK:
             block = self._kept.pop(repr(index), None)
             if block is None:
                 block = self._kept[repr(index)] = self.source[index]
                 if len(self._kept) > _MOST_KEPT:
                     del self._kept[next(iter(self._kept))]
-        return self._take(block)
+        return block
 
 
-class _Mask(_Part):
-    """A launch takes two wrappers of one class and dtype for one array, and the values may be bools too."""
+class _Mask(_Values):
+    def _slice(self, index: tuple[slice, ...]) -> Any:
+        return np.ma.getmaskarray(self._masked(index))
 
 
-class _Filled(_Slices):
+class _Filled(Sliceable):
     """The values, with `nodata` in place of those that are masked."""
 
     def __init__(self, source: Any, dtype: np.dtype, nodata: Any) -> None:
         super().__init__(source, dtype)
         self._nodata = nodata
 
-    def __getitem__(self, index: Any) -> Any:
-        with NETCDF_LOCK:
-            return np.ma.filled(self.source[index], self._nodata)
+    def _slice(self, index: tuple[slice, ...]) -> Any:
+        return np.ma.filled(self.source[index], self._nodata)
 
-    def __setitem__(self, index: Any, values: np.ndarray) -> None:
+    def write(self, box: Ranges, values: np.ndarray) -> None:
         missing = np.isnan(values) if np.isnan(self._nodata) else values == self._nodata
-        with NETCDF_LOCK:
-            self.source[index] = np.ma.MaskedArray(np.where(missing, 0, values), missing)
+        super().write(box, np.ma.MaskedArray(np.where(missing, 0, values), missing))

@@ -12,9 +12,9 @@ from anysize.array.array import Array
 from anysize.errors import Error
 from anysize.opkit import masked_slices
 from anysize.opkit.arguments import BadArgument
-from anysize.opkit.arrays import handed_back, has_views, is_array, is_dask, is_fusing, is_labelled
+from anysize.opkit.arrays import handed_back, is_array, is_dask, is_fusing, is_labelled
 from anysize.opkit.marks import has_missing, missing_mask
-from anysize.opkit.missing import PLAIN, Incomplete, marking_of, values_of
+from anysize.opkit.missing import PLAIN, Incomplete, marking_of
 
 # xarray leaves these in `attrs` while the values are as stored. Decoding puts NaN there, and moves them to `encoding`.
 _NODATA_NAMES = ("_FillValue", "missing_value", "nodata")
@@ -48,7 +48,7 @@ def keeping(
     fill = fill_of(given, source)
     if out:
         found[out] = output if is_dask(output) else as_output(output, source, fill)
-        if output is given and type(values_of(found[out])) is not type(values_of(source)):
+        if output is given and _masked_dtype(output) is not None:
             raise BadArgument(
                 f"a {type(output).__name__} that masks its slices cannot be its own {out}: use another"
             )
@@ -69,8 +69,7 @@ def as_input(array: Any) -> Any:
         is_empty = mask is np.ma.nomask or (mask.dtype == bool and not is_fusing() and not mask.any())
         return Incomplete(np.asarray(array), mask=None if is_empty else mask, is_inverted=True)
     if is_labelled(array):
-        # Asking for the data of one that xarray has opened without Dask would read it whole.
-        data = array.data if array.chunks or getattr(array.variable, "_in_memory", True) else array.variable
+        data = data_of(array)
         found = Incomplete(data, _labelled_nodata(array), can_mask=False)
         return as_input(data) if found.nodata is None else found
     if is_dask(array):
@@ -86,6 +85,12 @@ def as_input(array: Any) -> Any:
         )
     dtype = _masked_dtype(array)
     return array if dtype is None else masked_slices.as_input(array, dtype)
+
+
+def data_of(labelled: Any) -> Any:
+    """Asking for the data of a DataArray that xarray has opened without Dask would read it whole."""
+    is_at_hand = labelled.chunks or getattr(labelled.variable, "_in_memory", True)
+    return labelled.data if is_at_hand else labelled.variable
 
 
 def as_output(output: Any, source: Any, fill: Any) -> Any:
@@ -200,7 +205,7 @@ def _has_metadata(array: Any) -> bool:
 
 
 def _masked_dtype(array: Any) -> np.dtype | None:
-    is_known = isinstance(array, np.ndarray) or has_views(array) or is_dask(array) or is_labelled(array)
+    is_known = isinstance(array, np.ndarray) or is_dask(array) or is_labelled(array)
     if is_known or _has_metadata(array) or hasattr(array, "__dlpack__") or not is_array(array):
         return None
     return masked_slices.masked_dtype(array)

@@ -13,6 +13,7 @@ from anysize.opkit.arrays import (
     Allocator,
     broadcast,
     is_array,
+    is_streamed,
     laid_out_like,
     new_result,
     new_working,
@@ -24,7 +25,6 @@ from anysize.opkit.batches import NO_AXES, Across, Run, along, blocks, runs
 from anysize.opkit.marks import check_can_mark, marked, store_result
 from anysize.opkit.missing import PLAIN, Incomplete, marking_of, mask_of, values_of, with_values
 from anysize.opkit.numpy_arguments import checked_out, summed_dtype, viewable
-from anysize.opkit.strided import Strided
 from anysize.ops.block_reduction import ALL_VALUES, Terms, neutral, reduce_blocks
 
 Axes = int | tuple[int, ...] | None
@@ -235,9 +235,7 @@ def _folded(
     across: Across = "one chunk"
     if ufunc is np.add and start.dtype.kind in "fc":  # the order of the additions must not follow the chunks
         across, reduced = "any chunks", range(kept, inputs[0].ndim)
-        if any(isinstance(each, Strided) for each in inputs) and runs(inputs, reduced) != runs(
-            inputs, reduced, across
-        ):
+        if any(map(is_streamed, inputs)) and runs(inputs, reduced) != runs(inputs, reduced, across):
             inputs = list(map(unchunked, inputs))
     inputs = _longest_run_last(inputs, kept, across)
     while inputs[0].ndim > kept + 1 or inputs[0].shape[-1] > _BLOCK:

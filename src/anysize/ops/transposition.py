@@ -13,7 +13,6 @@ from anysize.opkit.assignment import assign
 from anysize.opkit.batches import along, batches, runs
 from anysize.opkit.missing import Incomplete, mapped
 from anysize.opkit.numpy_arguments import checked_out, viewable
-from anysize.opkit.strided import Strided
 
 # A shorter axis, such as a pixel's channels, cannot be a tile's side.
 _LEAST_SIDE = 16
@@ -75,7 +74,7 @@ def _copy(result: Any, source: Any) -> Any:
     words = [_as_words(result), _as_words(source)]
     target, origin = along(words, runs(words, range(words[0].ndim), "one chunk"), words[0].ndim)
     # The kernels for planes take more of one at a time than a tile that lines up with a file's chunks has.
-    is_chunked = any(isinstance(each, Strided) and getattr(each.source, "chunks", None) for each in words)
+    is_chunked = any(getattr(each, "chunks", None) for each in words)
     if not is_chunked and (sides := _tile_sides(origin)):
         others = [axis for axis in range(target.ndim) if axis not in sides]
         planes = [array.transpose(*others, *sides) for array in (target, origin)]

@@ -1,14 +1,17 @@
 """Other libraries' arrays that are reached by slicing, such as an HDF5 dataset or a netCDF4 variable."""
 
 import contextlib
+import os
+import sys
 import threading
-from dataclasses import dataclass
+from collections.abc import Hashable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from anysize.errors import KernelError
-from anysize.runtime.store import Ranges, Store, all_of
+from anysize.runtime.store import Ranges, Store
 
 # The NetCDF library is not thread-safe, even on different files, and netCDF4 lets go of the GIL to call it.
 NETCDF_LOCK = threading.RLock()
@@ -28,45 +31,9 @@ def library_of(value: Any) -> str:
     return type(value).__module__.partition(".")[0]
 
 
-@dataclass(eq=False, slots=True)
-class Decoded:
-    """An array whose slices are not what it stores: they are unpacked, or have masks. `dtype` is theirs."""
-
-    source: Any
-    dtype: np.dtype
-    # A launch also reads the gaps between the elements that it writes. Missing elements there do no harm.
-    is_only_written: bool = False
-
-    shape = property(lambda self: tuple(self.source.shape))
-    ndim = property(lambda self: len(self.shape))
-    chunks = property(lambda self: getattr(self.source, "chunks", None))
-    writable = property(lambda self: hasattr(self.source, "__setitem__"))
-
-    def __getitem__(self, index: Any) -> Any:
-        with _lock_for(self.source):
-            return self.source[index]
-
-    def __setitem__(self, index: Any, values: Any) -> None:
-        with _lock_for(self.source):
-            self.source[index] = values
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        values = np.empty(self.shape, self.dtype)
-        Sliceable(self).read(all_of(self.shape), values)
-        return np.asarray(values, dtype)
-
-
-def as_sliced(value: Any) -> Any:
-    """A foreign array as its slices show it. Anything else stays as it is."""
-    library = library_of(value)
-    if library in _TRUTHFUL or isinstance(value, np.ndarray | np.generic) or not can_be_sliced(value):
-        return value
-    with contextlib.suppress(Exception), _lock_for(value):  # the launch's own read will raise it again
-        first = value[tuple(slice(0, min(n, 1)) for n in value.shape)]
-        dtype = (value.dtype if first is np.ma.masked else np.asarray(first).dtype).newbyteorder("=")
-        if library == "netCDF4" or np.ma.isMaskedArray(first) or dtype != value.dtype.newbyteorder("="):
-            return Decoded(value, dtype)
-    return value
+def is_instance(value: Any, module: str, name: str) -> bool:
+    """Without importing the module, since no instance can exist before that."""
+    return isinstance(value, getattr(sys.modules.get(module), name, ()))
 
 
 def unmasked(value: Any, label: str) -> Any:
@@ -83,7 +50,7 @@ def unmasked(value: Any, label: str) -> Any:
 
 def can_be_sliced(value: Any) -> bool:
     has_elements = isinstance(getattr(value, "dtype", None), np.dtype) and hasattr(value, "shape")
-    return has_elements and hasattr(value, "__getitem__")
+    return has_elements and hasattr(value, "__getitem__") and not isinstance(value, np.generic)
 
 
 def _index(box: Ranges) -> tuple[slice, ...]:
@@ -91,37 +58,53 @@ def _index(box: Ranges) -> tuple[slice, ...]:
     return tuple([slice(each.start, each.stop, None if each.step == 1 else each.step) for each in box])
 
 
-def _lock_for(source: Any) -> contextlib.AbstractContextManager:
-    """Nothing says that it may be used from several threads at once."""
-    while hasattr(source, "source") and library_of(source) == "anysize":
-        source = source.source
-    # xarray has a lock for NetCDF, but one that a plain variable beside it does not take.
-    is_lazy_xarray = library_of(source) == "xarray" and source.chunks is None
-    return NETCDF_LOCK if library_of(source) == "netCDF4" or is_lazy_xarray else threading.Lock()
-
-
 class Sliceable(Store):
-    """The store of anything with `shape`, `dtype` and slicing. It is read a slice at a time."""
+    """The store of anything with `shape`, `dtype` and slicing. Its dtype is the slices', which may be unpacked."""
 
-    def __init__(self, source: Any) -> None:
-        self._source, self._lock = source, _lock_for(source)
-        self._keeps_missing = isinstance(source, Decoded) and source.is_only_written
-        self._has_met_missing = False
-        super().__init__(
-            self.name, tuple(source.shape), np.dtype(source.dtype), hasattr(source, "__setitem__")
-        )
+    # A launch also reads the gaps between the elements that it writes. Missing elements there do no harm.
+    is_only_written = False
+    _has_met_missing = False
+
+    def __init__(self, source: Any, dtype: np.dtype | None = None) -> None:
+        self.source, self._lock = source, _lock_for(source)
+        name = Path(f"a {library_of(source)} {type(source).__name__} of the shape {tuple(source.shape)}")
+        shape = tuple(map(int, source.shape))
+        super().__init__(name, shape, dtype or self._sliced_dtype(), hasattr(source, "__setitem__"))
+        self.is_lossy |= library_of(source) == "netCDF4" or self.dtype != source.dtype.newbyteorder("=")
         chunks = getattr(source, "chunks", None)
         self.chunks = (
             chunks if isinstance(chunks, tuple) and all(isinstance(n, int) for n in chunks) else None
         )
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_lock": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _lock=_lock_for(state["source"]))
+
+    @property
+    def identity(self) -> Hashable:
+        source = self.source
+        if (zarr := self.shared_zarr()) is not None:
+            root = getattr(zarr.store, "root", None)
+            place = os.path.realpath(root / zarr.path) if isinstance(root, Path) else str(zarr.store_path)
+            return place, self.shape, self.dtype
+        return (
+            type(self).__name__,
+            self.dtype,
+            source.id if is_instance(source, "h5py", "Dataset") else id(source),
+        )
+
+    def shared_zarr(self) -> Any:
+        return self.source if is_instance(self.source, "zarr", "Array") else None
+
     def read(self, box: Ranges, out: np.ndarray) -> None:
         with self._lock:
-            part = self._source[_index(box)]
+            part = self._slice(_index(box))
         if np.ma.is_masked(part):
-            if not self._keeps_missing:
+            if not self.is_only_written:
                 raise BadSlice(
-                    f"{self._name} has missing elements, which a kernel would take for numbers.\n"
+                    f"{self.name} has missing elements, which a kernel would take for numbers.\n"
                     "Open its file with az.open, and pass .valid too; or pass array[:].filled(value)."
                 )
             self._has_met_missing = True
@@ -130,20 +113,35 @@ class Sliceable(Store):
             out[...] = values
         if values.dtype.newbyteorder("=") != self.dtype and not np.array_equal(out, values, equal_nan=True):
             raise BadSlice(
-                f"{self._name} has the dtype {self.dtype}, which cannot hold a slice of {values.dtype} that it gave.\n"
+                f"{self.name} has the dtype {self.dtype}, which cannot hold a slice of {values.dtype} that it gave.\n"
                 "Read it with np.asarray() first, or give it the dtype of its slices."
             )
 
     def write(self, box: Ranges, values: np.ndarray) -> None:
         with self._lock:
             if self._has_met_missing:  # what is still as it was read stays missing
-                old = self._source[_index(box)]
+                old = self.source[_index(box)]
                 under = np.asarray(old)
                 is_unchanged = (values == under) | ((values != values) & (under != under))
                 values = np.ma.array(values, mask=np.ma.getmaskarray(old) & is_unchanged)
-            self._source[_index(box)] = values
+            self.source[_index(box)] = values
 
-    @property
-    def _name(self) -> str:
-        source = self._source.source if isinstance(self._source, Decoded) else self._source
-        return f"a {library_of(source)} {type(source).__name__} of the shape {tuple(source.shape)}"
+    def _slice(self, index: tuple[slice, ...]) -> Any:
+        return self.source[index]
+
+    def _sliced_dtype(self) -> np.dtype:
+        source = self.source
+        if library_of(source) not in _TRUTHFUL:
+            with contextlib.suppress(Exception), self._lock:  # the launch's own read will raise it again
+                first = source[tuple(slice(0, min(n, 1)) for n in source.shape)]
+                self.is_lossy = np.ma.isMaskedArray(first)
+                if first is not np.ma.masked:
+                    return np.asarray(first).dtype
+        return np.dtype(source.dtype)  # type: ignore[no-any-return]
+
+
+def _lock_for(source: Any) -> contextlib.AbstractContextManager:
+    """Nothing says that it may be used from several threads at once."""
+    # xarray has a lock for NetCDF, but one that a plain variable beside it does not take.
+    is_lazy_xarray = library_of(source) == "xarray" and source.chunks is None
+    return NETCDF_LOCK if library_of(source) == "netCDF4" or is_lazy_xarray else threading.Lock()

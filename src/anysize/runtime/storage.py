@@ -14,7 +14,7 @@ from anysize.plan.windows import Layout, packed_strides
 from anysize.runtime.foreign import Sliceable
 from anysize.runtime.host import host_memory_limit
 from anysize.runtime.scratch import copy, scratch_of
-from anysize.runtime.store import Ranges, Store, Stored, slices_of
+from anysize.runtime.store import Ranges, Store, own_store, slices_of
 
 Slices = tuple[slice, ...]
 
@@ -28,18 +28,18 @@ class HostArray(Store):
     """A NumPy array, which may be a view of a scratch file."""
 
     def __init__(self, array: np.ndarray) -> None:
-        self._array, self.shape, self.writable = array, array.shape, array.flags.writeable
+        self.array, self.shape, self.writable = array, array.shape, array.flags.writeable
         self.dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
 
     @property
     def location(self) -> int:
-        return self._array.ctypes.data
+        return self.array.ctypes.data
 
     def read(self, box: Ranges, out: np.ndarray) -> None:
-        copy(out, part_of(self._array, slices_of(box)))
+        copy(out, part_of(self.array, slices_of(box)))
 
     def write(self, box: Ranges, values: np.ndarray) -> None:
-        copy(part_of(self._array, slices_of(box)), values)
+        copy(part_of(self.array, slices_of(box)), values)
 
 
 class ShortRows(Store):
@@ -76,13 +76,7 @@ def store_of(array: Any) -> Store:
     """The store of any array. It is told of the limit that `using` has set in this thread."""
     if isinstance(array, np.ndarray):
         return HostArray(array)
-    store = (
-        array
-        if isinstance(array, Store)
-        else array._part()
-        if isinstance(array, Stored)
-        else Sliceable(array)
-    )
+    store = own_store(array) or Sliceable(array)
     cached_bytes(store)
     return store
 

@@ -4,13 +4,13 @@ The host's memory, a device's, a file and another library's array are all stores
 `write` if it can be written. All else has a default that is right for an array that nothing else shares.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
-from anysize.compiler.ir.call import Shape
+from anysize.compiler.ir.call import Call, Shape
 
 # A box: a range along each axis. None of them is empty, and all ascend.
 Ranges = tuple[range, ...]
@@ -49,10 +49,13 @@ class Store:
         None  # its axes from the slowest to the fastest, in which tiles are packed; by default C's
     )
     is_partial = False  # it holds only the parts that a launch touches, so it is copied by `copied`
+    is_lossy = False  # what is read back may differ from what was written, as in a packed variable
+    has_views = False  # it gives NumPy's views itself, by `viewed`
 
     # Where it lives.
     origin: Any = None  # for a file: its path and member, by which another process opens it
     base: "Store | None" = None  # for a store that is worked out from another, what it reads
+    keeps_bytes = False  # it has all the bytes of its base in the same order, in another shape or dtype
     journal: Journal | None = None
 
     def __init__(self, name: Path, shape: Shape, dtype: np.dtype, writable: bool = False) -> None:
@@ -68,6 +71,13 @@ class Store:
 
     def copied(self) -> "Store":
         raise NotImplementedError
+
+    def viewed(self, change: Callable[[Any], Any]) -> "Store":
+        """What `change`, which takes a view of a NumPy array, takes of this."""
+        raise NotImplementedError
+
+    def placement(self, call: Call) -> Any:
+        """The `Placement` of a call that uses it, if its elements lie where another process computes."""
 
     @property
     def location(self) -> int | None:
@@ -98,6 +108,11 @@ class Store:
     def root(self) -> "Store":
         """The store that holds the elements from which this one's are worked out."""
         return self.base.root if self.base else self
+
+    @property
+    def unviewed(self) -> "Store":
+        """The store of which this is the whole in another shape or dtype, or else itself."""
+        return self.base.unviewed if self.base and self.keeps_bytes else self
 
     def overlaps(self, other: "Store") -> bool:
         """Whether a write to one may change the other."""
@@ -139,3 +154,12 @@ class Stored:
     def _part(self) -> Store:
         """The store of just the elements that it shows, in its own shape."""
         raise NotImplementedError
+
+
+def own_store(array: Any) -> Store | None:
+    """That of an `az.Array`, or the store itself. None for any other array."""
+    return array._part() if isinstance(array, Stored) else array if isinstance(array, Store) else None
+
+
+def is_lossy(array: Any) -> bool:
+    return (store := own_store(array)) is not None and store.root.is_lossy

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import anysize as az
-from anysize.launch import recording
+from anysize.launch.dispatch import recording
 
 # Every kernel jumps into a nested statement. One program serves all the tests, since each costs a build.
 SOURCE = """

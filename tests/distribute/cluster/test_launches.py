@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 import zarr
 from kernels import double, gather, histogram, numbers, scatter
+from numpy.testing import assert_array_equal
 
 import anysize as az
-from anysize.distribute.cluster import entry
+from anysize.distribute.cluster import placement
 
 UNEVEN = ((9, 1, 0, 13), (10, 2, 19))
 
@@ -111,8 +112,6 @@ def test_an_atomic_whose_result_is_used_makes_one_task():
     outputs = az.temporary(1, np.int32), az.temporary(90, np.int32)
     count, kept = dask.compute(*compact[90].lazy(da.from_array(values, 20), *outputs))
     assert sorted(kept[: count[0]]) == sorted(values[values % 2 == 1])
-    with az.using(host_memory=500), pytest.raises(az.TooLargeError, match="result of this atomic is used"):
-        compact[90].lazy(da.from_array(values, 20), *outputs)
 
 
 def test_an_item_that_no_chunk_needs_still_fails():
@@ -121,14 +120,64 @@ def test_an_item_that_no_chunk_needs_still_fails():
         doubled.compute()
 
 
-def test_a_task_that_no_host_could_hold_is_refused():
-    keys = da.zeros(10**13, dtype=np.int64, chunks=10**11)
-    with pytest.raises(az.TooLargeError, match=r"(?s)one task would hold.*table\[keys\[i\]\]"):
-        gather[10**13].lazy(keys, keys, az.temporary(10**13, np.int64))
+def test_a_task_that_no_disk_could_hold_fails_at_once():
+    keys = da.zeros(10**15, dtype=np.int64, chunks=10**14)
+    with pytest.raises(az.TooLargeError, match="scratch file"):
+        gather[10**15].lazy(keys, keys, az.temporary(10**15, np.int64))[0].compute()
+
+
+def test_a_temporary_needs_a_lazy_launch():
+    with pytest.raises(az.Error, match=r"\.lazy"):
+        double[8](da.from_array(numbers(8), 4), az.temporary(8, np.int32))
+
+
+@az.kernel(group=8)
+def gather_by_groups(table, keys, out):
+    i = az.index()
+    if i < len(out):
+        out[i] = table[keys[i]] + az.group_index() * 1000 + az.local_index() + az.grid_shape()
+
+
+@az.kernel
+def twice_removed(p, out):
+    out[az.index()] = p[p[az.index()]]
+
+
+@az.kernel
+def looked_up(table, keys):
+    return table[keys[az.index()]]
+
+
+def test_a_task_takes_passes_over_a_table_that_its_device_cannot_hold(hardware):
+    keys, table = np.random.default_rng(0).permutation(4001).astype(np.int32), numbers(4001)
+    x, lazy_table, out = da.from_array(keys, 1500), da.from_array(table, 999), az.temporary(4001, np.int32)
+    i = np.arange(4001)
+    with az.using(hardware.limited(memory="8KiB")):
+        assert_array_equal(gather[4001].lazy(lazy_table, x, out), table[keys])
+        assert_array_equal(gather[4001].lazy(lazy_table, da.arange(4001) // 2, out), table[i // 2])
+        assert_array_equal(scatter[4001].lazy(table, x, out), table[np.argsort(keys)])
+        assert_array_equal(twice_removed[4001].lazy(x, out), keys[keys])
+        by_groups = gather_by_groups[4001].lazy(table, x, out)
+        assert_array_equal(by_groups, table[keys] + i // 8 * 1000 + i % 8 + 4001)
+        assert looked_up[4001].reduce("sum", lazy_table, x) == table.sum()
+
+
+def test_what_passes_a_task_s_memory_goes_through_a_scratch_file(hardware):
+    size = 2**19
+    keys, table = np.random.default_rng(0).permutation(size).astype(np.int32), numbers(size)
+    x, out = da.from_array(keys, size // 2), az.temporary(size, np.int32)
+    with az.using(hardware, host_memory="1MiB"):
+        doubled = double[size].lazy(da.from_array(table, size // 4), out)
+        gathered = gather[size].lazy(doubled, x, out)
+        assert_array_equal(gathered, 2 * table[keys])
+        assert_array_equal(scatter[size].lazy(doubled, x, out), 2 * table[np.argsort(keys)])
+        assert_array_equal(histogram[size].lazy(x // 2, out), np.bincount(keys // 2, minlength=size))
+    # No task waits for the table's chunks, so no scheduler holds them all.
+    assert not any(key[0] == doubled.name for key in gathered.dask.cull(set(gathered.__dask_keys__())))
 
 
 def test_reduce_has_the_bits_that_it_has_in_memory(monkeypatch):
-    monkeypatch.setattr(entry, "_MOST_GATHERED", 100)
+    monkeypatch.setattr(placement, "_MOST_GATHERED", 100)
     a = np.random.default_rng(0).random(20_011, np.float32)
     assert square[a.size].reduce("sum", da.from_array(a, 7001)) == square[a.size].reduce("sum", a)
 
@@ -175,7 +224,6 @@ def test_a_zarr_output_is_never_one_that_is_read(tmp_path):
     ("launch", "message"),
     [
         (lambda x: double[8](x, x + 1), "Dask array cannot be changed"),
-        (lambda x: double[8](x, az.temporary(8, x.dtype)), r"\.lazy"),
         (lambda x: double[8].lazy(x, np.empty(8)), "was passed none"),
         (lambda x: scatter[8].lazy(x, az.temporary(8, x.dtype), np.empty(8)), "changes no argument"),
         (lambda x: double[8].lazy(x[x > 2], az.temporary(8, x.dtype)), "compute_chunk_sizes"),

@@ -9,7 +9,7 @@ from scipy import ndimage
 
 import anysize as az
 from anysize import ops
-from anysize.launch import recording
+from anysize.launch.dispatch import recording
 from anysize.ops.filters.separable import LEAST_SPECIALISED
 
 CROSS = ndimage.generate_binary_structure(2, 1)

@@ -9,7 +9,7 @@ import anysize as az
 from anysize.cli.demo.report import confirm, say
 from anysize.cli.terminal import counted
 from anysize.io import require_memory
-from anysize.launch import Report
+from anysize.report.reports import Report
 from anysize.runtime.choice import current
 from anysize.runtime.devices import Device
 

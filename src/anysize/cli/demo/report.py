@@ -9,7 +9,7 @@ import numpy as np
 import anysize as az
 from anysize.cli.summary import Summary
 from anysize.cli.terminal import Bar, fail, progress_bar
-from anysize.launch import recording
+from anysize.launch.dispatch import recording
 
 
 def say(label: str, text: str) -> None:

@@ -14,7 +14,7 @@ from anysize.cli.summary import Summary
 from anysize.cli.terminal import progress_bar
 from anysize.io import require_memory
 from anysize.io.files import saving_grey
-from anysize.launch import recording
+from anysize.launch.dispatch import recording
 from anysize.runtime.devices import Device
 from anysize.sizes import format_size
 

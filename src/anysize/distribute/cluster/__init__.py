@@ -5,9 +5,9 @@ the one planner and executor, on arrays of which only the parts that those boxes
 """
 
 from anysize.distribute.cluster.chunking import as_dask
-from anysize.distribute.cluster.deferred import Deferred
-from anysize.distribute.cluster.entry import lazy, reduce, run
 from anysize.distribute.cluster.outputs import write
-from anysize.distribute.cluster.placement import placed
+from anysize.distribute.cluster.placement import DaskArray, Placeholder, lazy
+from anysize.distribute.cluster.staging import staged_if_large
+from anysize.distribute.cluster.worker_device import placed
 
-__all__ = ["Deferred", "as_dask", "lazy", "placed", "reduce", "run", "write"]
+__all__ = ["DaskArray", "Placeholder", "as_dask", "lazy", "placed", "staged_if_large", "write"]

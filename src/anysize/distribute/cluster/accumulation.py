@@ -11,7 +11,7 @@ from anysize.compiler.ir.call import Call
 from anysize.compiler.ir.nodes import Array, Body, Expr, Grid, Load, Op, Program, Store, Update, Var
 from anysize.compiler.ir.types import Number, Type, is_float, is_integer
 from anysize.compiler.passes.reduction import neutral
-from anysize.distribute.cluster.placement import Placement
+from anysize.distribute.cluster.worker_device import WorkerDevice
 from anysize.errors import Location
 from anysize.job.request import Request
 from anysize.launch.dispatch import launch
@@ -69,9 +69,9 @@ def identity(merge: str, type: Type) -> Number:
     return (~type.type(0)).item() if merge == "and" else int(merge == "mul")
 
 
-def merged(placement: Placement, merge: str, first: np.ndarray, *others: np.ndarray) -> np.ndarray:
+def merged(where: WorkerDevice, merge: str, first: np.ndarray, *others: np.ndarray) -> np.ndarray:
     total = np.array(first, first.dtype.newbyteorder("="), order="C")
-    with placement.applied() as (device, chosen):
+    with where.applied() as (device, chosen):
         for other in others:
             arrays = [total.reshape(-1), other.ravel()]
             call = Call(_merger(merge, total.dtype), (total.size,), arrays, [])

@@ -9,12 +9,15 @@ import numpy as np
 from dask.array.core import normalize_chunks
 from dask.utils import parse_bytes
 
+from anysize.array.array import Array
+from anysize.array.copying import on_host
 from anysize.compiler.ir.call import Shape
 from anysize.runtime.choice import CHOICE
-from anysize.runtime.foreign import as_sliced
+from anysize.runtime.foreign import Sliceable
 from anysize.runtime.resident.view import is_resident
+from anysize.runtime.scratch import scratch_of
 from anysize.runtime.storage import store_of
-from anysize.runtime.store import Stored
+from anysize.runtime.store import own_store
 
 Chunks: TypeAlias = tuple[tuple[int, ...], ...]
 
@@ -48,19 +51,24 @@ def chunks_beside(
     return tuple(map(in_multiples, chunks, stored)) if stored else chunks
 
 
+def source_of(array: Any) -> Any:
+    """The other library's array that this is the whole of, with the same values, or None."""
+    store = (own := own_store(array)) and own.unviewed
+    return store.source if isinstance(store, Sliceable) and not store.is_lossy else None
+
+
 def as_dask(array: Any, beside: Sequence[Any] = ()) -> Any:
     """Any input as a Dask array. One in memory is copied now; a file is read by the tasks."""
     if isinstance(array, da.Array):
         return array
-    array = as_sliced(array)
-    # A resident array is in this process's memory too.
-    if not hasattr(array, "shape") or is_resident(array):
-        array = np.asarray(array)
-    shape, dtype = tuple(array.shape), array.dtype
-    chunks = chunks_beside(
-        beside, shape, dtype, None if isinstance(array, np.ndarray) else store_of(array).grain
-    )
+    if is_resident(array) or not hasattr(array, "shape"):
+        array = array._snapshot() if is_resident(array) and array._allocation.scratch else np.asarray(array)
+    elif scratch_of(array) is not None:
+        array = Array(on_host(store_of(array)))
+    store = store_of(array)
+    array = Array(store) if store.is_lossy else array
+    chunks = chunks_beside(beside, store.shape, store.dtype, store.grain)
     # Nothing says that other objects may be read from several threads at once.
-    is_safe = isinstance(array, np.ndarray | Stored) or hasattr(array, "store_path")
-    meta = np.empty((0,) * len(shape), dtype)
+    is_safe = isinstance(array, np.ndarray | Array) or hasattr(array, "store_path")
+    meta = np.empty((0,) * len(store.shape), array.dtype)
     return da.from_array(array, chunks, lock=not is_safe, asarray=True, fancy=False, meta=meta)

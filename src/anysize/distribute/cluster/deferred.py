@@ -1,4 +1,4 @@
-"""An array that launches fill lazily: each leaves it a Dask array of what it would then hold.
+"""A store that launches fill lazily: each leaves it a Dask array of what it would then hold.
 
 It has NumPy's views, with the strides of an array in C order, so an op launches on it as it would in memory.
 """
@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextlib
 import math
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import dask.array as da
@@ -20,6 +21,7 @@ from anysize.compiler.ir.types import Number
 from anysize.distribute.cluster.chunking import automatic_chunks, in_multiples
 from anysize.errors import KernelError
 from anysize.plan.windows import packed_strides
+from anysize.runtime.store import Ranges, Store, slices_of
 
 Change: TypeAlias = Callable[[Any], Any]
 
@@ -30,40 +32,43 @@ class UnknownChunks(KernelError, ValueError):
     pass
 
 
-class Deferred:
-    _is_deferred = True
+def refuse_unknown_chunks(array: Any) -> None:
+    if any(map(math.isnan, array.shape)):
+        raise UnknownChunks(
+            "a Dask array has chunks of unknown size, so its elements have no indices.\n"
+            "Call its .compute_chunk_sizes() first."
+        )
+
+
+class Deferred(Store):
+    name = Path("a Dask array")
+    has_views = True
     # For an output that is stored in chunks of its own.
     required_chunks: tuple[tuple[int, ...], ...] | None = None
 
     def __init__(self, shape: Sequence[int], dtype: Any, fill: Number = 0) -> None:
-        self.shape: Shape = tuple(map(int, shape))
-        self.dtype = np.dtype(dtype).newbyteorder("=")
-        self.strides = packed_strides(self.shape, tuple(range(self.ndim)), self.itemsize)
+        super().__init__(self.name, tuple(map(int, shape)), np.dtype(dtype), writable=True)
+        self._strides = packed_strides(self.shape, tuple(range(self.ndim)), self.itemsize)
         self._fill: Number | None = fill
         self._contents: Any = None
 
-    @staticmethod
-    def of(array: Any) -> Deferred:
+    @classmethod
+    def of(cls, array: Any) -> Deferred:
         """One that starts as this Dask array."""
-        if any(map(math.isnan, array.shape)):
-            raise UnknownChunks(
-                "a Dask array has chunks of unknown size, so its elements have no indices.\n"
-                "Call its .compute_chunk_sizes() first."
-            )
+        refuse_unknown_chunks(array)
         if np.ma.isMaskedArray(array._meta):
             raise TypeError("a masked array's mask would be ignored: pass dask.array.ma.filled(a, value)")
-        deferred = Deferred(array.shape, array.dtype)
+        deferred = cls(array.shape, array.dtype)
         deferred.contents = array.astype(deferred.dtype)
         return deferred
 
-    @staticmethod
-    def _new(shape: Shape, dtype: Any) -> Deferred:
-        return Deferred(shape, dtype)
+    def new(self, shape: Shape, dtype: Any) -> Store:
+        return type(self.root)(shape, dtype)  # type: ignore[call-arg,arg-type]
 
     ndim = property(lambda self: len(self.shape))
     size = property(lambda self: math.prod(self.shape))
     itemsize = property(lambda self: self.dtype.itemsize)
-    nbytes = property(lambda self: self.size * self.itemsize)
+    strides = property(lambda self: self._strides)
     real = property(lambda self: self._component(0))
     imag = property(lambda self: self._component(1))
 
@@ -89,11 +94,18 @@ class Deferred:
         """That of the largest chunk, once it has contents."""
         return tuple(self.contents.chunksize) if self.fill is None else None
 
-    def __len__(self) -> int:
-        return self.shape[0]
+    def viewed(self, change: Change) -> Store:
+        return change(self)  # type: ignore[no-any-return]
 
-    def __array__(self, *_: object, **__: object) -> np.ndarray:
+    def read(self, box: Ranges, out: np.ndarray) -> None:
         raise TypeError("this would compute a Dask array: call its .compute() first")
+
+    def write(self, box: Ranges, values: np.ndarray) -> None:
+        self[slices_of(box)].contents = da.asarray(values)
+
+    def overlaps(self, other: Store) -> bool:
+        """A launch reads the contents that there were before it, so nothing that it writes can change them."""
+        return other is self
 
     def __array_function__(self, function: Any, _types: object, args: tuple, kwargs: dict[str, Any]) -> Any:
         if function is np.broadcast_to:
@@ -109,29 +121,22 @@ class Deferred:
         restored = tuple(None if isinstance(p, int) else _ALL if p else 0 for p in parts)
         return _View(part, lambda array: array[(*ranked, ...)], lambda array: array[restored])
 
-    def __setitem__(self, index: Any, value: Any) -> None:
-        part, values = self[index], value.contents if isinstance(value, Deferred) else da.asarray(value)
-        part.contents = da.broadcast_to(values.astype(self.dtype), part.shape)
-
     def transpose(self, *axes: Any) -> Deferred:
         order = np.empty(range(self.ndim)).transpose(*axes).shape
         back = tuple(np.argsort(order).tolist())
         return _View(self, lambda array: array.transpose(order), lambda array: array.transpose(back))
 
-    def reshape(self, *shape: Any) -> Deferred:
+    def reshape(self, *shape: Any, copy: bool | None = None) -> Deferred:
         """A view where NumPy's would be one, and otherwise a copy."""
         new = np.broadcast_to(False, self.shape).reshape(*shape).shape
         with contextlib.suppress(ValueError):
             return _View(
                 self, lambda array: _reshaped(array, new), lambda array: _reshaped(array, self.shape)
             )
-        return Deferred.of(_reshaped(self.contents, new))
+        return type(self.root).of(_reshaped(self.contents, new))  # type: ignore[attr-defined,no-any-return]
 
     def view(self, dtype: Any) -> Deferred:
         return _View(self, lambda array: _viewed(array, dtype), lambda array: _viewed(array, self.dtype))
-
-    def astype(self, dtype: Any, copy: bool = True) -> Deferred:
-        return Deferred.of(self.contents.astype(dtype)) if copy or dtype != self.dtype else self
 
     def _component(self, number: int) -> Deferred:
         return self[..., np.newaxis].view(np.finfo(self.dtype).dtype)[..., number]
@@ -164,27 +169,29 @@ class Deferred:
 class _View(Deferred):
     """`forward` gives it from its base, both of NumPy arrays and of Dask's. `backward` gives the base."""
 
+    base: Deferred
+
     def __init__(self, base: Deferred, forward: Change, backward: Change) -> None:
         # This has no memory behind it, and nothing may look at its elements.
         geometry = forward(as_strided(np.empty(1, base.dtype), base.shape, base.strides))
         super().__init__(geometry.shape, geometry.dtype)
-        self.strides = geometry.strides
-        self._base, self._forward, self._backward = base, forward, backward
+        self._strides = geometry.strides
+        self.base, self._forward, self._backward = base, forward, backward
 
     @property
     def fill(self) -> Number | None:
-        fill = self._base.fill
-        if fill is None or self.dtype == self._base.dtype:
+        fill = self.base.fill
+        if fill is None or self.dtype == self.base.dtype:
             return fill
-        return None if any(np.array(fill, self._base.dtype).tobytes()) else 0
+        return None if any(np.array(fill, self.base.dtype).tobytes()) else 0
 
     @property
     def contents(self) -> Any:
-        return self._forward(self._base.contents)
+        return self._forward(self.base.contents)
 
     @contents.setter
     def contents(self, array: Any) -> None:
-        self._base.contents = self._backward(array)
+        self.base.contents = self._backward(array)
 
 
 def _read_only(_array: Any) -> Any:

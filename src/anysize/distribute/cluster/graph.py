@@ -9,7 +9,6 @@ from functools import partial
 from typing import Any, TypeAlias
 
 import dask.array as da
-import psutil
 from dask.array.chunk import getitem
 from dask.base import tokenize
 from dask.highlevelgraph import HighLevelGraph
@@ -20,10 +19,11 @@ from anysize.distribute.cluster.accumulation import identity, merged
 from anysize.distribute.cluster.chunking import Chunks
 from anysize.distribute.cluster.cuts import Cuts, spans_of
 from anysize.distribute.cluster.deferred import Deferred
-from anysize.distribute.cluster.parts import boxes_of, common, slices_of
-from anysize.distribute.cluster.placement import Placement
+from anysize.distribute.cluster.parts import boxes_of, common, slices_of, working_block
 from anysize.distribute.cluster.reach import Reach, union, with_one_group
-from anysize.distribute.cluster.tasks import Holding, Recipe, Share, filled, joined
+from anysize.distribute.cluster.staging import is_persisted, task_memory
+from anysize.distribute.cluster.tasks import Holding, Recipe, Share, joined
+from anysize.distribute.cluster.worker_device import WorkerDevice
 from anysize.errors import TooLargeError
 from anysize.plan.problem import shape_of
 from anysize.runtime.devices import Device
@@ -47,7 +47,7 @@ def add_launch(call: Call, device: Device) -> Any:
 
 class _Graph:
     def __init__(self, call: Call, reach: Reach) -> None:
-        self._reach, self._recipe = reach, Recipe(call, Placement.now())
+        self._reach, self._recipe = reach, Recipe(call, WorkerDevice.now())
         self._arrays: Sequence[Deferred] = call.arrays
         self._cuts = Cuts(reach, self._arrays)
         self._wanted = {k: self._cuts.wanted(k) for k in reach.outputs if self._arrays[k].size}
@@ -63,7 +63,7 @@ class _Graph:
         self._tasks: dict[Key, Any] = {self._key("recipe"): (partial(_first, self._recipe),)}
         # Outputs that are cut alike come from the same items, and so from one task.
         self._shares: dict[Items, tuple[Key, list[Kept]]] = {}
-        self._limit = self._recipe.placement.host_memory or psutil.virtual_memory().total
+        self._limit = task_memory()
 
     def finished(self) -> Any:
         chunks = {k: self._cuts.computed(k, wanted) for k, wanted in self._wanted.items()}
@@ -128,10 +128,10 @@ class _Graph:
         array = self._arrays[number]
         if array.fill is None:
             return self._joined(number, box)
-        return (partial(filled, shape_of(box), array.fill, array.dtype),)
+        return (partial(working_block, shape_of(box), array.dtype, array.fill),)
 
     def _merged(self, merge: str, tasks: list[tuple[Any, ...]]) -> tuple[Any, ...]:
-        function = partial(merged, self._recipe.placement, merge)
+        function = partial(merged, self._recipe.where, merge)
         while len(tasks) > 1:
             keys = [self._add(task, "partial") for task in tasks]
             tasks = [(function, *keys[k : k + _MERGED_AT_ONCE]) for k in range(0, len(keys), _MERGED_AT_ONCE)]
@@ -142,18 +142,22 @@ class _Graph:
         needs = {
             items: [self._needs(k, items, kept) for k in numbers] for items, (_, kept) in self._shares.items()
         }
-        for items, each in needs.items():
-            self._check_size(items, [given if made is None else made for given, made in each])
-        uses = Counter((k, given) for each in needs.values() for k, (given, _) in enumerate(each))
+        staged = {items: self._staged(items, each) for items, each in needs.items()}
+        passed = {
+            items: [(k, None if k in staged[items] else given) for k, (given, _) in enumerate(each)]
+            for items, each in needs.items()
+        }
         blocks = {
             (k, given): [] if given is None else list(self._blocks(k, given, is_shared=count > 1))
-            for (k, given), count in uses.items()
+            for (k, given), count in Counter(itertools.chain(*passed.values())).items()
         }
         for items, (key, kept) in self._shares.items():
-            given = [blocks[k, region] for k, (region, _) in enumerate(needs[items])]
-            holdings = tuple(self._holding(k, given[k], made) for k, (_, made) in enumerate(needs[items]))
+            given = [blocks[each] for each in passed[items]]
+            holdings = [
+                staged[items].get(k) or self._holding(k, given[k], needs[items][k][1]) for k in numbers
+            ]
             keys = (key for each in given for _, key in each)
-            self._tasks[key] = (Share(items, holdings, tuple(kept)), self._key("recipe"), *keys)
+            self._tasks[key] = (Share(items, tuple(holdings), tuple(kept)), self._key("recipe"), *keys)
 
     def _needs(self, number: int, items: Items, kept: list[Kept]) -> tuple[Region | None, Region | None]:
         """What a task is given of an array, and what it makes of it."""
@@ -193,38 +197,52 @@ class _Graph:
 
     def _parts(self, number: int, box: Box) -> list[tuple[Box, Key]]:
         """The source's elements in a box. A halo is cut out where its chunk lies, so that only it travels."""
-        source, spans = self._sources[number], self._spans[number]
         found = []
+        for index, chunk, part in self._chunks_in(number, box):
+            key: Key = (self._sources[number].name, *index)
+            if part != chunk:
+                whole, key = key, (self._key("halo"), number, *itertools.chain(*part))
+                self._tasks[key] = (partial(getitem, index=slices_of(part, chunk)), whole)
+            found.append((part, key))
+        return found
+
+    def _chunks_in(self, number: int, box: Box) -> Iterator[tuple[tuple[int, ...], Box, Box]]:
+        """Of each of the source's chunks that meets the box: its index, its own box, and what the two share."""
+        spans = self._spans[number]
         for index in itertools.product(*map(_overlapping, spans, box)):
             chunk = tuple(along[k] for along, k in zip(spans, index, strict=True))
             if (part := common(chunk, box)) is not None:
-                key: Key = (source.name, *index)
-                if part != chunk:
-                    whole, key = key, (self._key("halo"), number, *itertools.chain(*part))
-                    self._tasks[key] = (partial(getitem, index=slices_of(part, chunk)), whole)
-                found.append((part, key))
-        return found
+                yield index, chunk, part
 
-    def _check_size(self, items: Items, regions: list[Region | None]) -> None:
-        sizes = [
-            0 if region is None else volume(region) * array.dtype.itemsize
-            for region, array in zip(regions, self._arrays, strict=True)
-        ]
-        if sum(sizes) <= self._limit:
-            return
-        number = sizes.index(max(sizes))
-        problem = (
-            f"one task would hold {format_size(sum(sizes))}, of which '{self._recipe.names[number]}' is "
-            f"{format_size(sizes[number])}, and the host's memory is {format_size(self._limit)}"
+    def _staged(self, items: Items, needs: list[tuple[Region | None, Region | None]]) -> dict[int, Holding]:
+        """The largest inputs, which a task computes itself until those that it is passed fit its memory."""
+        sizes = {
+            k: volume(given) * self._arrays[k].itemsize
+            for k, (given, _) in enumerate(needs)
+            if given is not None
+        }
+        staged = {}
+        while sum(sizes.values()) > self._limit:
+            number = max(sizes, key=sizes.__getitem__)
+            size, (given, made), source = sizes.pop(number), needs[number], self._sources[number]
+            if is_persisted(source):
+                raise self._too_large(items, number, size)
+            assert given is not None
+            parts = tuple(part for box in boxes_of(given) for _, _, part in self._chunks_in(number, box))
+            staged[number] = Holding(parts, boxes_of(made or given), source=source)
+        return staged
+
+    def _too_large(self, items: Items, number: int, size: int) -> TooLargeError:
+        return TooLargeError(
+            self._reach.footprints[number][0]
+            .widest_site(items[0])
+            .stmt.at.describe(
+                f"one task would be sent {format_size(size)} of '{self._recipe.names[number]}', "
+                f"and the host's memory is {format_size(self._limit)}",
+                "Pass it without .persist(), so that the task can compute it a chunk at a time. "
+                "If the workers have more memory, state it with az.using(host_memory=...).",
+            )
         )
-        cure = "If the workers have more, state it with az.using(host_memory=...)."
-        if observed := self._reach.observed:
-            problem = f"the result of this atomic is used, so the launch cannot be shared out: {problem}"
-            raise TooLargeError(observed.at.describe(problem, cure))
-        footprints = self._reach.footprints[number]
-        at = footprints[0].widest_site(items[0]).stmt.at
-        cure = f"Use smaller chunks. If an index comes from data, bound it with min and max. {cure}"
-        raise TooLargeError(at.describe(problem, cure))
 
 
 def _first(value: Any, *_awaited: object) -> Any:

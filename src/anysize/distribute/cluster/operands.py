@@ -1,102 +1,115 @@
-"""Binding a kernel to arrays that are not in memory, and that must not be read to do so.
+"""The arrays of a call on a cluster: whether tasks can write them, and the `Deferred` that stands for each."""
 
-The front end is given a tiny stand-in for each. How it views that shows how to view the array itself.
-"""
-
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
 import dask.array as da
 import numpy as np
 
+from anysize.array.foreign import is_read_only
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.call import Call
 from anysize.compiler.ir.nodes import Access, Load, Store
+from anysize.distribute.cluster.chunking import as_dask, source_of
 from anysize.distribute.cluster.deferred import Deferred
+from anysize.distribute.cluster.outputs import REREAD_CURE, is_shared, stored_chunks, zarr_of
 from anysize.errors import KernelError
-from anysize.runtime.foreign import as_sliced
+from anysize.job.overlap import changes, may_overlap
+from anysize.runtime.store import own_store
 
-Bind: TypeAlias = Callable[[tuple, dict[str, Any]], Call]
-
-# Enough elements for any unit that a pointer may count in, and for the channels of a pixel.
-_STAND_IN_LENGTH = 16
-
-
-@dataclass(eq=False, slots=True)
-class Operand:
-    """One array of a launch, as its user gave it."""
-
-    given: Any
-    shown: np.ndarray  # to the front end
-    write: Access | None = None  # the kernel's first
-    is_read: bool = False
-    uses: int = 0  # the parameters through which the kernel reaches it
-
-    def refusal(self, problem: str, cure: str) -> KernelError:
-        assert self.write
-        return BadOutput(self.write.at.describe(f"'{self.write.array.name}' is written, {problem}", cure))
+LAZY_CURE = "Write to a Zarr array, or get a new Dask array from f[grid].lazy(x, az.temporary(shape, dtype))."
 
 
 class BadOutput(KernelError, TypeError, ValueError):
     pass
 
 
-class Operands:
-    def __init__(self, bind: Bind, args: tuple, kwargs: dict[str, Any]) -> None:
-        self.all: list[Operand] = []
-        self._call = bind(tuple(map(self._shown, args)), {k: self._shown(v) for k, v in kwargs.items()})
-        self._owners = [self._owner(array) for array in self._call.arrays]
-        accesses = list(walk.accesses(self._call.program.body))
-        for array, operand in zip(self._call.program.arrays, self._owners, strict=True):
-            own = [stmt for stmt in accesses if stmt.array == array]
-            operand.uses += bool(own)
-            operand.is_read |= any(not isinstance(stmt, Store) for stmt in own)
-            operand.write = operand.write or next((stmt for stmt in own if not isinstance(stmt, Load)), None)
+@dataclass(eq=False, slots=True)
+class Operand:
+    array: Any
+    is_resident: bool
+    is_read: bool
+    write: Access | None  # the kernel's first
 
     @property
-    def written(self) -> list[Operand]:
-        return [operand for operand in self.all if operand.write]
+    def deferred(self) -> Deferred | None:
+        return store if isinstance(store := own_store(self.array), Deferred) else None
 
-    @property
-    def dask_arrays(self) -> list[Any]:
-        return [operand.given for operand in self.all if isinstance(operand.given, da.Array)]
-
-    def call(self, deferred: dict[Operand, Deferred]) -> Call:
-        arrays = [
-            _seen_as(deferred[operand], operand.shown, seen)
-            for operand, seen in zip(self._owners, self._call.arrays, strict=True)
-        ]
-        return replace(self._call, arrays=arrays)
-
-    def _shown(self, value: Any) -> Any:
-        if type(value).__module__.startswith("xarray."):
-            value = value.data
-        value = as_sliced(value)
-        is_array = hasattr(value, "shape") and isinstance(getattr(value, "dtype", None), np.dtype)
-        if not is_array or isinstance(value, np.ndarray | np.generic):
-            return value
-        operand = next((each for each in self.all if each.given is value), None)
-        if operand is None:
-            last = len(value.shape) - 1
-            shape = [
-                _STAND_IN_LENGTH if axis == 0 else min(_STAND_IN_LENGTH, max(1, n)) if axis == last else 1
-                for axis, n in enumerate(value.shape)
-            ]
-            stand_in = np.zeros(shape, value.dtype.newbyteorder("="))
-            self.all.append(operand := Operand(value, stand_in))
-        return operand.shown
-
-    def _owner(self, array: Any) -> Operand:
-        for operand in self.all:
-            if operand.given is not operand.shown and np.may_share_memory(operand.shown, array):
-                return operand
-        self.all.append(Operand(array, array))
-        return self.all[-1]
+    def refusal(self, problem: str, cure: str) -> KernelError:
+        assert self.write
+        return BadOutput(self.write.at.describe(f"'{self.write.array.name}' is written, {problem}", cure))
 
 
-def _seen_as(array: Deferred, shown: np.ndarray, seen: np.ndarray) -> Deferred:
+def operands_of(call: Call) -> list[Operand]:
+    accesses, found = list(walk.accesses(call.program.body)), []
+    for k, parameter in enumerate(call.program.arrays):
+        own = [stmt for stmt in accesses if stmt.array == parameter]
+        write = next((stmt for stmt in own if not isinstance(stmt, Load)), None)
+        is_read = any(not isinstance(stmt, Store) for stmt in own)
+        found.append(Operand(call.arrays[k], k in call.allocations, is_read, write))
+    return found
+
+
+def tasks_can_write(operands: Sequence[Operand]) -> bool:
+    """False if only this process can write the outputs. It raises for one that nothing may write."""
+    used = [each for each in operands if each.is_read or each.write]
+    verdicts = [_suits_tasks(each, [o.array for o in used if o is not each]) for each in used if each.write]
+    return all(verdicts)
+
+
+def _suits_tasks(output: Operand, others: Sequence[Any]) -> bool:
+    array = output.array
+    if isinstance(source_of(array), da.Array):
+        raise output.refusal("and a Dask array cannot be changed", LAZY_CURE)
+    if isinstance(array, np.ndarray):
+        is_apart = not any(isinstance(other, np.ndarray) and may_overlap(other, array) for other in others)
+        return is_apart and not (output.is_resident or is_read_only(array))
+    if (target := zarr_of(array)) is None:
+        return output.deferred is not None
+    if target.read_only:
+        raise output.refusal("and is read-only", 'Open it with mode="r+".')
+    if any(changes(array, other) for other in others):
+        raise output.refusal("and another argument is the same Zarr array, or reads it", REREAD_CURE)
+    return is_shared(target)
+
+
+def as_deferred(operands: Sequence[Operand]) -> list[tuple[Deferred, Deferred]]:
+    """For each: the array as its user has it, and the view of that which the kernel takes."""
+    given = {
+        k: Deferred.of(s)
+        for k, each in enumerate(operands)
+        if isinstance(s := source_of(each.array), da.Array)
+    }
+    # What has no chunks of its own gets those of a Dask array of its shape.
+    beside = [
+        each.contents for k, whole in given.items() for each in (whole, _seen_as(whole, operands[k].array))
+    ]
+    wholes = [given.get(k) or each.deferred or _deferred_for(each, beside) for k, each in enumerate(operands)]
+    return [(whole, _seen_as(whole, each.array)) for whole, each in zip(wholes, operands, strict=True)]
+
+
+def _deferred_for(operand: Operand, beside: Sequence[Any]) -> Deferred:
+    array = operand.array
+    if not (operand.is_read or operand.write):
+        return Deferred(array.shape, array.dtype)
+    if not operand.write or (target := zarr_of(array)) is None:
+        source = source_of(array)
+        return Deferred.of(as_dask(array if source is None else source, beside))
+    deferred = Deferred(target.shape, target.dtype, np.array(target.fill_value or 0, target.dtype).item())
+    deferred.required_chunks = stored_chunks(target, beside)
+    if target.nchunks_initialized:
+        if operand.is_read:
+            raise operand.refusal("and read too, and its Zarr array holds data already", REREAD_CURE)
+        # Only for the elements that the kernel leaves alone, which a second try finds the same.
+        deferred.contents = da.from_zarr(target, chunks=deferred.required_chunks)
+    return deferred
+
+
+def _seen_as(whole: Deferred, array: Any) -> Deferred:
     """A complex array is seen as pairs of floats, and a pointer sees a flat one, in units of its own."""
-    if seen.ndim != shown.ndim:
-        array = array.reshape((array.size,) if seen.ndim == 1 else (*array.shape, 1))
-    return array if seen.dtype == shown.dtype else array.view(seen.dtype)
+    if (whole.shape, whole.dtype) == (array.shape, array.dtype.newbyteorder("=")):
+        return whole
+    if array.shape[:-1] == whole.shape:
+        return whole[..., np.newaxis].view(array.dtype)
+    return whole.reshape(-1).view(array.dtype).reshape(array.shape)

@@ -1,6 +1,5 @@
 """Where the results of tasks go: to a Zarr array, a whole chunk or shard at a time, or back to the client."""
 
-import sys
 import uuid
 from collections.abc import Sequence
 from functools import partial
@@ -9,21 +8,21 @@ from typing import Any
 import numpy as np
 from dask.array.core import slices_from_chunks
 
-from anysize.array.array import Array
-from anysize.array.selection import Selection
 from anysize.distribute.cluster.chunking import Chunks, chunks_beside
 from anysize.distribute.cluster.parts import slices_of
 from anysize.errors import KernelError
 from anysize.job.overlap import changes
+from anysize.runtime.foreign import is_instance
+from anysize.runtime.store import own_store
 
 REREAD_CURE = "A task may run twice, so it must not write an array that it reads: write to a new array."
 
 
 def zarr_of(array: Any) -> Any:
-    """The Zarr array that `array` is, or None."""
-    if isinstance(array, Array):
-        return array._store.shared_zarr() if array._picked == Selection.whole(array._store.shape) else None
-    return array if "zarr" in sys.modules and isinstance(array, sys.modules["zarr"].Array) else None
+    """The Zarr array that `array` is the whole of, in whatever shape, or None."""
+    if store := own_store(array):
+        return store.unviewed.shared_zarr()
+    return array if is_instance(array, "zarr", "Array") else None
 
 
 def is_shared(target: Any) -> bool:
@@ -76,7 +75,11 @@ def write(array: Any, output: Any) -> None:
         np.copyto(output, array.compute(), casting="unsafe")
     elif changes(output, array):
         raise KernelError(f"the output is also an input.\n{REREAD_CURE}")
-    elif target is not None and is_shared(target):
+    elif (
+        target is not None
+        and is_shared(target)
+        and (target.shape, target.dtype) == (output.shape, output.dtype)
+    ):
         storing(array, target).compute()
     else:
         for slices, block in zip(slices_from_chunks(array.chunks), array.to_delayed().flat, strict=True):

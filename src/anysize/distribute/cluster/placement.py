@@ -1,116 +1,153 @@
-"""Which device a task uses: the client's choice, as it applies to the machine that the task finds itself on."""
+"""The placement of a launch that has Dask arrays, and the stores that ask for it."""
 
-import sys
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from functools import lru_cache, partial
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
-from anysize.errors import DeviceError
+import dask
+import numpy as np
+
+from anysize.array.array import Array, is_temporary
+from anysize.compiler.ir import nodes
+from anysize.compiler.ir.call import Call
+from anysize.compiler.ir.types import Type
+from anysize.compiler.passes.outline import outline_of
+from anysize.compiler.passes.reduction import CHUNK
+from anysize.distribute.cluster.deferred import Deferred, refuse_unknown_chunks
+from anysize.distribute.cluster.graph import add_launch
+from anysize.distribute.cluster.operands import as_deferred, operands_of, tasks_can_write
+from anysize.distribute.cluster.outputs import storing, zarr_of
+from anysize.errors import KernelError, Location
+from anysize.job.placement import Placement
+from anysize.job.request import Request
+from anysize.job.resident import on_host
 from anysize.launch import deferral
-from anysize.runtime.choice import CHOICE, Choice, current, current_team
-from anysize.runtime.devices import INTERPRETER, Device, devices
-from anysize.runtime.host import host_memory_limit
+from anysize.launch.dispatch import launch
+from anysize.launch.reduce import storing_call
+from anysize.launch.write_locks import past_lock
+from anysize.report.reports import Plan, Report, merged
+from anysize.runtime.devices import Device
+from anysize.runtime.foreign import Sliceable
 
-# Workers come and go, so each asks the scheduler again after this long.
-_CENSUS_SECONDS = 30
+# The client combines this many partial results of `.reduce` by itself.
+_MOST_GATHERED = 2**18
 
 
-@dataclass(frozen=True, slots=True)
-class Placement:
-    kind: str | None  # None if the client chose no device
-    name: str  # preferred among the devices of that kind
-    limits: tuple[tuple[str, Any], ...]
-    host_memory: int | None
-    # For tasks that stay in the client's process, where the very device is at hand.
-    original: Choice | None = field(default=None, compare=False)
+class OnCluster(Placement):
+    """As tasks. They run now, unless the outputs are placeholders."""
 
-    @classmethod
-    def now(cls) -> "Placement":
-        (device, chosen), choice = current(), CHOICE.get()
-        limits = tuple(device._lowered.items()) if device.kind != "python" else ()
-        kind, name = (device.kind, device.name) if chosen else (None, "")
-        return cls(kind, name, limits, choice.host_memory, choice)
+    is_remote = True
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Placement, self.__dask_tokenize__()
+    def run(self, request: Request) -> Report:
+        tasks, items = _Tasks(request.call), math.prod(request.call.grid)
+        plans = add_launch(tasks.call, request.device)
+        if any(operand.write and operand.deferred for operand in tasks.operands):
+            return _report([], request)
+        report = _report(list(tasks.complete(plans)), request)
+        if request.progress:
+            request.progress(items, items)
+        return report
 
-    def __dask_tokenize__(self) -> tuple[Any, ...]:
-        return self.kind, self.name, self.limits, self.host_memory
-
-    @contextmanager
-    def applied(self) -> Iterator[tuple[Device, bool]]:
-        """Launch on the task's device. Also gives whether anyone chose it."""
-        if self.original and self.original.device:
-            choice, chosen = self.original, True
-        else:
-            choice, chosen = self._choice_here()
-        token = CHOICE.set(
-            replace(choice, progress=None, host_memory=self.host_memory or host_memory_limit())
-        )
-        try:
-            with deferral.suspended():  # Dask's threads inherit the client's context
-                yield current()[0], chosen
-        finally:
-            CHOICE.reset(token)
-
-    def _choice_here(self) -> tuple[Choice, bool]:
-        if self.kind == INTERPRETER.kind:
-            return Choice(INTERPRETER), True
-        own, is_own_choice = current()
-        keeps_own = is_own_choice and self.kind in (None, own.kind)
-        alike = [own] if keeps_own else self._suitable(own)
-        rank, count = _place_on_host()
-        # The workers of one machine take its equal devices in turn.
-        device = alike[rank % len(alike)].limited(**dict(self.limits))
-        sharers = len(range(rank % len(alike), count, len(alike)))
-        if sharers > 1 and device.kind != "python":
-            device = device.limited(memory=device._budget.stated[1] // sharers)
-        team = current_team() if keeps_own and device == own else None
-        return replace(CHOICE.get(), device=device, team=team), is_own_choice or self.kind is not None
-
-    def _suitable(self, best: Device) -> list[Device]:
-        found = [device for device in devices() if device.kind == (self.kind or best.kind)]
-        if not found:
-            raise DeviceError(
-                f"the client chose a {self.kind}, and this worker has only {', '.join(d.name for d in devices())}."
-                "\nLaunch outside az.using(...), so that each worker takes its best device."
+    @staticmethod
+    def partials(call: Call, operation: str, axis: int, type: Type, device: Device, _: bool) -> np.ndarray:
+        """Aligned blocks are subtrees of the one tree, so these levels leave the bits as they are in memory."""
+        tasks = _Tasks(call)
+        call = tasks.call
+        is_folded = math.prod(call.grid) > _MOST_GATHERED and not outline_of(call.program).group_user
+        while True:
+            storing = storing_call(call, operation, axis, CHUNK if is_folded else 1, type, Deferred)
+            add_launch(storing, device)
+            partials = storing.arrays[-1]
+            if partials.size <= _MOST_GATHERED or partials.shape[axis] == 1:
+                return np.asarray(tasks.complete(partials.contents))
+            call, is_folded = (
+                Call(_element_program(type, len(call.grid)), partials.shape, [partials], []),
+                True,
             )
-        first = next((device for device in found if device.name == self.name), found[0])
-        return [device for device in found if (device.name, device.platform) == (first.name, first.platform)]
 
 
-def placed(function: Callable[..., Any]) -> Callable[..., Any]:
-    """`function` for a task to call, which then launches as the tasks of a launch made now would."""
-    return partial(_call_placed, Placement.now(), function)
+_ON_CLUSTER = OnCluster()
 
 
-def _call_placed(placement: Placement, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    with placement.applied():
-        return function(*args, **kwargs)
+class DaskArray(Sliceable):
+    """One that the user gave. If only this process can write a launch's outputs, it computes a tile at a time."""
+
+    def __init__(self, source: Any) -> None:
+        refuse_unknown_chunks(source)
+        super().__init__(source)
+        self.writable = False
+
+    def placement(self, call: Call) -> Placement | None:
+        return _ON_CLUSTER if tasks_can_write(operands_of(call)) else None
 
 
-def _place_on_host() -> tuple[int, int]:
-    """This worker's number among the worker processes of its machine, and their count."""
-    if "distributed" not in sys.modules:
-        return 0, 1
-    try:
-        worker = sys.modules["distributed"].get_worker()
-    except ValueError:
-        return 0, 1
-    # Workers that are threads of one process wait for each other at its budget.
-    if worker.address.startswith("inproc:"):
-        return 0, 1
-    return _census(worker, time.monotonic() // _CENSUS_SECONDS)
+class Placeholder(Deferred):
+    """The store of an `az.Array` whose launches only add tasks to a graph."""
+
+    def placement(self, call: Call) -> Placement:
+        return _ON_CLUSTER
 
 
-@lru_cache(maxsize=1)
-def _census(worker: Any, _period: float) -> tuple[int, int]:
-    from distributed.comm import get_address_host
-    from distributed.utils import sync
+def lazy(request_for: Callable[[tuple, dict[str, Any]], Request], args: tuple, kwargs: dict[str, Any]) -> Any:
+    """A Dask array for each temporary, in the order of the arguments; for one, the array alone."""
+    temporaries = [value for value in (*args, *kwargs.values()) if is_temporary(value)]
+    if not temporaries:
+        raise KernelError(".lazy gives a Dask array for each az.temporary(shape, dtype), and was passed none")
+    stores = {id(each): Placeholder(each.shape, each.dtype) for each in temporaries}
+    arrays = {key: Array(store) for key, store in stores.items()}
+    request = request_for(
+        tuple(arrays.get(id(value), value) for value in args),
+        {name: arrays.get(id(value), value) for name, value in kwargs.items()},
+    )
+    used = [each for each in operands_of(request.call) if each.is_read or each.write]
+    roots = [each.deferred and each.deferred.root for each in used]
+    for operand, root in zip(used, roots, strict=True):
+        if operand.write and not root:
+            raise operand.refusal("and .lazy changes no argument", "Pass az.temporary(shape, dtype) for it.")
+        if operand.write and roots.count(root) > 1:
+            raise operand.refusal("and is passed twice", "Give each parameter a temporary of its own.")
+    if any(operand.write for operand in used):
+        launch(request)
+    results = tuple(store.contents for store in stores.values())
+    return results if len(results) > 1 else results[0]
 
-    host, everyone = get_address_host(worker.address), sync(worker.loop, worker.scheduler.ncores)
-    neighbours = sorted({worker.address, *(other for other in everyone if get_address_host(other) == host)})
-    return neighbours.index(worker.address), len(neighbours)
+
+class _Tasks:
+    """A call in which a `Deferred` stands for each array."""
+
+    def __init__(self, call: Call) -> None:
+        deferral.refuse_overtaking(call.arrays, outline_of(call.program).written)
+        deferral.run_recorded()  # which may fill the arrays in memory that are copied now
+        call = on_host(call)
+        self.operands = operands_of(call)
+        self._deferred = as_deferred(self.operands)
+        self.call = replace(call, arrays=[seen for _, seen in self._deferred])
+
+    def complete(self, result: Any) -> Any:
+        """Compute `result`, and fill the outputs."""
+        stores, fetched = [], {}
+        for operand, (whole, _) in zip(self.operands, self._deferred, strict=True):
+            if operand.write and isinstance(operand.array, np.ndarray):
+                fetched[operand] = whole.contents
+            elif operand.write and whole.size:
+                stores.append(storing(whole.contents, zarr_of(operand.array)))
+        result, values, _ = dask.compute(result, list(fetched.values()), stores)
+        for operand, value in zip(fetched, values, strict=True):
+            np.copyto(past_lock(operand.array), value)
+        return result
+
+
+@lru_cache
+def _element_program(type: Type, rank: int) -> nodes.Program:
+    values, value, at = nodes.Array("values", type, rank), nodes.Var("value", type), Location("<reduce>", 1)
+    load = nodes.Load(value, values, tuple(nodes.Grid("index", axis) for axis in range(rank)), at)
+    return nodes.Program("reduce", rank, (values,), (), (load,), at, result=value)
+
+
+def _report(plans: Sequence[Plan], request: Request) -> Report:
+    note = f"it ran as {len(plans)} Dask task{'s' * (len(plans) != 1)}"
+    plans = plans or [Plan._of_nothing(request.device.name, len(request.call.grid), note)]
+    report = merged(plans, request.started, _explain=[note].copy)
+    return replace(report, strategy="tiled") if len(plans) > 1 and report.strategy == "whole" else report

@@ -1,6 +1,7 @@
 """What the boxes of one launch's grid touch, by the numbers of its arrays."""
 
 import itertools
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache, reduce
@@ -20,6 +21,7 @@ from anysize.compiler.ir.nodes import Check, Print
 from anysize.compiler.passes.outline import outline_of
 from anysize.distribute.cluster.accumulation import merge_of, observed_atomic
 from anysize.distribute.cluster.parts import boxes_of
+from anysize.distribute.cluster.staging import task_memory
 from anysize.job.arrange import footprints_of
 from anysize.job.cache import job_key
 from anysize.job.prepare import candidate_groups, first_legal_job
@@ -65,16 +67,25 @@ class Reach:
         self.outputs = {k: f for k, each in enumerate(self.footprints) for f in each if f.is_written}
         # The interpreter works in whole arrays.
         self.takes_all = device.kind == "python"
-        self.observed = observed_atomic(findings.body)
         # Whether an item that writes nothing may still fail or print.
         self.has_effects = any(isinstance(stmt, Check | Print) for stmt in walk.statements(findings.body))
-        self.is_divisible = not (self.takes_all or self.observed or binding.program.serial)
+        self.is_divisible = not (self.takes_all or observed_atomic(findings.body) or binding.program.serial)
+        self._slab_writers, self.followed = cache(self._find_slab_writers), cache(self._find_followed)
         self.merges = {
             k: merge
             for k, footprint in self.outputs.items()
-            if self.is_divisible and len(self.footprints[k]) == 1 and (merge := merge_of(footprint))
+            if self.is_divisible
+            and len(self.footprints[k]) == 1
+            and (merge := merge_of(footprint))
+            and self._is_copied_cheaply(k, call.arrays[k].dtype.itemsize)
         }
-        self._slab_writers, self.followed = cache(self._find_slab_writers), cache(self._find_followed)
+
+    def _is_copied_cheaply(self, number: int, itemsize: int) -> bool:
+        """Each task fills a copy of its own, which is whole along the axes where any item may write anywhere."""
+        whole = [
+            n for n, axis in zip(self._shapes[number], self.followed(number), strict=True) if axis is None
+        ]
+        return math.prod(whole) * itemsize <= task_memory() // 4
 
     def touched(self, number: int, boxes: Sequence[Box]) -> Region | None:
         if self.takes_all:

@@ -14,8 +14,9 @@ from anysize.compiler.ir import walk
 from anysize.compiler.ir.call import Box, Call, Shape
 from anysize.compiler.ir.nodes import Program
 from anysize.compiler.ir.types import Number
-from anysize.distribute.cluster.parts import Block, Parts, ranges_of
-from anysize.distribute.cluster.placement import Placement
+from anysize.distribute.cluster.parts import Block, Parts, ranges_of, working_block
+from anysize.distribute.cluster.staging import computed_here
+from anysize.distribute.cluster.worker_device import WorkerDevice
 from anysize.errors import DeviceError, KernelError
 from anysize.job.request import Request
 from anysize.job.specialise import analyses_for
@@ -28,13 +29,13 @@ from anysize.runtime.foreign import unmasked
 class Recipe:
     """What all tasks of a launch share. The program travels as IR, so a worker needs no source."""
 
-    def __init__(self, call: Call, placement: Placement) -> None:
-        self.placement = placement
+    def __init__(self, call: Call, where: WorkerDevice) -> None:
+        self.where = where
         self.arrays = [(tuple(array.shape), array.dtype) for array in call.arrays]
         self.names = [array.name for array in call.program.arrays]
         self._program, digest = _pickled(call.program)
         self._rest = call.grid, call.scalars, call.groups, call.stated, call.fold
-        self.token: str = tokenize(digest, self._rest, self.arrays, placement)
+        self.token: str = tokenize(digest, self._rest, self.arrays, where)
 
     def call(self, arrays: list[Parts], boxes: tuple[Box, ...]) -> Call:
         grid, scalars, groups, stated, fold = self._rest
@@ -64,6 +65,8 @@ class Holding:
     # For an output: the blocks that it makes, which start as `fill` wherever nothing is given.
     made: tuple[Box, ...] | None = None
     fill: Number = 0
+    # If the given blocks are too large to be passed: the Dask array from which the task computes them itself.
+    source: Any = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,38 +79,37 @@ class Share:
 
     def __call__(self, recipe: Recipe, *blocks: Any) -> tuple[Any, ...]:
         given = iter(blocks)
-        arrays = [
-            _parts(holding, name, shape, dtype, given)
-            for holding, name, (shape, dtype) in zip(self.holdings, recipe.names, recipe.arrays, strict=True)
-        ]
-        with recipe.placement.applied() as (device, chosen):
-            if device.kind == "python" and recipe.placement.kind != device.kind:
+        with recipe.where.applied() as (device, chosen):
+            arrays = [
+                _parts(holding, name, shape, dtype, given)
+                for holding, name, (shape, dtype) in zip(
+                    self.holdings, recipe.names, recipe.arrays, strict=True
+                )
+            ]
+            if device.kind == "python" and recipe.where.kind != device.kind:
                 raise DeviceError(
                     "a worker cannot run its part of a launch on the interpreter.\n"
                     'Unset its ANYSIZE_DEVICE, or launch under az.using("python"), which makes one task.'
                 )
             report = launch(Request(recipe.call(arrays, self.boxes), device, chosen))
+            kept = [arrays[number].taken(box) for number, box in self.kept]
         # The rest of the report would keep the job alive, and cannot be pickled.
         figures = {field.name: getattr(report, field.name) for field in fields(Plan) if field.compare}
-        return (
-            np.array([Plan(**figures, _explain=list)]),
-            *(arrays[number].taken(box) for number, box in self.kept),
-        )
+        return np.array([Plan(**figures, _explain=list)]), *kept
 
 
 def _parts(holding: Holding, name: str, shape: Shape, dtype: np.dtype, blocks: Iterator[Any]) -> Parts:
-    given = [_checked(name, dtype, box, next(blocks)) for box in holding.given]
+    if holding.source is not None:
+        blocks = (computed_here(holding.source, box) for box in holding.given)
+    given = (_checked(name, dtype, box, next(blocks)) for box in holding.given)
     if holding.made is None:
-        return Parts(shape, dtype, given)
-    parts = Parts(shape, dtype, [(box, filled(shape_of(box), holding.fill, dtype)) for box in holding.made])
+        return Parts(shape, dtype, list(given))
+    parts = Parts(
+        shape, dtype, [(box, working_block(shape_of(box), dtype, holding.fill)) for box in holding.made]
+    )
     for box, block in given:
         parts.write(ranges_of(box), block)
     return parts
-
-
-def filled(shape: Shape, fill: Number, dtype: np.dtype) -> np.ndarray:
-    # The system's zeros cost nothing until they are touched.
-    return np.full(shape, fill, dtype) if any(np.array(fill, dtype).tobytes()) else np.zeros(shape, dtype)
 
 
 def joined(name: str, dtype: np.dtype, box: Box, given: tuple[Box, ...], *blocks: Any) -> np.ndarray:

@@ -12,6 +12,7 @@ import numpy as np
 from anysize.array.array import Array
 from anysize.array.axes import SPATIAL, Axis, Band
 from anysize.array.metadata import Metadata
+from anysize.array.selection import Selection
 from anysize.files.errors import Unsuitable
 from anysize.io.blueprint import Blueprint
 from anysize.io.cf.coordinates import coordinate_of, is_geographic
@@ -224,7 +225,8 @@ def _cuts(blueprint: Blueprint, original: Variable) -> dict[str | None, int | sl
     """What the view takes of each dimension, unless the new file has changed that dimension further."""
     if (like := blueprint.like) is None or like._store.shape != original.shape:
         return {}
-    shown, own = like._selection, dict(zip(like._selection.axes, like._metadata.axes, strict=True))
+    shown = like._picked or Selection.whole(like.shape)
+    own = dict(zip(shown.axes, like._metadata.axes, strict=True))
 
     def geometry(axis: Axis, length: int) -> tuple[object, ...]:
         return axis.name, length, axis.origin, axis.step, axis.unit

@@ -3,7 +3,6 @@
 import contextlib
 import math
 import time
-import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -12,11 +11,12 @@ from anysize.compiler.frontend.c.source import Declaration, groups_of
 from anysize.errors import Error, KernelError, TooLargeError
 from anysize.kernels.base import Launch
 from anysize.kernels.c.untranslated import Untranslated, WholeLaunch
-from anysize.launch import Plan, Report
 from anysize.launch.deferral import is_fusing
 from anysize.launch.dispatch import record
+from anysize.report.reports import Plan, Report
 from anysize.runtime.choice import CHOICE, current
 from anysize.runtime.devices import Device, devices
+from anysize.warning import warn
 
 
 class Untranslatable(KernelError):
@@ -72,7 +72,7 @@ class OpenCLLaunch(Launch):
                 with contextlib.suppress(Error):
                     whole = self._whole_on(other, refusal, args, kwargs)
                     reason = str(error).splitlines()[0]
-                    warnings.warn(f"{reason} It runs on {other.name} instead.", RuntimeWarning, stacklevel=3)
+                    warn(f"{reason} It runs on {other.name} instead.", RuntimeWarning)
                     return whole
             raise
 

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
+from anysize.array.array import Array
 from anysize.compiler.ir.call import Shape
 from anysize.errors import DeviceError, KernelError, TooLargeError
 from anysize.job.groups import refuse_group
 from anysize.job.memory_maps import in_one_mapping
 from anysize.job.overlap import changes_elsewhere
-from anysize.launch.arguments import as_argument
+from anysize.kernels.arguments import taken
 from anysize.launch.deferral import refuse_overtaking
 from anysize.report.reports import Plan, Report
 from anysize.runtime.devices import Device
-from anysize.runtime.foreign import Decoded
 from anysize.runtime.host import require_memory
 from anysize.runtime.opencl.as_written import Argument, Memory, run_as_written
 from anysize.runtime.opencl.programs import Built
@@ -50,8 +50,8 @@ class WholeLaunch:
     def __init__(self, kernel: Untranslated, grid: Shape, group: Shape | None, args: tuple[Any, ...]) -> None:
         self._kernel, self._grid = kernel, grid
         self._group = _checked_group(kernel, grid, group) if group else _own_group(kernel, grid)
-        taken = {id(value): as_argument(value, f"argument {k}") for k, value in enumerate(args, 1)}
-        self._args = tuple(in_one_mapping([taken[id(value)] for value in args]))
+        by_id = {id(value): taken(value, f"argument {k}") for k, value in enumerate(args, 1)}
+        self._args = tuple(in_one_mapping([by_id[id(value)] for value in args]))
         _check_files_apart(kernel, self._args)
         self._stand_ins = _stand_ins(kernel, self._args)
         plain = kernel.bind(tuple(map(self._on_host, self._args)))
@@ -96,7 +96,7 @@ class WholeLaunch:
         """Bring the contents of every array to the host."""
         for key, value in {id(value): value for value in self._args}.items():
             if key in self._stand_ins:
-                self._stand_ins[key][...] = np.asarray(value if isinstance(value, Decoded) else value[...])
+                self._stand_ins[key][...] = value.numpy()
         for position, value in enumerate(self._args):
             if is_resident(value):
                 with value._allocation.on_host(position in self._kernel.written):
@@ -104,8 +104,7 @@ class WholeLaunch:
 
 
 def _is_stored(value: Any) -> bool:
-    is_array = isinstance(getattr(value, "dtype", None), np.dtype) and hasattr(value, "shape")
-    return is_array and not isinstance(value, np.ndarray | np.generic) and not is_resident(value)
+    return isinstance(value, Array) and not is_resident(value)
 
 
 def _stand_ins(kernel: Untranslated, args: tuple[Any, ...]) -> dict[int, np.ndarray]:

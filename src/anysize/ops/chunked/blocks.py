@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any
 
 import dask
@@ -10,8 +11,9 @@ import dask.array as da
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
+import anysize.public as az
 from anysize.opkit.arrays import is_dask
-from anysize.opkit.graphs import Arguments, Op, launched, task
+from anysize.opkit.graphs import Arguments, Op, launched, staged_if_large, task
 from anysize.opkit.missing import mapped, values_of
 from anysize.opkit.numpy_arguments import summed_dtype
 from anysize.ops.eigenvalues import _checked_range, _checked_selection
@@ -95,7 +97,27 @@ def paths(op: Op, arguments: Arguments) -> Any:
     if graph.ndim != 2 or graph.shape[0] != graph.shape[1]:
         raise ValueError("graph should be a square array")
     options = {name: arguments[name] for name in ("directed", "return_predecessors", "unweighted")}
-    both = dask.delayed(task(partial(op.public, **options)), pure=True)(graph)
-    if not arguments["return_predecessors"]:
-        return da.from_delayed(both, graph.shape, np.float64)
-    return da.from_delayed(both[0], graph.shape, np.float64), da.from_delayed(both[1], graph.shape, np.int32)
+    find = task(partial(_shortest_paths, op.public, options))
+    found = dask.delayed(find, pure=True)(staged_if_large(graph))
+    dtypes = (np.float64, np.int32)[: 1 + bool(arguments["return_predecessors"])]
+    results = tuple(_in_chunks(found, k, graph, dtype) for k, dtype in enumerate(dtypes))
+    return results if len(results) > 1 else results[0]
+
+
+def _shortest_paths(op: Callable[..., Any], options: dict[str, Any], graph: Any) -> tuple[Any, ...]:
+    """Resident results, which lie in scratch files if they pass `host_memory`."""
+    results = op(az.asarray(graph), **options)
+    return results if isinstance(results, tuple) else (results,)
+
+
+def _in_chunks(results: Any, number: int, like: Any, dtype: Any) -> Any:
+    def chunk(rows: tuple[int, int], columns: tuple[int, int]) -> Any:
+        part = dask.delayed(_part_of, pure=True)(results, number, rows, columns)
+        return da.from_delayed(part, (rows[1] - rows[0], columns[1] - columns[0]), dtype)
+
+    down, across = (list(pairwise(accumulate(sizes, initial=0))) for sizes in like.chunks)
+    return da.block([[chunk(rows, columns) for columns in across] for rows in down])
+
+
+def _part_of(results: tuple[Any, ...], number: int, rows: tuple[int, int], columns: tuple[int, int]) -> Any:
+    return np.asarray(results[number][slice(*rows), slice(*columns)])

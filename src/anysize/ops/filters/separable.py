@@ -84,7 +84,7 @@ class _Grouping:
         self._is_cut = is_fusing() or not all(
             isinstance(a, np.ndarray) or is_off_host(a) for a in (source, target)
         )
-        self._chunk = source.chunk_shape if is_placeholder(source) else None
+        self._chunk = source._store.chunk_shape if is_placeholder(source) else None
         self._is_direct = _reads_whole_windows(whole.passes)
 
     def launches(self) -> list[Launch]:

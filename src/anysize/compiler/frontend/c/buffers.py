@@ -68,26 +68,22 @@ class Buffer:
         self._accepted: set[np.dtype] = set()
 
     def view(self, value: Any) -> Any:
-        if not isinstance(value, np.ndarray):
-            if self._is_lazy_input(value):
-                return value
+        """An `az.Array`, such as a file, is taken in C order and is not read."""
+        if not (isinstance(value, np.ndarray) or hasattr(value, "writable")):
             value = self._as_array(value)
         dtype = value.dtype
         if dtype not in self._accepted:
             self._check(value)
-        if not value.flags.forc:
+        if not isinstance(value, np.ndarray):
+            flat = value if value.ndim == 1 else value.reshape(-1)
+        elif value.flags.forc:
+            flat = value if value.ndim == 1 else np.asarray(value).ravel("K")
+        else:
             raise Mismatch(
                 "is a pointer, but its array is not contiguous",
                 "Pass np.ascontiguousarray(a), and copy it back if the kernel writes to it.",
             )
-        flat = value if value.ndim == 1 else np.asarray(value).ravel("K")
         return flat if dtype == self._unit else self._in_units(flat)
-
-    def _is_lazy_input(self, value: Any) -> bool:
-        """Whether it can be read a slice at a time, as an HDF5 dataset can."""
-        is_flat = len(getattr(value, "shape", ())) == 1 and hasattr(value, "__getitem__")
-        is_plain = isinstance(dtype := getattr(value, "dtype", None), np.dtype) and dtype == self._unit
-        return is_flat and is_plain and self._element == Numeric(self._unit) and not self._storage.is_written
 
     def _as_array(self, value: Any) -> np.ndarray:
         if not isinstance(value, np.generic):
@@ -140,7 +136,7 @@ def _is_integers(element: CType) -> bool:
 
 def _is_packed_pixels(array: np.ndarray, element: CType) -> bool:
     """An image of shape (h, w, 4) in uint8, for a uint*."""
-    has_channels = array.ndim > 2 and array.shape[-1] == element.size and array.flags.c_contiguous
+    has_channels = array.ndim > 2 and array.shape[-1] == element.size and array.strides[-1] == 1
     return array.dtype == U8 and has_channels and _is_integers(element)
 
 

@@ -183,7 +183,7 @@ def _add_array(label: str, array: Any, arrays: list[Any]) -> ArgumentType:
     if rank > MAX_RANK:
         raise ArgumentValueError(f"{label} has {rank} dimensions, and the limit is {MAX_RANK}. Reshape it.")
     if dtype.kind == "c":
-        array = _as_pairs(array) if isinstance(array, np.ndarray) else _SlicedAsPairs(array)
+        array = _as_pairs(array)
     arrays.append(array)
     return array_type(dtype, rank)
 
@@ -209,7 +209,7 @@ def _is_sliced(value: object) -> bool:
 
 def _as_array(label: str, value: Any) -> Any:
     # Slicing comes first, since __array__ would load a whole HDF5 dataset.
-    if isinstance(value, np.ndarray) or _is_sliced(value):
+    if _is_sliced(value):
         return value
     if any(hasattr(value, name) for name in ("__array__", "__array_interface__", "__array_struct__")):
         return np.asarray(value)
@@ -224,38 +224,14 @@ def _as_array(label: str, value: Any) -> Any:
 
 def reaches_its_owner(value: Any) -> bool:
     """Whether writing to the array that `add` made of `value` changes `value` itself."""
-    if isinstance(value, np.ndarray | ImageArgument):
+    if isinstance(value, ImageArgument) or _is_sliced(value):
         return True
-    if _is_sliced(value):
-        return hasattr(value, "__setitem__")
     # Two conversions share their memory only if neither is a copy.
     first, second = _as_array("", value), _as_array("", value)
     return bool(first.size == 0 or np.may_share_memory(first, second))
 
 
-def _as_pairs(array: np.ndarray) -> np.ndarray:
+def _as_pairs(array: Any) -> Any:
     """A complex array as floats, with a last axis for the two parts. It is a view, whatever the strides."""
     part = component_type(array.dtype).newbyteorder(array.dtype.byteorder)
-    return np.asarray(array)[..., np.newaxis].view(part)
-
-
-class _SlicedAsPairs:
-    """`_as_pairs` for an array that is reached by slicing."""
-
-    def __init__(self, array: Any) -> None:
-        self.source = array
-        self.shape = (*array.shape, 2)
-        self.dtype = component_type(array.dtype)
-
-    def __getitem__(self, index: Any) -> np.ndarray:
-        index = index if isinstance(index, tuple) else (index,)
-        rank = len(self.source.shape)
-        block = np.asarray(self.source[index[:rank]], self.source.dtype.newbyteorder("="))
-        return _as_pairs(block)[(..., *index[rank:])]
-
-    def __setitem__(self, index: tuple[slice, ...], values: np.ndarray) -> None:
-        elements, parts = index[:-1], index[-1]
-        is_partial = values.shape[-1] < 2
-        pairs = np.array(self[elements]) if is_partial else np.empty(values.shape, self.dtype)
-        pairs[..., parts] = values
-        self.source[elements] = pairs.view(self.source.dtype.newbyteorder("="))[..., 0]
+    return (np.asarray(array) if isinstance(array, np.ndarray) else array)[..., np.newaxis].view(part)
