@@ -6,7 +6,7 @@ import weakref
 
 import numpy as np
 import pytest
-import scipy.sparse
+import scipy.sparse.csgraph
 from faults import ShortDriver
 from kernels import gather, histogram, numbers
 
@@ -159,6 +159,41 @@ kernel void chase(global const int *next, global int *out) {
     barrier(CLK_LOCAL_MEM_FENCE);
     out[get_global_id(0)] = shared[3 - get_local_id(0)];
 }"""
+
+
+@az.kernel
+def visit(starts, columns, distances, level, changed):
+    u = az.index()
+    if distances[u] == level:
+        for e in range(starts[u], starts[u + 1]):
+            v = columns[e]
+            if distances[v] < 0:
+                distances[v] = level + 1
+                changed[0] = 1
+
+
+@az.kernel
+def visit_and_count(starts, columns, distances, counts):
+    u = az.index()
+    for e in range(starts[u], starts[u + 1]):
+        if distances[columns[e]] < 0:
+            distances[columns[e]] = 1
+            counts[u] += 1
+
+
+def test_breadth_first_search_in_python(small):
+    starts, columns, *_ = sparse(SIZE)
+    graph = scipy.sparse.csr_array((np.ones(len(columns)), columns, starts), (SIZE, SIZE))
+    first = int(np.diff(starts).argmax())
+    hops = scipy.sparse.csgraph.shortest_path(graph, unweighted=True, indices=first)
+    distances, changed = np.where(np.arange(SIZE) == first, 0, -1).astype(np.int32), np.zeros(1, np.int32)
+    for level in range(3):
+        assert visit[SIZE](starts, columns, distances, level, changed).strategy == "passes"
+    np.testing.assert_array_equal(distances, np.where(hops <= 3, hops, -1))
+    assert changed[0] == 1
+    # An edge that is listed twice would be counted twice.
+    with pytest.raises(az.KernelError, match="may follow the work item's own write"):
+        visit_and_count[SIZE](starts, columns, distances, np.zeros(SIZE, np.int32))
 
 
 def test_a_level_of_breadth_first_search_in_c(small):

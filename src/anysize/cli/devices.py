@@ -12,7 +12,7 @@ import anysize as az
 from anysize.cli.tables import print_table
 from anysize.cli.terminal import fail
 from anysize.diagnostics.identity import title
-from anysize.runtime.devices import Device
+from anysize.runtime.devices import Device, driver_of
 from anysize.runtime.opencl.probes.capabilities import BYTE_LIMITS, capabilities
 from anysize.runtime.setup import missing_runtime_advice
 from anysize.sizes import format_size
@@ -46,9 +46,8 @@ def _record(device: Device, verbose: bool) -> dict[str, Any]:
 
 
 def _details(device: Device) -> dict[str, Any]:
-    assert device._hardware
     try:
-        return capabilities(device._hardware, device.images)
+        return capabilities(driver_of(device), device.images)
     except az.DeviceError as error:  # a GPU that is busy or broken should not hide the other devices
         return {"error": str(error)}
 

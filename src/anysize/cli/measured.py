@@ -7,7 +7,7 @@ import typer
 
 import anysize as az
 from anysize.cli.options import chosen_device
-from anysize.runtime.devices import Device
+from anysize.runtime.devices import Device, driver_of
 from anysize.runtime.opencl.drivers import Driver
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the results as JSON.")]
@@ -15,11 +15,7 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print the results as J
 
 def real_device(selector: str | None, max_alloc: int | None, memory: int | None) -> tuple[Device, Driver]:
     device = chosen_device(selector, max_alloc, memory) or az.device()
-    if device._hardware is None:
-        raise az.DeviceError(
-            "the interpreter has no OpenCL driver. Choose one of `anysize devices` with --device."
-        )
-    return device, device._hardware
+    return device, driver_of(device)
 
 
 def only(name: str, choices: Iterable[str]) -> Any:

@@ -299,3 +299,12 @@ def _parse_limits(text: str) -> dict[str, Any]:
                 f"max_alloc=256MiB,memory=1GiB,max_group=256,staged=1; the names are {', '.join(_LIMITS)}."
             ) from None
     return limits
+
+
+def driver_of(device: Device) -> Driver:
+    """For what asks a driver directly: the probes, and a program that is built as it is written."""
+    if device._hardware is None:
+        raise DeviceError(
+            "the interpreter has no OpenCL driver. Choose one of `anysize devices` with --device."
+        )
+    return device._hardware

@@ -19,6 +19,7 @@ from anysize.compiler.analysis.elimination import proven_apart
 from anysize.compiler.analysis.facts import Facts
 from anysize.compiler.analysis.findings import Findings, Site
 from anysize.compiler.analysis.guards import guarded
+from anysize.compiler.analysis.idempotence import repeatable_stores
 from anysize.compiler.analysis.phases import Phase, phases
 from anysize.compiler.analysis.terms import TILE_SOURCES
 from anysize.compiler.ir import build, walk
@@ -114,7 +115,7 @@ def isolate(program: Program, findings: Findings, may_serialise: bool) -> Isolat
                 contested[site] = unordered
         for site in sites if writes else ():
             if not site.writes:
-                _isolate_load(site, writes, findings, phase_of, changes)
+                _isolate_load(site, writes, program.body, findings, phase_of, changes)
     if contested:
         _resolve_conflicts(program, findings, contested, may_serialise, changes)
     return changes
@@ -211,7 +212,12 @@ def _isolate_update(
 
 
 def _isolate_load(
-    load: Site, writes: list[Site], findings: Findings, phase_of: Mapping[Stmt, Phase], changes: Isolation
+    load: Site,
+    writes: list[Site],
+    body: Body,
+    findings: Findings,
+    phase_of: Mapping[Stmt, Phase],
+    changes: Isolation,
 ) -> None:
     name = load.stmt.array.name
     rivals = [write for write in writes if meet_in_other_items(load, write, findings.items)]
@@ -228,6 +234,9 @@ def _isolate_load(
     if not rivals:
         return
     own = [write for write in writes if follows_in_same_item(load, write, findings.items)]
+    if any(write.trips for write in own):
+        unseen = repeatable_stores(load, body, findings)
+        own = [write for write in own if write.stmt not in unseen]
     for write in own:
         if write.trips or write.stmt in changes.atomic or getattr(write.stmt, "atomic", False):
             raise refusal(

@@ -14,7 +14,7 @@ from anysize.compiler.frontend.c.saved import Saved, Target
 from anysize.compiler.frontend.c.source import Declaration, Source
 from anysize.errors import DeviceError, KernelError
 from anysize.kernels.c.untranslated import Untranslated
-from anysize.runtime.devices import Device
+from anysize.runtime.devices import Device, driver_of
 from anysize.runtime.opencl import programs
 from anysize.runtime.opencl.drivers import Driver
 
@@ -22,19 +22,19 @@ from anysize.runtime.opencl.drivers import Driver
 def save(source: Source, device: Device) -> Saved:
     from anysize.compiler.frontend.c.parse import self_contained
 
-    assert device._hardware
+    driver = driver_of(device)
     with _explaining(f"{device.name} cannot build {source.file}"):
-        program = _build(source, device._hardware)
+        program = _build(source, driver)
     if not (kernels := programs.kernel_names(program)):
         raise KernelError(f"{source.file} has no __kernel function")
     whole = self_contained(source, device._macros)
-    return Saved(whole, tuple(kernels), _target(device._hardware), programs.binary_of(program))
+    return Saved(whole, tuple(kernels), _target(driver), programs.binary_of(program))
 
 
 def check_target(saved: Saved, device: Device) -> None:
-    if device._hardware and _target(device._hardware) == saved.target:
+    here = "the interpreter" if device.kind == "python" else _target(driver_of(device))
+    if here == saved.target:
         return
-    here = _target(device._hardware) if device._hardware else "the interpreter"
     raise DeviceError(
         f"the binary of {saved.source.file} was compiled for {saved.target}, and this launch is on {here}.\n"
         "Choose that device with az.using(...), or run `anysize compile` on the source again for this one."
@@ -49,9 +49,11 @@ def untranslated(
 
     if isinstance(program, Saved):
         check_target(program, device)
-    driver, source = device._hardware, program.source if isinstance(program, Saved) else program
+    source = program.source if isinstance(program, Saved) else program
     # A driver cannot be told to lack float64, so it would build another program than the one that was read.
-    if driver is None or ("cl_khr_fp64" in driver.extensions and not device.fp64):
+    if device.kind == "python" or (
+        "cl_khr_fp64" in (driver := driver_of(device)).extensions and not device.fp64
+    ):
         raise KernelError(refusal)
     with _explaining(refusal):
         built = _build(program, driver)
