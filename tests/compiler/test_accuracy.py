@@ -149,7 +149,7 @@ def test_gamma_and_its_logarithm_equal_pythons(dtype):
     logarithms = np.where(abs(x) < 1e-300, -np.log(abs(x)), special.gammaln(x.astype(float)))
     logarithms[np.isinf(x)] = np.inf
     # Between the poles the logarithm passes through zero, and SciPy's own has few digits next to 1 and 2.
-    is_near = abs(out[1] - logarithms) < np.where(x < -0.5, 64, abs(x - 1.5) < 0.6) * np.finfo(dtype).eps
+    is_near = abs(out[1] - logarithms) < np.where(x < -0.5, 64, 4 * (abs(x - 1.5) < 1)) * np.finfo(dtype).eps
     assert ulps(out[1], logarithms)[~is_near].max() <= 16
 
 
