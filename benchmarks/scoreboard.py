@@ -21,6 +21,7 @@ from anysize.runtime.devices import Device
 
 FAMILIES = {
     "user_kernels": "Kernels as users write them",
+    "user_loops": "Scatters, inner loops, reductions and functions in users' kernels",
     "main_job": "The main job",
     "pipelines": "Resident arrays and fused pipelines",
     "ops_filters": "Filters",
