@@ -6,7 +6,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -72,11 +72,19 @@ class Scoreboard:
         self, work: str, ours: float, peer: str, theirs: float, least: float | None = None, nbytes: int = 0
     ) -> None:
         """Beside a rival. These rows are the ones in the chart."""
+        self._add(replace(self._compared(work, ours, peer, theirs, least, nbytes), speedup=theirs / ours))
+
+    def gain(self, work: str, ours: float, other: str, theirs: float, least: float | None = None) -> None:
+        """Beside anysize itself, used in another way."""
+        self._add(self._compared(work, ours, other, theirs, least, 0))
+
+    @staticmethod
+    def _compared(work: str, ours: float, peer: str, theirs: float, least: float | None, nbytes: int) -> Row:
         ratio = theirs / ours
         result = f"{ratio:.2f}× faster" if ratio >= 1 else f"{ratio:.2f}×: slower"
         target, met = (f"≥ {least}×", ratio >= least) if least else ("", True)
         figures = show_time(ours), peer, show_time(theirs), result
-        self._add(Row(work, *figures, target, bool(met), ratio, nbytes / ours or None))
+        return Row(work, *figures, target, bool(met), None, nbytes / ours or None)
 
     def within(self, work: str, ours: float, peer: str, theirs: float, most: float, nbytes: int = 0) -> None:
         """Beside a floor, such as a copy."""

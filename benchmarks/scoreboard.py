@@ -24,6 +24,7 @@ FAMILIES = {
     "user_loops": "Scatters, inner loops, reductions and functions in users' kernels",
     "main_job": "The main job",
     "pipelines": "Resident arrays and fused pipelines",
+    "fused_loops": "Loops in a fused block",
     "ops_filters": "Filters",
     "missing_elements": "Filters with missing elements",
     "ops_arrays": "Array operations",

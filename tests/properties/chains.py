@@ -1,13 +1,13 @@
 """Random chains of launches on views of every kind of array, beside the same steps in NumPy.
 
-For a longer search than the test's: python tests/properties/chains.py FIRST_SEED SECONDS [cells]
+For a longer search than the test's: python tests/properties/chains.py FIRST_SEED SECONDS [cells | joined]
 """
 
 import random
 import sys
 import time
 import traceback
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from unittest.mock import patch
 
 import numpy as np
@@ -202,7 +202,7 @@ class Trial:
     def run(self, hardware):
         choose = self._choose
         with az.using(self._device(hardware)) as device:
-            makers = choose.choice([[np.array], [az.asarray], [np.array, az.asarray, _in_columns]])
+            makers = self._makers()
             self._actual = [choose.choice(makers)(a) for a in self._expected[:3]]
             is_fused = choose.random() < 0.85
             self._log(
@@ -222,6 +222,9 @@ class Trial:
         memory = self._choose.choice([2**13, 2**14, 2**15, 2**16])
         max_alloc = memory // self._choose.choice([1, 4])
         return hardware.limited(max_alloc=max_alloc, memory=memory, staged=self._choose.random() < 0.7)
+
+    def _makers(self):
+        return self._choose.choice([[np.array], [az.asarray], [np.array, az.asarray, _in_columns]])
 
     def _views(self, place):
         k, way = place
@@ -290,6 +293,33 @@ class CelledTrial(Trial):
         return source, (k, choose.randrange(len(self._forms[k][1])))
 
 
+class JoinedTrial(Trial):
+    """On resident arrays that fit a GPU, with every run of launches that can be one kernel made one."""
+
+    steps = (
+        *EVERYTHING,
+        *(name for name in STEPS if name not in ("flip_blocks", "count", "row_sums", "shrink")),
+    )
+
+    def run(self, hardware):
+        with always_joining():
+            return super().run(hardware)
+
+    def _device(self, hardware):
+        return hardware.limited(memory=2**24, staged=True)
+
+    def _makers(self):
+        return [az.asarray]
+
+
+def always_joining():
+    """Whatever that costs."""
+    stack = ExitStack()
+    stack.enter_context(patch("anysize.fusion.cost.build_pays", lambda *_: True))
+    stack.enter_context(patch("anysize.fusion.joining._Joiner.pays", lambda *_: True))
+    return stack
+
+
 def _in_columns(a):
     return np.array(a, order="F")
 
@@ -308,7 +338,9 @@ if __name__ == "__main__":
     seed, deadline = int(sys.argv[1]), time.monotonic() + float(sys.argv[2])
     while time.monotonic() < deadline:
         try:
-            check(seed, az.device("cpu"), CelledTrial if sys.argv[3:] else Trial)
+            check(
+                seed, az.device("cpu"), {"cells": CelledTrial, "joined": JoinedTrial}.get(sys.argv[-1], Trial)
+            )
         except Exception:
             traceback.print_exc(limit=-4)
         seed += 1

@@ -20,6 +20,11 @@ def test_chains_in_cells_equal_numpy(hardware):
     assert sum("each core runs" in report for report in reports) >= 3
 
 
+def test_chains_that_are_joined_into_one_kernel_equal_numpy(hardware):
+    reports = [chains.check(SEED * 10**6 + seed, hardware, chains.JoinedTrial) for seed in range(6 * SCALE)]
+    assert SEED or sum("are joined" in report for report in reports) >= 2
+
+
 def test_two_planes_that_share_a_piece_keep_each_others_results(hardware):
     launch, flipped = chains.FILLING["flip_blocks"]
     planes = np.arange(2 * chains.N**2, dtype=np.int32).reshape(2, *chains.SHAPE)

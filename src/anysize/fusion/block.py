@@ -106,7 +106,12 @@ def _combined(reports: list[Report], device: str, seconds: float) -> Report:
         return replace(reports[0], seconds=seconds)
 
     def explain() -> list[str]:
-        lines = [line for report in reports for line in str(report).splitlines()]
-        return [f"the launches ran in {len(reports)} parts, one after another:", *lines]
+        alike: dict[object, list[Report]] = {}
+        for report in reports:
+            alike.setdefault(report._explain, []).append(report)
+        lines = [f"the launches ran in {len(reports)} parts, one after another:"]
+        for first, *others in alike.values():
+            lines += [*str(first).splitlines(), *[f"  and {len(others)} more like it"] * bool(others)]
+        return lines
 
     return merged(reports, reports[0]._started, seconds=seconds, _explain=explain)

@@ -8,14 +8,19 @@ import math
 from collections import Counter
 from collections.abc import Hashable
 
+from anysize.runtime.devices import Device
+
 _ANALYSIS_SECONDS = 0.04  # for each different launch, up to its source
 _PLANNING_SECONDS = 0.005  # for each launch of a run that is cut into tiles
 # To take a tile to a GPU and back, or from a file and back: the bytes in a second, and the time whatever its size.
 _LINK_SPEED, _VISIT_SECONDS = 20e9, 3e-4
+_BUILD_SECONDS = 0.7  # to analyse, build and time a kernel that joins several launches
+# A GPU's own memory: the bytes in a second for each compute unit, and the time of a launch whatever its size.
+_UNIT_SPEED, _LAUNCH_SECONDS = 25e9, 3e-6
 # Shorter runs are planned in little more time than the launches that they stand for.
 _SHORTEST_LIMIT = 16
 # A block that has come again is taken to come this many times more, for each time that it has.
-_RUNS_TO_COME = 64
+_RUNS_TO_COME = 100
 _MOST_BLOCKS = 1024
 
 _seen = Counter[Hashable]()
@@ -46,3 +51,13 @@ def longest_run(saved: float) -> int:
 def tiles_pay(saved: float, launches: int, kinds: int) -> bool:
     """For a block of so many launches, of which `kinds` differ."""
     return saved > kinds * _ANALYSIS_SECONDS + min(launches, longest_run(saved)) * _PLANNING_SECONDS
+
+
+def pass_seconds(device: Device, nbytes: int, launches: int) -> float:
+    """For so many launches on a GPU, which move so many bytes in all through its own memory."""
+    return launches * _LAUNCH_SECONDS + nbytes / (device.compute_units * _UNIT_SPEED)
+
+
+def build_pays(saved: float, kinds: int) -> bool:
+    """For a new kernel, once so many different launches have been analysed."""
+    return saved > _BUILD_SECONDS + kinds * _ANALYSIS_SECONDS

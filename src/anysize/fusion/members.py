@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from anysize.compiler.analysis.findings import Findings
 from anysize.compiler.analysis.footprint import Footprint
@@ -14,6 +15,7 @@ from anysize.compiler.ir.types import Number
 from anysize.compiler.passes.binding import Binding
 from anysize.compiler.passes.copying import copy_program
 from anysize.compiler.passes.outline import outline_of
+from anysize.compiler.passes.producers import Producer, producer_of
 from anysize.fusion.roots import Embedding, Root, Use
 from anysize.job.cache import job_key
 from anysize.job.prepare import candidate_groups, first_legal_job
@@ -23,7 +25,7 @@ from anysize.launch.deferral import Recorded
 from anysize.runtime.devices import Device
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Member:
     """It holds no array, so it serves every launch like the one that it was made from."""
 
@@ -38,6 +40,10 @@ class Member:
     may_repeat: bool
     # For each argument whose root must first be copied to a snapshot: the launch that does that.
     snapshots: dict[int, Member]
+
+    @cached_property
+    def producer(self) -> Producer | None:
+        return producer_of(self.binding, self.findings) if self.may_repeat and not self.fixed else None
 
 
 _MOST_MEMBERS = 512

@@ -67,8 +67,7 @@ class Recording:
             memory // _EASY_SHARE, self.launches[0].context.copy().run(host_memory_limit)
         )
 
-    def entry(self, position: int) -> Entry:
-        each = self.launches[position]
+    def entry(self, each: Recorded) -> Entry:
         if (key := id(each.call)) not in self._entries:
             self._entries[key] = Entry(member_for(each, self._uses[key], self.roots), self._uses[key])
         return self._entries[key]

@@ -13,6 +13,7 @@ from anysize.fusion import cost
 from anysize.fusion.building import FusedLaunches, fuse_launches
 from anysize.fusion.files import with_files_untangled
 from anysize.fusion.in_order import run_in_order
+from anysize.fusion.joining import with_launches_joined
 from anysize.fusion.recording import Recording
 from anysize.fusion.request import FusedRequest
 from anysize.fusion.roots import Root
@@ -24,7 +25,7 @@ from anysize.job.prepare import Unsupported
 from anysize.launch.deferral import Recorded
 from anysize.launch.dispatch import launch
 from anysize.plan.chain_cut import CACHED_BYTES, SCRATCH_SHARE
-from anysize.report.reports import Report
+from anysize.report.reports import Plan, Report
 from anysize.runtime.resident.allocation import Allocation
 from anysize.runtime.storage import is_in_memory
 
@@ -33,10 +34,13 @@ def run_launches(launches: Sequence[Recorded], kept: set[Allocation]) -> list[Re
     """`kept` are the temporaries that launches after these may use."""
     block = Recording(with_files_untangled(with_temporaries_defined(launches)), kept)
     tiler = _Tiler(block) if _gains_by_tiles(block) else None
+    reports, start = list[Report](), 0
+    if not tiler and (joined := with_launches_joined(block)):
+        block = Recording(joined[0], kept)
+        reports.append(Report._of(Plan._of_nothing(block.launches[0].device.name, 1, joined[1]), 0))
     sizes = Counter(root.family for root in block.roots)
     overlapping = [root.array for root in block.roots if sizes[root.family] > 1]
     ends = sorted({life.last + 1 for life in block.lives.values()} | {len(block.launches)})
-    reports, start = [], 0
     while start < len(block.launches):
         if tiler and (done := block.launches[start].context.run(tiler.run_from, start)):
             stop, report = done
@@ -83,7 +87,7 @@ class _Tiler:
     def __init__(self, block: Recording) -> None:
         self._block = block
         # All are analysed first, so that a launch that is refused finds every array untouched.
-        self._members = [block.entry(position).member for position in range(len(block.launches))]
+        self._members = [block.entry(each).member for each in block.launches]
         visits = len(block.launches) * cost.visit_seconds(block.nbytes)
         self._most = cost.longest_run(block.runs * visits)
         # How many launches were fused, by the members from which they were chosen: a loop is searched once.
@@ -123,7 +127,7 @@ class _Tiler:
         block, device, found = self._block, self._block.launches[start].device, list[_Run]()
 
         def fails(stop: int) -> bool:
-            entries = [block.entry(position) for position in range(start, stop)]
+            entries = [block.entry(each) for each in block.launches[start:stop]]
             spec, arrays = describe(entries, block.roots, block.passing(start, stop), device, block.is_tight)
             if fused := fuse_launches(spec, at_any_cost):
                 found.append(_Run(stop, fused, arrays))
