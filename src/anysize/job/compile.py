@@ -8,6 +8,7 @@ from functools import cached_property
 from anysize.compiler.analysis.accumulation import accumulated_arrays
 from anysize.compiler.analysis.findings import Findings
 from anysize.compiler.codegen.addressing import AddressMap, address_map
+from anysize.compiler.codegen.cooperative.choice import sizes_of
 from anysize.compiler.codegen.generate import Task, generate
 from anysize.compiler.codegen.loops import Bodies
 from anysize.compiler.codegen.program import Dialect, Source, emit_opencl
@@ -174,6 +175,7 @@ def _new_variant(
         schedule,
         tuple(maps.items()),
         dialect,
+        sizes_of(binding.setting, findings) if is_patched and dialect.local_bytes else None,
     )
     return _Variant(task, interior, _work(inside.body))
 

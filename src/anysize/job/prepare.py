@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -28,7 +29,7 @@ from anysize.job.groups import (
 from anysize.job.job import Budget, Job, JobStep, ScalarLayout
 from anysize.job.specialise import specialise
 from anysize.plan.problem import Limits, shape_of
-from anysize.plan.schedule import GroupLimit, choose_group, group_problem
+from anysize.plan.schedule import THREADS, GroupLimit, choose_group, group_problem
 from anysize.report.arrangement import Arrangement
 from anysize.report.explain import explain, precision_on
 from anysize.report.reports import Plan
@@ -45,6 +46,8 @@ _QUICK_STATEMENTS = 2**32
 _QUICK_TRIPS = 2**20
 # A larger launch takes its turn at the device's memory, and would not notice what a replay saves.
 _MOST_IN_PLACE_BYTES = 2**22
+# A group that took more local memory would leave room for too few others.
+_MOST_LOCAL_BYTES = 40 * 2**10
 _LOSSY_INDEX = (
     "this turns an index above 2**24 into a float32, which cannot hold it exactly",
     "Use az.float64(...) here, or leave floats=az.float32 out of @az.kernel.",
@@ -139,13 +142,20 @@ def step_for(arrangement: Arrangement, call: Call, device: Device, fixed: Shape 
     group_limits = limits_before_building(device, binding.program.body, binding.group)
     capabilities, strips = device._capabilities, not (device.staged or fixed)
     offered = {*[FP64] * device.fp64, *[WIDE_ATOMICS] * capabilities.has_wide_atomics}
-    compiled = compile_launch(
-        arrangement, capabilities.dialect, strips, outline.variants, offered, device.compute_units
-    )
-    check_support(call, compiled, device)
-    built, group = _build_and_group(compiled, fixed, group_limits, device)
-    scalars = (scalar_layout(compiled, outline),)
-    return JobStep(_stage(compiled, built, group, device), compiled, _shown(group, call), scalars)
+
+    def step_with(local_bytes: int) -> JobStep:
+        dialect = replace(capabilities.dialect, local_bytes=local_bytes)
+        compiled = compile_launch(arrangement, dialect, strips, outline.variants, offered, device.compute_units)
+        check_support(call, compiled, device)
+        built, group = _build_and_group(compiled, fixed, group_limits, device)
+        scalars = (scalar_layout(compiled, outline),)
+        return JobStep(_stage(compiled, built, group, device), compiled, _shown(group, call), scalars)
+
+    if device.staged and not fixed and device.max_group >= THREADS:
+        # A cooperative schedule has a group of one size, which the built kernel may turn out not to allow.
+        with contextlib.suppress(GroupRefused):
+            return step_with(min(capabilities.local_bytes, _MOST_LOCAL_BYTES))
+    return step_with(0)
 
 
 def _is_in_place(arrangement: Arrangement, device: Device) -> bool:

@@ -83,6 +83,10 @@ def recording() -> Iterator[list[Report]]:
         _recorded.reset(token)
 
 
+def is_recording() -> bool:
+    return _recorded.get() is not None
+
+
 def record(report: Report) -> Report:
     if (reports := _recorded.get()) is not None:
         reports.append(report)

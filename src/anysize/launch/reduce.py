@@ -6,17 +6,17 @@ The tree runs along one axis first (the last, unless that is short), and then ov
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from anysize.compiler.ir import build
 from anysize.compiler.ir.call import Call, Shape
-from anysize.compiler.ir.nodes import Array, Expr, Grid, If, Program, Stmt, Store, Var
+from anysize.compiler.ir.nodes import Array, Expr, Grid, If, Load, Program, Stmt, Store, Var
 from anysize.compiler.ir.types import BOOL, I64, Type
 from anysize.compiler.passes.outline import outline_of
-from anysize.compiler.passes.reduction import BLOCK, CHUNK, neutral, tree
+from anysize.compiler.passes.reduction import BLOCK, CHUNK
 from anysize.errors import KernelError, Location, TooLargeError
 from anysize.job.cache import find_job
 from anysize.job.interpreted import WithoutDevice
@@ -24,9 +24,11 @@ from anysize.job.prepare import Unsupported
 from anysize.job.request import Request
 from anysize.launch.deferral import run_recorded, suspended
 from anysize.launch.dispatch import launch
+from anysize.launch.taped import Placed, taped
 from anysize.runtime.allocator import fits_in_memory
 from anysize.runtime.choice import CHOICE
 from anysize.runtime.devices import INTERPRETER, Device
+from anysize.runtime.resident.allocation import allocate
 
 _OPERATIONS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "sum": np.add,
@@ -38,9 +40,10 @@ _FEWEST_BLOCKS = 2**16
 # Below this, an array with a result for each item is small enough.
 _LEAST_FOLDED_ITEMS = 2**18
 _LONGEST_BLOCK = 2**30
-_RADIX = 16
+# One core combines this many partial results in the time that another launch would take.
+_CPU_BLOCK = 2**16
 # Combining the partial results takes this many times their memory.
-_COPIES = 4
+_COPIES = 2
 
 
 class BadReduction(KernelError, ValueError):
@@ -64,33 +67,66 @@ def reduce(
     if device.kind == "python":
         run_recorded()
         return _interpreted(call, operation, axis, type)
-    partials = (first or _first_partials)(call, operation, axis, type, device, chosen)
+    if first:
+        partials = Placed(first(call, operation, axis, type, device, chosen))
+    else:
+        partials = _repeatably(call, device, _first_partials, operation, axis, type, chosen)
     run_recorded()
     with suspended():
-        return _combined(np.moveaxis(partials, axis, -1), operation, device, chosen)
+        view, allocation = _repeatably(_of_elements(partials), device, _combined, operation, axis, chosen)
+    if allocation:
+        allocation.read(0, (view := np.empty(1, type)).view(np.uint8))
+    return view.flat[0]
+
+
+def _repeatably(call: Call, device: Device, function: Callable[..., Placed], *args: Any) -> Placed:
+    """On resident arrays alone, the launches of an earlier call like this one are enqueued again."""
+    run = partial(function, call, device, *args)
+    if len(call.allocations) < max(len(call.arrays), 1) or call.stated:
+        return run()
+    inputs = [call.allocations[k] for k in range(len(call.arrays))]
+    views = [
+        (own.serial, view.ctypes.data, view.shape, view.strides, view.flags.writeable)
+        for own, view in zip(inputs, call.arrays, strict=True)
+    ]
+    # The text of a number tells 0.0 from -0.0.
+    key = function, args, call.program, call.grid, call.groups, str(call.scalars), *views
+    return taped(key, inputs, device, run)
 
 
 def _first_partials(
-    call: Call, operation: str, axis: int, type: Type, device: Device, chosen: bool
-) -> np.ndarray:
+    call: Call, device: Device, operation: str, axis: int, type: Type, chosen: bool
+) -> Placed:
     block, items = 1, math.prod(call.grid)
     if folds := items >= _LEAST_FOLDED_ITEMS and not outline_of(call.program).group_user:
-        longest = min(max(items // _FEWEST_BLOCKS, CHUNK), 2 * call.grid[axis] - 1, _LONGEST_BLOCK)
-        block = max(1 << longest.bit_length() - 1, CHUNK)
-    # A block is never cut, so where its footprint is too large, a shorter one will do.
-    while block > 1 and _is_too_large(storing_call(call, operation, axis, block, type), device):
-        block = 1 if block == CHUNK else max(block // 16, CHUNK)
-    storing = storing_call(call, operation, axis, block, type)
+        block = _block_for(call.grid[axis], items // _FEWEST_BLOCKS)
+    storing = _fitting(call, device, operation, axis, block, type, 1)
     # A launch that takes passes either way must not leave a result for each item, if those crowd the host.
     if (
         folds
-        and block == 1
+        and not storing.fold
         and not fits_in_memory(_COPIES * items * type.itemsize)
         and _is_too_large(storing, device)
     ):
-        storing = storing_call(call, operation, axis, CHUNK, type)
+        storing = _placed_call(call, device, operation, axis, CHUNK, type)
     launch(Request(storing, device, chosen, CHOICE.get().progress))
-    return storing.arrays[-1]  # type: ignore[no-any-return]
+    return _partials_of(storing)
+
+
+def _block_for(length: int, wanted: int) -> int:
+    return 1 << max(min(wanted, 2 * length - 1, _LONGEST_BLOCK), CHUNK).bit_length() - 1
+
+
+def _fitting(
+    call: Call, device: Device, operation: str, axis: int, block: int, type: Type, least: int
+) -> Call:
+    """A block is never cut, so where its footprint is too large, a shorter one will do."""
+    storing = _placed_call(call, device, operation, axis, block, type)
+    if block == least or not _is_too_large(storing, device):
+        return storing
+    return _fitting(
+        call, device, operation, axis, 1 if block == CHUNK else max(block // 16, CHUNK), type, least
+    )
 
 
 def _is_too_large(call: Call, device: Device) -> bool:
@@ -101,24 +137,51 @@ def _is_too_large(call: Call, device: Device) -> bool:
     return False
 
 
-def _combined(partials: np.ndarray, operation: str, device: Device, chosen: bool) -> Any:
-    """With each row padded to a power of two, one flat tree is the rows' trees and then the tree over them."""
-    filler = neutral(operation, partials.dtype).value
-    rows = np.full((*partials.shape[:-1], 1 << (partials.shape[-1] - 1).bit_length()), filler, partials.dtype)
-    rows[..., : partials.shape[-1]] = partials
-    values = rows.ravel()
+def _combined(call: Call, device: Device, operation: str, axis: int, chosen: bool) -> Placed:
+    """Aligned blocks are subtrees of the one tree, so each pass may take any length of them."""
+    (values,), allocation = call.arrays, call.allocations.get(0)
+    type, wanted = values.dtype, CHUNK if device.staged else _CPU_BLOCK
     while values.size > 1:
-        # Never one work item alone, whose program would be another.
-        count = -(-values.size // _RADIX)
-        padded, combined = (
-            np.full((count + 1) * _RADIX, filler, values.dtype),
-            np.empty(count + 1, values.dtype),
-        )
-        padded[: values.size] = values
-        call = Call(_combiner(operation, values.dtype), combined.shape, [padded, combined], [])
-        launch(Request(call, device, chosen))
-        values = combined[:count]
-    return values[0]
+        length = values.shape[axis]
+        # Rows whose length is a power of two are subtrees of one flat tree.
+        if length == 1 or (axis == values.ndim - 1 and length.bit_count() == 1):
+            values, axis = values.reshape(-1), 0
+        call, block = _of_elements(Placed(values, allocation)), _block_for(values.shape[axis], wanted)
+        storing = _fitting(call, device, operation, axis, block, type, CHUNK)
+        launch(Request(storing, device, chosen))
+        values, allocation = _partials_of(storing)
+    return Placed(values, allocation)
+
+
+def _of_elements(values: Placed) -> Call:
+    """Each item returns its own."""
+    view, allocation = values
+    program = element_program(view.dtype, view.ndim)
+    return Call(program, view.shape, [view], [], allocations={0: allocation} if allocation else {})
+
+
+@lru_cache
+def element_program(type: Type, rank: int) -> Program:
+    values, value, at = Array("values", type, rank), Var("value", type), Location("<reduce>", 1)
+    load = Load(value, values, tuple(Grid("index", axis) for axis in range(rank)), at)
+    return Program("reduce", rank, (values,), (), (load,), at, result=value)
+
+
+def _partials_of(storing: Call) -> Placed:
+    return Placed(storing.arrays[-1], storing.allocations.get(len(storing.arrays) - 1))
+
+
+def _placed_call(call: Call, device: Device, operation: str, axis: int, block: int, type: Type) -> Call:
+    """The partial results of a launch on resident arrays are resident too."""
+    storing = storing_call(call, operation, axis, block, type)
+    *arrays, partials = storing.arrays
+    if not call.allocations:
+        return storing
+    allocation = allocate(partials.nbytes, "any", device)
+    allocation.move_to(device)
+    allocation.whole = partials = np.ndarray(partials.shape, type, allocation.host)
+    storing.arrays, storing.allocations = [*arrays, partials], {**call.allocations, len(arrays): allocation}
+    return storing
 
 
 def storing_call(
@@ -149,15 +212,6 @@ def _storing_program(program: Program, type: Type, fold: tuple[str, int] | None)
     return replace(
         program, arrays=(*program.arrays, partials), scalars=(*program.scalars, BLOCK), body=body, result=None
     )
-
-
-@lru_cache
-def _combiner(operation: str, type: Type) -> Program:
-    values, combined, at = Array("values", type, 1), Array("combined", type, 1), Location("<reduce>", 1)
-    value, item = Var("value", type), Grid("index", 0)
-    first = build.op("mul", item, build.const(_RADIX))
-    body = (*tree(operation, values, first, _RADIX, value, at), Store(combined, (item,), value, at))
-    return Program("combine", 1, (values, combined), (), body, at)
 
 
 def _interpreted(call: Call, operation: str, axis: int, type: Type) -> Any:

@@ -11,7 +11,7 @@ import numpy as np
 import anysize.public as az
 from anysize.opkit.arrays import on_host
 from anysize.opkit.assignment import kernel_dtype, operand
-from anysize.opkit.missing import Marking, marking_of, mask_of, values_of, with_values
+from anysize.opkit.missing import PLAIN, Marking, marking_of, mask_of, values_of, with_values
 from anysize.ops.tally import tally
 from anysize.warning import warn
 
@@ -29,6 +29,8 @@ def bin_count(values: Any, rule: str, extremes: list[Any], limits: Any) -> int:
     sample = _Sample(values, ends)
     if extremes:
         sample.extremes = np.array(extremes, sample.dtype)
+    if extremes and marking_of(values) is PLAIN:
+        sample.size = len(values)
     if not (sample.size and (width := _WIDTHS[rule](sample))):
         return 1
     first, last = limits if limits is not None else ends
@@ -42,7 +44,10 @@ class _Sample:
     def __init__(self, values: Any, ends: np.ndarray) -> None:
         self.dtype, self._ends = values.dtype.newbyteorder("="), ends
         self._values = with_values(values, operand(values_of(values), ends.dtype))
-        self.size = int(self._fold("sum", _one, 0, np.int64(0)))
+
+    @cached_property
+    def size(self) -> int:
+        return int(self._fold("sum", _one, 0, np.int64(0)))
 
     def _fold(self, how: str, term: Callable[..., Any], setting: Any, nothing: Any) -> Any:
         if not (length := self._values.shape[0]):

@@ -52,6 +52,8 @@ def _suits_columns(source: Any) -> bool:
 def neutral(ufunc: np.ufunc, dtype: np.dtype) -> Any:
     if ufunc is np.add:
         return dtype.type(-np.zeros((), dtype) if dtype.kind in "fc" else 0)
+    if ufunc is np.multiply:
+        return dtype.type(1)
     if dtype.kind in "fc":
         high = complex(math.inf, math.inf) if dtype.kind == "c" else math.inf
         return dtype.type(high if ufunc is np.minimum else -high)
@@ -62,6 +64,9 @@ def neutral(ufunc: np.ufunc, dtype: np.dtype) -> Any:
 def _combiner(ufunc: np.ufunc, kind: str) -> Callable[[Any, Any], Any]:
     def add(a: Any, b: Any) -> Any:
         return a | b if kind == "b" else a + b
+
+    def multiply(a: Any, b: Any) -> Any:
+        return a & b if kind == "b" else a * b
 
     def is_before(a: Any, b: Any) -> Any:
         if kind == "c":
@@ -76,7 +81,7 @@ def _combiner(ufunc: np.ufunc, kind: str) -> Callable[[Any, Any], Any]:
             return b if not cmath.isnan(a) and (wins or cmath.isnan(b)) else a
         return b if wins | (b != b) else a
 
-    return add if ufunc is np.add else extreme
+    return add if ufunc is np.add else multiply if ufunc is np.multiply else extreme
 
 
 @cache

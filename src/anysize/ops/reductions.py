@@ -25,6 +25,7 @@ from anysize.opkit.batches import NO_AXES, Across, Run, along, blocks, runs
 from anysize.opkit.marks import check_can_mark, marked, store_result
 from anysize.opkit.missing import PLAIN, Incomplete, marking_of, mask_of, values_of, with_values
 from anysize.opkit.numpy_arguments import checked_out, summed_dtype, viewable
+from anysize.opkit.taped import repeatable
 from anysize.ops.block_reduction import ALL_VALUES, Terms, neutral, reduce_blocks
 
 Axes = int | tuple[int, ...] | None
@@ -32,6 +33,8 @@ Axes = int | tuple[int, ...] | None
 # It is the same under any limits, since it decides the order of the additions.
 _BLOCK = 256
 _LEAST_ROWS = 8
+# Where the order does not matter, one work item takes this many elements in less time than another launch would.
+_FEW = 2**12
 _UNSET: Any = np._NoValue
 
 _reduction = op("a", result=REDUCED, missing="handled", on_dask="anysize.ops.chunked.blocks:reduced")
@@ -79,10 +82,7 @@ def sum(
     >>> ops.sum(np.array([[1, 2], [3, 4]]), axis=0)
     array([4, 6])
     """
-    array = viewable(a)
-    return _reduce(
-        np.add, array, axis, summed_dtype(array, dtype, values_of(out)), out, keepdims, initial, where
-    )
+    return _reduce(np.add, a, axis, dtype, out, keepdims, initial, where)
 
 
 @_reduction
@@ -123,8 +123,7 @@ def min(
     >>> ops.min(np.array([[1, 2], [3, 4]]), axis=1)
     array([1, 3])
     """
-    array = viewable(a)
-    return _reduce(np.minimum, array, axis, array.dtype, out, keepdims, initial, where)
+    return _reduce(np.minimum, a, axis, None, out, keepdims, initial, where)
 
 
 @_reduction
@@ -165,20 +164,20 @@ def max(
     >>> ops.max(np.array([[1, 2], [3, 4]]), axis=1)
     array([2, 4])
     """
-    array = viewable(a)
-    return _reduce(np.maximum, array, axis, array.dtype, out, keepdims, initial, where)
+    return _reduce(np.maximum, a, axis, None, out, keepdims, initial, where)
 
 
-def _reduce(
-    ufunc: np.ufunc,
-    array: Any,
-    axis: Axes,
-    dtype: np.dtype,
-    out: Any,
-    keepdims: bool,
-    initial: Any,
-    where: Any,
+def _reduce(ufunc: np.ufunc, a: Any, axis: Axes, dtype: Any, out: Any, *options: Any) -> Any:
+    result = _reduced(a, ufunc, axis, dtype, out, *options)
+    return scalar_or_array(result) if out is None and not isinstance(a, Incomplete) else result
+
+
+@repeatable
+def _reduced(
+    a: Any, ufunc: np.ufunc, axis: Axes, dtype: Any, out: Any, keepdims: bool, initial: Any, where: Any
 ) -> Any:
+    array = viewable(a)
+    dtype = summed_dtype(array, dtype, values_of(out)) if ufunc is np.add else array.dtype
     held, dtype = kernel_dtype(dtype), dtype.newbyteorder("=")
     masks = _mask(where, array.shape)
     # One element stands for the array, so that NumPy itself judges the axes, `initial` and an empty input.
@@ -205,7 +204,7 @@ def _reduce(
         store_result(values_of(out), result)
         return marked(values_of(out), missing, array, out)
     result = result if held == dtype else converted(result, dtype)
-    return marked(result, missing, array, None) if isinstance(array, Incomplete) else scalar_or_array(result)
+    return marked(result, missing, array, None) if isinstance(array, Incomplete) else result
 
 
 def _mask(where: Any, shape: tuple[int, ...]) -> list[Any]:
@@ -233,12 +232,13 @@ def _folded(
         fill(result, start)
         return result
     across: Across = "one chunk"
-    if ufunc is np.add and start.dtype.kind in "fc":  # the order of the additions must not follow the chunks
+    if ufunc in (np.add, np.multiply) and start.dtype.kind in "fc":  # the order must not follow the chunks
         across, reduced = "any chunks", range(kept, inputs[0].ndim)
         if any(map(is_streamed, inputs)) and runs(inputs, reduced) != runs(inputs, reduced, across):
             inputs = list(map(unchunked, inputs))
     inputs = _longest_run_last(inputs, kept, across)
-    while inputs[0].ndim > kept + 1 or inputs[0].shape[-1] > _BLOCK:
+    longest = _FEW if across == "one chunk" and inputs[0].size <= _FEW else _BLOCK
+    while inputs[0].ndim > kept + 1 or inputs[0].shape[-1] > longest:
         inputs, terms = (
             _longest_run_last([_partial_results(ufunc, inputs, result.dtype, terms)], kept, across),
             ALL_VALUES,

@@ -15,6 +15,7 @@ from anysize.opkit import hardware
 from anysize.opkit.arrays import new_working, new_zeros
 from anysize.opkit.assignment import assign, converted
 from anysize.opkit.missing import Marking, marking_of, mask_of, values_of
+from anysize.opkit.taped import repeatable
 from anysize.ops import reductions
 from anysize.ops.exact_sums import FULL_SPAN, add_float, digit_span, rounded_sums
 
@@ -22,8 +23,8 @@ _COPIES_PER_CORE = 4
 # A copy of the table must be cleared and added up, so it should take this many values for each entry.
 _VALUES_PER_ENTRY = 8
 _LEAST_STRETCH = 4096
-# On a GPU, copies only thin out the collisions of atomics.
-_GPU_COPIES = 64
+# On a GPU, copies only thin out the collisions of atomics. Each group has its own of a table that is this small.
+_GPU_COPIES, _GROUP_ENTRIES = 64, 4096
 # Up to this size, a table with room for every exponent costs less than finding those of the weights.
 _MOST_FULL_SPAN_BYTES = 2**22
 
@@ -60,6 +61,7 @@ def _add_integer(lanes: Any, weight: Any, lowest: Any) -> None:
     lanes[0] += az.int64(weight)
 
 
+@repeatable
 def _table(
     values: Any,
     bins: int,
@@ -80,17 +82,18 @@ def _table(
     is_cpu = device.kind == "cpu"
     # A tile of values that are streamed should hold a stretch for each core.
     longest = min(room, max(room // (2 * device.compute_units), _LEAST_STRETCH))
-    most_copies = (
-        max(_COPIES_PER_CORE * device.compute_units, -(-len(values) // longest)) if is_cpu else _GPU_COPIES
-    )
+    if is_cpu:
+        most_copies = max(_COPIES_PER_CORE * device.compute_units, -(-len(values) // longest))
+    else:
+        most_copies = 1 if bins * lanes <= _GROUP_ENTRIES else _GPU_COPIES
     copies = min(max(len(values) // max(bins * lanes * _VALUES_PER_ENTRY, _LEAST_STRETCH), 1), most_copies)
     share = -(-len(values) // copies)
     # An item that has a copy to itself needs no atomics.
-    stretch = min(share, longest) if is_cpu else 1
+    stretch = min(share, longest) if is_cpu else None
     table = new_zeros(values, (windows, copies, width, lanes), np.int64)
     if edges is not None:
         edges = sliding_window_view(np.pad(edges, (0, windows * width - bins), "edge"), width + 1)[::width]
-    _tally_kernel(add, marking)[windows, copies, -(-share // stretch)](
+    _tally_kernel(add, marking)[windows, copies, -(-share // (stretch or 1))](
         values, mask, edges, weights, table, bins, stretch, lowest
     )
     merged = reductions.sum(table, axis=1) if copies > 1 else table
@@ -101,13 +104,16 @@ def _table(
 def _tally_kernel(add: Callable[..., None], marking: Marking) -> Any:
     @az.kernel
     def tally_stretches(
-        values: Any, mask: Any, edges: Any, weights: Any, table: Any, bins: int, stretch: int, lowest: int
+        values: Any, mask: Any, edges: Any, weights: Any, table: Any, bins: int, stretch: Any, lowest: int
     ) -> None:
         window, copy, item = az.index()
         width = table.shape[2]
         count = min(width, bins - window * width)
-        first = (copy * az.grid_shape()[2] + item) * stretch
-        for i in range(first, min(first + stretch, len(values))):
+        first = (copy * az.grid_shape()[2] + item) * (1 if stretch is None else stretch)
+        if first >= len(values):
+            return
+        for step in range(1 if stretch is None else min(stretch, len(values) - first)):
+            i = first + step
             if edges is None:
                 place = az.int64(values[i]) - window * width
             else:

@@ -19,6 +19,9 @@ STACKED_ROWS = 4
 # A strip that runs down many rows takes this much of each, so that memory is still read in long stretches.
 LEAST_CUT_ROW = 2048
 _USUAL_GROUP = 256
+THREADS = 256  # in a group of a cooperative schedule
+# Where a group takes several spans, each compute unit gets this many groups, unless they would take too many.
+_GROUPS_PER_UNIT, MOST_SPANS = 8, 2**16
 # A CPU driver hands out groups in batches of up to some hundreds; with this many it can still balance.
 _STRIPS_PER_CORE = 1024
 # About this many statements make a strip worth its call.
@@ -52,6 +55,8 @@ class Schedule:
     block: int = 1  # for strips: how many items run in lockstep
     stacked: bool = False  # for strips: whether rows run `STACKED_ROWS` at a time
     patch: Patch | None = None  # for items
+    span: Shape = ()  # for items that cooperate: the box of them that a group of `THREADS` takes
+    repeats: bool = False  # whether such a group takes several spans
     # For strips, as `plan.accumulators` decides: the arrays of which each has a copy, with its most elements;
     # those that each owns a part of; and the axes that are not cut, for their sake.
     copies: tuple[tuple[str, int], ...] = ()
@@ -125,7 +130,9 @@ class GroupLimit:
 def choose_group(schedule: Schedule, shape: Shape, most: int, most_along: Shape) -> Shape:
     """A group in the grid's order. The grid is padded to it, so a prime size runs as fast as a round one."""
     group = [1] * len(shape)
-    if schedule.kind == "items":
+    if schedule.span:
+        group[schedule.order[-1]] = THREADS
+    elif schedule.kind == "items":
         shape = schedule.patch.items(tuple((0, n) for n in shape)) if schedule.patch else shape
         room = 1 << min(most, _USUAL_GROUP).bit_length() - 1
         for axis, limit in zip(reversed(schedule.order), most_along, strict=False):
@@ -173,6 +180,8 @@ def dispatch(
     """
     if schedule.kind == "serial":
         return Dispatch((1,), (1,))
+    if schedule.span:
+        return _dispatch_spans(schedule, box, compute_units)
     sizes, local = schedule.sizes(shape_of(box)), schedule.sizes(group)
     if schedule.kind == "groups":
         local = (1,) * len(sizes) if schedule.whole_groups else local
@@ -223,3 +232,10 @@ def _strip_shape(schedule: Schedule, shape: Shape, share: int, crossed: bool) ->
     if rows < height and schedule.copies:  # no stub, which would cost a copy of its own
         rows = -(-height // (height // rows))
     return [strip, rows, max(rows // height, 1) * depth]
+
+
+def _dispatch_spans(schedule: Schedule, box: Box, compute_units: int) -> Dispatch:
+    spans = math.prod([-(-n // each) for n, each in zip(shape_of(box), schedule.span, strict=True)])
+    each = min(-(-spans // (compute_units * _GROUPS_PER_UNIT)), MOST_SPANS) if schedule.repeats else 1
+    local = 1 if schedule.whole_groups else THREADS
+    return Dispatch((-(-spans // max(each, 1)) * local,), (local,), each)

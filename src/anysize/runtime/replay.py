@@ -18,6 +18,7 @@ from anysize.runtime.opencl.waiting import has_ended_by
 from anysize.runtime.resident import pending
 from anysize.runtime.resident.allocation import Allocation
 from anysize.runtime.resident.heap import Piece, clock
+from anysize.runtime.resident.tape import TAPE
 
 # Waking a thread takes as long as a tiny kernel does, so a launch that was that quick last time is polled.
 _MOST_SPIN_SECONDS = 100e-6
@@ -82,7 +83,7 @@ class Replay:
         self._pieces = list(
             {each: None for arrays in sources for own in arrays for each in own if type(each) is Piece}
         )
-        self._serials = frozenset(written)
+        self.written = frozenset(written)
         self._written = [piece for pieces in written.values() for piece in pieces]
         self._fixed: list[Buffers] | None = None
         self._units = size_of(tiling.tiles[0].box)
@@ -124,6 +125,8 @@ class Replay:
             if not (is_same and self._again and queue.repeat(self._stage, self._again)):
                 self._enqueue_anew(queue, scalars, now, is_same)
         queue.limit()
+        if tape := TAPE.get():
+            tape.enqueued.append((self, allocations, scalars))
         return True
 
     @staticmethod
@@ -169,7 +172,7 @@ class Replay:
             self._again = enqueuer(queue.channel.queue, self._kernel, sizes)
         self._last_scalars = None  # an error may leave the arguments half set
         for tile, arrays in self._tiles:
-            queue.enqueue(self._stage, tile, _buffers(arrays), scalars, self._serials, self._kernel)
+            queue.enqueue(self._stage, tile, _buffers(arrays), scalars, self.written, self._kernel)
         self._last_scalars, self._set_at = scalars, now
 
 

@@ -6,6 +6,8 @@ from functools import cached_property, lru_cache
 
 from anysize.compiler.analysis.accumulation import without_atomics
 from anysize.compiler.codegen.addressing import AddressMap
+from anysize.compiler.codegen.cooperative.choice import cooperating
+from anysize.compiler.codegen.cooperative.spans import Cooperative, Sizes, Target
 from anysize.compiler.codegen.loops import Bodies
 from anysize.compiler.codegen.patches import in_patches
 from anysize.compiler.codegen.program import Dialect, Source, emit_opencl
@@ -15,7 +17,7 @@ from anysize.compiler.ir import walk
 from anysize.compiler.ir.nodes import Barrier, Body, Program
 from anysize.compiler.ir.stages import checkpoint
 from anysize.plan.patches import Patch
-from anysize.plan.schedule import Schedule
+from anysize.plan.schedule import THREADS, Schedule
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,7 @@ class Task:
     schedule: Schedule
     maps: tuple[tuple[str, AddressMap], ...]
     dialect: Dialect
+    sizes: Sizes | None = None  # set if a cooperative schedule may serve
 
     @cached_property
     def key(self) -> Hashable:
@@ -57,6 +60,11 @@ def generate(task: Task) -> tuple[Schedule, Source]:
     bodies = Bodies(without_atomics(task.program.body, schedule.accumulators), interior)
     checkpoint("narrow", task.program)
     _checkpoint("narrow_interior", task, task.interior)
+    target = task.sizes and Target(
+        task.sizes, schedule.order, maps, task.dialect.local_bytes, task.program.at
+    )
+    if target and (cooperative := cooperating(bodies.general, target)):
+        return _in_groups(task, cooperative)
     if task.vectorises:
         bodies = vectorised(bodies, speculative, schedule, maps, task.dialect.library(task.program))
         block = bodies.lockstep.width if bodies.lockstep else 1
@@ -76,6 +84,17 @@ def generate(task: Task) -> tuple[Schedule, Source]:
         schedule, bodies = replace(schedule, patch=patched.patch), replace(bodies, patched=patched)
         _checkpoint("unroll_and_jam", task, patched.body)
     return schedule, emit_opencl(task.program, bodies, schedule, maps, task.dialect)
+
+
+def _in_groups(task: Task, cooperative: Cooperative) -> tuple[Schedule, Source]:
+    """The rewritten body is compiled as any kernel that has barriers."""
+    _checkpoint("cooperate", task, cooperative.body)
+    flat = Schedule("groups", (0,), wide=True, group=(THREADS,), span=cooperative.span)
+    program = replace(task.program, body=cooperative.body)
+    flat, source = generate(Task(program, None, None, False, (), flat, task.maps, task.dialect))
+    return replace(
+        task.schedule, span=cooperative.span, repeats=cooperative.repeats, whole_groups=flat.whole_groups
+    ), source
 
 
 def _checkpoint(stage: str, task: Task, body: Body | None) -> None:

@@ -105,7 +105,7 @@ class _Loops:
                 lines.append(f"const int local{axis} = {local};")
                 lines.append(f"const {self._type} index{axis} = group{axis} * {group[axis]} + local{axis};")
         if self._context.survives_faults:
-            first = " && ".join(f"local{axis} == 0" for axis in range(self._rank))
+            first = " && ".join(f"local{axis} == 0" for axis in range(len(group)))
             lines += [
                 "bool failed = false;",
                 "__local int group_failed;",

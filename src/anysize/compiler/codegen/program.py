@@ -39,6 +39,7 @@ class Dialect:
     exact_division: bool = True  # whether float32 quotients and square roots are correctly rounded
     # Intel's compiler for CPUs vectorises a loop's sum or product of floats, though nothing has allowed it to.
     reorders_floats: bool = False
+    local_bytes: int = 0  # that a cooperative schedule may use. Without any, there is none.
 
     def library(self, program: Program) -> Library:
         """OpenCL C keeps the driver's functions, and so the bits that it gave before, unless it asks for speed."""
@@ -92,7 +93,7 @@ def emit_opencl(
     emit.guard_divisions = Barrier in kinds and Check in kinds
     divergent = check_barriers(bodies.general).statements if emit.guard_divisions else set()
     reorders = dialect.reorders_floats and not program.fastmath
-    context = Context(symbols, emit, maps, emit.guard_divisions, divergent, dict(schedule.copies), reorders)
+    context = Context(symbols, emit, maps, emit.guard_divisions, divergent, dict(schedule.copies), reorders, bool(schedule.span))
     code = schedule_code(schedule, bodies, context, program.rank)
 
     arguments, tables = _array_arguments(program, bodies.general, maps, Barrier in kinds)

@@ -36,6 +36,8 @@ def declaration(array: Array, name: str) -> str:
     if array.space == "constant":
         values = np.frombuffer(array.values, array.type).tolist() or [0]
         return f"{text} = {{{', '.join(literal(value, array.type) for value in values)}}};"
+    if array.space == "local":  # a GPU reads four neighbours at once only if it knows them to be aligned
+        return f"{text} __attribute__((aligned(16)));"
     return f"{text}{' __attribute__((aligned(4)))' if array.type.itemsize < 4 else ''};"
 
 
@@ -85,7 +87,7 @@ class Symbols:
             return self._grid(leaf)
         if leaf.name.startswith(TILE_SCALAR):
             array, _, what = leaf.name.removeprefix(TILE_SCALAR).rpartition(" ")
-            return self.field(f"{self._array_names[array]}_{what}")
+            return self.field(f"{self._array_names[array]}_{what}" if array else what)
         name = self.name("variable", leaf.name)
         if leaf not in self._parameters:
             return name

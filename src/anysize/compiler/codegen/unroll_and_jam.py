@@ -55,14 +55,14 @@ def unroll_and_jam(
         return None
     if any(isinstance(stmt, For | Loop | Print | Fence) for stmt in statements):
         return None
-    plain = walk.rewrite(body, _without_plain_update)
+    plain = walk.rewrite(body, without_plain_update)
     moved = _MovedAccesses(plain, maps, delays_stores)
     rest = [stmt for offset in offsets for stmt in moved.taken_from(_shifted(plain, offset))]
     whole = drop_dead_code((*moved.loads.values(), *rest, *moved.stores))
     return Jammed(whole, [load for load in moved.loads.values() if load in whole], moved.stores)
 
 
-def _without_plain_update(stmt: Stmt) -> list[Stmt]:
+def without_plain_update(stmt: Stmt) -> list[Stmt]:
     if isinstance(stmt, Update) and not stmt.atomic:
         return [
             Load(stmt.old, stmt.array, stmt.index, stmt.at),

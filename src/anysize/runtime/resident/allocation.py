@@ -30,6 +30,7 @@ from anysize.runtime.resident.heap import (
     transfer,
 )
 from anysize.runtime.resident.pools import Pool, pool_of
+from anysize.runtime.resident.tape import TAPE, spoil_tape
 from anysize.runtime.scratch import scratch_of
 from anysize.runtime.threads import copy_in_parallel
 
@@ -41,7 +42,13 @@ _serials = itertools.count()
 
 
 def allocate(nbytes: int, contents: Contents, device: Device, may_go_unused: bool = False) -> Allocation:
-    nbytes = -(-nbytes // _WORD) * _WORD
+    allocation = _spare_or_new(-(-nbytes // _WORD) * _WORD, contents, device, may_go_unused)
+    if tape := TAPE.get():
+        tape.made.append((allocation, contents))
+    return allocation
+
+
+def _spare_or_new(nbytes: int, contents: Contents, device: Device, may_go_unused: bool) -> Allocation:
     on_gpu = device._budget.stated[1] if device.staged else 0
     pool = pool_of(device._hardware) if device._hardware else None
     may_reuse = device.staged or (contents == "any" and nbytes <= (CHOICE.get().host_memory or nbytes))
@@ -127,6 +134,7 @@ class Allocation:
         return self._heap.lock if self._heap else nullcontext()
 
     def claimed(self, to_write: bool) -> Claim:
+        spoil_tape()
         return Claim((self,), (self,) * to_write)
 
     @contextmanager
@@ -181,6 +189,7 @@ class Allocation:
 
     def copy_pieces(self, own: list[Piece], others: list[Piece]) -> None:
         """On the GPU, in order with the launches."""
+        spoil_tape()
         with self._pieces_lock:
             for target, source in zip(own, others, strict=True):
                 assert target.buffer and source.buffer

@@ -1,0 +1,61 @@
+"""Choosing a cooperative schedule from a body's accesses and the launch's sizes."""
+
+import math
+from typing import Any
+
+from anysize.compiler.analysis.findings import Findings, Setting
+from anysize.compiler.codegen.cooperative.rows import in_rows
+from anysize.compiler.codegen.cooperative.sharing import with_shared_loads
+from anysize.compiler.codegen.cooperative.spans import Cooperative, Sizes, Target
+from anysize.compiler.codegen.cooperative.tables import with_private_tables
+from anysize.compiler.codegen.cooperative.tidying import tidied
+from anysize.compiler.codegen.symbols import fixed_shape
+from anysize.compiler.ir import walk
+from anysize.compiler.ir.nodes import Body, Fence, Print, Update
+from anysize.compiler.ir.simplify import drop_dead_code
+
+# A launch of fewer trips in all takes no longer than its start, and is not worth a longer build.
+LEAST_WORK = 2**18
+_LEAST_OWN_WORK = 2**10  # unless one item alone runs this many statements
+_LONGEST = 2**30  # of an axis or a loop, whose indices have 32 bits even when they are padded
+_MOST_TRIPS = 2**12  # more make no difference to a schedule
+_MOST_PRIVATE_BYTES = 2**10  # every thread has the arrays, though only some use them
+_SCHEDULES = (with_private_tables, with_shared_loads, in_rows)
+
+
+def sizes_of(setting: Setting, findings: Findings) -> Sizes | None:
+    """None for a launch that no cooperative schedule could serve."""
+    items, notes = math.prod(setting.grid), findings.notes
+    trips = {
+        counter.name: _rounded(min(count.high, _MOST_TRIPS))
+        for counter, count in notes.counts
+        if count.low == count.high <= _LONGEST
+    }
+    updated = (s.array for s in walk.accesses(findings.body) if isinstance(s, Update) and s.atomic)
+    elements = {a.name: _rounded(math.prod(setting.shapes[a.name])) for a in updated if a.space == "global"}
+    own_work = notes.most_trips * len(list(walk.statements(findings.body)))
+    is_long = items * notes.most_trips >= LEAST_WORK or own_work >= _LEAST_OWN_WORK
+    if not (is_long and (trips or elements) and max(setting.grid) <= _LONGEST and items < 2**38):
+        return None
+    return Sizes(tuple(map(_rounded, setting.grid)), _rounded(items), (*trips.items(),), (*elements.items(),))
+
+
+def cooperating(body: Body, target: Target) -> Cooperative | None:
+    if _bytes(body, "private") > _MOST_PRIVATE_BYTES:
+        return None
+    if any(isinstance(stmt, Print | Fence) for stmt in walk.statements(body)):
+        return None
+    body = tidied(body)
+    for schedule in _SCHEDULES:
+        if (found := schedule(body, target)) and _bytes(found.body, "local") <= target.local_bytes:
+            return Cooperative(drop_dead_code(found.body), found.span, found.repeats)
+    return None
+
+
+def _rounded(size: Any) -> int:
+    return 1 << int(max(size - 1, 0).bit_length())
+
+
+def _bytes(body: Body, space: str) -> int:
+    arrays = {stmt.array for stmt in walk.accesses(body) if stmt.array.space == space}
+    return sum(math.prod(fixed_shape(array)) * array.type.itemsize for array in arrays)

@@ -1,0 +1,172 @@
+"""Privatisation on a GPU: a group updates its own copy of a small array in local memory, and merges it once.
+
+It serves arrays that are only added to, or combined in another way whose order does not matter, as a histogram is.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import reduce
+
+from anysize.compiler.analysis.accumulation import accumulated_arrays, accumulation, neutral
+from anysize.compiler.codegen.cooperative import spans
+from anysize.compiler.codegen.cooperative.spans import (
+    GROUP,
+    STRIP,
+    THREAD,
+    Cooperative,
+    Target,
+    element,
+    least,
+    number,
+    plus,
+    times,
+)
+from anysize.compiler.codegen.cooperative.tidying import may_leave, mentions, written_arrays
+from anysize.compiler.ir import build, walk
+from anysize.compiler.ir.nodes import (
+    Array,
+    Assign,
+    Barrier,
+    Body,
+    Const,
+    Expr,
+    Extent,
+    For,
+    If,
+    Load,
+    Loop,
+    Stmt,
+    Store,
+    Update,
+    Var,
+)
+from anysize.compiler.ir.types import I32, U32, is_integer, unsigned
+from anysize.errors import Location
+from anysize.plan.schedule import MOST_SPANS, THREADS
+
+_ITEMS_PER_ELEMENT = 16  # with fewer, collisions are rare, and the copies cost more than they save
+_MOST_ITEMS = 8  # that a thread takes from a span
+_MOST_STATEMENTS = 256  # in all their bodies
+
+
+@dataclass(frozen=True, slots=True)
+class _Table:
+    array: Array
+    copy: Array
+    operation: str
+
+    @property
+    def _shape(self) -> list[Expr]:
+        return [build.cast(Extent(self.array, axis), I32) for axis in range(self.array.rank)]
+
+    @property
+    def _neutral(self) -> Const:
+        return neutral(self.operation, self.copy.type)
+
+    def _for_each(self, place: Var, body: Body, at: Location) -> For:
+        return For(place, THREAD, reduce(times, self._shape, number(1)), number(THREADS), body, at, 1)
+
+    def cleared(self, at: Location) -> Stmt:
+        place = Var(f"{self.copy.name} cleared", I32)
+        return self._for_each(place, (Store(self.copy, element(place), self._neutral, at),), at)
+
+    def updated(self, update: Update) -> Stmt:
+        place: Expr = number(0)
+        for index, length in zip(update.index, self._shape, strict=True):
+            place = plus(times(place, length), build.cast(index, I32))
+        update = replace(update, array=self.copy, index=element(place))
+        if self.copy.type == self.array.type:
+            return update
+        old = Var(f"{self.copy.name} count", U32)
+        return replace(update, old=old, value=build.op("add", old, build.const(1, U32)))
+
+    def merged(self, at: Location) -> Stmt:
+        """An element that no item has touched may lie outside the tile's window."""
+        name, type = self.copy.name, self.copy.type
+        place, own, old = (
+            Var(f"{name} merged", I32),
+            Var(f"{name} own", type),
+            Var(f"{name} old", self.array.type),
+        )
+        index = element(*spans.digits(place, self._shape, range(self.array.rank))) if self.array.rank else ()
+        update = Update(
+            old, self.array, index, build.op(self.operation, old, build.cast(own, old.type)), True, at
+        )
+        bits = (build.op("bitcast", each, type=unsigned(type)) for each in (own, self._neutral))
+        body = Load(own, self.copy, element(place), at), If(build.op("ne", *bits), (update,), (), at)
+        return self._for_each(place, body, at)
+
+
+def with_private_tables(body: Body, target: Target) -> Cooperative | None:
+    tables, at = {table.array: table for table in _tables(body, target)}, target.at
+    if not tables:
+        return None
+
+    def in_copy(stmt: Stmt) -> list[Stmt]:
+        return [
+            tables[stmt.array].updated(stmt) if isinstance(stmt, Update) and stmt.array in tables else stmt
+        ]
+
+    body = walk.rewrite(body, in_copy)
+    most = min(
+        _MOST_STATEMENTS // len(list(walk.statements(body))), _MOST_ITEMS, target.sizes.items // THREADS**2
+    )
+    count = THREADS << max(most, 1).bit_length() - 1
+    span, which = target.span_of(count), Var("(span) number", I32)
+    one_span = (*spans.find_origin(which, span, target), *_items(body, count, span, target))
+    last = least(times(plus(GROUP, 1), STRIP), reduce(times, spans.span_counts(span)))
+    whole = (
+        *(table.cleared(at) for table in tables.values()),
+        Barrier(at),
+        For(which, times(GROUP, STRIP), last, number(1), one_span, at, 1),
+        Barrier(at),
+        *(table.merged(at) for table in tables.values()),
+    )
+    return Cooperative(whole, span, repeats=True)
+
+
+def _tables(body: Body, target: Target) -> Iterator[_Table]:
+    sizes, room = dict(target.sizes.elements), target.local_bytes
+    work = target.sizes.items * max((trips for _, trips in target.sizes.trips), default=1)
+    for array, operation in sorted(accumulated_arrays(body).items(), key=lambda each: sizes[each[0].name]):
+        updates = [stmt for stmt in walk.accesses(body) if isinstance(stmt, Update) and stmt.array == array]
+        type, elements = U32 if _only_counts(updates, body) else array.type, sizes[array.name]
+        if elements * type.itemsize <= room and elements * _ITEMS_PER_ELEMENT <= work:
+            room -= elements * type.itemsize
+            yield _Table(array, spans.local_array(array.name, type, elements), operation)
+
+
+def _only_counts(updates: list[Update], body: Body) -> bool:
+    """Whether they add 1, too seldom for a group to overflow 32 bits. A GPU has instructions only for that size."""
+    loops = tuple(stmt for stmt in walk.statements(body) if isinstance(stmt, For | Loop))
+    addends = [found[1] for found in map(accumulation, updates) if found and found[0] == "add"]
+    return (
+        is_integer(updates[0].array.type)
+        and sum(isinstance(addend, Const) and addend.value == 1 for addend in addends) == len(updates)
+        and set(updates).isdisjoint(walk.statements(loops))
+        and len(updates) * MOST_SPANS * THREADS * _MOST_ITEMS < 2**32
+    )
+
+
+def _items(body: Body, count: int, span: tuple[int, ...], target: Target) -> Body:
+    """A thread's items of one span. The loads that they are certain to make go first, to be in flight together."""
+    variables, written = walk.assigned(body), written_arrays(body)
+    early = [
+        stmt
+        for k, stmt in enumerate(body)
+        if isinstance(stmt, Load)
+        and stmt.array not in written
+        and not (mentions(stmt.index, set[Expr](variables)) or may_leave(body[:k]))
+    ]
+    loads: list[Stmt] = []
+    items: list[Stmt] = []
+    for k, item in enumerate(spans.among_threads(count)):
+        index = spans.index_in_span(item, span, target)
+        values = {load: Var(f"(span) load {k}, {j}", load.array.type) for j, load in enumerate(early)}
+        own_loads = tuple(walk.with_target(load, value) for load, value in values.items())
+        rest = tuple(
+            Assign(s.target, values[s], s.at) if isinstance(s, Load) and s in values else s for s in body
+        )
+        for part, out in ((own_loads, loads), (rest, items)):
+            out.append(If(spans.is_in_tile(index), spans.at_index(part, index), (), target.at))
+    return *loads, *items

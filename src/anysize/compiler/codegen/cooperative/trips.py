@@ -1,0 +1,113 @@
+"""The loops that a group can take together, a chunk of trips at a time, and how their accesses move."""
+
+from collections.abc import Iterator, Set
+from dataclasses import dataclass
+
+from anysize.compiler.codegen.addressing import position
+from anysize.compiler.codegen.cooperative.spans import Target, below, copy_of, minus, number, plus
+from anysize.compiler.codegen.cooperative.tidying import may_leave, mentions, plain_variables
+from anysize.compiler.ir import build, walk
+from anysize.compiler.ir.linear import expanded_form, factors_of
+from anysize.compiler.ir.nodes import Access, Body, Const, Expr, For, Grid, If, Loop, Op, Stmt, Var
+from anysize.compiler.ir.types import I32
+
+LEAST_TRIPS = 16
+# An access that moves by up to so many elements stays within the sectors that its neighbours fetch.
+NEAR = 8
+FAR = 2**31
+
+
+@dataclass(frozen=True, slots=True)
+class Chunks:
+    """A loop's trips, numbered from 0, in chunks of `length`."""
+
+    loop: For
+    length: int
+
+    @property
+    def first(self) -> Var:
+        """The number of the chunk's first trip."""
+        return copy_of(self.loop.counter, "(chunk)")
+
+    @property
+    def place(self) -> Var:
+        """That of a trip within its chunk."""
+        return copy_of(self.loop.counter, "(place)")
+
+    @property
+    def count(self) -> Expr:
+        """It is not positive if the loop has no trips."""
+        loop = self.loop
+        assert isinstance(loop.step, Const)
+        step = abs(int(loop.step.value))
+        distance = minus(loop.stop, loop.start) if loop.direction > 0 else minus(loop.start, loop.stop)
+        return build.op("floordiv", plus(distance, step - 1), number(step))
+
+    def counter(self, trip: Expr) -> Expr:
+        """It may wrap for a trip past the last."""
+        return build.op("add", self.loop.start, build.op("mul", trip, self.loop.step))
+
+    def each(self, body: Body) -> For:
+        return For(self.first, number(0), self.count, number(self.length), body, self.loop.at, 1)
+
+    def in_order(self, body: Body) -> Stmt:
+        """The chunk's trips, one by one. A whole chunk has a constant count, so that the driver can unroll it."""
+        left, at = minus(self.count, self.first), self.loop.at
+        body = walk.replace_leaves(
+            body,
+            lambda leaf: self.counter(plus(self.first, self.place)) if leaf == self.loop.counter else leaf,
+        )
+        short, whole = (
+            For(self.place, number(0), n, number(1), body, at, 1) for n in (left, number(self.length))
+        )
+        return If(below(left, self.length), (short,), (whole,), at)
+
+
+def own_leaves(body: Body, target: Target) -> set[Expr]:
+    """What may differ between the items of a group, outside any loop but a common one."""
+    return {*plain_variables(body), *(Grid("index", axis) for axis in target.order)}
+
+
+def is_common(stmt: Stmt, own: Set[Expr]) -> bool:
+    """Whether it is a loop in which all items take the same trips, and all of them."""
+    return (
+        isinstance(stmt, For)
+        and stmt.direction != 0
+        and not mentions(walk.operands(stmt), own)
+        and not may_leave(stmt.body)
+    )
+
+
+def long_loops(body: Body, own: Set[Expr], target: Target) -> Iterator[For]:
+    """The innermost long ones among the common loops that lie in no other kind of loop."""
+    for stmt in body:
+        if is_common(stmt, own):
+            assert isinstance(stmt, For)
+            inner = list(long_loops(stmt.body, own, target))
+            is_long = trips_of(stmt, target) >= LEAST_TRIPS and stmt.counter.type == I32
+            yield from inner or ([stmt] if is_long and isinstance(stmt.step, Const) else [])
+        elif not isinstance(stmt, For | Loop):
+            for part in walk.bodies(stmt):
+                yield from long_loops(part, own, target)
+
+
+def trips_of(loop: For, target: Target) -> int:
+    return dict(target.sizes.trips).get(loop.counter.name, 0)
+
+
+def step(access: Access, leaf: Expr, target: Target) -> int:
+    """By how many elements the access moves when `leaf` grows by one: FAR if that is not a constant."""
+    form = expanded_form(position(access, target.maps))
+    if weight := form.get(frozenset({(leaf, 1)})):
+        return abs(weight)
+    return FAR if mentions(tuple(factors_of(form)), {leaf}) else 0
+
+
+def may_trap(stmt: Stmt) -> bool:
+    """Whether it divides by what was proven not to be zero, which holds only for the values of a real item."""
+    return any(
+        isinstance(expr, Op)
+        and expr.name in ("div_exact", "rem_exact")
+        and not isinstance(expr.args[1], Const)
+        for expr in walk.expressions((stmt,))
+    )

@@ -1,0 +1,99 @@
+"""Replaying a function whose launches follow from the shapes and places of its resident arrays alone.
+
+A GPU reads 250 MB in the time that Python needs to take a few views and find one launch. So the function runs once
+with a tape. The next time that it would get the same memory to work in, its replays are enqueued in its stead.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from anysize.launch.deferral import OPEN
+from anysize.launch.dispatch import is_recording, recording
+from anysize.runtime.choice import CHOICE
+from anysize.runtime.devices import Device
+from anysize.runtime.opencl.drivers import refuse_if_forked
+from anysize.runtime.replay import Replay
+from anysize.runtime.resident.allocation import Allocation, allocate
+from anysize.runtime.resident.heap import Contents
+from anysize.runtime.resident.tape import TAPE, Tape
+
+_MOST_KEPT = 512
+
+
+class Placed(NamedTuple):
+    """An array, with its allocation if it is resident."""
+
+    view: np.ndarray
+    allocation: Allocation | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class _Recording:
+    """Allocations go by their positions: the inputs, and then those that were made."""
+
+    steps: list[tuple[Replay, list[int], bytes]]
+    result: int
+    whole: tuple  # the shape and the dtype that the result's allocation was made with
+    view: tuple  # the result's shape, dtype, offset and strides
+
+
+_made: dict[Hashable, list[tuple[int, Contents]]] = {}
+_recordings: dict[Hashable, _Recording] = {}
+
+
+def taped(key: Hashable, inputs: Sequence[Allocation], device: Device, run: Callable[[], Placed]) -> Placed:
+    """What `run` gives, which is an array that it makes. `key` holds all that its launches depend on."""
+    choice = CHOICE.get()
+    if OPEN or choice.progress or is_recording():
+        return run()
+    key = key, device, choice.host_memory
+    if (sizes := _made.get(key)) and (result := _replayed(key, inputs, sizes, device)):
+        return result
+    token = TAPE.set(tape := Tape())
+    try:
+        with recording() as reports:
+            result = run()
+    finally:
+        TAPE.reset(token)
+    if tape.is_whole and len(reports) == len(tape.enqueued):
+        _keep(key, inputs, tape, result)
+    return result
+
+
+def _replayed(
+    key: Hashable, inputs: Sequence[Allocation], sizes: list[tuple[int, Contents]], device: Device
+) -> Placed | None:
+    """None if it must run after all. It has then written nothing but arrays of its own."""
+    refuse_if_forked()
+    made = [allocate(nbytes, contents, device) for nbytes, contents in sizes]
+    known, arrays = _recordings.get((key, *[each.serial for each in made])), [*inputs, *made]
+    if known and all(
+        replay.enqueue([arrays[k] for k in own], scalars) for replay, own, scalars in known.steps
+    ):
+        allocation, (shape, dtype, offset, strides) = arrays[known.result], known.view
+        allocation.whole = np.ndarray(*known.whole, allocation.host)
+        return Placed(np.ndarray(shape, dtype, allocation.host, offset, strides), allocation)
+    return None
+
+
+def _keep(key: Hashable, inputs: Sequence[Allocation], tape: Tape, result: Placed) -> None:
+    made, (view, allocation) = [each for each, _ in tape.made], result
+    arrays, given = [*inputs, *made], {each.serial for each in inputs}
+    is_closed = all(each in arrays for _, own, _ in tape.enqueued for each in own)
+    # A replay that stops half way is followed by a whole run, which must find the inputs as they were.
+    can_restart = all(given.isdisjoint(replay.written) for replay, _, _ in tape.enqueued[:-1])
+    if not (allocation and allocation in made and view.size and is_closed and can_restart):
+        return
+    if len(_recordings) >= _MOST_KEPT:
+        _recordings.clear()
+        _made.clear()
+    _made[key] = [(each.nbytes, contents) for each, contents in tape.made]
+    _recordings[key, *[each.serial for each in made]] = _Recording(
+        [(replay, list(map(arrays.index, own)), scalars) for replay, own, scalars in tape.enqueued],
+        arrays.index(allocation),
+        (allocation.whole.shape, allocation.whole.dtype),
+        (view.shape, view.dtype, view.ctypes.data - allocation.address, view.strides),
+    )

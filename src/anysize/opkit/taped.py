@@ -1,0 +1,59 @@
+"""Making a part of an op cost the host almost nothing, when it is called again on the same resident arrays."""
+
+import functools
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from anysize.array.array import Array
+from anysize.array.resident import Resident
+from anysize.launch.taped import Placed, taped
+from anysize.runtime.choice import current
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_MOST_TABLE_BYTES = 2**16
+_BY_IDENTITY = (type(None), bool, type, FunctionType, np.ufunc, np.dtype, type(np._NoValue))  # type: ignore[attr-defined]
+
+
+def repeatable(function: Function) -> Function:
+    """For a function that gives one new array, and does nothing but allocate and launch, as its arguments decide."""
+
+    @functools.wraps(function)
+    def repeated(*args: Any) -> Any:
+        key, inputs = [function], []
+        for value in args:
+            if type(value) is Array and (own := value._allocation) and not (own.is_temporary or value._shown):
+                value._usable()
+                key.append(value._identity or value._identify())
+                inputs.append(own)
+            elif inputs and (found := _key_of(value)):
+                key.append(found)
+            else:
+                return function(*args)
+        results = []
+
+        def run() -> Placed:
+            results.append(result := function(*args))
+            is_plain = type(result) is Array and result._allocation and not result._shown
+            return Placed(result._usable(), result._allocation) if is_plain else Placed(np.empty(0))
+
+        view, allocation = taped(tuple(key), inputs, current()[0], run)
+        return results[0] if results or not allocation else Array(Resident(allocation, view))
+
+    return cast(Function, repeated)
+
+
+def _key_of(value: Any) -> Any:
+    """None for what may change, or is too large to compare. The text of a number tells 0.0 from -0.0."""
+    if isinstance(value, _BY_IDENTITY):
+        return type(value), value
+    if isinstance(value, int | float | np.number):
+        return type(value), str(value)
+    if type(value) is tuple:
+        return (tuple, *keys) if all(keys := list(map(_key_of, value))) else None
+    if type(value) is np.ndarray and value.nbytes <= _MOST_TABLE_BYTES and not value.dtype.hasobject:
+        return value.dtype, value.shape, value.tobytes()
+    return None
