@@ -145,7 +145,9 @@ def step_for(arrangement: Arrangement, call: Call, device: Device, fixed: Shape 
 
     def step_with(local_bytes: int) -> JobStep:
         dialect = replace(capabilities.dialect, local_bytes=local_bytes)
-        compiled = compile_launch(arrangement, dialect, strips, outline.variants, offered, device.compute_units)
+        compiled = compile_launch(
+            arrangement, dialect, strips, outline.variants, offered, device.compute_units
+        )
         check_support(call, compiled, device)
         built, group = _build_and_group(compiled, fixed, group_limits, device)
         scalars = (scalar_layout(compiled, outline),)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from anysize.compiler.ir.call import Shape
 from anysize.launch.deferral import OPEN
 from anysize.launch.dispatch import is_recording, recording
 from anysize.runtime.choice import CHOICE
@@ -36,7 +37,7 @@ class _Recording:
 
     steps: list[tuple[Replay, list[int], bytes]]
     result: int
-    whole: tuple  # the shape and the dtype that the result's allocation was made with
+    whole: tuple[Shape, np.dtype]  # the shape and the dtype that the result's allocation was made with
     view: tuple  # the result's shape, dtype, offset and strides
 
 

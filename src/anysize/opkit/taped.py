@@ -15,7 +15,7 @@ from anysize.runtime.choice import current
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _MOST_TABLE_BYTES = 2**16
-_BY_IDENTITY = (type(None), bool, type, FunctionType, np.ufunc, np.dtype, type(np._NoValue))  # type: ignore[attr-defined]
+_BY_IDENTITY = (type(None), bool, type, FunctionType, np.ufunc, np.dtype, type(np._NoValue))
 
 
 def repeatable(function: Function) -> Function:
@@ -23,7 +23,8 @@ def repeatable(function: Function) -> Function:
 
     @functools.wraps(function)
     def repeated(*args: Any) -> Any:
-        key, inputs = [function], []
+        key: list[object] = [function]
+        inputs = []
         for value in args:
             if type(value) is Array and (own := value._allocation) and not (own.is_temporary or value._shown):
                 value._usable()

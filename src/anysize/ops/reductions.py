@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from anysize.opkit import REDUCED, op
+from anysize.opkit import REDUCED, hardware, op
 from anysize.opkit.arrays import (
     Allocator,
     broadcast,
@@ -237,7 +237,8 @@ def _folded(
         if any(map(is_streamed, inputs)) and runs(inputs, reduced) != runs(inputs, reduced, across):
             inputs = list(map(unchunked, inputs))
     inputs = _longest_run_last(inputs, kept, across)
-    longest = _FEW if across == "one chunk" and inputs[0].size <= _FEW else _BLOCK
+    is_few = across == "one chunk" and inputs[0].size <= _FEW and hardware.has_room_for(inputs[0].nbytes)
+    longest = _FEW if is_few else _BLOCK
     while inputs[0].ndim > kept + 1 or inputs[0].shape[-1] > longest:
         inputs, terms = (
             _longest_run_last([_partial_results(ufunc, inputs, result.dtype, terms)], kept, across),

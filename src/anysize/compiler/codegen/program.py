@@ -93,7 +93,16 @@ def emit_opencl(
     emit.guard_divisions = Barrier in kinds and Check in kinds
     divergent = check_barriers(bodies.general).statements if emit.guard_divisions else set()
     reorders = dialect.reorders_floats and not program.fastmath
-    context = Context(symbols, emit, maps, emit.guard_divisions, divergent, dict(schedule.copies), reorders, bool(schedule.span))
+    context = Context(
+        symbols,
+        emit,
+        maps,
+        emit.guard_divisions,
+        divergent,
+        dict(schedule.copies),
+        reorders,
+        bool(schedule.span),
+    )
     code = schedule_code(schedule, bodies, context, program.rank)
 
     arguments, tables = _array_arguments(program, bodies.general, maps, Barrier in kinds)

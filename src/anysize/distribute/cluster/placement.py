@@ -3,14 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 import dask
 import numpy as np
 
 from anysize.array.array import Array, is_temporary
-from anysize.compiler.ir import nodes
 from anysize.compiler.ir.call import Call
 from anysize.compiler.ir.types import Type
 from anysize.compiler.passes.outline import outline_of
@@ -19,13 +17,13 @@ from anysize.distribute.cluster.deferred import Deferred, refuse_unknown_chunks
 from anysize.distribute.cluster.graph import add_launch
 from anysize.distribute.cluster.operands import as_deferred, operands_of, tasks_can_write
 from anysize.distribute.cluster.outputs import storing, zarr_of
-from anysize.errors import KernelError, Location
+from anysize.errors import KernelError
 from anysize.job.placement import Placement
 from anysize.job.request import Request
 from anysize.job.resident import on_host
 from anysize.launch import deferral
 from anysize.launch.dispatch import launch
-from anysize.launch.reduce import storing_call
+from anysize.launch.reduce import element_program, storing_call
 from anysize.launch.write_locks import past_lock
 from anysize.report.reports import Plan, Report, merged
 from anysize.runtime.devices import Device
@@ -63,7 +61,7 @@ class OnCluster(Placement):
             if partials.size <= _MOST_GATHERED or partials.shape[axis] == 1:
                 return np.asarray(tasks.complete(partials.contents))
             call, is_folded = (
-                Call(_element_program(type, len(call.grid)), partials.shape, [partials], []),
+                Call(element_program(type, len(call.grid)), partials.shape, [partials], []),
                 True,
             )
 
@@ -137,13 +135,6 @@ class _Tasks:
         for operand, value in zip(fetched, values, strict=True):
             np.copyto(past_lock(operand.array), value)
         return result
-
-
-@lru_cache
-def _element_program(type: Type, rank: int) -> nodes.Program:
-    values, value, at = nodes.Array("values", type, rank), nodes.Var("value", type), Location("<reduce>", 1)
-    load = nodes.Load(value, values, tuple(nodes.Grid("index", axis) for axis in range(rank)), at)
-    return nodes.Program("reduce", rank, (values,), (), (load,), at, result=value)
 
 
 def _report(plans: Sequence[Plan], request: Request) -> Report:

@@ -32,7 +32,7 @@ def split_trips(loop: For, live: Set[Var]) -> Parts:
     while True:
         late = _late_stores(loop, changed, ordered)
         serial = [stmt for stmt in loop.body if stmt not in late and not ordered.isdisjoint(_touched(stmt))]
-        found = {*walk.assigned(tuple(serial)), *written_arrays(tuple(serial))}
+        found: set[Expr | Array] = {*walk.assigned(tuple(serial)), *written_arrays(tuple(serial))}
         found |= {s.array for s in walk.accesses(tuple(serial))} & written_arrays(loop.body)
         if found <= ordered:
             break

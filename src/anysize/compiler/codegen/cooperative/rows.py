@@ -2,7 +2,7 @@
 
 Alone, neighbouring items would read far apart, and a few thousand would leave a GPU idle. So a group takes only a few
 items, each of which has one thread as its *owner*. All the threads do the part of a chunk of trips that needs no order,
-with neighbours on neighbouring elements. They leave its values in local memory, where each owner takes its own in order.
+with neighbours on neighbouring elements. They leave the values in local memory, where each owner takes its own in turn.
 """
 
 import itertools
