@@ -7,13 +7,14 @@ from dataclasses import dataclass
 
 from anysize.compiler.ir.call import Box, Shape
 
-# So many neighbouring elements make one load or store.
-VECTOR_LENGTH = 4
+VECTOR_BYTES = 16  # the most that one load or store moves
+USUAL_WIDTH = 4  # the neighbours that a patch takes along a row, unless its elements are narrow
 # A smaller launch takes no longer than its start, and is not worth a longer build.
 _LEAST_ITEMS = 2**18
 _LONGEST = 2**31 - 2**20  # padded to groups of patches, an axis must still have 32-bit indices
 _WARP = 32
-_VECTOR_ROWS, _COUNTS = (4, 2, 1), (8, 6, 4, 2)
+_VECTOR_SHAPES = ((4, 16), (2, 16), (4, 8), (4, 4), (2, 4), (1, 4))
+_COUNTS = (8, 6, 4, 2)
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,11 +78,11 @@ def candidate_patches(dimensions: list[Shape], grid: Shape) -> Iterator[Patch]:
             vectors,
         )
 
-    if grid[axes[0]] >= VECTOR_LENGTH * _WARP:
-        yield from (
-            patch({rows: count, axes[0]: VECTOR_LENGTH}, vectors=True)
-            for count in ((1,) if rows is None else _VECTOR_ROWS)
-        )
+    yield from dict.fromkeys(
+        patch({rows: count, axes[0]: width}, vectors=True)
+        for count, width in _VECTOR_SHAPES
+        if grid[axes[0]] >= width * _WARP
+    )
     longest = max(axes, key=grid.__getitem__)
     if rows is not None:
         yield from (patch({rows: count}) for count in _COUNTS)

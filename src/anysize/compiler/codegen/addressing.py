@@ -14,7 +14,7 @@ from anysize.compiler.ir.call import Shape
 from anysize.compiler.ir.linear import linear_form
 from anysize.compiler.ir.nodes import TILE_SCALAR, Access, Array, Expr, Texture, Var
 from anysize.compiler.ir.types import I32, I64, U32
-from anysize.plan.patches import VECTOR_LENGTH
+from anysize.plan.patches import VECTOR_BYTES
 from anysize.plan.schedule import MAX_CHANNELS
 from anysize.plan.tiles import Tiling
 from anysize.plan.windows import Layout, Window, packed_strides
@@ -34,8 +34,8 @@ class AddressMap:
     pieces: tuple[int, ...]  # the most pieces along each axis
     segments: int
     wide: bool  # whether 32 bits are too few to tell its elements apart
-    # Whether its rows are contiguous, and index 0 of each is at a multiple of `VECTOR_LENGTH` in one buffer.
-    aligned: bool
+    # If its rows are contiguous in one buffer: how many elements from index 0 of each can move as one vector.
+    vector: int
     texture: Texture | None = None  # set if the kernel is also given the window as an image
 
     @property
@@ -81,14 +81,16 @@ def address_map(name: str, number: int, layout: Layout, tiling: Tiling, staged: 
         count > 1 and length > _MOST_NARROW for count, length in zip(pieces, layout.shape, strict=True)
     )
     segments, rows = tiling.segments[number], [axis for axis, stride in enumerate(strides) if stride == 1]
-    aligned = staged and segments == len(rows) == 1 and pieces[rows[0]] == 1
-    aligned = aligned and all(_is_aligned(window, rows[0], layout.shape) for window in windows)
-    return AddressMap(name, tuple(strides), pieces, segments, wide, aligned, layout.texture)
+    is_plain = staged and segments == len(rows) == 1 and pieces[rows[0]] == 1
+    vector = VECTOR_BYTES // layout.itemsize if is_plain else 1
+    while vector > 1 and not all(_is_aligned(window, rows[0], layout.shape, vector) for window in windows):
+        vector //= 2
+    return AddressMap(name, tuple(strides), pieces, segments, wide, vector, layout.texture)
 
 
-def _is_aligned(window: Window, along: int, shape: Shape) -> bool:
+def _is_aligned(window: Window, along: int, shape: Shape, vector: int) -> bool:
     others = (stride for axis, stride in enumerate(window.strides) if axis != along and shape[axis] > 1)
-    return not any(number % VECTOR_LENGTH for number in (window.offset, *others))
+    return not any(number % vector for number in (window.offset, *others))
 
 
 def position(access: Access, maps: Mapping[str, AddressMap]) -> Expr:

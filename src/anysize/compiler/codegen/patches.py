@@ -15,7 +15,7 @@ from anysize.compiler.ir.nodes import (
     Stmt,
     Store,
 )
-from anysize.plan.patches import Patch
+from anysize.plan.patches import USUAL_WIDTH, Patch
 
 _MOST_REGISTERS = 80  # that hold loaded values
 
@@ -31,16 +31,25 @@ def in_patches(
     body: Body, candidates: Iterable[Patch], axis: int, maps: Mapping[str, AddressMap]
 ) -> Patched | None:
     """The first candidate that is worth its code, if any. `axis` is the fastest."""
+    moving = {s.array for s in walk.accesses(body) if s.array.space == "global" and isinstance(s, Store)}
     for patch in candidates:
-        found = unroll_and_jam(body, patch, maps, delays_stores=patch.vectors)
-        if found is None or sum(-(-load.array.type.itemsize // 4) for load in found.loads) > _MOST_REGISTERS:
+        width = patch.counts[axis] if patch.vectors else 1
+        if width > USUAL_WIDTH and any(width > maps[array.name].vector for array in moving):
             continue
-        if not patch.vectors:
-            return Patched(patch, found.body, [])
-        runs = [*aligned_runs(found.loads, axis, maps), *aligned_runs(found.stores, axis, maps)]
-        if _coalesces(found.body, runs):
+        if not (found := unroll_and_jam(body, patch, maps, delays_stores=patch.vectors)):
+            continue
+        runs = [run for part in (found.loads, found.stores) for run in aligned_runs(part, axis, width, maps)]
+        if _registers(found.loads, runs) <= _MOST_REGISTERS and (
+            not patch.vectors or _coalesces(found.body, runs)
+        ):
             return Patched(patch, found.body, runs)
     return None
+
+
+def _registers(loads: list[Load], runs: list[Run]) -> int:
+    """The elements of a vector share theirs."""
+    in_runs = {access for run in runs for access in run}
+    return sum(max(load.array.type.itemsize, 0 if load in in_runs else 4) for load in loads) // 4
 
 
 def _coalesces(body: Body, runs: list[Run]) -> bool:
@@ -70,5 +79,5 @@ class _RunWriter(Writer):
         targets = (self._emit(load.target) for load in run if isinstance(load, Load))
         return braced(
             "",
-            [f"const {vector} run = {memory};", *(f"{name} = run.s{k};" for k, name in enumerate(targets))],
+            [f"const {vector} run = {memory};", *(f"{name} = run.s{k:x};" for k, name in enumerate(targets))],
         )

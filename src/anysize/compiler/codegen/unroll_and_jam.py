@@ -23,6 +23,7 @@ from anysize.compiler.ir.nodes import (
     Fence,
     For,
     Grid,
+    If,
     Load,
     Loop,
     Print,
@@ -57,7 +58,9 @@ def unroll_and_jam(
         return None
     plain = walk.rewrite(body, without_plain_update)
     moved = _MovedAccesses(plain, maps, delays_stores)
-    rest = [stmt for offset in offsets for stmt in moved.taken_from(_shifted(plain, offset))]
+    rest = moved.reusing(
+        tuple(stmt for offset in offsets for stmt in moved.taken_from(_shifted(plain, offset)))
+    )
     whole = drop_dead_code((*moved.loads.values(), *rest, *moved.stores))
     return Jammed(whole, [load for load in moved.loads.values() if load in whole], moved.stores)
 
@@ -106,10 +109,20 @@ class _MovedAccesses:
         self._unwritten: set[Array] = set()
         self._values: dict[Expr, Expr] = {}  # of variables, in terms of what no statement assigns
         self._assigned: Set[Expr] = set()
+        self._uncertain: dict[Stmt, Hashable] = {}  # the loads under branches, with their elements
 
     def taken_from(self, item: Body) -> Body:
         self._unwritten, self._values, self._assigned = set(self._arrays), {}, set(walk.assigned(item))
         return self._visit(item)
+
+    def reusing(self, body: Body) -> Body:
+        """A load under a branch is not made if its element comes first anyway, for this item or a neighbour."""
+
+        def reuse(stmt: Stmt) -> list[Stmt]:
+            early = self.loads.get(self._uncertain.get(stmt))
+            return [Assign(stmt.target, early.target, stmt.at) if early and isinstance(stmt, Load) else stmt]
+
+        return walk.rewrite(body, reuse) if self._uncertain else body
 
     def _visit(self, body: Body) -> Body:
         return tuple([self._statement(stmt) for stmt in body])
@@ -124,6 +137,9 @@ class _MovedAccesses:
         )
         value = self._resolved((stmt.value,)) if isinstance(stmt, Assign) else None
         self._forget(stmt)
+        for load in walk.accesses((stmt,)) if isinstance(stmt, If) else ():
+            if load.array in self._unwritten and (place := self._resolved(load.index)) is not None:
+                self._uncertain[load] = _element(load.array, place)
         if isinstance(stmt, Assign) and value:
             self._values[stmt.target] = value[0]
         if isinstance(stmt, Load) and index is not None:
@@ -150,7 +166,12 @@ class _MovedAccesses:
         return values if is_free and len(parts) <= _MOST_INDEX_SIZE else None
 
     def _loaded(self, load: Load, index: tuple[Expr, ...]) -> Var:
-        """Indices that agree in their low 32 bits are the same, since the window is not wide."""
         target = Var(f"(patch) load {len(self.loads)}", load.array.type)
-        key = load.array, *(frozenset(expanded_form(expr).items()) for expr in index)
-        return self.loads.setdefault(key, Load(target, load.array, index, load.at)).target
+        return self.loads.setdefault(
+            _element(load.array, index), Load(target, load.array, index, load.at)
+        ).target
+
+
+def _element(array: Array, index: tuple[Expr, ...]) -> Hashable:
+    """Indices that agree in their low 32 bits are the same, since the window is not wide."""
+    return array, *(frozenset(expanded_form(expr).items()) for expr in index)

@@ -7,19 +7,18 @@ from anysize.compiler.codegen.addressing import AddressMap
 from anysize.compiler.ir.linear import linear_form
 from anysize.compiler.ir.nodes import Access, Grid
 from anysize.compiler.ir.types import BOOL
-from anysize.plan.patches import VECTOR_LENGTH
 
 Run: TypeAlias = tuple[Access, ...]  # of neighbouring elements, from an aligned one
 
-_MOST_BYTES = 16
 
-
-def aligned_runs(accesses: Iterable[Access], axis: int, maps: Mapping[str, AddressMap]) -> list[Run]:
-    """For a patch whose index along `axis` is a multiple of `VECTOR_LENGTH`."""
+def aligned_runs(
+    accesses: Iterable[Access], axis: int, width: int, maps: Mapping[str, AddressMap]
+) -> list[Run]:
+    """For a patch whose index along `axis` is a multiple of `width`."""
     found: dict[Hashable, dict[int, Access]] = {}
     for access in accesses:
-        where, length = maps[access.array.name], _run_length(access)
-        if not where.aligned or access.array.type == BOOL:
+        where = maps[access.array.name]
+        if (length := min(where.vector, width)) < 2 or access.array.type == BOOL:
             continue
         forms = [linear_form(index) for index in access.index]
         along = forms.pop(where.strides.index(1))
@@ -28,8 +27,4 @@ def aligned_runs(accesses: Iterable[Access], axis: int, maps: Mapping[str, Addre
             row = access.array, shift // length, *(frozenset(form.items()) for form in forms)
             found.setdefault(row, {})[shift % length] = access
     runs = (tuple(access for _, access in sorted(run.items())) for run in found.values())
-    return [run for run in runs if len(run) == _run_length(run[0])]
-
-
-def _run_length(access: Access) -> int:
-    return min(VECTOR_LENGTH, _MOST_BYTES // access.array.type.itemsize)
+    return [run for run in runs if len(run) == min(maps[run[0].array.name].vector, width)]
