@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from harness import CORES, medians, sized
 
-from anysize.runtime.devices import Device
+import anysize as az
 
 _COPIES = 10  # of a GPU's, for each wait
 
@@ -16,7 +16,7 @@ def threaded_copy(src: np.ndarray, dst: np.ndarray) -> Callable[[], object]:
     return lambda: list(pool.map(np.copyto, np.array_split(dst, CORES), np.array_split(src, CORES)))
 
 
-def copy_bandwidth(device: Device) -> float:
+def copy_bandwidth(device: az.Device) -> float:
     """The bytes read and written in a second, within the device's own memory."""
     count = sized(2**27, 2**22)
     if device.kind != "gpu":

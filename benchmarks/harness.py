@@ -62,8 +62,10 @@ class Row:
 class Scoreboard:
     """The rows of one family. Times are in seconds, and `nbytes` is the least that the work reads and writes."""
 
-    def __init__(self) -> None:
+    def __init__(self, keep: Callable[[list[Row]], None] = lambda rows: None) -> None:
+        """`keep` is given all the rows so far, after each."""
         self.rows: list[Row] = []
+        self._keep = keep
 
     def row(self, work: str, ours: str, peer: str, theirs: str, result: str, target: str, met: bool) -> None:
         self._add(Row(work, ours, peer, theirs, result, target, bool(met)))
@@ -97,6 +99,7 @@ class Scoreboard:
 
     def _add(self, row: Row) -> None:
         self.rows.append(row)
+        self._keep(self.rows)
         verdict = "" if row.met else "MISSED"
         print(
             row.work,

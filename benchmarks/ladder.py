@@ -1,14 +1,35 @@
-"""The cost of segments, the default work-group beside every other, and the time that planning takes."""
+"""The cost of segments, the default division of work beside every other, and the time that planning takes."""
 
 import itertools
 import time
+from functools import partial
 
 import numpy as np
 from harness import Scoreboard, medians, show_time, sized
+from raw_opencl import RawProgram
 from workloads import edges
 
 import anysize as az
 from anysize.launch.tuning import seconds_per_item
+
+# A work item takes a strip of elements, or of rows.
+_IN_STRIPS = """
+#pragma OPENCL FP_CONTRACT OFF
+#define IN global const float *restrict
+#define STRIP(i, n) for (long i = get_global_id(0) * strip, end = i + strip < n ? i + strip : n; i < end; i++)
+#define MEAN(l, x, r) (a[l] + a[x] + a[r] + b[l] + b[x] + b[r] + c[l] + c[x] + c[r]) / 9
+kernel void saxpy(float a, IN x, IN y, global float *restrict out, int strip, int n) {
+    STRIP(i, n) out[i] = a * x[i] + y[i];
+}
+kernel void blur(IN src, global float *restrict dst, int strip, int h, int w) {
+    STRIP(y, h) {
+        global const float *b = src + y * w, *a = y ? b - w : b, *c = y < h - 1 ? b + w : b;
+        for (int x = 1; x < w - 1; x++) dst[y * w + x] = MEAN(x - 1, x, x + 1);
+        dst[y * w] = MEAN(0, 0, 1);
+        dst[y * w + w - 1] = MEAN(w - 2, w - 1, w - 1);
+    }
+}
+"""
 
 
 @az.kernel
@@ -31,6 +52,12 @@ def blur(src, dst):
         for dx in range(-1, 2):
             total += az.at(src, (y + dy, x + dx), mode="nearest")
     dst[y, x] = total / 9
+
+
+@az.kernel
+def add_crossed(a, b, out):
+    y, x = az.index()
+    out[y, x] = a[y, x] + b[x, y]
 
 
 def segmented_gather(board: Scoreboard) -> None:
@@ -73,13 +100,45 @@ def default_group(board: Scoreboard, name: str, kernel, grid: tuple[int, ...], a
 
 
 def default_groups(board: Scoreboard) -> None:
-    random = np.random.default_rng(0)
-    for n in (2**24, 16_777_213):
-        x = random.random(n, np.float32)
-        default_group(board, "saxpy", saxpy, (n,), (2.0, x, x[::-1].copy(), np.zeros_like(x)))
-    for shape in ((2048, 2048), (2039, 2053)):
-        image = random.random(shape, np.float32)
-        default_group(board, "blur", blur, shape, (image, np.zeros_like(image)))
+    """On a GPU, among them grids on which a row of 256 items is a poor group."""
+    random = partial(np.random.default_rng(0).random, dtype=np.float32)
+    x = random(16_777_213)
+    default_group(board, "saxpy", saxpy, x.shape, (2.0, x, x[::-1].copy(), np.zeros_like(x)))
+    for shape in (2048, 2048), (2039, 2053), (200_000, 21):
+        default_group(board, "blur", blur, shape, (random(shape), np.zeros(shape, np.float32)))
+    shape = 2048, 2048
+    default_group(
+        board, "a + b.T", add_crossed, shape, (random(shape), random(shape), np.zeros(shape, np.float32))
+    )
+
+
+def default_strips(board: Scoreboard) -> None:
+    """On a CPU, any group that the user fixes is far slower than none, so the peer is hand-written OpenCL."""
+    random, program = partial(np.random.default_rng(0).random, dtype=np.float32), RawProgram(_IN_STRIPS)
+    for n in 2**24, 16_777_213:
+        inputs = np.float32(2), random(n), random(n)
+        _beside_best_strip(board, program, saxpy, inputs, [2**power for power in range(8, 22, 2)])
+    for shape in (2048, 2048), (2039, 2053):
+        _beside_best_strip(board, program, blur, (random(shape),), [1, 4, 16, 64, 256])
+
+
+def _beside_best_strip(
+    board: Scoreboard, program: RawProgram, kernel, inputs: tuple, strips: list[int]
+) -> None:
+    name, (ours, theirs) = kernel.__name__, (np.zeros_like(inputs[-1]) for _ in range(2))
+    runs = {
+        strip: program.launch(
+            name, (-(-len(ours) // strip),), (1,), *inputs, theirs, *map(np.int32, (strip, *ours.shape))
+        )
+        for strip in strips
+    }
+    times = medians(runs, 5)
+    best = min(strips, key=times.get)
+    # The best of many timings is flattered by chance, so both are timed again.
+    times = medians({"ours": partial(kernel[ours.shape], *inputs, ours), "theirs": runs[best]}, 21)
+    assert np.array_equal(ours, theirs)
+    peer = f"hand-written OpenCL, at its best strip of {best}"
+    board.within(f"{name} on {ours.shape}, default strips", times["ours"], peer, times["theirs"], 1.15)
 
 
 def planning(board: Scoreboard) -> None:
@@ -108,8 +167,10 @@ def planning(board: Scoreboard) -> None:
 
 def cpu_rows(board: Scoreboard) -> None:
     segmented_gather(board)
-    default_groups(board)
+    default_strips(board)
     planning(board)
 
 
-gpu_rows = cpu_rows
+def gpu_rows(board: Scoreboard) -> None:
+    segmented_gather(board)
+    default_groups(board)

@@ -42,16 +42,18 @@ def _edges_on_cpu(board: Scoreboard) -> None:
     import main_job_numba as peers
 
     src = packed_picture()
-    ours, flat, nest = (np.full(SIDE * SIDE, -7, np.int32) for _ in range(3))
+    ours, flat, nest, tuned = (np.full(SIDE * SIDE, -7, np.int32) for _ in range(4))
     runs = {
         "ours": lambda: edges[SIDE * SIDE](src, ours, SIDE, SIDE),
         "flat": lambda: peers.edges_flat(src, flat, SIDE, SIDE),
         "nest": lambda: peers.edges_nest(src, nest, SIDE, SIDE),
+        "tuned": lambda: peers.edges_tuned(src.reshape(SIDE, SIDE), tuned.reshape(SIDE, SIDE)),
     }
     times = medians(runs, 3)
-    assert np.array_equal(ours, flat) and np.array_equal(ours, nest)
+    assert all(np.array_equal(ours, theirs) for theirs in (flat, nest, tuned))
     board.faster(EDGES, times["ours"], "Numba, as written", times["flat"], 15, 2 * src.nbytes)
     board.faster(EDGES, times["ours"], "Numba, as a loop nest", times["nest"], 2.5, 2 * src.nbytes)
+    board.faster(EDGES, times["ours"], "Numba, hand-tuned", times["tuned"], nbytes=2 * src.nbytes)
 
 
 def _sobel_on_cpu(board: Scoreboard) -> None:
@@ -80,22 +82,25 @@ def _sobel_on_cpu(board: Scoreboard) -> None:
 
 
 def _sobel_on_gpu(board: Scoreboard) -> None:
-    from main_job_peers import cupy_sobel
+    import cupy
+    from main_job_peers import THREE_CALLS, cupy_sobels
 
-    image = float_picture()
+    image, peers = float_picture(), cupy_sobels()
     ours, limited, theirs = (np.full_like(image, np.nan) for _ in range(3))
-    times = medians(
-        {
-            "ours": lambda: az.ops.sobel_magnitude(image, ours),
-            "limited": _limited(lambda: az.ops.sobel_magnitude(image, limited)),
-            "cupy": lambda: cupy_sobel(image, theirs),
-            "ours, new": lambda: az.ops.sobel_magnitude(image),
-            "cupy, new": lambda: cupy_sobel(image, None),
-        },
-        7,
-    )
-    assert_close(ours, theirs)
+    az.ops.sobel_magnitude(image, ours)
+
+    def by_cupy(name: str, out: np.ndarray | None) -> np.ndarray:
+        return peers[name](cupy.asarray(image)).get(out=out)
+
+    for name in peers:
+        assert_close(ours, by_cupy(name, None))
+    for output, out in ("given", theirs), ("allocated", None):
+        runs = {name: partial(by_cupy, name, out) for name in peers}
+        times = medians({"ours": partial(az.ops.sobel_magnitude, image, out), **runs}, 5)
+        for name in peers:
+            least = 5 if name == THREE_CALLS else None
+            board.faster(f"{SOBEL}, output {output}", times["ours"], name, times[name], least)
+    runs = {"ours": partial(az.ops.sobel_magnitude, image, ours)}
+    times = medians(runs | {"limited": _limited(partial(az.ops.sobel_magnitude, image, limited))}, 7)
     assert np.array_equal(ours, limited)
-    board.faster(f"{SOBEL}, output given", times["ours"], "CuPy", times["cupy"], 5)
-    board.faster(f"{SOBEL}, output allocated", times["ours, new"], "CuPy", times["cupy, new"], 5)
     board.within(f"{SOBEL}, {LIMITED}", times["limited"], "itself, without limits", times["ours"], 1.1)

@@ -36,6 +36,28 @@ def edges_nest(src, dst, w, h):
             dst[y * w + x] = _packed_pixel(src, w, y, x)
 
 
+@numba.njit
+def _edges_of_bytes(above, row, below, out):
+    """In 16-bit lanes, with each byte's neighbours four bytes away."""
+    i16 = np.int16
+    for x in range(len(row) - 8):
+        rising, falling = i16(below[x + 8]) - i16(above[x]), i16(above[x + 8]) - i16(below[x])
+        gx = i16(rising + falling + 2 * (i16(row[x + 8]) - i16(row[x])))
+        gy = i16(rising - falling + 2 * (i16(below[x + 4]) - i16(above[x + 4])))
+        out[x + 4] = min(i16(i16(abs(gx)) + i16(abs(gy))), i16(255))
+
+
+@numba.njit(parallel=True)
+def edges_tuned(src, dst):
+    for y in numba.prange(1, len(src) - 1):
+        out = dst[y]
+        _edges_of_bytes(
+            src[y - 1].view(np.uint8), src[y].view(np.uint8), src[y + 1].view(np.uint8), out.view(np.uint8)
+        )
+        for x in range(len(out) - 2):
+            out[x + 1] &= 0xFFFFFF
+
+
 @numba.njit(inline="always", fastmath=True)
 def _magnitude(above, row, below, left, x, right):
     two = np.float32(2)

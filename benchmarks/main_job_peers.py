@@ -1,6 +1,7 @@
 """The Sobel magnitude as other libraries do it best. Each is imported only if it runs."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from harness import CORES
@@ -23,6 +24,35 @@ kernel void sobel(global const float *restrict src, global float *restrict dst, 
 }
 """
 
+# Four by four results for each thread, with loads and stores of four neighbours.
+_CUDA = """
+extern "C" __global__ void sobel(const float *__restrict__ src, float *__restrict__ dst, int w, int h) {
+    const int x = 4 * (blockIdx.x * blockDim.x + threadIdx.x), top = 4 * blockIdx.y;
+    if (x >= w) return;
+    float v[6][6];
+    #pragma unroll
+    for (int j = 0; j < 6; j++) {
+        const float *row = src + (size_t)min(max(top + j - 1, 0), h - 1) * w;
+        const float4 four = *(const float4 *)(row + x);
+        v[j][0] = row[max(x - 1, 0)], v[j][5] = row[min(x + 4, w - 1)];
+        v[j][1] = four.x, v[j][2] = four.y, v[j][3] = four.z, v[j][4] = four.w;
+    }
+    #pragma unroll
+    for (int j = 0; j < 4; j++) {
+        const float *a = v[j], *b = v[j + 1], *c = v[j + 2];
+        float out[4];
+        #pragma unroll
+        for (int i = 0; i < 4; i++) {
+            const float gx = (a[i + 2] - a[i]) + 2 * (b[i + 2] - b[i]) + (c[i + 2] - c[i]);
+            const float gy = (c[i] - a[i]) + 2 * (c[i + 1] - a[i + 1]) + (c[i + 2] - a[i + 2]);
+            out[i] = sqrtf(gx * gx + gy * gy);
+        }
+        *(float4 *)(dst + (size_t)(top + j) * w + x) = make_float4(out[0], out[1], out[2], out[3]);
+    }
+}
+"""
+THREE_CALLS = "CuPy, sobel twice and hypot"
+
 
 def opencl_sobel(src: np.ndarray, dst: np.ndarray) -> Callable[[], object]:
     return RawProgram(_OPENCL).launch("sobel", src.shape[:1], (1,), src, dst, *map(np.int32, src.shape[::-1]))
@@ -44,7 +74,8 @@ def halide_sobel(src: np.ndarray, dst: np.ndarray) -> Callable[[], object]:
     gx, gy = (a + 2 * b + c for a, b, c in (across, down))
     result = hl.Func("sobel")
     result[x, y] = hl.sqrt(gx * gx + gy * gy)
-    result.split(y, strip, row, 32).parallel(strip).vectorize(x, 8)
+    lanes = hl.get_jit_target_from_environment().natural_vector_size(hl.Float(32))
+    result.split(y, strip, row, 32).parallel(strip).vectorize(x, lanes)
     result.compile_jit()
     out = hl.Buffer(dst)
     return lambda: result.realize(out)
@@ -70,13 +101,22 @@ def scipy_sobel(src: np.ndarray, dst: np.ndarray) -> None:
     np.hypot(scipy.ndimage.sobel(src, 0), scipy.ndimage.sobel(src, 1), out=dst)
 
 
-def cupy_sobel(src: np.ndarray, dst: np.ndarray | None) -> np.ndarray:
+def cupy_sobels() -> dict[str, Callable[[Any], Any]]:
+    """Each takes an array on the GPU, whose sides are multiples of four, and allocates its result there."""
     import cupy
-    import cupyx.scipy.ndimage
+    from cupyx.scipy import ndimage
 
-    on_gpu = cupy.asarray(src)
-    slopes = [cupyx.scipy.ndimage.sobel(on_gpu, axis) for axis in (0, 1)]
-    return cupy.hypot(*slopes).get(out=dst)
+    kernel = cupy.RawKernel(_CUDA, "sobel")
+
+    def by_hand(src: Any) -> Any:
+        (height, width), dst = src.shape, cupy.empty_like(src)
+        kernel((-(-width // 512), height // 4), (128,), (src, dst, np.int32(width), np.int32(height)))
+        return dst
+
+    return {
+        THREE_CALLS: lambda src: cupy.hypot(ndimage.sobel(src, 0), ndimage.sobel(src, 1)),
+        "CuPy, one hand-written kernel": by_hand,
+    }
 
 
 # The module that each needs, what prepares it, and how many times faster anysize must be.

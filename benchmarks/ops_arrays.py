@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from harness import Scoreboard, medians
+from harness import Scoreboard, medians, once
 
 import anysize as az
 
@@ -18,13 +18,14 @@ CUMSUM, TRANSPOSE, PATHS = (
 
 
 def cpu_rows(board: Scoreboard) -> None:
+    from scipy.sparse.csgraph import floyd_warshall
+
     _cumsum_on_cpu(board)
     _transpose_on_cpu(board)
-    _paths(board)
+    _paths(board, {"SciPy": (floyd_warshall, 10), "Numba, parallel": (_numba_paths(), 2)})
 
 
 def gpu_rows(board: Scoreboard) -> None:
-    """CuPy has no shortest paths, so that row keeps its peers on the CPU."""
     import cupy
 
     def cupy_cumsum() -> np.ndarray:
@@ -42,7 +43,7 @@ def gpu_rows(board: Scoreboard) -> None:
     assert np.array_equal(az.ops.transpose(matrix), cupy_transpose())
     times = medians({"ours": lambda: az.ops.transpose(matrix), "CuPy": cupy_transpose}, 7)
     board.faster(TRANSPOSE, times["ours"], "CuPy", times["CuPy"], 1)
-    _paths(board)
+    _paths(board, {"CuPy, a kernel for each pivot": (_cupy_paths(), 1)})
 
 
 def _random(shape: int | tuple[int, int]) -> np.ndarray:
@@ -82,17 +83,31 @@ def _transpose_on_cpu(board: Scoreboard) -> None:
         board.faster(TRANSPOSE, times["ours"], peer, times[peer], 1.5)
 
 
-def _paths(board: Scoreboard) -> None:
-    from scipy.sparse.csgraph import floyd_warshall
-
-    graph = np.random.default_rng(0).uniform(1, 100, (NODES, NODES))
-    numba_paths, results = _numba_paths(), {}
-    solvers = {"ours": az.ops.floyd_warshall, "Numba": numba_paths, "SciPy": floyd_warshall}
+def _paths(board: Scoreboard, peers: dict[str, tuple[Callable[[np.ndarray], np.ndarray], float]]) -> None:
+    """Each peer comes with how many times faster anysize must be."""
+    graph, results = np.random.default_rng(0).uniform(1, 100, (NODES, NODES)), {}
+    solvers = {"ours": az.ops.floyd_warshall} | {name: solve for name, (solve, _) in peers.items()}
     runs = {name: lambda name=name: results.update({name: solvers[name](graph)}) for name in solvers}
-    times = medians({"SciPy": runs.pop("SciPy")}, 1) | medians(runs, 5)
+    times = {"SciPy": once(runs.pop("SciPy"))} if "SciPy" in runs else {}
+    times |= medians(runs, 5)
     assert all(np.array_equal(results["ours"], result) for result in results.values())
-    board.faster(PATHS, times["ours"], "SciPy", times["SciPy"], 10)
-    board.faster(PATHS, times["ours"], "Numba, parallel", times["Numba"], 2)
+    for name, (_, least) in peers.items():
+        board.faster(PATHS, times["ours"], name, times[name], least)
+
+
+def _cupy_paths() -> Callable[[np.ndarray], np.ndarray]:
+    import cupy
+
+    relax = cupy.ElementwiseKernel("T to_pivot, T onward", "T d", "d = min(d, to_pivot + onward)")
+
+    def paths(graph: np.ndarray) -> np.ndarray:
+        distances = cupy.asarray(graph)
+        cupy.fill_diagonal(distances, 0)
+        for k in range(len(distances)):
+            relax(distances[:, k, None], distances[k], distances)
+        return distances.get()
+
+    return paths
 
 
 def _numba_paths() -> Callable[[np.ndarray], np.ndarray]:

@@ -23,14 +23,14 @@ def cpu_rows(board: Scoreboard) -> None:
     box = {
         "ours": lambda out: ops.uniform_filter(image, BOX, out),
         "OpenCV": lambda out: cv2.blur(image, (BOX, BOX), out, borderType=border),
-        "libvips": lambda _: _libvips(image, np.full(BOX, 1 / BOX)),
+        "libvips": lambda out: _libvips(image, out, np.full(BOX, 1 / BOX)),
         "SciPy": lambda out: ndimage.uniform_filter(image, BOX, out),
     }
     _cpu_row(board, BOX_ROW, image, box)
     gaussian = {
         "ours": lambda out: ops.gaussian_filter(image, SIGMA, output=out),
         "OpenCV": lambda out: cv2.GaussianBlur(image, (taps, taps), SIGMA, out, borderType=border),
-        "libvips": lambda _: _libvips(image, cv2.getGaussianKernel(taps, SIGMA).ravel()),
+        "libvips": lambda out: _libvips(image, out, cv2.getGaussianKernel(taps, SIGMA).ravel()),
         "SciPy": lambda out: ndimage.gaussian_filter(image, SIGMA, output=out),
     }
     _cpu_row(board, GAUSSIAN_ROW, image, gaussian)
@@ -67,16 +67,18 @@ def _cpu_row(board: Scoreboard, work: str, image: np.ndarray, runs: dict[str, Ca
         board.faster(work, times["ours"], peer, times[peer], least)
 
 
-def _libvips(image: np.ndarray, weights: np.ndarray) -> np.ndarray:
+def _libvips(image: np.ndarray, out: np.ndarray, weights: np.ndarray) -> np.ndarray:
     import pyvips
 
     pyvips.cache_set_max(0)  # or a repeat could be answered from its cache
     margin = len(weights) // 2
-    padded = pyvips.Image.new_from_array(image).embed(
-        margin, margin, SIDE + 2 * margin, SIDE + 2 * margin, extend="mirror"
+    source, target = (
+        pyvips.Image.new_from_memory(each.data, SIDE, SIDE, 1, "float") for each in (image, out)
     )
+    padded = source.embed(margin, margin, SIDE + 2 * margin, SIDE + 2 * margin, extend="mirror")
     smooth = padded.convsep(pyvips.Image.new_from_list([weights.tolist()]), precision="float")
-    return smooth.crop(margin, margin, SIDE, SIDE).numpy()
+    smooth.crop(margin, margin, SIDE, SIDE).write(target)
+    return out
 
 
 def _picture() -> np.ndarray:

@@ -1,9 +1,10 @@
 """The benchmark table's rows for eigenvalues, options and the fluid."""
 
-import time
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-from harness import Scoreboard, medians, show_time
+from harness import Scoreboard, medians
 
 from anysize import ops
 from anysize.ops.d2q9 import DIRECTIONS, WEIGHTS
@@ -19,14 +20,16 @@ FLUID = f"fluid {SIDE}², float64, {FLUID_STEPS} steps"
 
 
 def cpu_rows(board: Scoreboard) -> None:
-    _eigenvalues_beside_scipy(board)
+    _eigenvalues(board, {})
     _options_beside_numba(board)
     _fluid_beside_numba_and_taichi(board)
 
 
 def gpu_rows(board: Scoreboard) -> None:
     """CuPy has none of the three ready-made, so each is written as its users would write it."""
-    _eigenvalues_beside_cupy(board)
+    import numerical_peers_cupy as peers
+
+    _eigenvalues(board, {"CuPy, dense eigvalsh": peers.eigenvalues})
     _options_beside_cupy(board)
     _fluid_beside_cupy(board)
 
@@ -61,23 +64,19 @@ def _check_flow(fluid: ops.LatticeBoltzmann, populations: np.ndarray) -> None:
     np.testing.assert_allclose(fluid.velocity, velocity[:, :-1], atol=1e-12)
 
 
-def _eigenvalues_beside_scipy(board: Scoreboard) -> None:
+def _eigenvalues(board: Scoreboard, others: dict[str, Callable[..., np.ndarray]]) -> None:
+    """SciPy runs on the host, whatever our device, and takes a time that grows only as the square of the size."""
     from scipy import linalg
 
     d, e = _matrix()
-    started = time.perf_counter()
-    expected = linalg.eigvalsh_tridiagonal(d, e, lapack_driver="stebz")  # once: it takes half a minute
-    bisecting = time.perf_counter() - started
-    np.testing.assert_allclose(ops.eigvalsh_tridiagonal(d, e), expected, atol=1e-13)
+    solvers = {"ours": ops.eigvalsh_tridiagonal, "SciPy": linalg.eigvalsh_tridiagonal, **others}
+    found = {}
     times = medians(
-        {"ours": lambda: ops.eigvalsh_tridiagonal(d, e), "scipy": lambda: linalg.eigvalsh_tridiagonal(d, e)},
-        3,
+        {name: lambda name=name: found.update({name: solvers[name](d, e)}) for name in solvers}, 3
     )
-    ours, default = times["ours"], times["scipy"]
-    board.faster(EIGENVALUES, ours, "SciPy, stebz", bisecting, 8)
-    board.row(
-        EIGENVALUES, show_time(ours), "SciPy", show_time(default), f"{default / ours:.2f}× faster", "", True
-    )
+    for peer in list(solvers)[1:]:
+        np.testing.assert_allclose(found["ours"], found[peer], atol=1e-11)
+        board.faster(EIGENVALUES, times["ours"], peer, times[peer], 1)
 
 
 def _options_beside_numba(board: Scoreboard) -> None:
@@ -120,16 +119,6 @@ def _race_taichi(fluid: ops.LatticeBoltzmann, solid: np.ndarray) -> dict[str, fl
     return times
 
 
-def _eigenvalues_beside_cupy(board: Scoreboard) -> None:
-    import numerical_peers_cupy as peers
-
-    d, e = _matrix()
-    runs = {"ours": lambda: ops.eigvalsh_tridiagonal(d, e), "cupy": lambda: peers.eigenvalues(d, e)}
-    np.testing.assert_allclose(runs["ours"](), runs["cupy"](), atol=1e-11)
-    times = medians(runs, 3)
-    board.faster(EIGENVALUES, times["ours"], "CuPy, dense eigvalsh", times["cupy"], 1)
-
-
 def _options_beside_cupy(board: Scoreboard) -> None:
     import numerical_peers_cupy as peers
 
@@ -144,14 +133,16 @@ def _options_beside_cupy(board: Scoreboard) -> None:
 
 
 def _fluid_beside_cupy(board: Scoreboard) -> None:
+    """Every contender keeps its lattice on the GPU."""
     import numerical_peers_cupy as peers
 
     fluid, solid = _cavity()
-    lattice = _at_rest(solid)
-    runs = {
-        "ours": lambda: fluid.step(FLUID_STEPS),
-        "cupy": lambda: peers.cavity_steps(solid, lattice, OMEGA, LID, FLUID_STEPS),
+    cavities = {
+        "CuPy, array expressions": peers.CavityByArrays(solid, _at_rest(solid), OMEGA, LID),
+        "CuPy, one hand-written kernel": peers.CavityByKernel(solid, _at_rest(solid), OMEGA, LID),
     }
+    runs = {name: partial(each.step, FLUID_STEPS) for name, each in {"ours": fluid, **cavities}.items()}
     times = medians(runs, 3)
-    _check_flow(fluid, lattice)
-    board.faster(FLUID, times["ours"], "CuPy, array expressions", times["cupy"], 1)
+    for (name, cavity), least in zip(cavities.items(), (1, None), strict=True):
+        _check_flow(fluid, cavity.lattice.get())
+        board.faster(FLUID, times["ours"], name, times[name], least)

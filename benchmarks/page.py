@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
+import results
 from harness import Row
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -22,33 +22,31 @@ the device's memory. Losses and missed targets are in bold. Each chart shows the
 """
 
 
-def write(machines: Mapping[str, dict[str, Any]], titles: Mapping[str, str]) -> None:
+def write(titles: Mapping[str, str]) -> None:
     lines = [_INTRODUCTION]
-    for name, machine in machines.items():
-        families = {titles[key]: machine["families"][key] for key in titles if key in machine["families"]}
-        rows = [Row(**row) for family in families.values() for row in family["rows"]]
+    for kind in "cpu", "gpu":
+        families = results.read(kind, titles)
+        rows = [row for family in families.values() for row in family.rows]
         targets = [row.met for row in rows if row.target]
-        lines += [
-            f"## {machine['device']}\n",
-            f"Driver {machine['driver']}, with {machine['cores']} host cores. "
-            f"{sum(targets)} of {len(targets)} targets are met.\n",
-        ]
+        lines += [f"## On a {kind.upper()}\n", f"{sum(targets)} of {len(targets)} targets are met.\n"]
         if rivals := _closest_rivals(rows):
-            _draw(rivals, DOCS / "charts" / f"{name}.svg")
-            lines.append(f"![Speed over the fastest rival, for each workload](charts/{name}.svg)\n")
-        for title, family in families.items():
-            lines += [f"### {title}\n", *_table(family), ""]
+            _draw(rivals, DOCS / "charts" / f"{kind}.svg")
+            lines.append(f"![Speed over the fastest rival, for each workload](charts/{kind}.svg)\n")
+        for name, family in families.items():
+            lines += [f"### {titles[name]}\n", *_table(family), ""]
     (DOCS / "scoreboard.md").write_text("\n".join(lines), encoding="utf-8")
 
 
-def _table(family: dict[str, Any]) -> Iterator[str]:
-    copy, last = family["copy_bandwidth"], None
-    yield f"Measured on {family['date']}, when a copy moved {copy / 1e9:,.1f} GB/s.\n"
+def _table(family: results.Result) -> Iterator[str]:
+    copy, last = family.copy_bandwidth, None
+    yield f"Measured on {family.date}, on {family.device} with driver {family.driver} and {family.cores} host cores."
+    stopped = "" if family.is_complete else " **The run stopped early, so rows are missing.**"
+    yield f"A copy moved {copy / 1e9:,.1f} GB/s.{stopped}\n"
     yield "| Work | anysize | Of a copy | Beside | Its figure | Result | Target |"
     yield "|---|--:|--:|---|--:|---|---|"
-    for row in (Row(**row) for row in family["rows"]):
+    for row in family.rows:
         ours = row.work, row.ours, f"{row.bandwidth / copy:.0%}" if row.bandwidth else ""
-        is_loss = not row.met or (row.speedup or 1) < 1
+        is_loss = not row.met or row.result.endswith("slower")
         result = f"**{row.result}**" if is_loss and row.result else row.result
         target = row.target if row.met else f"**{row.target}: missed**"
         cells = *(("",) * 3 if ours[:2] == last else ours), row.peer, row.theirs, result, target

@@ -1,6 +1,7 @@
 """The peers of pipelines.py. Those on a GPU keep their data there, and allocate their results, as we do."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,10 @@ def halide_edges(src: np.ndarray, dst: np.ndarray, sigma: float, level: float) -
     )
     gx, gy = (a + 2 * b + c for a, b, c in slopes)
     mask[x, y] = hl.select(hl.sqrt(gx * gx + gy * gy) > hl.f32(level), hl.u8(255), hl.u8(0))
-    mask.split(y, strip, row, 64).parallel(strip).vectorize(x, 32)
-    smooth.store_at(mask, strip).compute_at(mask, row).vectorize(x, 16)
-    down.compute_at(smooth, y).vectorize(x, 16)
+    lanes = hl.get_jit_target_from_environment().natural_vector_size(hl.Float(32))
+    mask.split(y, strip, row, 64).parallel(strip).vectorize(x, 2 * lanes)
+    smooth.store_at(mask, strip).compute_at(mask, row).vectorize(x, lanes)
+    down.compute_at(smooth, y).vectorize(x, lanes)
     mask.compile_jit()
     out = hl.Buffer(dst)
     return lambda: mask.realize(out)
@@ -69,10 +71,10 @@ def _on_gpu(data: np.ndarray) -> tuple[Any, Any]:
 
 def sobels(data: np.ndarray) -> Rivals:
     import cupy
-    from cupyx.scipy import ndimage
+    from main_job_peers import cupy_sobels
 
     array = cupy.asarray(data)
-    return {"CuPy": lambda: cupy.hypot(ndimage.sobel(array, 0), ndimage.sobel(array, 1))}
+    return {name: partial(sobel, array) for name, sobel in cupy_sobels().items()}
 
 
 def boxes(data: np.ndarray) -> Rivals:

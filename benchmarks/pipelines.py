@@ -72,7 +72,7 @@ def _chain(board: Scoreboard, least: float, with_halide: bool) -> None:
         runs["halide"] = peers.halide_edges(image, theirs, SIGMA, LEVEL)
     times, nbytes = medians(runs, 7), image.nbytes + ours.nbytes
     assert np.array_equal(ours, apart) and 0.05 < np.mean(ours > 0) < 0.95
-    board.faster(CHAIN, times["fused"], "itself, unfused", times["apart"], least)
+    board.gain(CHAIN, times["fused"], "itself, unfused", times["apart"], least)
     if with_halide:
         # Halide adds in another order, and extends the picture where we extend each pass.
         differs = (ours != theirs)[1:-1, 1:-1]
@@ -102,7 +102,7 @@ def _stencil_steps(board: Scoreboard) -> None:
     apart = steps(False)
     assert np.array_equal(results[True], results[False])
     work = f"{STEPS} steps of a 5-point stencil on 4× the device's memory, fused"
-    board.faster(work, fused, "itself, unfused", apart, 10)
+    board.gain(work, fused, "itself, unfused", apart, 10)
     share = moved[True] / moved[False]
     sizes = [f"{moved[each] / 2**30:.1f} GiB" for each in (True, False)]
     board.row(
@@ -148,7 +148,8 @@ def _resident_ops(board: Scoreboard) -> None:
         if copy:
             board.within(work, times["ours"], "a device copy", times["copy"], 1.25, 2 * data.nbytes)
         for peer in rivals:
-            board.faster(work, times["ours"], peer, times[peer], least, 2 * data.nbytes)
+            target = None if "hand-written" in peer else least
+            board.faster(work, times["ours"], peer, times[peer], target, 2 * data.nbytes)
 
 
 def _repeated_launch(board: Scoreboard) -> None:

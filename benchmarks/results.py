@@ -1,44 +1,42 @@
-"""The scoreboard's results: one small JSON file for each device, into which each run merges its families."""
+"""The scoreboard's results: one small JSON file for each kind of device and each family, which a run replaces."""
 
-import dataclasses
 import datetime
 import json
-import re
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
 
 from harness import CORES, Row
 
-from anysize.runtime.devices import Device
-
 FOLDER = Path(__file__).parent / "results"
-VERSION = 1
 
 
-def keep(folder: Path, device: Device, family: str, bandwidth: float, rows: list[Row]) -> None:
-    """A file in another folder starts from the one in `FOLDER`, so that it can replace that one."""
-    name = re.sub(r"[^a-z0-9]+", "-", f"{device.name} {device.driver}".lower()).strip("-") + ".json"
-    earlier = next((path for path in (folder / name, FOLDER / name) if path.exists()), None)
-    families = _read(earlier)["families"] if earlier else {}
-    families[family] = {
-        "date": datetime.date.today().isoformat(),
-        "copy_bandwidth": bandwidth,
-        "rows": [dataclasses.asdict(row) for row in rows],
-    }
-    machine = {"kind": device.kind, "device": device.name, "driver": device.driver, "cores": CORES}
-    text = json.dumps({"version": VERSION, **machine, "families": families}, indent=1, ensure_ascii=False)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / name).write_text(text + "\n", encoding="utf-8")
+@dataclass
+class Result:
+    """One run of one family."""
+
+    device: str
+    driver: str
+    copy_bandwidth: float
+    cores: int = CORES
+    date: str = field(default_factory=lambda: datetime.date.today().isoformat())
+    is_complete: bool = False
+    rows: list[Row] = field(default_factory=list)
+
+    def save(self, folder: Path, kind: str, family: str) -> None:
+        """By way of another name, since the run may be stopped at any moment."""
+        path = folder / kind / f"{family}.json"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_suffix(".draft")
+        draft.write_text(json.dumps(asdict(self), indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+        draft.replace(path)
 
 
-def read_all() -> dict[str, dict[str, Any]]:
-    """By each file's stem, CPUs first."""
-    machines = {path.stem: _read(path) for path in sorted(FOLDER.glob("*.json"))}
-    return dict(sorted(machines.items(), key=lambda item: item[1]["kind"] != "cpu"))
-
-
-def _read(path: Path) -> dict[str, Any]:
-    machine = json.loads(path.read_text(encoding="utf-8"))
-    if machine["version"] != VERSION:
-        raise SystemExit(f"{path} has format {machine['version']}, not {VERSION}. Delete it, and run again.")
-    return machine
+def read(kind: str, families: Iterable[str]) -> dict[str, Result]:
+    """Those of the families that have been run on this kind of device."""
+    found = {}
+    for family in families:
+        if (path := FOLDER / kind / f"{family}.json").exists():
+            fields = json.loads(path.read_text(encoding="utf-8"))
+            found[family] = Result(**fields | {"rows": [Row(**row) for row in fields["rows"]]})
+    return found

@@ -1,23 +1,26 @@
 """Run every workload beside every installed peer, check that the answers agree, and write docs/scoreboard.md.
 
-Each family of rows is a module here with `cpu_rows(board)`, `gpu_rows(board)` or both. Its rows replace those that
-the last run on the same device left in results/, and the page is written from all that is there.
+Each family of rows is a module here with `cpu_rows(board)`, `gpu_rows(board)` or both. It runs in a process of its
+own, so that one which fails or hangs costs no other its results. Its rows replace those in results/ for that kind of
+device, and the page is written from all that is there.
 """
 
 import argparse
 import importlib
 import os
+import signal
+import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import floors
 import page
 import results
-from harness import SMALL, Scoreboard
+from harness import SMALL, Row, Scoreboard
 
 import anysize as az
-from anysize.runtime.devices import Device
 
 FAMILIES = {
     "user_kernels": "Kernels as users write them",
@@ -37,6 +40,7 @@ FAMILIES = {
     "indirect": "Indices that come from data, beyond the device's memory",
     "bandwidth_clpeak": "`anysize bench bandwidth` beside clpeak",
 }
+_MISSED = 3  # the exit status of a family that ran to its end, and missed a target
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -44,43 +48,77 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "families", nargs="*", metavar="FAMILY", help=f"of {', '.join(FAMILIES)}; all by default"
     )
+    parser.add_argument("--skip", nargs="+", default=[], metavar="FAMILY", help="leave these out")
     parser.add_argument("--device", default="cpu", help="a selector, such as gpu")
     parser.add_argument("--small", action="store_true", help="run at small sizes, and keep nothing")
+    parser.add_argument("--timeout", type=float, default=900, help="the most seconds for one family")
     parser.add_argument("--results", type=Path, help="keep the results in this folder, and write no page")
     parser.add_argument("--page", action="store_true", help="only write the page, from the results kept")
+    parser.add_argument(
+        "--here", action="store_true", help="run one family in this process, as for a profiler"
+    )
     arguments = parser.parse_args()
-    if unknown := set(arguments.families) - set(FAMILIES):
+    if unknown := {*arguments.families, *arguments.skip} - set(FAMILIES):
         parser.error(f"no such family: {', '.join(sorted(unknown))}")
+    if arguments.here and len(arguments.families) != 1:
+        parser.error("--here takes exactly one family")
     return arguments
 
 
-def run(families: list[str], device: Device, folder: Path | None) -> int:
-    """Gives the count of targets missed. Each family is kept as it ends, since a later one may fail."""
-    missed, bandwidth = 0, floors.copy_bandwidth(device)
-    print(f"{device.name}: a copy moves {bandwidth / 1e9:.1f} GB/s", file=sys.stderr)
-    for family in families:
-        module = importlib.import_module(family)
-        if add_rows := getattr(module, "gpu_rows" if device.kind == "gpu" else "cpu_rows", None):
-            board, started = Scoreboard(), time.perf_counter()
-            add_rows(board)
-            print(f"{family} took {time.perf_counter() - started:.0f} s\n", file=sys.stderr)
-            missed += sum(not row.met for row in board.rows)
-            if folder:
-                results.keep(folder, device, family, bandwidth, board.rows)
-    return missed
+def run_here(family: str, selector: str, folder: Path | None) -> int:
+    """Gives the exit status. Each row is kept as it comes, since a later one may fail."""
+    with az.using(selector) as device:
+        kind = "gpu" if device.kind == "gpu" else "cpu"
+        if not (add_rows := getattr(importlib.import_module(family), f"{kind}_rows", None)):
+            return 0
+        result = results.Result(device.name, device.driver, floors.copy_bandwidth(device))
+
+        def keep(rows: list[Row]) -> None:
+            result.rows = rows
+            if folder and rows:
+                result.save(folder, kind, family)
+
+        add_rows(board := Scoreboard(keep))
+        result.is_complete = True
+        keep(board.rows)
+    return 0 if all(row.met for row in board.rows) else _MISSED
+
+
+def run_apart(family: str, arguments: argparse.Namespace) -> str:
+    """Gives what went wrong, if anything did."""
+    command = [sys.executable, __file__, family, "--here", "--device", arguments.device]
+    command += ["--results", str(arguments.results)] if arguments.results else []
+    # In a group of its own, so that the processes which it has started end with it.
+    child = subprocess.Popen(command, start_new_session=True)
+    try:
+        status = child.wait(arguments.timeout)
+    except subprocess.TimeoutExpired:
+        return "was stopped"
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGKILL)
+        child.wait()
+    return {0: "", _MISSED: "missed a target"}.get(status, "FAILED")
 
 
 def main() -> int:
-    arguments, missed = parse_arguments(), 0
+    arguments = parse_arguments()
     if arguments.small:
         os.environ[SMALL] = "1"
-    if not arguments.page:
-        with az.using(arguments.device) as device:
-            folder = None if arguments.small else arguments.results or results.FOLDER
-            missed = run(arguments.families or list(FAMILIES), device, folder)
-    if not (arguments.small or arguments.results):
-        page.write(results.read_all(), FAMILIES)
-    return int(missed > 0)
+    folder = None if os.environ.get(SMALL) else arguments.results or results.FOLDER
+    if arguments.here:
+        return run_here(arguments.families[0], arguments.device, folder)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))  # so that the family ends too
+    outcomes = []
+    for family in () if arguments.page else arguments.families or FAMILIES:
+        if family not in arguments.skip:
+            started, problem = time.perf_counter(), run_apart(family, arguments)
+            outcomes.append((f"{family}: {time.perf_counter() - started:.0f} s {problem}", problem))
+            print(outcomes[-1][0], end="\n\n", file=sys.stderr)
+    if folder is results.FOLDER:
+        page.write(FAMILIES)
+    print(*(line for line, _ in outcomes), sep="\n")
+    return int(any(problem for _, problem in outcomes))
 
 
 if __name__ == "__main__":

@@ -91,6 +91,10 @@ def cpu_rows(board: Scoreboard) -> None:
         for title in peers:
             work.check(outputs["ours"], outputs[title])
             board.faster(work.title, times["ours"], title, times[title], 0.9, work.nbytes)
+        if work.name == "matmul":  # after the others, since its threads go on spinning for a while
+            by_blas = medians({"BLAS": partial(np.matmul, *work.inputs, out=outputs["ours"])}, 5)["BLAS"]
+            work.check(outputs["ours"], outputs[title])
+            board.faster(work.title, times["ours"], "NumPy's BLAS, which is not in the mean", by_blas)
         speedups.append(min(times[title] for title in peers) / times["ours"])
     if speedups:
         mean = statistics.geometric_mean(speedups)

@@ -1,10 +1,14 @@
-"""The user's kernels in CUDA, through CuPy's `RawKernel`: one thread for each index, in blocks of 256."""
+"""The user's kernels in CUDA, through CuPy's `RawKernel`: one thread for each index, in blocks of 256.
+
+The histogram is counted in each block's shared memory, as CUDA's users know to do.
+"""
 
 from collections.abc import Callable
 
 import cupy
 import numpy as np
 
+_HISTOGRAM_BLOCKS = 2048
 # The grid's lengths come before a kernel's own arguments, and are its arrays' too.
 _MODULE = cupy.RawModule(
     code=r"""
@@ -51,8 +55,13 @@ KERNEL black_scholes(int n, IN spot, IN strike, IN years, float rate, float vola
     out[i] = spot[i] * normal(d1) - strike[i] * expf(-rate * years[i]) * normal(d1 - spread);
 }
 KERNEL histogram(int n, IN values, int *out) {
-    INDEX(i, n);
-    atomicAdd(out + min((int)(values[i] * 256), 255), 1);
+    __shared__ int counts[256];
+    counts[threadIdx.x] = 0;
+    __syncthreads();
+    for (int i = blockIdx.x * 256 + threadIdx.x; i < n; i += gridDim.x * 256)
+        atomicAdd(counts + min((int)(values[i] * 256), 255), 1);
+    __syncthreads();
+    atomicAdd(out + threadIdx.x, counts[threadIdx.x]);
 }
 KERNEL matmul(int rows, int n, IN a, IN b, float *out) {
     INDEX(j, n);
@@ -78,5 +87,6 @@ KERNEL warp(int height, int width, IN src, float cosine, float sine, float *out)
 
 def launcher(name: str, grid: tuple[int, ...], *args: object) -> Callable[[], None]:
     kernel, blocks = _MODULE.get_function(name), (-(-grid[-1] // 256), *grid[-2::-1])
+    blocks = (_HISTOGRAM_BLOCKS,) if name == "histogram" else blocks
     values = (*map(np.int32, grid), *args)
     return lambda: kernel(blocks, (256,), values)

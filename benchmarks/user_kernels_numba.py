@@ -88,11 +88,12 @@ def histogram(values, out):
 @parallel
 def matmul(a, b, out):
     for i in prange(out.shape[0]):
-        for j in range(out.shape[1]):
-            total = f32(0)
-            for k in range(a.shape[1]):
-                total += a[i, k] * b[k, j]
-            out[i, j] = total
+        row = np.zeros(out.shape[1], f32)
+        for k in range(a.shape[1]):  # with j innermost, the loop runs along rows and vectorises
+            factor, along = a[i, k], b[k]
+            for j in range(len(row)):
+                row[j] += factor * along[j]
+        out[i] = row
 
 
 @parallel

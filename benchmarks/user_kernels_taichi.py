@@ -75,10 +75,11 @@ def histogram(values: Array, out: Array):
 def matmul(a: Array, b: Array, out: Array):
     for i in range(out.shape[0]):
         for j in range(out.shape[1]):
-            total = 0.0
-            for k in range(a.shape[1]):
-                total += a[i, k] * b[k, j]
-            out[i, j] = total
+            out[i, j] = 0.0
+        for k in range(a.shape[1]):  # with j innermost, the loop runs along rows
+            factor = a[i, k]
+            for j in range(out.shape[1]):
+                out[i, j] = out[i, j] + factor * b[k, j]
 
 
 @ti.kernel
