@@ -26,7 +26,7 @@ from anysize.runtime.scratch import scratch_of
 if TYPE_CHECKING:
     from anysize.job.request import Request
 
-_MOST_JOBS = 512
+_MOST_JOBS, _MOST_FROM_TEMPLATES = 512, 64
 _OWNS_DATA = 4  # NPY_ARRAY_OWNDATA
 
 # A refusal is kept too, with the budget that it was for, so that a launch that must move on is not planned again.
@@ -52,7 +52,7 @@ def find_job(request: "Request", device: Device) -> Job:
     if not (templates := _templates.get(kind)) or templates.budget != budget:
         _keep(_templates, kind, templates := Templates(budget))
     if job := templates.job_for(sizes):
-        _keep(_from_templates, key, job)
+        _keep(_from_templates, key, job, _MOST_FROM_TEMPLATES)
         return job
     if job := templates.trace(request.call, request.scalars[0], sizes, device):
         _keep(_jobs, key, job)
@@ -85,10 +85,10 @@ def _prepared(request: "Request", device: Device) -> Job:
         return request.prepare(device, budget.stated)
 
 
-def _keep(cache: dict[Hashable, Any], key: Hashable, outcome: object) -> None:
+def _keep(cache: dict[Hashable, Any], key: Hashable, outcome: object, most: int = _MOST_JOBS) -> None:
     if key is not None:
         with _changing:
-            if len(cache) >= _MOST_JOBS:
+            if len(cache) >= most:
                 del cache[next(iter(cache))]
             cache[key] = outcome
 
@@ -119,8 +119,7 @@ def job_key(call: Call, outline: Outline, scalars: Sequence[Number], device: Dev
     # Arrays that own their memory, as most do, are apart unless they are the very same.
     is_apart = len(owners) == len(call.arrays)
     facts += (None, ()) if is_apart else (families(call.arrays), relations(call.arrays, outline.written))
-    steering = tuple([scalars[k] for k in outline.steering]) if outline.steering else ()
-    return tuple(facts), (call.grid, steering, tuple(geometries), tuple(places))
+    return tuple(facts), (call.grid, outline.steering_among(scalars), tuple(geometries), tuple(places))
 
 
 def forget_jobs() -> None:

@@ -4,7 +4,7 @@ One launch is a job of one step, and the launches of a fused block are a job of 
 serves every request like the one that it was prepared for.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from struct import Struct
 
@@ -16,7 +16,7 @@ from anysize.report.arrangement import Arrangement
 from anysize.report.reports import Plan
 from anysize.runtime.devices import Device
 from anysize.runtime.opencl.stage import Stage, Step
-from anysize.runtime.replay import Replay, Table
+from anysize.runtime.replay import Replay, Table, Variation
 
 Budget = tuple[int, int]  # the largest buffer, and the total
 Scalars = Sequence[Sequence[Number]]  # those of each of a request's launches
@@ -69,6 +69,10 @@ class Job:
     is_in_place: bool = False  # whether it is one small tile in the host's own arrays
     # What its replays keep from one request to the next.
     tables: dict[int, Table] = field(default_factory=dict, init=False)
+    # For a job from a template: how it runs for another grid and other steering scalars, if the template serves them.
+    vary: Callable[[Shape, tuple[Number, ...]], tuple[Variation, Plan] | None] | None = field(
+        default=None, init=False
+    )
     last_replay: tuple[list[int], Replay] | None = field(default=None, init=False)
 
     @property

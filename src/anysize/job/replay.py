@@ -54,13 +54,23 @@ def enqueue(job: Job, request: Request, resident: ResidentArrays) -> bool:
     tiling = job.arrangement.tiling
     by_array = [_sources(job, request, resident, k) for k in range(len(job.arrangement.views))]
     by_tile = [[own[number] for own in by_array] for number in range(len(tiling.tiles))]
-    replay = Replay(job.device, job.step.stage, tiling, by_tile, resident.written_pieces())
+    replay = Replay(
+        job.device, job.step.stage, tiling, by_tile, resident.written_pieces(), _addresses(job, request)
+    )
     is_enqueued = replay.enqueue(
         request.call.allocations.values(), job.packed(request.scalars), is_claimant=True
     )
     if is_enqueued and not (job.warnings or resident.snapshots or request.call.stated):
         request.queued = job, replay
     return is_enqueued
+
+
+def _addresses(job: Job, request: Request) -> list[int]:
+    """Of arrays that are each one buffer in the host's memory, if all are."""
+    arrangement, arrays = job.arrangement, request.call.arrays
+    if job.device.staged or arrangement.tiling.strategy == "segmented" or not job.vary:
+        return []
+    return [arrays[view.argument].ctypes.data + view.offset for view in arrangement.views]
 
 
 def _needs_no_host(job: Job, request: Request, resident: ResidentArrays) -> bool:

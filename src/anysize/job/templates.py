@@ -7,8 +7,8 @@ The guards of the trace say for which other sizes every proof and every choice i
 import math
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
 from struct import Struct
 from types import SimpleNamespace
 from typing import Any, TypeAlias
@@ -25,10 +25,11 @@ from anysize.compiler.passes.binding import Binding
 from anysize.compiler.passes.outline import outline_of
 from anysize.job.job import Budget, Job
 from anysize.job.prepare import prepare
+from anysize.report.reports import Plan
 from anysize.runtime.devices import Device
 from anysize.runtime.opencl.programs import Built
-from anysize.runtime.opencl.stage import Numbers
-from anysize.runtime.replay import Table
+from anysize.runtime.opencl.stage import Numbers, packed_command
+from anysize.runtime.replay import Table, Variation, spans_of
 from anysize.symbolic.function import Tracing
 from anysize.symbolic.numbers import fixed
 
@@ -41,6 +42,7 @@ _MOST_TEMPLATES = 16
 _MOST_TILES = 64
 # A trace costs about two analyses. Where templates are seldom used again, few more are made.
 _FIRST_CREDIT, _MOST_CREDIT, _CREDIT_FOR_PREPARING = 4.0, 8.0, 1 / 8
+_PLAN_FIGURES = [each.name for each in fields(Plan) if each.compare]
 _SHARED = Program, Source, Built, Device, Struct, np.dtype
 
 # Symbols of two open traces must not meet, as they could in a cache.
@@ -50,21 +52,40 @@ _tracing = threading.Lock()
 class Template:
     def __init__(self, tracing: Tracing, job: Job) -> None:
         """`job` is what the trace gave."""
+        stage, tile = job.step.stage, job.arrangement.tiling.tiles[0]
         self.serves: Callable[[Sizes], bool | None] = tracing.function(True)
         self._job: Callable[[Sizes], Job] = tracing.function(job, _SHARED, _analysed_on_demand(job))
         # How the items are dealt out has guards of its own, which are no reason to analyse again.
-        tile = job.arrangement.tiling.tiles[0]
-        self._numbers: Callable[[Sizes], Numbers | None] = tracing.function(
-            job.step.stage.numbers(tile, tile.box)
+        self._numbers: Callable[[Sizes], tuple[Numbers, tuple] | None] = tracing.function(
+            (stage.numbers(tile, tile.box), spans_of(tile))
         )
+        self._figures = tracing.function(tuple(getattr(job.plan, name) for name in _PLAN_FIGURES))
         self._tables: dict[int, Table] = {}
+        # Where a long launch would be killed, whether it may go whole depends on the time that the last took.
+        is_timed = stage.may_be_long and job.device._capabilities.has_watchdog
+        self._varies = job.plan.tiles == 1 and not is_timed
 
     def job(self, sizes: Sizes) -> Job:
         """For sizes that it serves."""
         job = self._job(sizes)
         job.tables, tile = self._tables, job.arrangement.tiling.tiles[0]
-        job.steps[0].stage.command(tile, tile.box, self._numbers(sizes))
+        if numbers := self._numbers(sizes):
+            job.steps[0].stage.command(tile, tile.box, numbers[0])
+        if self._varies:
+            job.vary = partial(self._variation, *sizes[2:])
         return job
+
+    def _variation(
+        self, geometries: tuple, places: tuple, grid: Shape, steering: tuple[Number, ...]
+    ) -> tuple[Variation, Plan] | None:
+        sizes = grid, steering, geometries, places
+        if not (numbers := self.serves(sizes) and self._numbers(sizes)):
+            return None
+        plan = Plan(*self._figures(sizes), partial(self._explanation, sizes))  # type: ignore[call-arg]
+        return Variation(packed_command(numbers[0]), numbers[1]), plan
+
+    def _explanation(self, sizes: Sizes) -> list[str]:
+        return self._job(sizes).plan._explain()
 
 
 class Templates:

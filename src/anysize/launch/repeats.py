@@ -5,18 +5,22 @@ A launch that finds one need not even bind its arguments.
 
 import operator
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from anysize.compiler.ir.call import Call, Shape
+from anysize.compiler.ir.types import Number
+from anysize.compiler.passes.outline import Outline
 from anysize.job.job import Job
 from anysize.job.request import Request
 from anysize.launch.dispatch import launch, record
-from anysize.report.reports import Report
+from anysize.report.reports import Plan, Report
 from anysize.runtime.opencl.drivers import refuse_if_forked
-from anysize.runtime.replay import Replay
+from anysize.runtime.replay import Replay, Variation
 from anysize.runtime.resident.allocation import Allocation
 from anysize.runtime.resident.view import ResidentView
 
@@ -27,21 +31,78 @@ _NUMBERS = frozenset(
 
 
 @dataclass(slots=True)
-class _Repeat:
+class _Known:
+    """A launch that was only enqueued."""
+
     job: Job
     replay: Replay
-    plan_facts: tuple  # the program and the steering scalars
-    is_current: Callable[[], bool] | None
-    numbers: list[Any]  # as the user last gave them
+    outline: Outline
+    call: Call  # without its arrays, but for their shapes
+
+    def scalars(self, grid: Shape, args: tuple, bind: Callable[[], Request]) -> Sequence[Number] | None:
+        """For like arguments. None if they give another program."""
+        call = self.call
+        is_current = not call.is_current or call.is_current()
+        if is_current and call.scalars_of and (scalars := call.scalars_of(args)) is not None:
+            if not self.outline.derived:
+                return scalars
+            return self.outline.all_scalars(Call(call.program, grid, call.arrays, scalars))
+        request = bind()
+        return request.scalars[0] if request.call.program is call.program else None
+
+
+@dataclass(slots=True)
+class _Repeat:
+    """The latest launch that it served."""
+
+    known: _Known
+    grid: Shape
+    numbers: list[Any]  # as the user gave them
+    steering: tuple[Number, ...]
     packed: bytes
+    variation: Variation | None
+    plan: Plan
+
+    @staticmethod
+    def of(request: Request, job: Job, replay: Replay, args: tuple, numbers: list[Any]) -> "_Repeat":
+        call, outline = request.call, request.outline
+        shapes = [SimpleNamespace(shape=each.shape) for each in call.arrays]
+        known = _Known(job, replay, outline, replace(call, arrays=shapes, allocations={}))
+        if (
+            call.scalars_of and call.scalars_of(args) is None
+        ):  # the program may be for a number's unusual value
+            known.call.scalars_of = None
+        steering = outline.steering_among(request.scalars[0])
+        return _Repeat(known, call.grid, numbers, steering, job.packed(request.scalars), None, job.plan)
+
+    def is_for(self, grid: Shape, numbers: list[Any]) -> bool:
+        # The very objects, since 0.0 equals -0.0.
+        if not (grid == self.grid and all(map(operator.is_, numbers, self.numbers))):
+            return False
+        return not (is_current := self.known.call.is_current) or is_current()
+
+    def changed_to(
+        self, grid: Shape, numbers: list[Any], scalars: Sequence[Number] | None
+    ) -> "_Repeat | None":
+        """None if that takes another job."""
+        if scalars is None:
+            return None
+        known, variation, plan = self.known, self.variation, self.plan
+        if (steering := known.outline.steering_among(scalars)) != self.steering or grid != self.grid:
+            varied = known.job.vary(grid, steering) if known.job.vary else None
+            if not (varied and known.replay.admits(varied[0])):
+                return None
+            variation, plan = varied
+        return _Repeat(known, grid, numbers, steering, known.job.packed((scalars,)), variation, plan)
 
 
 class Repeats:
     def __init__(self) -> None:
+        # Each is also kept under its key without the grid, to serve a grid that is new.
         self._known: dict[tuple, _Repeat] = {}
 
     def launch(self, key: list[object], args: tuple, bind: Callable[[], Request], started: float) -> Report:
-        """`key` has the grid, the group and the device."""
+        """`key` has the grid, and then the group and the device."""
         allocations: list[Allocation] = []
         numbers = []
         for value in args:
@@ -56,35 +117,26 @@ class Repeats:
                 key.append(value)
             else:
                 return launch(bind())
-        known, request = self._known.get(found := tuple(key)), None
-        # The very objects, since 0.0 equals -0.0.
-        if known and not (
-            all(map(operator.is_, numbers, known.numbers)) and (not known.is_current or known.is_current())
-        ):
-            request = bind()
-            is_same_plan = _plan_facts(request) == known.plan_facts
-            known = self._keep(found, known.job, known.replay, request, numbers) if is_same_plan else None
-        if known:
+        grid: Any = key[0]
+        repeat = self._known.get(found := tuple(key)) or self._known.get(found[1:])
+        if repeat and not repeat.is_for(grid, numbers):
+            repeat = repeat.changed_to(grid, numbers, repeat.known.scalars(grid, args, bind))
+            if repeat:
+                self._keep(found, repeat)
+        if repeat:
             refuse_if_forked()
-            if known.replay.enqueue(allocations, known.packed):
-                return record(Report._of(known.job.plan, time.perf_counter() - started))
-        report = launch(request := request or bind())
+            if repeat.known.replay.enqueue(allocations, repeat.packed, repeat.variation):
+                return record(Report._of(repeat.plan, time.perf_counter() - started))
+        report = launch(request := bind())
         if request.queued:
-            if len(self._known) >= _MOST_REPEATS:
-                self._known.pop(next(iter(self._known)), None)
-            self._keep(found, *request.queued, request, numbers)
+            self._keep(found, repeat := _Repeat.of(request, *request.queued, args, numbers))
+            self._keep(found[1:], repeat)
         return report
 
     def forget(self) -> None:
         self._known = {}
 
-    def _keep(self, key: tuple, job: Job, replay: Replay, request: Request, numbers: list[Any]) -> _Repeat:
-        packed = job.packed(request.scalars)
-        known = self._known[key] = _Repeat(
-            job, replay, _plan_facts(request), request.call.is_current, numbers, packed
-        )
-        return known
-
-
-def _plan_facts(request: Request) -> tuple:
-    return request.call.program, *[request.scalars[0][k] for k in request.outline.steering]
+    def _keep(self, key: tuple, repeat: _Repeat) -> None:
+        if len(self._known) >= _MOST_REPEATS and key not in self._known:
+            self._known.pop(next(iter(self._known)), None)
+        self._known[key] = repeat

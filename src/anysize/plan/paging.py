@@ -86,7 +86,9 @@ def _bytes_by_owner(layouts: Sequence[Layout | None], windows: Sequence[Window |
 
 def _share_arguments(problem: Problem, whole: Box) -> None:
     """Each piece that a tile touches is one of the kernel's arguments, of which there are only so many."""
-    samples = [problem.windows(box) for box in probes(whole, (1,) * len(whole))]
+    samples = (
+        [problem.windows(box) for box in probes(whole, (1,) * len(whole))] if problem.limits.piece else []
+    )
     least = {
         # A tile of any size may lie across one more border than these samples.
         k: max(len(piece_numbers(layout, windows[k])) for windows in samples) + 1

@@ -86,11 +86,11 @@ class Problem:
 def probes(box: Box, shape: Shape) -> list[Box]:
     """A few tiles of this shape that stand for all: the middle one, and corners on and off the diagonal."""
     later = len(box) - 1
-    places = [[first] + [rest] * later for first, rest in ((0.5, 0.5), (0, 0), (1, 1), (0, 1), (1, 0))]
+    places = [[first] + [rest] * later for first, rest in ((1, 1), (0, 0), (2, 2), (0, 2), (2, 0))]
     found = (
         tuple(
-            (start := low + int((high - low - n) * part), start + n)
-            for (low, high), n, part in zip(box, shape, place, strict=True)
+            (start := low + (high - low - n) * halves // 2, start + n)
+            for (low, high), n, halves in zip(box, shape, place, strict=True)
         )
         for place in places
     )

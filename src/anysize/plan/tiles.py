@@ -152,7 +152,7 @@ def _most_copied(problem: Problem) -> int | None:
     if not limits.streams:
         return None if limits.staged else _HOST_COPY_BYTES
     # Under a small budget it is better to have a few streams of a fair size than many tiny ones.
-    room = int(min(limits.memory, limits.host))
+    room = limits.memory if limits.memory <= limits.host else int(limits.host)
     return max(min(max(min(STREAMED_BYTES, room // limits.streams), 2**20), room // 3), 1)
 
 

@@ -5,15 +5,17 @@ The executor's bookkeeping would cost such a launch twice what the driver does.
 
 import time
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 from anysize.plan.problem import size_of
 from anysize.plan.tiles import Tile, Tiling
 from anysize.plan.windows import Window
 from anysize.runtime.devices import Device
 from anysize.runtime.opencl.drivers import Buffer, DriverError
-from anysize.runtime.opencl.internals import enqueuer
+from anysize.runtime.opencl.internals import enqueuer, set_bytes
 from anysize.runtime.opencl.memory import constant_buffer, wrap
-from anysize.runtime.opencl.stage import Buffers, Kernel, Stage
+from anysize.runtime.opencl.stage import Buffers, Command, Kernel, Stage
 from anysize.runtime.opencl.waiting import has_ended_by
 from anysize.runtime.resident import pending
 from anysize.runtime.resident.allocation import Allocation
@@ -22,6 +24,8 @@ from anysize.runtime.resident.tape import TAPE
 
 # Waking a thread takes as long as a tiny kernel does, so a launch that was that quick last time is polled.
 _MOST_SPIN_SECONDS = 100e-6
+# A kernel object takes as long to make as so many launches lose without one.
+_LAUNCHES_WITHOUT_KERNEL = 8
 
 
 class Fixed:
@@ -36,6 +40,17 @@ class Fixed:
 Source = Piece | Fixed
 NOTHING = Fixed(None)
 Arguments = tuple[Collection[Allocation], bytes]  # a launch's arrays, and its scalars as they are packed
+
+
+class Variation(NamedTuple):
+    """How one tile runs for another grid or other steering scalars, on the same arrays."""
+
+    command: Command
+    spans: tuple[tuple[int, int], ...]  # each window's start and size, in bytes
+
+
+def spans_of(tile: Tile) -> tuple[tuple[int, int], ...]:
+    return tuple([(window.start, window.nbytes) for window in tile.windows])
 
 
 def wrapped(device: Device, tiling: Tiling, k: int, address: int, window: Window) -> list[Source]:
@@ -67,8 +82,12 @@ class Replay:
         tiling: Tiling,
         sources: Sequence[Sequence[Sequence[Source]]],
         written: Mapping[int, Collection[Piece]],
+        addresses: Sequence[int] = (),
     ) -> None:
-        """`sources` are by tile and array. `written` has the pieces of each allocation, by its serial number."""
+        """`sources` are by tile and array. `written` has the pieces of each allocation, by its serial number.
+
+        With the `addresses` of arrays in the host's memory, a variation may move their windows.
+        """
         self._device, self._driver, self._stage = device, device._driver, stage
         self._tiles: list[tuple[Tile, list[list[Source]]]] = [
             (
@@ -91,6 +110,9 @@ class Replay:
         self._kernel: Kernel | None = None
         self._again: Callable[[], int] | None = None
         self._last_scalars: bytes | None = None
+        self._last_variation: Variation | None = None
+        self._addresses, self._buffer_count, self._count = addresses, sum(tiling.segments), 0
+        self._moved: dict[int, Buffer] = {}  # OpenCL does not keep a buffer for being a kernel's argument
         self._set_at = 0
 
     def run(self, scalars: bytes) -> bool:
@@ -114,16 +136,30 @@ class Replay:
         stage.seconds_per_unit = (time.perf_counter() - started) / units
         return True
 
-    def enqueue(self, allocations: Collection[Allocation], scalars: bytes, is_claimant: bool = False) -> bool:
+    @cached_property
+    def _own(self) -> Variation:
+        tile = self._tiles[0][0]
+        return Variation(self._stage.command(tile, tile.box), spans_of(tile))
+
+    def admits(self, variation: Variation) -> bool:
+        return bool(self._addresses) or variation.spans == self._own.spans
+
+    def enqueue(
+        self,
+        allocations: Collection[Allocation],
+        scalars: bytes,
+        variation: Variation | None = None,
+        is_claimant: bool = False,
+    ) -> bool:
         """Put it in the device's own queue. False, with nothing done, if an array is not where it was, or if
         another launch has claimed it."""
         queue = pending.queue_of(self._driver)
         with queue.lock:
             if not self._take(queue, allocations, now := clock(), is_claimant):
                 return False
-            is_same = scalars is self._last_scalars
+            is_same = scalars is self._last_scalars and variation is self._last_variation
             if not (is_same and self._again and queue.repeat(self._stage, self._again)):
-                self._enqueue_anew(queue, scalars, now, is_same)
+                self._enqueue_anew(queue, scalars, variation, now, is_same)
         queue.limit()
         if tape := TAPE.get():
             tape.enqueued.append((self, allocations, scalars))
@@ -136,7 +172,7 @@ class Replay:
         with queue.lock:
             for each, (allocations, scalars) in given.items():
                 is_set = each._take(queue, allocations, clock(), False) and scalars is each._last_scalars
-                if not (is_set and each._again and each._driver is queue.driver):
+                if each._last_variation or not (is_set and each._again and each._driver is queue.driver):
                     return 0
             for count, each in enumerate(turns):
                 if not (each._again and queue.repeat(each._stage, each._again)):
@@ -165,15 +201,51 @@ class Replay:
             each.contents = "data"
         return True
 
-    def _enqueue_anew(self, queue: pending.DeviceQueue, scalars: bytes, now: int, is_same: bool) -> None:
-        if is_same and not self._kernel and len(self._tiles) == 1 and self._stage.is_plain:
-            tile = self._tiles[0][0]
-            self._kernel, sizes = self._stage.built.new_kernel(), self._stage.command(tile, tile.box)[1:]
-            self._again = enqueuer(queue.channel.queue, self._kernel, sizes)
-        self._last_scalars = None  # an error may leave the arguments half set
-        for tile, arrays in self._tiles:
-            queue.enqueue(self._stage, tile, _buffers(arrays), scalars, self.written, self._kernel)
-        self._last_scalars, self._set_at = scalars, now
+    def _enqueue_anew(
+        self, queue: pending.DeviceQueue, scalars: bytes, variation: Variation | None, now: int, is_same: bool
+    ) -> None:
+        was_set, self._last_scalars = self._last_scalars is not None, None  # an error may leave them half set
+        if not (was_set and self._enqueue_changes(queue, scalars, variation or self._own)):
+            self._count += 1
+            if (
+                (is_same or self._count > _LAUNCHES_WITHOUT_KERNEL)
+                and not self._tiles[1:]
+                and self._stage.is_plain
+            ):
+                self._kernel = self._kernel or self._stage.built.new_kernel()
+            self._again, command = None, variation and variation.command
+            for tile, arrays in self._tiles:
+                buffers = self._moved_buffers(variation) if variation else _buffers(arrays)
+                queue.enqueue(self._stage, tile, buffers, scalars, self.written, self._kernel, command)
+            if self._kernel and (is_same or self._has_last_sizes(variation or self._own)):
+                self._again = enqueuer(queue.channel.queue, self._kernel, (command or self._own.command)[1:])
+        self._last_scalars, self._last_variation, self._set_at = scalars, variation, now
+
+    def _has_last_sizes(self, variation: Variation) -> bool:
+        return variation.command[1:] == (self._last_variation or self._own).command[1:]
+
+    def _enqueue_changes(self, queue: pending.DeviceQueue, scalars: bytes, variation: Variation) -> bool:
+        """Set only those of its own kernel's arguments that differ from the last launch's."""
+        if not (self._kernel and self._again and self._has_last_sizes(variation)):
+            return False
+        if variation.spans != (last := (self._last_variation or self._own).spans):
+            for k, span in enumerate(variation.spans):
+                if span != last[k]:
+                    self._kernel.set_arg(k, self._moved_buffer(k, span))
+        set_bytes(self._kernel, self._buffer_count, variation.command[0] + scalars)
+        return queue.repeat(self._stage, self._again)
+
+    def _moved_buffers(self, variation: Variation) -> list[Buffers]:
+        buffers = _buffers(self._tiles[0][1])
+        for k, span in enumerate(variation.spans):
+            if span != self._own.spans[k]:
+                buffers[k] = [self._moved_buffer(k, span)]
+        return buffers
+
+    def _moved_buffer(self, k: int, span: tuple[int, int]) -> Buffer:
+        is_written = self._tiles[0][0].windows[k].written is not None
+        self._moved[k] = wrap(self._driver.context, self._addresses[k] + span[0], span[1], is_written)
+        return self._moved[k]
 
 
 def _buffers(arrays: Sequence[Sequence[Source]]) -> list[Buffers]:

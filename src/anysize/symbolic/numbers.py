@@ -57,7 +57,8 @@ def _applied(function: Callable[..., Any], pattern: str, args: tuple, *named: ob
     formula = pattern.format(*[spelt(each, trace) for each in (*named, *args)])
     if type(value) in (int, float):
         return symbol(trace, trace.variable(formula, operands), value)
-    trace.require(formula if value is True else f"({formula}) == {trace.name_of(value)}", operands)
+    pattern = "{}" if value is True else "not ({})" if value is False else f"({{}}) == {trace.name_of(value)}"
+    trace.require(pattern.format(formula), operands)
     return value
 
 

@@ -96,7 +96,9 @@ class Trace:
         """How the source refers to something that is the same for all inputs."""
         if value is None or type(value) in (int, bool) or (type(value) is float and math.isfinite(value)):
             return f"({value!r})"
-        self.namespace[name := f"c{id(value)}"] = value
+        self.namespace[name := f"c{repr(value).replace('-', '_') if type(value) is float else id(value)}"] = (
+            value
+        )
         return name
 
     def statements(self, wanted: frozenset[int]) -> Iterator[str]:

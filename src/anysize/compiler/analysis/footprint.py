@@ -95,7 +95,7 @@ class Bound:
             if axis >= 0:
                 start, stop = box[axis]
                 least, most = start if start > least else least, stop - 1 if stop <= most else most
-            if least < most < least + MAX_PIECES and _far_apart(weight, high - low):
+            if _far_apart(weight, high - low) and least < most < least + MAX_PIECES:
                 return None
             low += weight * (least if weight > 0 else most)
             high += weight * (most if weight > 0 else least)

@@ -2,11 +2,12 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from anysize.compiler.ir.builtins import BUILTINS, apply
-from anysize.compiler.ir.types import LIMITS, Number, Type, convert
+from anysize.compiler.ir.types import F64, LIMITS, Number, Type, convert
 from anysize.symbolic.numbers import call
 
 INF = math.inf
@@ -205,6 +206,7 @@ _INTEGER_RULES: dict[str, Callable[..., Range | None]] = {
 # Devices may be a few ulps out in these, and may flush tiny results to zero.
 _ULPS = 1e-6
 _TINY = 2.0**-126
+_ARITHMETIC = {"add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv}
 _MONOTONIC = {"cast", "floor", "ceil", "trunc", "rint"}
 
 
@@ -212,6 +214,8 @@ def _float_range(name: str, type: Type, args: Sequence[Range], slack: float) -> 
     """Rounding is monotonic, so an operation evaluated at the ends, in its own precision, bounds it."""
 
     def run(*values: Any) -> Any:
+        if type == F64 and name in _ARITHMETIC:  # Python's own is many times quicker
+            return _ARITHMETIC[name](*values)
         return computed(name, type, type, values)
 
     a, b = args[0], args[-1]

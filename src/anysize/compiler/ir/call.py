@@ -49,6 +49,9 @@ class Call:
     allocations: Mapping[int, Any] = field(default_factory=dict)
     # Whether the same arguments would still give this program, if anything outside them could change it.
     is_current: Callable[[], bool] | None = None
+    # Gives `scalars` for arguments that differ from this call's only in the values of numbers, more quickly than
+    # binding them would. It may give None, and then they must be bound.
+    scalars_of: Callable[[tuple], list[Number] | None] | None = None
     # Gives the values outside the arguments that the program was made from.
     captured: Callable[[], Sequence[Any]] | None = None
     # Whether the program was made from a specialised one, and so must run as it stands: see `indirect/lowering.py`.

@@ -1,6 +1,6 @@
 """What is known of a program before any size is."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from ctypes import c_float
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -42,6 +42,9 @@ class Outline:
         for formula in self.derived:
             values.append(formula(values, call))
         return values
+
+    def steering_among(self, scalars: Sequence[Number]) -> tuple[Number, ...]:
+        return tuple([scalars[k] for k in self.steering]) if self.steering else ()
 
 
 def _formula(expr: Expr, program: Program, names: tuple[str, ...]) -> Formula:

@@ -1,6 +1,7 @@
 """Allocating device memory. Every refusal shows itself here, before a tile starts, where it can be survived."""
 
 import ctypes
+import sys
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -16,6 +17,8 @@ _FLAGS = cl.mem_flags
 _READ_HOST = _FLAGS.READ_ONLY | _FLAGS.USE_HOST_PTR
 _WRITE_HOST = _FLAGS.READ_WRITE | _FLAGS.USE_HOST_PTR
 _ONE_BYTE = np.zeros(1, np.uint8)
+# ctypes would take longer to make a type for each length than the driver takes to make the buffer.
+_AnyLength = ctypes.c_char * sys.maxsize
 _SHORTAGES = {
     cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE,
     cl.status_code.OUT_OF_RESOURCES,
@@ -32,7 +35,7 @@ def is_shortage(error: BaseException) -> bool:
 
 def wrap(context: cl.Context, address: int, nbytes: int, writable: bool) -> cl.Buffer:
     """A buffer that is the host's memory itself. The caller keeps that memory alive."""
-    memory: Any = (ctypes.c_char * nbytes).from_address(address)
+    memory: Any = _AnyLength.from_address(address)
     return cl.Buffer(context, _WRITE_HOST if writable else _READ_HOST, nbytes, memory)
 
 

@@ -13,7 +13,7 @@ from typing import Any, TextIO
 from anysize.errors import DeviceError
 from anysize.plan.tiles import Tile
 from anysize.runtime.opencl.drivers import Channel, Driver, DriverError
-from anysize.runtime.opencl.stage import Buffers, Kernel, Stage
+from anysize.runtime.opencl.stage import Buffers, Command, Kernel, Stage
 from anysize.runtime.opencl.waiting import outlast_queue
 
 # A driver spends memory on each command, so the host runs no further ahead than this.
@@ -67,12 +67,13 @@ class DeviceQueue:
         scalars: bytes,
         written: Collection[Hashable],
         kernel: Kernel | None = None,
+        command: Command | None = None,
     ) -> None:
         channel = self._watch(stage, written) if stage.source.checks else self.channel
         self._batches[-1].count += 1
         self.driver.has_long_launch |= stage.may_be_long
         try:
-            stage.enqueue(channel, tile, tile.box, buffers, scalars, None, kernel)
+            stage.enqueue(channel, tile, tile.box, buffers, scalars, None, kernel, command)
         except DriverError as error:
             raise DeviceError(f"{self.driver.name} failed during the launch: {error}") from error
 

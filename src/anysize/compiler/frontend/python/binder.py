@@ -25,6 +25,7 @@ from anysize.compiler.ir.nodes import Load, Program
 from anysize.compiler.ir.types import Number, Type
 from anysize.errors import Location
 
+_OTHER_SCALARS = int, float, complex, np.generic, tuple, list
 _MAX_SIGNATURES = 256
 _MAX_VERSIONS = 16  # of one signature, which differ in captured values
 # One for all kernels, so that a kernel holds no lock and can be pickled. A property that a kernel reads
@@ -98,7 +99,26 @@ class Binder:
             self._refuse_lost_writes(version, position, values[position])
         call = Call(version.program, grid, arrays, scalars, self._groups)
         call.is_current, call.captured = version.captures.unchanged, version.captures.values
+        call.scalars_of = self.scalars_of
         return call
+
+    def scalars_of(self, args: tuple[Any, ...]) -> list[Number] | None:
+        parameters = self._parameters
+        values: Sequence[Any] = args
+        if len(args) != self._plain_count or parameters.annotated:
+            values = parameters.in_order(args, {})
+            for position, convert in parameters.annotated:
+                values[position] = convert(values[position])
+        scalars: list[Number] = []
+        for value in values:
+            kind = type(value)
+            if kind is float or kind is bool or (kind is int and -(2**63) <= value < 2**63):
+                scalars.append(value)
+            elif kind in NUMPY_SCALARS:
+                scalars.append(value.item())
+            elif isinstance(value, _OTHER_SCALARS):
+                return None
+        return scalars
 
     def _other_version(self, key: Hashable, types: list[ArgumentType], rank: int, reducing: bool) -> _Version:
         with _translating:
