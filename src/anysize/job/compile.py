@@ -29,6 +29,7 @@ from anysize.plan.tiles import Tile
 from anysize.plan.windows import Layout
 from anysize.report.arrangement import Arrangement
 from anysize.report.explain import footprints_text, tiles_text
+from anysize.symbolic.numbers import call
 
 # Each round of finding the interior sees through one more clamp.
 _INTERIOR_ROUNDS = 4
@@ -55,7 +56,7 @@ class Compiled:
         arrays = zip(self.arrangement.binding.program.arrays, self.maps, strict=True)
         copies = dict(self.schedule.copies)
         copied = sum(values[f"{where.name}_last"] + 1 for array, where in arrays if array.name in copies)
-        sizes = dispatch(self.schedule, group, box, compute_units, self.work, self.crossed, copied)
+        sizes = call(dispatch, self.schedule, group, box, compute_units, self.work, self.crossed, copied)
         return values | {"strip": sizes.strip, "rows": sizes.rows, "planes": sizes.planes}, sizes
 
     def fields(self, tile: Tile, box: Box) -> dict[str, int]:

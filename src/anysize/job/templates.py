@@ -5,8 +5,8 @@ The guards of the trace say for which other sizes every proof and every choice i
 """
 
 import math
-import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from struct import Struct
@@ -45,9 +45,6 @@ _FIRST_CREDIT, _MOST_CREDIT, _CREDIT_FOR_PREPARING = 4.0, 8.0, 1 / 8
 _PLAN_FIGURES = [each.name for each in fields(Plan) if each.compare]
 _SHARED = Program, Source, Built, Device, Struct, np.dtype
 
-# Symbols of two open traces must not meet, as they could in a cache.
-_tracing = threading.Lock()
-
 
 class Template:
     def __init__(self, tracing: Tracing, job: Job) -> None:
@@ -81,7 +78,7 @@ class Template:
         sizes = grid, steering, geometries, places
         if not (numbers := self.serves(sizes) and self._numbers(sizes)):
             return None
-        plan = Plan(*self._figures(sizes), partial(self._explanation, sizes))  # type: ignore[call-arg]
+        plan = Plan(*[*self._figures(sizes), partial(self._explanation, sizes)])
         return Variation(packed_command(numbers[0]), numbers[1]), plan
 
     def _explanation(self, sizes: Sizes) -> list[str]:
@@ -120,20 +117,16 @@ class Templates:
 
     def trace(self, call: Call, scalars: Sequence[Number], sizes: Sizes, device: Device) -> Job | None:
         """The job, by way of a new template. None if it is to be prepared as usual."""
-        if not self._may_pay(sizes) or not _tracing.acquire(blocking=False):
+        if not self._may_pay(sizes):
             return None
-        tracing, self._credit = Tracing(sizes, self._prepared), min(self._credit, _MOST_CREDIT) - 1
-        try:
+        self._credit = min(self._credit, _MOST_CREDIT) - 1
+        # If a fault is the launch's and not the trace's, the usual way raises it too.
+        with suppress(Exception), Tracing(sizes, self._prepared) as tracing:
             job = prepare(*_with_sizes(call, scalars, tracing.inputs), device, self.budget)
             template = Template(tracing, job)
-        except Exception:
-            # If the fault is the launch's and not the trace's, the usual way raises it too.
-            return None
-        finally:
-            tracing.trace.is_open = False
-            _tracing.release()
-        self._templates = (template, *self._templates)[:_MOST_TEMPLATES]
-        return template.job(sizes)
+            self._templates = (template, *self._templates)[:_MOST_TEMPLATES]
+            return template.job(sizes)
+        return None
 
 
 def _with_sizes(call: Call, scalars: Sequence[Number], sizes: Sizes) -> tuple[Call, list[Number]]:

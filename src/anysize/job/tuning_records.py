@@ -14,7 +14,8 @@ _unsaved: dict[str, Shape | None] = {}
 
 def find(program_key: str, grid: Shape) -> Shape | None:
     # A job's template repeats this call for each new grid, and need not go to the disk each time.
-    return call(cache(partial(_read, program_key)), *_rough(grid))
+    group = call(cache(partial(_read, program_key)), *_rough(grid))
+    return group and tuple(map(int, group))
 
 
 def _read(program_key: str, *rough_grid: int) -> Shape | None:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator
+from dataclasses import fields, is_dataclass
+from typing import Any, TypeVar, cast
 
 from anysize.symbolic.trace import Monomial, Polynomial, Trace, Weights
 
@@ -21,15 +22,18 @@ def symbol(trace: Trace, variable: int, value: Any) -> Any:
     """The trace's variable, which has this value now."""
     trace.values[variable] = value
     if type(value) is int:
-        return _integer(trace.polynomial({(variable,): 1}), 0, value)
+        return SymbolicInt(cast(Polynomial, trace.polynomial({(variable,): 1})), 0, value)
     return SymbolicFloat(trace, variable, value)
 
 
 def call(function: Callable[..., _Value], *args: Any) -> _Value:
-    """For a pure function that gives a number or a truth value. In a trace, the call itself is the formula."""
-    if not _KINDS.isdisjoint(map(type, args)):
-        return _applied(function, f"{{}}({', '.join(['{}'] * len(args))})", args, function)  # type: ignore[no-any-return]
-    return function(*args)
+    """For a pure function. In a trace, the call itself is the formula, and what the function does leaves no guard.
+
+    Its arguments may hold symbols in tuples, and its result may hold numbers in tuples and dataclasses.
+    """
+    if Trace.open is None:
+        return function(*args)
+    return _applied(function, f"{{}}({', '.join(['{}'] * len(args))})", args, function)  # type: ignore[no-any-return]
 
 
 def gcd(*numbers: int) -> int:
@@ -44,26 +48,53 @@ def fixed(number: _Value) -> _Value:
 
 
 def _value_of(number: Any) -> Any:
+    if type(number) is tuple:
+        return tuple(map(_value_of, number))
     return number.value if isinstance(number, Symbolic) else number
+
+
+def _open_symbols(values: tuple) -> Iterator[Symbolic]:
+    for value in values:
+        if type(value) is tuple:
+            yield from _open_symbols(value)
+        elif isinstance(value, Symbolic) and value.trace is Trace.open:
+            yield value
 
 
 def _applied(function: Callable[..., Any], pattern: str, args: tuple, *named: object) -> Any:
     """`pattern` spells the function's result, with a place for each of `named` and then of `args`."""
     value = function(*map(_value_of, args))
-    symbols = [arg for arg in args if isinstance(arg, Symbolic) and arg.trace.is_open]
-    if not symbols:
+    if not (symbols := list(_open_symbols(args))):
         return value
     trace, operands = symbols[0].trace, frozenset[int]().union(*[each.variables for each in symbols])
-    formula = pattern.format(*[spelt(each, trace) for each in (*named, *args)])
+    return _result(trace, pattern.format(*[spelt(each, trace) for each in (*named, *args)]), operands, value)
+
+
+def _result(trace: Trace, formula: str, operands: frozenset[int], value: Any) -> Any:
+    """The formula's value, with a symbol for each number in it and a guard for all else."""
     if type(value) in (int, float):
         return symbol(trace, trace.variable(formula, operands), value)
-    pattern = "{}" if value is True else "not ({})" if value is False else f"({{}}) == {trace.name_of(value)}"
-    trace.require(pattern.format(formula), operands)
+    if type(value) is bool:
+        trace.require(formula if value else f"not ({formula})", operands)
+        return value
+    whole = trace.variable(formula, operands)
+
+    def part(path: str, value: Any) -> Any:
+        return _result(trace, f"v{whole}{path}", frozenset((whole,)), value)
+
+    if type(value) is tuple:
+        trace.require(f"type(v{whole}) is tuple and len(v{whole}) == {len(value)}", frozenset((whole,)))
+        return tuple(part(f"[{k}]", each) for k, each in enumerate(value))
+    if is_dataclass(value):
+        return type(value)(*(part(f".{each.name}", getattr(value, each.name)) for each in fields(value)))  # type: ignore[misc]
+    trace.require(f"v{whole} == {trace.name_of(value)}", frozenset((whole,)))
     return value
 
 
 def spelt(value: object, trace: Trace) -> str:
     """Its formula, in the source that the trace becomes."""
+    if type(value) is tuple:
+        return f"({''.join([f'{spelt(each, trace)}, ' for each in value])})"
     if isinstance(value, Symbolic):
         return value.text if value.trace is trace else trace.name_of(value.value)
     return trace.name_of(value)
@@ -85,7 +116,7 @@ def _operators(function: _Method, sign: str) -> tuple[_Method, _Method]:
 
 
 def _function(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda self: call(function, self)
+    return lambda self: _applied(function, "{}({})", (self,), function)
 
 
 class Symbolic:
@@ -105,7 +136,7 @@ class Symbolic:
 
     def fixed(self) -> Any:
         if not self == self.value:  # noqa: SIM201 (the comparison leaves the guard, and NaN fails it)
-            call(math.isnan, self)
+            _applied(math.isnan, "{}({})", (self,), math.isnan)
         return self.value
 
     __add__, __radd__ = _operators(operator.add, "+")
@@ -172,7 +203,9 @@ class SymbolicFloat(Symbolic):
 
 
 def _integer(polynomial: Polynomial | None, constant: int, value: int) -> Any:
-    return SymbolicInt(polynomial, constant, value) if polynomial and polynomial.trace.is_open else value
+    return (
+        SymbolicInt(polynomial, constant, value) if polynomial and polynomial.trace is Trace.open else value
+    )
 
 
 def _quotient(dividend: Any, divisor: Any) -> Any:
@@ -337,6 +370,3 @@ class SymbolicInt(Symbolic):
 
     def __index__(self) -> int:
         return self.fixed()  # type: ignore[no-any-return]
-
-
-_KINDS = frozenset({SymbolicInt, SymbolicFloat})

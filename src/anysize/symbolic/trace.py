@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, ClassVar
 
 # A product of variables, by their numbers in order, and a sum of such products with their weights.
 Monomial = tuple[int, ...]
@@ -59,8 +59,9 @@ class Polynomial:
 class Trace:
     """Variable `k` is called `vk`. It is an input, or has a formula in earlier variables."""
 
+    open: ClassVar["Trace | None"] = None
+
     def __init__(self) -> None:
-        self.is_open = True  # afterwards its numbers are just their values
         self.values: dict[int, Any] = {}  # of the variables, in this run
         self.namespace: dict[str, Any] = {}
         self._formulas: list[tuple[str | None, frozenset[int]]] = []
@@ -146,5 +147,5 @@ class Trace:
         own.low, own.high, own.excluded = -math.inf, math.inf, set()
 
     def _check_length(self) -> None:
-        if self.is_open and len(self._formulas) + len(self._polynomials) > _MOST_ENTRIES:
+        if self is Trace.open and len(self._formulas) + len(self._polynomials) > _MOST_ENTRIES:
             raise TraceTooLong

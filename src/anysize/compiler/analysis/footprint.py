@@ -325,7 +325,7 @@ class Footprint:
                 continue
             axes = [
                 [
-                    (a if a > 0 else 0, b if b < n else n)
+                    (0 if a < 0 else a, n if b > n else b)
                     for bound in bounds
                     for a, b in tile.pieces(bound)
                     if a < n and b > 0 and n
