@@ -75,7 +75,7 @@ def test_a_grid_seldom_takes_an_analysis_and_may_not_leave_the_array(on_device, 
         if t == 3:
             analyses.clear()
         record[61 + t](field, history, t)
-    assert len(analyses) <= 2  # a choice or two may change on the way
+    assert len(analyses) <= 4  # whether a GPU's rows are aligned changes its program
     t, i = np.ogrid[:40, :100]
     np.testing.assert_array_equal(history, np.where(i < 61 + t, 2 + t, 0))
     with pytest.raises(IndexError, match="index 100 is out of range"):

@@ -78,7 +78,7 @@ class Template:
         sizes = grid, steering, geometries, places
         if not (numbers := self.serves(sizes) and self._numbers(sizes)):
             return None
-        plan = Plan(*[*self._figures(sizes), partial(self._explanation, sizes)])
+        plan = Plan(*self._figures(sizes), _explain=partial(self._explanation, sizes))  # type: ignore[misc]
         return Variation(packed_command(numbers[0]), numbers[1]), plan
 
     def _explanation(self, sizes: Sizes) -> list[str]:

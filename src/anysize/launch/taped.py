@@ -35,7 +35,7 @@ class Placed(NamedTuple):
 class _Recording:
     """Allocations go by their positions: the inputs, and then those that were made."""
 
-    steps: list[tuple[Replay, list[int], bytes]]
+    steps: list[tuple[Replay, list[int], tuple]]
     result: int
     whole: tuple[Shape, np.dtype]  # the shape and the dtype that the result's allocation was made with
     view: tuple  # the result's shape, dtype, offset and strides
@@ -71,9 +71,7 @@ def _replayed(
     refuse_if_forked()
     made = [allocate(nbytes, contents, device) for nbytes, contents in sizes]
     known, arrays = _recordings.get((key, *[each.serial for each in made])), [*inputs, *made]
-    if known and all(
-        replay.enqueue([arrays[k] for k in own], scalars) for replay, own, scalars in known.steps
-    ):
+    if known and all(replay.enqueue([arrays[k] for k in own], *rest) for replay, own, rest in known.steps):
         allocation, (shape, dtype, offset, strides) = arrays[known.result], known.view
         allocation.whole = np.ndarray(*known.whole, allocation.host)
         return Placed(np.ndarray(shape, dtype, allocation.host, offset, strides), allocation)
@@ -93,7 +91,7 @@ def _keep(key: Hashable, inputs: Sequence[Allocation], tape: Tape, result: Place
         _made.clear()
     _made[key] = [(each.nbytes, contents) for each, contents in tape.made]
     _recordings[key, *[each.serial for each in made]] = _Recording(
-        [(replay, list(map(arrays.index, own)), scalars) for replay, own, scalars in tape.enqueued],
+        [(replay, list(map(arrays.index, own)), rest) for replay, own, rest in tape.enqueued],
         arrays.index(allocation),
         (allocation.whole.shape, allocation.whole.dtype),
         (view.shape, view.dtype, view.ctypes.data - allocation.address, view.strides),

@@ -111,9 +111,9 @@ def _judge(problem: Problem, box: Box, shape: Shape, most_copied: float, reuse: 
         for windows in samples
     )
     by_array = list(zip(*samples, strict=True))
-    moved = [sum(map(_moved, windows)) / len(windows) for windows in by_array]
+    traffic = [sum(map(moved, windows)) / len(windows) for windows in by_array]
     effort = [
-        sum(_moved(window) * _slowdown(layout, window) * waste(layout, window) for window in windows)
+        sum(moved(window) * _slowdown(layout, window) * waste(layout, window) for window in windows)
         / len(windows)
         for layout, windows in zip(problem.layouts, by_array, strict=True)
     ]
@@ -139,7 +139,7 @@ def _judge(problem: Problem, box: Box, shape: Shape, most_copied: float, reuse: 
     count = math.prod(counts)
     # Under very small limits, too, it is the bytes that decide.
     overhead = min(_TILE_OVERHEAD, min(problem.limits.memory, problem.limits.max_alloc) / 64)
-    return Cut(shape, order, count, total(moved, order), total(effort, order) + count * overhead, excess)
+    return Cut(shape, order, count, total(traffic, order), total(effort, order) + count * overhead, excess)
 
 
 def _loads(axes: set[int], counts: Sequence[int], order: Shape, reuse: bool) -> int:
@@ -154,7 +154,7 @@ def _copied(window: Window) -> int:
     return 0 if window.direct else window.nbytes
 
 
-def _moved(window: Window) -> int:
+def moved(window: Window) -> int:
     return _copied(window) * (window.upload + (window.written is not None))
 
 

@@ -12,7 +12,7 @@ from anysize.errors import TooLargeError
 from anysize.plan.bisection import bisect, halves
 from anysize.plan.chunks import tile_boxes
 from anysize.plan.problem import Problem, probes, shape_of, size_of
-from anysize.plan.search import Cut, find_cut
+from anysize.plan.search import Cut, find_cut, moved
 from anysize.plan.windows import Window, packed, total_bytes
 from anysize.sizes import format_size
 
@@ -62,10 +62,12 @@ class Tiling:
 def plan_tiles(problem: Problem, boxes: Sequence[Box], isolated: bool) -> Tiling:
     """Cut `boxes`, which are the whole grid or what is left of it, or raise `TooLargeError`."""
     sample = max(boxes, key=size_of)
-    if problem.excess(problem.windows(sample)):
+    if excess := problem.excess(windows := problem.windows(sample)):
         segment_where_needed(problem, sample)
     if any(footprint.follows_data for footprint in problem.footprints):
         return _bisected(problem, boxes, isolated)
+    if not (excess or boxes[1:]) and sum(map(moved, windows)) <= (_most_copied(problem) or math.inf):
+        return _summarise(problem, [Tile(sample, windows)], 0, True)
     cut = find_cut(problem, sample)
     is_whole = cut.count == 1 == len(boxes)
     if finer := _finer_cut(problem, sample, cut):
@@ -238,8 +240,8 @@ def _usable_streams(problem: Problem, tiles: Sequence[Tile], isolated: bool) -> 
     slot = sum(most[k] for k in streamed)
     copies = [max(0 if t.windows[k].direct else t.windows[k].nbytes for t in tiles) for k in range(len(most))]
     copied = sum(copies[k] for k in streamed)
-    moved = sum(copies[k] for k in streamed if any(_moves(tile.windows[k]) for tile in tiles))
-    if not 0 < moved <= 2 * STREAMED_BYTES or any(most[k] > problem.limits.max_alloc for k in streamed):
+    moving = sum(copies[k] for k in streamed if any(_moves(tile.windows[k]) for tile in tiles))
+    if not 0 < moving <= 2 * STREAMED_BYTES or any(most[k] > problem.limits.max_alloc for k in streamed):
         return 0
     for k in streamed:
         # Writing a window back restores its gaps, which would erase another tile's results there. In C a

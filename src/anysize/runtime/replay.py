@@ -162,7 +162,7 @@ class Replay:
                 self._enqueue_anew(queue, scalars, variation, now, is_same)
         queue.limit()
         if tape := TAPE.get():
-            tape.enqueued.append((self, allocations, scalars))
+            tape.enqueued.append((self, allocations, (scalars, variation)))
         return True
 
     @staticmethod

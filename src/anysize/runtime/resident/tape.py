@@ -9,7 +9,7 @@ from typing import Any
 @dataclass(slots=True)
 class Tape:
     made: list[tuple[Any, Any]] = field(default_factory=list)  # each allocation, and the contents asked for
-    enqueued: list[tuple[Any, Collection[Any], bytes]] = field(
+    enqueued: list[tuple[Any, Collection[Any], tuple]] = field(
         default_factory=list
     )  # as `Replay.enqueue` got them
     is_whole: bool = True  # unset once the function has reached an array's elements in any other way
