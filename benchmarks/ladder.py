@@ -18,13 +18,19 @@ _IN_STRIPS = """
 #define IN global const float *restrict
 #define STRIP(i, n) for (long i = get_global_id(0) * strip, end = i + strip < n ? i + strip : n; i < end; i++)
 #define MEAN(l, x, r) (a[l] + a[x] + a[r] + b[l] + b[x] + b[r] + c[l] + c[x] + c[r]) / 9
+#define AT(row, d) *(global const lanes *)(row + x + d)
+#define ROW(row) AT(row, -1) + AT(row, 0) + AT(row, 1)
+typedef float16 __attribute__((aligned(4))) lanes;
 kernel void saxpy(float a, IN x, IN y, global float *restrict out, int strip, int n) {
     STRIP(i, n) out[i] = a * x[i] + y[i];
 }
 kernel void blur(IN src, global float *restrict dst, int strip, int h, int w) {
     STRIP(y, h) {
         global const float *b = src + y * w, *a = y ? b - w : b, *c = y < h - 1 ? b + w : b;
-        for (int x = 1; x < w - 1; x++) dst[y * w + x] = MEAN(x - 1, x, x + 1);
+        for (int next = 1; next < w - 1; next += 16) {
+            const int x = next < w - 17 ? next : w - 17;
+            *(global lanes *)(dst + y * w + x) = (ROW(a) + ROW(b) + ROW(c)) / 9;
+        }
         dst[y * w] = MEAN(0, 0, 1);
         dst[y * w + w - 1] = MEAN(w - 2, w - 1, w - 1);
     }

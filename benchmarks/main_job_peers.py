@@ -7,8 +7,10 @@ import numpy as np
 from harness import CORES
 from raw_opencl import RawProgram
 
-# A row for each work item, and no call in its loop, which PoCL 3 could not vectorise.
+# A row for each work item, in explicit vectors and with no call in its loop, which is slow under PoCL 3.
 _OPENCL = """
+typedef float16 __attribute__((aligned(4))) lanes;
+#define AT(row, d) *(global const lanes *)(row + x + d)
 static float magnitude(global const float *a, global const float *b, global const float *c, int l, int x, int r) {
     float gx = (a[r] - a[l]) + 2 * (b[r] - b[l]) + (c[r] - c[l]);
     float gy = (c[l] - a[l]) + 2 * (c[x] - a[x]) + (c[r] - a[r]);
@@ -18,7 +20,15 @@ kernel void sobel(global const float *restrict src, global float *restrict dst, 
     long y = get_global_id(0);
     global const float *b = src + y * w, *a = y ? b - w : b, *c = y < h - 1 ? b + w : b;
     global float *out = dst + y * w;
-    for (int x = 1; x < w - 1; x++) out[x] = magnitude(a, b, c, x - 1, x, x + 1);
+    for (int next = 1; next < w - 1; next += 16) {
+        const int x = next < w - 17 ? next : w - 17;
+        lanes gx = (AT(a, 1) - AT(a, -1)) + 2 * (AT(b, 1) - AT(b, -1)) + (AT(c, 1) - AT(c, -1));
+        lanes gy = (AT(c, -1) - AT(a, -1)) + 2 * (AT(c, 0) - AT(a, 0)) + (AT(c, 1) - AT(a, 1));
+        lanes sum = gx * gx + gy * gy;
+        #pragma unroll
+        for (int k = 0; k < 16; k++) sum[k] = __builtin_sqrtf(sum[k]);
+        *(global lanes *)(out + x) = sum;
+    }
     out[0] = magnitude(a, b, c, 0, 0, 1);
     out[w - 1] = magnitude(a, b, c, w - 2, w - 1, w - 1);
 }

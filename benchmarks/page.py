@@ -13,7 +13,7 @@ _INTRODUCTION = """\
 # Scoreboard
 
 `python benchmarks/scoreboard.py` writes this page; `--help` tells how to run a part of it, or on a GPU. It runs each
-workload beside every peer that is installed (`pip install '.[bench]'`, and CuPy and PyTorch for a GPU), and checks
+workload beside its peers, each in its best ordinary form (`pip install '.[bench]'`, and CuPy and PyTorch for a GPU), and checks
 that the answers agree.
 
 Times are medians after a warm-up, with the contenders taking turns. They move from run to run, so trust the ratios.

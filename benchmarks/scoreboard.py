@@ -1,4 +1,4 @@
-"""Run every workload beside every installed peer, check that the answers agree, and write docs/scoreboard.md.
+"""Run every workload beside its peers, check that the answers agree, and write docs/scoreboard.md.
 
 Each family of rows is a module here with `cpu_rows(board)`, `gpu_rows(board)` or both. It runs in a process of its
 own, so that one which fails or hangs costs no other its results. Its rows replace those in results/ for that kind of
@@ -18,7 +18,7 @@ from pathlib import Path
 import floors
 import page
 import results
-from harness import SMALL, Row, Scoreboard
+from harness import SMALL, Row, Scoreboard, installed
 
 import anysize as az
 
@@ -41,6 +41,7 @@ FAMILIES = {
     "indirect": "Indices that come from data, beyond the device's memory",
     "bandwidth_clpeak": "`anysize bench bandwidth` beside clpeak",
 }
+_CPU_PEERS = "cv2", "halide", "numba", "taichi"
 _MISSED = 3  # the exit status of a family that ran to its end, and missed a target
 
 
@@ -72,6 +73,8 @@ def run_here(family: str, selector: str, folder: Path | None) -> int:
         kind = "gpu" if device.kind == "gpu" else "cpu"
         if not (add_rows := getattr(importlib.import_module(family), f"{kind}_rows", None)):
             return 0
+        if folder and kind == "cpu" and (absent := [name for name in _CPU_PEERS if not installed(name)]):
+            sys.exit(f"The results would leave out {', '.join(absent)}. Run: pip install '.[bench]'")
         result = results.Result(device.name, device.driver, floors.copy_bandwidth(device))
 
         def keep(rows: list[Row]) -> None:

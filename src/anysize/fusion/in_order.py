@@ -7,7 +7,7 @@ from anysize.compiler.passes.outline import outline_of
 from anysize.job.job import Job
 from anysize.job.request import Request
 from anysize.launch.deferral import Recorded
-from anysize.launch.dispatch import launch
+from anysize.launch.dispatch import is_recording, launch, record
 from anysize.report.reports import Report
 from anysize.runtime.replay import Arguments, Replay
 
@@ -49,7 +49,7 @@ def run_in_order(launches: Sequence[Recorded]) -> list[Report]:
         reports += done
         for each in batch[len(done) :]:
             if (queued := by_call[id(each.call)]) and queued.replay.enqueue(*queued.arguments(each)):
-                reports.append(queued.report)
+                reports.append(record(queued.report))
             else:
                 report, by_call[id(each.call)] = each.context.run(_launch, each)
                 reports.append(report)
@@ -60,6 +60,8 @@ def _enqueue_together(
     launches: Sequence[Recorded], distinct: dict[int, tuple[Recorded, _Queued | None]]
 ) -> list[Report]:
     """Gives a report for each that was enqueued. None is, unless each has a replay with its arguments set."""
+    if is_recording():  # which wants to be told of each
+        return []
     found, given = {}, {}
     for key, (each, queued) in distinct.items():
         if not queued or queued.replay in given:
