@@ -32,7 +32,16 @@ class Facts:
         result = sum_range(term, self.of_atom)
         for rest, offset in self.restatements(term):
             result = result.meet(sum_range(rest, self.of_atom).plus(offset))
-        return result
+        return result.meet(self._by_dividend(term)) if self.relations and len(term.parts) > 1 else result
+
+    def _by_dividend(self, term: Term) -> Range:
+        """What is known of `3 * x + k` bounds `x + k // 3`, which is its quotient."""
+        for atom, weight in term.parts:
+            is_quotient = atom.op == "floordiv" and atom.type.kind != "f" and not atom.args[1].parts
+            if is_quotient and weight == 1 and (size := atom.args[1].const) > 0:
+                low, high, _ = self.range(atom.args[0].plus(term.minus(atom.term), size))
+                return Range(low - size + 1, high).divided(size)
+        return Range(-INF, INF, True)
 
     def restatements(self, term: Term) -> list[tuple[Term, Range]]:
         """Pairs (rest, offset) such that `term - rest` lies in `offset`: other routes to bounds on the term.

@@ -12,7 +12,7 @@ from anysize.compiler.codegen.loops import Bodies
 from anysize.compiler.codegen.patches import in_patches
 from anysize.compiler.codegen.program import Dialect, Source, emit_opencl
 from anysize.compiler.codegen.regions import split_at_barriers
-from anysize.compiler.codegen.vectorising import vectorised
+from anysize.compiler.codegen.vectorising import vectorised, with_vector_loops
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.nodes import Barrier, Body, Program
 from anysize.compiler.ir.stages import checkpoint
@@ -80,6 +80,8 @@ def generate(task: Task) -> tuple[Schedule, Source]:
             replace(schedule, whole_groups=True),
             Bodies(regions.body, None, regions=regions.independent),
         )
+    elif task.dialect.compiler_builtins and set(schedule.group) == {1} and not task.program.volatile:
+        bodies = with_vector_loops(bodies, schedule, maps, task.dialect.library(task.program))
     elif patched := in_patches(bodies.inside, task.patches, schedule.order[-1], maps):
         schedule, bodies = replace(schedule, patch=patched.patch), replace(bodies, patched=patched)
         _checkpoint("unroll_and_jam", task, patched.body)

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from anysize.compiler.codegen.frames import core_and_frame
 from anysize.compiler.codegen.patches import Patched
 from anysize.compiler.codegen.privatisation import with_private_copies
+from anysize.compiler.codegen.simd.inner_loops import InnerLoop
 from anysize.compiler.codegen.simd.statements import Lockstep, block_code
 from anysize.compiler.codegen.statements import BARRIER, Context, Writer, braced, declarations, item_code
 from anysize.compiler.ir.call import Shape
@@ -29,6 +30,7 @@ class Bodies:
     # Set where the compiler could not prove for itself that the items of a strip touch different elements.
     assert_independence: bool = False
     regions: Mapping[str, bool] | None = None  # as `Regions.independent`, if the body runs a whole group
+    inner_loops: Mapping[Stmt, InnerLoop] | None = None  # those of `inside` that run in lockstep
     vectorise: bool = True  # unset where a quick build matters more
 
     @property
@@ -39,6 +41,7 @@ class Bodies:
 def schedule_code(schedule: Schedule, bodies: Bodies, context: Context, rank: int) -> list[str]:
     if bodies.patched:
         return core_and_frame(schedule, bodies.general, bodies.patched, context)
+    context = replace(context, inner_loops=bodies.inner_loops)
     loops = _Loops(schedule, bodies, context, rank)
     kinds = {"strips": loops.strips, "items": loops.items, "groups": loops.groups, "serial": loops.serial}
     return kinds[schedule.kind]()

@@ -1,7 +1,7 @@
 """One work item's statements in OpenCL C."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import assert_never
 
@@ -72,6 +72,8 @@ class Context:
     reorders_floats: bool  # as in `Dialect`, unless the kernel allows it
     # Set for code without loops on a GPU. In a loop, 64-bit positions let the compiler step a pointer instead.
     narrow: bool = False
+    # For each loop that runs in lockstep, what writes its code.
+    inner_loops: Mapping[Stmt, Callable[["Context"], list[str]]] | None = None
 
 
 def own_variables(body: Body, symbols: Symbols) -> list[Var]:
@@ -116,6 +118,8 @@ class Writer:
             case If():
                 lines = braced(f"if ({emit(stmt.condition)})", self.body(stmt.then))
                 return lines[:-1] + braced("} else", self.body(stmt.otherwise)) if stmt.otherwise else lines
+            case For() if self._context.inner_loops and stmt in self._context.inner_loops:
+                return self._context.inner_loops[stmt](self._context)
             case For():
                 return self._counted_loop(stmt)
             case Loop():

@@ -10,6 +10,10 @@ from anysize.compiler.codegen.expressions import C_TYPES, literal
 from anysize.compiler.ir.nodes import TILE_SCALAR, Array, Check, Const, Extent, Grid, Program, Var
 from anysize.compiler.ir.types import BOOL, Type
 from anysize.plan.schedule import Schedule
+from anysize.sizes import CACHE_LINE
+
+# A vector that straddles two cache lines takes twice as long to load. A small array stays in registers.
+_LEAST_ALIGNED_BYTES = 1024
 
 
 def identifier(name: str, number: int) -> str:
@@ -38,6 +42,8 @@ def declaration(array: Array, name: str) -> str:
         return f"{text} = {{{', '.join(literal(value, array.type) for value in values)}}};"
     if array.space == "local":  # a GPU reads four neighbours at once only if it knows them to be aligned
         return f"{text} __attribute__((aligned(16)));"
+    if count * array.type.itemsize >= _LEAST_ALIGNED_BYTES:
+        return f"{text} __attribute__((aligned({CACHE_LINE})));"
     return f"{text}{' __attribute__((aligned(4)))' if array.type.itemsize < 4 else ''};"
 
 

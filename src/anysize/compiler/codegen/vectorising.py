@@ -9,6 +9,7 @@ from anysize.compiler.codegen.addressing import AddressMap
 from anysize.compiler.codegen.expressions import Library
 from anysize.compiler.codegen.loops import Bodies
 from anysize.compiler.codegen.simd.cost_model import CostModel, is_atomic
+from anysize.compiler.codegen.simd.inner_loops import with_inner_loops
 from anysize.compiler.codegen.simd.loops import with_shared_loops
 from anysize.compiler.codegen.simd.statements import Lockstep
 from anysize.compiler.codegen.simd.store_sinking import with_merged_stores
@@ -52,10 +53,22 @@ def vectorised(
     ):
         return replace(bodies, lockstep=narrowed)
     bodies = _one_row(bodies, schedule.order[-1], maps, library)
-    row = bodies.lockstep
-    if not (row and row.repeatable) or len(schedule.order) < 2 or schedule.wide:
+    if (row := bodies.lockstep) is None:
+        return with_vector_loops(bodies, schedule, maps, library)
+    if not row.repeatable or len(schedule.order) < 2 or schedule.wide:
         return bodies
     return replace(bodies, stacked=_stacked(bodies.inside, row, schedule, maps, library))
+
+
+def with_vector_loops(
+    bodies: Bodies, schedule: Schedule, maps: Mapping[str, AddressMap], library: Library
+) -> Bodies:
+    """For items that run one at a time: the trips of their own loops may run together."""
+    body, loops = with_inner_loops(bodies.inside, schedule, maps, library)
+    if not loops:
+        return bodies
+    bodies = replace(bodies, inner_loops=loops)
+    return replace(bodies, general=body) if bodies.interior is None else replace(bodies, interior=body)
 
 
 def _stacked(

@@ -16,7 +16,6 @@ from anysize.opkit import hardware
 from anysize.opkit.arrays import (
     is_fusing,
     is_off_host,
-    is_placeholder,
     laid_out_like,
     may_overlap,
     new_temporary,
@@ -24,11 +23,12 @@ from anysize.opkit.arrays import (
 from anysize.opkit.missing import Incomplete, mapped, mask_of, values_of
 from anysize.ops.filters.copying import copy
 from anysize.ops.filters.direct import run_direct
+from anysize.ops.filters.folds import pass_steps, run_folds
 from anysize.ops.filters.gpu_patches import gpu_patch, run_gpu_patches
+from anysize.ops.filters.line_plan import is_cut, plan_lines
 from anysize.ops.filters.passes import Pass, Stage
 from anysize.ops.filters.running import run_running
 from anysize.ops.filters.running_patches import run_running_patches, running_patch
-from anysize.ops.filters.weighted_patches import run_weighted_patches, weighted_patch
 
 Launch = Callable[
     [Any, Any, Any], None
@@ -38,9 +38,9 @@ Launch = Callable[
 LEAST_SPECIALISED = 2**17
 # How many elements a work item may read for one result, rather than have them stored by an earlier pass.
 _MOST_TAPS = 27
-# Along one axis, a GPU reads this many in less time than van Herk's method takes.
-_MOST_GPU_TAPS = 101
-_MOST_OPEN_ROWS, _LEAST_ROW = 8, 64
+# Along one axis, a device reads this many in less time than van Herk's method takes.
+_MOST_GPU_TAPS, _MOST_CPU_TAPS = 101, 35
+_LEAST_ROW = 64
 _MOST_CHANNELS = 4
 
 
@@ -80,11 +80,7 @@ class _Grouping:
         self._target, self._whole = target, whole
         self._itemsize = max(source.dtype.itemsize, target.dtype.itemsize, np.dtype(whole.work).itemsize)
         self._specialises = math.prod(target.shape) >= LEAST_SPECIALISED
-        # Tiles are made of whole patches. A fused job's and a file's are small, and have margins.
-        self._is_cut = is_fusing() or not all(
-            isinstance(a, np.ndarray) or is_off_host(a) for a in (source, target)
-        )
-        self._chunk = source._store.chunk_shape if is_placeholder(source) else None
+        self._source, self._is_fusing = source, is_fusing()
         self._is_direct = _reads_whole_windows(whole.passes)
 
     def launches(self) -> list[Launch]:
@@ -105,54 +101,54 @@ class _Grouping:
 
     def _together(self, stage: Stage, is_last: bool) -> list[Launch]:
         """Empty if these passes are better made apart."""
-        if len(stage.passes) == 1:
-            return self._alone(stage, is_last)
-        if not self._specialises or len({each.mode for each in stage.passes}) > 1:
-            return []
-        if self._is_direct and _taps(stage.passes) <= _MOST_TAPS and self._fits(_taps(stage.passes)):
-            return [partial(run_direct, stage=stage, unroll=True)]
-        return self._in_patches(stage) if len(stage.passes) == 2 else []
+        if self._specialises and len({each.mode for each in stage.passes}) == 1:
+            if launches := self._on_gpu(stage) if hardware.is_gpu() else self._on_cpu(stage):
+                return launches
+            if self._is_direct and _taps(stage.passes) <= _MOST_TAPS and self._fits(_taps(stage.passes)):
+                return [partial(run_direct, stage=stage, unroll=True)]
+        return self._alone(stage, is_last) if len(stage.passes) == 1 else []
 
-    def _in_patches(self, stage: Stage) -> list[Launch]:
-        shape = self._target.shape
-        if hardware.is_gpu():
-            # From the host the link is the limit, and a patch's guarded stores would send the output there too.
-            if not (self._is_direct and is_off_host(self._target) and _lies_by_rows(self._target, stage)):
-                return []
-            patch, run = gpu_patch(shape, stage), run_gpu_patches
-        elif stage.passes[0].is_weighted:
-            if is_fusing() and max(each.size for each in stage.passes) <= _MOST_TAPS:
-                return []  # the block's tile is in the cache already, and whole patches would overhang it
-            patch, run = weighted_patch(shape, stage, self._is_cut), run_weighted_patches
-            patch = patch.dividing(self._chunk) if patch and self._chunk else patch
-        elif _has_deep_chunks(self._target, stage):
+    def _on_gpu(self, stage: Stage) -> list[Launch]:
+        # From the host the link is the limit, and a patch's guarded stores would send the output there too.
+        is_wanted = len(stage.passes) == 2 and _taps(stage.passes) > _MOST_TAPS and is_off_host(self._target)
+        if not (is_wanted and self._is_direct and _lies_by_rows(self._target, stage)):
             return []
-        else:
-            patch, run = running_patch(shape, stage, self._is_cut), run_running_patches
-        return [partial(run, stage=stage, patch=patch)] if patch and self._fits(patch.reach) else []
+        patch = gpu_patch(self._target.shape, stage)
+        return (
+            [partial(run_gpu_patches, stage=stage, patch=patch)] if patch and self._fits(patch.reach) else []
+        )
+
+    def _on_cpu(self, stage: Stage) -> list[Launch]:
+        if stage.passes[0].kind == "sum" and not self._is_direct:
+            return self._in_running_patches(stage)
+        if self._is_fusing and self._is_direct and max(each.size for each in stage.passes) <= _MOST_TAPS:
+            return []  # the block's tile is in the cache already, and whole patches would overhang it
+        steps, starts = pass_steps(stage, len(self._target.shape))
+        lines = plan_lines((self._source, self._target), steps, starts, np.dtype(stage.work).itemsize)
+        return [partial(run_folds, stage=stage, lines=lines)] if lines else []
+
+    def _in_running_patches(self, stage: Stage) -> list[Launch]:
+        shape, first = self._target.shape, stage.passes[0]
+        if len(stage.passes) == 1 and first.axis < len(shape) - 1 and shape[-1] >= _LEAST_ROW:
+            # Many rows that are read side by side can evict each other from the cache. Those in a patch do not.
+            stage = replace(stage, passes=(first, Pass("sum", len(shape) - 1, first.mode, 0, 1)))
+        if len(stage.passes) != 2 or _has_deep_chunks(self._target, stage):
+            return []
+        patch = running_patch(shape, stage, is_cut((self._source, self._target)))
+        return (
+            [partial(run_running_patches, stage=stage, patch=patch)]
+            if patch and self._fits(patch.reach)
+            else []
+        )
 
     def _alone(self, stage: Stage, is_last: bool) -> list[Launch]:
-        if launches := self._down_patches(stage):
-            return launches
         if self._is_direct:
-            most = _MOST_GPU_TAPS if hardware.is_gpu() else _MOST_TAPS
-            unroll = self._specialises and _taps(stage.passes) <= most
+            unroll = self._specialises and hardware.is_gpu() and _taps(stage.passes) <= _MOST_GPU_TAPS
             return [partial(run_direct, stage=stage, unroll=unroll)]
         if not is_last or (self._target.dtype.type is stage.work and not self._is_marked):
             return [partial(run_running, stage=stage)]
         undivided = replace(stage, divisor=1, full=None)
         return [partial(run_running, stage=undivided), partial(copy, divisor=stage.scaling[1])]
-
-    def _down_patches(self, stage: Stage) -> list[Launch]:
-        """Many rows that are read side by side can evict each other from the cache. Those in a patch do not."""
-        (only,), last = stage.passes, len(self._target.shape) - 1
-        is_tall = (
-            only.axis < last and only.size > _MOST_OPEN_ROWS and (only.is_weighted or not self._is_direct)
-        )
-        if not (is_tall and self._specialises) or self._target.shape[last] < _LEAST_ROW or hardware.is_gpu():
-            return []
-        unchanged = Pass("even" if only.is_weighted else only.kind, last, only.mode, 0, 1, weights=(1,))
-        return self._in_patches(replace(stage, passes=(only, unchanged)))
 
     def _fits(self, elements: int) -> bool:
         return hardware.has_room_for(elements * self._itemsize)
@@ -162,10 +158,7 @@ def _reads_whole_windows(passes: Sequence[Pass]) -> bool:
     """For sums this does change the bits, so the limits have no say in it."""
     if passes[0].is_weighted:
         return True
-    if hardware.is_gpu():
-        return max(each.size for each in passes) <= _MOST_GPU_TAPS
-    # On a CPU, boxes of all sizes take one method, and so one time.
-    return passes[0].kind != "sum" and _taps(passes) <= _MOST_TAPS
+    return max(each.size for each in passes) <= (_MOST_GPU_TAPS if hardware.is_gpu() else _MOST_CPU_TAPS)
 
 
 def _has_deep_chunks(array: Any, stage: Stage) -> bool:

@@ -4,7 +4,7 @@ The compiler can step one pointer for many of those, and what the next rows will
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 
 from anysize.compiler.codegen.simd.uniformity import Uniformity
@@ -23,6 +23,16 @@ def affine_accesses(body: Body, lanes: Uniformity, is_narrow: bool) -> dict[Stmt
 
     `is_narrow` tells that the grid's indices fit 32 bits.
     """
+    resolved = resolver(body, lanes)
+    return {
+        stmt: replace(stmt, index=tuple(map(_unwrapped, index) if is_narrow else index))
+        for stmt in walk.accesses(body)
+        if stmt not in lanes.masked and (index := resolved(stmt.index))
+    }
+
+
+def resolver(body: Body, lanes: Uniformity) -> Callable[[Iterable[Expr]], list[Expr] | None]:
+    """What spells expressions without the body's variables, or gives None if that cannot be done."""
     assignments = Counter[Expr | None](map(walk.target, walk.statements(body)))
     formulas: dict[Expr, Expr] = {}
 
@@ -32,14 +42,12 @@ def affine_accesses(body: Body, lanes: Uniformity, is_narrow: bool) -> dict[Stmt
         is_free = not any(isinstance(part, Var) and assignments[part] for part in parts)
         return values if is_free and len(parts) <= _MOST_SIZE else None
 
-    found: dict[Stmt, Access] = {}
     for stmt in walk.statements(body):
-        if isinstance(stmt, Assign) and assignments[stmt.target] == 1 and stmt.target not in lanes.exposed:
-            if value := resolved([stmt.value]):
-                formulas[stmt.target] = value[0]
-        elif isinstance(stmt, Access) and stmt not in lanes.masked and (index := resolved(stmt.index)):
-            found[stmt] = replace(stmt, index=tuple(map(_unwrapped, index) if is_narrow else index))
-    return found
+        if not isinstance(stmt, Assign) or assignments[stmt.target] > 1 or stmt.target in lanes.exposed:
+            continue
+        if value := resolved([stmt.value]):
+            formulas[stmt.target] = value[0]
+    return resolved
 
 
 def _unwrapped(index: Expr) -> Expr:

@@ -27,7 +27,6 @@ from anysize.compiler.ir.nodes import (
     Stmt,
     Store,
     Update,
-    Var,
 )
 from anysize.compiler.ir.types import is_integer
 
@@ -70,8 +69,7 @@ class CostModel:
     def step(self, stmt: Access) -> int | None:
         """From the element of one lane to that of the next."""
         step = self.lanes.step(position(stmt, self._maps))
-        is_interleaved = stmt.array.space == "private" and not isinstance(self.lanes.index, Var)
-        return step if not is_interleaved else 1 if step == 0 else None
+        return step if not self.lanes.interleaves(stmt.array) else 1 if step == 0 else None
 
     def is_plain(self) -> bool:
         """Whether the C compiler vectorises a loop around the body by itself."""

@@ -57,7 +57,7 @@ class Vectors:
     def type(self, type: Type) -> str:
         """Its name. With the suffix `_in_memory`, it is aligned only as its elements are."""
         element = self._scalars.type(I32 if type == BOOL else type)
-        name, size = f"{element}_lanes", I32.itemsize if type == BOOL else type.itemsize
+        name, size = f"{element}_lanes{self.width}", I32.itemsize if type == BOOL else type.itemsize
         self._scalars.helpers |= {
             name: f"typedef {element} {name} __attribute__((ext_vector_type({self.width})));",
             f"{name}_in_memory": f"typedef {name} {name}_in_memory __attribute__((aligned({size}), may_alias));",
@@ -113,6 +113,7 @@ class Vectors:
     def define(
         self, name: str, result: str, parameters: Sequence[str], lines: list[str], inline: bool = True
     ) -> str:
+        name = f"{name}_of{self.width}"  # the loops of one program may have several widths
         head = f"{_FUNCTION[inline]} {result} {name}({', '.join(parameters)}) {{"
         self._scalars.helpers.setdefault(name, "\n    ".join([head, *lines]) + "\n}")
         return name

@@ -54,10 +54,10 @@ def block_code(lockstep: Lockstep, context: Context, schedule: Schedule) -> list
 
     The first may lower `advance`, to align the rest. One that gives up lowers `to`, which leaves the rest to the edge.
     """
-    return _BlockWriter(lockstep, context, schedule).run()
+    return BlockWriter(lockstep, context, schedule).run()
 
 
-class _BlockWriter(Writer):
+class BlockWriter(Writer):
     def __init__(self, lockstep: Lockstep, context: Context, schedule: Schedule) -> None:
         super().__init__(context, unroll=True)
         self._lockstep, self._lanes = lockstep, lockstep.uniformity
@@ -77,18 +77,22 @@ class _BlockWriter(Writer):
 
     def run(self) -> list[str]:
         body, vectors = self._lockstep.body, self._vectors
-        lines = [f"{self._mask_type} active = -1;"]
-        for var in own_variables(body, self._symbols):
-            if not self._lanes.varies(var):
-                lines.append(f"{C_TYPES[var.type]} {self._emit(var)} = 0;")
-                continue
-            lines.append(f"{vectors.type(var.type)} {self._vector_name(var)} = 0;")
-            lines += [f"uint {self._emit(_first(var))} = 0;"] if self._lanes.step(var) else []
+        lines = self._declarations(own_variables(body, self._symbols))
         for array in dict.fromkeys(s.array for s in walk.accesses(body) if s.array.space == "private"):
             count = max(math.prod(fixed_shape(array)), 1) * vectors.width
             name = self._symbols.name("array", array.name)
             lines.append(f"__private {stored_type(array.type)} {name}[{count}] __attribute__((aligned(64)));")
         return [*lines, *self._prefetches(), *self.body(body), f"{self._end}: ;"]
+
+    def _declarations(self, variables: list[Var]) -> list[str]:
+        lines = [f"{self._mask_type} active = -1;"]
+        for var in variables:
+            if not self._lanes.varies(var):
+                lines.append(f"{C_TYPES[var.type]} {self._emit(var)} = 0;")
+                continue
+            lines.append(f"{self._vectors.type(var.type)} {self._vector_name(var)} = 0;")
+            lines += [f"uint {self._emit(_first(var))} = 0;"] if self._lanes.step(var) else []
+        return lines
 
     def _vector_name(self, leaf: Expr) -> str:
         if isinstance(leaf, Var):
@@ -183,7 +187,7 @@ class _BlockWriter(Writer):
             name = self._context.maps[array.name].name
             return Addresses(name, self._symbols.field(f"{name}_last"), positions, step, first, mask)
         name, count = self._symbols.name("array", array.name), math.prod(fixed_shape(array))
-        if array.space == "constant":
+        if not self._lanes.interleaves(array):
             return Addresses(name, str(count - 1), positions, step, first, mask)
         # The lanes' private arrays interleave. Where all have one index, all may read there.
         positions = f"({positions} * {vectors.width} + {vectors.numbers(I32)})"
@@ -212,7 +216,7 @@ class _BlockWriter(Writer):
     def _store(self, stmt: Store | Update) -> list[str]:
         addresses, memory, type = self._addresses(stmt), self._memory(stmt), stmt.array.type
         value = self._vectors(stmt.value)
-        if stmt.array.space == "private" and addresses.step and stmt in self._lanes.masked:
+        if self._lanes.interleaves(stmt.array) and addresses.step and stmt in self._lanes.masked:
             value = self._vectors.select("active", value, memory.load(addresses), type)
         lines = memory.store(addresses, "value")
         if stmt in self._lockstep.non_temporal:

@@ -4,6 +4,7 @@ from anysize.compiler.ir import walk
 from anysize.compiler.ir.linear import linear_factors
 from anysize.compiler.ir.liveness import Liveness, Point
 from anysize.compiler.ir.nodes import (
+    Array,
     Assign,
     Block,
     Body,
@@ -39,6 +40,10 @@ class Uniformity:
         known = None
         while known != (known := (dict(self._steps), len(self.divergent))):
             self._walk(body, frozenset(), frozenset(), frozenset())
+
+    def interleaves(self, array: Array) -> bool:
+        """Whether each lane has its own copy. The trips of a loop share their item's."""
+        return array.space == "private" and not isinstance(self.index, Var)
 
     def varies(self, *roots: Expr) -> bool:
         return any(
@@ -105,6 +110,6 @@ class Uniformity:
             self.blended.add(stmt)
         elif isinstance(stmt, Assign):
             step = self.step(stmt.value)
-        elif isinstance(stmt, Load) and stmt.array.space != "private" and not self.varies(*stmt.index):
+        elif isinstance(stmt, Load) and not self.interleaves(stmt.array) and not self.varies(*stmt.index):
             step = 0
         self._steps[var] = step if self._steps.get(var, step) == step else None

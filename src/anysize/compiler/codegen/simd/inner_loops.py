@@ -1,0 +1,236 @@
+"""Inner loops in lockstep: the trips of a work item's own loop become the lanes, where they are independent.
+
+LLVM vectorises only innermost loops, tests private arrays for overlap at run time, and leaves up to a block of
+trips to scalar code. Here a loop may hold further loops, and its last block overlaps the one before.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import permutations
+from typing import NamedTuple
+
+from anysize.compiler.codegen.addressing import AddressMap
+from anysize.compiler.codegen.expressions import C_TYPES, Library
+from anysize.compiler.codegen.simd.affine import affine_accesses, resolver
+from anysize.compiler.codegen.simd.cost_model import CostModel, is_atomic
+from anysize.compiler.codegen.simd.live_ranges import split_live_ranges
+from anysize.compiler.codegen.simd.narrow_lanes import widest_lane, with_narrow_lanes
+from anysize.compiler.codegen.simd.statements import BlockWriter, Lockstep
+from anysize.compiler.codegen.simd.uniformity import Uniformity
+from anysize.compiler.codegen.statements import Context, Writer, braced
+from anysize.compiler.ir import build, walk
+from anysize.compiler.ir.linear import linear_form
+from anysize.compiler.ir.liveness import Liveness
+from anysize.compiler.ir.nodes import (
+    Access,
+    Assign,
+    Block,
+    Body,
+    Const,
+    Exit,
+    Expr,
+    For,
+    If,
+    Load,
+    Op,
+    Stmt,
+    Store,
+    Update,
+)
+from anysize.compiler.ir.simplify import drop_dead_code
+from anysize.compiler.ir.types import I64
+from anysize.plan.schedule import Schedule
+
+_LEAST_GAIN = 1.2
+# Loops too short for the widest block take blocks of this width, and shorter ones run a trip at a time.
+_SHORT_WIDTH = 16
+_LEAST_WIDTH, _MOST_WIDTH = 8, 128
+# A body with more operations than this has enough to do at once, and no registers to spare.
+_CROWDED = 48
+
+
+@dataclass(frozen=True, slots=True)
+class InnerLoop:
+    loop: For
+    schedule: Schedule
+    blocks: tuple[Lockstep, ...]  # the widest first
+
+    def __call__(self, context: Context) -> list[str]:
+        loop, emit = self.loop, context.emit
+        counter, type = emit(loop.counter), C_TYPES[loop.counter.type]
+        lines = [f"{type} trip = {emit(loop.start)};", f"const {type} trips_end = {emit(loop.stop)};"]
+        for block in self.blocks:
+            width, code = block.width, _TripWriter(block, context, self.schedule).run()
+            last = f"trips_end - {width}"
+            following = f"trip < {last} ? trip : {last}" if block.repeatable else "trip"
+            is_left = "trip < trips_end" if block.repeatable else f"trip <= {last}"
+            each = braced(f"for (; {is_left}; trip += {width})", [f"{counter} = {following};", *code])
+            lines += braced(f"if ((long)trips_end - trip >= {width})", ["#pragma nounroll", *each])
+        rest = [f"{counter} = trip;", *Writer(context, unroll=False).body(loop.body)]
+        hint = "#pragma clang loop unroll(disable) vectorize(disable)"
+        return braced("", [*lines, hint, *braced("for (; trip < trips_end; trip++)", rest)])
+
+
+def with_inner_loops(
+    body: Body, schedule: Schedule, maps: Mapping[str, AddressMap], library: Library
+) -> tuple[Body, dict[Stmt, InnerLoop]]:
+    """The body, and those of its loops that run in lockstep."""
+    if not any(map(_is_candidate, walk.statements(body))):
+        return body, {}
+    body = split_live_ranges(with_narrow_lanes(body))
+    live = Liveness(body)
+
+    def within(body: Body) -> Iterator[InnerLoop]:
+        for stmt in body:
+            found = None
+            if isinstance(stmt, For) and _is_candidate(stmt):
+                is_private = live.at_tops[stmt].isdisjoint(walk.assigned(stmt.body))
+                found = _in_lockstep(stmt, schedule, maps, library) if is_private else None
+            yield from [found] if found else (each for inner in walk.bodies(stmt) for each in within(inner))
+
+    return body, {each.loop: each for each in within(body)}
+
+
+def _is_candidate(loop: Stmt) -> bool:
+    """A loop that stores, and with which LLVM would have trouble."""
+    if not (isinstance(loop, For) and loop.direction > 0 and loop.step == build.const(1, loop.counter.type)):
+        return False
+    inside, accesses = list(walk.statements(loop.body)), list(walk.accesses(loop.body))
+    labels = {stmt.label for stmt in inside if isinstance(stmt, Block)}
+    return (
+        all(isinstance(stmt, Assign | Access | If | For | Block | Exit) for stmt in inside)
+        and all(stmt.label in labels for stmt in inside if isinstance(stmt, Exit))
+        and not any(is_atomic(stmt) or stmt.array.space == "local" or stmt.array.texture for stmt in accesses)
+        and {isinstance(stmt, Load) for stmt in accesses} == {False, True}
+        and (any(isinstance(s, For) for s in inside) or any(s.array.space == "private" for s in accesses))
+    )
+
+
+def _in_lockstep(
+    loop: For, schedule: Schedule, maps: Mapping[str, AddressMap], library: Library
+) -> InnerLoop | None:
+    lanes = Uniformity(loop.body, loop.counter)
+    inner = [stmt for stmt in walk.statements(loop.body) if isinstance(stmt, For)]
+    body = _with_plain_indices(loop.body, lanes)
+    if any(lanes.varies(*walk.operands(each)) for each in inner) or not _are_independent(body, lanes):
+        return None
+    body = drop_dead_code(walk.rewrite(body, lambda stmt: [_along_pixels(stmt, maps)]))
+    lanes = Uniformity(body, loop.counter)
+    model, affine = CostModel(body, lanes, maps, library), affine_accesses(body, lanes, is_narrow=False)
+    cost, accesses = model.cost(body), list(walk.accesses(body))
+    if cost.alone < _LEAST_GAIN * cost.together:
+        return None
+    if not all(_is_addressable(model.step(stmt), stmt in affine, stmt, maps) for stmt in accesses):
+        return None
+    read = {stmt.array for stmt in accesses if not isinstance(stmt, Store)}
+    repeatable = not any(stmt.array in read for stmt in accesses if not isinstance(stmt, Load))
+    width = _best_width(model, has_loops=bool(inner))
+    widths = (width, _SHORT_WIDTH) if width > 2 * _SHORT_WIDTH else (width,)
+    return InnerLoop(loop, schedule, tuple(Lockstep(body, lanes, each, repeatable, ()) for each in widths))
+
+
+def _with_plain_indices(body: Body, lanes: Uniformity) -> Body:
+    """With each index spelled out in what no trip assigns, where it can be."""
+    resolved = resolver(body, lanes)
+
+    def change(stmt: Stmt) -> list[Stmt]:
+        if not isinstance(stmt, Access):
+            return [stmt]
+        return [replace(stmt, index=tuple((resolved([expr]) or [expr])[0] for expr in stmt.index))]
+
+    return walk.rewrite(body, change)
+
+
+def _are_independent(body: Body, lanes: Uniformity) -> bool:
+    """Whether each trip keeps to a column of its own, in every array that is written."""
+    written = {stmt.array for stmt in walk.accesses(body) if not isinstance(stmt, Load)}
+    assigned, columns = set(walk.assigned(body)), set()
+    for stmt in (each for each in walk.accesses(body) if each.array in written):
+        moving = {axis: expr for axis, expr in enumerate(stmt.index) if lanes.varies(expr)}
+        pixels = _pixels(stmt.index)
+        if not assigned.isdisjoint(walk.subexpressions(moving.values())):
+            return False
+        is_row = pixels and not lanes.varies(_without(stmt.index[pixels.axis], pixels.quotient))
+        if not any(map(lanes.step, [pixels.place] if pixels and is_row else moving.values())):
+            return False
+        columns.add((stmt.array, *moving.items()))
+    return len(columns) == len(written)
+
+
+class _Pixels(NamedTuple):
+    """In the index `[..., left + place // channels, place % channels]`, with the axes in any order."""
+
+    axis: int
+    channel_axis: int
+    place: Expr
+    channels: int
+    quotient: Expr
+
+
+def _pixels(index: tuple[Expr, ...]) -> _Pixels | None:
+    forms = list(enumerate(map(linear_form, index)))
+    for (axis, outer), (channel_axis, inner) in permutations(forms, 2):
+        match list(inner.items()):
+            case [(Op("rem_exact", (place, Const(value=channels) as divisor)), 1)]:
+                quotient = build.op("div_exact", place, divisor)
+                if outer.get(quotient) == 1 and _counts(index[axis], place) == _counts(quotient, place):
+                    return _Pixels(axis, channel_axis, place, int(channels), quotient)
+    return None
+
+
+def _counts(expr: Expr, part: Expr) -> int:
+    return sum(each == part for each in walk.subexpressions([expr]))
+
+
+def _along_pixels(stmt: Stmt, maps: Mapping[str, AddressMap]) -> Stmt:
+    """Where pixels lie side by side, a channel past the last is one of a later pixel, and no division is needed."""
+    if not (isinstance(stmt, Access) and stmt.array.space == "global" and (found := _pixels(stmt.index))):
+        return stmt
+    where, axes = maps[stmt.array.name], (found.axis, found.channel_axis)
+    if [(where.strides[axis], where.pieces[axis]) for axis in axes] != [(found.channels, 1), (1, 1)]:
+        return stmt
+    index = list(stmt.index)
+    index[found.axis] = _without(index[found.axis], found.quotient)
+    index[found.channel_axis] = build.cast(found.place, I64)
+    return replace(stmt, index=tuple(index))
+
+
+def _without(expr: Expr, part: Expr) -> Expr:
+    if expr == part:
+        return build.const(0, expr.type)
+    if not isinstance(expr, Op):
+        return expr
+    return build.op(expr.name, *(_without(arg, part) for arg in expr.args), type=expr.type)
+
+
+def _is_addressable(step: int | None, is_affine: bool, stmt: Access, maps: Mapping[str, AddressMap]) -> bool:
+    """The positions of lanes are 32 bits wide, and lie in one buffer. Only that of a whole vector can be wider."""
+    if isinstance(stmt, Update) and not step:
+        return False
+    if stmt.array.space != "global":
+        return True
+    where = maps[stmt.array.name]
+    return where.segments == 1 and (not where.wide or (is_affine and step in (0, 1)))
+
+
+def _best_width(model: CostModel, has_loops: bool) -> int:
+    """Four vectors hide the latency of what a loop adds up, and share the cost of its addresses."""
+    operations = sum(
+        isinstance(expr, Op) and model.lanes.step(expr) is None for expr in walk.expressions(model.body)
+    )
+    vectors = 4 if has_loops else 1 if operations > _CROWDED else 2
+    width = vectors * model.library.vector_bytes // widest_lane(model.body, model.lanes)
+    return min(max(width, _LEAST_WIDTH), _MOST_WIDTH)
+
+
+class _TripWriter(BlockWriter):
+    """The lanes belong to one work item, and so share its private arrays and the variables around the loop."""
+
+    def run(self) -> list[str]:
+        counter, vectors = self._lanes.index, self._vectors
+        numbered = f"{vectors.splat(self._emit(counter), counter.type)} + {vectors.numbers(counter.type)}"
+        return [
+            *self._declarations(walk.assigned(self._lockstep.body)),
+            f"const {vectors.type(counter.type)} {self._vector_name(counter)} = {numbered};",
+            *self.body(self._lockstep.body),
+        ]

@@ -1,0 +1,230 @@
+"""Line buffers, for a CPU: each work item takes a patch, and sweeps along rows that it keeps in its cache.
+
+The input is converted and extended once, as it is read. After that a tap is one position in private memory, so one
+program serves windows of every shape, and no element of a border is slower than the others.
+"""
+
+from functools import lru_cache
+from typing import Any, Protocol
+
+import numpy as np
+
+import anysize.public as az
+from anysize.ops.filters import line_plan
+from anysize.ops.filters.access import Access, operands
+from anysize.ops.filters.line_plan import Axes, Lines
+from anysize.ops.filters.passes import moved
+
+
+class Stencil(Protocol):
+    """What is compiled in of a filter. An element is a tuple, such as a value and its weight.
+
+    The methods are kernel functions. Their `taps` starts with a function that `tap` calls, and their `results`
+    with one that `give` calls.
+    """
+
+    @property
+    def mode(self) -> str: ...
+
+    @property
+    def planes(self) -> int:
+        """The length of an element."""
+
+    @property
+    def pads(self) -> bool:
+        """Whether each step finds a constant anew beyond the array."""
+
+    def sample(self, source: Any, position: Any, mode: str | None, scale: Any) -> Any:
+        """An element of the input."""
+
+    def combine(self, taps: Any, x: Any, step: Any, table: Any) -> Any:
+        """An element of the result of a step other than the last."""
+
+    def last_step(self, taps: Any, count: Any, step: Any, table: Any, results: Any) -> None:
+        """Give `count` results that lie side by side."""
+
+    def store(self, target: Any, position: Any, value: Any, divisor: Any) -> None: ...
+
+
+@az.func
+def tap(taps: Any, number: Any, x: Any) -> Any:
+    """`taps[1]` is their count."""
+    return taps[0](taps, number, x)
+
+
+@az.func
+def give(results: Any, row: Any, x: Any, value: Any) -> None:
+    results[0](results, row, x, value)
+
+
+def run_lines(
+    source: Any,
+    target: Any,
+    original: Any,
+    stencil: Stencil,
+    lines: Lines,
+    table: np.ndarray,
+    cvals: np.ndarray,
+    scaling: tuple[Any, Any] = (None, None),
+    is_strict: bool = False,
+    stacked: int = 1,
+) -> None:
+    """`cvals` has the element beyond the array, in a row for each step."""
+    access, arrays = operands(source, target, original, is_strict)
+    grid = list(target.shape)
+    for axis, side in zip(lines.axes[:4], (*lines.patch, lines.axes.channels), strict=True):
+        if axis is not None:
+            grid[axis] = -(-grid[axis] // side)
+    kernel = _kernel(access, stencil, lines.axes, lines.memory, stacked, len(lines.steps) > 1)
+    sizes = *lines.patch, *lines.start, *lines.reach, lines.pitch
+    # As plain work items, patches would get a second copy of the kernel for the interior, which gains nothing.
+    kernel[tuple(grid)].with_group((1,) * len(grid))(
+        *arrays, lines.steps, lines.taps, table, cvals, *scaling, *sizes
+    )
+
+
+@az.func
+def _in_memory(taps: Any, number: Any, x: Any) -> Any:
+    _, _, memory, starts, size = taps
+    return tuple(plane[(starts[number & len(starts) - 1] & size - 1) + x] for plane in memory)
+
+
+@az.func
+def _put(planes: Any, position: Any, element: Any) -> None:
+    for number, plane in enumerate(planes):
+        plane[position] = element[number]
+
+
+@az.func
+def _within(value: Any, most: Any) -> Any:
+    """Changes no number of a table, but shows the compiler what it can be."""
+    return min(max(value, 0), most)
+
+
+@lru_cache(maxsize=128)
+def _kernel(access: Access, stencil: Stencil, axes: Axes, size: int, stacked: int, has_steps: bool) -> Any:
+    down, across, along, channel, channels = axes
+    longest, most_taps, mode = line_plan.LONGEST_ROW, line_plan.MOST_TAPS, stencil.mode
+
+    def at(position: Any, axis: int | None) -> Any:
+        return 0 if axis is None else position[axis]
+
+    def length(array: Any, axis: int | None) -> Any:
+        return 1 if axis is None else array.shape[axis]
+
+    def placed(position: Any, axis: int | None, place: Any) -> Any:
+        return position if axis is None else moved(position, axis, place)
+
+    def in_row(row: Any, left: Any, x: Any) -> Any:
+        """`x` counts channels."""
+        if channel is None:
+            return moved(row, along, left + x)
+        return moved(moved(row, along, left + x // channels), channel, x % channels)
+
+    def is_outside(array: Any, row: Any) -> Any:
+        return not (0 <= at(row, down) < length(array, down) and 0 <= at(row, across) < length(array, across))
+
+    def read_row(source: Any, row: Any, left: Any, right: Any, scale: Any, memory: Any, start: Any) -> None:
+        """Only the margins need each index folded. A constant is left to `pad`."""
+        end = source[0].shape[along]
+        if mode == "constant" and is_outside(source[0], row):
+            return
+        for x in range(max(left, 0) * channels, min(right, end) * channels):
+            element = stencil.sample(source, in_row(row, 0, x), None if mode == "constant" else mode, scale)
+            _put(memory, start + (x - left * channels), element)
+        for side in range(0 if mode == "constant" else (left < 0) + (right > end)):
+            begin, stop = (left, min(right, 0)) if side == 0 and left < 0 else (max(left, end), right)
+            for x in range(begin * channels, stop * channels):
+                element = stencil.sample(source, in_row(row, 0, x), mode, scale)
+                _put(memory, start + _within(x - left * channels, longest), element)
+
+    def pad(array: Any, row: Any, left: Any, count: Any, cval: Any, memory: Any, start: Any) -> None:
+        before = count if is_outside(array, row) else min(-left * channels, count)
+        for x in range(before):
+            _put(memory, start + x, cval)
+        for x in range(max((array.shape[along] - left) * channels, 0), count):
+            _put(memory, start + x, cval)
+
+    def find_taps(step: Any, table: Any, turn: Any, slab: Any, skipped: Any, memory: Any, starts: Any) -> Any:
+        first, depth = _within(step[0], table.shape[1] - 1), max(step[2], 1)
+        count, newest = _within(step[1], min(table.shape[1] - first, most_taps)), turn % depth
+        for number in range(count):
+            index = min(first + number, table.shape[1] - 1)
+            slot = newest - table[1, index]
+            starts[number] = table[0, index] + (slot + depth if slot < 0 else slot) * slab + skipped
+        return _in_memory, count, memory, starts, size
+
+    def to_target(results: Any, row: Any, x: Any, value: Any) -> None:
+        _, target, corner, left, bottom, divisor = results
+        if stacked == 1 or at(corner, down) + row < bottom:
+            position = in_row(placed(corner, down, at(corner, down) + row), left, x)
+            stencil.store(target, position, value, divisor)
+
+    @az.kernel
+    def lines(
+        values: Any,
+        mask: Any,
+        original: Any,
+        results: Any,
+        shown: Any,
+        steps: Any,
+        taps: Any,
+        table: Any,
+        cvals: Any,
+        scale: Any,
+        divisor: Any,
+        planes: int,
+        rows: int,
+        columns: int,
+        start_z: int,
+        start_y: int,
+        start_x: int,
+        reach_z: int,
+        reach_y: int,
+        reach_x: int,
+        pitch: int,
+    ) -> None:
+        source, target = access.ends(values, mask, original, results, shown)
+        item, slab, last = (*az.group_index(),), (rows + reach_y) * pitch, len(steps) - 1
+        top, front, left = at(item, down) * planes, at(item, across) * rows, item[along] * columns
+        bottom, height = min(top + planes, length(results, down)), min(rows, length(results, across) - front)
+        width = min(columns, results.shape[along] - left)
+        memory = tuple(az.private_array(size + 2 * longest, cvals.dtype) for _ in range(stencil.planes))
+        line = tuple(az.private_array(longest, cvals.dtype) for _ in range(stencil.planes))
+        starts = az.private_array(most_taps, np.int32)
+        for turn in range(planes + reach_z):
+            z = top + turn - reach_z - (stacked - 1)
+            if z >= bottom:
+                break
+            for y in range(height + reach_y):
+                row = placed(placed(item, down, top + start_z + turn), across, front + start_y + y)
+                start = (turn % max(steps[0, 2], 1) * slab + y * pitch) & size - 1
+                read_row(source, row, left + start_x, left + start_x + width + reach_x, scale, memory, start)
+                if mode == "constant":
+                    pad(values, row, left + start_x, (width + reach_x) * channels, cvals[0], memory, start)
+            for number in range(last if has_steps else 0):
+                step = steps[number]
+                count = _within((width + reach_x - step[7]) * channels, longest)
+                for y in range(height + reach_y - step[6] if turn >= step[5] else 0):
+                    found = find_taps(step, taps, turn, slab, y * pitch, memory, starts)
+                    for x in range(count):
+                        _put(line, x, stencil.combine(found, x, number, table))
+                    if stencil.pads:  # each pass uses up its axis's whole margin
+                        plane = top + turn - step[5] + (0 if step[5] else start_z)
+                        row = placed(
+                            placed(item, down, plane), across, front + y + (0 if step[6] else start_y)
+                        )
+                        pad(
+                            values, row, left + (0 if step[7] else start_x), count, cvals[number + 1], line, 0
+                        )
+                    start = (step[3] + turn % max(step[4], 1) * slab + y * pitch) & size - 1
+                    for x in range(count):
+                        _put(memory, start + x, tuple(each[x] for each in line))
+            if z >= top and (z - top) % stacked == 0:
+                for y in range(height):
+                    found = find_taps(steps[last], taps, turn, slab, y * pitch, memory, starts)
+                    corner = placed(placed(item, down, z), across, front + y)
+                    place = to_target, target, corner, left, bottom, divisor
+                    stencil.last_step(found, width * channels, last, table, place)
+
+    return lines
