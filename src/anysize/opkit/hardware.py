@@ -3,11 +3,23 @@
 from typing import Any
 
 import anysize.public as az
+from anysize.job.groups import cpu_private_bytes
 from anysize.runtime.host import host_memory_limit
 
 
 def is_gpu() -> bool:
     return az.device().kind not in ("cpu", "python")
+
+
+def divides_exactly() -> bool:
+    """Whether a float32 quotient is correctly rounded."""
+    device = az.device()
+    return device.kind == "python" or device._capabilities.dialect.exact_division
+
+
+def private_bytes() -> int:
+    """What the private arrays of a CPU's work item may take."""
+    return cpu_private_bytes()
 
 
 def largest_window() -> int:

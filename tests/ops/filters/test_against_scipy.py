@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import ndimage
 
 from anysize import ops
-from anysize.ops.filters.network import MOST_UNROLLED, median_pairs
+from anysize.ops.filters.network import selection_network
 
 pytestmark = pytest.mark.usefixtures("interpreter")
 
@@ -216,14 +216,27 @@ def test_median_of_infinities_and_extremes(route):
     assert_array_equal(ops.median_filter(array, 3), ndimage.median_filter(array, 3))
 
 
-def test_every_network_finds_the_median():
-    for count in range(3, MOST_UNROLLED + 1):
+@pytest.mark.parametrize(
+    "footprint", [np.ones((3, 3), bool), RING > 0, np.ones((5, 2), bool), np.ones((1, 13), bool)]
+)
+@pytest.mark.parametrize("stacked", [1, 2, 3])
+def test_every_network_finds_every_rank(footprint, stacked):
+    for rank in range(footprint.sum()):
+        network = selection_network(footprint, 0, min(stacked, len(footprint)), range(rank, rank + 1))
         # A network that is right for all zeros and ones is right for any values.
-        values = np.arange(2**count)[:, None] >> np.arange(count) & 1
-        expected = np.sort(values)[:, count // 2]
-        for pair in median_pairs(count):
-            values[:, pair] = np.sort(values[:, pair])
-        assert_array_equal(values[:, count // 2], expected)
+        count = len(network.offsets)
+        taps = list((np.arange(2**count) >> np.arange(count)[:, None] & 1).astype(bool))
+        (exchanges, results, used), values = network.on_wires(), taps
+        wires = taps + [None] * (used - count)
+        for a, b, low, high in exchanges:
+            wires[low], wires[high] = wires[a] & wires[b], wires[a] | wires[b]
+        for layer in network.layers():
+            values = [
+                values[a] | values[b] if kind == "max" else values[a] & values[b] for kind, a, b in layer
+            ]
+        for window, wire in enumerate(results):
+            zeros = sum(~tap for tap, bits in zip(taps, network.members, strict=True) if bits >> window & 1)
+            assert_array_equal([wires[wire], values[window]], [zeros <= rank] * 2)
 
 
 def test_size_beside_a_footprint_warns():

@@ -8,7 +8,7 @@ from scipy import ndimage
 import anysize as az
 from anysize import ops
 from anysize.opkit.missing import Incomplete
-from anysize.ops.filters import selection
+from anysize.ops.filters import ranks
 
 PADDING = {
     "reflect": "symmetric",
@@ -127,7 +127,7 @@ def test_medians_of_each_kind_of_integer(interpreter, dtype):
 
 
 def test_a_median_by_bisection(interpreter, monkeypatch):
-    monkeypatch.setattr(selection, "CAPACITIES", (2,))
+    monkeypatch.setattr(ranks, "WIRES", (2,))
     array = holed((6, 7), np.int16, share=0.5)
     assert_same(FILTERS["ring median"](array), by_window(median, array, RING))
 

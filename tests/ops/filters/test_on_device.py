@@ -9,8 +9,9 @@ from scipy import ndimage
 
 import anysize as az
 from anysize import ops
+from anysize.launch import recording
 from anysize.launch.dispatch import recording
-from anysize.ops.filters.separable import LEAST_SPECIALISED
+from anysize.ops.filters.line_plan import LEAST_SPECIALISED
 
 CROSS = ndimage.generate_binary_structure(2, 1)
 

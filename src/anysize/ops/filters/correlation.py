@@ -1,6 +1,7 @@
 """Correlation and convolution with an array of weights."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
@@ -9,9 +10,24 @@ import numpy as np
 import anysize.public as az
 from anysize.opkit import like_input, op
 from anysize.opkit.arguments import boundary_mode, filtered_axes, real_cval
+from anysize.opkit.missing import PLAIN, element, marking_of, values_of
 from anysize.ops.filters.access import Access, is_valid, store
+from anysize.ops.filters.line_plan import Step, Window, choose_axes, plan_lines, suits_lines
+from anysize.ops.filters.lines import give, run_lines, tap
+from anysize.ops.filters.network import stacked_taps
 from anysize.ops.filters.samples import converted, widest_float
-from anysize.ops.filters.windows import launch_windows, over_window, shifted, spread_window, window_starts
+from anysize.ops.filters.windows import (
+    Footprint,
+    Form,
+    launch_windows,
+    over_window,
+    shifted,
+    spread_window,
+    window_starts,
+)
+
+# A CPU loads one vector in the time of two products and two sums, so this many rows of results share each load.
+_STACKED = 4
 
 
 def _result_type(arguments: dict[str, Any]) -> Any:
@@ -124,20 +140,91 @@ def _weighted_sums(
     complex_ = np.promote_types(real, np.complex64).type
     sample, weight, total = (complex_ if each.dtype.kind == "c" else real for each in (image, window, result))
     outside = sample(real_cval(cval) if sample is real else cval)
-    kernel = partial(_kernel, len(result.shape), boundary_mode(mode), sample, total)
-    launch_windows(kernel, image, result, np.array(window, weight, order="C"), starts, outside)
+    weights, mode = np.array(window, weight, order="C"), boundary_mode(mode)
+    if not (total is real and _in_lines(image, weights, starts, result, mode, outside)):
+        launch_windows(partial(_kernel, mode, sample, total), image, result, weights, starts, outside)
+
+
+def _in_lines(
+    image: Any, weights: np.ndarray, starts: tuple[int, ...], result: Any, mode: str, cval: Any
+) -> bool:
+    """False if line buffers do not serve."""
+    count = np.count_nonzero(weights)
+    axes = (
+        choose_axes(values_of(image), weights.shape) if count and suits_lines(result.shape, count) else None
+    )
+    if axes is None:
+        return False
+    planes = 1 if marking_of(image) is PLAIN else 2
+    stacked = _STACKED // planes if axes.down is not None and weights.shape[axes.down] > 1 else 1
+    window, places = _stacked_window(Footprint.of(weights), axes.down or 0, stacked)
+    if lines := plan_lines(image, result, axes, window, starts, planes * weights.itemsize):
+        stencil = _weighting(mode, weights.dtype.type, planes, stacked)
+        cvals = np.array([[cval, 0][:planes]], weights.dtype)
+        run_lines(
+            image, result, None, stencil, lines, np.append(0, weights).astype(weights.dtype)[places], cvals
+        )
+    return lines is not None
+
+
+@lru_cache(maxsize=32)
+def _stacked_window(footprint: Footprint, down: int, stacked: int) -> tuple[Window, np.ndarray]:
+    """With the place of each tap's weight in each of the windows, counted from 1, or else 0."""
+    numbers = np.arange(1, footprint.mask.size + 1).reshape(footprint.shape)
+    places = stacked_taps(footprint.mask * numbers, down, stacked)
+    is_tap = places.any(-1)
+    return Window([Step(np.argwhere(is_tap))], stacked), places[is_tap]
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class _Weighting:
+    """The sums of `_kernel`, in the same order. A second plane counts the missing elements."""
+
+    mode: str
+    work: type
+    planes: int
+    stacked: int
+    pads: bool = False
+
+    def sample(self, source: Any, position: Any, mode: str | None, scale: Any) -> Any:
+        value = self.work(element(source[0], position, mode))
+        return (value,) if self.planes == 1 else (value, self.work(not is_valid(source, position, mode)))
+
+    def last_step(self, taps: Any, count: Any, step: Any, table: Any, results: Any) -> None:
+        for x in range(count):
+            totals = tuple(tuple(self.work(0) for _ in range(self.planes)) for _ in range(self.stacked))
+            for number in range(min(taps[1], len(table))):
+                parts = tap(taps, number, x)
+                totals = tuple(_with_tap(total, parts, table[number, k]) for k, total in enumerate(totals))
+            for row, total in enumerate(totals):
+                give(results, row, x, total)
+
+    def store(self, target: Any, position: Any, value: Any, divisor: Any) -> None:
+        is_whole = self.planes == 1 or value[-1] == 0
+        store(target, position, converted(value[0], target[0].dtype.type), value[0], is_whole)
+
+
+_weighting = lru_cache(maxsize=128)(_Weighting)
+
+
+@az.func
+def _with_tap(total: Any, parts: Any, weight: Any) -> Any:
+    if weight != 0:
+        total = (total[0] + parts[0] * weight, *(total[1] + gap for gap in parts[1:]))
+    return total
 
 
 @lru_cache(maxsize=128)
-def _kernel(rank: int, mode: str, sample: type, work: type, access: Access) -> Any:
+def _kernel(mode: str, sample: type, work: type, access: Access, form: Form) -> Any:
     def add_tap(state: Any, index: Any, context: Any) -> Any:
         (total, is_whole), (source, weights, corner, cval) = state, context
         weight, value = weights[index], sample(az.at(source[0], shifted(corner, index), mode, cval))
         # Under a weight of zero, even a NaN or a missing element is no part of the window.
-        is_whole &= is_valid(source, shifted(corner, index), mode) | (weight == 0)
-        return total + value * weight if weight != 0 else total, is_whole
+        counts = form.taps is not None or weight != 0
+        is_whole &= is_valid(source, shifted(corner, index), mode) | (not counts)
+        return total + value * weight if counts else total, is_whole
 
-    add_taps = over_window(add_tap, rank)
+    add_taps = over_window(add_tap, form)
 
     @az.kernel
     def weighted_sum(
@@ -155,7 +242,7 @@ def _kernel(rank: int, mode: str, sample: type, work: type, access: Access) -> A
     ) -> None:
         source, target = access.ends(values, mask, None, results, shown)
         position = (*az.index(),)
-        context = source, weights, shifted(position, (a, b, c, d, e)), cval
+        context = source, weights, shifted(position, form.starts or (a, b, c, d, e)), cval
         total, is_whole = add_taps((work(0), True), weights, context)
         store(target, position, converted(total, results.dtype.type), total, is_whole)
 

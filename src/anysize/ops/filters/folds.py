@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from anysize.ops.filters.line_plan import Lines, Step
+from anysize.ops.filters.line_plan import Lines, Step, Window
 from anysize.ops.filters.lines import give, run_lines, tap
 from anysize.ops.filters.passes import Stage, combined, finish, loaded, times, with_pair
+from anysize.ops.filters.windows import Footprint
 
 # Storing a step's results and finding its taps takes as long as this many taps.
 _STEP_COST = 4
@@ -26,22 +27,22 @@ def run_folds(source: Any, target: Any, original: Any, stage: Stage, lines: Line
     run_lines(source, target, original, stencil, lines, stage.weights, cvals, stage.scaling, stage.is_strict)
 
 
-def pass_steps(stage: Stage, rank: int) -> tuple[list[Step], list[int]]:
-    """The steps, and where the window starts along each axis."""
-    steps, starts = [], [0] * rank
-    for each in stage.passes:
-        starts[each.axis] = each.start
-        is_extreme = each.kind in ("min", "max")
-        steps += _run_steps(_cheapest_runs(each.size) if is_extreme else [1, each.size], each.axis, rank)
-    return steps, starts
+@lru_cache(maxsize=128)
+def passes_window(passes: tuple[tuple[str, int, int], ...], rank: int) -> Window:
+    """From each pass's kind, axis and size. An extreme may be found in any order, and so in several short steps."""
+    steps = []
+    for kind, axis, size in passes:
+        steps += _run_steps(_cheapest_runs(size) if kind in ("min", "max") else [1, size], axis, rank)
+    return Window(steps)
 
 
-def footprint_steps(footprint: np.ndarray, along: int) -> list[Step]:
+@lru_cache(maxsize=32)
+def footprint_window(footprint: Footprint, along: int) -> Window:
     """For a minimum or maximum, by Urbach and Wilkinson's method: each of the footprint's runs is a few shorter ones.
 
     The first steps find the extremes of ever longer runs, which all the rows of the footprint then share.
     """
-    edges = np.diff(np.moveaxis(footprint, along, -1).astype(np.int8), prepend=0, append=0)
+    edges = np.diff(np.moveaxis(footprint.mask, along, -1).astype(np.int8), prepend=0, append=0)
     firsts = np.argwhere(edges > 0)
     lengths = np.nonzero(edges < 0)[-1] - firsts[:, -1]
 
@@ -59,7 +60,7 @@ def footprint_steps(footprint: np.ndarray, along: int) -> list[Step]:
     ]
     sources, *columns = np.array(taps).T
     columns.insert(along, columns.pop())
-    return [*_run_steps(runs, along, footprint.ndim), Step(np.stack(columns, 1), sources)]
+    return Window([*_run_steps(runs, along, len(footprint.shape)), Step(np.stack(columns, 1), sources)])
 
 
 def _covering(length: int, run: int) -> list[int]:

@@ -6,8 +6,10 @@ window of three axes several rows *across*.
 """
 
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,13 +17,16 @@ import numpy as np
 import anysize.public as az
 from anysize.opkit import hardware
 from anysize.opkit.arrays import is_fusing, is_off_host, is_placeholder
+from anysize.opkit.missing import values_of
 from anysize.ops.filters.patches import even_share
 from anysize.sizes import CACHE_LINE
 
+# A smaller array is filtered in less time than a program made for its windows takes to build.
+LEAST_SPECIALISED, _USUAL_TAPS = 2**17, 27
 # The sizes of private arrays are compiled in. With so few, most windows share a program.
-MEMORY_BYTES = (2**17, 2**20)
-LONGEST_ROW = 2**13
-MOST_TAPS = 2**14
+MEMORY_BYTES = (2**17, 2**18, 2**20)
+ROW_BYTES = 2**15
+BYTES_PER_TAP = 64  # of memory, for each entry in the list of a step's taps
 # Rows are made shorter, down to a point, so that the rings stay in the first-level cache.
 _CACHED_BYTES, _LEAST_ROW_BYTES = 2**15, 2**11
 _SLAB_ROW_BYTES = 2**10
@@ -46,14 +51,32 @@ class Axes(NamedTuple):
     channels: int
 
 
+@dataclass(frozen=True, eq=False, slots=True)
+class Window:
+    """Plans are kept by its identity."""
+
+    steps: Sequence[Step]
+    stacked: int = 1  # the last step gives this many results at once, which lie down from each other
+
+
+class Layout(NamedTuple):
+    """What is compiled in. The sizes count elements."""
+
+    axes: Axes
+    memory: int  # a power of two
+    longest_row: int
+    most_taps: int
+    has_steps: bool  # before the last
+
+
 @dataclass(frozen=True, slots=True)
 class Lines:
-    axes: Axes
+    layout: Layout
     patch: tuple[int, ...]  # down, across and along, as are the two below
     start: tuple[int, ...]
     reach: tuple[int, ...]  # the window's size, less one
     pitch: int
-    memory: int  # a power of two, which counts elements
+    stacked: int
     steps: np.ndarray  # a row for each, with the columns of `StepRow`
     taps: np.ndarray  # each one's position in its ring's first slab, and how many turns ago its slab was made
 
@@ -70,53 +93,79 @@ class StepRow(NamedTuple):
     along: int
 
 
-def plan_lines(
-    arrays: Sequence[Any], steps: Sequence[Step], starts: Sequence[int], itemsize: int, stacked: int = 1
-) -> Lines | None:
-    """For a source and a target. The last step gives `stacked` results at once, which lie down from each other.
+class _Room(NamedTuple):
+    """What a plan depends on of the device and of the arrays."""
 
-    None if the window has too many axes, or does not fit.
-    """
-    shape, windowed = arrays[0].shape, np.flatnonzero(sum(step.offsets.max(0) for step in steps)).tolist()
-    axes = choose_axes(arrays[0], {*windowed, *np.flatnonzero(starts).tolist()})
-    if axes is None or max(len(step.offsets) for step in steps) > MOST_TAPS:
+    shape: tuple[int, ...]
+    chunk: tuple[int, ...] | None
+    is_cut: bool
+    cores: int
+    memory_bytes: int
+
+
+def plan_lines(
+    source: Any, target: Any, axes: Axes, window: Window, starts: Sequence[int], itemsize: int
+) -> Lines | None:
+    """None if they do not fit."""
+    arrays = values_of(source), values_of(target)
+    chunk = tuple(arrays[0]._store.chunk_shape) if is_placeholder(arrays[0]) else None
+    memory = max((size for size in MEMORY_BYTES if 2 * size <= hardware.private_bytes()), default=0)
+    room = _Room(tuple(target.shape), chunk, is_cut(arrays), az.device().compute_units, memory)
+    lines = _planned(room, axes, window, tuple(starts), itemsize)
+    if lines is None:
         return None
-    # An axis that is lacking is taken from a last column, of zeros.
-    columns = [-1 if axis is None else axis for axis in axes[:3]]
+    read = math.prod(map(operator.add, lines.patch, lines.reach)) * axes.channels
+    return lines if hardware.has_room_for(read * max(each.dtype.itemsize for each in arrays)) else None
+
+
+@lru_cache(maxsize=128)
+def _planned(room: _Room, axes: Axes, window: Window, starts: tuple[int, ...], itemsize: int) -> Lines | None:
+    # An axis that is lacking is taken from a last column.
+    columns, steps = [-1 if axis is None else axis for axis in axes[:3]], window.steps
     offsets = [np.pad(step.offsets, [(0, 0), (0, 1)])[:, columns] for step in steps]
     sources = [np.broadcast_to(step.sources, len(step.offsets)) % (k + 1) for k, step in enumerate(steps)]
     used, ages, depths = _rings(offsets, sources)
-    reach = used[-1] - (stacked - 1, 0, 0)
-    lengths = np.array([*shape, 1])[columns].tolist()
-    is_short = is_cut(arrays)
-    slab = _slab(lengths, reach.tolist(), int(depths.sum()) * itemsize, axes.channels, itemsize, is_short)
-    if slab is None:
+    reach = (used[-1] - (window.stacked - 1, 0, 0)).tolist()
+    patch = _patch(room, axes, reach, window.stacked, int(depths.sum()), itemsize)
+    if patch is None:
         return None
-    side_by_side = math.prod(shape) // (lengths[0] * math.prod(slab) * axes.channels)
-    patch = _rows(lengths[0], int(reach[0]), side_by_side, stacked, is_short), *slab
-    if is_placeholder(arrays[0]):
-        chunk = np.array([*arrays[0].chunk_shape, 1])[columns].tolist()
-        patch = tuple(map(_dividing, patch, chunk, (stacked, 1, 1)))
-    if not hardware.has_room_for(int(math.prod(patch + reach)) * axes.channels * 8):
-        return None
-    pitch = _pitch((patch[2] + int(reach[2])) * axes.channels, itemsize)
+    pitch = _pitch((patch[2] + reach[2]) * axes.channels, itemsize)
     rings = np.cumsum([0, *depths]) * (patch[1] + reach[1]) * pitch
+    wanted = max(rings[-1] * itemsize, max(map(len, offsets)) * BYTES_PER_TAP)
+    if wanted > room.memory_bytes:
+        return None
     firsts = np.cumsum([0, *map(len, offsets)])
     rows = [
         StepRow(firsts[k], len(each), depths[each[0]], rings[k + 1], [*depths, 1][k + 1], *used[k + 1])
         for k, each in enumerate(sources)
     ]
     positions = rings[np.concatenate(sources)] + np.concatenate(offsets) @ (0, pitch, axes.channels)
+    memory = next(size for size in MEMORY_BYTES if size >= wanted)
     return Lines(
-        axes,
+        Layout(axes, memory // itemsize, ROW_BYTES // itemsize, memory // BYTES_PER_TAP, len(steps) > 1),
         patch,
-        tuple(np.array([*starts, 0])[columns].tolist()),
-        tuple(reach.tolist()),
+        tuple([*starts, 0][column] for column in columns),
+        tuple(reach),
         pitch,
-        next(size for size in MEMORY_BYTES if size >= rings[-1] * itemsize) // itemsize,
+        window.stacked,
         np.array(rows, np.int32),
         np.array([positions, np.concatenate(ages)], np.int32),
     )
+
+
+def _patch(
+    room: _Room, axes: Axes, reach: list[int], stacked: int, depth: int, itemsize: int
+) -> tuple[int, ...] | None:
+    """`depth` counts the slabs of all the rings."""
+    lengths = [1 if axis is None else room.shape[axis] for axis in axes[:3]]
+    slab = _slab(room, lengths, reach, depth, axes.channels, itemsize)
+    if slab is None:
+        return None
+    patch = _rows(room, lengths[0], reach[0], math.prod(slab) * axes.channels, stacked), *slab
+    if room.chunk is None:
+        return patch
+    chunk = [1 if axis is None else room.chunk[axis] for axis in axes[:3]]
+    return tuple(map(_dividing, patch, chunk, (stacked, 1, 1)))
 
 
 def is_cut(arrays: Sequence[Any]) -> bool:
@@ -124,10 +173,24 @@ def is_cut(arrays: Sequence[Any]) -> bool:
     return is_fusing() or not all(isinstance(each, np.ndarray) or is_off_host(each) for each in arrays)
 
 
-def choose_axes(array: Any, windowed: set[int]) -> Axes | None:
+def is_large(shape: Sequence[int], taps: int) -> bool:
+    """Whether a program made for the window would pay for its build."""
+    return math.prod(shape) * max(taps // _USUAL_TAPS, 1) >= LEAST_SPECIALISED
+
+
+def suits_lines(shape: Sequence[int], taps: int) -> bool:
+    """A fused block's tile is in the cache already, and for a small window whole patches would only overhang it."""
+    return is_large(shape, taps) and not hardware.is_gpu() and not (is_fusing() and taps <= _USUAL_TAPS)
+
+
+def choose_axes(array: Any, window: Sequence[int]) -> Axes | None:
+    """None if a window of this shape has too many axes."""
+    windowed = {axis for axis, size in enumerate(window) if size > 1}
     shape, strides = array.shape, getattr(array, "strides", None) or range(len(array.shape), 0, -1)
     order = sorted(range(len(shape)), key=lambda axis: (shape[axis] == 1, abs(strides[axis]) or math.inf))
     channel = None
+    if not shape:
+        return None
     if (
         len(order) > 1
         and order[0] not in windowed
@@ -160,32 +223,35 @@ def _pitch(count: int, itemsize: int) -> int:
 
 
 def _slab(
-    lengths: list[int], reach: list[int], depth_bytes: int, channels: int, itemsize: int, is_short: bool
+    room: _Room, lengths: list[int], reach: list[int], depth: int, channels: int, itemsize: int
 ) -> tuple[int, int] | None:
-    """The patch across and along. `depth_bytes` is what all the rings take for one element of a slab."""
-    room = MEMORY_BYTES[-1] // depth_bytes
-    wanted = _SLAB_ROW_BYTES if reach[1] else max(_CACHED_BYTES * itemsize // depth_bytes, _LEAST_ROW_BYTES)
-    columns = min(max(wanted // (itemsize * channels), 4 * reach[2], 1), LONGEST_ROW // channels - reach[2])
+    """The patch across and along."""
+    pixel = itemsize * channels
+    wanted = _SLAB_ROW_BYTES if reach[1] else max(_CACHED_BYTES // depth, _LEAST_ROW_BYTES)
+    columns = min(max(wanted // pixel, 4 * reach[2], 1), ROW_BYTES // pixel - reach[2])
     # Margins are read and not given, so a patch is no smaller than its window unless the array is.
     while columns >= min(max(reach[2], 1), lengths[2]):
-        share = _share(lengths[2], columns, min(max(CACHE_LINE // itemsize, 16), columns), is_short)
-        rows = room // _pitch((share + reach[2]) * channels, itemsize) - reach[1]
+        share = _share(room, lengths[2], columns, min(max(CACHE_LINE // itemsize, 16), columns))
+        rows = (
+            room.memory_bytes // (depth * itemsize * _pitch((share + reach[2]) * channels, itemsize))
+            - reach[1]
+        )
         if rows >= min(max(reach[1], 1), lengths[1]):
-            return _share(lengths[1], min(rows, _USUAL_ROWS), 1, is_short), share
+            return _share(room, lengths[1], min(rows, _USUAL_ROWS), 1), share
         columns = columns * 3 // 4
     return None
 
 
-def _share(length: int, most: int, step: int, is_short: bool) -> int:
+def _share(room: _Room, length: int, most: int, step: int) -> int:
     """Powers of two line up with a file's chunks."""
-    return min(1 << most.bit_length() - 1 if is_short else even_share(length, most, step), length)
+    return min(1 << most.bit_length() - 1 if room.is_cut else even_share(length, most, step), length)
 
 
-def _rows(length: int, reach: int, side_by_side: int, stacked: int, is_short: bool) -> int:
+def _rows(room: _Room, length: int, reach: int, slab: int, stacked: int) -> int:
     """Many times the window, unless that would leave cores with nothing to do."""
-    if is_short:
+    if room.is_cut:
         return max(_LEAST_ROWS, stacked, 1 << reach.bit_length())
-    shared = length * max(side_by_side, 1) // (_PATCHES_PER_CORE * az.device().compute_units)
+    shared = math.prod(room.shape) // (slab * _PATCHES_PER_CORE * room.cores)
     return even_share(length, max(min(max(_USUAL_ROWS, 16 * reach), shared), _LEAST_ROWS, stacked), stacked)
 
 

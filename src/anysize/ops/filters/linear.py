@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 from numpy.polynomial.hermite_e import hermeval
 
-from anysize.opkit import Command, Kind, Setting, like_input, op
+from anysize.opkit import Command, Kind, Setting, hardware, like_input, op
 from anysize.opkit.arguments import boundary_modes, filtered_axes, per_axis
 from anysize.opkit.missing import PLAIN, marking_of
 from anysize.ops.filters.parts import on_real_parts
@@ -77,7 +77,8 @@ def uniform_filter(
     scale = 0.5 ** counts[-1].bit_length()
 
     def run(source: Any, target: Any, outside: float) -> None:
-        work = _working_type(source, target, passes)
+        is_exact = _is_exact_in_float32(source.dtype, target.dtype, counts[-1], outside)
+        work = np.float32 if is_exact else _working_type(source, target, passes)
         padded = tuple(
             replace(each, cval=converted_cval(outside * (scale * count), work))
             for each, count in zip(passes, counts, strict=False)
@@ -227,6 +228,13 @@ def _run_weighted(
 def _run_sums(source: Any, target: Any, stage: Stage, is_mean: bool) -> None:
     """Only a mean can do without some of its elements. The weights of a derivative add up to 0."""
     run_passes(source, target, stage if marking_of(source) is PLAIN else stage.with_weights(not is_mean))
+
+
+def _is_exact_in_float32(source: np.dtype, target: np.dtype, count: int, cval: float) -> bool:
+    """Whether a mean of integers rounds as in float64. It is a tie, or at least 1 / (2 * count) from one."""
+    if source.kind not in "biu" or target.kind not in "iu" or not float(cval).is_integer():
+        return False
+    return count * max(256**source.itemsize, abs(cval)) <= 2**24 and hardware.divides_exactly()
 
 
 def _working_type(source: Any, target: Any, passes: list[Pass]) -> type:

@@ -10,10 +10,12 @@ from typing import Any, Protocol
 import numpy as np
 
 import anysize.public as az
-from anysize.ops.filters import line_plan
 from anysize.ops.filters.access import Access, operands
-from anysize.ops.filters.line_plan import Axes, Lines
+from anysize.ops.filters.line_plan import Layout, Lines
 from anysize.ops.filters.passes import moved
+
+# A last step may read this many elements past the end of a row, if it makes no use of them.
+OVERRUN = 128
 
 
 class Stencil(Protocol):
@@ -54,6 +56,7 @@ def tap(taps: Any, number: Any, x: Any) -> Any:
 
 @az.func
 def give(results: Any, row: Any, x: Any, value: Any) -> None:
+    """`results[1]` is the count of rows."""
     results[0](results, row, x, value)
 
 
@@ -67,16 +70,15 @@ def run_lines(
     cvals: np.ndarray,
     scaling: tuple[Any, Any] = (None, None),
     is_strict: bool = False,
-    stacked: int = 1,
 ) -> None:
     """`cvals` has the element beyond the array, in a row for each step."""
     access, arrays = operands(source, target, original, is_strict)
     grid = list(target.shape)
-    for axis, side in zip(lines.axes[:4], (*lines.patch, lines.axes.channels), strict=True):
+    for axis, side in zip(lines.layout.axes[:4], (*lines.patch, lines.layout.axes.channels), strict=True):
         if axis is not None:
             grid[axis] = -(-grid[axis] // side)
-    kernel = _kernel(access, stencil, lines.axes, lines.memory, stacked, len(lines.steps) > 1)
-    sizes = *lines.patch, *lines.start, *lines.reach, lines.pitch
+    kernel = _kernel(access, stencil, lines.layout)
+    sizes = *lines.patch, *lines.start, *lines.reach, lines.pitch, lines.stacked
     # As plain work items, patches would get a second copy of the kernel for the interior, which gains nothing.
     kernel[tuple(grid)].with_group((1,) * len(grid))(
         *arrays, lines.steps, lines.taps, table, cvals, *scaling, *sizes
@@ -86,7 +88,7 @@ def run_lines(
 @az.func
 def _in_memory(taps: Any, number: Any, x: Any) -> Any:
     _, _, memory, starts, size = taps
-    return tuple(plane[(starts[number & len(starts) - 1] & size - 1) + x] for plane in memory)
+    return tuple(plane[(starts[number] & size - 1) + x] for plane in memory)
 
 
 @az.func
@@ -96,15 +98,15 @@ def _put(planes: Any, position: Any, element: Any) -> None:
 
 
 @az.func
-def _within(value: Any, most: Any) -> Any:
+def within(value: Any, most: Any) -> Any:
     """Changes no number of a table, but shows the compiler what it can be."""
     return min(max(value, 0), most)
 
 
 @lru_cache(maxsize=128)
-def _kernel(access: Access, stencil: Stencil, axes: Axes, size: int, stacked: int, has_steps: bool) -> Any:
-    down, across, along, channel, channels = axes
-    longest, most_taps, mode = line_plan.LONGEST_ROW, line_plan.MOST_TAPS, stencil.mode
+def _kernel(access: Access, stencil: Stencil, layout: Layout) -> Any:
+    (down, across, along, channel, channels), size, longest, most_taps, has_steps = layout
+    mode = stencil.mode
 
     def at(position: Any, axis: int | None) -> Any:
         return 0 if axis is None else position[axis]
@@ -136,7 +138,7 @@ def _kernel(access: Access, stencil: Stencil, axes: Axes, size: int, stacked: in
             begin, stop = (left, min(right, 0)) if side == 0 and left < 0 else (max(left, end), right)
             for x in range(begin * channels, stop * channels):
                 element = stencil.sample(source, in_row(row, 0, x), mode, scale)
-                _put(memory, start + _within(x - left * channels, longest), element)
+                _put(memory, start + within(x - left * channels, longest), element)
 
     def pad(array: Any, row: Any, left: Any, count: Any, cval: Any, memory: Any, start: Any) -> None:
         before = count if is_outside(array, row) else min(-left * channels, count)
@@ -146,8 +148,8 @@ def _kernel(access: Access, stencil: Stencil, axes: Axes, size: int, stacked: in
             _put(memory, start + x, cval)
 
     def find_taps(step: Any, table: Any, turn: Any, slab: Any, skipped: Any, memory: Any, starts: Any) -> Any:
-        first, depth = _within(step[0], table.shape[1] - 1), max(step[2], 1)
-        count, newest = _within(step[1], min(table.shape[1] - first, most_taps)), turn % depth
+        first, depth = within(step[0], table.shape[1] - 1), max(step[2], 1)
+        count, newest = within(step[1], min(table.shape[1] - first, most_taps)), turn % depth
         for number in range(count):
             index = min(first + number, table.shape[1] - 1)
             slot = newest - table[1, index]
@@ -155,8 +157,8 @@ def _kernel(access: Access, stencil: Stencil, axes: Axes, size: int, stacked: in
         return _in_memory, count, memory, starts, size
 
     def to_target(results: Any, row: Any, x: Any, value: Any) -> None:
-        _, target, corner, left, bottom, divisor = results
-        if stacked == 1 or at(corner, down) + row < bottom:
+        _, _, target, corner, left, bottom, divisor = results
+        if at(corner, down) + row < bottom:
             position = in_row(placed(corner, down, at(corner, down) + row), left, x)
             stencil.store(target, position, value, divisor)
 
@@ -183,13 +185,14 @@ def _kernel(access: Access, stencil: Stencil, axes: Axes, size: int, stacked: in
         reach_y: int,
         reach_x: int,
         pitch: int,
+        stacked: int,
     ) -> None:
         source, target = access.ends(values, mask, original, results, shown)
         item, slab, last = (*az.group_index(),), (rows + reach_y) * pitch, len(steps) - 1
         top, front, left = at(item, down) * planes, at(item, across) * rows, item[along] * columns
         bottom, height = min(top + planes, length(results, down)), min(rows, length(results, across) - front)
         width = min(columns, results.shape[along] - left)
-        memory = tuple(az.private_array(size + 2 * longest, cvals.dtype) for _ in range(stencil.planes))
+        memory = tuple(az.private_array(size + longest + OVERRUN, cvals.dtype) for _ in range(stencil.planes))
         line = tuple(az.private_array(longest, cvals.dtype) for _ in range(stencil.planes))
         starts = az.private_array(most_taps, np.int32)
         for turn in range(planes + reach_z):
@@ -204,7 +207,7 @@ def _kernel(access: Access, stencil: Stencil, axes: Axes, size: int, stacked: in
                     pad(values, row, left + start_x, (width + reach_x) * channels, cvals[0], memory, start)
             for number in range(last if has_steps else 0):
                 step = steps[number]
-                count = _within((width + reach_x - step[7]) * channels, longest)
+                count = within((width + reach_x - step[7]) * channels, longest)
                 for y in range(height + reach_y - step[6] if turn >= step[5] else 0):
                     found = find_taps(step, taps, turn, slab, y * pitch, memory, starts)
                     for x in range(count):
@@ -224,7 +227,7 @@ def _kernel(access: Access, stencil: Stencil, axes: Axes, size: int, stacked: in
                 for y in range(height):
                     found = find_taps(steps[last], taps, turn, slab, y * pitch, memory, starts)
                     corner = placed(placed(item, down, z), across, front + y)
-                    place = to_target, target, corner, left, bottom, divisor
+                    place = to_target, stacked, target, corner, left, bottom, divisor
                     stencil.last_step(found, width * channels, last, table, place)
 
     return lines

@@ -1,136 +1,129 @@
-"""Medians by Batcher's sorting network. No branch depends on the data, so a CPU runs it on whole vectors.
+"""Selection networks: the comparisons that find values of given ranks in several windows which overlap.
 
-Missing elements become the greatest and the least value by turns, which leaves the median of the others in the middle.
+What all the windows share is sorted once, and those of its values are dropped that are too small or too great to be
+any window's answer. Each half of the windows then merges in what it alone shares, and so on down to one window.
+No comparison depends on the data, so a CPU makes each on whole vectors.
 """
 
-from collections.abc import Iterator
-from functools import lru_cache
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
 
 import numpy as np
 
-import anysize.public as az
-from anysize.ops.filters.access import Access, is_valid, store
-from anysize.ops.filters.passes import extended, neutral
-from anysize.ops.filters.windows import over_window, shifted
-
-# A larger network takes too long to build as straight code.
-MOST_UNROLLED = 15
-# The size of a private array is compiled in. With so few, most windows share a program.
-CAPACITIES = (128, 1024)
-Pair = tuple[int, int]  # of wires: the first takes the lesser of their values, and the second the greater
+# Values are numbered: the taps first, and then the lesser and the greater result of each exchange.
+Exchange = tuple[int, int]
+# What a value of a layer is, and the places of its operands in the layer before.
+Layer = tuple[tuple[str, int, int], ...]
 
 
-@az.func
-def _first_filler(count: Any, work: Any) -> Any:
-    """Of two middle values the greater is the median, so an odd window's first gap is filled from above."""
-    return neutral("min", work) if count % 2 else neutral("max", work)
+@dataclass(frozen=True, eq=False, slots=True)
+class Network:
+    offsets: np.ndarray  # a row for each tap, from the first window's corner
+    members: tuple[int, ...]  # for each tap, a bit for each window that holds it
+    exchanges: dict[int, Exchange]  # by the number of the lesser result, in the order in which they are made
+    results: tuple[int, ...]  # each rank of each window
+
+    def layers(self) -> tuple[Layer, ...]:
+        """As straight code. The values before the first layer are the taps, and those of the last the results."""
+        depths = dict.fromkeys(range(len(self.offsets)), 0)
+        for low, pair in self.exchanges.items():
+            depths[low] = depths[low + 1] = 1 + max(depths[each] for each in pair)
+        layers, values = [], list(self.results)
+        for depth in range(max(1, *(depths[each] for each in values)), 0, -1):
+            steps = [self._step(each) if depths[each] == depth else ("same", each, each) for each in values]
+            operands = {operand for _, *pair in steps for operand in pair}
+            values = sorted(operands) if depth > 1 else list(range(len(self.offsets)))
+            layers.append(tuple((kind, values.index(a), values.index(b)) for kind, a, b in steps))
+        return tuple(reversed(layers))
+
+    def _step(self, value: int) -> tuple[str, int, int]:
+        is_greater = (value - len(self.offsets)) % 2
+        return "max" if is_greater else "min", *self.exchanges[value - is_greater]
+
+    def on_wires(self) -> tuple[list[tuple[int, ...]], list[int], int]:
+        """As a table: the two wires that each exchange reads and the two that it writes, the results' wires, and
+        the count of wires. The taps start on the first, and a wire is used again once its value is dead.
+        """
+        last_uses = {each: low for low, pair in self.exchanges.items() for each in pair}
+        last_uses |= dict.fromkeys(self.results, -1)
+        wires, count = {tap: tap for tap in range(len(self.offsets))}, len(self.offsets)
+        free, rows = list[int](), []
+        for low, pair in self.exchanges.items():
+            free += [wires[each] for each in pair if last_uses[each] == low]
+            for value in (low + 1, low):
+                wires[value], count = (free.pop(), count) if free else (count, count + 1)
+            rows.append(tuple(wires[each] for each in (*pair, low, low + 1)))
+            free += [wires[each] for each in (low, low + 1) if each not in last_uses]
+        return rows, [wires[each] for each in self.results], count
 
 
-@az.func
-def _sample(source: Any, position: Any, mode: str, work: Any, cval: Any, filler: Any) -> Any:
-    """The value for a wire, whether it is valid, and the filler for the next gap."""
-    value = extended(source, position, mode, "min", work, 1, cval)
-    if source[2].is_plain:
-        return value, True, filler
-    if np.issubdtype(work, np.integer):
-        other = filler ^ neutral("min", work) ^ neutral("max", work)
-    else:
-        other = -filler if np.issubdtype(work, np.floating) else not filler
-    counts = is_valid(source, position, mode)
-    return value if counts else filler, counts, filler if counts else other
+def stacked_taps(footprint: np.ndarray, axis: int, stacked: int) -> np.ndarray:
+    """For windows that each lie one further along the axis: whether each holds each element. They come last."""
+    margins = (
+        [(k, stacked - 1 - k) if a == axis else (0, 0) for a in range(footprint.ndim)] for k in range(stacked)
+    )
+    return np.stack([np.pad(footprint, each) for each in margins], -1)
 
 
-@lru_cache(maxsize=64)
-def unrolled_kernel(offsets: tuple[tuple[int, ...], ...], mode: str, work: type, access: Access) -> Any:
-    pairs, is_float = median_pairs(len(offsets)), np.issubdtype(work, np.floating)
-    has_centre = any(not any(step) for step in offsets)
-
-    @az.kernel
-    def median(values: Any, mask: Any, original: Any, results: Any, shown: Any, cval: Any) -> None:
-        source, target = access.ends(values, mask, original, results, shown)
-        position, wires = (*az.index(),), az.private_array(len(offsets), work)
-        has_nan, has_any, filler = False, has_centre, _first_filler(len(offsets), work)
-        for wire, step in enumerate(offsets):
-            value, counts, filler = _sample(source, shifted(position, step), mode, work, cval, filler)
-            wires[wire] = value
-            has_nan, has_any = has_nan | (value != value), has_any | counts
-        for low, high in pairs:
-            _exchange(wires, low, high)
-        middle = np.nan if is_float and has_nan else wires[len(offsets) // 2]
-        store(target, position, middle, middle, has_any)
-
-    return median
+def selection_network(footprint: np.ndarray, axis: int, stacked: int, ranks: range) -> Network:
+    held = np.moveaxis(stacked_taps(footprint, axis, stacked), axis, 0)
+    places = np.argwhere(held.any(-1))
+    held = held[tuple(places.T)]
+    builder = _Builder(places[:, 0].tolist(), ranks, int(footprint.sum()))
+    results = builder.select([set(np.flatnonzero(each).tolist()) for each in held.T], set(), [], 0)
+    offsets = np.insert(places[:, 1:], axis, places[:, 0], 1)
+    members = tuple((held @ (1 << np.arange(stacked))).tolist())
+    return Network(offsets, members, builder.needed_for(results), tuple(results))
 
 
-@lru_cache(maxsize=128)
-def looping_kernel(rank: int, mode: str, work: type, capacity: int, access: Access) -> Any:
-    is_float = np.issubdtype(work, np.floating)
+class _Builder:
+    def __init__(self, rows: list[int], ranks: range, size: int) -> None:
+        self._rows, self._ranks, self._size = rows, ranks, size
+        self._exchanges: dict[int, Exchange] = {}
+        self._known: dict[tuple[int, ...], list[int]] = {}
 
-    def keep(state: Any, index: Any, context: Any) -> Any:
-        (wire, has_nan, has_any, filler), (source, footprint, corner, cval, wires) = state, context
-        value, counts, following = _sample(source, shifted(corner, index), mode, work, cval, filler)
-        # What lies outside the footprint is overwritten by the next value, or left past the last.
-        wires[wire % capacity], is_in = value, footprint[index]
-        has_nan |= is_in & (value != value)
-        return wire + is_in, has_nan, has_any | (is_in & counts), following if is_in else filler
+    def select(self, windows: list[set[int]], taken: set[int], values: list[int], dropped: int) -> list[int]:
+        """`values` are those of the `taken` taps in order, less the `dropped` least and some of the greatest."""
+        shared = set.intersection(*windows)
+        values = self._merged(values, self._sorted(tuple(sorted(shared - taken))))
+        # Each tap that is yet to come can raise a value's rank by one.
+        first = max(self._ranks[0] - (self._size - len(shared)) - dropped, 0)
+        values = values[first : self._ranks[-1] + 1 - dropped]
+        if len(windows) == 1:
+            return values
+        halves = windows[: len(windows) // 2], windows[len(windows) // 2 :]
+        return [value for half in halves for value in self.select(half, shared, values, dropped + first)]
 
-    gather = over_window(keep, rank)
+    def needed_for(self, results: list[int]) -> dict[int, Exchange]:
+        needed, kept = set(results), []
+        for low, pair in reversed(self._exchanges.items()):
+            if low in needed or low + 1 in needed:
+                needed.update(pair)
+                kept.append((low, pair))
+        return dict(reversed(kept))
 
-    @az.kernel
-    def median(
-        values: Any,
-        mask: Any,
-        results: Any,
-        shown: Any,
-        footprint: Any,
-        cval: Any,
-        count: int,
-        levels: int,
-        a: int,
-        b: int,
-        c: int,
-        d: int,
-        e: int,
-    ) -> None:
-        source, target = access.ends(values, mask, None, results, shown)
-        position, wires = (*az.index(),), az.private_array(capacity, work)
-        context = source, footprint, shifted(position, (a, b, c, d, e)), cval, wires
-        _, has_nan, has_any, _ = gather((0, False, False, _first_filler(count, work)), footprint, context)
-        for level in range(levels):  # the loops of `_merge_exchange`
-            bit = 1 << levels - 1 - level
-            for turn in range(level + 1):
-                distance = (1 << levels - turn) - bit if turn else bit
-                for run in range(((count - distance) >> levels - level) + 1):
-                    first = (2 * run + (turn > 0)) * bit
-                    for wire in range(first, min(first + bit, count - distance)):
-                        _exchange(wires, wire % capacity, (wire + distance) % capacity)
-        middle = np.nan if is_float and has_nan else wires[count // 2]
-        store(target, position, middle, middle, has_any)
+    def _sorted(self, taps: tuple[int, ...]) -> list[int]:
+        """By halves that are whole rows, since other windows will want the same rows sorted."""
+        if len(taps) < 2:
+            return list(taps)
+        if taps not in self._known:
+            lengths = [len(list(row)) for _, row in groupby(taps, self._rows.__getitem__)]
+            half = sum(lengths[: len(lengths) // 2]) or len(taps) // 2
+            self._known[taps] = self._merged(self._sorted(taps[:half]), self._sorted(taps[half:]))
+        return self._known[taps]
 
-    return median
+    def _merged(self, a: Sequence[int], b: Sequence[int]) -> list[int]:
+        """Batcher's odd-even merge, for any lengths."""
+        if not (a and b):
+            return [*a, *b]
+        if len(a) == len(b) == 1:
+            return self._exchanged(a[0], b[0])
+        even, odd = self._merged(a[::2], b[::2]), self._merged(a[1::2], b[1::2])
+        pairs = [value for pair in zip(odd, even[1:], strict=False) for value in self._exchanged(*pair)]
+        return [even[0], *pairs, *odd[len(even) - 1 :], *even[len(odd) + 1 :]]
 
-
-@az.func
-def _exchange(values: Any, low: Any, high: Any) -> None:
-    first, second = values[low], values[high]
-    values[low], values[high] = min(first, second), max(first, second)
-
-
-def median_pairs(count: int) -> tuple[Pair, ...]:
-    """A sorting network, less the comparisons that the middle wire does not depend on."""
-    needed, kept = {count // 2}, []
-    for pair in reversed(list(_merge_exchange(count))):
-        if needed.intersection(pair):
-            needed.update(pair)
-            kept.append(pair)
-    return tuple(reversed(kept))
-
-
-def _merge_exchange(count: int) -> Iterator[Pair]:
-    """Batcher's sort, for any count."""
-    powers = [1 << k for k in reversed(range((count - 1).bit_length()))]
-    for bit in powers:
-        yield from ((wire, wire + bit) for wire in range(count - bit) if not wire & bit)
-        for distance in (power - bit for power in powers if power > bit):
-            yield from ((wire, wire + distance) for wire in range(count - distance) if wire & bit)
+    def _exchanged(self, a: int, b: int) -> list[int]:
+        low = len(self._rows) + 2 * len(self._exchanges)
+        self._exchanges[low] = a, b
+        return [low, low + 1]

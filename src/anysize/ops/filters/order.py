@@ -10,7 +10,7 @@ from anysize.opkit import Command, Kind, Setting, like_input, op
 from anysize.opkit.arguments import BadArgument, boundary_mode, filtered_axes, per_axis
 from anysize.ops.filters.passes import Stage, box_passes
 from anysize.ops.filters.samples import converted_cval
-from anysize.ops.filters.selection import select_extreme, select_median
+from anysize.ops.filters.selection import select_extreme, select_rank
 from anysize.ops.filters.separable import run_passes
 from anysize.ops.filters.windows import spread_window, window_starts
 from anysize.warning import warn
@@ -176,9 +176,8 @@ def median_filter(
             mode = [by_axis.get(axis, "reflect") for axis in range(rank)]
         _extreme("max", input, None, mask, output, mode, cval, origins, None)
     else:
-        select_median(
-            input, output, mask, starts, boundary_mode(mode), converted_cval(cval, output.dtype.type)
-        )
+        outside = converted_cval(cval, output.dtype.type)
+        select_rank(input, output, mask, starts, int(mask.sum()) // 2, boundary_mode(mode), outside)
 
 
 def _footprint(size: Any, footprint: Any) -> np.ndarray | None:

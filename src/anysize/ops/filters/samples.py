@@ -44,10 +44,10 @@ def converted_cval(cval: Any, dtype: type) -> Any:
 @az.func
 def lesser(a: Any, b: Any) -> Any:
     """NaN if either is."""
-    return b if b < a or b != b else a
+    return b if b != b else min(a, b)
 
 
 @az.func
 def greater(a: Any, b: Any) -> Any:
     """NaN if either is."""
-    return b if b > a or b != b else a
+    return b if b != b else max(a, b)

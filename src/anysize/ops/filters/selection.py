@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 
 import anysize.public as az
-from anysize.ops.filters import separable
-from anysize.ops.filters.access import Access, is_valid, operands, store
-from anysize.ops.filters.network import CAPACITIES, MOST_UNROLLED, looping_kernel, unrolled_kernel
-from anysize.ops.filters.passes import combined, extended, neutral
-from anysize.ops.filters.windows import launch_windows, over_window, shifted
+from anysize.opkit.missing import PLAIN, marking_of, values_of
+from anysize.ops.filters.access import Access, is_valid, store
+from anysize.ops.filters.folds import footprint_window, run_folds
+from anysize.ops.filters.line_plan import choose_axes, plan_lines, suits_lines
+from anysize.ops.filters.passes import Kind, Pass, Stage, combined, extended, neutral
+from anysize.ops.filters.ranks import run_network
+from anysize.ops.filters.windows import Footprint, Form, launch_windows, over_window, shifted
 
 
 def select_extreme(
-    kind: str,
+    kind: Kind,
     source: Any,
     target: Any,
     mask: np.ndarray,
@@ -24,45 +26,48 @@ def select_extreme(
     cval: Any,
 ) -> None:
     work: type = target.dtype.type
-    launch_windows(
-        partial(_extreme_kernel, kind, len(target.shape), mode, work),
-        source,
-        target,
-        mask,
-        starts,
-        cval,
-        neutral(kind, work),
-    )
+    if not _in_lines(kind, source, target, mask, starts, mode, cval):
+        kernel = partial(_extreme_kernel, kind, mode, work)
+        launch_windows(kernel, source, target, mask, starts, cval, neutral(kind, work))
 
 
-def select_median(
-    source: Any, target: Any, mask: np.ndarray, starts: tuple[int, ...], mode: str, cval: Any
+def _in_lines(
+    kind: Kind, source: Any, target: Any, mask: np.ndarray, starts: tuple[int, ...], mode: str, cval: Any
+) -> bool:
+    """False if line buffers do not serve. They cannot tell that a window without its centre has no valid element."""
+    axes, work = choose_axes(values_of(source), mask.shape), target.dtype.type
+    has_centre = mask[tuple(-start for start in starts)]
+    if not (
+        axes and suits_lines(target.shape, int(mask.sum())) and (has_centre or marking_of(source) is PLAIN)
+    ):
+        return False
+    window = footprint_window(Footprint.of(mask), axes.along)
+    if lines := plan_lines(source, target, axes, window, starts, target.dtype.itemsize):
+        run_folds(source, target, None, Stage((Pass(kind, axes.along, mode, 0, 1, cval),), work, work), lines)
+    return lines is not None
+
+
+def select_rank(
+    source: Any, target: Any, mask: np.ndarray, starts: tuple[int, ...], rank: int, mode: str, cval: Any
 ) -> None:
+    """Where elements are missing, the rank keeps its proportion to the count of the others."""
     work: type = target.dtype.type
-    count = int(mask.sum())
-    if count <= MOST_UNROLLED and math.prod(target.shape) >= separable.LEAST_SPECIALISED:
-        offsets = tuple(map(tuple, (np.argwhere(mask) + starts).tolist()))
-        access, arrays = operands(source, target)
-        unrolled_kernel(offsets, mode, work, access)[target.shape](*arrays, cval)
-    elif count < CAPACITIES[-1]:
-        kernel = partial(
-            looping_kernel, len(target.shape), mode, work, next(size for size in CAPACITIES if count < size)
-        )
-        launch_windows(kernel, source, target, mask, starts, cval, count, (count - 1).bit_length())
-    else:
-        kernel = partial(_median_kernel, len(target.shape), mode, work)
-        launch_windows(kernel, source, target, mask, starts, cval, neutral("max", work), neutral("min", work))
+    if math.prod(target.shape) and not run_network(source, target, mask, starts, rank, mode, cval):
+        kernel = partial(_bisecting_kernel, mode, work)
+        ends = neutral("max", work), neutral("min", work)
+        launch_windows(kernel, source, target, mask, starts, cval, *ends, rank, int(mask.sum()))
 
 
 @lru_cache(maxsize=128)
-def _extreme_kernel(kind: str, rank: int, mode: str, work: type, access: Access) -> Any:
+def _extreme_kernel(kind: str, mode: str, work: type, access: Access, form: Form) -> Any:
     def compare(state: Any, index: Any, context: Any) -> Any:
         (best, has_any), (source, footprint, corner, cval) = state, context
         value = extended(source, shifted(corner, index), mode, kind, work, 1, cval)
-        has_any |= footprint[index] & is_valid(source, shifted(corner, index), mode)
-        return combined(best, value, kind) if footprint[index] else best, has_any
+        is_in = form.taps is not None or footprint[index]
+        has_any |= is_in & is_valid(source, shifted(corner, index), mode)
+        return combined(best, value, kind) if is_in else best, has_any
 
-    compare_all = over_window(compare, rank)
+    compare_all = over_window(compare, form)
 
     @az.kernel
     def extreme(
@@ -81,7 +86,7 @@ def _extreme_kernel(kind: str, rank: int, mode: str, work: type, access: Access)
     ) -> None:
         source, target = access.ends(values, mask, None, results, shown)
         position = (*az.index(),)
-        context = source, footprint, shifted(position, (a, b, c, d, e)), cval
+        context = source, footprint, shifted(position, form.starts or (a, b, c, d, e)), cval
         best, has_any = compare_all((nothing, False), footprint, context)
         store(target, position, best, best, has_any)
 
@@ -89,7 +94,7 @@ def _extreme_kernel(kind: str, rank: int, mode: str, work: type, access: Access)
 
 
 @lru_cache(maxsize=128)
-def _median_kernel(rank: int, mode: str, work: type, access: Access) -> Any:
+def _bisecting_kernel(mode: str, work: type, access: Access, form: Form) -> Any:
     """Bisects between the window's least and greatest values. It stores nothing, so any window will do."""
     is_float = np.issubdtype(work, np.floating)
 
@@ -125,10 +130,10 @@ def _median_kernel(rank: int, mode: str, work: type, access: Access) -> Any:
             return middle if low <= middle < high else low
         return low if np.issubdtype(work, np.bool_) else (low & high) + ((low ^ high) >> 1)
 
-    find_ends, split_all = over_window(widen, rank), over_window(split, rank)
+    find_ends, split_all = over_window(widen, form), over_window(split, form)
 
     @az.kernel
-    def median(
+    def bisecting(
         values: Any,
         mask: Any,
         results: Any,
@@ -137,6 +142,8 @@ def _median_kernel(rank: int, mode: str, work: type, access: Access) -> Any:
         cval: Any,
         least: Any,
         most: Any,
+        rank: int,
+        full: int,
         a: int,
         b: int,
         c: int,
@@ -145,7 +152,7 @@ def _median_kernel(rank: int, mode: str, work: type, access: Access) -> Any:
     ) -> None:
         source, target = access.ends(values, mask, None, results, shown)
         position = (*az.index(),)
-        window = source, footprint, shifted(position, (a, b, c, d, e)), cval
+        window = source, footprint, shifted(position, form.starts or (a, b, c, d, e)), cval
         low, high, size = find_ends(
             (most, least, 0), footprint, window
         )  # a NaN makes `low` one, and so the result
@@ -153,7 +160,7 @@ def _median_kernel(rank: int, mode: str, work: type, access: Access) -> Any:
             count, below, above = split_all(
                 (0, low, high), footprint, (window, between(low, high), low, high)
             )
-            low, high = (low, below) if count > size // 2 else (above, high)
+            low, high = (low, below) if count > size * (2 * rank + 1) // (2 * full) else (above, high)
         store(target, position, low, low, size > 0)
 
-    return median
+    return bisecting

@@ -14,7 +14,6 @@ import numpy as np
 import anysize.public as az
 from anysize.opkit import hardware
 from anysize.opkit.arrays import (
-    is_fusing,
     is_off_host,
     laid_out_like,
     may_overlap,
@@ -23,9 +22,9 @@ from anysize.opkit.arrays import (
 from anysize.opkit.missing import Incomplete, mapped, mask_of, values_of
 from anysize.ops.filters.copying import copy
 from anysize.ops.filters.direct import run_direct
-from anysize.ops.filters.folds import pass_steps, run_folds
+from anysize.ops.filters.folds import passes_window, run_folds
 from anysize.ops.filters.gpu_patches import gpu_patch, run_gpu_patches
-from anysize.ops.filters.line_plan import is_cut, plan_lines
+from anysize.ops.filters.line_plan import choose_axes, is_cut, is_large, plan_lines, suits_lines
 from anysize.ops.filters.passes import Pass, Stage
 from anysize.ops.filters.running import run_running
 from anysize.ops.filters.running_patches import run_running_patches, running_patch
@@ -34,8 +33,6 @@ Launch = Callable[
     [Any, Any, Any], None
 ]  # (source, target, the filter's input if this is the last of several)
 
-# A smaller array is filtered in less time than a program made for its windows takes to build.
-LEAST_SPECIALISED = 2**17
 # How many elements a work item may read for one result, rather than have them stored by an earlier pass.
 _MOST_TAPS = 27
 # Along one axis, a device reads this many in less time than van Herk's method takes.
@@ -79,8 +76,8 @@ class _Grouping:
         self._is_marked, target = isinstance(target, Incomplete), values_of(target)
         self._target, self._whole = target, whole
         self._itemsize = max(source.dtype.itemsize, target.dtype.itemsize, np.dtype(whole.work).itemsize)
-        self._specialises = math.prod(target.shape) >= LEAST_SPECIALISED
-        self._source, self._is_fusing = source, is_fusing()
+        self._specialises = is_large(target.shape, max(each.size for each in whole.passes))
+        self._source = source
         self._is_direct = _reads_whole_windows(whole.passes)
 
     def launches(self) -> list[Launch]:
@@ -121,10 +118,13 @@ class _Grouping:
     def _on_cpu(self, stage: Stage) -> list[Launch]:
         if stage.passes[0].kind == "sum" and not self._is_direct:
             return self._in_running_patches(stage)
-        if self._is_fusing and self._is_direct and max(each.size for each in stage.passes) <= _MOST_TAPS:
-            return []  # the block's tile is in the cache already, and whole patches would overhang it
-        steps, starts = pass_steps(stage, len(self._target.shape))
-        lines = plan_lines((self._source, self._target), steps, starts, np.dtype(stage.work).itemsize)
+        shape, sizes = self._target.shape, {each.axis: each.size for each in stage.passes}
+        axes = choose_axes(self._source, [sizes.get(axis, 1) for axis in range(len(shape))])
+        if axes is None or not suits_lines(shape, max(sizes.values())):
+            return []
+        window = passes_window(tuple((each.kind, each.axis, each.size) for each in stage.passes), len(shape))
+        starts = [sum(each.start for each in stage.passes if each.axis == axis) for axis in range(len(shape))]
+        lines = plan_lines(self._source, self._target, axes, window, starts, np.dtype(stage.work).itemsize)
         return [partial(run_folds, stage=stage, lines=lines)] if lines else []
 
     def _in_running_patches(self, stage: Stage) -> list[Launch]:

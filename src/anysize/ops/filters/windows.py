@@ -1,7 +1,7 @@
 """Windows that are not separable: an array of weights, or a footprint."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,9 +9,34 @@ import anysize.public as az
 from anysize.opkit.arguments import MAX_RANK, BadArgument, per_axis, window_start
 from anysize.opkit.arrays import with_an_axis
 from anysize.ops.filters.access import Access, operands
+from anysize.ops.filters.line_plan import is_large
 
 # (state, index in the window, context) -> state
 Visitor = Callable[[Any, Any, Any], Any]
+_MOST_UNROLLED = 49
+
+
+class Footprint(NamedTuple):
+    """Where a window is not zero, in a form by which plans can be kept."""
+
+    bits: bytes
+    shape: tuple[int, ...]
+
+    @classmethod
+    def of(cls, window: np.ndarray) -> "Footprint":
+        return cls((window != 0).tobytes(), window.shape)
+
+    @property
+    def mask(self) -> np.ndarray:
+        return np.frombuffer(self.bits, bool).reshape(self.shape)
+
+
+class Form(NamedTuple):
+    """What is compiled in of a window. As arguments, windows of every size share one program."""
+
+    rank: int
+    taps: tuple[tuple[int, ...], ...] | None = None  # the indices at which it is not zero
+    starts: tuple[int, ...] | None = None
 
 
 def spread_window(
@@ -36,7 +61,7 @@ def window_starts(shape: Sequence[int], origins: Sequence[int]) -> tuple[int, ..
 
 
 def launch_windows(
-    kernel_for: Callable[[Access], Any],
+    kernel_for: Callable[[Access, Form], Any],
     source: Any,
     target: Any,
     window: np.ndarray,
@@ -46,7 +71,10 @@ def launch_windows(
     """Call `kernel(values, mask, results, shown, window, *rest, start0, ..., start4)` on each element."""
     access, (values, mask, _, results, shown) = operands(source, target)
     padding = [0] * (MAX_RANK - len(starts))
-    kernel_for(access)[results.shape](
+    form = Form(len(starts))
+    if (count := np.count_nonzero(window)) <= _MOST_UNROLLED and starts and is_large(target.shape, count):
+        form = Form(len(starts), tuple(map(tuple, np.argwhere(window).tolist())), tuple(starts))
+    kernel_for(access, form)[results.shape](
         values, mask, results, shown, with_an_axis(window), *rest, *starts, *padding
     )
 
@@ -56,7 +84,7 @@ def shifted(position: Any, steps: Any) -> Any:
     return tuple(place + steps[axis] for axis, place in enumerate(position))
 
 
-def over_window(visit: Visitor, rank: int) -> Callable[[Any, Any, Any], Any]:
+def over_window(visit: Visitor, form: Form) -> Callable[[Any, Any, Any], Any]:
     """A kernel function (state, window, context) that passes the state through `visit` at each index."""
 
     def innermost(state: Any, index: Any, window: Any, context: Any) -> Any:
@@ -71,10 +99,14 @@ def over_window(visit: Visitor, rank: int) -> Callable[[Any, Any, Any], Any]:
         return loop
 
     nest = innermost
-    for axis in reversed(range(max(rank, 1))):
+    for axis in reversed(range(max(form.rank, 1))):
         nest = around(nest, axis)
 
     def fold(state: Any, window: Any, context: Any) -> Any:
-        return nest(state, (), window, context)
+        if form.taps is None:
+            return nest(state, (), window, context)
+        for index in form.taps:
+            state = visit(state, index, context)
+        return state
 
     return fold

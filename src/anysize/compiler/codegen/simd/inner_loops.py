@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from itertools import permutations
 from typing import NamedTuple
 
-from anysize.compiler.codegen.addressing import AddressMap
+from anysize.compiler.codegen.addressing import AddressMap, position
 from anysize.compiler.codegen.expressions import C_TYPES, Library
 from anysize.compiler.codegen.simd.affine import affine_accesses, resolver
 from anysize.compiler.codegen.simd.cost_model import CostModel, is_atomic
@@ -20,7 +20,7 @@ from anysize.compiler.codegen.simd.uniformity import Uniformity
 from anysize.compiler.codegen.statements import Context, Writer, braced
 from anysize.compiler.ir import build, walk
 from anysize.compiler.ir.linear import linear_form
-from anysize.compiler.ir.liveness import Liveness
+from anysize.compiler.ir.liveness import Liveness, zeroed
 from anysize.compiler.ir.nodes import (
     Access,
     Assign,
@@ -36,17 +36,20 @@ from anysize.compiler.ir.nodes import (
     Stmt,
     Store,
     Update,
+    Var,
 )
 from anysize.compiler.ir.simplify import drop_dead_code
 from anysize.compiler.ir.types import I64
 from anysize.plan.schedule import Schedule
+from anysize.sizes import CACHE_LINE
 
 _LEAST_GAIN = 1.2
 # Loops too short for the widest block take blocks of this width, and shorter ones run a trip at a time.
 _SHORT_WIDTH = 16
-_LEAST_WIDTH, _MOST_WIDTH = 8, 128
+_LEAST_WIDTH, _MOST_WIDTH = 8, 256
 # A body with more operations than this has enough to do at once, and no registers to spare.
 _CROWDED = 48
+_MOST_STREAMS = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,13 +57,18 @@ class InnerLoop:
     loop: For
     schedule: Schedule
     blocks: tuple[Lockstep, ...]  # the widest first
+    streams: tuple[Access, ...]  # those that go along a row of an argument
 
     def __call__(self, context: Context) -> list[str]:
         loop, emit = self.loop, context.emit
         counter, type = emit(loop.counter), C_TYPES[loop.counter.type]
-        lines = [f"{type} trip = {emit(loop.start)};", f"const {type} trips_end = {emit(loop.stop)};"]
+        lines = [
+            f"const {type} trips_start = {emit(loop.start)}, trips_end = {emit(loop.stop)};",
+            f"{type} trip = trips_start;",
+        ]
         for block in self.blocks:
             width, code = block.width, _TripWriter(block, context, self.schedule).run()
+            code = [*self._prefetches(block, context), *code]
             last = f"trips_end - {width}"
             following = f"trip < {last} ? trip : {last}" if block.repeatable else "trip"
             is_left = "trip < trips_end" if block.repeatable else f"trip <= {last}"
@@ -70,6 +78,19 @@ class InnerLoop:
         hint = "#pragma clang loop unroll(disable) vectorize(disable)"
         return braced("", [*lines, hint, *braced("for (; trip < trips_end; trip++)", rest)])
 
+    def _prefetches(self, block: Lockstep, context: Context) -> list[str]:
+        """A CPU's own prefetcher starts anew in each row. The next is taken to lie as far on as this one did."""
+        lines = []
+        for stmt in self.streams if block is self.blocks[0] else ():
+            start, stride = map(context.emit, _stride_variables(self, stmt))
+            at, name = context.emit(position(stmt, context.maps)), context.maps[stmt.array.name].name
+            lines.append(f"if (trip == trips_start) {{ {stride} = {at} - {start}; {start} = {at}; }}")
+            lines += [
+                f"__builtin_prefetch((const void *)(size_t)({name} + {at} + {stride} + {lane}));"
+                for lane in range(0, block.width, CACHE_LINE // stmt.array.type.itemsize)
+            ]
+        return lines
+
 
 def with_inner_loops(
     body: Body, schedule: Schedule, maps: Mapping[str, AddressMap], library: Library
@@ -77,7 +98,6 @@ def with_inner_loops(
     """The body, and those of its loops that run in lockstep."""
     if not any(map(_is_candidate, walk.statements(body))):
         return body, {}
-    body = split_live_ranges(with_narrow_lanes(body))
     live = Liveness(body)
 
     def within(body: Body) -> Iterator[InnerLoop]:
@@ -88,7 +108,17 @@ def with_inner_loops(
                 found = _in_lockstep(stmt, schedule, maps, library) if is_private else None
             yield from [found] if found else (each for inner in walk.bodies(stmt) for each in within(inner))
 
-    return body, {each.loop: each for each in within(body)}
+    loops = {each.loop: each for each in within(body)}
+    strides = [
+        var for each in loops.values() for stmt in each.streams for var in _stride_variables(each, stmt)
+    ]
+    return (*zeroed(strides, body[0].at), *body), loops
+
+
+def _stride_variables(inner: InnerLoop, stmt: Access) -> tuple[Var, Var]:
+    """Where the access was when the loop last began, and how far that was from the time before."""
+    name = f"{inner.loop.counter.name} (stream {inner.streams.index(stmt)})"
+    return Var(f"{name} start", I64), Var(f"{name} stride", I64)
 
 
 def _is_candidate(loop: Stmt) -> bool:
@@ -109,12 +139,13 @@ def _is_candidate(loop: Stmt) -> bool:
 def _in_lockstep(
     loop: For, schedule: Schedule, maps: Mapping[str, AddressMap], library: Library
 ) -> InnerLoop | None:
-    lanes = Uniformity(loop.body, loop.counter)
-    inner = [stmt for stmt in walk.statements(loop.body) if isinstance(stmt, For)]
-    body = _with_plain_indices(loop.body, lanes)
+    body = split_live_ranges(loop.body)
+    lanes = Uniformity(body, loop.counter)
+    inner = [stmt for stmt in walk.statements(body) if isinstance(stmt, For)]
+    body = _with_plain_indices(body, lanes)
     if any(lanes.varies(*walk.operands(each)) for each in inner) or not _are_independent(body, lanes):
         return None
-    body = drop_dead_code(walk.rewrite(body, lambda stmt: [_along_pixels(stmt, maps)]))
+    body = with_narrow_lanes(drop_dead_code(walk.rewrite(body, lambda stmt: [_along_pixels(stmt, maps)])))
     lanes = Uniformity(body, loop.counter)
     model, affine = CostModel(body, lanes, maps, library), affine_accesses(body, lanes, is_narrow=False)
     cost, accesses = model.cost(body), list(walk.accesses(body))
@@ -126,7 +157,15 @@ def _in_lockstep(
     repeatable = not any(stmt.array in read for stmt in accesses if not isinstance(stmt, Load))
     width = _best_width(model, has_loops=bool(inner))
     widths = (width, _SHORT_WIDTH) if width > 2 * _SHORT_WIDTH else (width,)
-    return InnerLoop(loop, schedule, tuple(Lockstep(body, lanes, each, repeatable, ()) for each in widths))
+    blocks = tuple(Lockstep(body, lanes, each, repeatable, ()) for each in widths)
+    rows = (each for stmt, each in affine.items() if each.array.space == "global" and model.step(stmt) == 1)
+    return InnerLoop(loop, schedule, blocks, tuple(filter(_is_safe_early, rows))[:_MOST_STREAMS])
+
+
+def _is_safe_early(stmt: Access) -> bool:
+    """Whether its place can be worked out before the branches that it lies in."""
+    operations = (expr for expr in walk.subexpressions(stmt.index) if isinstance(expr, Op))
+    return not any(op.name in ("div_exact", "rem_exact") for op in operations)
 
 
 def _with_plain_indices(body: Body, lanes: Uniformity) -> Body:

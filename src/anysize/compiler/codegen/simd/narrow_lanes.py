@@ -5,14 +5,14 @@ for every launch. A GPU has no narrower arithmetic than 32 bits, and does not ta
 """
 
 import itertools
+from dataclasses import replace
 from functools import reduce
 
 from anysize.compiler.analysis.ranges import NOTHING, TRUTH, Range, exactly, operation_range, type_range
-from anysize.compiler.codegen.simd.live_ranges import split_live_ranges
 from anysize.compiler.codegen.simd.uniformity import Uniformity
 from anysize.compiler.ir import build, walk
 from anysize.compiler.ir.liveness import Liveness
-from anysize.compiler.ir.nodes import Assign, Body, Const, Expr, Op, Stmt, Var
+from anysize.compiler.ir.nodes import Assign, Body, Const, Expr, Load, Op, Stmt, Store, Update, Var
 from anysize.compiler.ir.types import BOOL, I8, I16, I64, U8, U16, Type, is_integer
 
 # The low bits of these depend on the low bits of their operands alone.
@@ -26,10 +26,9 @@ _ROUNDS = 2
 
 
 def with_narrow_lanes(body: Body) -> Body:
-    """The same body if it touches no array of narrow elements."""
+    """The same body if it touches no array of narrow elements. Its live ranges should be split."""
     if not any(stmt.array.type.itemsize < 4 for stmt in walk.accesses(body)):
         return body
-    body = split_live_ranges(body)
     return walk.rewrite(body, _Narrower(body).statement)
 
 
@@ -44,10 +43,13 @@ class _Narrower:
         assignments = [stmt for stmt in walk.statements(body) if isinstance(stmt, Assign)]
         others = {walk.target(stmt) for stmt in walk.statements(body) if not isinstance(stmt, Assign)}
         unknown = others | Liveness(body).at_start
+        # Addresses are 32 bits wide, and how they step from lane to lane would be lost in a narrower type.
+        indices = [expr for stmt in walk.accesses(body) for expr in stmt.index]
+        placing = walk.sources(body, walk.variables(*indices), walk.arithmetic_inputs)
         self._held: dict[Expr, Range] = {
             stmt.target: NOTHING
             for stmt in assignments
-            if is_integer(stmt.target.type) and stmt.target not in unknown
+            if is_integer(stmt.target.type) and stmt.target not in unknown and stmt.target.name not in placing
         }
         self._find_ranges([stmt for stmt in assignments if stmt.target in self._held])
 
@@ -75,7 +77,9 @@ class _Narrower:
     def statement(self, stmt: Stmt) -> list[Stmt]:
         if isinstance(stmt, Assign) and (var := self._narrowed(stmt.target)) != stmt.target:
             return [Assign(var, self._in(var.type, stmt.value), stmt.at)]
-        return [walk.with_operands(stmt, self._rewritten)]
+        if isinstance(stmt, Store | Update):
+            return [replace(stmt, value=self._rewritten(stmt.value))]
+        return [stmt if isinstance(stmt, Load) else walk.with_operands(stmt, self._rewritten)]
 
     def _narrowed(self, var: Var) -> Var:
         return Var(var.name, _smallest(self._held[var], var.type)) if var in self._held else var
