@@ -9,7 +9,6 @@ from scipy import ndimage
 
 import anysize as az
 from anysize import ops
-from anysize.launch import recording
 from anysize.launch.dispatch import recording
 from anysize.ops.filters.line_plan import LEAST_SPECIALISED
 

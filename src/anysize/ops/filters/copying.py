@@ -1,9 +1,13 @@
 """The filter that changes nothing but an array's type, and how its missing elements are marked."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
 import anysize.public as az
+from anysize.opkit.arrays import laid_out_like, may_overlap, new_temporary
+from anysize.opkit.missing import mapped, mask_of, values_of
 from anysize.ops.filters.access import Access, operands
 from anysize.ops.filters.passes import finish
 
@@ -12,6 +16,26 @@ def copy(source: Any, target: Any, original: Any = None, divisor: Any = None) ->
     """With a `divisor`, `source` holds a box's sums."""
     access, arrays = operands(source, target, original)
     _kernel(access)[target.shape or 1](*arrays, divisor)
+
+
+@contextmanager
+def apart(source: Any, target: Any) -> Iterator[Any]:
+    """The source, or a temporary copy if it overlaps the target.
+
+    A work item that gives many results would otherwise read back those that it has written.
+    """
+    pairs = [(part(source), part(target)) for part in (values_of, mask_of)]
+    if not any(may_overlap(a, b) for a, b in pairs if a is not None and b is not None):
+        yield source
+        return
+    with az.fuse():
+        yield mapped(source, _copied)
+
+
+def _copied(array: Any) -> Any:
+    result = laid_out_like(new_temporary, array, array.shape, array.dtype.type)
+    copy(array, result)
+    return result
 
 
 @lru_cache(maxsize=128)

@@ -140,7 +140,8 @@ def _weighted_sums(
     complex_ = np.promote_types(real, np.complex64).type
     sample, weight, total = (complex_ if each.dtype.kind == "c" else real for each in (image, window, result))
     outside = sample(real_cval(cval) if sample is real else cval)
-    weights, mode = np.array(window, weight, order="C"), boundary_mode(mode)
+    weights: np.ndarray = np.array(window, weight, order="C")
+    mode = boundary_mode(mode)
     if not (total is real and _in_lines(image, weights, starts, result, mode, outside)):
         launch_windows(partial(_kernel, mode, sample, total), image, result, weights, starts, outside)
 
@@ -149,7 +150,7 @@ def _in_lines(
     image: Any, weights: np.ndarray, starts: tuple[int, ...], result: Any, mode: str, cval: Any
 ) -> bool:
     """False if line buffers do not serve."""
-    count = np.count_nonzero(weights)
+    count = int(np.count_nonzero(weights))
     axes = (
         choose_axes(values_of(image), weights.shape) if count and suits_lines(result.shape, count) else None
     )
@@ -159,7 +160,8 @@ def _in_lines(
     stacked = _STACKED // planes if axes.down is not None and weights.shape[axes.down] > 1 else 1
     window, places = _stacked_window(Footprint.of(weights), axes.down or 0, stacked)
     if lines := plan_lines(image, result, axes, window, starts, planes * weights.itemsize):
-        stencil = _weighting(mode, weights.dtype.type, planes, stacked)
+        work: type = weights.dtype.type
+        stencil = _weighting(mode, work, planes, stacked)
         cvals = np.array([[cval, 0][:planes]], weights.dtype)
         run_lines(
             image, result, None, stencil, lines, np.append(0, weights).astype(weights.dtype)[places], cvals
@@ -184,7 +186,6 @@ class _Weighting:
     work: type
     planes: int
     stacked: int
-    pads: bool = False
 
     def sample(self, source: Any, position: Any, mode: str | None, scale: Any) -> Any:
         value = self.work(element(source[0], position, mode))

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from anysize.ops.filters.line_plan import Lines, Step, Window
-from anysize.ops.filters.lines import give, run_lines, tap
+from anysize.ops.filters.lines import element_type, give, run_lines, tap
 from anysize.ops.filters.passes import Stage, combined, finish, loaded, times, with_pair
 from anysize.ops.filters.windows import Footprint
 
@@ -23,7 +23,7 @@ def run_folds(source: Any, target: Any, original: Any, stage: Stage, lines: Line
     first = stage.passes[0]
     kinds = tuple(each.kind for each in stage.passes) if first.is_weighted else (first.kind,)
     stencil = _folding(kinds if len(set(kinds)) > 1 else kinds[:1], first.mode, stage.work, stage.kept)
-    cvals = stage.cvals.view(stencil.element).reshape(len(stage.passes), -1)
+    cvals: np.ndarray = stage.cvals.view(element_type(stage.work)).reshape(len(stage.passes), -1)
     run_lines(source, target, original, stencil, lines, stage.weights, cvals, stage.scaling, stage.is_strict)
 
 
@@ -95,7 +95,6 @@ class _Folding:
     mode: str
     work: type
     kept: type
-    element: type
     planes: int
     pads: bool
 
@@ -140,7 +139,6 @@ class _Folding:
 
 @lru_cache(maxsize=128)
 def _folding(kinds: tuple[str, ...], mode: str, work: type, kept: type) -> _Folding:
-    is_complex = np.issubdtype(work, np.complexfloating)
-    element = np.finfo(work).dtype.type if is_complex else np.uint8 if work is np.bool_ else work
+    planes = 2 if np.issubdtype(work, np.complexfloating) else 1
     pads = mode == "constant" and kinds[0] not in ("min", "max")
-    return _Folding(kinds, mode, work, kept, element, 1 + is_complex, pads)
+    return _Folding(kinds, mode, work, kept, planes, pads)

@@ -4,6 +4,7 @@ The input is converted and extended once, as it is read. After that a tap is one
 program serves windows of every shape, and no element of a border is slower than the others.
 """
 
+from collections.abc import Hashable
 from functools import lru_cache
 from typing import Any, Protocol
 
@@ -11,6 +12,7 @@ import numpy as np
 
 import anysize.public as az
 from anysize.ops.filters.access import Access, operands
+from anysize.ops.filters.copying import apart
 from anysize.ops.filters.line_plan import Layout, Lines
 from anysize.ops.filters.passes import moved
 
@@ -18,11 +20,14 @@ from anysize.ops.filters.passes import moved
 OVERRUN = 128
 
 
-class Stencil(Protocol):
+class Stencil(Hashable, Protocol):
     """What is compiled in of a filter. An element is a tuple, such as a value and its weight.
 
     The methods are kernel functions. Their `taps` starts with a function that `tap` calls, and their `results`
     with one that `give` calls.
+
+    A filter of several steps has two more members. `combine(taps, x, step, table)` gives an element of the result of
+    a step before the last, and `pads` tells whether each step finds a constant anew beyond the array.
     """
 
     @property
@@ -32,20 +37,20 @@ class Stencil(Protocol):
     def planes(self) -> int:
         """The length of an element."""
 
-    @property
-    def pads(self) -> bool:
-        """Whether each step finds a constant anew beyond the array."""
-
     def sample(self, source: Any, position: Any, mode: str | None, scale: Any) -> Any:
         """An element of the input."""
-
-    def combine(self, taps: Any, x: Any, step: Any, table: Any) -> Any:
-        """An element of the result of a step other than the last."""
 
     def last_step(self, taps: Any, count: Any, step: Any, table: Any, results: Any) -> None:
         """Give `count` results that lie side by side."""
 
     def store(self, target: Any, position: Any, value: Any, divisor: Any) -> None: ...
+
+
+def element_type(work: type) -> type:
+    """That of each plane."""
+    if np.issubdtype(work, np.complexfloating):
+        return np.finfo(work).dtype.type
+    return np.uint8 if work is np.bool_ else work
 
 
 @az.func
@@ -72,17 +77,16 @@ def run_lines(
     is_strict: bool = False,
 ) -> None:
     """`cvals` has the element beyond the array, in a row for each step."""
-    access, arrays = operands(source, target, original, is_strict)
     grid = list(target.shape)
     for axis, side in zip(lines.layout.axes[:4], (*lines.patch, lines.layout.axes.channels), strict=True):
         if axis is not None:
             grid[axis] = -(-grid[axis] // side)
-    kernel = _kernel(access, stencil, lines.layout)
     sizes = *lines.patch, *lines.start, *lines.reach, lines.pitch, lines.stacked
-    # As plain work items, patches would get a second copy of the kernel for the interior, which gains nothing.
-    kernel[tuple(grid)].with_group((1,) * len(grid))(
-        *arrays, lines.steps, lines.taps, table, cvals, *scaling, *sizes
-    )
+    with apart(source, target) as source:
+        access, arrays = operands(source, target, original, is_strict)
+        # As plain work items, patches would get a second copy of the kernel for the interior, to no gain.
+        launch = _kernel(access, stencil, lines.layout)[tuple(grid)].with_group((1,) * len(grid))
+        launch(*arrays, lines.steps, lines.taps, table, cvals, *scaling, *sizes)
 
 
 @az.func
@@ -104,7 +108,7 @@ def within(value: Any, most: Any) -> Any:
 
 
 @lru_cache(maxsize=128)
-def _kernel(access: Access, stencil: Stencil, layout: Layout) -> Any:
+def _kernel(access: Access, stencil: Any, layout: Layout) -> Any:
     (down, across, along, channel, channels), size, longest, most_taps, has_steps = layout
     mode = stencil.mode
 

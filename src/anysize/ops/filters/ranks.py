@@ -5,17 +5,19 @@ at one of the two middle ranks, and the parity of the gaps tells which.
 """
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 import anysize.public as az
 from anysize.opkit import hardware
+from anysize.opkit.arguments import MAX_RANK
 from anysize.opkit.missing import PLAIN, marking_of, values_of
 from anysize.ops.filters.access import Access, is_valid, operands, store
+from anysize.ops.filters.copying import apart
 from anysize.ops.filters.line_plan import Step, Window, choose_axes, is_large, plan_lines, suits_lines
-from anysize.ops.filters.lines import give, run_lines, tap, within
+from anysize.ops.filters.lines import element_type, give, run_lines, tap, within
 from anysize.ops.filters.network import Layer, Network, selection_network
 from anysize.ops.filters.passes import loaded, moved, neutral
 from anysize.ops.filters.windows import Footprint, shifted
@@ -37,38 +39,35 @@ def run_network(
     if count > WIRES[-1] * 3 // 4 or (has_gaps and (rank != count // 2 or count < 2)):
         return False
     axes = choose_axes(values_of(source), footprint.shape)
-    down = 0 if axes is None or axes.down is None else axes.down
-    is_lined = axes is not None and suits_lines(target.shape, count)
-    limit = (
-        0
-        if not is_large(target.shape, count)
-        else _MOST_UNROLLED_ON_GPU
-        if hardware.is_gpu()
-        else _MOST_UNROLLED
-    )
+    down = axes.down if axes else None
+    limit = (_MOST_UNROLLED_ON_GPU if hardware.is_gpu() else _MOST_UNROLLED) * is_large(target.shape, count)
     ranks = range((count - 1) // 2, (count + 3) // 2) if has_gaps else range(rank, rank + 1)
-    most = footprint.shape[down] if axes and axes.down is not None else 1
-    plan = _planned(Footprint.of(footprint), down, most, ranks, limit)
+    plan = _planned(Footprint.of(footprint), down, ranks, limit)
     if plan is None:
         return False
-    work = target.dtype.type
-    element = np.uint8 if work is np.bool_ else work
-    if axes and is_lined:
-        itemsize = target.dtype.itemsize * len(ranks)
-        if lines := plan_lines(source, target, axes, plan.window, starts, itemsize):
-            wire_bytes = min(_WIRE_BYTES, hardware.private_bytes() // 4 // plan.wires)
-            stencil = _stencil(plan, mode, work, len(ranks), wire_bytes // target.dtype.itemsize)
-            cvals = np.array([[cval, 1][: len(ranks)]], element)
-            run_lines(source, target, None, stencil, lines, plan.table, cvals)
-            return True
-    access, arrays = operands(source, target)
-    offsets = (plan.window.steps[0].offsets + starts).astype(np.int32)
-    fixed = tuple(map(tuple, offsets.tolist())) if plan.straight else None
-    kernel = _direct_kernel(access, _stencil(plan, mode, work, len(ranks), 1), down, fixed)
-    grid = moved(target.shape, down, -(-target.shape[down] // plan.window.stacked))
-    ends = (*offsets.min(0).tolist(), *[0] * 5)[:5] + (*offsets.max(0).tolist(), *[0] * 5)[:5]
-    kernel[grid](*arrays, offsets, plan.table, element(cval), plan.window.stacked, *ends)
+    itemsize, work = target.dtype.itemsize, target.dtype.type
+    stencil = partial(_selecting, plan.straight, mode, work, element_type(work), len(ranks), plan.wires)
+    cvals: np.ndarray = np.array([[cval, 1][: len(ranks)]], element_type(work))
+    is_lined = suits_lines(target.shape, count)
+    if axes and is_lined and (lines := plan_lines(source, target, axes, plan.window, starts, cvals.nbytes)):
+        lanes = min(_WIRE_BYTES, hardware.private_bytes() // 4 // plan.wires) // itemsize
+        run_lines(source, target, None, stencil(lanes), lines, plan.table, cvals)
+    else:
+        _run_direct(source, target, stencil(1), plan, starts, down or 0, cvals)
     return True
+
+
+def _run_direct(
+    source: Any, target: Any, stencil: "_Selecting", plan: "_Plan", starts: Any, down: int, cvals: np.ndarray
+) -> None:
+    offsets, stacked = (plan.window.steps[0].offsets + starts).astype(np.int32), plan.window.stacked
+    fixed = tuple(map(tuple, offsets.tolist())) if plan.straight else None
+    grid = moved(target.shape, down, -(-target.shape[down] // stacked))
+    ends = [np.resize(each, MAX_RANK).tolist() for each in (offsets.min(0), offsets.max(0))]
+    with apart(source, target) as source:
+        access, arrays = operands(source, target)
+        kernel = _direct_kernel(access, stencil, down, fixed)
+        kernel[grid](*arrays, offsets, plan.table, cvals[0, 0], stacked, *ends[0], *ends[1])
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -90,9 +89,9 @@ class _Plan:
 
 
 @lru_cache(maxsize=32)
-def _planned(window: Footprint, down: int, most: int, ranks: range, limit: int) -> _Plan | None:
-    """Straight code if it has no more exchanges than `limit`. Up to `most` windows share one network."""
-    footprint = window.mask
+def _planned(window: Footprint, axis: int | None, ranks: range, limit: int) -> _Plan | None:
+    """Straight code if it has no more exchanges than `limit`. Windows down the axis share one network."""
+    footprint, down, most = window.mask, axis or 0, 1 if axis is None else window.shape[axis]
     if len(ranks) > 1 and not (footprint == footprint.take([0], down)).all():
         most = 1  # gaps take turns in the order of the taps, so each window's must follow each other
     stacked, count = min(1 << most.bit_length() - 1, _MOST_STACKED), int(footprint.sum())
@@ -133,7 +132,6 @@ class _Selecting:
     planes: int  # 2 if elements may be missing, and then each window has two ranks
     wires: int
     lanes: int
-    pads: bool = False
 
     def sample(self, source: Any, position: Any, mode: str | None, scale: Any) -> Any:
         value = self.element(loaded(source, position, mode, "min", self.work, None))
@@ -196,7 +194,7 @@ class _Selecting:
                     give(results, row, first + lane, self._result(middle, state, row & 15, table[0] != 0))
 
     def _all_filled(self, elements: Any, flags: Any, state: Any) -> Any:
-        values = ()
+        values: Any = ()
         for number, element in enumerate(elements):
             value, state = self._filled(element, flags[number], state)
             values = (*values, value)
@@ -225,11 +223,6 @@ class _Selecting:
 
 
 _selecting = lru_cache(maxsize=128)(_Selecting)
-
-
-def _stencil(plan: _Plan, mode: str, work: type, planes: int, lanes: int) -> _Selecting:
-    element = np.uint8 if work is np.bool_ else work
-    return _selecting(plan.straight, mode, work, element, planes, plan.wires, lanes)
 
 
 @lru_cache(maxsize=128)

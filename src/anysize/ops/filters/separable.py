@@ -16,11 +16,10 @@ from anysize.opkit import hardware
 from anysize.opkit.arrays import (
     is_off_host,
     laid_out_like,
-    may_overlap,
     new_temporary,
 )
-from anysize.opkit.missing import Incomplete, mapped, mask_of, values_of
-from anysize.ops.filters.copying import copy
+from anysize.opkit.missing import Incomplete, values_of
+from anysize.ops.filters.copying import apart, copy
 from anysize.ops.filters.direct import run_direct
 from anysize.ops.filters.folds import passes_window, run_folds
 from anysize.ops.filters.gpu_patches import gpu_patch, run_gpu_patches
@@ -46,29 +45,18 @@ def run_passes(source: Any, target: Any, whole: Stage) -> None:
         copy(source, target)
         return
     launches = _Grouping(values_of(source), target, whole).launches()
-    # A work item that gives many results would otherwise read back those that it has written.
-    is_copied = (len(launches) == 1 or isinstance(source, Incomplete)) and _overlap(source, target)
-    if len(launches) == 1 and not is_copied:
-        launches[0](source, target, None)
+    if len(launches) == 1:
+        with apart(source, target) as source:
+            launches[0](source, target, None)
         return
-    with az.fuse():
-        source = original = mapped(source, _copied) if is_copied else source
+    # The last launch reads the input again, for what was missing there.
+    with az.fuse(), apart(source, target if isinstance(source, Incomplete) else None) as original:
+        source = original
         for launch in launches[:-1]:
             between = laid_out_like(new_temporary, values_of(source), target.shape, whole.kept)
             launch(source, between, None)
             source = between
-        launches[-1](source, target, None if source is original else original)
-
-
-def _overlap(source: Any, target: Any) -> bool:
-    pairs = [(part(source), part(target)) for part in (values_of, mask_of)]
-    return any(may_overlap(a, b) for a, b in pairs if a is not None and b is not None)
-
-
-def _copied(array: Any) -> Any:
-    result = laid_out_like(new_temporary, array, array.shape, array.dtype.type)
-    copy(array, result)
-    return result
+        launches[-1](source, target, original)
 
 
 class _Grouping:

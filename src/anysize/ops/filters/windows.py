@@ -72,7 +72,11 @@ def launch_windows(
     access, (values, mask, _, results, shown) = operands(source, target)
     padding = [0] * (MAX_RANK - len(starts))
     form = Form(len(starts))
-    if (count := np.count_nonzero(window)) <= _MOST_UNROLLED and starts and is_large(target.shape, count):
+    if (
+        (count := int(np.count_nonzero(window))) <= _MOST_UNROLLED
+        and starts
+        and is_large(target.shape, count)
+    ):
         form = Form(len(starts), tuple(map(tuple, np.argwhere(window).tolist())), tuple(starts))
     kernel_for(access, form)[results.shape](
         values, mask, results, shown, with_an_axis(window), *rest, *starts, *padding

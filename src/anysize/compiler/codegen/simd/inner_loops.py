@@ -108,7 +108,7 @@ def with_inner_loops(
                 found = _in_lockstep(stmt, schedule, maps, library) if is_private else None
             yield from [found] if found else (each for inner in walk.bodies(stmt) for each in within(inner))
 
-    loops = {each.loop: each for each in within(body)}
+    loops: dict[Stmt, InnerLoop] = {each.loop: each for each in within(body)}
     strides = [
         var for each in loops.values() for stmt in each.streams for var in _stride_variables(each, stmt)
     ]
@@ -158,7 +158,7 @@ def _in_lockstep(
     width = _best_width(model, has_loops=bool(inner))
     widths = (width, _SHORT_WIDTH) if width > 2 * _SHORT_WIDTH else (width,)
     blocks = tuple(Lockstep(body, lanes, each, repeatable, ()) for each in widths)
-    rows = (each for stmt, each in affine.items() if each.array.space == "global" and model.step(stmt) == 1)
+    rows = (affine[s] for s in accesses if s in affine and s.array.space == "global" and model.step(s) == 1)
     return InnerLoop(loop, schedule, blocks, tuple(filter(_is_safe_early, rows))[:_MOST_STREAMS])
 
 
