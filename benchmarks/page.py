@@ -13,8 +13,8 @@ _INTRODUCTION = """\
 # Scoreboard
 
 `python benchmarks/scoreboard.py` writes this page; `--help` tells how to run a part of it, or on a GPU. It runs each
-workload beside its peers, each in its best ordinary form (`pip install '.[bench]'`, and CuPy and PyTorch for a GPU), and checks
-that the answers agree.
+workload beside its peers, each in its best ordinary form (`pip install '.[bench]'`, and CuPy and PyTorch for a GPU),
+and checks that the answers agree.
 
 Times are medians after a warm-up, with the contenders taking turns. They move from run to run, so trust the ratios.
 *Of a copy* is the least that the work must read and write, over its time, as a share of what a plain copy moves in

@@ -4,11 +4,15 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from anysize.compiler.ir import walk
 from anysize.compiler.ir.call import Shape
 from anysize.compiler.passes.inlining import Inlined, Part, inline
 
-# Two steps of a stencil fit, and three do not: the work grows faster than the traffic shrinks, as does the build.
-_MOST_STATEMENTS = 400
+_MOST_STATEMENTS = 400  # for the build's sake
+# How many times the launches' own work a kernel may do, before a patch shares it. This admits two steps of a stencil of
+# nine points. On an H200, two steps of five points take 1.08 times as long as one, but three take 1.9 times.
+_MOST_REPETITION = 5.5
+_PATCH_AXES = 2  # work that is repeated along more axes is not shared
 _MOST_PARTS = 8
 _ALL = "all"
 
@@ -27,7 +31,7 @@ class Group(NamedTuple):
     stop: int
     kernel: Inlined
     roots: tuple[int, ...]  # by the kernel's numbers for its arrays
-    outputs: tuple[int, ...]  # roots
+    moved: frozenset[int]  # the roots whose new contents it writes to a second array
     saved: tuple[int, ...]  # a root for each pass through one that it saves
 
 
@@ -89,9 +93,14 @@ def _growing(
             saved = list(passes)
             for k in (*inputs, *outputs):
                 saved.remove(k)
-            yield Group(start, stop, kernel, tuple(numbers), outputs, tuple(saved))
+            roots = tuple(numbers)
+            moved = frozenset(roots[k] for k, is_new in kernel.arrays if is_new)
+            yield Group(start, stop, kernel, roots, moved, tuple(saved))
 
 
 @lru_cache(maxsize=256)
 def _inlined(parts: tuple[Part, ...], shapes: tuple[Shape, ...], outputs: tuple[int, ...]) -> Inlined | None:
-    return inline(parts, shapes, outputs, _MOST_STATEMENTS)
+    bodies = [function.body for part in parts for function in part.producer.functions.values()]
+    own = sum(1 for body in bodies for _ in walk.statements(body))
+    kernel = inline(parts, shapes, outputs, min(int(own * _MOST_REPETITION), _MOST_STATEMENTS))
+    return kernel if kernel and len(kernel.repeated_axes) <= _PATCH_AXES else None

@@ -24,8 +24,10 @@ from anysize.fusion.in_order import run_in_order
 from anysize.fusion.recording import Recording
 from anysize.job.prepare import Unsupported
 from anysize.launch.deferral import Recorded
+from anysize.report.reports import Plan, Report
 from anysize.runtime.resident import pending
 from anysize.runtime.resident.allocation import Allocation, allocate
+from anysize.runtime.resident.heap import heap_of
 
 _TRIALS = 4
 _MOST_MEASURED = 256
@@ -34,14 +36,16 @@ _MOST_MEASURED = 256
 _measured: dict[tuple, float] = {}
 
 
-def with_launches_joined(block: Recording) -> tuple[list[Recorded], str] | None:
-    """With a line for the report. None if the block is best as it is."""
+def run_joined(block: Recording) -> list[Report] | None:
+    """None, with nothing done, if the launches are best apart."""
     if not _may_join(block):
         return None
-    steps = {key: _step(block, each) for key, each in block.distinct.items()}
+    steps = {
+        kind: _step(block, each) for kind, each in dict(zip(block.kinds, block.launches, strict=True)).items()
+    }
     dead = frozenset(block.passing(0, len(block.launches)))
     shapes = tuple(root.array.shape for root in block.roots)
-    groups = find_groups(tuple([steps[id(each.call)] for each in block.launches]), shapes, dead)
+    groups = find_groups(tuple([steps[kind] for kind in block.kinds]), shapes, dead)
     joiner, alike = _Joiner(block), defaultdict[Program, list[Group]](list)
     for group in groups:
         alike[group.kernel.program].append(group)
@@ -50,22 +54,24 @@ def with_launches_joined(block: Recording) -> tuple[list[Recorded], str] | None:
         return None
     count = sum(group.stop - group.start for group in chosen.values())
     names = ", ".join(dict.fromkeys(group.kernel.program.name for group in chosen.values()))
-    return list(joiner.launches(chosen, dead)), f"{count} launches are joined into {len(chosen)} ({names})"
+    reports = run_in_order(list(joiner.launches(chosen, dead)))
+    block.release(0, len(block.launches))
+    note = f"{count} launches are joined into {len(chosen)} ({names})"
+    return [Report._of(Plan._of_nothing(reports[0].device, 1, note), 0), *reports]
 
 
 def _may_join(block: Recording) -> bool:
-    """Whether there is room for twins, and the most that could be saved would repay the analysis and a build."""
+    """Whether the most that could be saved would repay the analysis and a build, and there is room for twins."""
     device, count = block.launches[0].device, len(block.launches)
-    if not device.staged or count < 2:
+    if not device.staged or count < 2 or block.overlapping:
         return False
-    most_saved = cost.pass_seconds(device, count * block.nbytes, count)
-    return (
-        cost.build_pays(block.runs * most_saved, len(block.distinct))
-        and 2 * sum(root.allocation.nbytes for root in block.roots if root.allocation)
-        <= device._budget.limits[1]
-        and len({root.family for root in block.roots}) == len(block.roots)
-        and all(each.device is device and not each.progress for each in block.distinct.values())
-    )
+    most_saved = block.runs * cost.pass_seconds(device, count * block.nbytes, count)
+    if not (cost.build_pays(most_saved, 1) and cost.build_pays(most_saved, len(set(block.kinds)))):
+        return False
+    with (heap := heap_of(device)).lock:
+        room = min(heap.room, device._budget.limits[1] // 2)
+    is_plain = all(each.device is device and not each.progress for each in block.distinct.values())
+    return is_plain and sum(root.allocation.nbytes for root in block.roots if root.allocation) <= room
 
 
 def _step(block: Recording, launch: Recorded) -> Step:
@@ -88,15 +94,14 @@ class _Joiner:
         self._block, self._device = block, block.launches[0].device
         self._twins: dict[int, Allocation] = {}
         self._calls: dict[tuple, Call] = {}
-        self._recorded: dict[
-            tuple, Recorded
-        ] = {}  # a loop's like steps are one object, to be enqueued together
+        # A loop's like steps are one object, so that they can be enqueued together.
+        self._recorded: dict[tuple, Recorded] = {}
 
     def pays(self, alike: Sequence[Group], dead: Collection[int]) -> bool:
         """The kernel is built only if the traffic that it saves would repay that, and used only if it is faster."""
         group, roots = alike[0], self._block.roots
         key = group.kernel.program, self._device, *(roots[k].array.strides for k in group.roots)
-        returned = sum(2 * roots[k].array.nbytes for k in self._moved_by(group) if k not in dead)
+        returned = sum(2 * roots[k].array.nbytes for k in group.moved if k not in dead)
         copying = cost.pass_seconds(self._device, returned, 0) * (len(alike) % 2)
         if key not in _measured:
             nbytes = sum(roots[k].array.nbytes for k in group.saved)
@@ -112,7 +117,7 @@ class _Joiner:
         launches, moved, start = self._block.launches, frozenset[int](), 0
         while start < len(launches):
             if group := groups.get(start):
-                yield self._joined(group, moved, moved := moved ^ self._moved_by(group))
+                yield self._joined(group, moved, moved := moved ^ group.moved)
             else:
                 yield self._alone(launches[start], moved)
             start = group.stop if group else start + 1
@@ -132,7 +137,7 @@ class _Joiner:
             for k in outline_of(each.call.program).written
         )
         with suppress(TooLargeError, Unsupported):
-            joined = self._joined(group, written - self._moved_by(group), written)
+            joined = self._joined(group, written - group.moved, written)
             return self._seconds([self._alone(each, written) for each in launches]) - self._seconds([joined])
         return 0
 
@@ -145,10 +150,6 @@ class _Joiner:
             pending.drain(self._device._hardware)
             times.append((time.perf_counter() - started) / count)
         return min(times)
-
-    @staticmethod
-    def _moved_by(group: Group) -> frozenset[int]:
-        return frozenset([group.roots[k] for k, is_new in group.kernel.arrays if is_new])
 
     def _alone(self, launch: Recorded, moved: frozenset[int]) -> Recorded:
         if not moved:
@@ -171,10 +172,8 @@ class _Joiner:
             places = [(k, self._block.roots[k].array, k in moved) for k, moved in roots]
             call = self._calls[like] = self._call(kernel.program, kernel.grid, places)
         pairs = zip(launches, kernel.sizes, strict=True)
-        call = replace(call, scalars=[value for each, sizes in pairs for value in (*each.scalars, *sizes)])
-        outline = outline_of(kernel.program)
-        scalars = outline.all_scalars(call)
-        call = self._calls.setdefault((like, *[scalars[k] for k in outline.steering]), call)
+        call.scalars = [value for each, sizes in pairs for value in (*each.scalars, *sizes)]
+        scalars = outline_of(kernel.program).all_scalars(call)
         self._recorded[key] = launches[-1]._replace(call=call, scalars=scalars)
         return self._recorded[key]
 
@@ -194,6 +193,5 @@ class _Joiner:
 
     def _twin(self, k: int, own: Allocation) -> Allocation:
         if k not in self._twins:
-            self._twins[k] = twin = allocate(own.nbytes, "any", self._device)
-            twin.is_temporary = True
+            self._twins[k] = allocate(own.nbytes, "any", self._device)
         return self._twins[k]

@@ -4,16 +4,19 @@ Launches that share a call are looked at once.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
+from anysize.array.resident import OUTSIDE
+from anysize.compiler.passes.outline import outline_of
 from anysize.fusion import cost
 from anysize.fusion.members import member_for
 from anysize.fusion.roots import find_roots
 from anysize.fusion.spec import Entry
 from anysize.job.memory_maps import mapping_of
+from anysize.job.overlap import forget_chunks
 from anysize.launch.deferral import Recorded
 from anysize.runtime.host import host_memory_limit
 from anysize.runtime.resident.allocation import Allocation
@@ -34,8 +37,10 @@ class Recording:
         self.launches = launches
         self.distinct = {id(each.call): each for each in launches}
         self.roots, uses = find_roots([each.call for each in self.distinct.values()])
-        self._uses, self._entries = dict(zip(self.distinct, uses, strict=True)), dict[int, Entry]()
+        self._uses, self._entries = dict(zip(self.distinct, uses, strict=True)), dict[Hashable, Entry]()
         self.nbytes = sum(getattr(root.array, "nbytes", 0) for root in self.roots)
+        sizes = Counter(root.family for root in self.roots)
+        self.overlapping = [root.array for root in self.roots if sizes[root.family] > 1]
         self.lives: dict[Allocation, Life] = {}
         has_temporaries = any(root.allocation and root.allocation.is_temporary for root in self.roots)
         for position, each in enumerate(launches if has_temporaries else ()):
@@ -50,6 +55,12 @@ class Recording:
         """How many times a block like this one is expected to run, this time included."""
         calls = frozenset((each.call.program, each.call.grid) for each in self.distinct.values())
         return cost.expected_runs((len(self.launches), calls))
+
+    @cached_property
+    def kinds(self) -> list[Hashable]:
+        """For each launch, something that is equal for those that one analysis serves."""
+        by_identity = {key: _kind(each) for key, each in {id(each): each for each in self.launches}.items()}
+        return [by_identity[id(each)] for each in self.launches]
 
     @cached_property
     def is_tight(self) -> bool:
@@ -68,16 +79,22 @@ class Recording:
         )
 
     def entry(self, each: Recorded) -> Entry:
-        if (key := id(each.call)) not in self._entries:
-            self._entries[key] = Entry(member_for(each, self._uses[key], self.roots), self._uses[key])
+        if (key := _kind(each)) not in self._entries:
+            uses = self._uses[id(each.call)]
+            self._entries[key] = Entry(member_for(each, uses, self.roots), uses)
         return self._entries[key]
 
     def lives_from(self, position: int) -> list[Life]:
         """Those that begin with this launch."""
         return [life for life in self._lives_in(position, position + 1).values() if life.first == position]
 
-    def ending_in(self, start: int, stop: int) -> list[Allocation]:
-        return [allocation for allocation, life in self._lives_in(start, stop).items() if life.last < stop]
+    def release(self, start: int, stop: int) -> None:
+        """Once these launches have run."""
+        for array in self.overlapping:
+            forget_chunks(array)
+        for allocation, life in self._lives_in(start, stop).items():
+            if life.last < stop:
+                allocation.free(OUTSIDE)
 
     def passing(self, start: int, stop: int) -> set[int]:
         """The roots that are temporaries, and that only these launches use."""
@@ -95,3 +112,7 @@ class Recording:
         """The root of each allocation that has just one."""
         counts = Counter(root.allocation for root in self.roots)
         return {own: k for k, root in enumerate(self.roots) if (own := root.allocation) and counts[own] == 1}
+
+
+def _kind(launch: Recorded) -> Hashable:
+    return id(launch.call), outline_of(launch.call.program).steering_among(launch.scalars)

@@ -13,6 +13,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from anysize.compiler.ir.call import MAX_RANK, Call, Shape
+from anysize.compiler.ir.nodes import Program
+from anysize.compiler.ir.types import Number
 from anysize.compiler.passes.outline import outline_of
 from anysize.errors import KernelError
 from anysize.job.interpreted import WithoutDevice
@@ -33,6 +35,7 @@ from anysize.runtime.choice import CHOICE, current
 from anysize.runtime.devices import Device, select
 
 _MAX_ITEMS = 2**62
+_INT = frozenset({int})
 
 
 class BadShape(KernelError, ValueError, TypeError):
@@ -42,6 +45,9 @@ class BadShape(KernelError, ValueError, TypeError):
 def checked_shape(value: Any, what: str, least: int) -> Shape:
     if type(value) is int and least <= value <= _MAX_ITEMS:
         return (value,)
+    is_plain = type(value) is tuple and 0 < len(value) <= MAX_RANK and _INT.issuperset(map(type, value))
+    if is_plain and min(value) >= least and math.prod(value) <= _MAX_ITEMS:
+        return value  # type: ignore[no-any-return]
     sizes = value if isinstance(value, tuple | list) else (value,)
     try:
         shape = tuple([operator.index(size) for size in sizes if not isinstance(size, bool)])
@@ -111,14 +117,22 @@ class Launch:
         if scope:
             lock_views(values)
             if 0 not in self._grid and scope.block.launches:  # a cluster has run it already
-                remember(scope, like, values, report, partial(self._bind_again, tuple(kwargs), device))
+                is_direct = call.scalars_of and not kwargs and call.scalars_of(args) is not None
+                by_binding = partial(self._scalars_by_binding, call.program, tuple(kwargs), device)
+                remember(scope, like, values, report, (is_direct and call.scalars_of) or by_binding)
         return report
 
-    def _bind_again(self, names: tuple[str, ...], device: Device, values: Sequence[Any]) -> Call:
-        """The last of the values are those of the keyword arguments with these names."""
+    def _scalars_by_binding(
+        self, program: Program, names: tuple[str, ...], device: Device, values: tuple
+    ) -> Sequence[Number] | None:
+        """None if the values need another program. The last are those of the keyword arguments with these names."""
         count = len(values) - len(names)
-        kwargs = dict(zip(names, values[count:], strict=True)) if names else {}
-        return self._kernel._bind(self._grid, tuple(values[:count]), kwargs, device, False)
+        call = bind_unusual(
+            lambda args, kwargs: self._kernel._bind(self._grid, args, kwargs, device, False),
+            values[:count],
+            dict(zip(names, values[count:], strict=True)),
+        )
+        return call.scalars if call.program is program else None
 
     def lazy(self, /, *args: Any, **kwargs: Any) -> Any:
         """A Dask array for each `az.temporary` among the arguments; a tuple of them if there are several."""

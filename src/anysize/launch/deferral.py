@@ -30,7 +30,7 @@ _PASSED: ContextVar[int] = ContextVar("anysize passed blocks", default=-1)
 
 
 class Recorded(NamedTuple):
-    call: Call  # shared by the launches that differ only in scalars that no plan depends on
+    call: Call  # shared by the launches that differ only in their scalars
     scalars: Sequence[Number]  # its own, with the derived ones
     device: Device
     chosen: bool

@@ -5,12 +5,13 @@ So it takes less time to record than it would to launch, and the block analyses 
 
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from anysize.compiler.ir.call import Call
+from anysize.compiler.ir.types import Number
 from anysize.compiler.passes.outline import outline_of
 from anysize.launch.claims import sampled_part
 from anysize.launch.deferral import Recorded, Scope, arrays_in
@@ -21,15 +22,15 @@ from anysize.runtime.resident.view import is_resident
 PLAIN = frozenset({np.ndarray, int, float, bool, str, type(None), *np.sctypeDict.values()})
 _NUMBERS = frozenset(kind for kind in PLAIN if issubclass(kind, int | float | np.number))
 
-# Takes the values of a launch's arguments, with NumPy's views for resident arrays.
-Binder = Callable[[Sequence[Any]], Call]
+# From the values of a launch's arguments. It gives None if they need another program.
+ScalarsOf = Callable[[tuple], Sequence[Number] | None]
 
 
 @dataclass(slots=True)
 class _Known:
     recorded: Recorded
     report: Report
-    bind: Binder
+    scalars_of: ScalarsOf
     values: Sequence[Any]  # which also keeps the arrays alive, and so their ids apart
     has_numbers: bool
     # Each NumPy array, with its shape and dtype, and a view of some elements with their bytes.
@@ -45,21 +46,23 @@ def key_of(launch: list[object], values: Sequence[Any]) -> tuple:
     return tuple(launch)
 
 
-def remember(scope: Scope, key: tuple, values: Sequence[Any], report: Report, bind: Binder) -> None:
+def remember(scope: Scope, key: tuple, values: Sequence[Any], report: Report, scalars_of: ScalarsOf) -> None:
     """For the launch that has just been recorded."""
     block, recorded = scope.block, scope.block.launches[-1]
     call, claims = recorded.call, block.claims
-    if not claims or call.stated or not all(type(value) in PLAIN or is_resident(value) for value in values):
+    held = call.allocations.values()
+    is_usual = all(type(each) in PLAIN or (is_resident(each) and each._allocation in held) for each in values)
+    if not (claims and is_usual) or call.stated:
         return
     parts = [(value, sampled_part(value)) for value in values if type(value) is np.ndarray]
     samples = [(value, (value.shape, value.dtype), part, part.tobytes()) for value, part in parts]
     captured = list(arrays_in(call.captured())) if call.captured else []
     written = claims.written if captured or any(map(claims.is_copy, call.arrays)) else None
     has_numbers = not _NUMBERS.isdisjoint(map(type, values))
-    block.known[key] = _Known(recorded, report, bind, values, has_numbers, samples, written)
+    block.known[key] = _Known(recorded, report, scalars_of, values, has_numbers, samples, written)
 
 
-def record_again(scope: Scope, key: tuple, values: Sequence[Any]) -> Report | None:
+def record_again(scope: Scope, key: tuple, values: tuple) -> Report | None:
     """None, with nothing done, unless it is like an earlier launch and nothing has changed since."""
     block = scope.block
     known: _Known | None = block.known.get(key)
@@ -68,23 +71,16 @@ def record_again(scope: Scope, key: tuple, values: Sequence[Any]) -> Report | No
     for array, form, part, sample in known.samples:
         if (array.shape, array.dtype) != form or part.tobytes() != sample:
             return None
+    call = known.recorded.call
+    if call.is_current and not call.is_current():
+        return None
     # The very objects, since 0.0 equals -0.0.
     if known.has_numbers and not all(map(operator.is_, values, known.values)):
-        call = known.bind([value._usable() if is_resident(value) else value for value in values])
-        if call.program is not known.recorded.call.program:
+        if (scalars := known.scalars_of(values)) is None:
             return None
-        known.recorded, known.values = _with_scalars_of(call, known.recorded), values
-    elif (is_current := known.recorded.call.is_current) and not is_current():
-        return None
+        outline = outline_of(call.program)
+        if outline.derived:
+            scalars = outline.all_scalars(Call(call.program, call.grid, call.arrays, scalars))
+        known.recorded, known.values = Recorded(call, scalars, *known.recorded[2:]), values
     block.launches.append(known.recorded)
     return known.report
-
-
-def _with_scalars_of(call: Call, earlier: Recorded) -> Recorded:
-    outline = outline_of(call.program)
-    scalars, shared = outline.all_scalars(call), earlier.call
-    for position in outline.steering:
-        if scalars[position] != earlier.scalars[position]:
-            shared = replace(shared, scalars=call.scalars)
-            break
-    return Recorded(shared, scalars, *earlier[2:])

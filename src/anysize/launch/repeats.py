@@ -52,28 +52,24 @@ class _Known:
 
 
 @dataclass(slots=True)
-class _Repeat:
+class Repeat:
     """The latest launch that it served."""
 
     known: _Known
     grid: Shape
-    numbers: list[Any]  # as the user gave them
+    numbers: Sequence[Any]  # as the user gave them
     steering: tuple[Number, ...]
     packed: bytes
     variation: Variation | None
     plan: Plan
 
     @staticmethod
-    def of(request: Request, job: Job, replay: Replay, args: tuple, numbers: list[Any]) -> "_Repeat":
+    def of(request: Request, job: Job, replay: Replay, numbers: Sequence[Any]) -> "Repeat":
         call, outline = request.call, request.outline
         shapes = [SimpleNamespace(shape=each.shape) for each in call.arrays]
         known = _Known(job, replay, outline, replace(call, arrays=shapes, allocations={}))
-        if (
-            call.scalars_of and call.scalars_of(args) is None
-        ):  # the program may be for a number's unusual value
-            known.call.scalars_of = None
         steering = outline.steering_among(request.scalars[0])
-        return _Repeat(known, call.grid, numbers, steering, job.packed(request.scalars), None, job.plan)
+        return Repeat(known, call.grid, numbers, steering, job.packed(request.scalars), None, job.plan)
 
     def is_for(self, grid: Shape, numbers: list[Any]) -> bool:
         # The very objects, since 0.0 equals -0.0.
@@ -82,8 +78,8 @@ class _Repeat:
         return not (is_current := self.known.call.is_current) or is_current()
 
     def changed_to(
-        self, grid: Shape, numbers: list[Any], scalars: Sequence[Number] | None
-    ) -> "_Repeat | None":
+        self, grid: Shape, numbers: Sequence[Any], scalars: Sequence[Number] | None
+    ) -> "Repeat | None":
         """None if that takes another job."""
         if scalars is None:
             return None
@@ -93,13 +89,13 @@ class _Repeat:
             if not (varied and known.replay.admits(varied[0])):
                 return None
             variation, plan = varied
-        return _Repeat(known, grid, numbers, steering, known.job.packed((scalars,)), variation, plan)
+        return Repeat(known, grid, numbers, steering, known.job.packed((scalars,)), variation, plan)
 
 
 class Repeats:
     def __init__(self) -> None:
         # Each is also kept under its key without the grid, to serve a grid that is new.
-        self._known: dict[tuple, _Repeat] = {}
+        self._known: dict[tuple, Repeat] = {}
 
     def launch(self, key: list[object], args: tuple, bind: Callable[[], Request], started: float) -> Report:
         """`key` has the grid, and then the group and the device."""
@@ -129,14 +125,16 @@ class Repeats:
                 return record(Report._of(repeat.plan, time.perf_counter() - started))
         report = launch(request := bind())
         if request.queued:
-            self._keep(found, repeat := _Repeat.of(request, *request.queued, args, numbers))
+            self._keep(found, repeat := Repeat.of(request, *request.queued, numbers))
+            if (call := repeat.known.call).scalars_of and call.scalars_of(args) is None:
+                call.scalars_of = None  # the program may be for a number's unusual value
             self._keep(found[1:], repeat)
         return report
 
     def forget(self) -> None:
         self._known = {}
 
-    def _keep(self, key: tuple, repeat: _Repeat) -> None:
+    def _keep(self, key: tuple, repeat: Repeat) -> None:
         if len(self._known) >= _MOST_REPEATS and key not in self._known:
             self._known.pop(next(iter(self._known)), None)
         self._known[key] = repeat

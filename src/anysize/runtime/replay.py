@@ -39,7 +39,7 @@ class Fixed:
 
 Source = Piece | Fixed
 NOTHING = Fixed(None)
-Arguments = tuple[Collection[Allocation], bytes]  # a launch's arrays, and its scalars as they are packed
+Arguments = tuple[Collection[Allocation], bytes, "Variation | None"]  # as `Replay.enqueue` takes them
 
 
 class Variation(NamedTuple):
@@ -170,9 +170,10 @@ class Replay:
         """Enqueue each of these, for one device, as it last was. Gives how many were, which may be none."""
         queue = pending.queue_of(turns[0]._driver)
         with queue.lock:
-            for each, (allocations, scalars) in given.items():
+            for each, (allocations, scalars, variation) in given.items():
                 is_set = each._take(queue, allocations, clock(), False) and scalars is each._last_scalars
-                if each._last_variation or not (is_set and each._again and each._driver is queue.driver):
+                is_set = is_set and variation is each._last_variation
+                if not (is_set and each._again and each._driver is queue.driver):
                     return 0
             for count, each in enumerate(turns):
                 if not (each._again and queue.repeat(each._stage, each._again)):

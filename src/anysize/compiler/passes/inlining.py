@@ -57,6 +57,7 @@ class Inlined:
     # whose old contents other items read.
     arrays: tuple[tuple[int, bool], ...]
     sizes: tuple[tuple[int, ...], ...]
+    repeated_axes: frozenset[int]  # along which an item computes the elements of others too
 
 
 class _TooLong(Exception):
@@ -114,6 +115,7 @@ class _Inliner:
         ]
         self._arrays: dict[tuple[int, bool], Array] = {}
         self._read_elsewhere: set[int] = set()  # than at the item's own index
+        self._axes: set[int] = set()
         self._indices: set[str] = set()  # the variables that hold one, each of which is assigned once
         self._serials, self._weight = itertools.count(), 1
         self._last = parts[-1].producer.program
@@ -140,7 +142,9 @@ class _Inliner:
             body=body,
         )
         values = tuple(tuple(each.values()) for each in sizes)
-        return Inlined(checkpoint("inline", program), grid, tuple(self._arrays), values)
+        return Inlined(
+            checkpoint("inline", program), grid, tuple(self._arrays), values, frozenset(self._axes)
+        )
 
     def _body(self, outputs: Sequence[int], grid: Shape) -> Body:
         """All the stores come last, so that an item may read its own element of an output."""
@@ -176,6 +180,9 @@ class _Inliner:
                 function, serial = self._functions[writer][k], next(self._serials)
                 code += self._copy(function.body, _Instance(writer, function, index, serial), known)
                 known[key] = _local(serial, function.result)
+                self._axes.update(
+                    axis for axis, own in enumerate(own_index(len(index))) if index[axis] != own
+                )
             else:
                 known[key] = Var(f"loaded {next(self._serials)}", load.target.type)
                 code.append(Load(known[key], self._array(k, False), index, load.at))
