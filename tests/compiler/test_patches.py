@@ -20,8 +20,8 @@ def add_neighbours(src, dst):
 @pytest.mark.parametrize(
     ("shape", "dtype", "vector"),
     [
-        ((300_004,), np.uint8, "uchar16"),
-        ((520, 520), np.uint8, "uchar8"),
+        ((300_004,), np.uint8, "uint4"),
+        ((520, 520), np.uint8, "uint2"),
         ((515, 532), np.float32, "float4"),
         ((515, 533), np.float32, None),
         ((35, 61, 132), np.int64, "long2"),

@@ -19,14 +19,14 @@ from anysize.opkit.taped import repeatable
 from anysize.ops import reductions
 from anysize.ops.exact_sums import FULL_SPAN, add_float, digit_span, rounded_sums
 
-_COPIES_PER_CORE = 4
 # A copy of the table must be cleared and added up, so it should take this many values for each entry.
 _VALUES_PER_ENTRY = 8
-_LEAST_STRETCH = 4096
-# On a GPU, copies only thin out the collisions of atomics. Each group has its own of a table that is this small.
+# On a GPU, copies thin out the collisions of atomics. The compiler gives each group its own of a table this small.
 _GPU_COPIES, _GROUP_ENTRIES = 64, 4096
 # Up to this size, a table with room for every exponent costs less than finding those of the weights.
 _MOST_FULL_SPAN_BYTES = 2**22
+_MOST_UNEVEN = 0.25  # of a bin
+_USUAL_SCALES = 2.0**-64, 2.0**64  # between which no device's subnormal numbers matter
 
 
 def tally(values: Any, bins: int, edges: np.ndarray | None, weights: Any) -> Any:
@@ -75,70 +75,67 @@ def _table(
     marking, mask, values = marking_of(values), mask_of(values), values_of(values)
     if not (values.size and bins):
         return new_zeros(values, (bins, lanes), np.int64)
-    device = az.device()
-    room = min(hardware.largest_window(), device.memory // 8) // 8
+    room = min(hardware.largest_window(), az.device().memory // 8) // 8
     width = min(bins, max((room - 1) // lanes, 1))
     windows = -(-bins // width)
-    is_cpu = device.kind == "cpu"
-    # A tile of values that are streamed should hold a stretch for each core.
-    longest = min(room, max(room // (2 * device.compute_units), _LEAST_STRETCH))
-    if is_cpu:
-        most_copies = max(_COPIES_PER_CORE * device.compute_units, -(-len(values) // longest))
-    else:
-        most_copies = 1 if bins * lanes <= _GROUP_ENTRIES else _GPU_COPIES
-    copies = min(max(len(values) // max(bins * lanes * _VALUES_PER_ENTRY, _LEAST_STRETCH), 1), most_copies)
-    share = -(-len(values) // copies)
-    # An item that has a copy to itself needs no atomics.
-    stretch = min(share, longest) if is_cpu else None
-    table = new_zeros(values, (windows, copies, width, lanes), np.int64)
+    most_copies = _GPU_COPIES if hardware.is_gpu() and bins * lanes > _GROUP_ENTRIES else 1
+    copies = min(max(len(values) // (bins * lanes * _VALUES_PER_ENTRY), 1), most_copies)
+    table, scale = new_zeros(values, (windows, copies, width, lanes), np.int64), None
     if edges is not None:
+        scale = _scale(edges) if windows == 1 else None
         edges = sliding_window_view(np.pad(edges, (0, windows * width - bins), "edge"), width + 1)[::width]
-    _tally_kernel(add, marking)[windows, copies, -(-share // (stretch or 1))](
-        values, mask, edges, weights, table, bins, stretch, lowest
+    _tally_kernel(add, marking)[windows, copies, -(-len(values) // copies)](
+        values, mask, edges, scale, weights, table, bins, lowest
     )
     merged = reductions.sum(table, axis=1) if copies > 1 else table
     return merged.reshape(-1, lanes)[:bins]
 
 
+def _scale(edges: np.ndarray) -> np.float32 | None:
+    """The bins to one unit of the values, if the edges are even enough for that to find the nearest to a value."""
+    if edges.dtype.kind != "f":
+        return None
+    with np.errstate(all="ignore"):
+        distances = (edges - edges[0]).astype(np.float32)
+        scale = np.float32(len(edges) - 1) / distances[-1]
+        error = np.abs(distances * scale - np.arange(len(edges))).max()
+    return scale if error < _MOST_UNEVEN and _USUAL_SCALES[0] < scale < _USUAL_SCALES[1] else None
+
+
 @cache
 def _tally_kernel(add: Callable[..., None], marking: Marking) -> Any:
     @az.kernel
-    def tally_stretches(
-        values: Any, mask: Any, edges: Any, weights: Any, table: Any, bins: int, stretch: Any, lowest: int
+    def tally_values(
+        values: Any, mask: Any, edges: Any, scale: Any, weights: Any, table: Any, bins: int, lowest: int
     ) -> None:
         window, copy, item = az.index()
-        width = table.shape[2]
-        count = min(width, bins - window * width)
-        first = (copy * az.grid_shape()[2] + item) * (1 if stretch is None else stretch)
-        if first >= len(values):
+        i, width = copy * az.grid_shape()[2] + item, table.shape[2]
+        if i >= len(values):
             return
-        for step in range(1 if stretch is None else min(stretch, len(values) - first)):
-            i = first + step
-            if edges is None:
-                place = az.int64(values[i]) - window * width
-            else:
-                is_last = window == len(table) - 1
-                place = _bin_of(edges.dtype.type(values[i]), edges[window], count, is_last)
-            if 0 <= place < width and marking.is_valid(values, mask, i):
-                add(table[window, copy, place], 1 if weights is None else weights[i], lowest)
-
-    return tally_stretches
-
-
-def _bin_of(value: Any, edges: Any, count: Any, is_closed: Any) -> Any:
-    """The last of `count` bins that starts at or below `value`, or -1. `is_closed` includes the right edge."""
-    least, greatest = edges[0], edges[count]
-    if not least <= value < greatest:
-        return count - 1 if is_closed and value == greatest else -1
-    # Among equal bins this guess is nearly always right. Only the edges decide.
-    low = min(max(int((value - least) * (az.float32(count) / (greatest - least))), 0), count - 1)
-    if edges[low] <= value < edges[low + 1]:
-        return low
-    low, high = 0, count
-    while high - low > 1:
-        middle = (low + high) // 2
-        if edges[middle] <= value:
-            low = middle
+        if edges is None:
+            place = az.int64(values[i]) - window * width
         else:
-            high = middle
-    return low
+            value, own, count = edges.dtype.type(values[i]), edges[window], min(width, bins - window * width)
+            place = _searched(value, own, count) if scale is None else _computed(value, own, count, scale)
+            if (window == len(table) - 1) & (value == own[count]):  # the last bin includes its right edge
+                place = count - 1
+        if 0 <= place < width and marking.is_valid(values, mask, i):
+            add(table[window, copy, place], 1 if weights is None else weights[i], lowest)
+
+    return tally_values
+
+
+def _computed(value: Any, edges: Any, count: Any, scale: Any) -> Any:
+    """The last of the edges up to `count` that is at or below `value`, or -1. Only the edges decide."""
+    nearest = min(max(az.int32(az.float32(value - edges[0]) * scale + 0.5), 0), count)
+    return nearest if edges[nearest] <= value else nearest - 1
+
+
+def _searched(value: Any, edges: Any, count: Any) -> Any:
+    """The same for any edges, by bisection. Every value takes the same steps, so that neighbours run together."""
+    low, length = 0, count + 1
+    while length > 1:
+        half = length // 2
+        low = low + half if edges[min(max(low + half, 0), count)] <= value else low
+        length -= half
+    return low if edges[0] <= value else -1

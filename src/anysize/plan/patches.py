@@ -14,6 +14,7 @@ _LEAST_ITEMS = 2**18
 _LONGEST = 2**31 - 2**20  # padded to groups of patches, an axis must still have 32-bit indices
 _WARP = 32
 _VECTOR_SHAPES = ((4, 16), (2, 16), (4, 8), (4, 4), (2, 4), (1, 4))
+_SCALAR_SHAPES = ((4, 4), (4, 2))
 _COUNTS = (8, 6, 4, 2)
 
 
@@ -83,6 +84,8 @@ def candidate_patches(dimensions: list[Shape], grid: Shape) -> Iterator[Patch]:
         for count, width in _VECTOR_SHAPES
         if grid[axes[0]] >= width * _WARP
     )
+    if rows is not None and grid[axes[0]] >= USUAL_WIDTH * _WARP:
+        yield from (patch({rows: count, axes[0]: width}) for count, width in _SCALAR_SHAPES)
     longest = max(axes, key=grid.__getitem__)
     if rows is not None:
         yield from (patch({rows: count}) for count in _COUNTS)

@@ -1,18 +1,41 @@
 """Atomic updates: the device's own instruction where there is one, and otherwise compare-and-swap."""
 
-from collections.abc import Callable
-
-from anysize.compiler.codegen.expressions import C_TYPES
+from anysize.compiler.analysis.accumulation import accumulation
+from anysize.compiler.codegen.expressions import C_TYPES, Expressions
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.nodes import Expr, Op, Update, Var
-from anysize.compiler.ir.types import U32, is_integer, unsigned
+from anysize.compiler.ir.types import F32, U32, is_float, is_integer, unsigned
 
 _COMMUTATIVE = ("add", "and", "or", "xor", "min", "max")
 _MODULAR = ("add", "sub", "and", "or", "xor")
+# NVIDIA's addition of float32 takes subnormal numbers for zero. With an addend this large, that changes nothing.
+_LEAST_EXACT_ADDEND = "0x1p-100f"
 
 
-def atomic_update(stmt: Update, element: str, old: str, emit: Callable[[Expr], str]) -> list[str]:
+def atomic_update(stmt: Update, element: str, old: str, emit: Expressions) -> list[str]:
     """Statements that update `element` and leave its earlier value in the variable `old`."""
+    general = _portable_update(stmt, element, old, emit)
+    found, type = accumulation(stmt), stmt.array.type
+    if not (
+        emit.library.ptx
+        and is_float(type)
+        and found
+        and found.operation == "add"
+        and found.operand.type == type
+    ):
+        return general
+    space, kind = "shared" if stmt.array.space == "local" else "global", "f" if type == F32 else "d"
+    addition = (
+        f'asm volatile("atom.{space}.add.f{8 * type.itemsize} %0, [%1], %2;"'
+        f' : "={kind}"({old}) : "l"(&{element}), "{kind}"({emit(found.operand)}) : "memory");'
+    )
+    if type != F32:
+        return [addition]
+    is_exact = f"fabs({emit(found.operand)}) >= {_LEAST_EXACT_ADDEND}"
+    return [f"if ({is_exact}) {addition}", f"else {general[0]}", *general[1:]]
+
+
+def _portable_update(stmt: Update, element: str, old: str, emit: Expressions) -> list[str]:
     type, space = stmt.array.type, f"volatile __{stmt.array.space}"
     prefix = "atom" if type.itemsize == 8 else "atomic"
     if found := instruction(stmt):

@@ -110,6 +110,7 @@ class Library:
     vector_bytes: int  # of a CPU's registers
     fp64: bool
     whole_answers: bool = False  # whether a float64 answer that is a whole number must be exact, as in Python
+    ptx: bool = False  # whether NVIDIA's assembly may stand in the code
 
     def expansion(self, op: Op) -> Expansion | None:
         is_exact = self.whole_answers and op.name in _WITH_WHOLE_ANSWERS and op.type == F64

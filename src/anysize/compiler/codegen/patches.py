@@ -1,23 +1,28 @@
 """Choosing a GPU's patch, and writing its code."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass, replace
 
 from anysize.compiler.codegen.addressing import AddressMap
 from anysize.compiler.codegen.expressions import C_TYPES
+from anysize.compiler.codegen.selects import with_selects
 from anysize.compiler.codegen.statements import Context, Writer, braced, declarations
-from anysize.compiler.codegen.unroll_and_jam import unroll_and_jam
+from anysize.compiler.codegen.unroll_and_jam import Jammed, unroll_and_jam
 from anysize.compiler.codegen.vector_accesses import Run, aligned_runs
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.nodes import (
+    Array,
     Body,
     Load,
     Stmt,
     Store,
 )
+from anysize.compiler.ir.types import unsigned
 from anysize.plan.patches import USUAL_WIDTH, Patch
 
 _MOST_REGISTERS = 80  # that hold loaded values
+_MOST_SCALAR_BYTES = 8
+_SHARED = 0.8  # of the loads that the columns of a patch would make apart
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,19 +36,36 @@ def in_patches(
     body: Body, candidates: Iterable[Patch], axis: int, maps: Mapping[str, AddressMap]
 ) -> Patched | None:
     """The first candidate that is worth its code, if any. `axis` is the fastest."""
-    moving = {s.array for s in walk.accesses(body) if s.array.space == "global" and isinstance(s, Store)}
+    stored = {s.array for s in walk.accesses(body) if s.array.space == "global" and isinstance(s, Store)}
     for patch in candidates:
-        width = patch.counts[axis] if patch.vectors else 1
-        if width > USUAL_WIDTH and any(width > maps[array.name].vector for array in moving):
+        width = patch.counts[axis] if patch.spacings[axis] == 1 else 1
+        if not _suits_width(patch, width, stored, maps):
             continue
-        if not (found := unroll_and_jam(body, patch, maps, delays_stores=patch.vectors)):
+        if not (found := unroll_and_jam(body, patch, maps, delays_stores=width > 1)):
             continue
-        runs = [run for part in (found.loads, found.stores) for run in aligned_runs(part, axis, width, maps)]
-        if _registers(found.loads, runs) <= _MOST_REGISTERS and (
-            not patch.vectors or _coalesces(found.body, runs)
-        ):
-            return Patched(patch, found.body, runs)
+        parts = (found.loads, found.stores) if patch.vectors else ()
+        runs = [run for part in parts for run in aligned_runs(part, axis, width, maps)]
+        if patch.vectors:
+            pays = _coalesces(found.body, runs)
+        else:
+            pays = width == 1 or _shares_along(axis, body, patch, found, maps)
+        if pays and _registers(found.loads, runs) <= _MOST_REGISTERS:
+            return Patched(patch, with_selects(found.body), runs)
     return None
+
+
+def _suits_width(patch: Patch, width: int, stored: Set[Array], maps: Mapping[str, AddressMap]) -> bool:
+    """Whether a row of its results makes one vector, or else is short enough to be stored one by one."""
+    if patch.vectors:
+        return width <= USUAL_WIDTH or all(width <= maps[array.name].vector for array in stored)
+    return width == 1 or all(width * array.type.itemsize <= _MOST_SCALAR_BYTES for array in stored)
+
+
+def _shares_along(axis: int, body: Body, patch: Patch, found: Jammed, maps: Mapping[str, AddressMap]) -> bool:
+    """Whether neighbours along the axis load the same elements, as in a stencil. Nothing else is gained by them."""
+    counts = tuple(1 if k == axis else count for k, count in enumerate(patch.counts))
+    column = unroll_and_jam(body, replace(patch, counts=counts), maps, delays_stores=False)
+    return bool(column and len(found.loads) <= _SHARED * patch.counts[axis] * len(column.loads) > 0)
 
 
 def _registers(loads: list[Load], runs: list[Run]) -> int:
@@ -72,12 +94,23 @@ class _RunWriter(Writer):
         run = self._runs.get(stmt)
         if run is None or stmt is not run[0]:
             return [] if run else super().statement(stmt)
-        vector = f"{C_TYPES[run[0].array.type]}{len(run)}"
-        memory = f"*(__global {vector} *)&{self._element(run[0])[1]}"
+        # Narrow elements move as whole words, which a GPU takes apart and puts together in fewer steps.
+        size, place = run[0].array.type.itemsize, self._element(run[0])[1]
+        each = 4 // size if size < 4 <= size * len(run) else 1
+        lane, count = "uint" if each > 1 else C_TYPES[run[0].array.type], len(run) // each
+        vector = f"{lane}{count}" if count > 1 else lane
+        memory, part = f"*(__global {vector} *)&{place}", C_TYPES[unsigned(run[0].array.type)]
         if values := [self._emit(store.value) for store in run if isinstance(store, Store)]:
+            if each > 1:
+                shifted = [
+                    f"(uint)({part}){value} << {k % each * size * 8}" for k, value in enumerate(values)
+                ]
+                values = [" | ".join(shifted[k : k + each]) for k in range(0, len(run), each)]
             return [f"{memory} = ({vector})({', '.join(values)});"]
-        targets = (self._emit(load.target) for load in run if isinstance(load, Load))
-        return braced(
-            "",
-            [f"const {vector} run = {memory};", *(f"{name} = run.s{k:x};" for k, name in enumerate(targets))],
-        )
+        lines = [f"const {vector} run = {memory};"]
+        for k, load in enumerate(run):
+            assert isinstance(load, Load)
+            value = f"run.s{k // each:x}" if count > 1 else "run"
+            value = f"({part})({value} >> {k % each * size * 8})" if each > 1 else value
+            lines.append(f"{self._emit(load.target)} = {value};")
+        return braced("", lines)

@@ -39,6 +39,7 @@ class Dialect:
     exact_division: bool = True  # whether float32 quotients and square roots are correctly rounded
     # Intel's compiler for CPUs vectorises a loop's sum or product of floats, though nothing has allowed it to.
     reorders_floats: bool = False
+    ptx: bool = False  # whether it takes NVIDIA's assembly, for a GPU that adds floats atomically
     local_bytes: int = 0  # that a cooperative schedule may use. Without any, there is none.
 
     def library(self, program: Program) -> Library:
@@ -50,6 +51,7 @@ class Dialect:
             64 if self.avx512 else 32,
             self.fp64,
             program.isolated and not program.fastmath,
+            self.ptx,
         )
 
 

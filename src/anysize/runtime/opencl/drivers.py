@@ -110,6 +110,7 @@ class Driver:
             has_avx512,
             exact_division=is_exact,
             reorders_floats=self.kind != "gpu" and self.platform.startswith("Intel"),
+            ptx=self.platform.startswith("NVIDIA") and self.device.compute_capability_major_nv >= 6,
         )
 
     @cached_property
@@ -160,7 +161,7 @@ class Channel:
     def finish(self, may_be_long: bool, by_a_read: bool = False) -> None:
         """Wait for the queue. With `by_a_read`, a short wait is left to the blocking read that follows."""
         if may_be_long or self._driver.has_long_launch:  # behind which a quick kernel waits for its turn
-            waiting.finish(self.queue)
+            waiting.finish(self.queue, polls=self._driver.kind == "gpu")
         elif not by_a_read:
             self.queue.finish()
 

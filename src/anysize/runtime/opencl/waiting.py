@@ -18,6 +18,8 @@ import pyopencl as cl
 # The slices of a long launch take a quarter of a second, so only a single work item outlasts this.
 _PATIENCE_SECONDS = 2.0
 _POLL_SECONDS = 0.01
+# Starting a thread and waking it can take 0.2 ms, which would show in a wait as short as this.
+_SOON_SECONDS = 0.005
 _COMPLETE = cl.command_execution_status.COMPLETE
 _STILL_RUNNING = (
     "anysize: waiting for a kernel, which OpenCL cannot stop. It may have a loop that never ends.\n"
@@ -25,9 +27,9 @@ _STILL_RUNNING = (
 )
 
 
-def finish(queue: cl.CommandQueue) -> None:
-    """Ctrl-C raises at once, while the kernels run on."""
-    if not _hears_signals():
+def finish(queue: cl.CommandQueue, polls: bool = False) -> None:
+    """Ctrl-C raises at once, while the kernels run on. `polls` suits a device that needs none of the host's cores."""
+    if not _hears_signals() or (polls and _ends_soon(queue)):
         queue.finish()
         return
     outcome = futures.Future[None]()
@@ -46,6 +48,12 @@ def finish(queue: cl.CommandQueue) -> None:
     except RuntimeError:  # Python is exiting already
         wait()
     outcome.result()
+
+
+def _ends_soon(queue: cl.CommandQueue) -> bool:
+    marker = cl.enqueue_marker(queue)
+    queue.flush()
+    return has_ended_by(marker, time.perf_counter() + _SOON_SECONDS)
 
 
 def has_ended_by(event: cl.Event, deadline: float) -> bool:

@@ -20,6 +20,8 @@ _LEAST_OWN_WORK = 2**10  # unless one item alone runs this many statements
 _LONGEST = 2**30  # of an axis or a loop, whose indices have 32 bits even when they are padded
 _MOST_TRIPS = 2**12  # more make no difference to a schedule
 _MOST_PRIVATE_BYTES = 2**10  # every thread has the arrays, though only some use them
+_FEW_ITEMS = 2**14
+_FOR_FEW_ITEMS = (with_private_tables, in_rows, with_shared_loads)
 _SCHEDULES = (with_private_tables, with_shared_loads, in_rows)
 
 
@@ -46,7 +48,9 @@ def cooperating(body: Body, target: Target) -> Cooperative | None:
     if any(isinstance(stmt, Print | Fence) for stmt in walk.statements(body)):
         return None
     body = tidied(body)
-    for schedule in _SCHEDULES:
+    # A few items along one axis would make too few groups, unless each has several threads.
+    is_few = len(target.long_axes) == 1 and target.sizes.items <= _FEW_ITEMS
+    for schedule in _FOR_FEW_ITEMS if is_few else _SCHEDULES:
         if (found := schedule(body, target)) and _bytes(found.body, "local") <= target.local_bytes:
             return Cooperative(drop_dead_code(found.body), found.span, found.repeats)
     return None

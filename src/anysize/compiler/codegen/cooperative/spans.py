@@ -104,7 +104,7 @@ def digits(flat: Expr, lengths: Sequence[Expr | int], order: Sequence[int]) -> l
     index = [number(0)] * len(lengths)
     for axis in reversed(order[1:]):
         flat, index[axis] = divided(flat, lengths[axis])
-    index[order[0]] = flat
+    index[order[0]] = number(0) if lengths[order[0]] == 1 else flat
     return index
 
 

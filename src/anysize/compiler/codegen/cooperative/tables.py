@@ -3,7 +3,8 @@
 It serves arrays that are only added to, or combined in another way whose order does not matter, as a histogram is.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -23,6 +24,7 @@ from anysize.compiler.codegen.cooperative.spans import (
 )
 from anysize.compiler.codegen.cooperative.tidying import may_leave, mentions, written_arrays
 from anysize.compiler.ir import build, walk
+from anysize.compiler.ir.call import Shape
 from anysize.compiler.ir.nodes import (
     Array,
     Assign,
@@ -113,7 +115,7 @@ def with_private_tables(body: Body, target: Target) -> Cooperative | None:
     )
     count = THREADS << max(most, 1).bit_length() - 1
     span, which = target.span_of(count), Var("(span) number", I32)
-    one_span = (*spans.find_origin(which, span, target), *_items(body, count, span, target))
+    one_span = (*spans.find_origin(which, span, target), _one_span(body, span, target))
     last = least(times(plus(GROUP, 1), STRIP), reduce(times, spans.span_counts(span)))
     whole = (
         *(table.cleared(at) for table in tables.values()),
@@ -148,25 +150,33 @@ def _only_counts(updates: list[Update], body: Body) -> bool:
     )
 
 
-def _items(body: Body, count: int, span: tuple[int, ...], target: Target) -> Body:
-    """A thread's items of one span. The loads that they are certain to make go first, to be in flight together."""
-    variables, written = walk.assigned(body), written_arrays(body)
+def _one_span(body: Body, span: Shape, target: Target) -> Stmt:
+    """This thread's items of the span at the origin."""
+    count, at, item = math.prod(span), target.at, Var("(span) item", I32)
+    index = spans.index_in_span(item, span, target)
+    guarded = If(spans.is_in_tile(index), spans.at_index(body, index), (), at)
+    in_turn = For(item, THREAD, number(count), number(THREADS), (guarded,), at, 1)
+    if count == THREADS:
+        return in_turn
+    is_whole = spans.is_in_tile(plus(spans.origin(axis), length - 1) for axis, length in enumerate(span))
+    return If(is_whole, _loads_first(body, span, target), (in_turn,), at)
+
+
+def _loads_first(body: Body, span: Shape, target: Target) -> Body:
+    """The loads that the items are certain to make are in flight together, and each element is loaded once."""
+    variables, written = set[Expr](walk.assigned(body)), written_arrays(body)
     early = [
-        stmt
+        k
         for k, stmt in enumerate(body)
         if isinstance(stmt, Load)
-        and stmt.array not in written
-        and not (mentions(stmt.index, set[Expr](variables)) or may_leave(body[:k]))
+        and not (stmt.array in written or mentions(stmt.index, variables) or may_leave(body[:k]))
     ]
-    loads: list[Stmt] = []
-    items: list[Stmt] = []
-    for k, item in enumerate(spans.among_threads(count)):
-        index = spans.index_in_span(item, span, target)
-        values = {load: Var(f"(span) load {k}, {j}", load.array.type) for j, load in enumerate(early)}
-        own_loads = tuple(walk.with_target(load, value) for load, value in values.items())
-        rest = tuple(
-            Assign(s.target, values[s], s.at) if isinstance(s, Load) and s in values else s for s in body
-        )
-        for part, out in ((own_loads, loads), (rest, items)):
-            out.append(If(spans.is_in_tile(index), spans.at_index(part, index), (), target.at))
-    return *loads, *items
+    loads: dict[Hashable, Load] = {}
+    rest: list[Stmt] = []
+    for item in spans.among_threads(math.prod(span)):
+        for k, stmt in enumerate(spans.at_index(body, spans.index_in_span(item, span, target))):
+            if k in early and isinstance(stmt, Load):
+                own = replace(stmt, target=Var(f"(span) load {len(loads)}", stmt.array.type))
+                stmt = Assign(stmt.target, loads.setdefault((stmt.array, stmt.index), own).target, stmt.at)
+            rest.append(stmt)
+    return *loads.values(), *rest
