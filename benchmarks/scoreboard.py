@@ -29,6 +29,7 @@ FAMILIES = {
     "pipelines": "Resident arrays and fused pipelines",
     "fused_loops": "Loops in a fused block",
     "ops_filters": "Filters",
+    "picture_filters": "Filters of pictures and volumes, in every type",
     "missing_elements": "Filters with missing elements",
     "ops_arrays": "Array operations",
     "ops_numerical": "Numerical operations",

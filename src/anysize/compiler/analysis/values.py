@@ -146,6 +146,8 @@ class Evaluator:
             case "eq" | "ne":
                 self._note_interior(a.minus(b), facts)
                 self._note_interior(a.minus(b).shifted(1), facts)
+            case "abs":
+                self._note_interior(a.shifted(1), facts)
             case "from_end" | "reflect" | "mirror":
                 self._note_interior(a.shifted(1), facts)
                 self._note_interior(a.minus(b).shifted(1), facts)

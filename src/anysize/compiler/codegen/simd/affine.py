@@ -31,15 +31,23 @@ def affine_accesses(body: Body, lanes: Uniformity, is_narrow: bool) -> dict[Stmt
     }
 
 
-def resolver(body: Body, lanes: Uniformity) -> Callable[[Iterable[Expr]], list[Expr] | None]:
-    """What spells expressions without the body's variables, or gives None if that cannot be done."""
+def resolver(
+    body: Body, lanes: Uniformity, keeps_scalars: bool = False
+) -> Callable[[Iterable[Expr]], list[Expr] | None]:
+    """What spells expressions without the body's variables, or gives None if that cannot be done.
+
+    With `keeps_scalars`, those may stay that are assigned once and are the same in all lanes.
+    """
     assignments = Counter[Expr | None](map(walk.target, walk.statements(body)))
     formulas: dict[Expr, Expr] = {}
+
+    def is_kept(var: Var) -> bool:
+        return keeps_scalars and assignments[var] == 1 and var not in lanes.exposed and not lanes.varies(var)
 
     def resolved(exprs: Iterable[Expr]) -> list[Expr] | None:
         values = [walk.substitute(expr, lambda leaf: formulas.get(leaf, leaf)) for expr in exprs]
         parts = list(walk.subexpressions(values))
-        is_free = not any(isinstance(part, Var) and assignments[part] for part in parts)
+        is_free = not any(isinstance(part, Var) and assignments[part] and not is_kept(part) for part in parts)
         return values if is_free and len(parts) <= _MOST_SIZE else None
 
     for stmt in walk.statements(body):

@@ -267,9 +267,23 @@ class _TripWriter(BlockWriter):
 
     def run(self) -> list[str]:
         counter, vectors = self._lanes.index, self._vectors
+        self._resolved = resolver(self._lockstep.body, self._lanes, keeps_scalars=True)
         numbered = f"{vectors.splat(self._emit(counter), counter.type)} + {vectors.numbers(counter.type)}"
         return [
             *self._declarations(walk.assigned(self._lockstep.body)),
             f"const {vectors.type(counter.type)} {self._vector_name(counter)} = {numbered};",
             *self.body(self._lockstep.body),
         ]
+
+    def statement(self, stmt: Stmt) -> list[str]:
+        lines = super().statement(stmt)
+        if isinstance(stmt, If) and not self._lanes.varies(stmt.condition):
+            # Told nothing, LLVM takes a vector of many registers for one operation, and runs both branches.
+            lines[0] = f"if (__builtin_expect({self._emit(stmt.condition)}, 1)) {{"
+        return lines
+
+    def _first_position(self, stmt: Access) -> str:
+        """Where the first lane runs, its position cannot have wrapped, and LLVM can step a pointer to it."""
+        if stmt in self._lanes.masked or (index := self._resolved(stmt.index)) is None:
+            return super()._first_position(stmt)
+        return self._emit(position(replace(stmt, index=tuple(index)), self._context.maps))
