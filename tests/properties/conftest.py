@@ -9,6 +9,7 @@ def eager_compiler(monkeypatch, tmp_path):
     monkeypatch.setattr("anysize.job.compile.LEAST_NON_TEMPORAL_BYTES", 0)
     monkeypatch.setattr("anysize.compiler.codegen.simd.statements._LEAST_NON_TEMPORAL_STRETCH", 0)
     monkeypatch.setattr("anysize.compiler.codegen.vectorising._LEAST_GAIN", 0)
+    monkeypatch.setattr("anysize.job.compile._LONG_WORK", 0)
     monkeypatch.setattr("anysize.plan.patches._LEAST_ITEMS", 0)
     monkeypatch.setattr("anysize.plan.patches._WARP", 2)
     monkeypatch.setattr("anysize.compiler.codegen.vectorising._LEAST_STACKED_HEIGHT", 1)

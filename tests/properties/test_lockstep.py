@@ -120,8 +120,12 @@ def draw_kernel(rng, loops):
     body = statements(rng, 0 if loops else 3, SHARED, False)
     body += compound(rng, 0, SHARED, False, SHARED + OWN) if loops else statements(rng, 3, SHARED, False)
     last = f"out[y, i] {rng.choice(['=', '+='])} s + 2 * t + 3 * u + 5 * v + int(8 * w)"
-    source = "\n".join([*HEAD, *indented([*body, last]), ""])
-    name, scope = f"<generated {rng.random()}>", {"az": az, "TABLE": TABLE}
+    return compiled([*HEAD, *indented([*body, last])])
+
+
+def compiled(lines):
+    source = "\n".join([*lines, ""])
+    name, scope = f"<generated {hash(source)}>", {"az": az, "TABLE": TABLE}
     linecache.cache[name] = len(source), None, source.splitlines(True), name
     exec(compile(source, name, "exec"), scope)
     return az.kernel(scope["f"]), source

@@ -20,11 +20,22 @@ from anysize.compiler.ir.call import Box, Shape
 from anysize.compiler.ir.nodes import Body, Const, For, Loop
 from anysize.compiler.ir.stages import dump
 from anysize.compiler.passes.binding import Binding
+from anysize.compiler.passes.short_loops import with_short_loops_unrolled
 from anysize.job.groups import cpu_private_bytes, scratch_bytes
 from anysize.plan.accumulators import with_accumulators
+from anysize.plan.flattening import flattened, subscripts_of
 from anysize.plan.patches import candidate_patches
 from anysize.plan.problem import shape_of
-from anysize.plan.schedule import Dispatch, Schedule, choose_schedule, dispatch, is_crossed, loop_order
+from anysize.plan.schedule import (
+    LONG_AXIS,
+    Dispatch,
+    Schedule,
+    choose_schedule,
+    dispatch,
+    is_crossed,
+    loop_order,
+    rounded_lengths,
+)
 from anysize.plan.tiles import Tile
 from anysize.plan.windows import Layout
 from anysize.report.arrangement import Arrangement
@@ -36,6 +47,9 @@ _INTERIOR_ROUNDS = 4
 _TINY_WORK = 2**13
 # Once a kernel has this many programs, its further tiny launches share one more.
 _TINY_VARIANTS = 2
+# A launch of this many items and trips gets a program for its own short axes and loops. But a count of trips may
+# change with every launch, so only a kernel's first few programs have their loops unrolled.
+_LONG_WORK, _UNROLLED_VARIANTS = 2**21, 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,7 +66,10 @@ class Compiled:
         self, tile: Tile, box: Box, group: Shape, compute_units: int
     ) -> tuple[dict[str, int], Dispatch]:
         """The numbers that the source names, for the items in one box of a tile."""
+        box = _flattened(self.schedule, tile, box)
         values = self.fields(tile, box)
+        if self.schedule.subscripts:
+            values[f"inner_high{self.schedule.order[-1]}"] = box[self.schedule.order[-1]][1]
         arrays = zip(self.arrangement.binding.program.arrays, self.maps, strict=True)
         copies = dict(self.schedule.copies)
         copied = sum(values[f"{where.name}_last"] + 1 for array, where in arrays if array.name in copies)
@@ -110,31 +127,58 @@ def compile_launch(
         # Code that is never reached must not make the launch need more than the device has.
         if general.source.needs <= offered:
             return _dumped(general)
-    compiled = compile_for(arrangement, dialect, strips, cores)
-    built[task] = hash(compiled.source.text)
+    unrolls = task in built or len(set(built.values())) < _UNROLLED_VARIANTS
+    compiled = compile_for(arrangement, dialect, strips, cores, unrolls)
+    built[hash(_variant(arrangement, dialect, strips, cores, unrolls).task)] = hash(compiled.source.text)
     return compiled
 
 
-def compile_for(arrangement: Arrangement, dialect: Dialect, strips: bool, cores: int = 0) -> Compiled:
+def compile_for(
+    arrangement: Arrangement, dialect: Dialect, strips: bool, cores: int = 0, unrolls: bool = True
+) -> Compiled:
     """Without `cores`, the caller deals out the strips."""
-    variant = _variant(arrangement, dialect, strips, cores)
+    variant = _variant(arrangement, dialect, strips, cores, unrolls)
     schedule, source = variant.generated
     maps = [where for _, where in variant.task.maps]
-    crossed = schedule.kind == "strips" and is_crossed(
-        arrangement.findings, _layouts(arrangement), schedule.order
+    crossed = schedule.kind == "strips" and (
+        schedule.runs_down or is_crossed(arrangement.findings, _layouts(arrangement), schedule.order)
     )
     return _dumped(Compiled(arrangement, schedule, source, maps, variant.interior, variant.work, crossed))
 
 
-def _variant(arrangement: Arrangement, dialect: Dialect, strips: bool, cores: int) -> _Variant:
+def _variant(
+    arrangement: Arrangement, dialect: Dialect, strips: bool, cores: int, unrolls: bool = True
+) -> _Variant:
     schedule, maps = schedule_for(arrangement, strips), _address_maps(arrangement)
     if schedule.kind == "strips" and not arrangement.binding.program.volatile:
         schedule = _with_accumulators(schedule, arrangement, cores)
+        schedule = _with_joined_rows(schedule, arrangement) if cores and not schedule.owned else schedule
     known: dict[Hashable, _Variant] = arrangement.findings.compiled
-    key = schedule, dialect, *maps.values()
+    key = schedule, dialect, unrolls, *maps.values()
     if key not in known:
-        known[key] = _new_variant(arrangement, dialect, schedule, maps)
+        known[key] = _new_variant(arrangement, dialect, schedule, maps, unrolls)
     return known[key]
+
+
+def _with_joined_rows(schedule: Schedule, arrangement: Arrangement) -> Schedule:
+    """The channels too, if they join."""
+    program, tile = arrangement.binding.program, arrangement.tiling.tiles[0]
+    subscripts = subscripts_of(arrangement.findings.body, program.arrays, len(tile.box))
+    order = (*schedule.order, *(axis for axis, _ in schedule.channels))
+    for joined in (
+        replace(schedule, order=order, channels=(), subscripts=subscripts),
+        replace(schedule, subscripts=subscripts),
+    ):
+        box = _flattened(joined, tile, tile.box)
+        if box != tile.box and (
+            joined.channels == schedule.channels or shape_of(box)[order[-1]] >= LONG_AXIS
+        ):
+            return joined
+    return schedule
+
+
+def _flattened(schedule: Schedule, tile: Tile, box: Box) -> Box:
+    return flattened(box, schedule.order, schedule.subscripts, tile.windows) if schedule.subscripts else box
 
 
 def _with_accumulators(schedule: Schedule, arrangement: Arrangement, cores: int) -> Schedule:
@@ -160,12 +204,21 @@ def _dumped(compiled: Compiled) -> Compiled:
 
 
 def _new_variant(
-    arrangement: Arrangement, dialect: Dialect, schedule: Schedule, maps: dict[str, AddressMap]
+    arrangement: Arrangement, dialect: Dialect, schedule: Schedule, maps: dict[str, AddressMap], unrolls: bool
 ) -> _Variant:
     binding, findings, program = arrangement.binding, arrangement.findings, arrangement.binding.program
     interior, inside = _interior(binding, findings, schedule)
     is_vectorised = schedule.kind == "strips" and dialect.compiler_builtins and not program.volatile
     speculative = with_speculation(program.body) if is_vectorised and not schedule.channels else None
+    if is_vectorised:
+        is_long = _is_long(arrangement)
+        lengths = shape_of(interior) if is_long else (LONG_AXIS,) * len(interior)
+        if is_long and schedule.subscripts:
+            lengths = shape_of(_flattened(schedule, tile := arrangement.tiling.tiles[0], tile.box))
+        schedule = replace(schedule, is_long=is_long, longest=rounded_lengths(lengths))
+        if is_long and unrolls and (body := with_short_loops_unrolled(program.body, inside.notes.counts)):
+            inside = binding.with_body(body).analyse(interior)
+            speculative = speculative and with_speculation(body)
     is_patched = schedule.kind == "items" and not program.volatile
     task = Task(
         replace(program, body=findings.narrowed(dialect.exact_division)),
@@ -202,6 +255,10 @@ def _is_tiny(arrangement: Arrangement) -> bool:
     return work <= _TINY_WORK and len(arrangement.tiling.tiles) == 1 and is_plain
 
 
+def _is_long(arrangement: Arrangement) -> bool:
+    return math.prod(arrangement.binding.grid) * arrangement.findings.notes.most_trips >= _LONG_WORK
+
+
 def _address_maps(arrangement: Arrangement) -> dict[str, AddressMap]:
     layouts, tiling, staged = (
         arrangement.problem.layouts,
@@ -228,7 +285,9 @@ def schedule_for(arrangement: Arrangement, strips: bool) -> Schedule:
     if binding.program.serial:
         return Schedule("serial", tuple(range(len(grid))), max(grid) >= 2**31 - 1)
     order = loop_order(arrangement.findings, _layouts(arrangement), units)
-    return choose_schedule(order, grid, [tile.box for tile in arrangement.tiling.tiles], strips)
+    return choose_schedule(
+        order, grid, [tile.box for tile in arrangement.tiling.tiles], strips, _is_long(arrangement)
+    )
 
 
 def _interior(binding: Binding, findings: Findings, schedule: Schedule) -> tuple[Box, Findings]:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from anysize.compiler.analysis.findings import Findings, Site
 from anysize.compiler.ir.call import Box, Shape
+from anysize.plan.flattening import Subscripts
 from anysize.plan.patches import Patch
 from anysize.plan.problem import shape_of, size_of
 from anysize.plan.windows import Layout
@@ -15,7 +16,10 @@ from anysize.symbolic.numbers import call
 
 # A last axis this short (the channels of a pixel) is unrolled, and the one before it is vectorised.
 MAX_CHANNELS = 4
+# In a long launch, so are several last axes that are too short for a vector, up to this many items in all.
+_SHORTEST_VECTOR, _MOST_UNROLLED_ITEMS = 8, 25
 STACKED_ROWS = 4
+LONG_AXIS = 64
 # A strip that runs down many rows takes this much of each, so that memory is still read in long stretches.
 LEAST_CUT_ROW = 2048
 _USUAL_GROUP = 256
@@ -49,11 +53,20 @@ class Schedule:
     kind: Literal["strips", "items", "groups", "serial"]
     order: Shape  # the axes that OpenCL's range covers, slowest first
     wide: bool  # whether an index needs 64 bits
-    channels: int = 0  # for strips: the length of the one axis that is not in `order`, if any
+    channels: tuple[
+        tuple[int, int], ...
+    ] = ()  # for strips: the axes that are not in `order`, with their lengths
+    subscripts: Subscripts | None = None  # for strips, if rows may be joined
     group: Shape = ()  # for groups
     whole_groups: bool = False  # for groups: whether one OpenCL work item runs all of a group's items
     block: int = 1  # for strips: how many items run in lockstep
-    stacked: bool = False  # for strips: whether rows run `STACKED_ROWS` at a time
+    stacked: int = 1  # for strips: how many rows run at a time
+    runs_down: bool = (
+        False  # for strips: whether they should be short and take many rows, which share their reads
+    )
+    is_long: bool = False  # for strips: whether the launch repays a slower build
+    # For strips: the length of each axis, rounded down to a power of two, and at most `LONG_AXIS`.
+    longest: Shape = ()
     patch: Patch | None = None  # for items
     span: Shape = ()  # for items that cooperate: the box of them that a group of `THREADS` takes
     repeats: bool = False  # whether such a group takes several spans
@@ -108,14 +121,26 @@ def loop_order(findings: Findings, layouts: dict[str, Layout], units: Shape) -> 
     return tuple(sorted(range(len(units)), key=lambda axis: (units[axis] > 1, -distance[axis])))
 
 
-def choose_schedule(order: Shape, grid: Shape, boxes: Sequence[Box], strips: bool) -> Schedule:
-    wide = any(n >= 2**31 - 1 for n in grid)
+def rounded_lengths(shape: Shape) -> Shape:
+    """As `Schedule.longest`. By comparisons, which hold for whole ranges of sizes."""
+    return tuple(next(n for n in (LONG_AXIS, 32, 16, 8, 1) if length >= n or n == 1) for length in shape)
+
+
+def choose_schedule(
+    order: Shape, grid: Shape, boxes: Sequence[Box], strips: bool, is_long: bool = False
+) -> Schedule:
+    wide = max(grid) >= 2**31 - 1
     if not strips:
         return Schedule("items", order, wide)
-    last = order[-1]
-    uncut = all(box[last] == (0, grid[last]) for box in boxes)
-    if len(order) > 1 and grid[last] <= MAX_CHANNELS < grid[order[-2]] and uncut:
-        return Schedule("strips", order[:-1], wide, int(grid[last]))
+    longest, most = (_SHORTEST_VECTOR - 1, _MOST_UNROLLED_ITEMS) if is_long else (MAX_CHANNELS, MAX_CHANNELS)
+    for count in range(1, len(order) if is_long else min(len(order), 2)):
+        short, last = order[-count:], order[-count]
+        if grid[last] > longest or math.prod(grid[axis] for axis in short) > most:
+            break
+        if not all(box[last] == (0, grid[last]) for box in boxes):
+            break
+        if grid[order[-count - 1]] > longest:
+            return Schedule("strips", order[:-count], wide, tuple((axis, int(grid[axis])) for axis in short))
     return Schedule("strips", order, wide)
 
 
@@ -195,6 +220,8 @@ def dispatch(
     elif work:
         spare = min(size_of(box) // (compute_units * _ITEMS_PER_UNIT), sizes[0] // local[0])
         each[0] = max(min(spare, _MOST_PER_ITEM), 1)
+    if schedule.kind == "strips":  # the last takes what is left, if that is less than a block
+        sizes = (max(sizes[0] - schedule.block + 1, 1), *sizes[1:])
     counts = [-(-n // (taken * g)) * g for n, taken, g in zip(sizes, each, local, strict=False)]
     return Dispatch(tuple(counts), local, *each)
 
@@ -202,11 +229,13 @@ def dispatch(
 def _share(schedule: Schedule, items: int, cores: int, work: int | None, copied: int) -> int:
     """About how many of the items one strip takes."""
     least = max(_LEAST_VECTOR_STRIP, _LEAST_STRIP_WORK // work) if work else 1
-    if work:
+    if schedule.runs_down:
+        least = max(least, items // (cores * _EVEN_STRIPS_PER_CORE))
+    elif work:
         least = max(least, min(_GOOD_STRIP_WORK // work, items // (cores * _EVEN_STRIPS_PER_CORE)))
     # Blocks run several times faster than lone items, which is worth leaving some cores idle.
     if 4 * items >= schedule.block * cores:
-        least = max(least, schedule.block)
+        least = max(least, schedule.block * schedule.stacked)
     if copied:  # as many strips for each core, since they are few
         each = max(items // (cores * copied * _ITEMS_PER_COPIED), 1)
         least = max(least, items // (cores * each))
@@ -219,7 +248,7 @@ def _strip_shape(schedule: Schedule, shape: Shape, share: int, crossed: bool) ->
     across, along = (axis in schedule.uncut for axis in (None, *schedule.order)[-2:])
     # The uncut axes are the innermost of those that make up the planes.
     depth = math.prod(shape[axis] for axis in schedule.order[:-2] if axis in schedule.uncut)
-    stack = height if across else STACKED_ROWS if schedule.stacked else 1
+    stack = height if across else schedule.stacked
     share = -(-share // (stack * depth))
     if schedule.uncut and not along:
         share = max(share, LEAST_CUT_ROW)

@@ -37,6 +37,7 @@ class AddressMap:
     # If its rows are contiguous in one buffer: how many elements from index 0 of each can move as one vector.
     vector: int
     texture: Texture | None = None  # set if the kernel is also given the window as an image
+    collides: bool = False  # whether the items of a strip may meet in plain updates of it
 
     @property
     def pointers(self) -> list[str]:

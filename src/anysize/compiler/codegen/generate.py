@@ -53,7 +53,8 @@ class Task:
 @lru_cache(maxsize=256)
 def generate(task: Task) -> tuple[Schedule, Source]:
     """The schedule, with what was chosen for it, and the source."""
-    schedule, maps = task.schedule, dict(task.maps)
+    schedule = task.schedule
+    maps = {name: replace(where, collides=name in schedule.accumulators) for name, where in task.maps}
     interior, speculative = (
         body and without_atomics(body, schedule.accumulators) for body in (task.interior, task.speculative)
     )
@@ -68,7 +69,12 @@ def generate(task: Task) -> tuple[Schedule, Source]:
     if task.vectorises:
         bodies = vectorised(bodies, speculative, schedule, maps, task.dialect.library(task.program))
         block = bodies.lockstep.width if bodies.lockstep else 1
-        schedule = replace(schedule, block=block, stacked=bodies.stacked is not None)
+        schedule = replace(
+            schedule,
+            block=block,
+            stacked=bodies.stacked.rows if bodies.stacked else 1,
+            runs_down=bodies.runs_down,
+        )
         _checkpoint("vectorise", task, bodies.lockstep.body if bodies.lockstep else None)
         _checkpoint("unroll_and_jam", task, bodies.stacked.body if bodies.stacked else None)
     elif task.dialect.compiler_builtins and any(

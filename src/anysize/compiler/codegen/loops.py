@@ -12,7 +12,7 @@ from anysize.compiler.codegen.simd.statements import Lockstep, block_code
 from anysize.compiler.codegen.statements import BARRIER, Context, Writer, braced, declarations, item_code
 from anysize.compiler.ir.call import Shape
 from anysize.compiler.ir.nodes import Block, Body, Stmt
-from anysize.plan.schedule import STACKED_ROWS, Schedule
+from anysize.plan.schedule import Schedule
 
 # Shorter rows share pages, and a CPU's prefetcher loses track if it is taken through them side by side.
 _LEAST_STACKED_ROW = 1024
@@ -25,7 +25,8 @@ class Bodies:
     # The body for the items inside the tile's `inner` bounds, where clamps, wraps and checks are proven away.
     interior: Body | None
     lockstep: Lockstep | None = None  # the interior, or else the general body, for blocks of items
-    stacked: Lockstep | None = None  # the same, for `STACKED_ROWS` rows at once
+    stacked: Lockstep | None = None  # the same, for several rows at once
+    runs_down: bool = False  # whether those rows read much of what the rows below them read
     patched: Patched | None = None  # the same, for a patch of items
     # Set where the compiler could not prove for itself that the items of a strip touch different elements.
     assert_independence: bool = False
@@ -156,7 +157,7 @@ class _Loops:
 
     def strips(self) -> list[str]:
         dimensions = self._schedule.dimensions
-        lines = self._share(self._fast, 0, "strip", "first", "last")
+        lines = self._share(self._fast, 0, "strip", "first", "last", self._schedule.block)
         row = self._row()
         if len(dimensions) > 1:
             (axis,) = dimensions[1]
@@ -188,11 +189,14 @@ class _Loops:
             ),
         ]
 
-    def _share(self, axis: int, dimension: int, each: str, start: str, stop: str) -> list[str]:
+    def _share(
+        self, axis: int, dimension: int, each: str, start: str, stop: str, least: int = 1
+    ) -> list[str]:
+        """A share takes in the rest of the axis, if that is less than `least`."""
         low, high, count = self._field(f"low{axis}"), self._field(f"high{axis}"), self._field(each)
         return [
             f"const {self._type} {start} = {low} + {self._query('global_id', dimension)} * {count};",
-            f"const {self._type} {stop} = {start} + {count} < {high} ? {start} + {count} : {high};",
+            f"const {self._type} {stop} = {start} + {count} + {least} <= {high} ? {start} + {count} : {high};",
         ]
 
     def _row(self) -> list[str]:
@@ -227,9 +231,10 @@ class _Loops:
         if stacked is None:
             return [trim, *self._blocks(lockstep)]
         axis = self._schedule.order[-2]
-        past = f"index{axis} + {STACKED_ROWS}"
+        past = f"index{axis} + {stacked.rows}"
         inner_end = self._field(f"inner_high{axis}")
-        is_long = f"{self._field(f'grid{self._fast}')} >= {_LEAST_STACKED_ROW}"
+        least = 0 if self._bodies.runs_down else _LEAST_STACKED_ROW
+        is_long = f"{self._field(f'grid{self._fast}')} >= {least}"
         fits = f"{is_long} && to > from && {past} <= bottom && {past} <= {inner_end}"
         several = braced(f"if ({fits})", [*self._blocks(stacked), f"unstacked = {past};"])
         either = several[:-1] + braced("} else", self._blocks(lockstep))
@@ -242,17 +247,16 @@ class _Loops:
         trip = [
             f"const {self._type} {index} = {place};",
             f"int advance = {width};",
-            *braced("", self._pixel(block, unroll=False)),
+            *braced("", block if lockstep.has_channels else self._pixel(block, unroll=False)),
             f"next = {index} + advance;",
         ]
         return ["#pragma nounroll", *braced(f"for ({self._type} next = from; next < to;)", trip)]
 
     def _pixel(self, lines: list[str], unroll: bool) -> list[str]:
-        if not self._schedule.channels:
-            return lines
-        (axis,) = set(range(self._rank)) - set(self._schedule.order)
-        head = f"for (int index{axis} = 0; index{axis} < {self._schedule.channels}; index{axis}++)"
-        return ["#pragma unroll" if unroll else "#pragma nounroll", *braced(head, lines)]
+        for axis, length in reversed(self._schedule.channels):
+            head = f"for (int index{axis} = 0; index{axis} < {length}; index{axis}++)"
+            lines = ["#pragma unroll" if unroll else "#pragma nounroll", *braced(head, lines)]
+        return lines
 
     def _stretch(self, body: Body, start: str, stop: str, vectorise: bool) -> list[str]:
         index = f"index{self._fast}"

@@ -10,7 +10,10 @@ from anysize.compiler.codegen.expressions import Library
 from anysize.compiler.codegen.loops import Bodies
 from anysize.compiler.codegen.simd.cost_model import CostModel, is_atomic
 from anysize.compiler.codegen.simd.inner_loops import with_inner_loops
+from anysize.compiler.codegen.simd.jamming import Jammed
 from anysize.compiler.codegen.simd.loops import with_shared_loops
+from anysize.compiler.codegen.simd.promotion import with_promoted_elements
+from anysize.compiler.codegen.simd.runs import LONGEST_RUN
 from anysize.compiler.codegen.simd.statements import Lockstep
 from anysize.compiler.codegen.simd.store_sinking import with_merged_stores
 from anysize.compiler.codegen.symbols import fixed_shape
@@ -22,7 +25,7 @@ from anysize.compiler.ir.simplify import unrolled_size
 from anysize.compiler.ir.textures import sampled_arrays
 from anysize.compiler.ir.types import F64
 from anysize.plan.patches import Patch
-from anysize.plan.schedule import STACKED_ROWS, Schedule
+from anysize.plan.schedule import LONG_AXIS, STACKED_ROWS, Schedule
 from anysize.sizes import CACHE_LINE
 
 # An ordinary store first reads its cache line, so a filter moves three arrays' worth of bytes where a copy moves
@@ -36,6 +39,7 @@ _GATHERING_WIDTH = 8
 # Lanes multiply private arrays, which must stay in the cache: the most bytes of them for each width.
 _WIDTHS = ((1024, _MOST_WIDTH), (4096, 16), (128 * 1024, 8))
 _LEAST_GAIN = 1.2
+_MOST_JAMMED_STATEMENTS = 640
 # Jamming rows makes the build longer by each statement, and the run shorter by each row that is shared.
 _LEAST_STACKED_HEIGHT, _MOST_STATEMENTS_PER_ROW = 3, 60
 
@@ -48,16 +52,78 @@ def vectorised(
     library: Library,
 ) -> Bodies:
     """`speculative` is the interior after speculative narrowing, which only lockstep can run."""
-    if speculative and (
-        narrowed := _one_row(Bodies(speculative, None), schedule.order[-1], maps, library).lockstep
-    ):
+    model = _model(speculative, schedule, maps, library) if speculative else None
+    if model and (narrowed := _one_row(bodies, model, schedule).lockstep):
         return replace(bodies, lockstep=narrowed)
-    bodies = _one_row(bodies, schedule.order[-1], maps, library)
-    if (row := bodies.lockstep) is None:
+    if not (model := _model(bodies.inside, schedule, maps, library)):
         return with_vector_loops(bodies, schedule, maps, library)
-    if not row.repeatable or len(schedule.order) < 2 or schedule.wide:
+    if pixels := _whole_pixels(model, schedule):
+        return replace(bodies, lockstep=pixels)
+    has_rows = len(schedule.order) > 1 and not schedule.wide
+    if has_rows and (jammed := _jammed(model, schedule)):
+        row = _lockstep(model, jammed.width)
+        if row and row.width == jammed.width:
+            return replace(bodies, lockstep=replace(row, non_temporal=()), stacked=jammed, runs_down=True)
+    bodies = _one_row(bodies, model, schedule)
+    if bodies.lockstep is None:
+        return with_vector_loops(bodies, schedule, maps, library)
+    if not (has_rows and bodies.lockstep.repeatable):
         return bodies
-    return replace(bodies, stacked=_stacked(bodies.inside, row, schedule, maps, library))
+    return replace(bodies, stacked=_stacked(bodies.inside, bodies.lockstep, schedule, maps, library))
+
+
+def _model(
+    body: Body, schedule: Schedule, maps: Mapping[str, AddressMap], library: Library
+) -> CostModel | None:
+    """None if the items cannot run in lockstep."""
+    if not _may_run_together(body, maps):
+        return None
+    shared = with_shared_loops(with_promoted_elements(with_merged_stores(body), maps), schedule.order[-1])
+    return CostModel(*shared, maps, library) if shared else None
+
+
+def _scattered(model: CostModel) -> int:
+    return sum(not model.is_near(stmt) for stmt in walk.accesses(model.body))
+
+
+def _may_jam(model: CostModel, copies: int) -> bool:
+    has_private = any(stmt.array.space == "private" for stmt in walk.accesses(model.body))
+    return not has_private and copies * unrolled_size(model.body) <= _MOST_JAMMED_STATEMENTS
+
+
+def _whole_pixels(model: CostModel, schedule: Schedule) -> Lockstep | None:
+    """All the channels in one body, if they make runs of what each would gather or scatter."""
+    count, body = math.prod(length for _, length in schedule.channels), model.body
+    if count == 1 or not schedule.is_long or model.is_plain() or not _may_jam(model, count):
+        return None
+    for axis, length in schedule.channels:
+        body = Jammed(body, axis, length, is_whole=True).body
+    whole = _model(body, schedule, model.maps, model.library)
+    if not (whole and whole.runs.of and _gains(whole)):
+        return None
+    lockstep = _lockstep(whole, schedule.longest[schedule.order[-1]])
+    return lockstep and replace(lockstep, has_channels=True)
+
+
+def _jammed(model: CostModel, schedule: Schedule) -> Lockstep | None:
+    """Several rows at once, if they share a vector in each trip of a loop, or make runs of what one row gathers."""
+    *_, across, along = schedule.order
+    has_loops = any(isinstance(stmt, For) for stmt in walk.statements(model.body))
+    gathers = _scattered(model) - len(model.runs.of)
+    most = min(model.library.vector_bytes // 8 if has_loops else LONGEST_RUN, schedule.longest[across] // 2)
+    rows = next((n for n in (16, 8, STACKED_ROWS) if n <= most and _may_jam(model, n)), None)
+    if not (rows and schedule.is_long and (has_loops or gathers > 0)):
+        return None
+    found = Jammed(model.body, across, rows)
+    if has_loops and not any(model.lanes.varies(load.target) for load in found.shared_loads):
+        return None
+    jammed = _model(found.body, schedule, model.maps, model.library)
+    if not (jammed and _gains(jammed)):
+        return None
+    if not has_loops and 2 * (_scattered(jammed) - len(jammed.runs.of)) >= rows * gathers:
+        return None
+    lockstep = _lockstep(jammed, schedule.longest[along])
+    return lockstep and replace(lockstep, rows=rows, non_temporal=())
 
 
 def with_vector_loops(
@@ -75,7 +141,7 @@ def _stacked(
     body: Body, row: Lockstep, schedule: Schedule, maps: Mapping[str, AddressMap], library: Library
 ) -> Lockstep | None:
     """Several rows at once, if they share most of their loads, as those of a stencil do."""
-    rank, across, along = len(schedule.order) + bool(schedule.channels), *schedule.order[-2:]
+    rank, across, along = len(schedule.order) + len(schedule.channels), *schedule.order[-2:]
     alone = unroll_and_jam(body, Patch((1,) * rank, (1,) * rank), maps, delays_stores=False)
     height = _rows_read(alone.loads, across) if alone else 0
     if height < _LEAST_STACKED_HEIGHT or unrolled_size(body) > _MOST_STATEMENTS_PER_ROW * height:
@@ -83,7 +149,7 @@ def _stacked(
     patch = Patch(tuple(STACKED_ROWS if axis == across else 1 for axis in range(rank)), (1,) * rank)
     found = unroll_and_jam(with_merged_stores(body), patch, maps, delays_stores=True)
     shared = with_shared_loops(found.body, along) if found else None
-    stacked = _lockstep(CostModel(*shared, maps, library)) if shared else None
+    stacked = _lockstep(CostModel(*shared, maps, library), row.width) if shared else None
     return replace(stacked, rows=STACKED_ROWS) if stacked and stacked.width == row.width else None
 
 
@@ -97,20 +163,21 @@ def _rows_read(loads: list[Load], axis: int) -> int:
     return max(map(len, rows.values()), default=0)
 
 
-def _one_row(bodies: Bodies, axis: int, maps: Mapping[str, AddressMap], library: Library) -> Bodies:
-    body = bodies.inside
-    shared = with_shared_loops(with_merged_stores(body), axis) if _may_run_together(body, maps) else None
-    if shared is None:
-        return bodies
-    model = CostModel(*shared, maps, library)
-    lockstep = _lockstep(model)
+def _gains(model: CostModel) -> bool:
+    cost = model.cost(model.body)
+    return cost.alone >= _LEAST_GAIN * cost.together
+
+
+def _one_row(bodies: Bodies, model: CostModel, schedule: Schedule) -> Bodies:
+    longest = schedule.longest[schedule.order[-1]]
+    lockstep = _lockstep(model, longest)
     if not model.is_plain():
-        cost = model.cost(model.body)
-        return replace(bodies, lockstep=lockstep if cost.alone >= _LEAST_GAIN * cost.together else None)
-    # The compiler's own vectors are as good, but for the stores past the cache.
-    if lockstep and lockstep.non_temporal and all(model.step(s) in (0, 1) for s in walk.accesses(model.body)):
+        return replace(bodies, lockstep=lockstep if _gains(model) else None)
+    # The compiler's own vectors are as good, but for the stores past the cache, and in short rows.
+    is_stored_whole = all(model.step(s) == 1 for s in walk.accesses(model.body) if not isinstance(s, Load))
+    if lockstep and is_stored_whole and (lockstep.non_temporal or longest < LONG_AXIS):
         return replace(bodies, lockstep=lockstep)
-    return replace(bodies, assert_independence=_looks_dependent(body))
+    return replace(bodies, assert_independence=_looks_dependent(bodies.inside))
 
 
 def _may_run_together(body: Body, maps: Mapping[str, AddressMap]) -> bool:
@@ -132,7 +199,7 @@ def _looks_dependent(body: Body) -> bool:
     )
 
 
-def _lockstep(model: CostModel) -> Lockstep | None:
+def _lockstep(model: CostModel, most_width: int) -> Lockstep | None:
     accesses = list(walk.accesses(model.body))
     private = {stmt.array for stmt in accesses if stmt.array.space == "private"}
     nbytes = sum(math.prod(fixed_shape(array)) * array.type.itemsize for array in private)
@@ -140,7 +207,7 @@ def _lockstep(model: CostModel) -> Lockstep | None:
     if room is None:
         return None
     loops = tuple(stmt for stmt in walk.statements(model.body) if isinstance(stmt, For | Loop))
-    width = min(_best_width(model, loops), room)
+    width = min(_best_width(model, loops), room, max(most_width, _GATHERING_WIDTH))
     read = {stmt.array for stmt in accesses if not isinstance(stmt, Store)}
     writes = [stmt for stmt in accesses if not isinstance(stmt, Load) and stmt.array not in private]
     irregular = model.lanes.masked.union(walk.accesses(loops))
@@ -164,6 +231,8 @@ def _best_width(model: CostModel, loops: tuple[For | Loop, ...]) -> int:
         return _GATHERING_WIDTH
     lanes = model.lanes
     is_double = any(expr.type == F64 and lanes.varies(expr) for expr in walk.expressions(model.body))
+    if model.runs.of and not any(len(lanes.carried(loop)) > 2 for loop in loops):
+        return max(model.library.vector_bytes // (8 if is_double else 4), _GATHERING_WIDTH)
     is_crowded = any(len(lanes.carried(loop)) > 2 for loop in loops if not model.is_uneven(loop))
     vectors = 2 if is_crowded or model.is_plain() else 4
     # A body without loops is seldom short of independent work, and wider blocks leave more items to the edges.

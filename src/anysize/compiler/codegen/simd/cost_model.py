@@ -1,6 +1,7 @@
 """The cost model: what a body would cost in lockstep, and what the C compiler would make of it alone."""
 
 from collections.abc import Mapping
+from functools import cached_property
 from itertools import permutations
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from anysize.compiler.codegen.simd.affine import affine_accesses
 from anysize.compiler.codegen.simd.expressions import divides, is_native
 from anysize.compiler.codegen.simd.loops import counted_form
 from anysize.compiler.codegen.simd.memory import MOST_SHUFFLED_STEP
+from anysize.compiler.codegen.simd.runs import Runs
 from anysize.compiler.codegen.simd.uniformity import Uniformity
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.linear import linear_form
@@ -41,6 +43,7 @@ class Cost(NamedTuple):
 _IN_VECTOR = 0.2
 _OPERATION, _GATHER, _SCATTER = Cost(1, _IN_VECTOR), Cost(1, 3.5), Cost(1, 5)
 _UPDATE, _SUM, _CALL = Cost(3, 4), Cost(4, 0.5), Cost(60, 64)
+_IN_RUN = Cost(1, 0.5)
 _DIVISION, _SCALAR_DIVISION = Cost(9, 7), Cost(5, 9)
 _BRANCH = Cost(5, 0.5)  # on an item's own data, which a CPU often guesses wrongly
 _WAIT = 12  # for a float that the trip before is still adding up, and again for each division
@@ -64,11 +67,15 @@ class CostModel:
     def __init__(
         self, body: Body, lanes: Uniformity, maps: Mapping[str, AddressMap], library: Library
     ) -> None:
-        self.body, self.lanes, self._maps, self.library = body, lanes, maps, library
+        self.body, self.lanes, self.maps, self.library = body, lanes, maps, library
+
+    @cached_property
+    def runs(self) -> Runs:
+        return Runs(self.body, self.lanes, self.maps)
 
     def step(self, stmt: Access) -> int | None:
         """From the element of one lane to that of the next."""
-        step = self.lanes.step(position(stmt, self._maps))
+        step = self.lanes.step(position(stmt, self.maps))
         return step if not self.lanes.interleaves(stmt.array) else 1 if step == 0 else None
 
     def is_plain(self) -> bool:
@@ -76,7 +83,7 @@ class CostModel:
         operations = (expr for expr in walk.expressions(self.body) if isinstance(expr, Op))
         return (
             not any(isinstance(s, For | Loop | Check) or is_atomic(s) for s in walk.statements(self.body))
-            and all(self._is_near(stmt) and not self._is_sum(stmt) for stmt in walk.accesses(self.body))
+            and all(self.is_near(stmt) and not self._is_sum(stmt) for stmt in walk.accesses(self.body))
             and not any(self._needs_our_vectors(op) for op in operations)
             and not self._makes_switch()
         )
@@ -87,7 +94,7 @@ class CostModel:
 
     def mostly_gathers(self, loop: For | Loop) -> bool:
         """Whether most of a trip goes to elements that lie far apart."""
-        far = (stmt for stmt in walk.accesses(loop.body) if not self._is_near(stmt))
+        far = (stmt for stmt in walk.accesses(loop.body) if not (self.is_near(stmt) or stmt in self.runs.of))
         return 2 * sum(self._of_access(stmt).together for stmt in far) > self.cost(loop.body).together
 
     def cost(self, body: Body) -> Cost:
@@ -109,7 +116,7 @@ class CostModel:
         }
         return len(tests) > 1
 
-    def _is_near(self, stmt: Access) -> bool:
+    def is_near(self, stmt: Access) -> bool:
         step = self.step(stmt)
         return step is not None and abs(step) <= MOST_SHUFFLED_STEP
 
@@ -140,7 +147,7 @@ class CostModel:
         if (trips := self._along_counter(loop)) is None:
             return False
         accesses = affine_accesses(trips.body, trips.lanes, is_narrow=False).values()
-        places = [(each, linear_form(position(each, self._maps))) for each in accesses]
+        places = [(each, linear_form(position(each, self.maps))) for each in accesses]
         return any(
             store.array.type.kind == "f" and _are_neighbours(written, read)
             for (store, written), (load, read) in permutations(places, 2)
@@ -152,7 +159,7 @@ class CostModel:
 
         A loop that suits lockstep as well is not counted, since it may take too few trips for a vector.
         """
-        if not self.is_uneven(loop) and all(map(self._is_near, walk.accesses(loop.body))):
+        if not self.is_uneven(loop) and all(map(self.is_near, walk.accesses(loop.body))):
             return False
         if (trips := self._along_counter(loop)) is None:
             return False
@@ -167,7 +174,7 @@ class CostModel:
         counter, body = counted
         if any(self.lanes.escapes(stmt) for stmt in body):
             return None
-        return CostModel(body, Uniformity(body, counter), self._maps, self.library)
+        return CostModel(body, Uniformity(body, counter), self.maps, self.library)
 
     def _of_operation(self, op: Op) -> Cost:
         is_whole = is_integer(op.args[0].type)
@@ -183,10 +190,12 @@ class CostModel:
 
     def _of_access(self, stmt: Access) -> Cost:
         step = self.step(stmt)
+        if stmt in self.runs.of:
+            return _IN_RUN
         if self._is_sum(stmt):
             return _SUM
         if is_atomic(stmt) or (isinstance(stmt, Update) and step is None):
             return _UPDATE
         if isinstance(stmt, Load):
-            return Cost(1, _IN_VECTOR * abs(step or 0)) if self._is_near(stmt) else _GATHER
+            return Cost(1, _IN_VECTOR * abs(step or 0)) if self.is_near(stmt) else _GATHER
         return _OPERATION if step == 1 else _SCATTER

@@ -11,7 +11,9 @@ from anysize.compiler.codegen.simd.affine import affine_accesses, ahead, loads_a
 from anysize.compiler.codegen.simd.expressions import Vectors
 from anysize.compiler.codegen.simd.if_conversion import may_if_convert
 from anysize.compiler.codegen.simd.memory import Addresses, Memory
+from anysize.compiler.codegen.simd.runs import LONGEST_RUN, Run, Runs, Walk
 from anysize.compiler.codegen.simd.speculation import SpeculationFailed
+from anysize.compiler.codegen.simd.transposition import Transposer
 from anysize.compiler.codegen.simd.uniformity import Uniformity
 from anysize.compiler.codegen.statements import Context, Writer, braced, own_variables
 from anysize.compiler.codegen.symbols import fixed_shape, stored_type
@@ -24,6 +26,7 @@ from anysize.compiler.ir.nodes import (
     Check,
     Exit,
     Expr,
+    For,
     If,
     Load,
     Op,
@@ -37,6 +40,7 @@ from anysize.plan.schedule import Schedule
 from anysize.sizes import CACHE_LINE
 
 _LEAST_NON_TEMPORAL_STRETCH = 24 * CACHE_LINE  # in a shorter one, the ends cost more than the middle gains
+_BATCHES = (LONGEST_RUN, 4, 1)
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +51,7 @@ class Lockstep:
     repeatable: bool  # whether an item may run twice, so that blocks may overlap
     non_temporal: tuple[Store, ...]  # the stores that go past the cache, if their arrays are large
     rows: int = 1  # that the body runs at once
+    has_channels: bool = False  # whether it runs all of a pixel's channels
 
 
 def block_code(lockstep: Lockstep, context: Context, schedule: Schedule) -> list[str]:
@@ -66,7 +71,9 @@ class BlockWriter(Writer):
         self._vectors = Vectors(context.emit, lockstep.width, self._lanes.varies, self._vector_name)
         self._mask_type = self._vectors.type(BOOL)
         self._affine = affine_accesses(lockstep.body, self._lanes, not schedule.wide)
-        self._accumulators = schedule.accumulators
+        self._runs = Runs(lockstep.body, self._lanes, context.maps)
+        self._held: dict[Run | Walk, str] = {}  # the array of vectors for each
+        self._places: dict[Walk, str] = {}  # which of those is the trip's
         self._accumulations = blind_accumulations(lockstep.body)
         self._scalar = Writer(context, unroll=False)
         self._end = context.symbols.label()
@@ -143,13 +150,15 @@ class BlockWriter(Writer):
                         f"{self._emit(_first(stmt.target))} = {self._emit(self._first_lane(stmt.value))};"
                     )
                 return lines
+            case Load() | Store() | Update() if stmt in self._runs.of:
+                return self._in_run(stmt, self._runs.of[stmt])
+            case For() if stmt in self._runs.walks:
+                return self._walking(stmt, self._runs.walks[stmt])
             case Load() if varies(stmt.target):
                 return self._load(stmt, stmt.target)
             case Store() if varies(*walk.operands(stmt)) or stmt.array.space == "private":
                 return self._store(stmt)
-            case Update() if stmt in self._accumulations and (
-                stmt.atomic or stmt.array.name in self._accumulators
-            ):
+            case Update() if stmt in self._accumulations and (stmt.atomic or self._collides(stmt)):
                 return self._accumulate(stmt, self._accumulations[stmt])
             case Update() if stmt.atomic or (
                 stmt.array.space != "private" and not self._addresses(stmt).step
@@ -194,6 +203,65 @@ class BlockWriter(Writer):
         if step == 0:
             return Addresses(name, "", positions, 1, f"{first} * {vectors.width}", None)
         return Addresses(name, "", positions, None, "", mask)
+
+    def _collides(self, stmt: Access) -> bool:
+        return stmt.array.space == "global" and self._context.maps[stmt.array.name].collides
+
+    def _in_run(self, stmt: Access, run: Run | Walk) -> list[str]:
+        lines: list[str] = []
+        if isinstance(run, Run) and run not in self._held:
+            lines = [self._hold(run, stmt, run.length)]
+            lines += self._move(run, stmt, run.length, -run.places[stmt]) if isinstance(stmt, Load) else []
+        element = f"{self._held[run]}[{run.places[stmt] if isinstance(run, Run) else self._places[run]}]"
+        if target := walk.target(stmt):
+            lines.append(self._assign(stmt, target, element))
+        if not isinstance(stmt, Load):
+            lines.append(f"{element} = {self._vectors(stmt.value)};")
+            if isinstance(run, Run) and stmt is list(run.places)[-1]:
+                lines += self._move(run, stmt, run.length, -run.places[stmt], stores=True)
+        return lines
+
+    def _hold(self, run: Run | Walk, stmt: Access, length: int) -> str:
+        self._held[run] = f"run_{self._symbols.label()}"
+        return f"{self._vectors.type(stmt.array.type)} {self._held[run]}[{length}];"
+
+    def _move(
+        self, run: Run | Walk, stmt: Access, length: int, offset: int = 0, stores: bool = False
+    ) -> list[str]:
+        """The run starts `offset` elements after that of the statement."""
+        addresses = self._addresses(stmt)
+        return Transposer(self._vectors, stmt.array, addresses).move(stores, length, offset, self._held[run])
+
+    def _walking(self, loop: For, walks: list[Walk]) -> list[str]:
+        """The trips go in batches, each as long as is left of 16, 4 or 1, and between the moves of their runs."""
+        counter, tag, sign = self._emit(loop.counter), self._symbols.label(), "+-"[loop.direction < 0]
+        first, left, length, low = (f"{what}_{tag}" for what in ("first", "left", "length", "low"))
+        held = [self._hold(each, each.element, LONGEST_RUN) for each in walks]
+        self._places |= dict.fromkeys(walks, f"{counter} - {low}")
+
+        def moves(chosen: list[Walk], stores: bool) -> list[str]:
+            lines = [f"{counter} = {low};"]
+            for size in _BATCHES if chosen else ():
+                each = (line for run in chosen for line in self._move(run, run.element, size, stores=stores))
+                lines += braced(f"if ({length} == {size})", each)
+            return lines
+
+        sizes = "".join(f"{left} >= {size} ? {size} : " for size in _BATCHES[:-1])
+        batch = [
+            f"const int {length} = {sizes}1;",
+            f"const long {low} = {first}{f' + 1 - {length}' * (loop.direction < 0)};",
+            *moves([each for each in walks if each.is_read], stores=False),
+            *braced(
+                f"for (int trip = 0; trip < {length}; trip++)",
+                [f"{counter} = {first} {sign} trip;", *self.body(loop.body)],
+            ),
+            *moves([each for each in walks if each.is_written], stores=True),
+            f"{first} {sign}= {length}, {left} -= {length};",
+        ]
+        start = (
+            f"long {first} = {self._emit(loop.start)}, {left} = {sign}({self._emit(loop.stop)} - {first});"
+        )
+        return braced("", [*held, start, *braced(f"while ({left} > 0)", batch)])
 
     def _memory(self, stmt: Access) -> Memory:
         is_copy = stmt.array.name in self._context.copies
