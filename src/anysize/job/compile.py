@@ -47,9 +47,9 @@ _INTERIOR_ROUNDS = 4
 _TINY_WORK = 2**13
 # Once a kernel has this many programs, its further tiny launches share one more.
 _TINY_VARIANTS = 2
-# A launch of this many items and trips gets a program for its own short axes and loops. But a count of trips may
+# A launch of about this many accesses gets a program for its own short axes and loops. But a count of trips may
 # change with every launch, so only a kernel's first few programs have their loops unrolled.
-_LONG_WORK, _UNROLLED_VARIANTS = 2**21, 5
+_LONG_WORK, _UNROLLED_VARIANTS = 2**22, 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -256,7 +256,8 @@ def _is_tiny(arrangement: Arrangement) -> bool:
 
 
 def _is_long(arrangement: Arrangement) -> bool:
-    return math.prod(arrangement.binding.grid) * arrangement.findings.notes.most_trips >= _LONG_WORK
+    notes = arrangement.findings.notes
+    return math.prod(arrangement.binding.grid) * notes.most_trips * len(notes.sites) >= _LONG_WORK
 
 
 def _address_maps(arrangement: Arrangement) -> dict[str, AddressMap]:

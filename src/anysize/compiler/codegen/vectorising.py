@@ -173,9 +173,10 @@ def _one_row(bodies: Bodies, model: CostModel, schedule: Schedule) -> Bodies:
     lockstep = _lockstep(model, longest)
     if not model.is_plain():
         return replace(bodies, lockstep=lockstep if _gains(model) else None)
-    # The compiler's own vectors are as good, but for the stores past the cache, and in short rows.
-    is_stored_whole = all(model.step(s) == 1 for s in walk.accesses(model.body) if not isinstance(s, Load))
-    if lockstep and is_stored_whole and (lockstep.non_temporal or longest < LONG_AXIS):
+    # The compiler's own vectors are as good, but for the stores past the cache, in short rows, and for pixels.
+    writes = [stmt for stmt in walk.accesses(model.body) if not isinstance(stmt, Load)]
+    is_stored_whole = all(model.step(stmt) == 1 or stmt in model.runs.of for stmt in writes)
+    if lockstep and is_stored_whole and (lockstep.non_temporal or longest < LONG_AXIS or model.runs.of):
         return replace(bodies, lockstep=lockstep)
     return replace(bodies, assert_independence=_looks_dependent(bodies.inside))
 

@@ -130,7 +130,7 @@ class BlockWriter(Writer):
         if self._across is None:
             return []
         maps = self._context.maps
-        whole = (each for each in self._affine.values() if self._lanes.step(position(each, maps)) == 1)
+        whole = (each for each in self._affine.values() if self._lanes.step(position(each, maps)) in (1, -1))
         loads = loads_ahead(whole, self._axis, self._across, self._lockstep.rows)
         return [line for load in loads for line in self._prefetch(load)]
 
