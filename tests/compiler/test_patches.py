@@ -5,6 +5,8 @@ import pytest
 from scipy import ndimage
 
 import anysize as az
+from anysize.compiler.codegen import generate
+from anysize.compiler.codegen.patches import in_patches
 
 
 @az.kernel
@@ -54,3 +56,31 @@ def test_a_resident_view_may_start_anywhere(hardware):
             add_neighbours[length](src[start : start + length], dst)
             expected = ndimage.correlate(values[start : start + length], [1, 1, 1], mode="nearest")
             np.testing.assert_array_equal(dst.numpy(), expected)
+
+
+@az.kernel
+def life_and_slope(cells, alive, slope):
+    y, x = az.index()
+    around = -cells[y, x] % 2
+    across = 7
+    for dy in range(-1, 2):
+        for dx in range(-1, 2):
+            around += az.at(cells, (y + dy, x + dx), mode="wrap")
+            across -= (5 * dx + 100 * dy + 3) * az.at(cells, (y + dy, x + dx), mode="wrap")
+    alive[y, x] = 1 if around % 5 == 3 or (around % 5 == 2 and cells[y, x] > 99) else 0
+    slope[y, x] = across % 251
+
+
+@pytest.mark.parametrize("width", [528, 531])
+def test_sums_of_bytes_and_short_branches(hardware, monkeypatch, width):
+    monkeypatch.setattr(generate, "in_patches", lambda *args: in_patches(*args[:-1], has_dots=True))
+    cells = np.random.default_rng(0).integers(0, 256, (515, width), np.uint8)
+    alive, slope, wide = np.empty_like(cells), np.empty_like(cells), cells.astype(int)
+    around = ndimage.correlate(wide, np.ones((3, 3)), mode="wrap") + wide % 2
+    weights = np.add.outer([-100, 0, 100], [-2, 3, 8])
+    with az.using(hardware.limited(staged=True)):
+        life_and_slope[cells.shape](cells, alive, slope)
+        source = life_and_slope[cells.shape].source(cells, alive, slope)
+    assert ("az_dot4" in source) == (" = (uint" in source.replace(" = (uint)", "")) == (width == 528)
+    np.testing.assert_array_equal(alive, (around % 5 == 3) | ((around % 5 == 2) & (cells > 99)))
+    np.testing.assert_array_equal(slope, (7 - ndimage.correlate(wide, weights, mode="wrap")) % 251)

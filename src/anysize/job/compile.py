@@ -121,8 +121,11 @@ def compile_launch(
 
     Each degenerate shape proves other facts, and a build for each would cost far more than it could save.
     """
-    task = hash(_variant(arrangement, dialect, strips, cores).task)
-    if task not in built and len(set(built.values())) >= _TINY_VARIANTS and _is_tiny(arrangement):
+    own = _variant(arrangement, dialect, strips, cores).task
+    task = hash(own)
+    # On a GPU, a few items with long loops are slow however few they are.
+    is_tiny = _is_tiny(arrangement) and not own.sizes
+    if task not in built and len(set(built.values())) >= _TINY_VARIANTS and is_tiny:
         general = _in_general(arrangement, dialect, strips)
         # Code that is never reached must not make the launch need more than the device has.
         if general.source.needs <= offered:

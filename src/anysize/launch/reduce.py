@@ -91,7 +91,7 @@ def _repeatably(call: Call, device: Device, function: Callable[..., Placed], *ar
     ]
     # The text of a number tells 0.0 from -0.0.
     key = function, args, call.program, call.grid, call.groups, str(call.scalars), *views
-    return taped(key, inputs, device, run)
+    return taped(key, inputs, device, lambda: [run()])[0]
 
 
 def _first_partials(

@@ -31,22 +31,34 @@ class Placed(NamedTuple):
     allocation: Allocation | None = None
 
 
+class _Result(NamedTuple):
+    position: int
+    whole: tuple[Shape, np.dtype]  # that its allocation was made with
+    view: tuple[Shape, np.dtype]
+    offset: int
+    strides: Shape
+
+    def placed(self, allocation: Allocation) -> Placed:
+        allocation.whole = np.ndarray(*self.whole, allocation.host)
+        return Placed(np.ndarray(*self.view, allocation.host, self.offset, self.strides), allocation)
+
+
 @dataclass(frozen=True, slots=True)
 class _Recording:
     """Allocations go by their positions: the inputs, and then those that were made."""
 
     steps: list[tuple[Replay, list[int], tuple]]
-    result: int
-    whole: tuple[Shape, np.dtype]  # the shape and the dtype that the result's allocation was made with
-    view: tuple  # the result's shape, dtype, offset and strides
+    results: list[_Result]
 
 
 _made: dict[Hashable, list[tuple[int, Contents]]] = {}
 _recordings: dict[Hashable, _Recording] = {}
 
 
-def taped(key: Hashable, inputs: Sequence[Allocation], device: Device, run: Callable[[], Placed]) -> Placed:
-    """What `run` gives, which is an array that it makes. `key` holds all that its launches depend on."""
+def taped(
+    key: Hashable, inputs: Sequence[Allocation], device: Device, run: Callable[[], list[Placed]]
+) -> list[Placed]:
+    """What `run` gives, which are arrays that it makes. `key` holds all that its launches depend on."""
     choice = CHOICE.get()
     if OPEN or choice.progress or is_recording():
         return run()
@@ -66,25 +78,34 @@ def taped(key: Hashable, inputs: Sequence[Allocation], device: Device, run: Call
 
 def _replayed(
     key: Hashable, inputs: Sequence[Allocation], sizes: list[tuple[int, Contents]], device: Device
-) -> Placed | None:
+) -> list[Placed] | None:
     """None if it must run after all. It has then written nothing but arrays of its own."""
     refuse_if_forked()
     made = [allocate(nbytes, contents, device) for nbytes, contents in sizes]
     known, arrays = _recordings.get((key, *[each.serial for each in made])), [*inputs, *made]
     if known and all(replay.enqueue([arrays[k] for k in own], *rest) for replay, own, rest in known.steps):
-        allocation, (shape, dtype, offset, strides) = arrays[known.result], known.view
-        allocation.whole = np.ndarray(*known.whole, allocation.host)
-        return Placed(np.ndarray(shape, dtype, allocation.host, offset, strides), allocation)
+        return [result.placed(arrays[result.position]) for result in known.results]
     return None
 
 
-def _keep(key: Hashable, inputs: Sequence[Allocation], tape: Tape, result: Placed) -> None:
-    made, (view, allocation) = [each for each, _ in tape.made], result
+def _keep(key: Hashable, inputs: Sequence[Allocation], tape: Tape, results: list[Placed]) -> None:
+    made = [each for each, _ in tape.made]
     arrays, given = [*inputs, *made], {each.serial for each in inputs}
     is_closed = all(each in arrays for _, own, _ in tape.enqueued for each in own)
     # A replay that stops half way is followed by a whole run, which must find the inputs as they were.
     can_restart = all(given.isdisjoint(replay.written) for replay, _, _ in tape.enqueued[:-1])
-    if not (allocation and allocation in made and view.size and is_closed and can_restart):
+    found = [
+        _Result(
+            arrays.index(own),
+            (own.whole.shape, own.whole.dtype),
+            (view.shape, view.dtype),
+            view.ctypes.data - own.address,
+            view.strides,
+        )
+        for view, own in results
+        if own and own in made and view.size
+    ]
+    if not (len(found) == len(results) and is_closed and can_restart):
         return
     if len(_recordings) >= _MOST_KEPT:
         _recordings.clear()
@@ -92,7 +113,5 @@ def _keep(key: Hashable, inputs: Sequence[Allocation], tape: Tape, result: Place
     _made[key] = [(each.nbytes, contents) for each, contents in tape.made]
     _recordings[key, *[each.serial for each in made]] = _Recording(
         [(replay, list(map(arrays.index, own)), rest) for replay, own, rest in tape.enqueued],
-        arrays.index(allocation),
-        (allocation.whole.shape, allocation.whole.dtype),
-        (view.shape, view.dtype, view.ctypes.data - allocation.address, view.strides),
+        found,
     )

@@ -19,7 +19,7 @@ _BY_IDENTITY = (type(None), bool, type, FunctionType, np.ufunc, np.dtype, type(n
 
 
 def repeatable(function: Function) -> Function:
-    """For a function that gives one new array, and does nothing but allocate and launch, as its arguments decide."""
+    """For a function that gives new arrays, and does nothing but allocate and launch, as its arguments decide."""
 
     @functools.wraps(function)
     def repeated(*args: Any) -> Any:
@@ -36,15 +36,22 @@ def repeatable(function: Function) -> Function:
                 return function(*args)
         results = []
 
-        def run() -> Placed:
+        def run() -> list[Placed]:
             results.append(result := function(*args))
-            is_plain = type(result) is Array and result._allocation and not result._shown
-            return Placed(result._usable(), result._allocation) if is_plain else Placed(np.empty(0))
+            return list(map(_placed, result if type(result) is tuple else (result,)))
 
-        view, allocation = taped(tuple(key), inputs, current()[0], run)
-        return results[0] if results or not allocation else Array(Resident(allocation, view))
+        placed = taped(tuple(key), inputs, current()[0], run)
+        if results:
+            return results[0]
+        arrays = tuple([Array(Resident(own, view)) for view, own in placed if own])
+        return arrays if arrays[1:] else arrays[0]
 
     return cast(Function, repeated)
+
+
+def _placed(result: Any) -> Placed:
+    is_plain = type(result) is Array and result._allocation and not result._shown
+    return Placed(result._usable(), result._allocation) if is_plain else Placed(np.empty(0))
 
 
 def _key_of(value: Any) -> Any:

@@ -9,10 +9,11 @@ import numpy as np
 
 from anysize.opkit import COUNTS, op
 from anysize.opkit.arrays import is_array, is_off_host, new_result, new_zeros, on_host, run_recorded
-from anysize.opkit.assignment import converted, flattened, kernel_dtype, operand, read_as
+from anysize.opkit.assignment import assign, converted, flattened, kernel_dtype, operand, read_as
 from anysize.opkit.marks import has_missing, missing_mask
 from anysize.opkit.missing import PLAIN, Incomplete, mapped, marking_of, values_of, with_values
 from anysize.opkit.numpy_arguments import viewable
+from anysize.opkit.taped import repeatable
 from anysize.ops import reductions
 from anysize.ops.bin_rules import bin_count
 from anysize.ops.tally import tally
@@ -75,12 +76,11 @@ def _paired(values: Any, weights: Any) -> tuple[Any, Any]:
     return values, values_of(weights)
 
 
-def _extreme(reduce: Any, values: Any) -> list[Any]:
-    """The least or the greatest valid value, if there is any."""
-    result = reduce(values)
-    if not isinstance(result, Incomplete):
-        return [result]
-    return [] if has_missing(result) else [on_host(result.values)[()]]
+def _extremes(values: Any, *reductions: Any) -> list[Any]:
+    """The least or the greatest valid value, or both, if there is any. All are launched before one is waited for."""
+    results = [reduce(values, keepdims=True) for reduce in reductions]
+    present = (each for each in results if not (isinstance(each, Incomplete) and has_missing(each)))
+    return [on_host(values_of(each)).ravel()[0] for each in present]
 
 
 def _greatest(keys: Any) -> int:
@@ -89,7 +89,7 @@ def _greatest(keys: Any) -> int:
     if dtype.kind == "i":
         # Seen without its sign, a negative key is greater than any other, so one pass finds both.
         keys = _reinterpreted(keys, dtype.str.replace("i", "u"))
-    greatest = int(max(_extreme(reductions.max, keys), default=-1))
+    greatest = int(max(_extremes(keys, reductions.max), default=-1))
     if dtype.kind == "i" and greatest > np.iinfo(dtype).max:
         raise ValueError("'list' argument must have no negative elements")
     if greatest >= np.iinfo(np.intp).max // 8:
@@ -154,27 +154,39 @@ def histogram(
         if weights.shape != values.shape:
             raise ValueError("weights should have the same shape as a.")
         values, weights = _paired(values, weights)
+    counts, edges = _counted(values, _edges(values, bins, range, weights), weights)
+    if density:
+        found = on_host(counts)
+        counts = _like(like, found / np.diff(on_host(edges)).astype(float) / found.sum())
+    return counts, edges
+
+
+@repeatable
+def _counted(values: Any, edges: np.ndarray, weights: Any) -> tuple[Any, Any]:
+    like = values_of(values)
+    if weights is None:
+        values = _in_memory_order(values)
+    else:
         weights = flattened(weights)
-    else:  # any order will do, and that of memory seldom needs a copy
-        order = np.argsort(-np.abs(values_of(values).strides)).tolist()
-        values = mapped(values, lambda part: part.transpose(order))
-    edges = _edges(values, bins, range, weights)
     comparable, limits = _comparable(values_of(values), edges)
     values = mapped(with_values(values, comparable), flattened)
     counts = tally(values, max(len(edges) - 1, 0), limits, weights)
     dtype = np.dtype(np.intp if weights is None else weights.dtype)
     counts = counts if counts.dtype == dtype else converted(counts, dtype)
-    if density:
-        found = on_host(counts)
-        counts = _like(like, found / np.diff(edges).astype(float) / found.sum())
     return counts, _like(like, edges)
+
+
+def _in_memory_order(values: Any) -> Any:
+    """Where any order will do, that one seldom needs a copy."""
+    order = np.argsort(-np.abs(values_of(values).strides)).tolist()
+    return mapped(values, lambda part: part.transpose(order))
 
 
 def _like(values: Any, array: np.ndarray) -> Any:
     if not is_off_host(values):
         return array
     result = new_result(values, array.shape, array.dtype)
-    result[...] = array
+    assign(result, array)  # by a launch, since an upload would wait for those before it
     return result
 
 
@@ -184,9 +196,9 @@ def _edges(values: Any, bins: Any, range: Any, weights: Any) -> np.ndarray:
     bins = on_host(bins) if is_array(bins) else bins
     # A number of bins depends on the values only through their type and their extremes.
     needs_extremes = range is None and np.ndim(bins) == 0 and math.prod(values.shape)
-    extremes = _extreme(reductions.min, values) + _extreme(reductions.max, values) if needs_extremes else []
+    extremes = _extremes(values, reductions.min, reductions.max) if needs_extremes else []
     if isinstance(bins, str):
-        bins = bin_count(mapped(values, flattened), bins, extremes, range)
+        bins = bin_count(mapped(_in_memory_order(values), flattened), bins, extremes, range)
     return np.histogram_bin_edges(np.array(extremes, values.dtype), bins, range)
 
 

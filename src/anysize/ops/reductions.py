@@ -32,7 +32,7 @@ Axes = int | tuple[int, ...] | None
 
 # It is the same under any limits, since it decides the order of the additions.
 _BLOCK = 256
-_LEAST_ROWS = 8
+_LEAST_ROWS, _LEAST_WIDTH = 8, 64
 # Where the order does not matter, one work item takes this many elements in less time than another launch would.
 _FEW = 2**12
 _UNSET: Any = np._NoValue
@@ -273,8 +273,12 @@ def _in_blocks(inputs: Sequence[Any]) -> Iterator[list[Any]]:
     A run along memory is folded into rows, and its blocks are their columns, so that neighbours are read together.
     """
     is_along_memory = abs(inputs[0].strides[-1]) == inputs[0].itemsize
-    for _, rows in blocks(inputs, _BLOCK):
-        if is_along_memory and rows[0].shape[-2] >= _LEAST_ROWS:
+    length = inputs[0].shape[-1]
+    is_folded = is_along_memory and length >= _LEAST_ROWS * _BLOCK
+    # The longer the columns, the fewer partial results.
+    width = builtins.min(builtins.max(1 << ((length - 1) // _BLOCK).bit_length(), _LEAST_WIDTH), _BLOCK)
+    for _, rows in blocks(inputs, width if is_folded else _BLOCK):
+        if is_folded and rows[0].shape[-2] >= _LEAST_ROWS:
             for _, columns in blocks([np.moveaxis(each, -2, -1) for each in rows], _BLOCK):
                 yield [np.moveaxis(each, -3, -2) for each in columns]
         else:

@@ -29,6 +29,7 @@ _MOST_UNEVEN = 0.25  # of a bin
 _USUAL_SCALES = 2.0**-64, 2.0**64  # between which no device's subnormal numbers matter
 
 
+@repeatable
 def tally(values: Any, bins: int, edges: np.ndarray | None, weights: Any) -> Any:
     """For each bin, the count or the sum of weights, in a working array of int64, float64 or complex128.
 
@@ -61,7 +62,6 @@ def _add_integer(lanes: Any, weight: Any, lowest: Any) -> None:
     lanes[0] += az.int64(weight)
 
 
-@repeatable
 def _table(
     values: Any,
     bins: int,

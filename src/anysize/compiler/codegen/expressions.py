@@ -12,7 +12,7 @@ from anysize.compiler.codegen.functions.expansions import Expansion
 from anysize.compiler.ir import build
 from anysize.compiler.ir.builtins import BUILTINS
 from anysize.compiler.ir.nodes import Const, Expr, Extent, Grid, Op, Var
-from anysize.compiler.ir.types import BOOL, F32, F64, LIMITS, TYPES, U32, Type, unsigned
+from anysize.compiler.ir.types import BOOL, F32, F64, I32, LIMITS, TYPES, U32, Type, unsigned
 
 FP64, WIDE_ATOMICS = "cl_khr_fp64", "cl_khr_int64_base_atomics"
 
@@ -33,7 +33,7 @@ OPERATORS = {
 # single instructions instead.
 _COMPILER_BUILTINS = {"sqrt", "floor", "ceil", "trunc", "rint", "copysign", "fabs", "fma"}
 
-# The bodies of helpers, on operands a and b. T is their type, and U its unsigned form of 32 bits or more.
+# The bodies of helpers, on operands a, b and c. T is their type, and U its unsigned form of 32 bits or more.
 _ANY_TYPE = {
     "min": "return b < a ? b : a;",
     "max": "return b > a ? b : a;",
@@ -55,7 +55,11 @@ _UNSIGNED = {
     **dict.fromkeys(("div", "floordiv"), "return b ? a / b : 0;"),
     **dict.fromkeys(("rem", "mod"), "return b ? a % b : 0;"),
     "ipow": _POWER,
+    "dot4": "for (int k = 0; k < 32; k += 8) c += (U)(uchar)((ulong)a >> k) * (U)(char)((ulong)b >> k); return c;",
 }
+_DOT4_IN_PTX = 'asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b)); return c;'
+# It saturates, and gives 0 for NaN, as the IR's cast does. With a 64-bit type on either side, it does not.
+_TO_INT_IN_PTX = 'int n; asm("cvt.rzi.s32.f32 %0, %1;" : "=r"(n) : "f"(a)); return n;'
 # The least integer divided by -1 traps on x86, as division by zero does.
 _SIGNED = {
     "abs": "return a < 0 ? (T)-(U)a : a;",
@@ -206,6 +210,8 @@ class Expressions:
             return self._helper(name, op.type, operand, _disguised_abs(operand), args)
         if name == "from_end" and self._compiler_builtins:
             return self._helper(name, op.type, operand, _IF_COUNTS_FROM_START + _SIGNED[name], args)
+        if name == "dot4" and operand == U32 and self.library.ptx:
+            return self._helper(name, op.type, operand, _DOT4_IN_PTX, args)
         if body := _HELPERS[operand.kind].get(name) or _ANY_TYPE.get(name):
             return self._helper(name, op.type, operand, body, args)
         match name:
@@ -240,7 +246,7 @@ class Expressions:
         if function not in self.helpers:
             types = f"typedef {c_type} T; " if "T" in body else ""
             types += f"typedef {_wrapping_type(operand)} U; " if "U" in body else ""
-            parameters = ", ".join(f"{c_type} {letter}" for letter in "ab"[: len(args)])
+            parameters = ", ".join(f"{c_type} {letter}" for letter in "abc"[: len(args)])
             self.helpers[function] = (
                 f"static inline {C_TYPES[result]} {function}({parameters}) {{ {types}{body} }}"
             )
@@ -251,6 +257,8 @@ class Expressions:
             return f"({value} != 0)"
         if source.kind != "f" or type.kind == "f":
             return f"(({self.type(type)}){value})"
+        if self.library.ptx and (source, type) == (F32, I32):
+            return self._helper("to_int_from", type, source, _TO_INT_IN_PTX, [value])
         low, high = LIMITS[type]
         least = literal(float(low), source)
         if high < 2**24 or (source == F64 and high < 2**53):

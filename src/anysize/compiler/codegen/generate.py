@@ -88,7 +88,7 @@ def generate(task: Task) -> tuple[Schedule, Source]:
         )
     elif task.dialect.compiler_builtins and set(schedule.group) == {1} and not task.program.volatile:
         bodies = with_vector_loops(bodies, schedule, maps, task.dialect.library(task.program))
-    elif patched := in_patches(bodies.inside, task.patches, schedule.order[-1], maps):
+    elif patched := in_patches(bodies.inside, task.patches, schedule.order[-1], maps, task.dialect.ptx):
         schedule, bodies = replace(schedule, patch=patched.patch), replace(bodies, patched=patched)
         _checkpoint("unroll_and_jam", task, patched.body)
     return schedule, emit_opencl(task.program, bodies, schedule, maps, task.dialect)

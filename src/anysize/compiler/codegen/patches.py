@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, replace
 
 from anysize.compiler.codegen.addressing import AddressMap
+from anysize.compiler.codegen.byte_sums import with_byte_sums, word_of
 from anysize.compiler.codegen.expressions import C_TYPES
 from anysize.compiler.codegen.selects import with_selects
 from anysize.compiler.codegen.statements import Context, Writer, braced, declarations
@@ -33,9 +34,9 @@ class Patched:
 
 
 def in_patches(
-    body: Body, candidates: Iterable[Patch], axis: int, maps: Mapping[str, AddressMap]
+    body: Body, candidates: Iterable[Patch], axis: int, maps: Mapping[str, AddressMap], has_dots: bool
 ) -> Patched | None:
-    """The first candidate that is worth its code, if any. `axis` is the fastest."""
+    """The first candidate that is worth its code, if any. `axis` is the fastest. `has_dots` allows "dot4"."""
     stored = {s.array for s in walk.accesses(body) if s.array.space == "global" and isinstance(s, Store)}
     for patch in candidates:
         width = patch.counts[axis] if patch.spacings[axis] == 1 else 1
@@ -50,7 +51,8 @@ def in_patches(
         else:
             pays = width == 1 or _shares_along(axis, body, patch, found, maps)
         if pays and _registers(found.loads, runs) <= _MOST_REGISTERS:
-            return Patched(patch, with_selects(found.body), runs)
+            jammed = with_byte_sums(found.body, found.loads, runs, axis, maps) if has_dots else found.body
+            return Patched(patch, with_selects(jammed), runs)
     return None
 
 
@@ -82,16 +84,20 @@ def _coalesces(body: Body, runs: list[Run]) -> bool:
 
 
 def patch_code(patched: Patched, context: Context) -> list[str]:
-    return declarations(patched.body, context) + _RunWriter(context, patched.runs).body(patched.body)
+    return declarations(patched.body, context) + _RunWriter(context, patched).body(patched.body)
 
 
 class _RunWriter(Writer):
-    def __init__(self, context: Context, runs: list[Run]) -> None:
+    def __init__(self, context: Context, patched: Patched) -> None:
         super().__init__(context, unroll=False)
-        self._runs: dict[Stmt, Run] = {access: run for run in runs for access in run}
+        self._runs: dict[Stmt, Run] = {access: run for run in patched.runs for access in run}
+        loads = (access for access in self._runs if isinstance(access, Load))
+        self._words = set(map(word_of, loads)) & set(walk.assigned(patched.body))
 
     def statement(self, stmt: Stmt) -> list[str]:
         run = self._runs.get(stmt)
+        if walk.target(stmt) in self._words:  # it has come whole from memory
+            return []
         if run is None or stmt is not run[0]:
             return [] if run else super().statement(stmt)
         # Narrow elements move as whole words, which a GPU takes apart and puts together in fewer steps.
@@ -111,6 +117,8 @@ class _RunWriter(Writer):
         for k, load in enumerate(run):
             assert isinstance(load, Load)
             value = f"run.s{k // each:x}" if count > 1 else "run"
+            if word_of(load) in self._words:
+                lines.append(f"{self._emit(word_of(load))} = {value};")
             value = f"({part})({value} >> {k % each * size * 8})" if each > 1 else value
             lines.append(f"{self._emit(load.target)} = {value};")
         return braced("", lines)

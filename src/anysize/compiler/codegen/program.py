@@ -39,7 +39,7 @@ class Dialect:
     exact_division: bool = True  # whether float32 quotients and square roots are correctly rounded
     # Intel's compiler for CPUs vectorises a loop's sum or product of floats, though nothing has allowed it to.
     reorders_floats: bool = False
-    ptx: bool = False  # whether it takes NVIDIA's assembly, for a GPU that adds floats atomically
+    ptx: bool = False  # whether it takes NVIDIA's assembly, for Volta or a later GPU
     local_bytes: int = 0  # that a cooperative schedule may use. Without any, there is none.
 
     def library(self, program: Program) -> Library:

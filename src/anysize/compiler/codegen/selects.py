@@ -44,13 +44,16 @@ def with_selects(body: Body) -> Body:
     return converted(body)
 
 
+def is_cheap(*values: Expr) -> bool:
+    """Whether computing them for nothing costs less than a jump."""
+    names = [e.name.removesuffix("_exact") for e in walk.subexpressions(values) if isinstance(e, Op)]
+    return _CHEAP.issuperset(names) and len(names) - names.count("cast") <= _MOST_OPERATIONS
+
+
 def _is_short(branch: If) -> bool:
     inner = (*branch.then, *branch.otherwise)
-    operations = [e.name.removesuffix("_exact") for e in walk.expressions(inner) if isinstance(e, Op)]
-    is_cheap = (
-        _CHEAP.issuperset(operations) and len(operations) - operations.count("cast") <= _MOST_OPERATIONS
-    )
-    return is_cheap and all(isinstance(stmt, Assign) for stmt in inner)
+    values = [stmt.value for stmt in inner if isinstance(stmt, Assign)]
+    return len(values) == len(inner) and is_cheap(*values)
 
 
 def _flattened(branch: If, live: frozenset[Var]) -> list[Stmt]:

@@ -162,6 +162,11 @@ def _root(x: float, n: int) -> float:
     return math.copysign(np.power(abs(x), 1 / n), x if n % 2 else 1)
 
 
+def _dot4(_: Type, word: int, weights: int, total: int) -> int:
+    """`total`, plus the word's four low bytes, each times a byte of `weights` that has a sign."""
+    return total + sum((word >> k & 255) * ((weights >> k & 255 ^ 128) - 128) for k in (0, 8, 16, 24))
+
+
 def _sin_pi(x: float) -> float:
     return 0.0 * x if x % 1 == 0 else float(np.sin(np.pi * np.fmod(x, 2)))
 
@@ -207,6 +212,7 @@ BUILTINS: dict[str, Builtin] = {
     # As in OpenCL C, the count is taken modulo the width.
     "shl": Builtin(2, "iu", lambda type, a, count: a << count % _bits(type)),
     "shr": Builtin(2, "iu", lambda type, a, count: a >> count % _bits(type)),
+    "dot4": Builtin(3, "u", _dot4),
     "mul_hi": Builtin(2, "iu", lambda type, a, b: a * b >> _bits(type), "mul_hi"),
     "popcount": Builtin(1, "iu", lambda type, a: (a % (1 << _bits(type))).bit_count(), "popcount"),
     "clz": Builtin(1, "iu", lambda type, a: 0 if a < 0 else _bits(type) - a.bit_length(), "clz"),

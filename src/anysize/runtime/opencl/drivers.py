@@ -17,7 +17,7 @@ from anysize.compiler.codegen.statements import FAULT_WORDS
 from anysize.errors import DeviceError
 from anysize.runtime.opencl import waiting
 from anysize.runtime.opencl.cache_folders import redirect_other_caches
-from anysize.runtime.opencl.internals import stand_in_cpu
+from anysize.runtime.opencl.internals import download, stand_in_cpu
 from anysize.runtime.opencl.per_thread import keep_for_thread
 from anysize.runtime.setup import POCL
 from anysize.runtime.threads import host_threads
@@ -110,7 +110,7 @@ class Driver:
             has_avx512,
             exact_division=is_exact,
             reorders_floats=self.kind != "gpu" and self.platform.startswith("Intel"),
-            ptx=self.platform.startswith("NVIDIA") and self.device.compute_capability_major_nv >= 6,
+            ptx=self.platform.startswith("NVIDIA") and self.device.compute_capability_major_nv >= 7,
         )
 
     @cached_property
@@ -183,7 +183,7 @@ class Channel:
         cl.enqueue_copy(self.queue, buffer, data, dst_offset=offset)
 
     def download(self, buffer: cl.Buffer, offset: int, out: np.ndarray) -> None:
-        cl.enqueue_copy(self.queue, out, buffer, src_offset=offset)
+        download(self.queue, buffer, offset, out)
 
     def enqueue_copy(self, target: cl.Buffer, source: cl.Buffer) -> None:
         cl.enqueue_copy(self.queue, target, source)

@@ -49,6 +49,13 @@ def start_download(queue: cl.CommandQueue, buffer: cl.Buffer, data: np.ndarray) 
     return cl.enqueue_copy(queue, data, buffer, is_blocking=False)
 
 
+def download(queue: cl.CommandQueue, buffer: cl.Buffer, offset: int, data: np.ndarray) -> None:
+    if _private:
+        _private._enqueue_read_buffer(queue, buffer, data, offset, None, True)
+    else:
+        cl.enqueue_copy(queue, data, buffer, src_offset=offset)
+
+
 def enqueuer(
     queue: cl.CommandQueue, kernel: cl.Kernel, sizes: tuple[Shape, Shape]
 ) -> Callable[[], int] | None:

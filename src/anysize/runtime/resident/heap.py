@@ -46,6 +46,9 @@ class Traffic(threading.local):
 # All that this thread has moved of pieces, from which a launch takes its own share for its report.
 TRAFFIC = Traffic()
 
+# So little, such as the result of a sum, is read straight to where it is wanted.
+_MOST_DIRECT_BYTES = 2**12
+
 # A piece, a place in it, and the host's bytes that go there or come from there.
 Stretch = tuple[Piece, int, np.ndarray]
 
@@ -53,7 +56,12 @@ Stretch = tuple[Piece, int, np.ndarray]
 def transfer(stretches: Sequence[Stretch], upload: bool) -> None:
     if not stretches:
         return
-    pending.drain(stretches[0][0].driver)
+    first, start, part = stretches[0]
+    pending.drain(first.driver)
+    if not (upload or stretches[1:]) and part.size <= _MOST_DIRECT_BYTES and first.buffer:
+        first.driver.channel.download(first.buffer, start, part)
+        TRAFFIC.bytes_out += part.size
+        return
 
     def move(channel: Channel, staging: np.ndarray, portion: Stretch) -> None:
         piece, offset, data = portion

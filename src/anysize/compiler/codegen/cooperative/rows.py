@@ -32,8 +32,9 @@ from anysize.compiler.codegen.cooperative.trips import (
     step,
     trips_of,
 )
+from anysize.compiler.codegen.selects import is_cheap
 from anysize.compiler.ir import build, walk
-from anysize.compiler.ir.liveness import Liveness
+from anysize.compiler.ir.liveness import Liveness, zeroed
 from anysize.compiler.ir.nodes import (
     Access,
     Array,
@@ -58,14 +59,14 @@ from anysize.plan.schedule import THREADS
 
 # Fewer items than this cannot keep a large GPU's memory busy by themselves.
 _FEW_ITEMS = 2**16
-# Groups take more items only once there are this many groups.
+# Groups take more items only once there are this many groups: half as many, up to the usual number of items.
 _GROUPS = 1024
-_MOST_ITEMS, _LEAST_SIDE_BY_SIDE = 128, 8
+_MOST_ITEMS, _USUAL_ITEMS, _LEAST_SIDE_BY_SIDE = 128, 16, 8
 _LOADS_IN_FLIGHT = 16  # for each thread
 _MOST_OPERATIONS = 1024  # in a thread's share of a chunk
 _WARP = 32
 _LEAST_CHUNK = 64
-_PAD = 1
+_PAD_BYTES = 16
 
 
 def in_rows(body: Body, target: Target) -> Cooperative | None:
@@ -135,7 +136,11 @@ def _chunk_shape(loops: Mapping[For, Parts], own: Set[Expr], target: Target) -> 
         return None
     elements, trips = THREADS << each.bit_length() - 1, max(trips_of(loop, target) for loop in loops)
     is_by_rows = all(_walks_rows(*each, own, target) for each in loops.items())
-    items = max(target.sizes.items // _GROUPS, 1 if is_by_rows else _LEAST_SIDE_BY_SIDE)
+    items = max(
+        target.sizes.items // _GROUPS,
+        min(2 * target.sizes.items // _GROUPS, _USUAL_ITEMS),
+        1 if is_by_rows else _LEAST_SIDE_BY_SIDE,
+    )
     items = max(min(items, _MOST_ITEMS, elements // min(trips, _LEAST_CHUNK)), THREADS // trips, 1)
     return items, min(elements // items, trips)
 
@@ -146,7 +151,9 @@ def _buffers(parts: Parts, items: int, trips: int) -> dict[Var, Array]:
     buffers = {}
     for var in (*parts.inputs, *parts.outputs):
         counts.update([kind := var.type.name])
-        buffers[var] = local_array(f"{kind} trips {counts[kind]}", var.type, items, trips + _PAD)
+        buffers[var] = local_array(
+            f"{kind} trips {counts[kind]}", var.type, items, trips + _PAD_BYTES // var.type.itemsize
+        )
     return buffers
 
 
@@ -224,6 +231,7 @@ class _Rewriter:
             ),
         ]
         item, place = Var("(helper) item", I32), Var("(helper) place", I32)
+        before = (*zeroed(walk.assigned(tuple(s for s in before if isinstance(s, If))), at), *before)
         before += tuple(Store(buffers[var], element(item, place), var, at) for var in parts.inputs)
         after = (*(Load(var, buffers[var], element(item, place), at) for var in parts.outputs), *after)
 
@@ -288,6 +296,12 @@ class _Rewriter:
                 out += self._only_if(condition, (Assign(flag, stmt.condition, stmt.at),))
                 out += self._only_if(build.all_of(condition, flag), stmt.then, True)
                 out += self._only_if(build.all_of(condition, build.op("not", flag)), stmt.otherwise, True)
+                continue
+            if is_branch and isinstance(stmt, Assign) and is_cheap(stmt.value):
+                # Under a test, the driver would move the loads that it needs down to it.
+                out.append(
+                    Assign(stmt.target, build.op("select", condition, stmt.value, stmt.target), stmt.at)
+                )
                 continue
             is_buffer = isinstance(stmt, Load | Store) and stmt.array.space == "local"
             is_harmless = (isinstance(stmt, Assign) or is_buffer) and not (is_branch or may_trap(stmt))

@@ -58,9 +58,8 @@ _RUN = 4  # neighbouring items of a patch, whose values come from local memory i
 _LEAST_THREADS = 2**16
 _MOST_REGISTERS = 64  # for the values that a patch's items carry round the loop
 _MOST_OPERATIONS, _MOST_STATEMENTS = 512, 3200  # in a patch's trip, and in its whole body
-_LOADS_IN_FLIGHT = 8  # for each thread
+_LOADS_IN_FLIGHT = 16  # for each thread
 _SQUARE = 16
-_LINE = 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,7 +120,7 @@ def _shared_loads(loop: For, body: Body, axes: Sequence[int]) -> dict[Load, int 
 def _sides(body: Body, loops: Sequence[For], axes: Sequence[int], target: Target) -> dict[int, _Side]:
     """The largest patch that leaves enough threads, and whose values fit in registers."""
     if len(axes) == 1:
-        return {axes[0]: _Side(THREADS, _LINE, THREAD)}
+        return {axes[0]: _Side(THREADS, 1, THREAD)}
     (height, width), tops = (target.sizes.grid[axis] for axis in axes), Liveness(body).at_tops
     across = min(max(_SQUARE, THREADS // height), width)
     down = THREADS // across
