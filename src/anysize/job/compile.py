@@ -188,7 +188,7 @@ def _with_accumulators(schedule: Schedule, arrangement: Arrangement, cores: int)
     binding, findings, tiling = arrangement.binding, arrangement.findings, arrangement.tiling
     accumulated = accumulated_arrays(findings.body)
     elements = {
-        array: max(tile.windows[k].nbytes for tile in tiling.tiles) // array.type.itemsize
+        array: max(tile.windows[k].nbytes for tile in tiling.extremes) // array.type.itemsize
         for k, array in enumerate(binding.program.arrays)
         if array in accumulated and tiling.segments[k] == 1
     }
@@ -290,7 +290,7 @@ def schedule_for(arrangement: Arrangement, strips: bool) -> Schedule:
         return Schedule("serial", tuple(range(len(grid))), max(grid) >= 2**31 - 1)
     order = loop_order(arrangement.findings, _layouts(arrangement), units)
     return choose_schedule(
-        order, grid, [tile.box for tile in arrangement.tiling.tiles], strips, _is_long(arrangement)
+        order, grid, [tile.box for tile in arrangement.tiling.extremes], strips, _is_long(arrangement)
     )
 
 

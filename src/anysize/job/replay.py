@@ -76,7 +76,7 @@ def _addresses(job: Job, request: Request) -> list[int]:
 def _needs_no_host(job: Job, request: Request, resident: ResidentArrays) -> bool:
     """Whether every result stays on the device, and nothing has to be fed to it while it runs."""
     arrangement, stage = job.arrangement, job.step.stage
-    is_sliced = not all(stage.is_quick(size_of(tile.box)) for tile in arrangement.tiling.tiles)
+    is_sliced = not all(stage.is_quick(size_of(tile.box)) for tile in arrangement.tiling.extremes)
     if is_sliced and job.device._capabilities.has_watchdog:
         return False
     return all(

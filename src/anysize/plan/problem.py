@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 from anysize.compiler.analysis.footprint import Footprint, Touch
 from anysize.compiler.ir.call import Box, Shape
@@ -32,6 +33,11 @@ class Limits:
     def segment(self) -> int:
         """The bytes in each buffer of a segmented array: a power of two, to split addresses cheaply."""
         return self.piece or 1 << self.max_alloc.bit_length() - 1
+
+
+class Tile(NamedTuple):
+    box: Box
+    windows: tuple[Window, ...]
 
 
 def shape_of(box: Box) -> Shape:

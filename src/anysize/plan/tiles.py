@@ -4,14 +4,18 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from functools import partial
+from typing import Literal
 
 from anysize.compiler.analysis.footprint import Region, overlap
 from anysize.compiler.ir.call import Box
 from anysize.errors import TooLargeError
 from anysize.plan.bisection import bisect, halves
+from anysize.plan.boxes import Boxes
 from anysize.plan.chunks import tile_boxes
+from anysize.plan.like_tiles import LikeTiles
 from anysize.plan.problem import Problem, probes, shape_of, size_of
+from anysize.plan.problem import Tile as Tile
 from anysize.plan.search import Cut, find_cut, moved
 from anysize.plan.windows import Window, packed, total_bytes
 from anysize.sizes import format_size
@@ -26,22 +30,18 @@ _AFFORDABLE = 1.3
 # Segments are a last resort: every access pays for them, and the array must fit the device whole.
 _SEGMENTED_PENALTY = 2**20
 _WIDEST_ELEMENT = 8
-MAX_TILES = 2_000_000
+# More tiles than this are not planned one by one.
+_MOST_LISTED = 512
 
 
 class ItemTooLarge(TooLargeError):
     """What a single work item may touch does not fit, so no tiling does."""
 
 
-class Tile(NamedTuple):
-    box: Box
-    windows: tuple[Window, ...]
-
-
 @dataclass(frozen=True, slots=True)
 class Tiling:
     strategy: Literal["whole", "tiled", "segmented"]
-    tiles: list[Tile]
+    tiles: Sequence[Tile]
     segments: tuple[int, ...]  # the count of buffers for each array
     segment_bytes: int
     # With streams, tiles run side by side, and each sends its own copy of the `streamed` arrays. Every other
@@ -53,10 +53,19 @@ class Tiling:
     bytes_in: int
     bytes_out: int
 
+    @property
+    def extremes(self) -> Sequence[Tile]:
+        """Enough of the tiles to show what is the same in all, the bounds of what is not, and how it is aligned."""
+        return _extremes(self.tiles)
+
     def segments_of(self, k: int, window: Window) -> list[tuple[int, int]]:
         """The start and size of each of the window's buffers."""
         size = window.nbytes if self.segments[k] == 1 else self.segment_bytes
         return [(start, min(size, window.nbytes - start)) for start in range(0, window.nbytes, size)]
+
+
+def _extremes(tiles: Sequence[Tile]) -> Sequence[Tile]:
+    return tiles.extremes if isinstance(tiles, LikeTiles) else tiles
 
 
 def plan_tiles(problem: Problem, boxes: Sequence[Box], isolated: bool) -> Tiling:
@@ -85,7 +94,7 @@ def plan_tiles(problem: Problem, boxes: Sequence[Box], isolated: bool) -> Tiling
 def _bisected(problem: Problem, boxes: Sequence[Box], isolated: bool) -> Tiling:
     """Where footprints follow data, no shape suits all tiles: each is cut until it fits."""
 
-    def tiles_of(most_copied: float) -> list[Tile]:
+    def tiles_of(most_copied: float) -> Sequence[Tile]:
         layouts = list(problem.layouts)
         tiles = [
             tile
@@ -108,9 +117,8 @@ def _bisected(problem: Problem, boxes: Sequence[Box], isolated: bool) -> Tiling:
 def cut_into(problem: Problem, boxes: Sequence[Box], cut: Cut, isolated: bool) -> Tiling:
     """For a cut that was chosen elsewhere."""
     tiles = _cut_all(problem, boxes, cut)
-    return _summarise(
-        problem, tiles, _usable_streams(problem, tiles, isolated) if tiles[1:] else 0, not tiles[1:]
-    )
+    is_whole = len(tiles) == 1
+    return _summarise(problem, tiles, 0 if is_whole else _usable_streams(problem, tiles, isolated), is_whole)
 
 
 def estimate_cost(problem: Problem, boxes: Sequence[Box]) -> float:
@@ -168,18 +176,14 @@ def _finer_cut(problem: Problem, box: Box, cut: Cut) -> Cut | None:
     return finer
 
 
-def _cut_all(problem: Problem, boxes: Sequence[Box], cut: Cut) -> list[Tile]:
-    if cut.count > MAX_TILES:
-        raise TooLargeError(
-            f"to fit {format_size(problem.limits.max_alloc)} in one buffer and "
-            f"{format_size(problem.limits.memory)} in all, the launch would take {cut.count:,} tiles, "
-            f"and the most is {MAX_TILES:,}\nUse a device with more memory, or launch it in parts."
-        )
-    tiles: list[Tile] = []
+def _cut_all(problem: Problem, boxes: Sequence[Box], cut: Cut) -> Sequence[Tile]:
+    tiles: Sequence[Tile]
     layouts = list(problem.layouts)
-    for box in boxes:
-        for tile in tile_boxes(problem, box, cut.shape, cut.order):
-            tiles += _fitted(problem, tile)
+    if cut.count * len(boxes) > _MOST_LISTED and all(each.is_traceable for each in problem.footprints):
+        tiles = LikeTiles(problem, Boxes(problem, boxes, cut.shape, cut.order), partial(_fitted, problem))
+    else:
+        cut_boxes = (each for box in boxes for each in tile_boxes(problem, box, cut.shape, cut.order))
+        tiles = [tile for box in cut_boxes for tile in _fitted(problem, box)]
     # If a late tile had an array segmented, the earlier ones may have placed it in a way that no longer holds.
     return (
         _with_shared_windows(problem, tiles) if layouts == problem.layouts else _cut_all(problem, boxes, cut)
@@ -201,13 +205,17 @@ def _fitted(problem: Problem, box: Box) -> Iterator[Tile]:
         yield from _fitted(problem, half)
 
 
-def _with_shared_windows(problem: Problem, tiles: list[Tile]) -> list[Tile]:
+def _with_shared_windows(problem: Problem, tiles: Sequence[Tile]) -> Sequence[Tile]:
     """Give an array one window throughout if every tile touches the same part, so that it moves only once."""
-    for k, first in enumerate(tiles[0].windows):
-        alike = all(t.windows[k].region == first.region and not t.windows[k].direct for t in tiles)
-        if alike and not problem.layouts[k].private and any(tile.windows[k] != first for tile in tiles):
+    some = _extremes(tiles)
+    for k, first in enumerate(some[0].windows):
+        alike = all(t.windows[k].region == first.region and not t.windows[k].direct for t in some)
+        if alike and not problem.layouts[k].private and any(tile.windows[k] != first for tile in some):
             shared = first._replace(written=first.region, upload=True)
-            tiles = [Tile(box, (*windows[:k], shared, *windows[k + 1 :])) for box, windows in tiles]
+            if isinstance(tiles, LikeTiles):
+                tiles.share(k, shared)
+            else:
+                tiles = [Tile(box, (*windows[:k], shared, *windows[k + 1 :])) for box, windows in tiles]
     return tiles
 
 
@@ -236,21 +244,18 @@ def _usable_streams(problem: Problem, tiles: Sequence[Tile], isolated: bool) -> 
     """How many streams may take these tiles: none if their order matters, or if memory is short."""
     if not problem.limits.streams:
         return 0
-    streamed, most = _streamed(problem, tiles), _most_bytes(tiles)
+    some = _extremes(tiles)
+    streamed, most = _streamed(problem, some), _most_bytes(some)
     slot = sum(most[k] for k in streamed)
-    copies = [max(0 if t.windows[k].direct else t.windows[k].nbytes for t in tiles) for k in range(len(most))]
+    copies = [max(0 if t.windows[k].direct else t.windows[k].nbytes for t in some) for k in range(len(most))]
     copied = sum(copies[k] for k in streamed)
-    moving = sum(copies[k] for k in streamed if any(_moves(tile.windows[k]) for tile in tiles))
+    moving = sum(copies[k] for k in streamed if any(_moves(tile.windows[k]) for tile in some))
     if not 0 < moving <= 2 * STREAMED_BYTES or any(most[k] > problem.limits.max_alloc for k in streamed):
         return 0
     for k in streamed:
         # Writing a window back restores its gaps, which would erase another tile's results there. In C a
         # read may also see another item's write, and must not see half of one.
-        windows = [tile.windows[k] for tile in tiles]
-        regions = [(w.written if isolated else w.region) for w in windows]
-        if problem.footprints[k].is_written and any_overlap(
-            [region for region in regions if region is not None]
-        ):
+        if problem.footprints[k].is_written and not lie_apart(tiles, k, "written" if isolated else "region"):
             return 0
     spare = problem.limits.memory - _shared_bytes(problem, most, streamed)
     on_host = problem.limits.host - (0 if problem.limits.staged else sum(copies) - copied)
@@ -259,6 +264,14 @@ def _usable_streams(problem: Problem, tiles: Sequence[Tile], isolated: bool) -> 
 
 def _moves(window: Window) -> bool:
     return window.upload or window.written is not None
+
+
+def lie_apart(tiles: Sequence[Tile], k: int, part: Literal["region", "written"]) -> bool:
+    """Whether that part of one array's window is certainly apart in any two of the tiles."""
+    if isinstance(tiles, LikeTiles) and (answer := tiles.lie_apart(k, part)) is not None:
+        return answer
+    regions = (getattr(tile.windows[k], part) for tile in tiles)
+    return not any_overlap([region for region in regions if region is not None])
 
 
 def any_overlap(regions: list[Region]) -> bool:
@@ -274,24 +287,33 @@ def any_overlap(regions: list[Region]) -> bool:
     return False
 
 
-def _summarise(problem: Problem, tiles: list[Tile], streams: int, is_whole: bool) -> Tiling:
-    most = _most_bytes(tiles)
+def _bytes_moved(tiles: Sequence[Tile], k: int, is_kept: bool) -> tuple[int, int]:
+    """In and out. A window that `is_kept` moves once for a run of tiles that have it."""
+    if isinstance(tiles, LikeTiles) and k not in tiles.shared:
+        return tuple(tiles.traffic[k].when_new if is_kept else tiles.traffic[k].always)
+    bytes_in = bytes_out = 0
+    windows = [tile.windows[k] for tile in _extremes(tiles)]
+    for window in (window for window, _ in itertools.groupby(windows)) if is_kept else windows:
+        if not window.direct:
+            bytes_in += window.nbytes * window.upload
+            bytes_out += window.nbytes * (window.written is not None)
+    return bytes_in, bytes_out
+
+
+def _summarise(problem: Problem, tiles: Sequence[Tile], streams: int, is_whole: bool) -> Tiling:
+    most = _most_bytes(some := _extremes(tiles))
     segments = tuple(_segments(problem, k, nbytes) for k, nbytes in enumerate(most))
     if sum(segments) > problem.limits.max_buffers:
-        raise _too_large(problem, max(tiles, key=lambda tile: sum(w.nbytes for w in tile.windows)).box)
-    streamed = _streamed(problem, tiles) if streams else frozenset()
+        raise _too_large(problem, max(some, key=lambda tile: sum(w.nbytes for w in tile.windows)).box)
+    streamed = _streamed(problem, some) if streams else frozenset()
     if streams:
         peak = sum(most[k] for k in streamed) * streams + _shared_bytes(problem, most, streamed)
     else:
-        peak = max(total_bytes(problem.layouts, tile.windows) for tile in tiles)
-    bytes_in = bytes_out = 0
-    for k in range(len(most)):
-        windows = [tile.windows[k] for tile in tiles]
-        is_kept = k not in streamed and not problem.layouts[k].private
-        for window in (window for window, _ in itertools.groupby(windows)) if is_kept else windows:
-            if not window.direct:
-                bytes_in += window.nbytes * window.upload
-                bytes_out += window.nbytes * (window.written is not None)
+        peak = max(total_bytes(problem.layouts, tile.windows) for tile in some)
+    traffic = [
+        _bytes_moved(tiles, k, k not in streamed and not layout.private)
+        for k, layout in enumerate(problem.layouts)
+    ]
     sizes = [
         nbytes if count == 1 else problem.limits.segment for nbytes, count in zip(most, segments, strict=True)
     ]
@@ -304,8 +326,8 @@ def _summarise(problem: Problem, tiles: list[Tile], streams: int, is_whole: bool
         streamed,
         peak,
         max(sizes, default=0),
-        bytes_in,
-        bytes_out,
+        sum(bytes_in for bytes_in, _ in traffic),
+        sum(bytes_out for _, bytes_out in traffic),
     )
 
 

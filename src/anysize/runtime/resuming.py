@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from anysize.compiler.analysis.footprint import Region
 from anysize.plan.problem import size_of
-from anysize.plan.tiles import Tile, Tiling, any_overlap
+from anysize.plan.tiles import Tile, Tiling, lie_apart
 from anysize.plan.windows import Layout
 from anysize.runtime.store import Store
 
@@ -23,7 +23,7 @@ def unfinished(
         return tiles
     for k, journal in journals.items():
         # A tile writes back its gaps too. If they are another's results, being written is not being finished.
-        if any_overlap([region for tile in tiling.tiles if (region := tile.windows[k].written)]):
+        if not lie_apart(tiling.tiles, k, "written"):
             journal.pause()
 
     def is_left(tile: Tile) -> bool:

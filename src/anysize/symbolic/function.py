@@ -2,16 +2,14 @@
 
 import dataclasses
 import itertools
-import threading
 from collections.abc import Callable, Mapping
 from functools import partial
 from types import FunctionType, MethodType, NoneType
 from typing import Any
 
 from anysize.symbolic.numbers import Symbolic, spelt, symbol
-from anysize.symbolic.trace import Trace
+from anysize.symbolic.trace import OPEN, Trace
 
-_turn = threading.Lock()
 _ATOMS = NoneType, bool, int, float, str, bytes, type
 
 
@@ -26,15 +24,13 @@ class Tracing:
         self._pattern, self.inputs = self._bind(inputs, earlier)
 
     def __enter__(self) -> "Tracing":
-        if not _turn.acquire(blocking=False):
-            raise RuntimeError("another trace is open, whose symbols could meet this one's in a cache")
-        Trace.open = self.trace
+        if OPEN.get():
+            raise RuntimeError("a trace cannot be made inside another")
+        OPEN.set(self.trace)
         return self
 
     def __exit__(self, *_: object) -> None:
-        """Afterwards its symbols are just their values."""
-        Trace.open = None
-        _turn.release()
+        OPEN.set(None)
 
     def _bind(self, value: Any, earlier: list[Any]) -> tuple[str, Any]:
         """The target to unpack it into, and the same with symbols."""

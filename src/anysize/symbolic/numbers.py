@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass
 from typing import Any, TypeVar, cast
 
-from anysize.symbolic.trace import Monomial, Polynomial, Trace, Weights
+from anysize.symbolic.trace import OPEN, Monomial, Polynomial, Trace, Weights
 
 _Value = TypeVar("_Value")
 _Method = Callable[[Any, Any], Any]
@@ -31,7 +31,7 @@ def call(function: Callable[..., _Value], *args: Any) -> _Value:
 
     Its arguments may hold symbols in tuples, and its result may hold numbers in tuples and dataclasses.
     """
-    if Trace.open is None:
+    if OPEN.get() is None:
         return function(*args)
     return _applied(function, f"{{}}({', '.join(['{}'] * len(args))})", args, function)  # type: ignore[no-any-return]
 
@@ -57,7 +57,7 @@ def _open_symbols(values: tuple) -> Iterator[Symbolic]:
     for value in values:
         if type(value) is tuple:
             yield from _open_symbols(value)
-        elif isinstance(value, Symbolic) and value.trace is Trace.open:
+        elif isinstance(value, Symbolic) and value.trace is OPEN.get():
             yield value
 
 
@@ -188,23 +188,23 @@ class Symbolic:
 
 
 class SymbolicFloat(Symbolic):
-    __slots__ = ("_variable",)
+    __slots__ = ("variable",)
 
     def __init__(self, trace: Trace, variable: int, value: float) -> None:
-        self.trace, self._variable, self.value = trace, variable, value
+        self.trace, self.variable, self.value = trace, variable, value
 
     @property
     def text(self) -> str:
-        return f"v{self._variable}"
+        return f"v{self.variable}"
 
     @property
     def variables(self) -> frozenset[int]:
-        return frozenset((self._variable,))
+        return frozenset((self.variable,))
 
 
 def _integer(polynomial: Polynomial | None, constant: int, value: int) -> Any:
     return (
-        SymbolicInt(polynomial, constant, value) if polynomial and polynomial.trace is Trace.open else value
+        SymbolicInt(polynomial, constant, value) if polynomial and polynomial.trace is OPEN.get() else value
     )
 
 
@@ -226,10 +226,10 @@ class SymbolicInt(Symbolic):
     """A polynomial and a constant. An analysis compares the same few sizes thousands of times, and in this form
     `(n - 1) + 1 <= n` needs no guard, and all that compare `n` with constants become one."""
 
-    __slots__ = ("_constant", "_polynomial")
+    __slots__ = ("constant", "polynomial")
 
     def __init__(self, polynomial: Polynomial, constant: int, value: int) -> None:
-        self.trace, self._polynomial, self._constant, self.value = (
+        self.trace, self.polynomial, self.constant, self.value = (
             polynomial.trace,
             polynomial,
             constant,
@@ -238,11 +238,11 @@ class SymbolicInt(Symbolic):
 
     @property
     def text(self) -> str:
-        return f"({self._polynomial.text}{f' + {self._constant}' * bool(self._constant)})"
+        return f"({self.polynomial.text}{f' + {self.constant}' * bool(self.constant)})"
 
     @property
     def variables(self) -> frozenset[int]:
-        return self._polynomial.variables
+        return self.polynomial.operands
 
     def _is_like(self, other: Any) -> bool:
         return type(other) is SymbolicInt and other.trace is self.trace
@@ -250,10 +250,10 @@ class SymbolicInt(Symbolic):
     def _plus(self, other: Any, sign: int) -> Any:
         """None unless the sum is a polynomial, or infinite."""
         if type(other) is int or type(other) is bool:
-            return _integer(self._polynomial, self._constant + sign * other, self.value + sign * other)
+            return _integer(self.polynomial, self.constant + sign * other, self.value + sign * other)
         if self._is_like(other):
-            polynomial = self._polynomial.plus(other._polynomial, sign)
-            constant = self._constant + sign * other._constant
+            polynomial = self.polynomial.plus(other.polynomial, sign)
+            constant = self.constant + sign * other.constant
             return _integer(polynomial, constant, self.value + sign * other.value)
         return sign * other if type(other) is float and math.isinf(other) else None
 
@@ -274,10 +274,10 @@ class SymbolicInt(Symbolic):
 
     def __mul__(self, other: Any) -> Any:
         if type(other) is int or type(other) is bool:
-            return _integer(self._polynomial.plus(None, other), self._constant * other, self.value * other)
+            return _integer(self.polynomial.plus(None, other), self.constant * other, self.value * other)
         if not self._is_like(other):
             return super().__mul__(other)
-        ours, theirs = ({(): each._constant, **each._polynomial.weights} for each in (self, other))
+        ours, theirs = ({(): each.constant, **each.polynomial.weights} for each in (self, other))
         if len(ours) * len(theirs) > _MOST_PRODUCTS:
             return super().__mul__(other)
         product: Weights = {}
@@ -299,7 +299,7 @@ class SymbolicInt(Symbolic):
 
     def _multiples_of(self, divisor: Any) -> Any:
         """The terms of the polynomial that a constant or a lone variable divides, divided by it."""
-        weights, value = self._polynomial.weights, 0
+        weights, value = self.polynomial.weights, 0
         if type(divisor) is int:
             part = {each: weight // divisor for each, weight in weights.items() if not weight % divisor}
         elif self._is_like(divisor) and (lone := divisor._lone_variable()) is not None:
@@ -312,8 +312,8 @@ class SymbolicInt(Symbolic):
         return _integer(self.trace.polynomial(part), constant, value)
 
     def _lone_variable(self) -> int | None:
-        (monomial, weight), *others = self._polynomial.weights.items()
-        return None if others or self._constant or weight != 1 or monomial[1:] else monomial[0]
+        (monomial, weight), *others = self.polynomial.weights.items()
+        return None if others or self.constant or weight != 1 or monomial[1:] else monomial[0]
 
     def __rfloordiv__(self, other: Any) -> Any:
         return _quotient(other, self) if isinstance(other, int) else super().__rfloordiv__(other)
@@ -325,7 +325,7 @@ class SymbolicInt(Symbolic):
         return other - other // self * self if isinstance(other, int) else super().__rmod__(other)
 
     def _is_below(self, bound: int) -> bool:
-        polynomial, edge = self._polynomial, bound - self._constant
+        polynomial, edge = self.polynomial, bound - self.constant
         if self.value < bound:
             if edge <= polynomial.high:
                 polynomial.high = edge - 1
@@ -362,7 +362,7 @@ class SymbolicInt(Symbolic):
         if type(gap) is not SymbolicInt:
             return gap == 0
         if gap.value:
-            gap._polynomial.excluded.add(-gap._constant)
+            gap.polynomial.excluded.add(-gap.constant)
             return False
         return gap._is_below(1) and not gap._is_below(0)
 

@@ -1,8 +1,10 @@
 """The record of a trace: its variables, the polynomials in them, and the guards. It becomes Python source."""
 
+import itertools
 import math
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from contextvars import ContextVar
+from typing import Any, NamedTuple
 
 # A product of variables, by their numbers in order, and a sum of such products with their weights.
 Monomial = tuple[int, ...]
@@ -10,6 +12,10 @@ Weights = dict[Monomial, int]
 
 # Checking more would take about as long as the computation that the trace is to save.
 _MOST_ENTRIES = 20_000
+
+
+# The trace that this thread is making. The symbols of any other are just their values.
+OPEN: ContextVar["Trace | None"] = ContextVar("anysize trace", default=None)
 
 
 class TraceTooLong(Exception):
@@ -38,7 +44,7 @@ class Polynomial:
         return self.sums[other, factor]
 
     @property
-    def variables(self) -> frozenset[int]:
+    def operands(self) -> frozenset[int]:
         return frozenset(variable for monomial in self.weights for variable in monomial)
 
     @property
@@ -48,37 +54,49 @@ class Polynomial:
             for monomial, weight in self.weights.items()
         )
 
-    def conditions(self) -> Iterator[str]:
+    @property
+    def condition(self) -> str:
+        """Its guard, or nothing if it has none."""
         low, high = f"{self.low} <= " * (self.low > -math.inf), f" <= {self.high}" * (self.high < math.inf)
-        if low or high:
-            yield f"{low}{self.text}{high}"
-        if excluded := {value for value in self.excluded if self.low <= value <= self.high}:
-            yield f"{self.text} not in {excluded}"
+        conditions = [f"{low}{self.text}{high}"] if low or high else []
+        if excluded := sorted(value for value in self.excluded if self.low <= value <= self.high):
+            conditions.append(f"{self.text} not in {set(excluded)}")
+        return " and ".join(conditions)
+
+
+class Formula(NamedTuple):
+    text: str
+    operands: frozenset[int]
+
+
+Guard = Formula | Polynomial
+
+
+def _condition(guard: Guard) -> str:
+    return guard.condition if isinstance(guard, Polynomial) else guard.text
 
 
 class Trace:
     """Variable `k` is called `vk`. It is an input, or has a formula in earlier variables."""
 
-    open: ClassVar["Trace | None"] = None
-
     def __init__(self) -> None:
         self.values: dict[int, Any] = {}  # of the variables, in this run
         self.namespace: dict[str, Any] = {}
-        self._formulas: list[tuple[str | None, frozenset[int]]] = []
+        self._formulas: list[Formula | None] = []
         self._variables: dict[str, int] = {}
         self._polynomials: dict[frozenset[tuple[Monomial, int]], Polynomial] = {}
         self._conditions: dict[str, frozenset[int]] = {}  # the guards that are no bound on a polynomial
-        self._written: set[str] = set()
+        self._written = {""}
 
     def input(self) -> int:
-        self._formulas.append((None, frozenset()))
+        self._formulas.append(None)
         return len(self._formulas) - 1
 
     def variable(self, formula: str, operands: frozenset[int]) -> int:
         if formula not in self._variables:
             self._check_length()
             self._variables[formula] = len(self._formulas)
-            self._formulas.append((formula, operands))
+            self._formulas.append(Formula(formula, operands))
         return self._variables[formula]
 
     def polynomial(self, weights: Weights) -> Polynomial | None:
@@ -102,34 +120,39 @@ class Trace:
         )
         return name
 
-    def statements(self, wanted: frozenset[int]) -> Iterator[str]:
-        """Those that return None if a guard fails, and otherwise give the wanted variables their values.
-        Later statements will not repeat these guards.
+    def steps(self, wanted: frozenset[int]) -> Iterator[tuple[int, Formula | None, list[Guard]]]:
+        """The wanted variables and those that they or the guards need, each with the guards that it completes.
 
         A guard comes as early as it can, since it may be what makes a later formula safe to evaluate.
+        Those that `statements` has written already are left out.
         """
-        guards: dict[int, list[str]] = {}
+        guards: dict[int, list[Guard]] = {}
         needed = set(wanted)
-        for condition, operands in self._new_guards():
-            guards.setdefault(max(operands), []).append(condition)
-            needed |= operands
+        for guard in self._guards():
+            guards.setdefault(max(guard.operands), []).append(guard)
+            needed |= guard.operands
         for variable in reversed(range(len(self._formulas))):
-            if variable in needed:
-                needed |= self._formulas[variable][1]
-        for variable in sorted(needed):
-            if formula := self._formulas[variable][0]:
-                yield f"v{variable} = {formula}"
-            yield from (f"if not ({condition}): return None" for condition in guards.get(variable, ()))
+            if variable in needed and (formula := self._formulas[variable]):
+                needed |= formula.operands
+        return ((each, self._formulas[each], guards.get(each, [])) for each in sorted(needed))
 
-    def _new_guards(self) -> list[tuple[str, frozenset[int]]]:
+    def statements(self, wanted: frozenset[int]) -> Iterator[str]:
+        """Those that return None if a guard fails, and otherwise give the wanted variables their values."""
+        for variable, formula, guards in self.steps(wanted):
+            if formula:
+                yield f"v{variable} = {formula.text}"
+            for condition in map(_condition, guards):
+                self._written.add(condition)
+                yield f"if not ({condition}): return None"
+
+    def _guards(self) -> list[Guard]:
         for polynomial in list(self._polynomials.values()):
             self._move_guard_to_primitive(polynomial)
-        for polynomial in self._polynomials.values():
-            for condition in polynomial.conditions():
-                self.require(condition, polynomial.variables)
-        new = [each for each in self._conditions.items() if each[0] not in self._written]
-        self._written.update(self._conditions)
-        return new
+        guards: list[Guard] = [
+            *self._polynomials.values(),
+            *itertools.starmap(Formula, self._conditions.items()),
+        ]
+        return [guard for guard in guards if _condition(guard) not in self._written]
 
     def _move_guard_to_primitive(self, own: Polynomial) -> None:
         """`-4 * n >= -100` is `n <= 25`."""
@@ -147,5 +170,5 @@ class Trace:
         own.low, own.high, own.excluded = -math.inf, math.inf, set()
 
     def _check_length(self) -> None:
-        if self is Trace.open and len(self._formulas) + len(self._polynomials) > _MOST_ENTRIES:
+        if self is OPEN.get() and len(self._formulas) + len(self._polynomials) > _MOST_ENTRIES:
             raise TraceTooLong

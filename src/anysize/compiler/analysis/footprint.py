@@ -14,6 +14,7 @@ from anysize.compiler.ir.call import Box, Shape
 from anysize.compiler.ir.nodes import Store
 from anysize.compiler.ir.types import Type
 from anysize.symbolic.numbers import gcd
+from anysize.symbolic.trace import OPEN
 
 # Along one axis: half-open ranges of indices, in order and apart.
 Pieces: TypeAlias = tuple[tuple[int, int], ...]
@@ -126,6 +127,8 @@ class TileRanges:
     def pieces(self, bound: Bound) -> list[tuple[int, int]]:
         if stretch := bound.stretch(self._box):
             return [stretch]
+        if OPEN.get():  # a remembered answer would hold for this one box
+            return self._pieces(bound, bound.restated)
         key = tuple([self._box[axis] for axis in bound.axes])
         if key not in bound.answers:
             if len(bound.answers) > _MAX_REMEMBERED:
@@ -290,6 +293,11 @@ class Footprint:
         self._all = _paths(self.sites)
         self._writes = _paths([site for site in self.sites if site.writes]) if self.is_read else self._all
         self._stores_per_unit = _certain_stores(name, findings)
+
+    @property
+    def is_traceable(self) -> bool:
+        """Whether `touch` may be given a box of symbols: it remembers nothing, and calls none of the user's code."""
+        return type(self) is Footprint and not self._stated
 
     @property
     def axes(self) -> set[int]:

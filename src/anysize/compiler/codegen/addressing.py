@@ -66,7 +66,7 @@ def address_map(name: str, number: int, layout: Layout, tiling: Tiling, staged: 
 
     Only a `staged` device has buffers of its own making, which are certain to be aligned.
     """
-    windows = [w for tile in tiling.tiles if (w := tile.windows[number]).region is not None]
+    windows = [w for tile in tiling.extremes if (w := tile.windows[number]).region is not None]
     innermost = [axis for axis in reversed(layout.order) if layout.shape[axis] > 1][:2]
     strides: list[int | None] = []
     for axis, length in enumerate(layout.shape):

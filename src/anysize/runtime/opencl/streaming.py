@@ -31,7 +31,7 @@ class Streaming:
         self._steps, self._residence, self._advance = steps, residence, advance
         self._done, self._spans = done, spans
         self._streams: dict[Slot, int] = {}
-        windows = {k: [tile.windows[k] for tile in tiling.tiles] for k in sorted(tiling.streamed)}
+        windows = {k: [tile.windows[k] for tile in tiling.extremes] for k in sorted(tiling.streamed)}
         self.buffer_bytes = {k: max(window.nbytes for window in own) for k, own in windows.items()}
         # Results come back into the memory that the inputs left from, which is still in the host's cache.
         self._up, sent = self._lay_out([k for k, own in windows.items() if any(w.upload for w in own)])
@@ -42,7 +42,7 @@ class Streaming:
         # OpenCL does not let kernels on different queues write one buffer at the same time.
         self._shares_output = any(
             window.written is not None
-            for tile in tiling.tiles
+            for tile in tiling.extremes
             for k, window in enumerate(tile.windows)
             if k not in windows
         )
