@@ -5,7 +5,7 @@ import time
 from functools import partial
 
 import numpy as np
-from harness import Scoreboard, medians, show_time, sized
+from harness import Scoreboard, medians, sized
 from raw_opencl import RawProgram
 from workloads import edges
 
@@ -159,16 +159,7 @@ def planning(board: Scoreboard) -> None:
         (few, few_tiles), (many, many_tiles) = seconds_and_tiles(20_000), seconds_and_tiles(200_000)
     assert (few_tiles, many_tiles) == (10_000, 100_000)
     board.under("planning 10,000 tiles of edges", few, 1)
-    ratio = many / few
-    board.row(
-        "planning 100,000 tiles",
-        show_time(many),
-        "10,000",
-        show_time(few),
-        f"{ratio:.1f}×",
-        "≤ 12×",
-        ratio <= 12,
-    )
+    board.under("planning 100,000 tiles", many, 0.5)
 
 
 def cpu_rows(board: Scoreboard) -> None:

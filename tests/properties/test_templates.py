@@ -1,12 +1,14 @@
-"""Generated kernels at one size after another: a template gives the very job that a new analysis would."""
+"""Generated kernels: a job that is made from a trace is the very one that analysing and planning anew would give."""
 
 import random
 from collections import Counter
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from properties.c_kernels import draw_c_kernel
+from properties.cases import Memory
 from properties.launches import draw_case
 from properties.python_kernels import draw_python_kernel
 from properties.search import SCALE, SEED
@@ -90,3 +92,31 @@ def test_a_template_gives_the_job_of_a_new_analysis(hardware, no_builds, monkeyp
                 assert what_runs(job) == what_runs(request.prepare(device, job.budget)), kernel.source
     print(counts)
     assert counts["served"] > counts["launches"] / 10
+
+
+def test_like_tiles_are_the_tiles_of_planning_one_by_one(hardware, no_builds, monkeypatch):
+    monkeypatch.setattr("anysize.plan.like_tiles._TILES_PER_KIND", 2)
+    monkeypatch.setattr("anysize.plan.like_tiles._BATCH", 16)
+    compared = 0
+    for number in range(8 * SCALE):
+        rng = random.Random(f"like tiles {SEED} {number}")
+        case = draw_case(rng, draw_python_kernel(rng))
+        for limits in case.limits:
+            device, outcomes = hardware.limited(**limits), []
+            with az.using(device), suppress(az.Error):
+                request = case.launch._request((), Memory(case).arguments)
+                for most in (2**30, 1):
+                    monkeypatch.setattr("anysize.plan.tiles._MOST_LISTED", most)
+                    job = request.prepare(device, device._budget.limits)
+                    tiling = job.arrangement.tiling
+                    tiles = [tiling.tiles[k] for k in range(len(tiling.tiles))]
+                    plan = replace(job.plan, bytes_in=0, bytes_out=0)  # which may count a split tile twice
+                    outcomes.append(
+                        (
+                            what_runs(replace(job, plan=plan)),
+                            replace(tiling, tiles=tiles, bytes_in=0, bytes_out=0),
+                        )
+                    )
+                assert outcomes[0] == outcomes[1], case
+                compared += len(tiles) > 4
+    assert compared >= 3 * SCALE

@@ -5,11 +5,11 @@ questions of its own data, which costs far less, and takes the earlier result on
 """
 
 import math
-import threading
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, TypeVar
 
+from anysize.caches import Cache
 from anysize.compiler.ir.call import Box, Extremes
 from anysize.compiler.ir.types import Number
 
@@ -17,9 +17,7 @@ _Result = TypeVar("_Result")
 # By an array's position and a box of it, in the order in which they were asked for.
 _Answers = dict[tuple[int, Box], tuple[Number, Number]]
 
-_MOST_KEPT = 256
-_kept: dict[Hashable, tuple[_Answers, Any]] = {}
-_changing = threading.Lock()
+_kept: Cache[Hashable, tuple[_Answers, Any]] = Cache(256)
 
 
 def remembered(
@@ -32,10 +30,7 @@ def remembered(
     recorder = _Recorder(extremes)
     result = work([partial(recorder.answer, k) for k in range(len(extremes))])
     recorder.extremes = ()  # the result may hold on to the recorder, but must not keep the user's arrays alive
-    with _changing:
-        if len(_kept) >= _MOST_KEPT:
-            del _kept[next(iter(_kept))]
-        _kept[key] = recorder.answers, result
+    _kept.keep(key, (recorder.answers, result))
     return result
 
 

@@ -1,11 +1,11 @@
 """Finding the job for a request: one that was prepared for a like request, or a new one."""
 
-import threading
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from anysize.caches import Cache
 from anysize.compiler.ir.call import Call, Shape
 from anysize.compiler.ir.types import Number
 from anysize.compiler.passes.outline import Outline
@@ -26,15 +26,13 @@ from anysize.runtime.scratch import scratch_of
 if TYPE_CHECKING:
     from anysize.job.request import Request
 
-_MOST_JOBS, _MOST_FROM_TEMPLATES = 512, 64
 _OWNS_DATA = 4  # NPY_ARRAY_OWNDATA
 
 # A refusal is kept too, with the budget that it was for, so that a launch that must move on is not planned again.
-_jobs: dict[Hashable, Job | tuple[Budget, type[Error], str]] = {}
+_jobs: Cache[Hashable, Job | tuple[Budget, type[Error], str]] = Cache(512)
 # By the part of their key that is not sizes. Their jobs are kept apart, so that a loop's do not push out all others.
-_templates: dict[Hashable, Templates] = {}
-_from_templates: dict[Hashable, Job] = {}
-_changing = threading.Lock()
+_templates: Cache[Hashable, Templates] = Cache(512)
+_from_templates: Cache[Hashable, Job] = Cache(64)
 
 
 def find_job(request: "Request", device: Device) -> Job:
@@ -45,17 +43,19 @@ def find_job(request: "Request", device: Device) -> Job:
         return known
     if type(known) is tuple and known[0] == budget:
         raise known[1](known[2])
-    # Calls that share their analysis would skip the guards.
+    if key is None:
+        return _prepared(request, device)
+    # A fused block has no sizes in its key, and calls that share their analysis would skip the guards.
     if type(key) is not tuple or request.call.analyses is not None:
         return _prepare_and_keep(request, device, key)
     kind, sizes = key
     if not (templates := _templates.get(kind)) or templates.budget != budget:
-        _keep(_templates, kind, templates := Templates(budget))
+        _templates.keep(kind, templates := Templates(budget))
     if job := templates.job_for(sizes):
-        _keep(_from_templates, key, job, _MOST_FROM_TEMPLATES)
+        _from_templates.keep(key, job)
         return job
     if job := templates.trace(request.call, request.scalars[0], sizes, device):
-        _keep(_jobs, key, job)
+        _jobs.keep(key, job)
     else:
         job = _prepare_and_keep(request, device, key)
     templates.note_prepared(sizes, job)
@@ -68,9 +68,9 @@ def _prepare_and_keep(request: "Request", device: Device, key: Hashable) -> Job:
         job = _prepared(request, device)
     except (TooLargeError, Unsupported) as error:
         if not request.is_chosen or isinstance(error, ItemTooLarge):
-            _keep(_jobs, key, (budget, type(error), str(error)))
+            _jobs.keep(key, (budget, type(error), str(error)))
         raise
-    _keep(_jobs, key, job)
+    _jobs.keep(key, job)
     return job
 
 
@@ -83,14 +83,6 @@ def _prepared(request: "Request", device: Device) -> Job:
             raise
         # What the driver refused earlier, it may give now.
         return request.prepare(device, budget.stated)
-
-
-def _keep(cache: dict[Hashable, Any], key: Hashable, outcome: object, most: int = _MOST_JOBS) -> None:
-    if key is not None:
-        with _changing:
-            if len(cache) >= most:
-                del cache[next(iter(cache))]
-            cache[key] = outcome
 
 
 def job_key(call: Call, outline: Outline, scalars: Sequence[Number], device: Device) -> tuple[tuple, Sizes]:
@@ -123,6 +115,5 @@ def job_key(call: Call, outline: Outline, scalars: Sequence[Number], device: Dev
 
 
 def forget_jobs() -> None:
-    with _changing:
-        for cache in (_jobs, _templates, _from_templates):
-            cache.clear()
+    for cache in (_jobs, _templates, _from_templates):
+        cache.clear()

@@ -95,7 +95,7 @@ class Run:
         try:
             self.run_tiles(execution)
         except AllocationRefused:
-            if (done := {tile.box for tile in execution.done}) or self._left:
+            if (done := execution.done.boxes()) or self._left:
                 self._left = [tile.box for tile in tiling.tiles if tile.box not in done]
             raise
         finally:

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from anysize.caches import Cache
 from anysize.compiler.ir.call import Call, Shape
 from anysize.compiler.ir.types import Number
 from anysize.compiler.passes.outline import Outline
@@ -95,7 +96,7 @@ class Repeat:
 class Repeats:
     def __init__(self) -> None:
         # Each is also kept under its key without the grid, to serve a grid that is new.
-        self._known: dict[tuple, Repeat] = {}
+        self._known: Cache[tuple, Repeat] = Cache(_MOST_REPEATS)
 
     def launch(self, key: list[object], args: tuple, bind: Callable[[], Request], started: float) -> Report:
         """`key` has the grid, and then the group and the device."""
@@ -118,23 +119,18 @@ class Repeats:
         if repeat and not repeat.is_for(grid, numbers):
             repeat = repeat.changed_to(grid, numbers, repeat.known.scalars(grid, args, bind))
             if repeat:
-                self._keep(found, repeat)
+                self._known.keep(found, repeat)
         if repeat:
             refuse_if_forked()
             if repeat.known.replay.enqueue(allocations, repeat.packed, repeat.variation):
                 return record(Report._of(repeat.plan, time.perf_counter() - started))
         report = launch(request := bind())
         if request.queued:
-            self._keep(found, repeat := Repeat.of(request, *request.queued, numbers))
+            self._known.keep(found, repeat := Repeat.of(request, *request.queued, numbers))
             if (call := repeat.known.call).scalars_of and call.scalars_of(args) is None:
                 call.scalars_of = None  # the program may be for a number's unusual value
-            self._keep(found[1:], repeat)
+            self._known.keep(found[1:], repeat)
         return report
 
     def forget(self) -> None:
-        self._known = {}
-
-    def _keep(self, key: tuple, repeat: Repeat) -> None:
-        if len(self._known) >= _MOST_REPEATS and key not in self._known:
-            self._known.pop(next(iter(self._known)), None)
-        self._known[key] = repeat
+        self._known.clear()

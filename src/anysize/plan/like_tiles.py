@@ -135,7 +135,7 @@ class LikeTiles(Sequence[Tile]):
                 return
             kind = self._kinds[number]
             alike = np.flatnonzero((shapes[:, left] == np.array(kind.shape)[:, None]).all(axis=0))
-            passed, result = kind.batch(corners[:, left[alike]])
+            passed, result = kind.batch(list(corners[:, left[alike]]))
             places, left = left[alike[passed]], np.delete(left, alike[passed])
             if not kind.fits:
                 self._plan_one_by_one(start + places)
@@ -195,14 +195,16 @@ def _numbers(value: Any) -> list[Any]:
 
 def _extremes(places: np.ndarray, result: Any) -> set[int]:
     columns = [each for each in _numbers(result) if isinstance(each, np.ndarray)]
-    found = [at for column in columns for at in (column.argmin(), column.argmax(), _least_aligned(column))]
+    found = [
+        int(at) for column in columns for at in (column.argmin(), column.argmax(), _least_aligned(column))
+    ]
     return set(places[found].tolist())
 
 
-def _least_aligned(column: np.ndarray) -> np.intp:
+def _least_aligned(column: np.ndarray) -> int:
     """The place of a number with the fewest factors of two."""
     bits = column | _WIDEST_ALIGNMENT
-    return (bits & -bits).argmin()
+    return int((bits & -bits).argmin())
 
 
 def _hash(window: Window) -> Any:

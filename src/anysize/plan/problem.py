@@ -83,10 +83,13 @@ class Problem:
 
     def excess(self, windows: Sequence[Window]) -> float:
         """Zero if the windows fit the device, and otherwise a measure of how far they are from it."""
-        over = [w.nbytes / most - 1 for w, most in zip(windows, self.largest, strict=True) if w.nbytes > most]
+        needs: list[tuple[int, float]] = [
+            (window.nbytes, most) for window, most in zip(windows, self.largest, strict=True)
+        ]
+        needs.append((total_bytes(self.layouts, windows), self.limits.memory))
         if not self.limits.staged:
-            over.append(max(sum(w.nbytes for w in windows if not w.direct) / self.limits.host - 1, 0))
-        return sum(over) + max(total_bytes(self.layouts, windows) / self.limits.memory - 1, 0)
+            needs.append((sum(window.nbytes for window in windows if not window.direct), self.limits.host))
+        return sum(nbytes / most - 1 for nbytes, most in needs if nbytes > most)
 
 
 def probes(box: Box, shape: Shape) -> list[Box]:

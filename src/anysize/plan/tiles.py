@@ -32,6 +32,7 @@ _SEGMENTED_PENALTY = 2**20
 _WIDEST_ELEMENT = 8
 # More tiles than this are not planned one by one.
 _MOST_LISTED = 512
+_MOST_FUSED = 2**17
 
 
 class ItemTooLarge(TooLargeError):
@@ -115,7 +116,9 @@ def _bisected(problem: Problem, boxes: Sequence[Box], isolated: bool) -> Tiling:
 
 
 def cut_into(problem: Problem, boxes: Sequence[Box], cut: Cut, isolated: bool) -> Tiling:
-    """For a cut that was chosen elsewhere."""
+    """For a fused job's cut. Its steps are planned for each tile."""
+    if cut.count > _MOST_FUSED:
+        raise TooLargeError(f"{cut.count:,} tiles are too many to fuse")
     tiles = _cut_all(problem, boxes, cut)
     is_whole = len(tiles) == 1
     return _summarise(problem, tiles, 0 if is_whole else _usable_streams(problem, tiles, isolated), is_whole)

@@ -10,6 +10,7 @@ from anysize.plan.tiles import Tile, Tiling
 from anysize.plan.windows import Layout
 from anysize.runtime.budget import AllocationRefused
 from anysize.runtime.devices import Device
+from anysize.runtime.done import Done
 from anysize.runtime.opencl.drivers import Channel, DriverError
 from anysize.runtime.opencl.memory import Ledger
 from anysize.runtime.opencl.stage import Buffers, Step
@@ -42,7 +43,7 @@ class Execution:
         self.ledger = Ledger(device, self._driver)
         kind = StagedResidence if device.staged else SharedResidence
         self.residence: Residence = kind(self._driver, self.ledger, tiling, layouts, stores, paged)
-        self.done: list[Tile] = []
+        self.done = Done()
         self.spans: list[Span] = []
 
     def run(self, tiles: Iterable[Tile]) -> None:
@@ -81,7 +82,7 @@ class Execution:
             windows = dict(enumerate(tile.windows))
             residence.let_go(windows)
             if self.done:
-                watch.lap("download", self.done[-1].box)
+                watch.lap("download", self.done.last)
             residence.take_in(windows)
             watch.lap("upload", tile.box)
             self._compute(channel, tile, residence.buffers_for(tile))
@@ -90,7 +91,7 @@ class Execution:
             self.done.append(tile)
         if self.done:
             residence.let_go({})
-            watch.lap("download", self.done[-1].box)
+            watch.lap("download", self.done.last)
 
     def _compute(self, channel: Channel, tile: Tile, buffers: Sequence[Buffers]) -> None:
         """Returns once the device is done, and raises the error of the first check that failed."""

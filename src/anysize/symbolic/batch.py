@@ -1,6 +1,7 @@
 """A trace for many inputs at once, with a NumPy array for each of its variables."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from anysize.symbolic.numbers import Symbolic, SymbolicFloat, SymbolicInt
 from anysize.symbolic.trace import Formula, Polynomial, Trace
 
 _MOST_INT64 = 2**62
+_CALL = re.compile(r"\bc\w+\(")  # as `Trace.name_of` spells a function
 
 
 def symbols_in(value: object) -> list[Symbolic]:
@@ -44,8 +46,7 @@ class Batch:
     def _function(self, formula: Formula) -> Any:
         if formula.text not in self._functions:
             parameters = ", ".join(f"v{each}" for each in sorted(formula.operands))
-            function = eval(f"lambda {parameters}: {formula.text}", self._namespace)
-            self._functions[formula.text] = np.frompyfunc(function, len(formula.operands), 1)
+            self._functions[formula.text] = eval(f"lambda {parameters}: {formula.text}", self._namespace)
         return self._functions[formula.text]
 
 
@@ -66,9 +67,15 @@ class _Columns:
             self._sizes[variable] = _size(column)
 
     def apply(self, formula: Formula, function: Any) -> np.ndarray:
-        """Python evaluates it. If it follows from one input, that takes only one call for each of its values."""
+        """NumPy does arithmetic on floats as Python does. All else takes a call for each input, or if the formula
+        follows from one input alone, for each of that one's values."""
+        operands = [self._values[each] for each in sorted(formula.operands)]
+        if all(each.dtype == float for each in operands) and not _CALL.search(formula.text):
+            with np.errstate(all="ignore"):
+                return function(*operands)  # type: ignore[no-any-return]
         lone, *others = self._inputs_of(formula)
         first: Any
+        again: Any
         if others:
             first = again = slice(None)
         else:
@@ -77,8 +84,8 @@ class _Columns:
                     1:
                 ]
             first, again = self._distinct[lone]
-        results = function(*[self._values[each][first] for each in sorted(formula.operands)])
-        return _compact(results)[again]
+        results = np.frompyfunc(function, len(operands), 1)(*[each[first] for each in operands])
+        return _compact(results)[again]  # type: ignore[no-any-return]
 
     def _inputs_of(self, formula: Formula) -> frozenset[int]:
         return frozenset[int]().union(*[self._inputs[each] for each in formula.operands])

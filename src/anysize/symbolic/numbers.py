@@ -75,7 +75,7 @@ def _result(trace: Trace, formula: str, operands: frozenset[int], value: Any) ->
     if type(value) in (int, float):
         return symbol(trace, trace.variable(formula, operands), value)
     if type(value) is bool:
-        trace.require(formula if value else f"not ({formula})", operands)
+        trace.require(formula if value else f"({formula}) == False", operands)
         return value
     whole = trace.variable(formula, operands)
 
@@ -113,6 +113,10 @@ def _operator(function: _Method, sign: str, is_reflected: bool = False) -> _Meth
 
 def _operators(function: _Method, sign: str) -> tuple[_Method, _Method]:
     return _operator(function, sign), _operator(function, sign, is_reflected=True)
+
+
+def _unary(function: Callable[[Any], Any], pattern: str) -> Callable[[Any], Any]:
+    return lambda self: _applied(function, pattern, (self,))
 
 
 def _function(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -154,7 +158,11 @@ class Symbolic:
     __lt__, __le__ = _operator(operator.lt, "<"), _operator(operator.le, "<=")
     __gt__, __ge__ = _operator(operator.gt, ">"), _operator(operator.ge, ">=")
     __eq__ = _operator(operator.eq, "==")
-    __neg__, __abs__, __invert__ = _function(operator.neg), _function(abs), _function(operator.invert)
+    __neg__, __abs__, __invert__ = (
+        _unary(operator.neg, "-{}"),
+        _unary(abs, "abs({})"),
+        _unary(operator.invert, "~{}"),
+    )
     __floor__, __ceil__, bit_length = _function(math.floor), _function(math.ceil), _function(int.bit_length)
 
     def __divmod__(self, other: Any) -> tuple[Any, Any]:

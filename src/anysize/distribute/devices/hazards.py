@@ -86,7 +86,7 @@ def doubtful_boxes(job: Job, execution: Execution, taken: Sequence[Tile]) -> set
         {span.box for span in execution.spans if span.activity == activity}
         for activity in ("upload", "compute", "download")
     )
-    done = {tile.box for tile in execution.done}
+    done = execution.done.boxes()
     doubtful = set()
     # A window that stays on the device from one tile to the next has not gone back yet.
     held: set[tuple[int, Window]] = set()

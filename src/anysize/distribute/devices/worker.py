@@ -69,14 +69,14 @@ class Worker(Run):
         try:
             execution.run(self._tiles(self._assignment, taken))
         except AllocationRefused:
-            self._settle(taken, {tile.box for tile in execution.done})
+            self._settle(taken, execution.done.boxes())
             raise
         except DeviceError as error:
             doubtful = doubtful_boxes(self.job, execution, taken)
             if doubtful and (name := updated_array(self.job)):
                 raise cannot_go_on(error, name) from error
             self.error, self.note = error, reason_of(error)
-            self._settle(taken, {tile.box for tile in execution.done} - doubtful)
+            self._settle(taken, execution.done.boxes() - doubtful)
             raise _Stopped from error
         self._settle(taken, {tile.box for tile in taken})  # with those that a resumed output had already
 

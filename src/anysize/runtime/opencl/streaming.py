@@ -8,6 +8,7 @@ import pyopencl as cl
 
 from anysize.plan.problem import size_of
 from anysize.plan.tiles import Tile, Tiling
+from anysize.runtime.done import Done
 from anysize.runtime.opencl.internals import start_download, start_upload
 from anysize.runtime.opencl.stage import Step
 from anysize.runtime.opencl.streams import Slot
@@ -25,7 +26,7 @@ class Streaming:
         steps: Sequence[Step],
         residence: Residence,
         advance: Callable[[int], None] | None,
-        done: list[Tile],
+        done: Done,
         spans: list[Span],
     ) -> None:
         self._steps, self._residence, self._advance = steps, residence, advance

@@ -9,6 +9,7 @@ import pyopencl as cl
 from anysize.compiler.ir.call import Box
 
 Activity = Literal["upload", "compute", "download"]
+_MOST_SPANS = 3 * 2**16  # a launch of more tiles shows only its first
 _WHEN = cl.profiling_info
 
 
@@ -40,7 +41,8 @@ class Stopwatch:
 
     def lap(self, activity: Activity, box: Box, commands: Commands | None = None) -> None:
         start, self._last = self._last, time.perf_counter()
-        self._spans.append(Span(activity, box, self._stream, start, self._last, commands))
+        if len(self._spans) < _MOST_SPANS:
+            self._spans.append(Span(activity, box, self._stream, start, self._last, commands))
 
 
 def by_the_device(spans: Sequence[Span]) -> Iterator[Span]:
