@@ -269,4 +269,5 @@ class _Loops:
         """One copy of the body serves the stretches before and after the middle."""
         bounds = f"const {self._type} begin = side ? to : first, end = side ? last : from;"
         stretch = self._stretch(body, "begin", "end", vectorise=False)
-        return ["#pragma nounroll", *braced("for (int side = 0; side < 2; side++)", [bounds, *stretch])]
+        sides = ["#pragma nounroll", *braced("for (int side = 0; side < 2; side++)", [bounds, *stretch])]
+        return braced("if (from > first || to < last)", sides)

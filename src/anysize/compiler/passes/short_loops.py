@@ -7,10 +7,10 @@ from collections.abc import Sequence
 
 from anysize.compiler.analysis.ranges import Range
 from anysize.compiler.ir import build, walk
-from anysize.compiler.ir.nodes import Assign, Body, Const, For, Loop, Stmt, Var
+from anysize.compiler.ir.nodes import Assign, Body, Const, For, Loop, Stmt, Update, Var
 from anysize.compiler.ir.simplify import simplify, unrolled_size
 
-_MOST_TRIPS = 16
+_MOST_TRIPS, _LEAST_ROW = 16, 5
 _MOST_STATEMENTS = 800
 
 
@@ -27,6 +27,9 @@ def with_short_loops_unrolled(body: Body, counts: Sequence[tuple[Var, Range]]) -
         ):
             return (loop,)
         if count.high > _MOST_TRIPS or not count.single or not _is_straight(loop.body, fixed):
+            return (loop,)
+        # A row of colliding updates is best made in one vector for each item.
+        if count.high >= _LEAST_ROW and any(isinstance(s, Update) and s.atomic for s in loop.body):
             return (loop,)
         first, trip = (Var(f"{loop.counter.name} ({what})", loop.counter.type) for what in ("first", "trip"))
         place = Assign(loop.counter, build.op("add", first, build.op("mul", trip, loop.step)), loop.at)

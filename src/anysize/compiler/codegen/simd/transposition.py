@@ -7,6 +7,9 @@ from anysize.compiler.codegen.simd.memory import MOST_SHUFFLED_STEP, Addresses, 
 from anysize.compiler.codegen.symbols import stored_type
 from anysize.compiler.ir.nodes import Array
 from anysize.compiler.ir.types import I32
+from anysize.sizes import CACHE_LINE
+
+_AHEAD = 1024  # bytes
 
 
 class Transposer:
@@ -60,6 +63,11 @@ class Transposer:
     def _load(self, length: int) -> list[str]:
         """The runs are joined end to end. Each round then parts the even elements from the odd."""
         width, lines = self._width, [self._run_type(length)]
+        if (
+            self._step == length
+        ):  # a CPU's prefetcher falls behind when a block reads so much of each row at once
+            ahead = range(_AHEAD, _AHEAD + width * length * self._array.type.itemsize, CACHE_LINE)
+            lines += [f"__builtin_prefetch((const void *)((size_t)(memory + at) + {k}));" for k in ahead]
         parts, size = [self._run(lane, length) for lane in range(width)], length
         while size < width:
             size *= 2
