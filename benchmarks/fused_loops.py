@@ -52,6 +52,12 @@ class _Loop:
                 a, b = b, a
         az.synchronize()
 
+    def warm_up(self) -> None:
+        """Outside any block."""
+        for a, b in self._pairs.values():
+            self._kernel[self._shape](a, b, 0.1)
+            self._kernel[self._shape](b, a, 0.1)
+
     def check(self) -> None:
         for ours, theirs in zip(*self._pairs.values(), strict=True):
             assert np.array_equal(ours, theirs)
@@ -81,7 +87,7 @@ def _repeated(board: Scoreboard, work: str, loop: _Loop, steps: int, least: floa
 
 def _first_time(board: Scoreboard, work: str, loop: _Loop) -> None:
     """The kernel is built. Each block has another count of steps, and so has never been seen."""
-    loop.run(False, 2), loop.run(True, 2)
+    loop.warm_up()
     times = [
         [once(lambda: loop.run(is_fused, STEPS + 2 + 2 * k)) for is_fused in (True, False)]  # noqa: B023
         for k in range(_FIRST_TIMES)

@@ -6,10 +6,11 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 from kernels import numbers
-from properties.chains import always_joining
+from properties.chains import always_in_waves, always_joining
 
 import anysize as az
 from anysize.fusion import building, joining, members
+from anysize.plan.wavefront import Stretches, Sweep, fronts
 
 SHAPE = (37, 45)
 _fresh = itertools.count(1)
@@ -109,6 +110,38 @@ def test_a_long_loop_is_analysed_and_planned_once(hardware, monkeypatch):
         results, run = heat_steps(np.array, 64, shape=shape)
     np.testing.assert_array_equal(results, expected)
     assert len(analysed) == len(planned) == 1 and "16 launches are fused" in str(run.report)
+
+
+@pytest.fixture
+def cpu(hardware):
+    if not hardware._hardware.is_pocl_cpu:
+        pytest.skip("only PoCL's CPU device runs waves")
+    with az.using(hardware):
+        yield
+
+
+@pytest.mark.parametrize("kind", [np.array, az.asarray, np.asfortranarray, lambda a: a[::-1]])
+def test_steps_follow_each_other_as_waves(cpu, kind):
+    with always_in_waves(5):
+        results, run = heat_steps(kind, 15, shape=(101, 93))
+    np.testing.assert_array_equal(results, heat_steps(kind, 15, nullcontext, (101, 93))[0])
+    assert "12 launches follow each other" in str(run.report) and run.report.tiles == 2 * 5
+
+
+def test_a_wave_keeps_each_launch_as_far_behind_as_its_reach():
+    rows = np.arange(10)
+    own, around = (Stretches(rows - reach, rows + reach + 1) for reach in (0, 1))
+    there, back = (
+        Sweep(10, [around.shifted(a), own.shifted(b)], [own.shifted(b)]) for a, b in ((0, 50), (50, 0))
+    )
+    assert fronts([there, back, there], 2) == [[5, 10], [4, 10], [3, 10]]
+
+
+def test_a_loop_is_tried_in_order_and_as_a_wave(cpu):
+    shape = (101 + next(_fresh), 93)
+    results, run = heat_steps(np.array, 24, shape=shape)
+    np.testing.assert_array_equal(results, heat_steps(np.array, 24, nullcontext, shape)[0])
+    assert "as a wave" in str(run.report) and "13 parts" in str(run.report)
 
 
 @pytest.fixture

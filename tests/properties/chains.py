@@ -1,6 +1,6 @@
 """Random chains of launches on views of every kind of array, beside the same steps in NumPy.
 
-For a longer search than the test's: python tests/properties/chains.py FIRST_SEED SECONDS [cells | joined]
+For a longer search than the test's: python tests/properties/chains.py FIRST_SEED SECONDS [cells | joined | waves]
 """
 
 import random
@@ -147,6 +147,7 @@ def _with(b, index, values):
 def _assign(a, b):
     if isinstance(b, np.ndarray):
         az.synchronize()
+        b.flags.writeable = True  # a view that is made in a block stays read-only
     b[...] = a
 
 
@@ -189,7 +190,7 @@ FORMS = [
 
 
 class Trial:
-    steps = EVERYTHING
+    steps, temporary = EVERYTHING, staticmethod(az.temporary)
 
     def __init__(self, seed, log):
         self._choose, self._log = random.Random(seed), log
@@ -209,7 +210,7 @@ class Trial:
                 device, device.staged, device.memory, is_fused, [(type(a), a.strides) for a in self._actual]
             )
             with az.fuse() if is_fused else nullcontext() as run:
-                new = az.temporary if is_fused else az.empty
+                new = self.temporary if is_fused else az.empty
                 self._actual += [new(a.shape, a.dtype) for a in self._expected[3:]]
                 names = choose.choices(choose.choices(self.steps, k=3), k=choose.randrange(2, 8))
                 for position, name in enumerate(names):
@@ -312,6 +313,28 @@ class JoinedTrial(Trial):
         return [az.asarray]
 
 
+class WaveTrial(Trial):
+    """On a CPU and with no temporaries, as waves of many stages."""
+
+    steps, temporary = (*STEPS, "split", "in_c"), staticmethod(az.empty)
+
+    def run(self, hardware):
+        with always_in_waves(self._choose.choice([2, 5, 16])):
+            return super().run(hardware)
+
+    def _device(self, hardware):
+        return hardware
+
+
+def always_in_waves(stages):
+    stack = ExitStack()
+    stack.enter_context(
+        patch("anysize.fusion.running.count_stages", lambda block: stages * (not block.overlapping))
+    )
+    stack.enter_context(patch("anysize.fusion.waves._times_of", lambda *_: [2, 1, 2, 1]))
+    return stack
+
+
 def always_joining():
     """Whatever that costs."""
     stack = ExitStack()
@@ -336,10 +359,13 @@ def check(seed, hardware, kind=Trial):
 
 if __name__ == "__main__":
     seed, deadline = int(sys.argv[1]), time.monotonic() + float(sys.argv[2])
+    kinds = {"cells": CelledTrial, "joined": JoinedTrial, "waves": WaveTrial}
     while time.monotonic() < deadline:
         try:
             check(
-                seed, az.device("cpu"), {"cells": CelledTrial, "joined": JoinedTrial}.get(sys.argv[-1], Trial)
+                seed,
+                az.device("cpu"),
+                {"cells": CelledTrial, "joined": JoinedTrial, "waves": WaveTrial}.get(sys.argv[-1], Trial),
             )
         except Exception:
             traceback.print_exc(limit=-4)

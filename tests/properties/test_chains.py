@@ -25,6 +25,13 @@ def test_chains_that_are_joined_into_one_kernel_equal_numpy(hardware):
     assert SEED or sum("are joined" in report for report in reports) >= 2
 
 
+def test_chains_in_waves_equal_numpy(hardware):
+    if not hardware._hardware.is_pocl_cpu:
+        pytest.skip("only PoCL's CPU device runs waves")
+    reports = [chains.check(SEED * 10**6 + seed, hardware, chains.WaveTrial) for seed in range(8 * SCALE)]
+    assert SEED or any("as a wave" in report for report in reports)
+
+
 def test_two_planes_that_share_a_piece_keep_each_others_results(hardware):
     launch, flipped = chains.FILLING["flip_blocks"]
     planes = np.arange(2 * chains.N**2, dtype=np.int32).reshape(2, *chains.SHAPE)

@@ -1,9 +1,7 @@
 """Running a block's launches one after another, in no more of the host's time than they would take outside it."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 
-from anysize.job.request import Request
 from anysize.launch.deferral import Recorded
 from anysize.launch.dispatch import is_recording, launch, record
 from anysize.launch.repeats import Repeat
@@ -48,9 +46,7 @@ class _Runner:
         allocations, repeat = each.call.allocations.values(), self._repeat(each)
         if repeat and repeat.known.replay.enqueue(allocations, repeat.packed, repeat.variation):
             return record(Report._of(repeat.plan, 0))
-        call, own = each.call, each.scalars[: len(each.call.scalars)]
-        call = replace(call, scalars=own) if own else call
-        report = each.context.run(launch, request := Request(call, each.device, each.chosen, each.progress))
+        report = each.context.run(launch, request := each.request())
         if request.queued and (key := self._keys[id(each.call)]):
             if len(_repeats) >= _MOST_REPEATS:
                 _repeats.clear()

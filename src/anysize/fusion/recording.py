@@ -4,7 +4,7 @@ Launches that share a call are looked at once.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
@@ -23,6 +23,8 @@ from anysize.runtime.resident.allocation import Allocation
 
 _EASY_SHARE = 4  # of a device's memory
 
+Kind = tuple[int, tuple]  # the identity of a launch's call, and its steering scalars
+
 
 class Life(NamedTuple):
     """The first and the last launch that use a temporary. Either lies outside the block's if others use it too."""
@@ -37,7 +39,7 @@ class Recording:
         self.launches = launches
         self.distinct = {id(each.call): each for each in launches}
         self.roots, uses = find_roots([each.call for each in self.distinct.values()])
-        self._uses, self._entries = dict(zip(self.distinct, uses, strict=True)), dict[Hashable, Entry]()
+        self._uses, self._entries = dict(zip(self.distinct, uses, strict=True)), dict[Kind, Entry]()
         self.nbytes = sum(getattr(root.array, "nbytes", 0) for root in self.roots)
         sizes = Counter(root.family for root in self.roots)
         self.overlapping = [root.array for root in self.roots if sizes[root.family] > 1]
@@ -57,7 +59,7 @@ class Recording:
         return cost.expected_runs((len(self.launches), calls))
 
     @cached_property
-    def kinds(self) -> list[Hashable]:
+    def kinds(self) -> list[Kind]:
         """For each launch, something that is equal for those that one analysis serves."""
         by_identity = {key: _kind(each) for key, each in {id(each): each for each in self.launches}.items()}
         return [by_identity[id(each)] for each in self.launches]
@@ -114,5 +116,5 @@ class Recording:
         return {own: k for k, root in enumerate(self.roots) if (own := root.allocation) and counts[own] == 1}
 
 
-def _kind(launch: Recorded) -> Hashable:
+def _kind(launch: Recorded) -> Kind:
     return id(launch.call), outline_of(launch.call.program).steering_among(launch.scalars)

@@ -1,4 +1,4 @@
-"""Choosing how a block's launches run: tile by tile, joined into fewer kernels, or just in order."""
+"""Choosing how a block's launches run: tile by tile, in waves, joined into fewer kernels, or just in order."""
 
 from bisect import bisect_left
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from anysize.fusion.joining import run_joined
 from anysize.fusion.recording import Recording
 from anysize.fusion.tiling import Tiler
 from anysize.fusion.unwritten import with_temporaries_defined
+from anysize.fusion.waves import count_stages, run_in_waves
 from anysize.launch.deferral import Recorded
 from anysize.plan.chain_cut import CACHED_BYTES, SCRATCH_SHARE
 from anysize.report.reports import Report
@@ -22,6 +23,8 @@ def run_launches(launches: Sequence[Recorded], kept: set[Allocation]) -> list[Re
     block = Recording(with_files_untangled(with_temporaries_defined(launches)), kept)
     if _gains_by_tiles(block):
         return _run_in_parts(block, Tiler(block))
+    if stages := count_stages(block):
+        return run_in_waves(block, stages)
     return run_joined(block) or _run_in_parts(block, None)
 
 

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import Context, ContextVar, copy_context
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from anysize.compiler.ir.types import Number
 from anysize.errors import Error
 from anysize.job.request import Request
 from anysize.launch.claims import Claims
+from anysize.launch.write_locks import without_lock
 from anysize.report.reports import Plan, Report
 from anysize.runtime.choice import Progress
 from anysize.runtime.devices import Device
@@ -37,6 +38,11 @@ class Recorded(NamedTuple):
     progress: Progress | None
     context: Context  # with the rest of what `using` had set
     scopes: tuple[Scope, ...]  # the `with` statements that it is in
+
+    def request(self) -> Request:
+        own = self.scalars[: len(self.call.scalars)]
+        call = replace(self.call, scalars=own) if own else self.call
+        return Request(call, self.device, self.chosen, self.progress)
 
 
 # It is given the launches, and the temporaries that later ones may still use.
@@ -64,6 +70,7 @@ class Block:
                 if self.claims:
                     self.claims.unlock()
                     self.claims.check()
+                    _use_own_arrays(launches)
                 self.reports += self.run(launches, kept) if launches else []
             finally:
                 self.is_running = False
@@ -172,6 +179,12 @@ def suspended() -> Iterator[None]:
         yield
     finally:
         _PASSED.reset(token)
+
+
+def _use_own_arrays(launches: Sequence[Recorded]) -> None:
+    for call in {id(each.call): each.call for each in launches}.values():
+        if len(call.allocations) < len(call.arrays):
+            call.arrays = [without_lock(array) for array in call.arrays]
 
 
 def arrays_in(values: Iterable[Any], depth: int = 0) -> Iterator[Any]:

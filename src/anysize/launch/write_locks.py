@@ -66,6 +66,13 @@ def past_lock(array: Any) -> Any:
         return view
 
 
+def without_lock(array: Any) -> Any:
+    """Once the lock is gone: the array of which `past_lock` gave a view, so that the jobs for that array serve."""
+    base = array.base if type(array) is np.ndarray else None
+    is_same = type(base) is np.ndarray and base.__array_interface__ == array.__array_interface__
+    return base if is_same else array
+
+
 def _arrays_under(array: np.ndarray) -> list[np.ndarray]:
     return [each for each in bases(array) if isinstance(each, np.ndarray)]
 

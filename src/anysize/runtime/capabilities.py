@@ -17,3 +17,4 @@ class Capabilities:
     has_watchdog: bool  # whether the system may kill a long kernel, to keep a display alive
     # Whether it computes in the very memory that a buffer wraps, however buffers overlap. Only PoCL is known to.
     computes_in_place: bool
+    cache_bytes: int  # of the last cache before its memory

@@ -185,6 +185,7 @@ class Device:
             has_wide_atomics="cl_khr_int64_base_atomics" in driver.extensions,
             has_watchdog=driver.has_watchdog,
             computes_in_place=driver.is_pocl_cpu,
+            cache_bytes=driver.device.global_mem_cache_size,
         )
 
     @cached_property
