@@ -13,6 +13,8 @@ T = TypeVar("T")
 
 SMALL = "ANYSIZE_BENCH_SMALL"  # in the environment, so that a benchmark's child processes see it too
 CORES = len(os.sched_getaffinity(0))
+# After a shorter call there is no pause, since to wake the threads again would take as long as the call.
+_SHORT_SECONDS, _PAUSE_SECONDS = 1e-3, 5e-3
 
 
 def sized(full: T, small: T) -> T:
@@ -29,8 +31,19 @@ def medians(runs: Mapping[str, Callable[[], object]], repeats: int = 11) -> dict
     times: dict[str, list[float]] = {name: [] for name in runs}
     for _ in range(repeats + 1):
         for name, run in runs.items():
-            times[name].append(once(run))
+            times[name].append(seconds := once(run))
+            if len(runs) > 1 and seconds > _SHORT_SECONDS:
+                _wait_for_idle_threads()
     return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
+
+
+def _wait_for_idle_threads() -> None:
+    """Those of OpenMP and BLAS spin for up to a tenth of a second, and would take a core from the next contender."""
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(_PAUSE_SECONDS)
+        if time.process_time() - before < _PAUSE_SECONDS / 4:
+            return
 
 
 def once(run: Callable[[], object]) -> float:
