@@ -35,6 +35,7 @@ nav:
       - install.md
       - Tutorial: tutorial.md
   - How to:
+      - how-to/numpy-code.md
       - how-to/from-numba-and-cupy.md
       - how-to/devices.md
       - how-to/sum-and-count.md
@@ -54,6 +55,7 @@ nav:
   - Reference:
       - reference/language.md
       - reference/launches.md
+      - reference/expressions.md
       - reference/opencl-c.md
       - reference/filters.md
       - reference/array-operations.md

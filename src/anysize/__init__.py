@@ -1,7 +1,9 @@
 """Write a kernel once; run it on arrays of any size, on any OpenCL device.
 
-The names here and in `anysize.ops` are public. Every other module is private.
+The names here and in `anysize.ops` and `anysize.xp` are public. Every other module is private.
 """
+
+from importlib import import_module as _import_module
 
 from anysize import ops
 from anysize import public as _public
@@ -11,3 +13,10 @@ from anysize.public import *  # noqa: F403
 __version__ = "0.1.0"
 __all__ = ["ops"]
 __all__ += _public.__all__
+
+
+def __getattr__(name: str) -> object:
+    """`az.xp` is imported when it is first used, so that programs without it start sooner."""
+    if name != "xp":
+        raise AttributeError(f"module 'anysize' has no attribute {name!r}")
+    return _import_module("anysize.xp")

@@ -6,7 +6,7 @@ from anysize.array.creation import asarray, empty, synchronize, temporary, zeros
 from anysize.errors import DeviceError, Error, KernelError, TooLargeError
 from anysize.fusion import fuse
 from anysize.image import Image
-from anysize.io import create, open
+from anysize.io import create, open, save
 from anysize.kernels.base import Kernel
 from anysize.kernels.c import LocalMemory, opencl_kernel
 from anysize.kernels.python import kernel
@@ -36,6 +36,7 @@ __all__ = [
     "kernel",
     "open",
     "opencl_kernel",
+    "save",
     "synchronize",
     "temporary",
     "using",

@@ -278,8 +278,8 @@ def test_bad_arguments():
         az.asarray([None])
     with pytest.raises(ValueError, match="negative"):
         az.empty((3, -1))
-    with pytest.raises(IndexError, match="numpy"):
-        az.zeros(5)[[1, 2]]
+    with pytest.raises(IndexError, match="valid indices"):
+        az.zeros(5)[1.5]
     with pytest.raises(ValueError, match="broadcast"):
         az.zeros(5)[:3] = np.ones(4)
 

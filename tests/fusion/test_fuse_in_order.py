@@ -303,9 +303,7 @@ def test_a_temporary_may_be_written_in_parts_and_read_back_by_its_writer(device)
     np.testing.assert_array_equal(out, values.cumsum(1)[:4])
 
 
-def test_comparing_a_resident_array_is_an_error(interpreter):
+def test_a_resident_array_compares_by_its_elements_and_hashes_by_identity(interpreter):
     resident = az.zeros(3)
-    for compare in lambda: resident == 1, lambda: resident != 1, lambda: resident == resident.copy():
-        with pytest.raises(TypeError, match=r"\.numpy\(\)"):
-            compare()
+    assert (resident == 0).tolist() == [True] * 3 and not (resident != resident.copy()).any()
     assert {resident: 1}[resident] and resident not in (None, "all")

@@ -282,8 +282,8 @@ def test_misuse(tmp_path):
     with az.open(tmp_path / "a.npy") as array:
         with pytest.raises(az.Error, match="open for reading"):
             array[0] = 1
-        with pytest.raises(IndexError, match="not list"):
-            array[[0, 1]]
+        with pytest.raises(IndexError, match="valid indices"):
+            array["x"]
         with pytest.raises(IndexError, match="out of bounds for axis 1"):
             array[0, 37]
     with pytest.raises(az.Error, match="has been closed"):

@@ -73,7 +73,8 @@ def test_arrays_of_every_kind(tmp_path):
     dataset = h5py.File(tmp_path / "in.h5", "w").create_dataset("data", data=VALUES)
     for array in (VALUES, VALUES.tolist(), az.open(tmp_path / "in.npy"), dataset):
         result = clip(array, 5)
-        assert type(result) is np.ndarray and np.array_equal(result, CLIPPED)
+        assert type(result) is (az.Array if type(array) is az.Array else np.ndarray)
+        assert np.array_equal(result, CLIPPED)
     assert_array_equal(clip(az.asarray(VALUES), 5).numpy(), CLIPPED)
     assert_array_equal(clip(da.from_array(VALUES, 2), 5).compute(), CLIPPED)
     assert_array_equal(rise(VALUES, da.from_array(VALUES, 2)).compute(), np.roll(VALUES, -1, 0) - VALUES)

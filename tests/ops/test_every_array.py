@@ -107,9 +107,9 @@ def test_the_same_bits(hardware, reads, tmp_path, name, kind):
             if kind == "dask" and name not in NOT_LAZY:
                 assert isinstance(result, da.Array) and result.dtype == wanted.dtype
                 result = result.compute(scheduler="synchronous")
-            elif kind == "resident" and type(wanted) is np.ndarray:
+            elif kind in ("resident", "file") and name not in NOT_LAZY and type(wanted) is np.ndarray:
                 assert type(result) is type(az.empty(0))
-            else:
+            elif name not in NOT_LAZY:
                 assert type(result) is type(wanted)
             assert_array_equal(np.asarray(result), wanted, strict=True)
     assert bool(reads) == (kind in ("file", "foreign")) and max(reads, default=0) < 1

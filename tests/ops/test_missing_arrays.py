@@ -168,16 +168,18 @@ def file(tmp_path):
 
 
 @pytest.mark.parametrize("name", OPS)
-def test_a_file_gives_a_masked_array(interpreter, file, name):
+def test_a_file_s_result_says_what_is_missing(interpreter, file, name):
     ours, theirs = OPS[name]
-    assert_same(ours(file), theirs(MASKED))
-    assert_same(ours(az.asarray(file)), theirs(MASKED))
+    assert_same(np.ma.asarray(ours(file)), theirs(MASKED))
+    assert_same(np.ma.asarray(ours(az.asarray(file))), theirs(MASKED))
 
 
 def test_a_file_names_its_axes(interpreter, file):
-    assert_same(ops.sum(file.T, "x"), MASKED.sum(1))
-    assert_same(ops.sum(az.asarray(file), "x"), MASKED.sum(1))
-    assert_same(ops.median_filter(file, (3, 1), axes=("x", "y")), ops.median_filter(MASKED, (1, 3)))
+    assert_same(np.ma.asarray(ops.sum(file.T, "x")), MASKED.sum(1))
+    assert_same(np.ma.asarray(ops.sum(az.asarray(file), "x")), MASKED.sum(1))
+    assert_same(
+        np.ma.asarray(ops.median_filter(file, (3, 1), axes=("x", "y"))), ops.median_filter(MASKED, (1, 3))
+    )
 
 
 @pytest.mark.parametrize(("dtype", "nodata"), [("i2", -99), ("i4", -(2**31)), ("u1", 255), ("f4", np.nan)])

@@ -15,9 +15,11 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 from numpy.typing import DTypeLike
 
+from anysize.array import readers
 from anysize.array.assignment import assign
 from anysize.array.copying import SMALL_BYTES, boxes_of, on_host, values_in
 from anysize.array.metadata import Description, Metadata
+from anysize.array.operators import Operators, above
 from anysize.array.resident import Resident
 from anysize.array.selection import Selection, basic_index, without_ones
 from anysize.array.strided import StridedView
@@ -29,7 +31,7 @@ from anysize.plan.windows import packed_strides
 from anysize.runtime.devices import Device
 from anysize.runtime.host import require_memory
 from anysize.runtime.resident.view import ResidentView
-from anysize.runtime.storage import store_of
+from anysize.runtime.storage import HostArray, store_of
 from anysize.runtime.store import Store, Stored, all_of
 
 _DLPACK_CPU = (1, 0)
@@ -44,15 +46,18 @@ class Unfinished(Protocol):
     def abandon(self) -> None: ...
 
 
-class Array(ResidentView, Stored):
+class Array(Operators, ResidentView, Stored):
     """An array of any size, whose elements are on a device, in a scratch file or in a file of yours.
 
     `az.asarray`, `az.empty`, `az.zeros` and `az.temporary` make *resident* arrays, which stay on the device between
     launches. `az.open` and `az.create` make arrays in files, which a launch reads and writes a tile at a time. Kernels
     and ops take either wherever they take a NumPy array.
 
+    It has NumPy's operators, methods and indexing, and NumPy's functions take it. Their results are *expressions*,
+    which are computed in one kernel when their values are needed.
+
     Indexing by integers, slices, `None` and `...` gives a view and reads nothing, except that a single element is a
-    NumPy scalar. Assignment broadcasts as in NumPy. `with array:` closes the array when the block ends.
+    NumPy scalar. `with array:` closes the array when the block ends.
 
     Examples
     --------
@@ -68,6 +73,7 @@ class Array(ResidentView, Stored):
         "_allocation",
         "_description",
         "_identity",
+        "_is_pending",
         "_is_resident",
         "_is_temporary",
         "_picked",
@@ -86,7 +92,10 @@ class Array(ResidentView, Stored):
     ) -> None:
         # A store that has views is itself the view. Of any other, `selection` is what this array picks.
         self._store, self._identity, self._is_temporary = store, None, False
-        self._allocation = store.allocation if isinstance(store, Resident) else None
+        self._allocation = store.allocation if type(store) is Resident else None
+        self._is_pending = store.is_pending
+        if self._is_pending:
+            readers.note_pending(self)
         self._is_resident = self._allocation is not None
         self._picked = None if store.has_views else selection or Selection.whole(store.shape)
         if description is _UNDESCRIBED and self._picked:
@@ -178,14 +187,33 @@ class Array(ResidentView, Stored):
 
     @property
     def valid(self) -> Array:
-        """An array of bools that is False where an element is missing, by its value or by the file's mask.
-
-        That of a file is read as it is needed. That of a resident array is a copy, made now.
-        """
+        """An array of bools that is False where an element is missing, by its value or by the file's mask."""
         mask = self._mask_band
+        if self._is_resident or self._is_pending:
+            valid: Any = above("expression.elementwise").valid_of(self)
+            valid = np.full_like(self, True, bool) if valid is None else valid.astype(bool)
+            return valid._described(self._metadata.for_other_values())  # type: ignore[no-any-return]
         store = Valid(self._part(), self.nodata, None if mask is None else mask._part())
-        valid = Array(store)._described(self._metadata.for_other_values())
-        return valid.copy() if self._is_resident else valid
+        return Array(store)._described(self._metadata.for_other_values())
+
+    @property
+    def _mask(self) -> Any:
+        """By this name, `np.ma.asarray` and the rest of `np.ma` find the missing elements."""
+        return ~self.valid.numpy() if self._declares_missing else np.ma.nomask
+
+    def filled(self, value: Any) -> Array:
+        """An expression in which no element is missing.
+
+        Parameters
+        ----------
+        value : number
+            What takes the place of each missing element.
+        """
+        elementwise = above("expression.elementwise")
+        values = elementwise.where(
+            elementwise.bare(self.valid), elementwise.bare(self), self.dtype.type(value)
+        )
+        return values._described(self._metadata.with_nodata(None))  # type: ignore[no-any-return]
 
     @property
     def T(self) -> Array:
@@ -199,10 +227,15 @@ class Array(ResidentView, Stored):
 
     @property
     def imag(self) -> Array:
-        """A view of the imaginary parts of a complex array."""
-        if self.dtype.kind != "c":
-            raise ValueError(f"an array of {self.dtype} has no imaginary parts to view")
-        return self._viewed(np.imag)
+        """A view of the imaginary parts. Those of a real array are zeros."""
+        return self._viewed(np.imag) if self.dtype.kind == "c" else np.zeros_like(self)  # type: ignore[return-value]
+
+    @property
+    def mT(self) -> Array:
+        """A view with the last two axes exchanged."""
+        if self.ndim < 2:
+            raise ValueError("matrix transpose with ndim < 2 is undefined")
+        return self.transpose(*range(self.ndim - 2), -1, -2)
 
     def transpose(self, *axes: Any) -> Array:
         """A view with the axes in another order.
@@ -279,6 +312,70 @@ class Array(ResidentView, Stored):
         """A resident array with the same elements, axes and missing elements."""
         return self._copied_as(self.dtype)
 
+    def flatten(self) -> Array:
+        """A copy with one axis."""
+        return self.astype(self.dtype).reshape(-1)
+
+    def astype(self, dtype: DTypeLike, *, copy: bool = True, casting: Any = "unsafe") -> Array:
+        """An expression of the elements in another type.
+
+        Parameters
+        ----------
+        dtype : dtype
+            The type to convert to.
+        copy : bool
+            If false, an array that has the type already is given back itself.
+        casting : str
+            Which conversions are allowed, as in `numpy.can_cast`.
+        """
+        np.empty(0, self.dtype).astype(
+            dtype if casting != "unsafe" else self.dtype, casting=casting
+        )  # for NumPy's errors
+        is_same = not copy and self.dtype == dtype
+        return self if is_same else above("expression.elementwise").copied(self, dtype)
+
+    def fill(self, value: Any) -> None:
+        """Set every element.
+
+        Parameters
+        ----------
+        value : number
+            It is cast to the array's type.
+        """
+        self[...] = value
+
+    def sort(self, axis: int = -1) -> None:
+        """Sort the array in place.
+
+        Parameters
+        ----------
+        axis : int
+            The axis to sort along.
+        """
+        self[...] = np.sort(self, axis)
+
+    def item(self) -> Any:
+        """The only element, as a Python number."""
+        if self.size != 1:
+            raise ValueError("can only convert an array of size 1 to a Python scalar")
+        return self.numpy().item()
+
+    def tolist(self) -> Any:
+        """The elements as nested lists of Python numbers."""
+        return self.numpy().tolist()
+
+    def to_device(self, device: Device | None, /, *, stream: Any = None) -> Array:
+        """The array itself, since a resident array goes to whichever device uses it.
+
+        Parameters
+        ----------
+        device : Device
+            It is ignored. Choose a device with `az.using`.
+        stream : None
+            There are none.
+        """
+        return self
+
     def numpy(self) -> np.ndarray:
         """Wait for the launches that write it, and give its elements as a new NumPy array, as `np.asarray` does.
 
@@ -289,7 +386,7 @@ class Array(ResidentView, Stored):
         """
         if not (self._allocation and self._allocation.scratch is None) and self.nbytes > SMALL_BYTES:
             require_memory(self.nbytes, f"an array of {self.shape} from {self._store.name}")
-        if self._is_resident:
+        if self._is_resident or (self._is_pending and (self._settle() or self._is_kept_once_read())):
             return self._resident().numpy()
         deferral.run_recorded()
         return values_in(store_of(self), all_of(self.shape))
@@ -301,6 +398,7 @@ class Array(ResidentView, Stored):
         gets its name, and can then be read like one from `az.open`.
         """
         deferral.run_recorded()
+        readers.before_closing(self._resident() if self._is_pending else self._store)
         if unfinished := self._unfinished:
             self._unfinished = None
             done = unfinished.commit()
@@ -317,18 +415,21 @@ class Array(ResidentView, Stored):
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         if kind and (unfinished := self._unfinished):
+            readers.before_closing(self._store)
             self._unfinished = None
             unfinished.abandon()
         elif self._unfinished or not self._description.is_finished:
             self.close()
 
     def __getitem__(self, index: Any) -> Any:
-        whole = basic_index(index)
+        if (whole := basic_index(index)) is None:
+            return above("xp.indexing").gathered(self, index)
         part = self._changed(lambda view: view[whole])
         return part if part.shape or whole is index or index is ... else part.numpy()[()]
 
     def __setitem__(self, index: Any, values: Any) -> None:
-        whole = basic_index(index)
+        if (whole := basic_index(index)) is None:
+            return above("xp.indexing").scatter(self, index, values)  # type: ignore[no-any-return]
         assign(self._changed(lambda view: view[whole]), values)
 
     def __len__(self) -> int:
@@ -344,11 +445,28 @@ class Array(ResidentView, Stored):
             raise ValueError(f"the truth value of an array of {self.size} elements is ambiguous")
         return bool(self.numpy())
 
-    def __eq__(self, other: object) -> Any:
-        return self._compared(operator.eq, other)
+    def __int__(self) -> int:
+        return int(self._scalar())
 
-    def __ne__(self, other: object) -> Any:
-        return self._compared(operator.ne, other)
+    def __float__(self) -> float:
+        return float(self._scalar())
+
+    def __complex__(self) -> complex:
+        return complex(self._scalar())
+
+    def __index__(self) -> int:
+        return operator.index(self._scalar())
+
+    def __format__(self, spec: str) -> str:
+        return format(self._scalar(), spec) if spec or not self.shape else str(self)
+
+    def __contains__(self, value: Any) -> bool:
+        return bool((self == value).any())
+
+    def _scalar(self) -> Any:
+        if self.shape:
+            raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
+        return self.numpy()[()]
 
     __hash__ = object.__hash__
 
@@ -362,7 +480,13 @@ class Array(ResidentView, Stored):
 
     def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
         """A resident array on a CPU shares its memory, and later launches on it wait. Any other gives a copy."""
-        shared = self._resident().shared() if self._is_resident and not copy else None
+        shared = None
+        if not copy and (self._is_resident or self._is_pending):
+            self._before_writing()
+            shared = self._resident().shared()
+        elif not copy and type(self._store) is HostArray:
+            self._before_writing()
+            shared = self._store.array
         if shared is None and copy is False:
             raise BufferError("the array is on a GPU or in a file, so it cannot be shared without a copy")
         return (self.numpy() if shared is None else shared).__dlpack__(**options)
@@ -370,6 +494,7 @@ class Array(ResidentView, Stored):
     def __repr__(self) -> str:
         if self._is_temporary:
             return f"<temporary of {self.shape} {self.dtype}>"
+        self._settle()
         if not self._allocation:
             return f"<{self._store.name}: shape {self.shape}, {self.dtype}, chunks {self.chunks}>"
         place = self._allocation.problem or f"on {self.device.name if self.device else 'no device yet'}"
@@ -379,7 +504,7 @@ class Array(ResidentView, Stored):
         """A file is opened again, and a resident array takes its elements along."""
         if self._is_temporary:
             return Array._temporary, (self.shape, self.dtype)
-        if self._is_resident:
+        if self._is_resident or self._is_pending:
             return uploaded, (self.numpy(), self._shown and self._description, self._shown)
         return Array, (self._store, self._picked, self._description, self._shown)
 
@@ -411,10 +536,11 @@ class Array(ResidentView, Stored):
         with suppress(ValueError):
             return self._viewed(lambda view: view.reshape(*shape, copy=False))
         new = self._new_shape(shape)
-        return (self.copy() if self._is_resident else Array(StridedView.of(self._part())))._reshaped(new)
+        is_streamed = not (self._is_resident or self._is_pending or type(self._store) is HostArray)
+        return (Array(StridedView.of(self._part())) if is_streamed else self.copy())._reshaped(new)
 
     def _part(self) -> Store:
-        if self._is_resident:
+        if self._is_resident or (self._is_pending and self._settle()):
             return self._resident()
         if not self._picked:
             return self._store
@@ -424,10 +550,47 @@ class Array(ResidentView, Stored):
     # For launches on a resident array.
 
     def _resident(self) -> Resident:
-        if not isinstance(self._store, Resident):  # a temporary belongs to the block that uses it first
-            self._store = store = Resident.temporary(self.shape, self.dtype)
-            self._allocation, self._picked = store.allocation, None
-        return self._store
+        """An expression is computed, and a temporary comes to belong to the open block."""
+        store: Any = self._store
+        if type(store) is not Resident:
+            self._adopt(
+                store := store.computed() if store.is_pending else Resident.temporary(self.shape, self.dtype)
+            )
+        return store  # type: ignore[no-any-return]
+
+    def _adopt(self, store: Resident) -> None:
+        self._store, self._allocation, self._picked = store, store.allocation, None
+        self._is_resident, self._is_pending = True, False
+        readers.PENDING.pop(id(self), None)
+
+    def _settle(self) -> bool:
+        """Whether it is resident. An expression is, once it has been stored for any of its views or readers."""
+        store: Any = self._store
+        if store.is_pending and (resolved := store.resolved()):
+            self._adopt(resolved)
+        return self._is_resident
+
+    def _is_kept_once_read(self) -> bool:
+        """An expression is stored when its values are asked for, unless that would take far more than they do."""
+        node: Any = self._store
+        return not node.reads_files and max(each.nbytes for each in node.nodes()) <= max(
+            self.nbytes, SMALL_BYTES
+        )
+
+    def _operand(self) -> Store:
+        """The store with views that an expression reads."""
+        store = self._part()
+        if not store.has_views:
+            store = StridedView.of(store)
+        elif type(store) is Resident:
+            store.view  # noqa: B018  which raises if the array has been freed
+        readers.note_read(store)
+        return store
+
+    def _before_writing(self) -> None:
+        store = self._resident() if self._is_pending else self._part()
+        if readers.PENDING:
+            readers.before_writing(store, self._allocation)
 
     def _usable(self) -> np.ndarray:
         return self._resident().view
@@ -440,6 +603,8 @@ class Array(ResidentView, Stored):
 
     def _described(self, metadata: Metadata, mask: Store | None = None, **more: Any) -> Array:
         """The same elements, with this meaning. `more` are further fields of a `Description`."""
+        if mask is not None and mask.is_pending:
+            more["owner_of_mask"] = Array(mask)
         return Array(self._store, self._picked, Description(metadata, mask, **more))
 
     @property
@@ -450,6 +615,8 @@ class Array(ResidentView, Stored):
     def _mask_band(self) -> Array | None:
         """The file's mask band, if it has one: True where an element is valid."""
         mask = self._description.mask
+        if mask is not None and mask.has_views:
+            return Array(mask)._viewed(self._shown.taken_of) if self._shown else Array(mask)
         return None if mask is None else Array(mask, self._shown)
 
     @property
@@ -474,6 +641,8 @@ class Array(ResidentView, Stored):
         copy = Resident.new(self.shape, dtype, "any")
         if self._is_resident and dtype == self.dtype:
             copy.assign(self._resident())
+        elif (self._is_resident or self._is_pending) and {dtype.kind, self.dtype.kind} <= set("biufc"):
+            above("expression.evaluation").store(self._part(), copy)
         else:
             deferral.run_recorded()
             source = store_of(self)
@@ -490,16 +659,6 @@ class Array(ResidentView, Stored):
     def _snapshot(self) -> Array:
         """A copy off the device, to read while this is written."""
         return Array(on_host(store_of(self)))._described(self._metadata, _mask_on_host(self._mask_band))
-
-    def _compared(self, compare: Callable[[Any, Any], Any], other: object) -> Any:
-        """Element by element, or not at all: Python's own answer, False, would pass for a mask."""
-        if not self._is_resident:
-            return compare(self.numpy(), other)
-        if other is None or isinstance(other, str):
-            return NotImplemented
-        raise TypeError(
-            "a resident array has no comparisons of its own: compare its .numpy(), or write a kernel"
-        )
 
     def _close(self) -> None:
         self._store.close()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from anysize.array.copying import SMALL_BYTES, boxes_of
+from anysize.array.operators import above
 from anysize.array.valid import marked, usual_nodata
 from anysize.job.overlap import may_overlap
 from anysize.launch import deferral
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
 
 def assign(target: Array, values: Any) -> None:
     """`target[...] = values`, with NumPy's broadcasting."""
+    is_array = isinstance(values, type(target))
+    if is_array and target._is_resident and values._is_resident and target._identify() == values._identify():
+        return  # the last step of `a[1:] += b`
+    target._before_writing()
     if target._is_resident:
         deferral.run_writers_of([] if is_resident(values) else [values])
     else:
@@ -46,7 +51,12 @@ def _is_in_memory(values: Any) -> bool:
 
 
 def _assign_array(target: Array, source: Array, has_missing: bool) -> None:
-    if target._is_resident and source._is_resident and source.dtype == target.dtype and not has_missing:
+    is_cast = target._is_resident and source._is_resident and source.dtype != target.dtype
+    if (is_cast or (source._is_pending and not source._settle())) and target.dtype.char in "?bBhHiIlLqQefdFD":
+        if has_missing:
+            source = _marked_for(target, source)
+        above("expression.assignment").store_into(target, source)
+    elif target._is_resident and source._is_resident and source.dtype == target.dtype and not has_missing:
         target._resident().assign(source._resident())
     elif source.shape == target.shape and source.nbytes > SMALL_BYTES:
         source = source._snapshot() if may_overlap(target, source) else source
@@ -73,17 +83,32 @@ def _write(target: Array, values: np.ndarray) -> None:
     )
 
 
+def _make_able_to_mark(target: Array, nodata: float | None) -> None:
+    is_whole = target.dtype.kind in "biu"  # such a type has no value to spare, so a mask is better
+    target._declare_missing(
+        usual_nodata(target.dtype) if nodata is None else nodata, is_whole and nodata is None
+    )
+    if is_whole and not target._declares_missing:
+        raise ValueError(
+            f"{target._store.name} has no way to mark the missing elements of an array of {target.dtype}. "
+            "Fill them in, write floats, or write TIFF or Zarr"
+        )
+
+
+def _marked_for(target: Array, source: Array) -> Array:
+    """An expression of the values that the target is to hold, as `marked` gives them. Its mask is written now."""
+    valid, own = source.valid, source.nodata if source.dtype == target.dtype else None
+    if target.dtype.kind in "fc" or not valid.all():
+        _make_able_to_mark(target, own)
+    if (mask := target._mask_band) is not None:
+        mask[...] = valid
+    return above("expression.assignment").marked(source, valid, target.dtype, target.nodata)  # type: ignore[no-any-return]
+
+
 def _write_incomplete(target: Array, values: np.ndarray, valid: np.ndarray, nodata: float | None) -> None:
     """What is missing stays missing. `nodata` is the value that marks it in the source, if one does."""
     if not valid.all():
-        own = nodata if values.dtype == target.dtype else None
-        is_whole = target.dtype.kind in "biu"  # such a type has no value to spare, so a mask is better
-        target._declare_missing(usual_nodata(target.dtype) if own is None else own, is_whole and own is None)
-        if is_whole and not target._declares_missing:
-            raise ValueError(
-                f"{target._store.name} has no way to mark the missing elements of an array of {target.dtype}. "
-                "Fill them in, write floats, or write TIFF or Zarr"
-            )
+        _make_able_to_mark(target, nodata if values.dtype == target.dtype else None)
     mask = target._mask_band
     _write(target, marked(values, valid, target.dtype, target.nodata, has_mask=mask is not None))
     if mask is not None:

@@ -14,11 +14,12 @@ from anysize.launch import deferral
 from anysize.runtime.allocator import SMALL_BYTES
 from anysize.runtime.foreign import library_of
 from anysize.runtime.resident import pending
+from anysize.runtime.storage import HostArray
 
 _SLOW_TO_SLICE = ("dask", "pandas", "scipy")
 
 
-def asarray(a: Any, dtype: DTypeLike | None = None) -> Array:
+def asarray(a: Any, dtype: DTypeLike | None = None, *, copy: bool = True) -> Array:
     """Copy an array to the device, where it stays between launches.
 
     Launches on such resident arrays return before they have run. One that has room neither on the GPU nor within
@@ -30,6 +31,9 @@ def asarray(a: Any, dtype: DTypeLike | None = None) -> Array:
         Anything that NumPy takes, a tensor, or an `az.Array`, whose axes and missing elements are kept.
     dtype : dtype, optional
         The type to convert the elements to. By default they keep theirs.
+    copy : bool
+        If false, the result uses a NumPy array's own memory, which you promise to change only through anysize.
+        It is not resident, so launches on it wait, and a GPU is sent its elements each time.
 
     Examples
     --------
@@ -37,6 +41,8 @@ def asarray(a: Any, dtype: DTypeLike | None = None) -> Array:
     print(az.asarray([1, 2, 3], np.float32).numpy())  # [1. 2. 3.]
     ```
     """
+    if not copy:
+        return _borrowed(a, dtype)
     if not isinstance(a, Array):
         is_plain = type(a) is np.ndarray
         deferral.run_writers_of([a := a if is_plain else without_tensor(a)])
@@ -62,7 +68,7 @@ def empty(shape: int | Shape, dtype: DTypeLike = np.float64) -> Array:
     print(az.empty((480, 640), np.uint8).nbytes)  # 307200
     ```
     """
-    return Array(Resident.new(_checked_shape(shape), _checked_dtype(dtype), "any"))
+    return Array(Resident.new(checked_shape(shape), _checked_dtype(dtype), "any"))
 
 
 def zeros(shape: int | Shape, dtype: DTypeLike = np.float64) -> Array:
@@ -81,7 +87,7 @@ def zeros(shape: int | Shape, dtype: DTypeLike = np.float64) -> Array:
     print(az.zeros(3, np.int32).numpy())  # [0 0 0]
     ```
     """
-    return Array(Resident.new(_checked_shape(shape), _checked_dtype(dtype), "zero"))
+    return Array(Resident.new(checked_shape(shape), _checked_dtype(dtype), "zero"))
 
 
 def temporary(shape: int | Shape, dtype: DTypeLike = np.float64) -> Array:
@@ -107,7 +113,7 @@ def temporary(shape: int | Shape, dtype: DTypeLike = np.float64) -> Array:
         az.ops.sobel_magnitude(smooth, output=edges)
     ```
     """
-    array = Array._temporary(_checked_shape(shape), _checked_dtype(dtype))
+    array = Array._temporary(checked_shape(shape), _checked_dtype(dtype))
     if deferral.is_fusing():
         array._resident()
     return array
@@ -123,13 +129,22 @@ def synchronize() -> None:
     pending.settle()
 
 
+def _borrowed(a: Any, dtype: DTypeLike | None) -> Array:
+    a = as_argument(a, "the array")
+    if not isinstance(a, Array):
+        a = Array(HostArray(np.asarray(a, copy=False)))
+    if _checked_dtype(a.dtype if dtype is None else dtype) != a.dtype:
+        raise ValueError(f"an array of {a.dtype} cannot become one of {np.dtype(dtype)} without a copy")
+    return a  # type: ignore[no-any-return]
+
+
 def _is_read_in_parts(a: Any) -> bool:
     """For a large array of another library's, such as an HDF5 dataset."""
     is_quick = isinstance(a, Array) and library_of(getattr(a._store, "source", None)) not in _SLOW_TO_SLICE
     return is_quick and a.dtype.kind in "biufc" and a.nbytes > SMALL_BYTES
 
 
-def _checked_shape(shape: Any) -> Shape:
+def checked_shape(shape: Any) -> Shape:
     sizes = tuple(map(operator.index, shape if np.iterable(shape) else (shape,)))
     if min(sizes, default=0) < 0:
         raise ValueError(f"negative dimensions are not allowed, and the shape is {sizes}")

@@ -10,6 +10,7 @@ import numpy as np
 from anysize.array.axes import CHANNELS, Axis, Band, Role
 from anysize.array.selection import Selection
 from anysize.compiler.ir.call import Shape
+from anysize.runtime.storage import HostArray
 from anysize.runtime.store import Store
 
 ALPHA = "alpha"
@@ -132,6 +133,9 @@ class Metadata:
         axes = tuple(replace(axis, bands=tuple(map(change, axis.bands))) for axis in self.axes)
         return replace(self, axes=axes, band=change(self.band))
 
+    def with_nodata(self, nodata: float | None) -> Self:
+        return replace(self, nodata=nodata)
+
     def with_display(self, **changes: Any) -> Self:
         return replace(self, display=replace(self.display, **changes))
 
@@ -209,10 +213,14 @@ class Description:
     takes_nodata: bool = False
     new_mask: Callable[[], Store] | None = None
     is_finished: bool = False  # a new file that has got its name, and stays readable after its `with`
+    owner_of_mask: Any = (
+        None  # for a mask that is an expression: the array that keeps it true to its operands
+    )
 
     def __reduce__(self) -> tuple[Any, ...]:
         # What another process declared would never reach the file.
-        return Description, (self.metadata, self.mask, self.name)
+        mask = self.mask if self.owner_of_mask is None else HostArray(self.owner_of_mask.numpy())
+        return Description, (self.metadata, mask, self.name)
 
 
 def picture_metadata(

@@ -13,16 +13,13 @@ from anysize.runtime.store import Ranges
 _BASIC = frozenset({int, slice, type(None), type(...)})
 
 
-def basic_index(index: Any) -> tuple[Any, ...]:
-    """The index with a `...`, so that it always gives a view. Anything but a basic index is refused."""
+def basic_index(index: Any) -> tuple[Any, ...] | None:
+    """The index with a `...`, so that it always gives a view. None for one that has arrays or bools."""
     items, has_dots = index if isinstance(index, tuple) else (index,), False
     for item in items:
         has_dots |= item is ...
         if type(item) not in _BASIC and (isinstance(item, bool) or not isinstance(item, int | np.integer)):
-            raise IndexError(
-                f"an az.Array takes integers, slices, None and ... as indices, not {type(item).__name__}: "
-                "index the .numpy() of a slice instead, or write a kernel"
-            )
+            return None
     return items if has_dots else (*items, ...)
 
 
@@ -44,6 +41,16 @@ class Selection:
     @property
     def box(self) -> Ranges:
         return tuple([pick if pick.step > 0 else pick[::-1] for pick in self.picks[: self.rank]])
+
+    def taken_of(self, array: Any) -> Any:
+        """The same view of anything that has NumPy's."""
+        slices = [
+            slice(each.start, None if each.stop < 0 else each.stop, each.step) if each else slice(0)
+            for each in self.picks
+        ]
+        picked = array[(..., *[None] * (len(self.picks) - self.rank))][(*slices, ...)]
+        kept = picked[(*(slice(None) if axis in self.axes else 0 for axis in range(len(self.picks))), ...)]
+        return kept.transpose(np.argsort(np.argsort(self.axes)).tolist())
 
     def is_all_of(self, shape: Shape) -> bool:
         """Whether it shows every element in C order."""

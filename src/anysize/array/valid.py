@@ -29,15 +29,21 @@ def usual_nodata(dtype: np.dtype) -> float | None:
     return None if dtype.kind == "b" else math.nan
 
 
+def nearest_to(nodata: float, dtype: np.dtype) -> Any:
+    """What stands for a valid element that happens to equal the no-data value."""
+    towards = -1 if nodata > 0 else 1
+    return dtype.type(
+        nodata + towards if dtype.kind in "iu" else np.nextafter(dtype.type(nodata).real, towards)
+    )
+
+
 def marked(
     values: np.ndarray, valid: np.ndarray, dtype: np.dtype, nodata: float | None, has_mask: bool
 ) -> np.ndarray:
     """The values in this type, with `nodata` for each missing one and for no other."""
     stored = np.where(valid, values, values.dtype.type(0)).astype(dtype)
     if nodata is not None and not math.isnan(nodata):
-        towards = -1 if nodata > 0 else 1
-        nearest = nodata + towards if dtype.kind in "iu" else np.nextafter(dtype.type(nodata).real, towards)
-        stored[stored == nodata] = nearest
+        stored[stored == nodata] = nearest_to(nodata, dtype)
     if nodata is not None or (dtype.kind in "fc" and not has_mask):
         stored[~valid] = math.nan if nodata is None else nodata
     return stored

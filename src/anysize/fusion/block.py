@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from types import FrameType
 
+from anysize.array.readers import before_writing
 from anysize.array.resident import OUTSIDE
 from anysize.errors import Error
 from anysize.fusion.running import run_launches
@@ -50,6 +51,8 @@ def fuse() -> Iterator[Fused]:
     try:
         try:
             yield run
+            for temporary in scope.temporaries:  # an expression of one may outlive it
+                before_writing(None, temporary)
         except BaseException:
             block.launches = [each for each in block.launches if scope not in each.scopes]
             raise

@@ -5,7 +5,7 @@ Each format's library is imported only when a file needs it.
 """
 
 from anysize.files.errors import FileError
-from anysize.io.public import create, open
+from anysize.io.public import create, open, save
 from anysize.runtime.host import require_memory
 
-__all__ = ["FileError", "create", "open", "require_memory"]
+__all__ = ["FileError", "create", "open", "require_memory", "save"]

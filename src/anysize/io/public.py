@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from anysize.array.array import Array
+from anysize.array.readers import before_replacing
 from anysize.compiler.ir.call import Shape
 from anysize.files.errors import Unsuitable, failing_to
 from anysize.io.blueprint import Blueprint
@@ -117,11 +118,35 @@ def create(
     return array
 
 
+def save(path: str | os.PathLike[str], array: Any, **options: Any) -> None:
+    """Write an array to a new file. An expression is computed a tile at a time as it is written.
+
+    Parameters
+    ----------
+    path : str or path
+        Its ending chooses the format, as for `az.create`.
+    array : array
+        An array of any kind. Its axes, spacing, georeferencing and missing elements are kept.
+    **options
+        Those of `az.create`, such as `dtype`, `chunks` and `compression`.
+
+    Examples
+    --------
+    ```python
+    az.save("squares.npy", az.asarray([1, 2, 3]) ** 2)
+    print(np.load("squares.npy"))  # [1 4 9]
+    ```
+    """
+    array = array if hasattr(array, "dtype") and hasattr(array, "shape") else np.asarray(array)
+    with create(path, **({"like": array} | options)) as file:
+        file[...] = array
+
+
 def _inherit_mask(array: Array, like: Any) -> None:
     """A mask says which values are missing, so like no-data it is taken only for the same dtype."""
     if not isinstance(like, Array) or (like.shape, like.dtype) != (array.shape, array.dtype):
         return
-    if like._mask_band is not None and (new_mask := array._description.new_mask):
+    if like._mask_band is not None and not like._is_pending and (new_mask := array._description.new_mask):
         mask = array._description.mask = new_mask()
         Array(mask)[...] = like._mask_band
 
@@ -162,6 +187,7 @@ class _Unfinished:
         self._unclosed = weakref.finalize(self, _abandon, name, output, os.getpid())
 
     def commit(self) -> Array:
+        before_replacing(self._name)
         self._unclosed.detach()
         self._output.commit()
         (written,), finished = self._output.arrays, open(self._name)

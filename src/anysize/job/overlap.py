@@ -41,6 +41,7 @@ class Place:
 
 def changes(written: Any, other: Any) -> bool:
     """Whether a write to the first array may change an element of the second."""
+    written, other = (each.array if type(each) is HostArray else each for each in (written, other))
     if isinstance(written, np.ndarray) and isinstance(other, np.ndarray):
         return _share_addresses(written, other) or changes_elsewhere(written, other)
     return changes_elsewhere(written, other)
@@ -58,6 +59,8 @@ def changes_elsewhere(written: Any, other: Any) -> bool:
 
 def may_overlap(a: Any, b: Any) -> bool:
     """For arrays of any kind, whichever is written. It is quick, and may say so of views that only interleave."""
+    if any(getattr(each, "_is_pending", False) and not each._settle() for each in (a, b)):
+        return a is b  # what an expression reads is seen to before anything writes it
     a, b = (each._usable() if is_resident(each) else each for each in (a, b))
     if isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.may_share_memory(a, b):
         return True

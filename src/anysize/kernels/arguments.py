@@ -1,6 +1,7 @@
 """Arguments as a front end must see them: each array is NumPy's or an `az.Array`, and so has NumPy's views."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
@@ -8,14 +9,17 @@ import numpy as np
 
 from anysize.array.array import Array
 from anysize.array.foreign import as_argument
+from anysize.array.readers import PENDING, before_writing
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.call import Call
 from anysize.compiler.ir.nodes import Store
+from anysize.compiler.passes.outline import outline_of
 from anysize.job.overlap import changes
 from anysize.launch.like_launches import PLAIN
 from anysize.runtime.foreign import Sliceable, is_instance, library_of
 from anysize.runtime.resident.allocation import Allocation
 from anysize.runtime.resident.view import is_resident
+from anysize.runtime.storage import HostArray
 from anysize.runtime.store import is_lossy
 
 
@@ -23,11 +27,15 @@ def bind_unusual(bind: Callable[[tuple, dict[str, Any]], Call], args: tuple, kwa
     allocations: dict[int, Allocation] = {}
     values, foreign = [], []
     for value in (*args, *kwargs.values()) if kwargs else args:
+        if type(value) is Array and value._is_pending:
+            value._settle()
         if is_resident(value):
             view = value._usable()
             allocations[id(view)] = value._allocation
             values.append(view)
-        elif type(value) in PLAIN or type(value) is Array:
+        elif type(value) is Array:
+            values.append(value._store.array if type(value._store) is HostArray else value)
+        elif type(value) in PLAIN:
             values.append(value)
         else:
             values.append(taken(value, _label(len(values), args, kwargs)))
@@ -41,6 +49,28 @@ def bind_unusual(bind: Callable[[tuple, dict[str, Any]], Call], args: tuple, kwa
                 found[k] = allocation
     for array in filter(is_lossy, foreign):
         _note_use(array._store, call)
+    return with_expressions_seen_to(call) if PENDING else call
+
+
+def with_expressions_seen_to(call: Call) -> Call:
+    """Those that read what the call writes are computed. Its own become a part of its program, or are stored."""
+    for k in outline_of(call.program).written:
+        if getattr(call.arrays[k], "_is_pending", False):
+            call = call.arrays[k]._store.for_kernel(call, k)
+        before_writing(call.arrays[k], call.allocations.get(k))
+    for k in reversed(range(len(call.arrays))):
+        if type(array := call.arrays[k]) is Array and array._store.is_pending:
+            call = call.arrays[k]._store.for_kernel(call, k)
+        elif (
+            type(array) is Array and array._is_resident
+        ):  # it has just been stored, for another argument's sake
+            arrays = [array._usable() if each is array else each for each in call.arrays]
+            places = (j for j, each in enumerate(call.arrays) if each is array)
+            call = replace(
+                call,
+                arrays=arrays,
+                allocations={**call.allocations, **dict.fromkeys(places, array._allocation)},
+            )
     return call
 
 

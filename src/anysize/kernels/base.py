@@ -12,6 +12,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from anysize.array.readers import PENDING, may_be_read
 from anysize.compiler.ir.call import MAX_RANK, Call, Shape
 from anysize.compiler.ir.nodes import Program
 from anysize.compiler.ir.types import Number
@@ -95,15 +96,19 @@ class Launch:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Report:
         started = time.perf_counter()
         (device, chosen), choice = current(), CHOICE.get()
+        # What waits to read an array must be seen to before this writes it, which the quick ways would not do.
+        is_awaited = PENDING and may_be_read((*args, *kwargs.values()))
         if scope := current_scope() if OPEN else None:
             values = (*args, *kwargs.values()) if kwargs else args
             like = key_of([scope, self._kernel, self._grid, self._group, device, id(choice), *kwargs], values)
-            if report := record_again(scope, like, values):
+            if not is_awaited and (report := record_again(scope, like, values)):
                 return report
         progress = choice.progress
-        if not OPEN and PLAIN.issuperset(map(type, (*args, *kwargs.values()) if kwargs else args)):
+        if not (OPEN or is_awaited) and PLAIN.issuperset(
+            map(type, (*args, *kwargs.values()) if kwargs else args)
+        ):
             call = self._completed(self._kernel._bind(self._grid, args, kwargs, device, False))
-        elif kwargs or progress or OPEN:
+        elif kwargs or progress or OPEN or is_awaited:
             call = self._call(args, kwargs, device)
         else:
             key: list[object] = [self._grid, self._group, device]

@@ -14,9 +14,8 @@ from anysize.array.foreign import is_read_only, without_tensor
 from anysize.array.strided import StridedView
 from anysize.job.overlap import may_overlap
 from anysize.launch.deferral import is_fusing, lock_views, run_recorded, run_writers_of
-from anysize.runtime.foreign import can_be_sliced, is_instance, library_of
-from anysize.runtime.resident.view import is_resident
-from anysize.runtime.storage import store_of
+from anysize.runtime.foreign import Sliceable, can_be_sliced, is_instance, library_of
+from anysize.runtime.storage import HostArray, store_of
 
 __all__ = [
     "is_fusing",
@@ -38,7 +37,17 @@ def is_array(value: Any) -> bool:
 
 def is_off_host(value: Any) -> bool:
     """Whether it has NumPy's views, and elements that only kernels should touch."""
-    return is_resident(value) or is_placeholder(value)
+    return isinstance(value, az.Array) and (value._is_resident or value._is_pending or is_placeholder(value))
+
+
+def is_ours(value: Any) -> bool:
+    """Whether the caller gave it as an `az.Array`. One that stands for another library's array was not."""
+    if not isinstance(value, az.Array):
+        return False
+    store = value._store
+    return not (
+        isinstance(store.root, Sliceable) or (isinstance(store.root, HostArray) and store is not store.root)
+    )
 
 
 def is_placeholder(value: Any) -> bool:
@@ -46,8 +55,10 @@ def is_placeholder(value: Any) -> bool:
 
 
 def is_streamed(value: Any) -> bool:
-    """Whether it is what `with_views` makes of an array that is not in memory."""
-    return isinstance(value, az.Array) and isinstance(value._store, StridedView)
+    """Whether it is what `with_views` makes of an array that is not in memory, or an expression of one."""
+    return isinstance(value, az.Array) and (
+        isinstance(value._store, StridedView) or bool(getattr(value._store, "guide", None))
+    )
 
 
 def is_dask(value: Any) -> bool:
@@ -103,13 +114,22 @@ def viewed(array: Any, view: Callable[[Any], Any]) -> Any:
     return array._viewed(view) if isinstance(array, az.Array) else view(array)
 
 
+def read_once(array: Any) -> Any:
+    """A view for kernels that load each element about once, and so may as well compute it where they do."""
+    if type(array) is not az.Array or not array._is_pending or array._settle():
+        return array
+    view = array[...]
+    view._store.is_read_once = True
+    return view
+
+
 def broadcast(array: Any, shape: Sequence[int]) -> Any:
     return viewed(array, lambda each: np.broadcast_to(each, shape))
 
 
 def new_result(like: Any, shape: Sequence[int], dtype: Any) -> Any:
     """An array for the caller, of the kind that it gave."""
-    return new_working(like, shape, dtype) if is_off_host(like) else np.empty(shape, dtype)
+    return new_working(like, shape, dtype) if is_ours(like) else np.empty(shape, dtype)
 
 
 def new_working(like: Any, shape: Sequence[int], dtype: Any) -> Any:
@@ -149,8 +169,8 @@ def on_host(array: Any) -> np.ndarray:
 
 
 def handed_back(array: Any, like: Any) -> Any:
-    """A working array as a result, in memory unless `like` is not."""
-    return on_host(array) if is_off_host(array) and not is_off_host(like) else array
+    """A working array as a result, in memory unless `like` is an `az.Array`."""
+    return on_host(array) if is_off_host(array) and not is_ours(like) else array
 
 
 def scalar_or_array(result: Any) -> Any:

@@ -71,6 +71,9 @@ def unchunked(array: Any) -> Any:
     """For a view of a file or the like, the same view of a working copy, which can be read in any order."""
     if not is_streamed(array):
         return array
+    if array._is_pending:
+        array._resident()
+        return array
     whole = az.Array(array._store.whole())
     return viewed(converted(whole, whole.dtype), array._store.same_view_of)
 

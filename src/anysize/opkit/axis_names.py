@@ -30,6 +30,11 @@ def numbered(arguments: dict[str, Any]) -> dict[str, Any]:
     return result | _in_rising_order(result, axes) if result.keys() & _WINDOWS else result
 
 
+def numbers_of(array: Any, axes: Any) -> Any:
+    """An axis or a tuple of them, by number where they are given by name."""
+    return _numbers(_names_of(array), axes) if _has_names(axes) else axes
+
+
 def _has_names(axes: Any) -> bool:
     return any(isinstance(axis, str) for axis in (axes if isinstance(axes, tuple | list) else [axes]))
 

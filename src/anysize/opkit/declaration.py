@@ -26,7 +26,7 @@ from anysize.opkit.arrays import (
     is_bare,
     is_dask,
     is_fusing,
-    is_off_host,
+    is_ours,
     lock_views,
     run_writers_of,
 )
@@ -121,7 +121,8 @@ class Op:
             result = self.run(arguments)
         else:
             may_lack = () if self.missing == "refused" else self.arrays
-            run = functools.partial(nodata.keeping, may_lack, self.output, self._run_or_defer)
+            keeps_axes = self.result.label is labels.same
+            run = functools.partial(nodata.keeping, may_lack, self.output, keeps_axes, self._run_or_defer)
             result = labels.keeping(self.result.label, self.paired, run, axis_names.numbered(arguments))
         if in_block:
             lock_views([*args, *kwargs.values(), result])
@@ -169,7 +170,7 @@ class Op:
     def _delivered(self, result: Any, arguments: Arguments) -> Any:
         """The function may give working arrays. They go to `out`, or become the kind of array that the caller gave."""
         given = [values_of(arguments[name]) for name in self.arrays]
-        like = given[0] if self.result.label else next(filter(is_off_host, given), None)
+        like = given[0] if self.result.label else next(filter(is_ours, given), None)
         results = list(result) if isinstance(result, tuple) else [result]
         out = arguments.get(self.output or "")
         for k, each in enumerate(results):

@@ -14,7 +14,7 @@ from anysize.opkit import masked_slices
 from anysize.opkit.arguments import BadArgument
 from anysize.opkit.arrays import handed_back, is_array, is_dask, is_fusing, is_labelled
 from anysize.opkit.marks import has_missing, missing_mask
-from anysize.opkit.missing import PLAIN, Incomplete, marking_of
+from anysize.opkit.missing import PLAIN, Incomplete, marking_of, values_of
 
 # xarray leaves these in `attrs` while the values are as stored. Decoding puts NaN there, and moves them to `encoding`.
 _NODATA_NAMES = ("_FillValue", "missing_value", "nodata")
@@ -27,6 +27,7 @@ class MissingElements(Error, ValueError):
 def keeping(
     may_lack: tuple[str, ...],
     out: str | None,
+    keeps_axes: bool,
     run: Callable[[dict[str, Any]], Any],
     arguments: dict[str, Any],
 ) -> Any:
@@ -55,10 +56,20 @@ def keeping(
     result = run(arguments | found)
     if is_array(output) or isinstance(output, Incomplete):
         return (output, *result[1:]) if isinstance(result, tuple) else output
+    if isinstance(given, Array) and isinstance(values_of(result), Array) and result.ndim:
+        return _described(result, [given] if keeps_axes and given._shown else [])
     if not isinstance(result, Incomplete) or isinstance(given, Incomplete) or not source.can_mask:
         return result
     masked = as_masked(result, fill if result.dtype == source.dtype else None)
     return masked[()] if "keepdims" in arguments and not (masked.ndim or is_dask(masked)) else masked
+
+
+def _described(result: Any, like: list[Array]) -> Array:
+    """An `az.Array` that says itself which of its elements are missing, and has the axes of `like`."""
+    from anysize.expression.elementwise import bare, with_missing  # here, so that other programs start sooner
+
+    valid = None if marking_of(result) is PLAIN else ~missing_mask(result)
+    return with_missing(bare(values_of(result)), valid, like)
 
 
 def as_input(array: Any) -> Any:

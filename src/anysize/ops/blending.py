@@ -8,7 +8,7 @@ import numpy as np
 import anysize.public as az
 from anysize.opkit import BROADCAST, op
 from anysize.opkit.arguments import input_array
-from anysize.opkit.arrays import broadcast, is_off_host, new_result, new_working, on_host, with_views
+from anysize.opkit.arrays import broadcast, is_ours, new_result, new_working, on_host, with_views
 from anysize.opkit.assignment import read_as
 from anysize.opkit.missing import PLAIN, Incomplete, Marking, mapped, marking_of, mask_of, values_of
 from anysize.opkit.nodata import complete
@@ -50,7 +50,7 @@ def overlay(base: Any, top: Any, alpha: Any, *, out: Any = None) -> Any:
     is_wide = dtype.itemsize > (4 if dtype.kind == "f" else 2)
     alpha, one = _weights(alpha, shape, is_wide)
     inputs = _spread(base, shape), _spread(top, shape), alpha
-    like = values_of(base if is_off_host(values_of(base)) else top)
+    like = values_of(base if is_ours(values_of(base)) else top)
     incomplete = [each for each in inputs if isinstance(each, Incomplete)]
     checked_out(values_of(out), shape)
     if out is not None and out.dtype == dtype and (marking_of(out) is not PLAIN or not incomplete):

@@ -61,7 +61,7 @@ def neutral(ufunc: np.ufunc, dtype: np.dtype) -> Any:
     return dtype.type(high if ufunc is np.minimum else low)
 
 
-def _combiner(ufunc: np.ufunc, kind: str) -> Callable[[Any, Any], Any]:
+def combiner(ufunc: np.ufunc, kind: str) -> Callable[[Any, Any], Any]:
     def add(a: Any, b: Any) -> Any:
         return a | b if kind == "b" else a + b
 
@@ -86,7 +86,7 @@ def _combiner(ufunc: np.ufunc, kind: str) -> Callable[[Any, Any], Any]:
 
 @cache
 def _kernels(ufunc: np.ufunc, dtype: np.dtype, terms: Terms) -> tuple[Any, Any]:
-    combine, nothing = _combiner(ufunc, dtype.kind), neutral(ufunc, dtype)
+    combine, nothing = combiner(ufunc, dtype.kind), neutral(ufunc, dtype)
 
     def value(source: Any, masks: Any, block: Any, k: Any) -> Any:
         mask, where = masks if terms.marking.has_mask else masks[::-1]

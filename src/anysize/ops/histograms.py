@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from anysize.opkit import COUNTS, op
-from anysize.opkit.arrays import is_array, is_off_host, new_result, new_zeros, on_host, run_recorded
+from anysize.opkit.arrays import is_array, is_ours, new_result, new_zeros, on_host, run_recorded
 from anysize.opkit.assignment import assign, converted, flattened, kernel_dtype, operand, read_as
 from anysize.opkit.marks import has_missing, missing_mask
 from anysize.opkit.missing import PLAIN, Incomplete, mapped, marking_of, values_of, with_values
@@ -183,7 +183,7 @@ def _in_memory_order(values: Any) -> Any:
 
 
 def _like(values: Any, array: np.ndarray) -> Any:
-    if not is_off_host(values):
+    if not is_ours(values):
         return array
     result = new_result(values, array.shape, array.dtype)
     assign(result, array)  # by a launch, since an upload would wait for those before it

@@ -10,7 +10,7 @@ import anysize.public as az
 from anysize.opkit import BROADCAST, op
 from anysize.opkit.arrays import (
     broadcast,
-    is_off_host,
+    is_ours,
     new_working,
     new_zeros,
     on_host,
@@ -102,7 +102,7 @@ def binomial_option(
         _check_flags(flags)
         _check_terms(terms, steps, real)
     prices = price_options(table.reshape(-1, len(columns)), steps).reshape(shape)
-    stays = out is not None or any(map(is_off_host, columns))
+    stays = out is not None or any(map(is_ours, columns))
     prices = prices if stays else on_host(prices)
     if not np.isfinite(reductions.max(prices, initial=0) if stays else prices.max(initial=0)):
         found = on_host(prices)

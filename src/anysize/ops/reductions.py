@@ -17,6 +17,7 @@ from anysize.opkit.arrays import (
     laid_out_like,
     new_result,
     new_working,
+    read_once,
     scalar_or_array,
     with_views,
 )
@@ -35,7 +36,7 @@ _BLOCK = 256
 _LEAST_ROWS, _LEAST_WIDTH = 8, 64
 # Where the order does not matter, one work item takes this many elements in less time than another launch would.
 _FEW = 2**12
-_UNSET: Any = np._NoValue
+UNSET: Any = np._NoValue
 
 _reduction = op("a", result=REDUCED, missing="handled", on_dask="anysize.ops.chunked.blocks:reduced")
 
@@ -47,7 +48,7 @@ def sum(
     dtype: Any = None,
     out: Any = None,
     keepdims: bool = False,
-    initial: Any = _UNSET,
+    initial: Any = UNSET,
     where: Any = True,
 ) -> Any:
     """Add up elements, as `numpy.sum` does.
@@ -91,7 +92,7 @@ def min(
     axis: Axes = None,
     out: Any = None,
     keepdims: bool = False,
-    initial: Any = _UNSET,
+    initial: Any = UNSET,
     where: Any = True,
 ) -> Any:
     """Find the least element, as `numpy.min` does.
@@ -132,7 +133,7 @@ def max(
     axis: Axes = None,
     out: Any = None,
     keepdims: bool = False,
-    initial: Any = _UNSET,
+    initial: Any = UNSET,
     where: Any = True,
 ) -> Any:
     """Find the greatest element, as `numpy.max` does.
@@ -168,21 +169,21 @@ def max(
 
 
 def _reduce(ufunc: np.ufunc, a: Any, axis: Axes, dtype: Any, out: Any, *options: Any) -> Any:
-    result = _reduced(a, ufunc, axis, dtype, out, *options)
+    result = reduced(a, ufunc, axis, dtype, out, *options)
     return scalar_or_array(result) if out is None and not isinstance(a, Incomplete) else result
 
 
 @repeatable
-def _reduced(
+def reduced(
     a: Any, ufunc: np.ufunc, axis: Axes, dtype: Any, out: Any, keepdims: bool, initial: Any, where: Any
 ) -> Any:
-    array = viewable(a)
+    array = read_once(viewable(a))
     dtype = summed_dtype(array, dtype, values_of(out)) if ufunc is np.add else array.dtype
     held, dtype = kernel_dtype(dtype), dtype.newbyteorder("=")
     masks = _mask(where, array.shape)
     # One element stands for the array, so that NumPy itself judges the axes, `initial` and an empty input.
     stand_in = np.zeros([builtins.min(length, 1) for length in array.shape], dtype)
-    options = {} if initial is _UNSET else {"initial": initial}
+    options = {} if initial is UNSET else {"initial": initial}
     ufunc.reduce(stand_in, axis, keepdims=keepdims, where=np.True_ if masks else True, **options)
     axes = (
         tuple(range(array.ndim)) if axis is None or not array.ndim else normalize_axis_tuple(axis, array.ndim)
@@ -194,7 +195,7 @@ def _reduced(
     given = [each for each in (values_of(values), mask_of(values), *masks) if each is not None]
     inputs = [each.transpose(*kept, *axes) if each.ndim else each for each in given]
     marking, missing = marking_of(values), None
-    if marking is not PLAIN and (initial is _UNSET or initial is None):
+    if marking is not PLAIN and (initial is UNSET or initial is None):
         gaps = Terms(marking, are_gaps=True)
         missing = _folded(np.minimum, inputs, len(kept), np.True_, gaps, new_working).reshape(shape)
         check_can_mark(out, Incomplete(missing, mask=missing, is_inverted=True))
@@ -218,9 +219,9 @@ def _mask(where: Any, shape: tuple[int, ...]) -> list[Any]:
 
 
 def _start(ufunc: np.ufunc, dtype: np.dtype, initial: Any) -> Any:
-    if initial is not _UNSET and initial is not None:
+    if initial is not UNSET and initial is not None:
         return ufunc.reduce(np.empty(0, dtype), dtype=dtype.type, initial=initial)
-    return 0 if ufunc is np.add and initial is _UNSET else neutral(ufunc, kernel_dtype(dtype))
+    return 0 if ufunc is np.add and initial is UNSET else neutral(ufunc, kernel_dtype(dtype))
 
 
 def _folded(
@@ -233,8 +234,8 @@ def _folded(
         return result
     across: Across = "one chunk"
     if ufunc in (np.add, np.multiply) and start.dtype.kind in "fc":  # the order must not follow the chunks
-        across, reduced = "any chunks", range(kept, inputs[0].ndim)
-        if any(map(is_streamed, inputs)) and runs(inputs, reduced) != runs(inputs, reduced, across):
+        across, folded = "any chunks", range(kept, inputs[0].ndim)
+        if any(map(is_streamed, inputs)) and runs(inputs, folded) != runs(inputs, folded, across):
             inputs = list(map(unchunked, inputs))
     inputs = _longest_run_last(inputs, kept, across)
     is_few = across == "one chunk" and inputs[0].size <= _FEW and hardware.has_room_for(inputs[0].nbytes)
@@ -251,9 +252,9 @@ def _folded(
 def _longest_run_last(inputs: list[Any], kept: int, across: Across) -> list[Any]:
     """Merge the axes after the first `kept`. Taking the longest first leaves the fewest partial results."""
     first = inputs[0]
-    reduced = sorted(runs(inputs, range(kept, first.ndim), across), key=lambda run: run.length)
+    folded = sorted(runs(inputs, range(kept, first.ndim), across), key=lambda run: run.length)
     leading = [Run((axis,), first.shape[axis]) for axis in range(kept)]
-    return along(inputs, leading + (reduced or [NO_AXES]), first.ndim)
+    return along(inputs, leading + (folded or [NO_AXES]), first.ndim)
 
 
 def _partial_results(ufunc: np.ufunc, inputs: list[Any], dtype: np.dtype, terms: Terms) -> Any:

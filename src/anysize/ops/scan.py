@@ -7,7 +7,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 import anysize.public as az
 from anysize.opkit import SAME_AXES, hardware, op
-from anysize.opkit.arrays import laid_out_like, may_overlap, new_result, new_working
+from anysize.opkit.arrays import laid_out_like, may_overlap, new_result, new_working, read_once
 from anysize.opkit.assignment import converted, fill, flattened, kernel_dtype, operand
 from anysize.opkit.batches import batches, blocks
 from anysize.opkit.marks import check_can_mark, filled, marked, missing_mask, store_result
@@ -50,7 +50,7 @@ def cumsum(
     """
     if isinstance(axis, bool):
         raise TypeError("an integer is required for the axis")
-    array = viewable(a)
+    array = read_once(viewable(a))
     like = values_of(array)
     array = mapped(array, flattened) if axis is None or not array.ndim else array
     axis = normalize_axis_index(0 if axis is None else axis, array.ndim)

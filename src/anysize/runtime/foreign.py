@@ -101,7 +101,7 @@ class Sliceable(Store):
     def read(self, box: Ranges, out: np.ndarray) -> None:
         with self._lock:
             part = self._slice(_index(box))
-        if np.ma.is_masked(part):
+        if np.ma.isMaskedArray(part) and np.ma.is_masked(part):
             if not self.is_only_written:
                 raise BadSlice(
                     f"{self.name} has missing elements, which a kernel would take for numbers.\n"

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -27,6 +27,8 @@ def part_of(array: Any, box: Slices) -> Any:
 class HostArray(Store):
     """A NumPy array, which may be a view of a scratch file."""
 
+    has_views = True
+
     def __init__(self, array: np.ndarray) -> None:
         self.array, self.shape, self.writable = array, array.shape, array.flags.writeable
         self.dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")
@@ -34,6 +36,13 @@ class HostArray(Store):
     @property
     def location(self) -> int:
         return self.array.ctypes.data
+
+    @property
+    def strides(self) -> Shape:
+        return self.array.strides
+
+    def viewed(self, change: Callable[[Any], Any]) -> "HostArray":
+        return HostArray(change(self.array))
 
     def read(self, box: Ranges, out: np.ndarray) -> None:
         copy(out, part_of(self.array, slices_of(box)))

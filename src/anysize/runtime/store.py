@@ -51,6 +51,7 @@ class Store:
     is_partial = False  # it holds only the parts that a launch touches, so it is copied by `copied`
     is_lossy = False  # what is read back may differ from what was written, as in a packed variable
     has_views = False  # it gives NumPy's views itself, by `viewed`
+    is_pending = False  # it is an expression, whose elements have yet to be computed
 
     # Where it lives.
     origin: Any = None  # for a file: its path and member, by which another process opens it

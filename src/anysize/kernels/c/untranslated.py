@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from anysize.array.array import Array
+from anysize.array.readers import before_writing
 from anysize.compiler.ir.call import Shape
 from anysize.errors import DeviceError, KernelError, TooLargeError
 from anysize.job.groups import refuse_group
@@ -50,6 +51,9 @@ class WholeLaunch:
     def __init__(self, kernel: Untranslated, grid: Shape, group: Shape | None, args: tuple[Any, ...]) -> None:
         self._kernel, self._grid = kernel, grid
         self._group = _checked_group(kernel, grid, group) if group else _own_group(kernel, grid)
+        for value in args:
+            if isinstance(value, Array) and value._is_pending:
+                value._resident()
         by_id = {id(value): taken(value, f"argument {k}") for k, value in enumerate(args, 1)}
         self._args = tuple(in_one_mapping([by_id[id(value)] for value in args]))
         _check_files_apart(kernel, self._args)
@@ -79,6 +83,8 @@ class WholeLaunch:
     def run(self, started: float) -> Report:
         if 0 not in self._grid:
             given = [value._usable() if is_resident(value) else value for value in self._args]
+            for k in self._kernel.written:
+                before_writing(given[k], getattr(self._args[k], "_allocation", None))
             refuse_overtaking(given, self._kernel.written)
             self._fetch()
             run_as_written(self._kernel.device, self._kernel.built, self._grid, self._group, self._arguments)

@@ -80,6 +80,7 @@ class Allocation:
         # Another library has the memory too, and knows nothing of launches that are still running.
         self.is_shared = False
         self.is_temporary = False
+        self.has_readers = False  # expressions that have not been computed may read it
         # For a user's temporary, until all of it may have been written: views of the parts that may have been.
         self.written: list[np.ndarray] | None = None
         self.host, self.scratch = memory, scratch_of(memory)
@@ -111,6 +112,7 @@ class Allocation:
             claims=[],
             contents="any",
             is_temporary=False,
+            has_readers=False,
             written=None,
             problem=None,
         )

@@ -1,0 +1,225 @@
+"""The store of an expression: an operation, and the stores or numbers that it applies to."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from anysize.array.readers import PENDING, note_read
+from anysize.array.resident import Resident
+from anysize.array.strided import geometry_of
+from anysize.compiler.frontend.traced.formula import Function, Gather
+from anysize.compiler.ir.call import Call, Shape
+from anysize.expression import evaluation
+from anysize.expression.flattening import View
+from anysize.launch import deferral
+from anysize.plan.windows import memory_order
+from anysize.runtime.storage import part_of
+from anysize.runtime.store import Ranges, Store, slices_of
+
+Operand: TypeAlias = Store | np.generic
+
+# Past any of these, an expression's operands are computed first. So a loop that never looks at its result takes
+# linear time, keeps few arrays alive, and gives kernels that build quickly.
+_DEEPEST, _MOST_NODES, _MOST_READS, _MOST_SOURCES = 128, 600, 64, 16
+_NO_SOURCES: frozenset[tuple[int, int]] = frozenset()
+_storing = threading.Lock()
+
+
+class Node(Store):
+    """Until it is `stored`, its elements exist only as the way to compute them."""
+
+    name = Path("an expression")
+    writable = has_views = is_pending = True
+
+    # Of its graph: the longest chain, the nodes, the loads, the instructions, and each array's identity and bytes.
+    depth: int
+    count: int
+    reads: int
+    cost: int
+    sources: frozenset[tuple[int, int]]
+
+    stored: Resident | None = None
+    is_used = False  # a kernel has computed it already, on the way to something else
+    is_read_once = False  # whoever took this view will load each element about once
+    has_offsets = False  # an expression in it may be needed at more than one index
+    reads_files = False
+    source: Store | None = None  # what a gather reads, at the indices that its operands are
+    guide: Store | None = None  # a file in it that has its shape, and whose chunks it takes for its own
+
+    def __init__(
+        self,
+        what: Function | View | Gather | str,
+        dtype: np.dtype,
+        shape: Shape,
+        operands: tuple[Operand, ...],
+        cost: int = 1,
+        source: Store | None = None,
+    ) -> None:
+        """`cost` is about the instructions for one element."""
+        self.what, self.dtype, self.shape, self.operands = what, dtype, shape, operands
+        if source:
+            self.source = source
+        self._measure(cost)
+        if self.count > _MOST_NODES or self.reads > _MOST_READS:
+            self._count_exactly()
+        is_large = self.count > _MOST_NODES or self.reads > _MOST_READS or len(self.sources) > _MOST_SOURCES
+        if (is_large or self.depth > _DEEPEST) and type(what) is not View:
+            self.operands = tuple(each.computed() if type(each) is Node else each for each in operands)
+            self.source = source.computed() if type(source) is Node else source
+            self._measure(cost)
+
+    def _measure(self, cost: int) -> None:
+        """It takes the graph for a tree, so `count`, `reads` and `cost` may be too high."""
+        depth, count, reads, sources, shape, like = 0, 1, 0, _NO_SOURCES, self.shape, None
+        for operand in (*self.operands, self.source) if self.source else self.operands:
+            if type(operand) is Node:
+                depth, count, reads = max(depth, operand.depth), count + operand.count, reads + operand.reads
+                cost, sources = cost + operand.cost, sources | operand.sources if sources else operand.sources
+                if operand.has_offsets or operand.shape != shape:
+                    self.has_offsets = True
+                if operand.reads_files:
+                    self.reads_files, self.guide = (
+                        True,
+                        self.guide or (operand.shape == shape and operand.guide) or None,
+                    )
+            elif type(operand) is Resident:
+                reads, cost = reads + 1, cost + 1
+                sources |= {(operand.allocation.serial, operand.allocation.nbytes)}
+            elif isinstance(operand, Store):
+                reads, cost = reads + 1, cost + 1
+                sources |= {(id(operand.root), math.prod(operand.root.shape) * operand.dtype.itemsize)}
+                if operand.location is None:
+                    self.reads_files, self.guide = (
+                        True,
+                        self.guide or (operand.shape == shape and operand) or None,
+                    )
+            else:
+                continue
+            like = like or (operand.shape == shape and operand is not self.source and operand)
+        self.depth, self.count, self.reads, self.cost, self.sources = depth + 1, count, reads, cost, sources
+        if like and len(shape) > 1:  # as NumPy lays out a ufunc's result
+            self.order = like.order if like.is_pending else _order_of(like)
+        if self.guide:
+            self.chunks, self.is_in_strips = self.guide.chunks, self.guide.root.is_in_strips
+
+    def _count_exactly(self) -> None:
+        nodes = list(self.nodes())
+        leaves = {id(each) for node in nodes for each in node.inputs() if not each.is_pending}
+        self.count, self.reads = len(nodes), len(leaves)
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
+    @property
+    def grain(self) -> Shape | None:
+        return self.guide.grain if self.guide else None
+
+    @property
+    def grain_origin(self) -> Shape:
+        return self.guide.grain_origin if self.guide else ()
+
+    @cached_property
+    def geometry(self) -> np.ndarray:
+        """The strides that it will have once it is stored."""
+        if not self.order:
+            return geometry_of(self.shape, self.dtype)
+        return geometry_of(tuple(self.shape[axis] for axis in self.order), self.dtype).transpose(
+            np.argsort(self.order)
+        )
+
+    @cached_property
+    def strides(self) -> Shape:
+        return evaluation.strides_of(self)
+
+    def viewed(self, change: Callable[[Any], Any]) -> Store:
+        if resolved := self.resolved():
+            return resolved.viewed(change)
+        geometry = change(self.geometry)
+        view = Node(View(change, geometry.dtype == self.dtype), geometry.dtype, geometry.shape, (self,), 0)
+        view.geometry, view.order = geometry, _order_of(geometry)
+        view.has_offsets, view.is_read_once = True, self.is_read_once
+        view.writable = self.writable and geometry.flags.writeable
+        try:
+            view.guide = self.guide and self.guide.viewed(change)
+        except ValueError:
+            view.guide = None
+        view.chunks = view.guide.chunks if view.guide else None
+        return view
+
+    def resolved(self) -> Resident | None:
+        """Its elements, if it has been stored, or is a view of what has."""
+        if type(self.what) is not View or self.stored:
+            return self.stored
+        parent: Any = self.operands[0]
+        found = parent.resolved() if parent.is_pending else parent
+        return found and found.viewed(self.what.change)
+
+    def computed(self, keeps: bool = True) -> Resident:
+        """Store it. Unless it `keeps`, no expression in it is stored for having been used before."""
+        operands = self.operands
+        if self.stored:
+            return self.stored
+        if type(self.what) is View:
+            parent: Any = operands[0]
+            return (parent.computed(keeps) if parent.is_pending else parent).viewed(self.what.change)
+        values = evaluation.new_resident(self)
+        evaluation.store(self, values, keeps)
+        with _storing:  # two threads may have computed it, and all must go on with one result
+            self.stored = stored = self.stored or values
+        self.operands, self.source, self.guide = (), None, None
+        if len(PENDING) > 1:
+            note_read(stored)
+        return stored
+
+    def read(self, box: Ranges, out: np.ndarray) -> None:
+        deferral.run_recorded()
+        with deferral.suspended():
+            evaluation.store(self.viewed(lambda view: part_of(view, slices_of(box))), out)
+
+    def write(self, box: Ranges, values: np.ndarray) -> None:
+        self.computed().write(box, values)
+
+    def inputs(self) -> Iterator[Store]:
+        for each in (*self.operands, self.source):
+            if isinstance(each, Store):
+                yield (type(each) is Node and each.stored) or each
+
+    def nodes(self) -> Iterator[Node]:
+        """Itself, and each of the expressions in it that has not been stored."""
+        seen, waiting = {id(self)}, [self]
+        while waiting:
+            yield (node := waiting.pop())
+            for each in node.inputs():
+                if type(each) is Node and id(each) not in seen:
+                    seen.add(id(each))
+                    waiting.append(each)
+
+    def replace_input(self, old: Store, new: Store) -> None:
+        def replaced(each: Any) -> Any:
+            return new if each is old or (type(each) is Node and each.stored is old) else each
+
+        self.operands, self.source = tuple(map(replaced, self.operands)), replaced(self.source)
+
+    def for_kernel(self, call: Call, position: int) -> Call:
+        """The call that computes it where it is loaded; or, if that would cost more, one that is given it stored."""
+        return evaluation.given_to(self, call, position)
+
+    def store_into(self, target: Store | np.ndarray) -> None:
+        evaluation.store(self, target)
+
+
+def _order_of(array: Any) -> Shape | None:
+    """None for C's."""
+    strides = array.strides
+    if len(strides) < 2 or (len(strides) == 2 and abs(strides[0]) >= abs(strides[1])):
+        return None
+    order = memory_order(array.shape, strides)
+    return None if order == tuple(range(len(order))) else order

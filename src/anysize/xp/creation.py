@@ -1,0 +1,153 @@
+"""New arrays. All but `empty` and `zeros` are expressions, which take no memory until they are stored.
+
+Their `device` is ignored, since an array goes to whichever device `az.using` has chosen when it is used.
+"""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+import anysize.public as az
+from anysize.array.creation import checked_shape
+from anysize.expression import elementwise
+from anysize.expression.elementwise import apply, as_array, converted, count, where
+from anysize.xp.manipulation import along_axis, broadcast_arrays, broadcast_to
+
+
+def asarray(obj: Any, /, dtype: Any = None, *, device: Any = None, copy: bool | None = None) -> az.Array:
+    if not isinstance(obj, az.Array):
+        array = (
+            as_array(obj)
+            if copy is None and np.ma.isMaskedArray(obj)
+            else az.asarray(obj, dtype, copy=copy is not False)
+        )
+        return converted(array, dtype or array.dtype)
+    if copy is False and dtype not in (None, obj.dtype):
+        raise ValueError(f"an array of {obj.dtype} cannot become one of {np.dtype(dtype)} without a copy")
+    return obj.astype(obj.dtype if dtype is None else dtype, copy=bool(copy))
+
+
+def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> az.Array:
+    if isinstance(x, az.Array):
+        return asarray(x, copy=copy)
+    return az.asarray(np.from_dlpack(x), copy=copy is not False)
+
+
+def empty(shape: Any, dtype: Any = None, *, device: Any = None) -> az.Array:
+    return az.empty(shape, float if dtype is None else dtype)
+
+
+def zeros(shape: Any, dtype: Any = None, *, device: Any = None) -> az.Array:
+    return az.zeros(shape, float if dtype is None else dtype)
+
+
+def ones(shape: Any, dtype: Any = None, *, device: Any = None) -> az.Array:
+    return full(shape, 1, float if dtype is None else dtype)
+
+
+def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: Any = None) -> az.Array:
+    if isinstance(fill_value, az.Array) or np.ndim(fill_value):
+        spread = broadcast_to(fill_value, checked_shape(shape))
+        return spread.astype(spread.dtype if dtype is None else dtype)
+    return elementwise.full(checked_shape(shape), fill_value, dtype)
+
+
+def _like(x: Any, dtype: Any, shape: Any) -> tuple[Any, Any]:
+    x = x if hasattr(x, "dtype") else np.asarray(x)
+    return x.shape if shape is None else shape, x.dtype if dtype is None else dtype
+
+
+def empty_like(
+    x: Any, /, dtype: Any = None, order: Any = "K", *, shape: Any = None, device: Any = None
+) -> az.Array:
+    return empty(*_like(x, dtype, shape))
+
+
+def zeros_like(
+    x: Any, /, dtype: Any = None, order: Any = "K", *, shape: Any = None, device: Any = None
+) -> az.Array:
+    return zeros(*_like(x, dtype, shape))
+
+
+def ones_like(
+    x: Any, /, dtype: Any = None, order: Any = "K", *, shape: Any = None, device: Any = None
+) -> az.Array:
+    return ones(*_like(x, dtype, shape))
+
+
+def full_like(
+    x: Any, /, fill_value: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None, device: Any = None
+) -> az.Array:
+    shape, dtype = _like(x, dtype, shape)
+    return full(shape, fill_value, dtype)
+
+
+def arange(
+    start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Any = None
+) -> az.Array:
+    start, stop = (0, start) if stop is None else (start, stop)
+    start, stop, step = (each.item() if hasattr(each, "item") else each for each in (start, stop, step))
+    are_whole = all(isinstance(each, int) for each in (start, stop, step))
+    dtype = np.dtype((int if are_whole else float) if dtype is None else dtype)
+    length = max(-((start - stop) // step) if are_whole else math.ceil((stop - start) / step), 0)
+    # As in NumPy, the first two elements are rounded to the type, and the others follow from those.
+    first, second = (dtype.type(each if k < length else 0) for k, each in enumerate((start, start + step)))
+    with np.errstate(all="ignore"):
+        return first + converted(count(length), dtype) * (second - first if length > 1 else dtype.type(0))
+
+
+def linspace(
+    start: Any, stop: Any, /, num: int = 50, endpoint: bool = True, *, dtype: Any = None, device: Any = None
+) -> az.Array:
+    if (num := operator.index(num)) < 0:
+        raise ValueError(f"Number of samples, {num}, must be non-negative.")
+    first, last = (
+        np.result_type(np.asarray(start), np.asarray(stop), float).type(each) for each in (start, stop)
+    )
+    steps = max(num - endpoint, 1)
+    with np.errstate(all="ignore"):
+        step = (last - first) / steps
+        points = count(num) * step + first if step else count(num) / steps * (last - first) + first
+    points = where(count(num) == steps, last, points) if endpoint else points
+    is_whole = dtype is not None and np.dtype(dtype).kind in "iu"
+    return converted(apply(np.floor, points) if is_whole else points, dtype or points.dtype)
+
+
+def _above_diagonal(rows: int, columns: int) -> Any:
+    """How many places each element lies to the right of the diagonal."""
+    return count(columns) - count(rows)[:, np.newaxis]
+
+
+def eye(
+    n_rows: int, n_cols: int | None = None, /, k: int = 0, dtype: Any = None, *, device: Any = None
+) -> az.Array:
+    shape = checked_shape((n_rows, n_rows if n_cols is None else n_cols))
+    return (_above_diagonal(*shape) == k).astype(float if dtype is None else dtype)
+
+
+def tril(x: Any, /, k: int = 0) -> az.Array:
+    x = as_array(x)
+    return where(_above_diagonal(*(x.shape * 2)[-2:]) <= k, x, x.dtype.type(0))
+
+
+def triu(x: Any, /, k: int = 0) -> az.Array:
+    x = as_array(x)
+    return where(_above_diagonal(*(x.shape * 2)[-2:]) >= k, x, x.dtype.type(0))
+
+
+def meshgrid(
+    *arrays: Any, indexing: str = "xy", sparse: bool = False, copy: bool = True
+) -> tuple[az.Array, ...]:
+    if indexing not in ("xy", "ij"):
+        raise ValueError("Valid values for `indexing` are 'xy' and 'ij'.")
+    axes = list(range(len(arrays)))
+    if indexing == "xy" and len(axes) > 1:
+        axes[:2] = 1, 0
+    lines = [
+        along_axis(as_array(each).ravel(), axis, len(axes)) for each, axis in zip(arrays, axes, strict=True)
+    ]
+    return tuple(
+        each.astype(each.dtype, copy=copy) for each in (lines if sparse else broadcast_arrays(*lines))
+    )

@@ -1,0 +1,270 @@
+"""Indexing by arrays of integers or bools. To read is an expression, and to assign is a launch."""
+
+import linecache
+import math
+import sys
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
+
+import anysize.public as az
+from anysize import ops
+from anysize.compiler.ir.call import MAX_RANK
+from anysize.errors import Location
+from anysize.expression.elementwise import as_array, bare, converted, count
+from anysize.expression.gathering import checked, elements_at
+from anysize.opkit.arrays import read_once
+from anysize.xp.manipulation import along_axis, broadcast_to, moveaxis, rearranged
+
+_BLOCK = 256
+_ALL = slice(None)
+
+
+class _Selected(NamedTuple):
+    """`array[index]`, as a view whose first axes are those that arrays index."""
+
+    view: az.Array
+    indices: list[az.Array]  # which are in range, and broadcast to `shape`
+    shape: tuple[int, ...]
+    place: int  # where those axes go among the others in the result
+    are_distinct: bool
+
+
+def _items(index: Any, rank: int) -> list[Any]:
+    """Each array as one of integers or bools, and a `...` among them."""
+    items = [
+        each if each is None or each is ... or type(each) is slice else _index_array(each)
+        for each in (index if isinstance(index, tuple) else (index,))
+    ]
+    if (dots := sum(each is ... for each in items)) > 1:
+        raise IndexError("an index can only have a single ellipsis ('...')")
+    if (given := sum(map(_axes_taken, items))) > rank:
+        raise IndexError(f"too many indices for array: array is {rank}-dimensional, but {given} were indexed")
+    return items if dots else [*items, ...]
+
+
+def _index_array(item: Any) -> Any:
+    array = bare(item) if isinstance(item, az.Array) else np.asarray(item)
+    if not (array.size or hasattr(item, "dtype")):
+        return array.astype(np.intp)
+    if array.dtype.kind not in "biu":
+        raise IndexError("only integers, slices, None, ... and arrays of integers or bools are valid indices")
+    return array
+
+
+def _axes_taken(item: Any) -> int:
+    return (
+        0
+        if item is None or item is ...
+        else 1
+        if type(item) is slice or item.dtype != bool
+        else int(item.ndim)
+    )
+
+
+def _selected(array: az.Array, index: Any) -> _Selected:
+    items, at = _items(index, array.ndim), _users_line()
+    basic: list[Any] = []  # one for each axis of the view
+    found: dict[int, Any] = {}
+    axis, spare = 0, array.ndim - sum(map(_axes_taken, items))
+    for item in items:
+        taken = spare if item is ... else _axes_taken(item)
+        if item is None or item is ... or type(item) is slice:
+            basic += [_ALL] * spare if item is ... else [item]
+        else:
+            for each in _positions(item, array.shape[axis : axis + taken], axis, at):
+                found[len(basic)] = each
+                basic.append(_ALL if taken else None)
+        axis += taken
+    arrays = [k for k, each in enumerate(items) if hasattr(each, "dtype")]
+    try:
+        shape = np.broadcast_shapes(*(each.shape for each in found.values()))
+    except ValueError:
+        shapes = " ".join(str(each.shape) for each in found.values())
+        raise IndexError(
+            f"shape mismatch: indexing arrays could not be broadcast together with shapes {shapes}"
+        ) from None
+    view = array[(*basic, ...)].transpose(*found, *(k for k in range(len(basic)) if k not in found))
+    place = min(found) if arrays[-1] - arrays[0] < len(arrays) else 0
+    are_distinct = (
+        any(items[k].dtype == bool and items[k].ndim for k in arrays)
+        and all(each.shape in (shape, ()) for each in found.values())
+        and len(shape) == 1
+    )
+    return _Selected(view, list(found.values()), shape, place, are_distinct or not shape)
+
+
+def _positions(item: Any, lengths: tuple[int, ...], axis: int, at: Location) -> Sequence[az.Array]:
+    if item.dtype == bool:
+        if any(n not in (length, 0) for n, length in zip(item.shape, lengths, strict=True)):
+            raise IndexError(
+                f"boolean index of the shape {item.shape} did not match the axes that it indexes, {lengths}"
+            )
+        return nonzero(item) if lengths else [count(int(bool(item)))]
+    (length,) = lengths
+    if item.size and (isinstance(item, np.ndarray) or not length):
+        for index in (int(item.min()), int(item.max())):
+            if not -length <= index < length:
+                raise IndexError(f"index {index} is out of bounds for axis {axis} with size {length}")
+        at, axis = _ON_HOST, 0  # so that all such lines share their programs
+    return [checked(as_array(item), length, axis, at)]
+
+
+_ON_HOST = Location("<index>", 1)
+
+
+def _users_line() -> Location:
+    frame = sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(("anysize.", "numpy.")):
+        frame = frame.f_back
+    return Location(
+        frame.f_code.co_filename,
+        frame.f_lineno,
+        linecache.getline(frame.f_code.co_filename, frame.f_lineno).rstrip(),
+    )
+
+
+def _is_mask(index: Any) -> bool:
+    return isinstance(index, az.Array | np.ndarray) and index.dtype == bool
+
+
+def gathered(array: az.Array, index: Any) -> Any:
+    """`array[index]`, where the index has an array."""
+    if _is_mask(index) and index.ndim > 1 and index.shape == array.shape[: index.ndim]:
+        array, index = array.reshape(index.size, *array.shape[index.ndim :]), index.reshape(-1)
+    view, indices, shape, place, _ = _selected(array, index)
+    rest = view.shape[len(indices) :]
+    rank, after = len(shape) + len(rest), len(rest) - place
+    picks = [each[(..., *[None] * after)] for each in indices]
+    picks += [along_axis(count(n), k + len(shape) * (k >= place), rank) for k, n in enumerate(rest)]
+    return rearranged(lambda x: elements_at(x, picks), view)
+
+
+def scatter(array: az.Array, index: Any, values: Any) -> None:
+    """`array[index] = values`. Where an index is repeated, the last value stays."""
+    if not array.writable:
+        raise ValueError("assignment destination is read-only")
+    values = bare(values) if isinstance(values, az.Array) else as_array(np.asarray(values, array.dtype))
+    if values.size == 1 and _is_mask(index) and index.shape == array.shape[: index.ndim]:
+        mask = bare(as_array(index))[(..., *[None] * (array.ndim - index.ndim))]
+        return np.copyto(bare(array), converted(values.reshape(()), array.dtype), where=mask)
+    view, indices, shape, place, are_distinct = _selected(bare(array), index)
+    rest = view.shape[len(indices) :]
+    wanted = (*rest[:place], *shape, *rest[place:])
+    values = converted(values, array.dtype)[(*[0] * _spare_ones(values.shape, len(wanted)), ...)]
+    spread = moveaxis(broadcast_to(values, wanted), range(place, place + len(shape)), range(len(shape)))
+    if spread.size:
+        lines = [broadcast_to(each, shape).ravel() for each in indices]
+        _store_at(view, lines, spread.reshape(math.prod(shape), *rest), are_distinct or values.size == 1)
+
+
+def _spare_ones(shape: tuple[int, ...], rank: int) -> int:
+    spare = max(len(shape) - rank, 0)
+    return spare if set(shape[:spare]) <= {1} else 0
+
+
+def _store_at(target: az.Array, lines: list[az.Array], values: az.Array, is_unambiguous: bool) -> None:
+    lengths = target.shape[: len(lines)]
+    if target.ndim >= MAX_RANK:
+        packed = target.copy().reshape(math.prod(lengths), -1)
+        flat = sum(line * math.prod(lengths[k + 1 :]) for k, line in enumerate(lines))
+        _store_at(packed, [flat], values.reshape(len(values), -1), is_unambiguous)  # type: ignore[list-item]
+        target[...] = packed.reshape(target.shape)
+        return
+    last = None
+    if not is_unambiguous:
+        last = az.zeros(lengths, np.int32 if len(values) < 2**31 else np.int64)
+        _note_last[len(values)](last, *lines)
+    if target.dtype.kind == "c" or target.dtype.char == "e":  # each work item stores one word
+        target, values = (
+            each[..., np.newaxis].view(f"u{min(each.itemsize, 8)}") for each in (target, values)
+        )
+    _store[values.shape](target, values, last, *lines)
+
+
+@az.kernel
+def _note_last(last: Any, a: Any, b: Any = None, c: Any = None, d: Any = None) -> None:
+    k = az.index()
+    az.atomic_max(last, tuple(line[k] for line in (a, b, c, d) if line is not None), k + 1)
+
+
+@az.kernel
+def _store(target: Any, values: Any, last: Any, a: Any, b: Any = None, c: Any = None, d: Any = None) -> None:
+    k, *rest = az.index()
+    place = tuple(line[k] for line in (a, b, c, d) if line is not None)
+    if last is None or last[place] == k + 1:
+        target[(*place, *rest)] = values[az.index()]
+
+
+def flatnonzero(a: Any) -> az.Array:
+    """Each block's count says where its positions go."""
+    is_set = read_once(bare(as_array(a)).astype(bool).ravel())
+    counts = az.empty(-(-len(is_set) // _BLOCK), np.int64)
+    _count_set[len(counts)](is_set, counts)
+    ends = ops.cumsum(counts)
+    positions = az.empty(int(ends[-1]) if len(ends) else 0, np.int64)
+    if positions.size:
+        _list_set[len(counts)](is_set, ends - counts, positions)
+    return positions
+
+
+@az.kernel
+def _count_set(is_set: Any, counts: Any) -> None:
+    first = az.index() * _BLOCK
+    counts[az.index()] = sum(int(is_set[k]) for k in range(first, min(first + _BLOCK, len(is_set))))
+
+
+@az.kernel
+def _list_set(is_set: Any, starts: Any, positions: Any) -> None:
+    first, place = az.index() * _BLOCK, starts[az.index()]
+    for k in range(first, min(first + _BLOCK, len(is_set))):
+        if is_set[k]:
+            positions[place] = k
+            place += 1
+
+
+def nonzero(x: Any, /) -> tuple[az.Array, ...]:
+    x = as_array(x)
+    if not x.ndim:
+        raise ValueError("Calling nonzero on 0d arrays is not allowed.")
+    return unravel_index(flatnonzero(x), x.shape)
+
+
+def unravel_index(indices: Any, shape: Sequence[int]) -> tuple[az.Array, ...]:
+    found, rest = [], as_array(indices)
+    for length in reversed(shape[1:]):
+        found.append(rest % max(length, 1))
+        rest = rest // max(length, 1)
+    return rest, *reversed(found)
+
+
+def take(x: Any, indices: Any, /, axis: int | None = None, *, mode: str = "raise") -> az.Array:
+    x = as_array(x).ravel() if axis is None else as_array(x)
+    axis = normalize_axis_index(axis or 0, x.ndim)
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"the mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+    indices = _index_array(indices)
+    indices = indices.astype(np.intp) if indices.dtype == bool or mode != "raise" else indices
+    if mode != "raise":
+        indices = indices % x.shape[axis] if mode == "wrap" else np.clip(indices, 0, x.shape[axis] - 1)
+    return gathered(x, (*[_ALL] * axis, indices))
+
+
+def take_along_axis(x: Any, indices: Any, /, axis: int | None = -1) -> az.Array:
+    x = as_array(x).ravel() if axis is None else as_array(x)
+    axis, indices = normalize_axis_index(axis or 0, x.ndim), _index_array(indices)
+    if indices.ndim != x.ndim:
+        raise ValueError("`indices` and `arr` must have the same number of dimensions")
+    (chosen,) = _positions(indices, x.shape[axis : axis + 1], axis, _users_line())
+    picks = [chosen if k == axis else along_axis(count(n), k, x.ndim) for k, n in enumerate(x.shape)]
+    return rearranged(lambda x: elements_at(x, picks), x)
+
+
+def at_positions(x: az.Array, positions: dict[int, az.Array]) -> az.Array:
+    """Along each of these axes, the elements at a line of positions that are in range."""
+    picks = [
+        along_axis(positions[k] if k in positions else count(n), k, x.ndim) for k, n in enumerate(x.shape)
+    ]
+    return rearranged(lambda x: elements_at(x, picks), x)

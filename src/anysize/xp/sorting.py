@@ -1,0 +1,201 @@
+"""Sorting and searching. Every sort is stable, and puts NaN last, so that all devices and tilings give one order."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import anysize.public as az
+from anysize import ops
+from anysize.compiler.frontend.traced import values
+from anysize.expression.elementwise import as_array, bare, converted, count, traced, where
+from anysize.opkit import hardware
+from anysize.opkit.arrays import read_once
+from anysize.opkit.nodata import complete
+from anysize.xp.elementwise import imag, real
+from anysize.xp.info import result_type
+from anysize.xp.manipulation import broadcast_to, moveaxis
+
+# A pass of the radix sort orders the elements by this many bits of their keys.
+_BITS = 8
+_DIGITS = 2**_BITS
+# In a row that is no longer, it is quicker for each element to count those that go before it.
+_MOST_COUNTED = 96
+
+
+def sort(
+    x: Any, /, axis: int | None = -1, kind: Any = None, *, descending: bool = False, stable: Any = True
+) -> az.Array:
+    return _sorted(x, axis, descending, False)[0]
+
+
+def argsort(
+    x: Any, /, axis: int | None = -1, kind: Any = None, *, descending: bool = False, stable: Any = True
+) -> az.Array:
+    return _sorted(x, axis, descending, True)[1]
+
+
+def sorted_with_order(x: az.Array) -> list[az.Array]:
+    return _sorted(x, None, False, True)
+
+
+def _sorted(x: Any, axis: int | None, descending: bool, with_order: bool) -> list[az.Array]:
+    """The values, and perhaps where each came from."""
+    x = as_array(x)
+    x = bare(x) if x.nodata != x.nodata else bare(complete(x, "the array to sort"))
+    lines = moveaxis(x.ravel() if axis is None else x, axis or 0, -1)
+    rows, length = math.prod(lines.shape[:-1]), lines.shape[-1]
+    arrays = [lines.reshape(rows, length)]
+    if with_order:
+        arrays.append(
+            broadcast_to(converted(count(length), np.uint32 if length < 2**32 else np.int64), (rows, length))
+        )
+    arrays = (
+        _sorted_rows(arrays, descending)
+        if length > 1 and rows
+        else [each.astype(each.dtype) for each in arrays]
+    )
+    arrays[1:] = [converted(each, np.int64) for each in arrays[1:]]
+    return [moveaxis(each.reshape(lines.shape), -1, axis or 0) for each in arrays]
+
+
+def _sorted_rows(arrays: list[az.Array], descending: bool) -> list[az.Array]:
+    """All in the order of the first. The least significant part of its keys is taken first."""
+    for number in range(2 if arrays[0].dtype.kind == "c" else 1):
+        if arrays[0].shape[1] <= _MOST_COUNTED:
+            arrays = list(_by_counting(_keys(arrays[0], number, descending), arrays))
+            continue
+        for shift in range(0, 8 * _keys(arrays[0], number, descending).itemsize, _BITS):
+            arrays = list(_by_digit((_keys(arrays[0], number, descending) >> shift).astype(np.uint8), arrays))
+    return arrays
+
+
+def _keys(x: az.Array, number: int, descending: bool) -> Any:
+    """Unsigned integers in the order of the values. For a complex one, `number` is 0 for its imaginary part."""
+    if x.dtype.kind == "c":
+        part = real(x) if number else imag(x)
+        x = where(x != x, np.nan, part) if number else part
+    x = converted(x, {"?": np.uint8, "e": np.float32}.get(x.dtype.char, x.dtype))
+    keys = traced(_ordered_bits, f"u{x.itemsize}", x, cost=3)
+    return ~keys if descending else keys
+
+
+def _ordered_bits(x: Any) -> Any:
+    unsigned, top = np.dtype(f"u{x.type.itemsize}"), 1 << 8 * x.type.itemsize - 1
+    if x.type.kind != "f":
+        return x.to(unsigned) ^ (top if x.type.kind == "i" else 0)
+    bits = (x + 0.0).bits_as(unsigned)  # which makes -0.0 equal to 0.0
+    return values.where(x != x, -1, values.where(x < 0, ~bits, bits | top))
+
+
+def _as_words(x: az.Array) -> list[az.Array]:
+    """Views in types that one store moves."""
+    return [x.real, x.imag] if x.dtype.kind == "c" else [x.view(np.uint16) if x.dtype.char == "e" else x]
+
+
+def _by_counting(keys: az.Array, arrays: list[az.Array]) -> Iterator[az.Array]:
+    places = az.empty(keys.shape, np.uint8)
+    _count_earlier[keys.shape](keys, places)
+    for array in arrays:
+        moved = az.empty(array.shape, array.dtype)
+        for source, target in zip(_as_words(array), _as_words(moved), strict=True):
+            _put_in_places[keys.shape](source, places, target)
+        yield moved
+
+
+@az.kernel
+def _count_earlier(keys: Any, places: Any) -> None:
+    row, own = az.index()
+    key = keys[row, own]
+    places[row, own] = sum(
+        int((keys[row, k] < key) | ((keys[row, k] == key) & (k < own))) for k in range(keys.shape[1])
+    )
+
+
+@az.kernel
+def _put_in_places(source: Any, places: Any, target: Any) -> None:
+    row, own = az.index()
+    target[row, places[row, own]] = source[row, own]
+
+
+def _by_digit(digits: az.Array, arrays: list[az.Array]) -> Iterator[az.Array]:
+    """Each block counts its digits. The running sum of those counts says where its elements with each digit go."""
+    (rows, length), digits = digits.shape, read_once(digits)
+    block = _block_for(rows * length)
+    counts = az.empty(
+        (rows, _DIGITS, blocks := -(-length // block)), np.int32 if length < 2**31 else np.int64
+    )
+    _count_digits[rows, blocks](digits, block, counts)
+    starts = ops.cumsum(counts.reshape(rows, -1), 1, counts.dtype, exclusive=True).reshape(counts.shape)
+    for array in arrays:
+        moved = az.empty(array.shape, array.dtype)
+        for source, target in zip(_as_words(array), _as_words(moved), strict=True):
+            _distribute[rows, blocks](digits, block, starts, read_once(source), target)
+        yield moved
+
+
+def _block_for(size: int) -> int:
+    """It changes only the speed: there must be enough blocks to keep the device busy, and room for one."""
+    block = max(min(size // (2**17 if hardware.is_gpu() else 16), 2**17), 2 * _DIGITS)
+    while block > _DIGITS and not hardware.has_room_for(32 * block):
+        block //= 2
+    return block
+
+
+@az.kernel
+def _count_digits(digits: Any, block: int, counts: Any) -> None:
+    row, number = az.index()
+    own = az.private_array(_DIGITS, az.int32)
+    for k in range(number * block, min(number * block + block, digits.shape[1])):
+        own[digits[row, k]] += 1
+    for digit in range(_DIGITS):
+        counts[row, digit, number] = own[digit]
+
+
+@az.kernel
+def _distribute(digits: Any, block: int, starts: Any, source: Any, target: Any) -> None:
+    row, number = az.index()
+    places = az.private_array(_DIGITS, starts.dtype)
+    for digit in range(_DIGITS):
+        places[digit] = starts[row, digit, number]
+    for k in range(number * block, min(number * block + block, digits.shape[1])):
+        digit = digits[row, k]
+        place = places[digit]
+        target[row, place] = source[row, k]
+        places[digit] = place + 1
+
+
+def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) -> az.Array:
+    table, wanted = bare(as_array(x1)), x2 if type(x2) in (int, float) else bare(as_array(x2))
+    if side not in ("left", "right") or table.ndim != 1:
+        raise ValueError("searchsorted needs a sorted array of one dimension, and the side 'left' or 'right'")
+    dtype = result_type(table, np.asarray(wanted).dtype if type(wanted) is int else wanted)
+    dtype = np.promote_types(dtype, np.float32) if dtype.char == "e" else dtype
+    table, wanted = (
+        converted(as_array(each), dtype) for each in (table if sorter is None else table[sorter], wanted)
+    )
+    places = az.zeros(wanted.size, np.int64)
+    if table.size:
+        _search[wanted.size](table, wanted.ravel(), side, places)
+    return places.reshape(wanted.shape)
+
+
+def _is_before(a: Any, b: Any) -> Any:
+    """In the order of `sort`."""
+    if a.real != a.real or b.real != b.real or a.real != b.real:
+        return a.real < b.real or (a.real == a.real and b.real != b.real)
+    return a.imag < b.imag
+
+
+@az.kernel
+def _search(table: Any, wanted: Any, side: str, places: Any) -> None:
+    value, low, high = wanted[az.index()], 0, len(table)
+    while low < high:
+        middle = (low + high) >> 1
+        entry = table[middle]
+        if _is_before(entry, value) if side == "left" else not _is_before(value, entry):
+            low = middle + 1
+        else:
+            high = middle
+    places[az.index()] = low

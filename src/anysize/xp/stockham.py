@@ -1,0 +1,127 @@
+"""The Fourier transform of lines of any length, as passes whose footprints do not depend on the data.
+
+Stockham's arrangement needs no reordering at the end. A length with a large prime factor becomes a convolution of a
+length without one, as Bluestein showed.
+"""
+
+import cmath
+import math
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+import anysize.public as az
+from anysize.expression.elementwise import converted, count
+from anysize.xp.elementwise import make_complex
+from anysize.xp.padding import pad
+
+# What one pass may divide the length by. The largest that fits is taken, since each pass goes through memory.
+_RADICES = (16, 8, 9, 4, 5, 3, 2, 7, 11, 13)
+
+
+def transformed(lines: az.Array, sign: int) -> az.Array:
+    """Along the second of three axes, with `exp(sign * 2πi jk / n)` and no scaling."""
+    (before, length, after), radices = lines.shape, _radices(lines.shape[1])
+    if radices is None:
+        return _by_convolution(lines, sign)
+    done = 1  # the length of the transforms so far
+    for radix in radices:
+        left = length // (done * radix)
+        joined = az.empty((before, left, radix, done, after), lines.dtype)
+        turns = count(radix)[:, np.newaxis] * count(done)
+        twiddles = _roots(turns, done * radix, sign, lines.dtype) if done > 1 else None
+        _pass(radix, sign)[before, left, done, after](
+            lines.reshape(before, radix, left, done, after), twiddles, joined
+        )
+        lines, done = joined.reshape(before, length, after), done * radix
+    return lines
+
+
+def _radices(length: int) -> list[int] | None:
+    found = []
+    while radix := next((each for each in _RADICES if length % each == 0), None):
+        found.append(radix)
+        length //= radix
+    return found if length == 1 else None
+
+
+def _roots(turns: Any, whole: int, sign: int, dtype: np.dtype) -> az.Array:
+    """`exp(sign * 2πi turns / whole)`. The angle is kept within half a circle, where it has the most digits."""
+    nearest = (turns + whole // 2) % whole - whole // 2
+    angle = converted(nearest, np.float64 if az.device().fp64 else np.float32) * (sign * math.tau / whole)
+    return converted(make_complex(np.cos(angle), np.sin(angle)), dtype)
+
+
+def _by_convolution(lines: az.Array, sign: int) -> az.Array:
+    length = lines.shape[1]
+    padded = min(odd << ((2 * length - 2) // odd).bit_length() for odd in (1, 3, 5, 9))
+
+    def chirp(k: Any, sign: int) -> az.Array:
+        return _roots(k * k % (2 * length), 2 * length, sign, lines.dtype)[np.newaxis, :, np.newaxis]
+
+    own = chirp(count(length), sign).copy()
+    weights = transformed(chirp(np.minimum(count(padded), padded - count(padded)), -sign), -1)
+    spectrum = transformed(pad(lines * own, ((0, 0), (0, padded - length), (0, 0))), -1)
+    return transformed(spectrum * weights, 1)[:, :length] * own / padded
+
+
+@cache
+def _pass(radix: int, sign: int) -> Any:
+    transform = _small_transform(radix, sign)
+
+    @az.kernel
+    def join_transforms(lines: Any, twiddles: Any, joined: Any) -> None:
+        before, j, k, after = az.index()
+        values = tuple(lines[before, p, j, k, after] for p in range(radix))
+        if twiddles is not None:
+            values = (values[0], *tuple(values[p] * twiddles[p, k] for p in range(1, radix)))
+        for q, value in enumerate(transform(values)):
+            joined[before, j, q, k, after] = value
+
+    return join_transforms
+
+
+def _turned(z: Any, cosine: float, sine: float) -> Any:
+    """A quarter turn takes no multiplication. The choice is made when the kernel is compiled."""
+    if sine == 0:
+        return z if cosine > 0 else -z
+    if cosine == 0:
+        return complex(-z.imag, z.real) if sine > 0 else complex(z.imag, -z.real)
+    return complex(z.real * cosine - z.imag * sine, z.real * sine + z.imag * cosine)
+
+
+@cache
+def _small_transform(length: int, sign: int) -> Callable[[Any], Any]:
+    """Of a tuple, in straight code. A length that has factors is split once more, as Cooley and Tukey do."""
+    roots = [cmath.rect(1, sign * math.tau * k / length) for k in range(length)]
+    cosines, sines = (
+        tuple(0.0 if abs(x) < 1e-9 else x for x in parts)
+        for parts in zip(*((z.real, z.imag) for z in roots), strict=True)
+    )
+    outer = next((each for each in (4, 2, 3) if length % each == 0 and length > each), 1)
+    inner = length // outer
+
+    def one_result(values: Any, q: int) -> Any:
+        return sum(
+            (_turned(values[p], cosines[p * q % length], sines[p * q % length]) for p in range(1, length)),
+            values[0],
+        )
+
+    def directly(values: Any) -> Any:
+        return tuple(one_result(values, q) for q in range(length))
+
+    if outer == 1:
+        return directly
+    first, second = _small_transform(inner, sign), _small_transform(outer, sign)
+
+    def in_two_steps(values: Any) -> Any:
+        parts = tuple(first(values[p::outer]) for p in range(outer))
+        whole = tuple(
+            second(tuple(_turned(parts[p][k], cosines[p * k], sines[p * k]) for p in range(outer)))
+            for k in range(inner)
+        )
+        return tuple(whole[q % inner][q // inner] for q in range(length))
+
+    return in_two_steps
