@@ -62,7 +62,7 @@ _FEW_ITEMS = 2**16
 # Groups take more items only once there are this many groups: half as many, up to the usual number of items.
 _GROUPS = 1024
 _MOST_ITEMS, _USUAL_ITEMS, _LEAST_SIDE_BY_SIDE = 128, 16, 8
-_LOADS_IN_FLIGHT = 16  # for each thread
+_MOST_TRIPS, _LOADS_IN_FLIGHT = 16, 32  # for each thread
 _MOST_OPERATIONS = 1024  # in a thread's share of a chunk
 _WARP = 32
 _LEAST_CHUNK = 64
@@ -131,7 +131,9 @@ def _chunk_shape(loops: Mapping[For, Parts], own: Set[Expr], target: Target) -> 
     )
     # Padding and the items' other values take the rest of the local memory.
     room = target.local_bytes // 2 // THREADS // max(nbytes, 1)
-    each = min(_LOADS_IN_FLIGHT // max(loads, 1) or 1, _MOST_OPERATIONS // max(operations, 1) or 1, room)
+    each = min(
+        _LOADS_IN_FLIGHT // max(loads, 1) or 1, _MOST_OPERATIONS // max(operations, 1) or 1, room, _MOST_TRIPS
+    )
     if not each:
         return None
     elements, trips = THREADS << each.bit_length() - 1, max(trips_of(loop, target) for loop in loops)
