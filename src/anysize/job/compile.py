@@ -121,11 +121,8 @@ def compile_launch(
 
     Each degenerate shape proves other facts, and a build for each would cost far more than it could save.
     """
-    own = _variant(arrangement, dialect, strips, cores).task
-    task = hash(own)
-    # On a GPU, a few items with long loops are slow however few they are.
-    is_tiny = _is_tiny(arrangement) and not own.sizes
-    if task not in built and len(set(built.values())) >= _TINY_VARIANTS and is_tiny:
+    task = hash(_variant(arrangement, dialect, strips, cores).task)
+    if task not in built and len(set(built.values())) >= _TINY_VARIANTS and _is_tiny(arrangement):
         general = _in_general(arrangement, dialect, strips)
         # Code that is never reached must not make the launch need more than the device has.
         if general.source.needs <= offered:
@@ -255,6 +252,8 @@ def _is_tiny(arrangement: Arrangement) -> bool:
     binding, findings = arrangement.binding, arrangement.findings
     work = math.prod(binding.grid) * findings.notes.most_trips
     is_plain = not (binding.group or binding.program.serial)
+    # On a GPU's own arrays a launch takes microseconds, and a check would add a round trip to its next wait.
+    is_plain = is_plain and not any(layout.pages for layout in arrangement.problem.layouts)
     return work <= _TINY_WORK and len(arrangement.tiling.tiles) == 1 and is_plain
 
 

@@ -62,9 +62,9 @@ def generate(task: Task) -> tuple[Schedule, Source]:
     checkpoint("narrow", task.program)
     _checkpoint("narrow_interior", task, task.interior)
     target = task.sizes and Target(
-        task.sizes, schedule.order, maps, task.dialect.local_bytes, task.program.at
+        task.sizes, schedule.order, maps, task.dialect.local_bytes, task.program.at, task.interior is not None
     )
-    if target and (cooperative := cooperating(bodies.general, target)):
+    if target and (cooperative := cooperating(bodies.general, bodies.interior, target)):
         return _in_groups(task, cooperative)
     if task.vectorises:
         bodies = vectorised(bodies, speculative, schedule, maps, task.dialect.library(task.program))

@@ -1,5 +1,6 @@
 """Choosing a GPU's patch, and writing its code."""
 
+import itertools
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass, replace
 
@@ -17,12 +18,14 @@ from anysize.compiler.ir.nodes import (
     Load,
     Stmt,
     Store,
+    Var,
 )
-from anysize.compiler.ir.types import unsigned
+from anysize.compiler.ir.types import F32, F64, unsigned
 from anysize.plan.patches import USUAL_WIDTH, Patch
 
 _MOST_REGISTERS = 80  # that hold loaded values
 _MOST_SCALAR_BYTES = 8
+_PIN_OPERANDS = {F32: ("f", "float"), F64: ("d", "double")}
 _SHARED = 0.8  # of the loads that the columns of a patch would make apart
 
 
@@ -84,7 +87,22 @@ def _coalesces(body: Body, runs: list[Run]) -> bool:
 
 
 def patch_code(patched: Patched, context: Context) -> list[str]:
-    return declarations(patched.body, context) + _RunWriter(context, patched).body(patched.body)
+    writer = _RunWriter(context, patched)
+    loads = tuple(itertools.takewhile(lambda stmt: isinstance(stmt, Load), patched.body))
+    is_pinned = context.emit.library.ptx and not patched.runs
+    pins = [_pin(load.target, context) for load in loads if is_pinned and isinstance(load, Load)]
+    return [
+        *declarations(patched.body, context),
+        *writer.body(loads),
+        *pins,
+        *writer.body(patched.body[len(loads) :]),
+    ]
+
+
+def _pin(var: Var, context: Context) -> str:
+    """A use that costs nothing. NVIDIA's compiler moves each load down to its first use, which leaves few in flight."""
+    kind, type = _PIN_OPERANDS.get(var.type, ("r", "uint") if var.type.itemsize <= 4 else ("l", "ulong"))
+    return f'asm volatile("" : : "{kind}"(({type}){context.emit(var)}));'
 
 
 class _RunWriter(Writer):

@@ -70,7 +70,7 @@ class Context:
     divergent: Set[Stmt]
     copies: Mapping[str, int]  # as in `Schedule`
     reorders_floats: bool  # as in `Dialect`, unless the kernel allows it
-    # Set for code without loops on a GPU. In a loop, 64-bit positions let the compiler step a pointer instead.
+    # Set for a GPU's patches and cooperative schedules. In a plain loop, 64-bit positions let a pointer step instead.
     narrow: bool = False
     # For each loop that runs in lockstep, what writes its code.
     inner_loops: Mapping[Stmt, Callable[["Context"], list[str]]] | None = None
@@ -152,9 +152,14 @@ class Writer:
         else:
             lines = [f"{self._emit(stmt.old)} = {fetched};"] if isinstance(stmt, Update) else []
             lines.append(f"{element} = {self._emit(stmt.value)};")
-        if self._context.survives_faults and not isinstance(stmt, Load):
+        if self._may_be_astray(stmt) and not isinstance(stmt, Load):
             return braced("if (!failed)", [*setup, *lines])
         return braced("", [*setup, *lines]) if setup else lines
+
+    def _may_be_astray(self, stmt: Access) -> bool:
+        """Whether a failed check may have spoilt its index. A cooperative schedule's own buffers have none."""
+        is_buffer = self._context.narrow and stmt.array.space == "local" and not isinstance(stmt, Update)
+        return self._context.survives_faults and not is_buffer
 
     def _element(self, stmt: Access) -> tuple[list[str], str]:
         """Statements to run first, and the element as an lvalue."""
@@ -163,7 +168,7 @@ class Writer:
             self._context.narrow and array.space == "global" and not self._context.maps[array.name].wide
         )
         at = self._emit(in_32_bits(place) if is_narrow else place)
-        is_clamped = self._context.survives_faults and isinstance(stmt, Load)
+        is_clamped = self._may_be_astray(stmt) and isinstance(stmt, Load)
         if array.space != "global":
             at = _clamped(at, max(math.prod(fixed_shape(array)) - 1, 0)) if is_clamped else at
             return [], f"{self._symbols.name('array', array.name)}[{at}]"

@@ -168,7 +168,7 @@ class Channel:
     def take_fault(self) -> list[int] | None:
         """Wait for the queue. If a check failed, give its number and values."""
         report = np.empty(FAULT_WORDS, np.int64)
-        cl.enqueue_copy(self.queue, report, self.fault_buffer())
+        self.download(self.fault_buffer(), 0, report)
         if not report[0]:
             return None
         self._faults = None

@@ -5,6 +5,7 @@ import copy
 import os
 import sys
 import threading
+from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -18,6 +19,7 @@ from anysize.runtime.opencl.waiting import outlast_queue
 
 # A driver spends memory on each command, so the host runs no further ahead than this.
 _MOST_PENDING = 4096
+_MOST_SPARE = 64
 
 
 @dataclass(slots=True, eq=False)
@@ -31,12 +33,14 @@ class _Watch:
     is_read: bool = False
     reading: threading.Lock = field(default_factory=threading.Lock)
 
-    def note_failure(self) -> None:
-        """Once, however many threads have waited for the launches."""
+    def note_failure(self, spare: deque[Channel]) -> None:
+        """Once, however many threads have waited for the launches. Its channel can then serve another."""
         with self.reading:
-            if not self.is_read and (error := self.stage.error(self.channel)):
-                _failures[self] = error
-            self.is_read = True
+            if not self.is_read:
+                if error := self.stage.error(self.channel):
+                    _failures[self] = error
+                self.is_read = True
+                spare.append(self.channel)
 
 
 @dataclass(slots=True, eq=False)
@@ -58,6 +62,8 @@ class DeviceQueue:
         self.driver, self.lock = driver, driver.root.resident_lock
         self.channel = Channel(driver)
         self._batches = [_Batch()]  # those that may still be running. The last is being added to.
+        # Their fault buffers are clear. To make a new one, NVIDIA's driver waits for the launches before.
+        self._spare: deque[Channel] = deque(maxlen=_MOST_SPARE)
 
     def enqueue(
         self,
@@ -102,7 +108,7 @@ class DeviceQueue:
         key, watches = (stage, threading.current_thread()), self._batches[-1].watches
         if key not in watches:
             # The same queue with a fault buffer of its own, since each stage numbers its own checks.
-            watches[key] = _Watch(*key, copy.copy(self.channel))
+            watches[key] = _Watch(*key, self._spare.pop() if self._spare else copy.copy(self.channel))
         watches[key].written.update(written)
         return watches[key].channel
 
@@ -117,7 +123,7 @@ class DeviceQueue:
             self.channel.finish(may_be_long=False)
             for batch in earlier:
                 for watch in batch.watches.values():
-                    watch.note_failure()
+                    watch.note_failure(self._spare)
         except DriverError as error:
             self._forget(earlier)
             raise DeviceError(f"{self.driver.name} failed during an earlier launch: {error}") from error

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from anysize.compiler.analysis.findings import Findings, Setting
+from anysize.compiler.codegen.cooperative import spans
 from anysize.compiler.codegen.cooperative.rows import in_rows
 from anysize.compiler.codegen.cooperative.sharing import with_shared_loads
 from anysize.compiler.codegen.cooperative.spans import Cooperative, Sizes, Target
@@ -11,7 +12,7 @@ from anysize.compiler.codegen.cooperative.tables import with_private_tables
 from anysize.compiler.codegen.cooperative.tidying import tidied
 from anysize.compiler.codegen.symbols import fixed_shape
 from anysize.compiler.ir import walk
-from anysize.compiler.ir.nodes import Body, Fence, Print, Update
+from anysize.compiler.ir.nodes import Body, Fence, If, Print, Update
 from anysize.compiler.ir.simplify import drop_dead_code
 
 # A launch of fewer trips in all takes no longer than its start, and is not worth a longer build.
@@ -42,7 +43,26 @@ def sizes_of(setting: Setting, findings: Findings) -> Sizes | None:
     return Sizes(tuple(map(_rounded, setting.grid)), _rounded(items), (*trips.items(),), (*elements.items(),))
 
 
-def cooperating(body: Body, target: Target) -> Cooperative | None:
+def cooperating(general: Body, interior: Body | None, target: Target) -> Cooperative | None:
+    """A span that lies in the interior runs the body for that, if both bodies get schedules that fit together."""
+    outer = _scheduled(general, target)
+    inner = outer and not outer.repeats and interior and _scheduled(interior, target)
+    if not (outer and inner and inner.span == outer.span):
+        return outer
+    own = walk.renamed(
+        inner.body, {var: spans.copy_of(var, "(interior)") for var in walk.assigned(inner.body)}
+    )
+    arrays = {stmt.array for stmt in walk.accesses((*own, *outer.body))}
+    if (
+        len({array.name for array in arrays}) < len(arrays)
+        or _bytes((*own, *outer.body), "local") > target.local_bytes
+    ):
+        return outer
+    choice = If(spans.is_interior(outer.span), own, outer.body, target.at)
+    return Cooperative((*spans.find_origin(spans.GROUP, outer.span, target), choice), outer.span)
+
+
+def _scheduled(body: Body, target: Target) -> Cooperative | None:
     if _bytes(body, "private") > _MOST_PRIVATE_BYTES:
         return None
     if any(isinstance(stmt, Print | Fence) for stmt in walk.statements(body)):

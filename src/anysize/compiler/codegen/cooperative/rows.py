@@ -22,7 +22,7 @@ from anysize.compiler.codegen.cooperative.spans import (
     local_array,
     plus,
 )
-from anysize.compiler.codegen.cooperative.tidying import mentions, replacing
+from anysize.compiler.codegen.cooperative.tidying import checks_in, mentions, replacing
 from anysize.compiler.codegen.cooperative.trips import (
     NEAR,
     Chunks,
@@ -42,16 +42,17 @@ from anysize.compiler.ir.nodes import (
     Barrier,
     Block,
     Body,
-    Check,
     Exit,
     Expr,
     For,
     Grid,
     If,
     Load,
+    Loop,
     Op,
     Stmt,
     Store,
+    Update,
     Var,
 )
 from anysize.compiler.ir.types import BOOL, I32
@@ -70,15 +71,21 @@ _PAD_BYTES = 16
 
 
 def in_rows(body: Body, target: Target) -> Cooperative | None:
-    if any(isinstance(stmt, Check) for stmt in walk.statements(body)):
+    if checks_in(body) and _is_steered_by_data(body):
         return None
     own, live = own_leaves(body, target), Liveness(body).at_tops
     found = {loop: split_trips(loop, live[loop]) for loop in long_loops(body, own, target)}
-    loops = {loop: parts for loop, parts in found.items() if _gains(loop, parts, own, target)}
+    loops = {
+        loop: parts
+        for loop, parts in found.items()
+        if _keeps_errors(parts) and _gains(loop, parts, own, target)
+    }
     if not loops or not (shape := _chunk_shape(loops, own, target)):
         return None
     items, trips = shape
-    span, at = target.span_of(items), target.at
+    # Items that read rows of their own need not be neighbours, and a thin span more often lies in the interior.
+    is_thin = target.has_interior and all(_walks_rows(*each, own, target) for each in loops.items())
+    span, at = target.span_of(items, is_thin), target.at
     index = [Var(f"(owner) index {axis}", I32) for axis in range(len(span))]
     rewriter = _Rewriter(loops, own, index, items, trips, target)
     is_owner = Var("(owner) is present", BOOL)
@@ -88,6 +95,27 @@ def in_rows(body: Body, target: Target) -> Cooperative | None:
         Assign(is_owner, build.all_of(below(THREAD, items), spans.is_in_tile(index)), at),
     )
     return Cooperative((*start, *spans.at_index(rewriter.body(body, is_owner, {}), index)), span)
+
+
+def _is_steered_by_data(body: Body) -> bool:
+    """Whether loaded values decide where it writes or how long it runs. Threads go on after another's check fails."""
+    steering: list[Expr] = []
+    for stmt in walk.statements(body):
+        if isinstance(stmt, Loop):
+            return True
+        steering += (
+            stmt.index if isinstance(stmt, Store | Update) else walk.operands(stmt) * isinstance(stmt, For)
+        )
+    loaded = {var.name for stmt in walk.accesses(body) if (var := walk.target(stmt))}
+    return not loaded.isdisjoint(walk.sources(body, walk.variables(*steering)))
+
+
+def _keeps_errors(parts: Parts) -> bool:
+    """Trips are checked in any order, so the first to fail must not matter."""
+    return (
+        not checks_in(tuple(parts.in_order))
+        and len({check.error for check in checks_in(tuple(parts.before))}) < 2
+    )
 
 
 def _unordered_accesses(parts: Parts) -> Iterator[Access]:
@@ -305,7 +333,7 @@ class _Rewriter:
                     Assign(stmt.target, build.op("select", condition, stmt.value, stmt.target), stmt.at)
                 )
                 continue
-            is_buffer = isinstance(stmt, Load | Store) and stmt.array.space == "local"
+            is_buffer = isinstance(stmt, Store) and stmt.array.space == "local"
             is_harmless = (isinstance(stmt, Assign) or is_buffer) and not (is_branch or may_trap(stmt))
             out.append(stmt if is_harmless else If(condition, (stmt,), (), stmt.at))
         return out

@@ -35,15 +35,18 @@ class Target:
     maps: Mapping[str, AddressMap]
     local_bytes: int
     at: Location
+    has_interior: bool = False
 
     @property
     def long_axes(self) -> Shape:
         return tuple(axis for axis in self.order if self.sizes.grid[axis] > 1) or self.order[-1:]
 
-    def span_of(self, items: int) -> Shape:
+    def span_of(self, items: int, longest_first: bool = False) -> Shape:
         """A box of so many indices, a power of two, which is as long as it can be along the fastest axes."""
         span = [1] * len(self.order)
-        for axis in reversed(self.order):
+        for axis in reversed(
+            sorted(self.order, key=self.sizes.grid.__getitem__) if longest_first else self.order
+        ):
             span[axis] = min(items // math.prod(span), self.sizes.grid[axis])
         span[self.order[-1]] *= items // math.prod(span)
         return tuple(span)
@@ -139,6 +142,16 @@ def index_in_span(item: Expr, span: Shape, target: Target) -> list[Expr]:
 
 def is_in_tile(index: Iterable[Expr]) -> Expr:
     return build.all_of(*(below(place, high(axis)) for axis, place in enumerate(index)))
+
+
+def is_interior(span: Shape) -> Expr:
+    """Whether all of the span at the origin that lies in the tile lies in the interior too."""
+    tests = []
+    for axis, length in enumerate(span):
+        end = least(plus(origin(axis), length), high(axis))
+        tests.append(build.op("ge", origin(axis), tile_number(f"inner_low{axis}")))
+        tests.append(build.op("le", end, tile_number(f"inner_high{axis}")))
+    return build.all_of(*tests)
 
 
 def at_index(body: Body, index: Sequence[Expr]) -> Body:

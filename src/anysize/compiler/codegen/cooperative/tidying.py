@@ -10,6 +10,7 @@ from anysize.compiler.ir.nodes import (
     Access,
     Array,
     Assign,
+    Block,
     Body,
     Check,
     Exit,
@@ -52,13 +53,18 @@ def written_arrays(body: Body) -> set[Array]:
     return {stmt.array for stmt in walk.accesses(body) if not isinstance(stmt, Load)}
 
 
+def may_jump_out(body: Body) -> bool:
+    inner = {stmt.label for stmt in walk.statements(body) if isinstance(stmt, Block)}
+    return any(isinstance(stmt, Exit) and stmt.label not in inner for stmt in walk.statements(body))
+
+
+def checks_in(body: Body) -> list[Check]:
+    return [stmt for stmt in walk.statements(body) if isinstance(stmt, Check)]
+
+
 def may_leave(body: Body) -> bool:
     """Whether an item may stop before the body's end."""
-    inner = {getattr(stmt, "label", None) for stmt in walk.statements(body) if walk.bodies(stmt)}
-    return any(
-        isinstance(stmt, Check) or (isinstance(stmt, Exit) and stmt.label not in inner)
-        for stmt in walk.statements(body)
-    )
+    return may_jump_out(body) or bool(checks_in(body))
 
 
 def replacing(values: Mapping[Expr, Expr]) -> Callable[[Expr], Expr]:

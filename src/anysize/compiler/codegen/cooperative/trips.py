@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from anysize.compiler.codegen.addressing import position
 from anysize.compiler.codegen.cooperative.spans import Target, below, copy_of, minus, number, plus
-from anysize.compiler.codegen.cooperative.tidying import may_leave, mentions, plain_variables
+from anysize.compiler.codegen.cooperative.tidying import may_jump_out, mentions, plain_variables
 from anysize.compiler.ir import build, walk
 from anysize.compiler.ir.linear import expanded_form, factors_of
 from anysize.compiler.ir.nodes import Access, Body, Const, Expr, For, Grid, If, Loop, Op, Stmt, Var
@@ -69,12 +69,12 @@ def own_leaves(body: Body, target: Target) -> set[Expr]:
 
 
 def is_common(stmt: Stmt, own: Set[Expr]) -> bool:
-    """Whether it is a loop in which all items take the same trips, and all of them."""
+    """Whether it is a loop in which all items take the same trips, and all of them unless they fail."""
     return (
         isinstance(stmt, For)
         and stmt.direction != 0
         and not mentions(walk.operands(stmt), own)
-        and not may_leave(stmt.body)
+        and not may_jump_out(stmt.body)
     )
 
 
