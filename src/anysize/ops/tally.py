@@ -127,7 +127,7 @@ def _tally_kernel(add: Callable[..., None], marking: Marking) -> Any:
 
 def _computed(value: Any, edges: Any, count: Any, scale: Any) -> Any:
     """The last of the edges up to `count` that is at or below `value`, or -1. Only the edges decide."""
-    nearest = min(max(az.int32(az.float32(value - edges[0]) * scale + 0.5), 0), count)
+    nearest: Any = min(max(az.int32(az.float32(value - edges[0]) * scale + 0.5), 0), count)
     return nearest if edges[nearest] <= value else nearest - 1
 
 

@@ -50,7 +50,8 @@ def _packed(parts: Sequence[Expr | None]) -> Expr:
         for k, part in enumerate(parts)
         if part
     )
-    return reduce(partial(build.op, "or"), shifted, build.const(0, U32))
+    zero: Expr = build.const(0, U32)
+    return reduce(partial(build.op, "or"), shifted, zero)
 
 
 class _Sums:
