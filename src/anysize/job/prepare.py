@@ -44,8 +44,8 @@ from anysize.runtime.storage import is_in_memory
 _QUICK_STATEMENTS = 2**32
 # A slice of items that take no more trips than this ends within a second or so too.
 _QUICK_TRIPS = 2**20
-# A larger launch takes its turn at the device's memory, and would not notice what a replay saves.
-_MOST_IN_PLACE_BYTES = 2**22
+# A launch that is larger than this, and than this share of the device's memory, takes its turn at that memory.
+_MOST_IN_PLACE_BYTES, _IN_PLACE_SHARE = 2**22, 64
 # A group that took more local memory would leave room for too few others.
 _MOST_LOCAL_BYTES = 40 * 2**10
 _LOSSY_INDEX = (
@@ -162,7 +162,8 @@ def step_for(arrangement: Arrangement, call: Call, device: Device, fixed: Shape 
 
 def _is_in_place(arrangement: Arrangement, device: Device) -> bool:
     tiling = arrangement.tiling
-    if tiling.strategy != "whole" or len(tiling.tiles) > 1 or tiling.peak_bytes > _MOST_IN_PLACE_BYTES:
+    most = max(_MOST_IN_PLACE_BYTES, device.memory // _IN_PLACE_SHARE)
+    if tiling.strategy != "whole" or len(tiling.tiles) > 1 or tiling.peak_bytes > most:
         return False
     arrays = zip(tiling.tiles[0].windows, arrangement.problem.layouts, arrangement.views, strict=True)
     return device._capabilities.computes_in_place and all(
