@@ -154,3 +154,21 @@ def test_a_dump_that_cannot_be_written_names_the_setting(monkeypatch, tmp_path, 
     monkeypatch.setenv("ANYSIZE_DUMP", str(tmp_path / "file"))
     with pytest.raises(az.Error, match="ANYSIZE_DUMP"):
         new_kernel()[4](np.zeros(4))
+
+
+def test_short_loops_are_not_unrolled_round_one_that_stays(hardware):
+    @az.kernel
+    def neighbours(a, counts, out):
+        i, total = az.index(), 0
+        for p in range(-1, 2):
+            for q in range(-1, 2):
+                for r in range(-1, 2):
+                    for k in range(counts[i]):
+                        total += a[13 + 9 * p + 3 * q + r, k]
+        out[i] = total
+
+    a, counts, out = np.arange(27 * 5).reshape(27, 5), np.arange(6), np.zeros(6, np.int64)
+    with az.using(hardware):
+        neighbours[6](a, counts, out)
+        assert neighbours[6].source(a, counts, out).count("for (") < 27
+    assert out.tolist() == [a[:, :n].sum() for n in counts]

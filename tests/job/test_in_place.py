@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from kernels import double, numbers
+from properties.cases import define
 
 import anysize as az
 
@@ -130,3 +131,30 @@ def test_own_writes_in_a_loop_that_others_may_meet_are_refused(device):
 
     with pytest.raises(az.KernelError, match="own write"):
         smear[10](numbers(10), 3)
+
+
+def in_place_lines(count, line):
+    return az.kernel(
+        define("def kernel(a):\n    i = az.index()\n" + "".join(map(line.format, range(count))), az)
+    )
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "    a[i] = a[i] // 2 + a[(i + {0}) % a.size]\n",
+        "    a[i * 50 + {0}] = a[i * 50 + {0} // 2] + az.at(a, i * 50 + {0} - 70)\n",
+        "    a[i * 50 + {0} % 2 * (i % 3)] = az.at(a, i * 50 + i % 3 - {0}) + {0}\n",
+    ],
+    ids=["one element", "a block", "two that may be one"],
+)
+def test_code_grows_only_as_the_lines_that_work_in_place(hardware, line):
+    few, many = in_place_lines(4, line), in_place_lines(20, line)
+    a, expected = np.arange(2000) % 97, np.arange(2000) % 97
+    with az.using("python"):
+        many[40](expected)
+    with az.using(hardware):
+        sizes = [len(kernel[40].source(a)) for kernel in (few, many)]
+        many[40](a)
+    np.testing.assert_array_equal(a, expected)
+    assert sizes[1] < 7 * sizes[0]

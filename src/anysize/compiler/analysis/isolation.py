@@ -18,13 +18,13 @@ from anysize.compiler.analysis.conflicts import Conflict, ConflictFinder
 from anysize.compiler.analysis.elimination import proven_apart
 from anysize.compiler.analysis.facts import Facts
 from anysize.compiler.analysis.findings import Findings, Site
+from anysize.compiler.analysis.forwarding import Records
 from anysize.compiler.analysis.guards import guarded
 from anysize.compiler.analysis.idempotence import repeatable_stores
 from anysize.compiler.analysis.phases import Phase, phases
 from anysize.compiler.analysis.terms import TILE_SOURCES
-from anysize.compiler.ir import build, walk
-from anysize.compiler.ir.nodes import Array, Assign, Body, Expr, Load, Program, Stmt, Store, Update, Var
-from anysize.compiler.ir.types import BOOL, I64
+from anysize.compiler.ir import walk
+from anysize.compiler.ir.nodes import Array, Body, Load, Program, Stmt, Store, Update
 from anysize.errors import refusal
 
 
@@ -38,9 +38,9 @@ class Isolation:
 
     atomic: set[Stmt] = field(default_factory=set)
     # For each load that must read a snapshot, the item's own writes that it may have to see instead.
-    redirected: dict[Stmt, list[Store | Update]] = field(default_factory=dict)
+    redirected: dict[Stmt, list[Site]] = field(default_factory=dict)
     # For each write that is checked: why, and the item's own writes that may have reached the element first.
-    guards: dict[Stmt, tuple[Conflict, list[Store | Update]]] = field(default_factory=dict)
+    guards: dict[Stmt, tuple[Conflict, list[Site]]] = field(default_factory=dict)
     serial: str = ""  # as in `Program`
 
     def __bool__(self) -> bool:
@@ -52,51 +52,26 @@ class Isolation:
         return list(dict.fromkeys(stmt.array for stmt in accesses if isinstance(stmt, Load | Store | Update)))
 
     def apply(self, program: Program) -> Program:
-        remembered = itertools.chain(*self.redirected.values(), *(own for _, own in self.guards.values()))
-        records = {write: _Record(write, number) for number, write in enumerate(dict.fromkeys(remembered))}
+        records = Records(
+            [*itertools.chain(*self.redirected.values(), *(own for _, own in self.guards.values()))]
+        )
+        made: dict[Stmt, Sequence[Stmt]] = {}
+        for stmt in walk.accesses(program.body):
+            if isinstance(stmt, Load):
+                if stmt in self.redirected:
+                    made[stmt] = records.forwarded(stmt, snapshot_of(stmt.array), self.redirected[stmt])
+            elif stmt in self.guards:
+                conflict, own = self.guards[stmt]
+                made[stmt] = guarded(stmt, conflict, snapshot_of(stmt.array), records.covers(own, stmt.index))
+            elif isinstance(stmt, Update) and stmt in self.atomic:
+                made[stmt] = [replace(stmt, atomic=True)]
 
         def change(stmt: Stmt) -> Sequence[Stmt]:
-            if isinstance(stmt, Load) and stmt in self.redirected:
-                return _redirect(stmt, [records[write] for write in self.redirected[stmt]])
-            if not isinstance(stmt, Store | Update):
-                return [stmt]
-            made: list[Stmt] = [stmt]
-            if stmt in self.guards:
-                conflict, own = self.guards[stmt]
-                again = [records[write].covers(stmt.index) for write in own]
-                made = guarded(stmt, conflict, snapshot_of(stmt.array), again)
-            elif isinstance(stmt, Update) and stmt in self.atomic:
-                made = [replace(stmt, atomic=True)]
-            return [*made, *records[stmt].after(stmt)] if stmt in records else made
+            noted = records.noted(stmt) if isinstance(stmt, Store | Update) else []
+            return [*made.get(stmt, [stmt]), *noted]
 
-        unset = [Assign(record.done, build.FALSE, write.at) for write, record in records.items()]
-        return replace(program, body=(*unset, *walk.rewrite(program.body, change)), serial=self.serial)
-
-
-class _Record:
-    """Variables that remember whether one statement has stored, where, and what."""
-
-    def __init__(self, write: Store | Update, number: int) -> None:
-        self.done = Var(f"own store {number}", BOOL)
-        self.index = [Var(f"own index {number} {axis}", I64) for axis in range(len(write.index))]
-        self.value = Var(f"own value {number}", write.array.type)
-
-    def after(self, write: Store | Update) -> list[Stmt]:
-        where = [Assign(var, expr, write.at) for var, expr in zip(self.index, write.index, strict=True)]
-        return [*where, Assign(self.value, write.value, write.at), Assign(self.done, build.TRUE, write.at)]
-
-    def covers(self, index: Sequence[Expr]) -> Expr:
-        same = (build.op("eq", var, expr) for var, expr in zip(self.index, index, strict=True))
-        return build.all_of(self.done, *same)
-
-
-def _redirect(load: Load, records: Sequence[_Record]) -> list[Stmt]:
-    seen = Var(f"{load.target.name} (snapshot)", load.target.type)
-    result: list[Stmt] = [Load(seen, snapshot_of(load.array), load.index, load.at)]
-    for record in records:
-        own = build.op("select", record.covers(load.index), record.value, seen)
-        result.append(Assign(seen, own, load.at))
-    return [*result, Assign(load.target, seen, load.at)]
+        body = *records.cleared(program.at), *walk.rewrite(program.body, change)
+        return replace(program, body=body, serial=self.serial)
 
 
 def isolate(program: Program, findings: Findings, may_serialise: bool) -> Isolation:
@@ -185,7 +160,7 @@ def _resolve_conflicts(
                 for s in others
                 if (s is not write or s.trips) and follows_in_same_item(write, s, findings.items)
             )
-            changes.guards[write.stmt] = conflict, [s.stmt for s in own if not isinstance(s.stmt, Load)]
+            changes.guards[write.stmt] = conflict, [s for s in own if s.writes]
     if changes.serial:
         changes.atomic.clear()
         changes.redirected = {
@@ -246,7 +221,7 @@ def _isolate_load(
                 "Read from one array and write to another, or keep the value in a variable. To read and write "
                 "in one step, use what az.atomic_add, az.atomic_max or az.atomic_cas returns.",
             )
-    changes.redirected[load.stmt] = [write.stmt for write in own if not isinstance(write.stmt, Load)]
+    changes.redirected[load.stmt] = own
 
 
 def _barrier_between(first: Site, second: Site, findings: Findings) -> bool:

@@ -19,19 +19,23 @@ from anysize.compiler.ir.nodes import (
     Load,
     Loop,
     Stmt,
+    Store,
+    Update,
     Var,
 )
 
 # An unrolled loop holds at most this many statements, which keeps analysis to some tens of milliseconds.
 UNROLL_BUDGET = 800
 MAX_UNROLLED_TRIPS = 32
+# Unrolling round a loop that stays saves next to nothing, and compilers spend most of their time on loops.
+_MOST_COPIED_LOOPS = 4
 
 Constants = dict[str, Const]
 
 
 def simplify(body: Body) -> Body:
     folded: list[Stmt] = []
-    _Folder().fold(body, {}, folded)
+    _Folder(body).fold(body, {}, folded)
     return drop_dead_code(tuple(folded))
 
 
@@ -55,7 +59,10 @@ def unrolled_size(body: Body) -> int:
 class _Folder:
     """Walks forward with the variables known to be constant; None stands for unreachable code."""
 
-    def __init__(self) -> None:
+    def __init__(self, body: Body) -> None:
+        self._loaded = {
+            s.array for s in walk.accesses(body) if isinstance(s, Load) and s.array.space == "global"
+        }
         self._at_exits: dict[str, list[Constants]] = {}
 
     def fold(self, body: Body, known: Constants, out: list[Stmt]) -> Constants | None:
@@ -115,15 +122,33 @@ class _Folder:
 
     def _loop(self, stmt: For | Loop, known: Constants, out: list[Stmt]) -> Constants | None:
         if isinstance(stmt, For) and (trips := constant_trips(stmt)) is not None and _unrolls(stmt):
-            copies = [
-                (Assign(stmt.counter, build.const(trip, stmt.counter.type), stmt.at), *stmt.body)
-                for trip in trips
-            ]
-            return self.fold(tuple(inner for copy in copies for inner in copy), known, out)
+            exits = {label: len(paths) for label, paths in self._at_exits.items()}
+            firsts = (Assign(stmt.counter, build.const(trip, stmt.counter.type), stmt.at) for trip in trips)
+            copies, after = self._nested(
+                tuple(each for first in firsts for each in (first, *stmt.body)), known
+            )
+            if len(trips) < 2 or _loop_count(copies) <= _MOST_COPIED_LOOPS or self._must_unroll(copies):
+                out += copies
+                return after
+            for label, count in exits.items():
+                del self._at_exits[label][count:]
         for var in walk.assigned(stmt.body):
             known.pop(var.name, None)
         out.append(replace(stmt, body=self._nested(stmt.body, known)[0]))
         return known if isinstance(stmt, For) else None
+
+    def _must_unroll(self, body: Body) -> bool:
+        """A load can be given the item's own earlier store only if that is in no loop. See `isolation`."""
+        return any(
+            any(map(self._must_unroll, walk.bodies(stmt)))
+            if isinstance(stmt, If | Block)
+            else isinstance(stmt, Store | Update) and stmt.array in self._loaded
+            for stmt in body
+        )
+
+
+def _loop_count(body: Body) -> int:
+    return sum(isinstance(stmt, For | Loop) for stmt in walk.statements(body))
 
 
 def _unrolls(loop: For) -> bool:
@@ -152,7 +177,7 @@ def _common(paths: list[Constants | None]) -> Constants | None:
 
 
 def drop_dead_code(body: Body) -> Body:
-    """Drop assignments and loads that nothing observes, and control flow that this leaves empty."""
+    """Drop assignments, loads and private arrays that nothing observes, and control flow that this leaves empty."""
     needed = _needed_variables(body)
 
     def keep(stmt: Stmt) -> Body:
@@ -165,7 +190,12 @@ def drop_dead_code(body: Body) -> Body:
                 return _tidy_block(stmt)
         return (stmt,)
 
-    return walk.rewrite(body, keep)
+    body = walk.rewrite(body, keep)
+    private = [stmt for stmt in walk.accesses(body) if stmt.array.space == "private"]
+    read = {stmt.array for stmt in private if not isinstance(stmt, Store)}
+    if unread := {stmt for stmt in private if stmt.array not in read}:
+        return drop_dead_code(walk.rewrite(body, lambda stmt: () if stmt in unread else (stmt,)))
+    return body
 
 
 def _tidy_block(block: Block) -> Body:
