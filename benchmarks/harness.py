@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
+import anysize as az
+
 T = TypeVar("T")
 
 SMALL = "ANYSIZE_BENCH_SMALL"  # in the environment, so that a benchmark's child processes see it too
@@ -29,10 +31,11 @@ def installed(module: str) -> bool:
 def medians(runs: Mapping[str, Callable[[], object]], repeats: int = 11) -> dict[str, float]:
     """Seconds for each, after a warm-up. They take turns, so that a busy spell of the machine hits all alike."""
     times: dict[str, list[float]] = {name: [] for name in runs}
+    must_pause = len(runs) > 1 and az.device().kind != "gpu"  # whose host has cores to spare
     for _ in range(repeats + 1):
         for name, run in runs.items():
             times[name].append(seconds := once(run))
-            if len(runs) > 1 and seconds > _SHORT_SECONDS:
+            if must_pause and seconds > _SHORT_SECONDS:
                 _wait_for_idle_threads()
     return {name: statistics.median(seconds[1:]) for name, seconds in times.items()}
 

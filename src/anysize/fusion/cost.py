@@ -16,7 +16,7 @@ _PLANNING_SECONDS = 0.005  # for each launch of a run that is cut into tiles
 _LINK_SPEED, _VISIT_SECONDS = 20e9, 3e-4
 _BUILD_SECONDS = 0.7  # to analyse, build and time a kernel that joins several launches
 # A GPU's own memory: the bytes in a second for each compute unit, and the time of a launch whatever its size.
-_UNIT_SPEED, _LAUNCH_SECONDS = 25e9, 3e-6
+_UNIT_SPEED, _LAUNCH_SECONDS = 25e9, 7e-6
 # Shorter runs are planned in little more time than the launches that they stand for.
 _SHORTEST_LIMIT = 16
 # A block that has come again is taken to come this many times more, for each time that it has.

@@ -1,7 +1,9 @@
 """Running a block's launches one after another, in no more of the host's time than they would take outside it."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
+from itertools import islice
 
+from anysize.compiler.ir.call import Call
 from anysize.launch.deferral import Recorded
 from anysize.launch.dispatch import is_recording, launch, record
 from anysize.launch.repeats import Repeat
@@ -9,16 +11,16 @@ from anysize.report.reports import Report
 from anysize.runtime.replay import Replay
 
 _MOST_REPEATS = 512
-_BATCH = 256  # launches that are enqueued under one lock
+# The launches that are enqueued under one lock. The device starts on the first while the next are being made.
+_FIRST_BATCH, _BATCH = 16, 256
 
 # The launches that were only enqueued, and so can be again, in this block or a later one.
 _repeats: dict[Hashable, Repeat] = {}
 
 
-def run_in_order(launches: Sequence[Recorded]) -> list[Report]:
-    runner, reports = _Runner(), list[Report]()
-    for start in range(0, len(launches), _BATCH):
-        batch = launches[start : start + _BATCH]
+def run_in_order(launches: Iterable[Recorded]) -> list[Report]:
+    runner, reports, rest = _Runner(), list[Report](), iter(launches)
+    while batch := list(islice(rest, _BATCH if reports else _FIRST_BATCH)):
         reports += (done := runner.enqueue_together(batch))
         reports += map(runner.run, batch[len(done) :])
     return reports
@@ -26,7 +28,7 @@ def run_in_order(launches: Sequence[Recorded]) -> list[Report]:
 
 class _Runner:
     def __init__(self) -> None:
-        self._keys: dict[int, Hashable] = {}  # by the call's identity
+        self._keys: dict[int, tuple[Hashable, Call]] = {}  # by the call's identity, which it so keeps
 
     def enqueue_together(self, launches: Sequence[Recorded]) -> list[Report]:
         """Gives a report for each that was enqueued. None is, unless each has a replay with its arguments set."""
@@ -47,7 +49,7 @@ class _Runner:
         if repeat and repeat.known.replay.enqueue(allocations, repeat.packed, repeat.variation):
             return record(Report._of(repeat.plan, 0))
         report = each.context.run(launch, request := each.request())
-        if request.queued and (key := self._keys[id(each.call)]):
+        if request.queued and (key := self._keys[id(each.call)][0]):
             if len(_repeats) >= _MOST_REPEATS:
                 _repeats.clear()
             _repeats[key] = Repeat.of(request, *request.queued, each.scalars)
@@ -55,8 +57,8 @@ class _Runner:
 
     def _repeat(self, each: Recorded) -> Repeat | None:
         if id(each.call) not in self._keys:
-            self._keys[id(each.call)] = _key(each)
-        last = _repeats.get(key := self._keys[id(each.call)])
+            self._keys[id(each.call)] = _key(each), each.call
+        last = _repeats.get(key := self._keys[id(each.call)][0])
         if not last or last.numbers is each.scalars:
             return last
         if repeat := last.changed_to(last.grid, each.scalars, each.scalars):

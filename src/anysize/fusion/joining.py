@@ -54,7 +54,7 @@ def run_joined(block: Recording) -> list[Report] | None:
         return None
     count = sum(group.stop - group.start for group in chosen.values())
     names = ", ".join(dict.fromkeys(group.kernel.program.name for group in chosen.values()))
-    reports = run_in_order(list(joiner.launches(chosen, dead)))
+    reports = run_in_order(joiner.launches(chosen, dead))
     block.release(0, len(block.launches))
     note = f"{count} launches are joined into {len(chosen)} ({names})"
     return [Report._of(Plan._of_nothing(reports[0].device, 1, note), 0), *reports]
