@@ -1,6 +1,6 @@
 """A dict for what is dear to work out, which forgets its oldest entry when it is full."""
 
-import threading
+from contextlib import suppress
 from typing import TypeVar
 
 _Key = TypeVar("_Key")
@@ -11,14 +11,12 @@ class Cache(dict[_Key, _Value]):
     """Any thread may look things up, as quickly as in any dict. Add them with `keep`."""
 
     def __init__(self, most: int) -> None:
-        self._most, self._changing = most, threading.Lock()
+        self._most = most
 
     def keep(self, key: _Key, value: _Value) -> None:
-        with self._changing:
-            if len(self) >= self._most and key not in self:
-                del self[next(iter(self))]
-            self[key] = value
-
-    def clear(self) -> None:
-        with self._changing:
-            super().clear()
+        self[key] = value
+        # With no lock, which would cost a launch in a loop a twentieth of its time, another thread may interfere.
+        if len(self) > self._most:
+            with suppress(RuntimeError, StopIteration, KeyError):
+                while len(self) > self._most:
+                    del self[next(iter(self))]

@@ -70,7 +70,7 @@ class Job:
     # What its replays keep from one request to the next.
     tables: dict[int, Table] = field(default_factory=dict, init=False)
     # For a job from a template: how it runs for another grid and other steering scalars, if the template serves them.
-    vary: Callable[[Shape, tuple[Number, ...]], tuple[Variation, Plan] | None] | None = field(
+    vary: Callable[[Shape, tuple[Number, ...]], tuple[Variation | None, Plan] | None] | None = field(
         default=None, init=False
     )
     last_replay: tuple[list[int], Replay] | None = field(default=None, init=False)

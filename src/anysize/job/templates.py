@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
+from operator import attrgetter
 from struct import Struct
 from types import SimpleNamespace
 from typing import Any, TypeAlias
@@ -42,7 +43,7 @@ _MOST_TEMPLATES = 16
 _MOST_TILES = 64
 # A trace costs about two analyses. Where templates are seldom used again, few more are made.
 _FIRST_CREDIT, _MOST_CREDIT, _CREDIT_FOR_PREPARING = 4.0, 8.0, 1 / 8
-_PLAN_FIGURES = [each.name for each in fields(Plan) if each.compare]
+_figures = attrgetter(*[each.name for each in fields(Plan) if each.compare])
 _SHARED = Program, Source, Built, Device, Struct, np.dtype
 
 
@@ -53,10 +54,11 @@ class Template:
         self.serves: Callable[[Sizes], bool | None] = tracing.function(True)
         self._job: Callable[[Sizes], Job] = tracing.function(job, _SHARED, _analysed_on_demand(job))
         # How the items are dealt out has guards of its own, which are no reason to analyse again.
-        self._numbers: Callable[[Sizes], tuple[Numbers, tuple] | None] = tracing.function(
-            (stage.numbers(tile, tile.box), spans_of(tile))
+        self._launch: Callable[[Sizes], tuple[Numbers, tuple, tuple] | None] = tracing.function(
+            (stage.numbers(tile, tile.box), spans_of(tile), _figures(job.plan))
         )
-        self._figures = tracing.function(tuple(getattr(job.plan, name) for name in _PLAN_FIGURES))
+        # On a GPU, a step number seldom changes more than the scalars that are packed.
+        self._steers_launch = tracing.last_uses(tracing.inputs[1])
         self._tables: dict[int, Table] = {}
         # Where a long launch would be killed, whether it may go whole depends on the time that the last took.
         is_timed = stage.may_be_long and job.device._capabilities.has_watchdog
@@ -66,20 +68,25 @@ class Template:
         """For sizes that it serves."""
         job = self._job(sizes)
         job.tables, tile = self._tables, job.arrangement.tiling.tiles[0]
-        if numbers := self._numbers(sizes):
-            job.steps[0].stage.command(tile, tile.box, numbers[0])
+        if launch := self._launch(sizes):
+            job.steps[0].stage.command(tile, tile.box, launch[0])
         if self._varies:
-            job.vary = partial(self._variation, *sizes[2:])
+            job.vary = partial(self._variation, sizes, _figures(job.plan))
         return job
 
     def _variation(
-        self, geometries: tuple, places: tuple, grid: Shape, steering: tuple[Number, ...]
-    ) -> tuple[Variation, Plan] | None:
-        sizes = grid, steering, geometries, places
-        if not (numbers := self.serves(sizes) and self._numbers(sizes)):
+        self, own: Sizes, figures: tuple, grid: Shape, steering: tuple[Number, ...]
+    ) -> tuple[Variation | None, Plan] | None:
+        """For the job with these sizes and figures."""
+        sizes, variation = (grid, steering, own[2], own[3]), None
+        if not self.serves(sizes):
             return None
-        plan = Plan(*self._figures(sizes), _explain=partial(self._explanation, sizes))  # type: ignore[misc]
-        return Variation(packed_command(numbers[0]), numbers[1]), plan
+        if self._steers_launch or grid != own[0]:
+            if not (launch := self._launch(sizes)):
+                return None
+            numbers, spans, figures = launch
+            variation = Variation(packed_command(numbers), spans)
+        return variation, Plan(*figures, partial(self._explanation, sizes))  # type: ignore[call-arg, arg-type]
 
     def _explanation(self, sizes: Sizes) -> list[str]:
         return self._job(sizes).plan._explain()

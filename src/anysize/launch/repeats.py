@@ -87,7 +87,7 @@ class Repeat:
         known, variation, plan = self.known, self.variation, self.plan
         if (steering := known.outline.steering_among(scalars)) != self.steering or grid != self.grid:
             varied = known.job.vary(grid, steering) if known.job.vary else None
-            if not (varied and known.replay.admits(varied[0])):
+            if not varied or (varied[0] and not known.replay.admits(varied[0])):
                 return None
             variation, plan = varied
         return Repeat(known, grid, numbers, steering, known.job.packed((scalars,)), variation, plan)

@@ -227,11 +227,13 @@ class Replay:
 
     def _enqueue_changes(self, queue: pending.DeviceQueue, scalars: bytes, variation: Variation) -> bool:
         """Set only those of its own kernel's arguments that differ from the last launch's."""
-        if not (self._kernel and self._again and self._has_last_sizes(variation)):
+        if not (self._kernel and self._again):
             return False
-        if variation.spans != (last := (self._last_variation or self._own).spans):
+        if variation is not (last := self._last_variation or self._own):
+            if not self._has_last_sizes(variation):
+                return False
             for k, span in enumerate(variation.spans):
-                if span != last[k]:
+                if span != last.spans[k]:
                     self._kernel.set_arg(k, self._moved_buffer(k, span))
         set_bytes(self._kernel, self._buffer_count, variation.command[0] + scalars)
         return queue.repeat(self._stage, self._again)

@@ -7,17 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from anysize.symbolic.numbers import Symbolic, SymbolicFloat, SymbolicInt
+from anysize.symbolic.numbers import SymbolicFloat, SymbolicInt, symbols_in
 from anysize.symbolic.trace import Formula, Polynomial, Trace
 
 _MOST_INT64 = 2**62
 _CALL = re.compile(r"\bc\w+\(")  # as `Trace.name_of` spells a function
-
-
-def symbols_in(value: object) -> list[Symbolic]:
-    if isinstance(value, tuple):
-        return [symbol for part in value for symbol in symbols_in(part)]
-    return [value] if isinstance(value, Symbolic) else []
 
 
 class Batch:

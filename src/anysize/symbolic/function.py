@@ -7,7 +7,7 @@ from functools import partial
 from types import FunctionType, MethodType, NoneType
 from typing import Any
 
-from anysize.symbolic.numbers import Symbolic, spelt, symbol
+from anysize.symbolic.numbers import Symbolic, spelt, symbol, symbols_in
 from anysize.symbolic.trace import OPEN, Trace
 
 _ATOMS = NoneType, bool, int, float, str, bytes, type
@@ -20,6 +20,7 @@ class Tracing:
         self.trace = Trace()
         self._names = itertools.count()
         self._guards: list[str] = []
+        self._used: set[int] = set()
         self._by_history: dict[tuple, Any] = {}
         self._pattern, self.inputs = self._bind(inputs, earlier)
 
@@ -58,6 +59,7 @@ class Tracing:
         """
         copier = _Copier(self.trace, (*_ATOMS, *shared), stand_ins or {})
         name = copier.name_of(result)
+        self._used = {variable for variable, _, _ in self.trace.steps(frozenset(copier.variables))}
         lines = [
             f"{self._pattern} = inputs",
             *(f"if not {guard}: return None" for guard in self._guards),
@@ -69,6 +71,11 @@ class Tracing:
         namespace = dict(self.trace.namespace)
         exec("\n    ".join(["def traced(inputs):", *lines]), namespace)
         return namespace["traced"]  # type: ignore[no-any-return]
+
+    def last_uses(self, inputs: tuple) -> bool:
+        """Whether the function that was made last looks at any of these inputs."""
+        wanted = {variable for each in symbols_in(inputs) for variable in each.variables}
+        return not wanted.isdisjoint(self._used)
 
 
 class _Copier:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from typing import Any, TypeVar, cast
 
@@ -53,18 +53,17 @@ def _value_of(number: Any) -> Any:
     return number.value if isinstance(number, Symbolic) else number
 
 
-def _open_symbols(values: tuple) -> Iterator[Symbolic]:
-    for value in values:
-        if type(value) is tuple:
-            yield from _open_symbols(value)
-        elif isinstance(value, Symbolic) and value.trace is OPEN.get():
-            yield value
+def symbols_in(value: object) -> list[Symbolic]:
+    """Those of the open trace, in a number or in tuples."""
+    if isinstance(value, tuple):
+        return [each for part in value for each in symbols_in(part)]
+    return [value] if isinstance(value, Symbolic) and value.trace is OPEN.get() else []
 
 
 def _applied(function: Callable[..., Any], pattern: str, args: tuple, *named: object) -> Any:
     """`pattern` spells the function's result, with a place for each of `named` and then of `args`."""
     value = function(*map(_value_of, args))
-    if not (symbols := list(_open_symbols(args))):
+    if not (symbols := symbols_in(args)):
         return value
     trace, operands = symbols[0].trace, frozenset[int]().union(*[each.variables for each in symbols])
     return _result(trace, pattern.format(*[spelt(each, trace) for each in (*named, *args)]), operands, value)

@@ -105,8 +105,10 @@ class Algebra:
             return self._linear(name, type, args, facts)
         if name in ("lt", "le", "eq", "ne", "cast", "not"):
             return self._comparison(name, args, facts)
+        if name == "from_end" and not any(arg.parts for arg in args):  # as a sum, which a trace can simplify
+            return args[0] if args[0].const >= 0 else args[0].plus(args[1])
         if not any(arg.parts for arg in args):
-            return constant(computed(name, type, operand, (arg.const for arg in args)))
+            return constant(computed(name, type, operand, [arg.const for arg in args]))
         return self._simplified(name, type, args, facts) or self._generic(name, type, args, facts)
 
     def wrap(self, term: Term, type: Type, facts: Facts, overflow: Location | None) -> Term:
@@ -164,7 +166,7 @@ class Algebra:
         if name in ("bitcast", "copysign"):
             return unknown(type_range(type), type)
         if reproducible and not any(arg.parts for arg in args):
-            return constant(computed(name, type, operand, (arg.const for arg in args)))
+            return constant(computed(name, type, operand, [arg.const for arg in args]))
         if name in ("lt", "le"):
             return self._float_order(name, args, facts)
         if type == BOOL:

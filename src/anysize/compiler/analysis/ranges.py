@@ -11,6 +11,7 @@ from anysize.compiler.ir.types import F64, LIMITS, Number, Type, convert
 from anysize.symbolic.numbers import call
 
 INF = math.inf
+_FLOAT32_INTEGERS = 2**24
 
 _Key = TypeVar("_Key")
 
@@ -92,8 +93,15 @@ def operation_range(name: str, type: Type, args: Sequence[Range], slack: float =
     return (rule(*args) if rule else None) or type_range(type)
 
 
-def computed(name: str, type: Type, operand: Type, values: Iterable[Number]) -> Any:
+def computed(name: str, type: Type, operand: Type, values: Sequence[Number]) -> Any:
     """The operation's value, with a truth as 0 or 1. The operands may be symbols."""
+    if (
+        name == "cast"
+        and type.kind == "f"
+        and isinstance(values[0], int)
+        and abs(values[0]) <= _FLOAT32_INTEGERS
+    ):
+        return values[0] * 1.0
     return call(_computed, name, type, operand, *values)
 
 

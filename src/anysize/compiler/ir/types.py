@@ -54,7 +54,7 @@ def convert(value: Number, type: Type) -> Number:
 
 
 def _to_float32(value: Number) -> float:
-    if isinstance(value, int) and -(2**63) <= value < 2**64:
+    if isinstance(value, int) and abs(value) > 2**53 and -(2**63) <= value < 2**64:
         # Going through a float64 would round twice.
         return float(np.float32(np.int64(value) if value < 0 else np.uint64(value)))
     return ctypes.c_float(value).value

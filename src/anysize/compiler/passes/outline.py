@@ -44,7 +44,7 @@ class Outline:
         return values
 
     def steering_among(self, scalars: Sequence[Number]) -> tuple[Number, ...]:
-        return tuple([scalars[k] for k in self.steering]) if self.steering else ()
+        return tuple(map(scalars.__getitem__, self.steering))
 
 
 def _formula(expr: Expr, program: Program, names: tuple[str, ...]) -> Formula:
