@@ -176,8 +176,11 @@ def _common(paths: list[Constants | None]) -> Constants | None:
     return {name: value for name, value in reached[0].items() if all(k.get(name) == value for k in reached)}
 
 
-def drop_dead_code(body: Body) -> Body:
-    """Drop assignments, loads and private arrays that nothing observes, and control flow that this leaves empty."""
+def drop_dead_code(body: Body, is_whole: bool = True) -> Body:
+    """Drop assignments, loads and private arrays that nothing observes, and control flow that this leaves empty.
+
+    A body that is not the whole kernel keeps its private arrays, which the rest may read.
+    """
     needed = _needed_variables(body)
 
     def keep(stmt: Stmt) -> Body:
@@ -193,7 +196,7 @@ def drop_dead_code(body: Body) -> Body:
     body = walk.rewrite(body, keep)
     private = [stmt for stmt in walk.accesses(body) if stmt.array.space == "private"]
     read = {stmt.array for stmt in private if not isinstance(stmt, Store)}
-    if unread := {stmt for stmt in private if stmt.array not in read}:
+    if is_whole and (unread := {stmt for stmt in private if stmt.array not in read}):
         return drop_dead_code(walk.rewrite(body, lambda stmt: () if stmt in unread else (stmt,)))
     return body
 

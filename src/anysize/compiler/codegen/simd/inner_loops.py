@@ -145,7 +145,9 @@ def _in_lockstep(
     body = _with_plain_indices(body, lanes)
     if any(lanes.varies(*walk.operands(each)) for each in inner) or not _are_independent(body, lanes):
         return None
-    body = with_narrow_lanes(drop_dead_code(walk.rewrite(body, lambda stmt: [_along_pixels(stmt, maps)])))
+    body = with_narrow_lanes(
+        drop_dead_code(walk.rewrite(body, lambda stmt: [_along_pixels(stmt, maps)]), is_whole=False)
+    )
     lanes = Uniformity(body, loop.counter)
     model, affine = CostModel(body, lanes, maps, library), affine_accesses(body, lanes, is_narrow=False)
     cost, accesses = model.cost(body), list(walk.accesses(body))
