@@ -17,6 +17,7 @@ def route(request, monkeypatch, interpreter):
         monkeypatch.setattr(running_patches, "_SUFFIX_BYTES", 512)
         monkeypatch.setattr(patches, "_LEAST_ROWS", 1)
         monkeypatch.setattr(line_plan, "MEMORY_BYTES", (2**12, 2**14))
+        monkeypatch.setattr(line_plan, "MOST_TAPS", (64,))
         monkeypatch.setattr(line_plan, "ROW_BYTES", 128)
         monkeypatch.setattr(line_plan, "_LEAST_ROWS", 4)
         monkeypatch.setattr(line_plan, "_USUAL_ROWS", 4)

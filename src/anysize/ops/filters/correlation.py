@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -158,24 +159,28 @@ def _in_lines(
         return False
     planes = 1 if marking_of(image) is PLAIN else 2
     stacked = _STACKED // planes if axes.down is not None and weights.shape[axes.down] > 1 else 1
-    window, places = _stacked_window(Footprint.of(weights), axes.down or 0, stacked)
-    if lines := plan_lines(image, result, axes, window, starts, planes * weights.itemsize):
+    window, places, runs = _stacked_window(Footprint.of(weights), axes.down or 0, stacked)
+    if lines := plan_lines(image, result, axes, window, starts, (planes * weights.itemsize,) * 2):
         work: type = weights.dtype.type
-        stencil = _weighting(mode, work, planes, stacked)
-        cvals = np.array([[cval, 0][:planes]], weights.dtype)
-        run_lines(
-            image, result, None, stencil, lines, np.append(0, weights).astype(weights.dtype)[places], cvals
-        )
+        stencil = _weighting(mode, work, planes, stacked, tuple(np.unique(runs[:, 0]).tolist()))
+        table = np.concatenate([np.append(work(0), weights)[places], runs], 1, dtype=work)
+        run_lines(image, result, None, stencil, lines, table, np.array([[cval, 0][:planes]], work))
     return lines is not None
 
 
 @lru_cache(maxsize=32)
-def _stacked_window(footprint: Footprint, down: int, stacked: int) -> tuple[Window, np.ndarray]:
-    """With the place of each tap's weight in each of the windows, counted from 1, or else 0."""
+def _stacked_window(footprint: Footprint, down: int, stacked: int) -> tuple[Window, np.ndarray, np.ndarray]:
+    """With two tables that have a row for each tap.
+
+    One has the place of its weight in each of the windows, counted from 1, or else 0. The other has a bit for each
+    window that holds it, and the count of taps from it on that the same windows hold.
+    """
     numbers = np.arange(1, footprint.mask.size + 1).reshape(footprint.shape)
     places = stacked_taps(footprint.mask * numbers, down, stacked)
     is_tap = places.any(-1)
-    return Window([Step(np.argwhere(is_tap))], stacked), places[is_tap]
+    members = (places[is_tap] > 0) @ (1 << np.arange(stacked))
+    counts = [count for _, run in groupby(members) for count in range(len(list(run)), 0, -1)]
+    return Window([Step(np.argwhere(is_tap))], stacked), places[is_tap], np.stack([members, counts], 1)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -186,6 +191,9 @@ class _Weighting:
     work: type
     planes: int
     stacked: int
+    patterns: tuple[
+        int, ...
+    ]  # the sets of windows that hold a tap, each of which gets a loop with no test in it
 
     def sample(self, source: Any, position: Any, mode: str | None, scale: Any) -> Any:
         value = self.work(element(source[0], position, mode))
@@ -194,9 +202,21 @@ class _Weighting:
     def last_step(self, taps: Any, count: Any, step: Any, table: Any, results: Any) -> None:
         for x in range(count):
             totals = tuple(tuple(self.work(0) for _ in range(self.planes)) for _ in range(self.stacked))
-            for number in range(min(taps[1], len(table))):
-                parts = tap(taps, number, x)
-                totals = tuple(_with_tap(total, parts, table[number, k]) for k, total in enumerate(totals))
+            first = 0
+            for _ in range(len(table)):
+                if not 0 <= first < min(taps[1], len(table)):
+                    break
+                members, count = table[first, self.stacked], int(table[first, self.stacked + 1])
+                for pattern in self.patterns:
+                    for number in range(
+                        first, min(first + count, taps[1], len(table)) if members == pattern else 0
+                    ):
+                        parts = tap(taps, number, x)
+                        totals = tuple(
+                            _with_tap(total, parts, table[number, k]) if pattern >> k & 1 else total
+                            for k, total in enumerate(totals)
+                        )
+                first += count
             for row, total in enumerate(totals):
                 give(results, row, x, total)
 
@@ -210,9 +230,7 @@ _weighting = lru_cache(maxsize=128)(_Weighting)
 
 @az.func
 def _with_tap(total: Any, parts: Any, weight: Any) -> Any:
-    if weight != 0:
-        total = (total[0] + parts[0] * weight, *(total[1] + gap for gap in parts[1:]))
-    return total
+    return (total[0] + parts[0] * weight, *(total[1] + gap for gap in parts[1:]))
 
 
 @lru_cache(maxsize=128)

@@ -97,7 +97,7 @@ def window_reader(
         start, size = fixed or given[3]
         total = tap(source, position, start, given)
         for step in over(range(1, size)):
-            total = combined(total, tap(source, position, start + step, given), kind)
+            total = combined(total, tap(source, position, start + step, given), kind, work)
         return total
 
     return weighted if kind in ("even", "odd") else unweighted

@@ -9,22 +9,47 @@ from typing import Any
 
 import numpy as np
 
-from anysize.ops.filters.line_plan import Lines, Step, Window
+from anysize.ops.filters.line_plan import Axes, Step, Window, plan_lines
 from anysize.ops.filters.lines import element_type, give, run_lines, tap
-from anysize.ops.filters.passes import Stage, combined, finish, loaded, times, with_pair
+from anysize.ops.filters.passes import Launch, Stage, combined, finish, loaded, times, with_pair
+from anysize.ops.filters.samples import converted_cval
 from anysize.ops.filters.windows import Footprint
 
 # Storing a step's results and finding its taps takes as long as this many taps.
 _STEP_COST = 4
 
 
-def run_folds(source: Any, target: Any, original: Any, stage: Stage, lines: Lines) -> None:
-    """`stage` has a pass for each step, or else all its steps are alike and have no weights."""
-    first = stage.passes[0]
+def in_lines(
+    source: Any, target: Any, dtype: np.dtype, stage: Stage, axes: Axes, window: Window, starts: Sequence[int]
+) -> Launch | None:
+    """None if line buffers do not fit. `stage` has a pass for each step, or else its steps are alike.
+
+    The launch will read an array that lies as `source` does, and has elements of `dtype`.
+    """
+    first, kept = stage.passes[0], _input_type(dtype, stage)
+    itemsizes = np.dtype(kept or stage.work).itemsize, np.dtype(stage.work).itemsize
+    lines = plan_lines(source, target, axes, window, starts, itemsizes)
+    if lines is None:
+        return None
     kinds = tuple(each.kind for each in stage.passes) if first.is_weighted else (first.kind,)
-    stencil = _folding(kinds if len(set(kinds)) > 1 else kinds[:1], first.mode, stage.work, stage.kept)
+    stencil = _folding(kinds if len(set(kinds)) > 1 else kinds[:1], first.mode, stage.work, stage.kept, kept)
     cvals: np.ndarray = stage.cvals.view(element_type(stage.work)).reshape(len(stage.passes), -1)
-    run_lines(source, target, original, stencil, lines, stage.weights, cvals, stage.scaling, stage.is_strict)
+    given = stencil, lines, stage.weights, cvals, stage.scaling, stage.is_strict, kept
+    return lambda source, target, original: run_lines(source, target, original, *given)
+
+
+def _input_type(dtype: np.dtype, stage: Stage) -> type | None:
+    """Small integers that are to be added stay as they are, since loads take longer than conversions."""
+    first = stage.passes[0]
+    if dtype.kind not in "iu" or dtype.itemsize > 2 or first.kind in ("min", "max"):
+        return None
+    if stage.has_weights or stage.scale != 1:
+        return None
+    return (
+        dtype.type
+        if first.mode != "constant" or converted_cval(first.cval, dtype.type) == first.cval
+        else None
+    )
 
 
 @lru_cache(maxsize=128)
@@ -60,7 +85,12 @@ def footprint_window(footprint: Footprint, along: int) -> Window:
     ]
     sources, *columns = np.array(taps).T
     columns.insert(along, columns.pop())
-    return Window([*_run_steps(runs, along, len(footprint.shape)), Step(np.stack(columns, 1), sources)])
+    if len(runs) == 1:
+        return Window([Step(np.stack(columns, 1))])
+    # The last step cannot read the input's own ring beside the others, so the first one copies it.
+    return Window(
+        [*_run_steps([1, *runs], along, len(footprint.shape)), Step(np.stack(columns, 1), sources + 1)]
+    )
 
 
 def _covering(length: int, run: int) -> list[int]:
@@ -95,11 +125,21 @@ class _Folding:
     mode: str
     work: type
     kept: type
+    narrow: type | None  # of the input's ring
     planes: int
     pads: bool
 
     def sample(self, source: Any, position: Any, mode: str | None, scale: Any) -> Any:
-        return self._parts(loaded(source, position, mode, self.kinds[0], self.work, scale))
+        return self._parts(
+            loaded(
+                source,
+                position,
+                mode,
+                self.kinds[0],
+                self.work if self.narrow is None else self.narrow,
+                scale,
+            )
+        )
 
     def combine(self, taps: Any, x: Any, step: Any, table: Any) -> Any:
         return self._parts(self._fold(taps, x, step, table))
@@ -120,9 +160,9 @@ class _Folding:
 
     def _fold(self, taps: Any, x: Any, step: Any, table: Any) -> Any:
         if self.kinds[0] != "even" and self.kinds[0] != "odd":
-            total = self._tap(taps, 0, x)
+            total = self.work(self._tap(taps, 0, x))
             for number in range(1, taps[1]):
-                total = combined(total, self._tap(taps, number, x), self.kinds[0])
+                total = combined(total, self.work(self._tap(taps, number, x)), self.kinds[0], self.work)
             return total
         weights, radius = table[min(step, len(table) - 1)], min(taps[1] // 2, table.shape[1] - 1)
         total = times(self._tap(taps, radius, x), weights[0], self.work)
@@ -138,7 +178,7 @@ class _Folding:
 
 
 @lru_cache(maxsize=128)
-def _folding(kinds: tuple[str, ...], mode: str, work: type, kept: type) -> _Folding:
+def _folding(kinds: tuple[str, ...], mode: str, work: type, kept: type, narrow: type | None) -> _Folding:
     planes = 2 if np.issubdtype(work, np.complexfloating) else 1
     pads = mode == "constant" and kinds[0] not in ("min", "max")
-    return _Folding(kinds, mode, work, kept, planes, pads)
+    return _Folding(kinds, mode, work, kept, narrow, planes, pads)

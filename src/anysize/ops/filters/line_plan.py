@@ -24,14 +24,14 @@ from anysize.sizes import CACHE_LINE
 # A smaller array is filtered in less time than a program made for its windows takes to build.
 LEAST_SPECIALISED, _USUAL_TAPS = 2**17, 27
 # The sizes of private arrays are compiled in. With so few, most windows share a program.
-MEMORY_BYTES = (2**17, 2**18, 2**20)
+MEMORY_BYTES = (2**16, 2**18, 2**20)
 ROW_BYTES = 2**15
-BYTES_PER_TAP = 64  # of memory, for each entry in the list of a step's taps
+MOST_TAPS = (2**10, 2**14)  # of one step
 # Rows are made shorter, down to a point, so that the rings stay in the first-level cache.
 _CACHED_BYTES, _LEAST_ROW_BYTES = 2**15, 2**11
 _SLAB_ROW_BYTES = 2**10
 _MOST_CHANNELS = 32
-_USUAL_ROWS, _LEAST_ROWS = 256, 32
+_USUAL_ROWS, _LEAST_ROWS = 512, 32
 _PATCHES_PER_CORE = 4
 _MOST_SHRINKING = 4
 
@@ -40,7 +40,7 @@ class Step(NamedTuple):
     """The taps from which one buffer is made. Buffer 0 is the input, and buffer k + 1 the result of step k."""
 
     offsets: np.ndarray  # a row for each tap, from the window's first corner
-    sources: Any = -1  # a buffer for each tap. Only the last step may read any but the one before its own.
+    sources: Any = -1  # a buffer for each tap. Only the last step may read several, and only the first 0.
 
 
 class Axes(NamedTuple):
@@ -63,10 +63,11 @@ class Layout(NamedTuple):
     """What is compiled in. The sizes count elements."""
 
     axes: Axes
-    memory: int  # a power of two
+    ring: int  # for the input: a power of two
+    memory: int  # the same, for the other rings
     longest_row: int
     most_taps: int
-    has_steps: bool  # before the last
+    steps: int  # 3 stands for any more
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,20 +78,10 @@ class Lines:
     reach: tuple[int, ...]  # the window's size, less one
     pitch: int
     stacked: int
-    steps: np.ndarray  # a row for each, with the columns of `StepRow`
+    # For each step: its first tap, their count, the depth of the rings that it reads, where its own ring starts, that
+    # ring's depth, and how much of the window the steps up to it have used up down, across and along.
+    steps: np.ndarray
     taps: np.ndarray  # each one's position in its ring's first slab, and how many turns ago its slab was made
-
-
-class StepRow(NamedTuple):
-    first_tap: int
-    taps: int
-    depth: int  # of the rings that it reads
-    ring: int  # where its results go
-    ring_depth: int
-    # How much of the window the steps up to this one have used up.
-    down: int
-    across: int
-    along: int
 
 
 class _Room(NamedTuple):
@@ -101,17 +92,18 @@ class _Room(NamedTuple):
     is_cut: bool
     cores: int
     memory_bytes: int
+    itemsizes: tuple[int, int]
 
 
 def plan_lines(
-    source: Any, target: Any, axes: Axes, window: Window, starts: Sequence[int], itemsize: int
+    source: Any, target: Any, axes: Axes, window: Window, starts: Sequence[int], itemsizes: tuple[int, int]
 ) -> Lines | None:
-    """None if they do not fit."""
+    """None if they do not fit. `itemsizes` are the bytes of an element in the input's ring, and in the others."""
     arrays = values_of(source), values_of(target)
     chunk = tuple(arrays[0]._store.chunk_shape) if is_placeholder(arrays[0]) else None
     memory = max((size for size in MEMORY_BYTES if 2 * size <= hardware.private_bytes()), default=0)
-    room = _Room(tuple(target.shape), chunk, is_cut(arrays), az.device().compute_units, memory)
-    lines = _planned(room, axes, window, tuple(starts), itemsize)
+    room = _Room(tuple(target.shape), chunk, is_cut(arrays), az.device().compute_units, memory, itemsizes)
+    lines = _planned(room, axes, window, tuple(starts))
     if lines is None:
         return None
     read = math.prod(map(operator.add, lines.patch, lines.reach)) * axes.channels
@@ -119,30 +111,30 @@ def plan_lines(
 
 
 @lru_cache(maxsize=128)
-def _planned(room: _Room, axes: Axes, window: Window, starts: tuple[int, ...], itemsize: int) -> Lines | None:
+def _planned(room: _Room, axes: Axes, window: Window, starts: tuple[int, ...]) -> Lines | None:
     # An axis that is lacking is taken from a last column.
     columns, steps = [-1 if axis is None else axis for axis in axes[:3]], window.steps
     offsets = [np.pad(step.offsets, [(0, 0), (0, 1)])[:, columns] for step in steps]
     sources = [np.broadcast_to(step.sources, len(step.offsets)) % (k + 1) for k, step in enumerate(steps)]
     used, ages, depths = _rings(offsets, sources)
     reach = (used[-1] - (window.stacked - 1, 0, 0)).tolist()
-    patch = _patch(room, axes, reach, window.stacked, int(depths.sum()), itemsize)
-    if patch is None:
+    # What the input's ring and the others take for each element of a slab.
+    weights = int(depths[0]) * room.itemsizes[0], int(depths[1:].sum()) * room.itemsizes[1]
+    patch = _patch(room, axes, reach, window.stacked, weights)
+    if patch is None or max(map(len, offsets)) > MOST_TAPS[-1]:
         return None
-    pitch = _pitch((patch[2] + reach[2]) * axes.channels, itemsize)
-    rings = np.cumsum([0, *depths]) * (patch[1] + reach[1]) * pitch
-    wanted = max(rings[-1] * itemsize, max(map(len, offsets)) * BYTES_PER_TAP)
-    if wanted > room.memory_bytes:
-        return None
-    firsts = np.cumsum([0, *map(len, offsets)])
+    pitch = _pitch((patch[2] + reach[2]) * axes.channels, room)
+    slab = (patch[1] + reach[1]) * pitch
+    rings, firsts = np.cumsum([0, 0, *depths[1:]]) * slab, np.cumsum([0, *map(len, offsets)])
     rows = [
-        StepRow(firsts[k], len(each), depths[each[0]], rings[k + 1], [*depths, 1][k + 1], *used[k + 1])
+        (firsts[k], len(each), depths[each[0]], rings[k + 1], [*depths, 1][k + 1], *used[k + 1])
         for k, each in enumerate(sources)
     ]
     positions = rings[np.concatenate(sources)] + np.concatenate(offsets) @ (0, pitch, axes.channels)
-    memory = next(size for size in MEMORY_BYTES if size >= wanted)
+    ring, memory = (_at_least(slab * weights[k], MEMORY_BYTES) // room.itemsizes[k] for k in (0, 1))
+    most_taps = _at_least(max(map(len, offsets)), MOST_TAPS)
     return Lines(
-        Layout(axes, memory // itemsize, ROW_BYTES // itemsize, memory // BYTES_PER_TAP, len(steps) > 1),
+        Layout(axes, ring, memory, ROW_BYTES // room.itemsizes[1], most_taps, min(len(steps), 3)),
         patch,
         tuple([*starts, 0][column] for column in columns),
         tuple(reach),
@@ -153,12 +145,15 @@ def _planned(room: _Room, axes: Axes, window: Window, starts: tuple[int, ...], i
     )
 
 
+def _at_least(wanted: int, sizes: Sequence[int]) -> int:
+    return next(size for size in sizes if size >= wanted)
+
+
 def _patch(
-    room: _Room, axes: Axes, reach: list[int], stacked: int, depth: int, itemsize: int
+    room: _Room, axes: Axes, reach: list[int], stacked: int, weights: tuple[int, int]
 ) -> tuple[int, ...] | None:
-    """`depth` counts the slabs of all the rings."""
     lengths = [1 if axis is None else room.shape[axis] for axis in axes[:3]]
-    slab = _slab(room, lengths, reach, depth, axes.channels, itemsize)
+    slab = _slab(room, lengths, reach, weights, axes.channels)
     if slab is None:
         return None
     patch = _rows(room, lengths[0], reach[0], math.prod(slab) * axes.channels, stacked), *slab
@@ -217,25 +212,29 @@ def _rings(offsets: list[np.ndarray], sources: list[np.ndarray]) -> tuple[np.nda
     return used, ages, depths
 
 
-def _pitch(count: int, itemsize: int) -> int:
+def _pitch(count: int, room: _Room) -> int:
     """An odd number of cache lines, so that rows do not compete for one set of the cache."""
-    return (-(-count * itemsize // CACHE_LINE) | 1) * CACHE_LINE // itemsize
+    line = CACHE_LINE // room.itemsizes[0]
+    return (-(-count // line) | 1) * line
 
 
 def _slab(
-    room: _Room, lengths: list[int], reach: list[int], depth: int, channels: int, itemsize: int
+    room: _Room, lengths: list[int], reach: list[int], weights: tuple[int, int], channels: int
 ) -> tuple[int, int] | None:
     """The patch across and along."""
-    pixel = itemsize * channels
-    wanted = _SLAB_ROW_BYTES if reach[1] else max(_CACHED_BYTES // depth, _LEAST_ROW_BYTES)
-    columns = min(max(wanted // pixel, 4 * reach[2], 1), ROW_BYTES // pixel - reach[2])
+    pixel = room.itemsizes[1] * channels
+    # The smaller of the two memories has a quarter as much room.
+    area = room.memory_bytes // max(max(weights), 4 * min(weights))
+    wanted = (
+        _SLAB_ROW_BYTES // pixel
+        if reach[1]
+        else max(_CACHED_BYTES // (sum(weights) * channels), _LEAST_ROW_BYTES // pixel)
+    )
+    columns = min(max(wanted, 4 * reach[2], 1), ROW_BYTES // pixel - reach[2])
     # Margins are read and not given, so a patch is no smaller than its window unless the array is.
     while columns >= min(max(reach[2], 1), lengths[2]):
-        share = _share(room, lengths[2], columns, min(max(CACHE_LINE // itemsize, 16), columns))
-        rows = (
-            room.memory_bytes // (depth * itemsize * _pitch((share + reach[2]) * channels, itemsize))
-            - reach[1]
-        )
+        share = _share(room, lengths[2], columns, min(CACHE_LINE, columns))
+        rows = area // _pitch((share + reach[2]) * channels, room) - reach[1]
         if rows >= min(max(reach[1], 1), lengths[1]):
             return _share(room, lengths[1], min(rows, _USUAL_ROWS), 1), share
         columns = columns * 3 // 4

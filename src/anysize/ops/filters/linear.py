@@ -74,11 +74,11 @@ def uniform_filter(
     passes = box_passes("sum", filtered_axes(axes, len(input.shape)), size, origin, mode)
     # Dividing once, at the end, makes the mean of integers exact.
     counts = [math.prod(each.size for each in passes[:k]) for k in range(len(passes) + 1)]
-    scale = 0.5 ** counts[-1].bit_length()
 
     def run(source: Any, target: Any, outside: float) -> None:
-        is_exact = _is_exact_in_float32(source.dtype, target.dtype, counts[-1], outside)
-        work = np.float32 if is_exact else _working_type(source, target, passes)
+        exact = _exact_type(source, target, counts[-1], outside)
+        work = exact or _working_type(source, target, passes)
+        scale = 1 if exact else 0.5 ** counts[-1].bit_length()
         padded = tuple(
             replace(each, cval=converted_cval(outside * (scale * count), work))
             for each, count in zip(passes, counts, strict=False)
@@ -230,11 +230,18 @@ def _run_sums(source: Any, target: Any, stage: Stage, is_mean: bool) -> None:
     run_passes(source, target, stage if marking_of(source) is PLAIN else stage.with_weights(not is_mean))
 
 
-def _is_exact_in_float32(source: np.dtype, target: np.dtype, count: int, cval: float) -> bool:
-    """Whether a mean of integers rounds as in float64. It is a tie, or at least 1 / (2 * count) from one."""
-    if source.kind not in "biu" or target.kind not in "iu" or not float(cval).is_integer():
-        return False
-    return count * max(256**source.itemsize, abs(cval)) <= 2**24 and hardware.divides_exactly()
+def _exact_type(source: Any, target: Any, count: int, cval: float) -> type | None:
+    """A narrow type for the sums of integers, if their mean in float32 rounds to the same integer as in float64.
+
+    It does while the sum is exact, since the mean is then a tie or at least 1 / (2 * count) from one.
+    """
+    if source.dtype.kind not in "biu" or target.dtype.kind not in "iu" or not float(cval).is_integer():
+        return None
+    greatest = count * max(256**source.dtype.itemsize, abs(cval))
+    if greatest > 2**24 or not hardware.divides_exactly():
+        return None
+    is_unsigned = source.dtype.kind != "i" and cval >= 0 and marking_of(source) is PLAIN
+    return np.uint16 if is_unsigned and greatest < 2**16 and not hardware.is_gpu() else np.float32
 
 
 def _working_type(source: Any, target: Any, passes: list[Pass]) -> type:

@@ -75,8 +75,12 @@ def run_lines(
     cvals: np.ndarray,
     scaling: tuple[Any, Any] = (None, None),
     is_strict: bool = False,
+    kept: type | None = None,
 ) -> None:
-    """`cvals` has the element beyond the array, in a row for each step."""
+    """`cvals` has the element beyond the array, in a row for each step.
+
+    Its type is that of the rings, unless the input is `kept` in a narrower one.
+    """
     grid = list(target.shape)
     for axis, side in zip(lines.layout.axes[:4], (*lines.patch, lines.layout.axes.channels), strict=True):
         if axis is not None:
@@ -85,7 +89,7 @@ def run_lines(
     with apart(source, target) as source:
         access, arrays = operands(source, target, original, is_strict)
         # As plain work items, patches would get a second copy of the kernel for the interior, to no gain.
-        launch = _kernel(access, stencil, lines.layout)[tuple(grid)].with_group((1,) * len(grid))
+        launch = _kernel(access, stencil, lines.layout, kept)[tuple(grid)].with_group((1,) * len(grid))
         launch(*arrays, lines.steps, lines.taps, table, cvals, *scaling, *sizes)
 
 
@@ -93,6 +97,11 @@ def run_lines(
 def _in_memory(taps: Any, number: Any, x: Any) -> Any:
     _, _, memory, starts, size = taps
     return tuple(plane[(starts[number] & size - 1) + x] for plane in memory)
+
+
+@az.func
+def _new_planes(size: int, count: int, dtype: Any) -> Any:
+    return tuple(az.private_array(size, dtype) for _ in range(count))
 
 
 @az.func
@@ -108,9 +117,9 @@ def within(value: Any, most: Any) -> Any:
 
 
 @lru_cache(maxsize=128)
-def _kernel(access: Access, stencil: Any, layout: Layout) -> Any:
-    (down, across, along, channel, channels), size, longest, most_taps, has_steps = layout
-    mode = stencil.mode
+def _kernel(access: Access, stencil: Any, layout: Layout, kept: type | None) -> Any:
+    (down, across, along, channel, channels), mode = layout.axes, stencil.mode
+    longest, most_taps = layout.longest_row, layout.most_taps
 
     def at(position: Any, axis: int | None) -> Any:
         return 0 if axis is None else position[axis]
@@ -151,14 +160,37 @@ def _kernel(access: Access, stencil: Any, layout: Layout) -> Any:
         for x in range(max((array.shape[along] - left) * channels, 0), count):
             _put(memory, start + x, cval)
 
-    def find_taps(step: Any, table: Any, turn: Any, slab: Any, skipped: Any, memory: Any, starts: Any) -> Any:
-        first, depth = within(step[0], table.shape[1] - 1), max(step[2], 1)
+    def find_taps(step: Any, turn: Any, y: Any, rings: Any, size: int, frame: Any) -> Any:
+        _, _, _, pitch, slab, table, starts = frame
+        first, depth = within(step[0], table.shape[1]), max(step[2], 1)
         count, newest = within(step[1], min(table.shape[1] - first, most_taps)), turn % depth
         for number in range(count):
-            index = min(first + number, table.shape[1] - 1)
-            slot = newest - table[1, index]
-            starts[number] = table[0, index] + (slot + depth if slot < 0 else slot) * slab + skipped
-        return _in_memory, count, memory, starts, size
+            slot = newest - (table[1, first + number] & 0xFFFF)
+            starts[number] = (
+                table[0, first + number] + (slot + depth if slot < 0 else slot) * slab + y * pitch
+            )
+        return _in_memory, count, rings, starts, size
+
+    def run_step(
+        number: Any, turn: Any, rings: Any, size: int, memory: Any, line: Any, frame: Any, given: Any
+    ) -> None:
+        """A step that reads the memory which it writes goes through a `line`, so that its trips are independent."""
+        (item, corner, origin, array), (height, width), steps, pitch, slab, _, _ = frame
+        _, _, _, ring, depth, used_z, used_y, used_x = steps[number]
+        count, (table, cvals) = within((width - used_x) * channels, longest), given
+        for y in range(height - used_y if turn >= used_z else 0):
+            found = find_taps(steps[number], turn, y, rings, size, frame)
+            start = (ring + turn % max(depth, 1) * slab + y * pitch) & layout.memory - 1
+            for x in range(count):
+                element = stencil.combine(found, x, number, table)
+                _put(memory if line is None else line, start + x if line is None else x, element)
+            if line is not None:
+                for x in range(count):
+                    _put(memory, start + x, tuple(each[x] for each in line))
+            if stencil.pads:  # each pass uses up its axis's whole margin
+                z = (corner[0] - used_z if used_z else origin[0]) + turn
+                row = placed(placed(item, down, z), across, (corner[1] if used_y else origin[1]) + y)
+                pad(array, row, corner[2] if used_x else origin[2], count, cvals[number + 1], memory, start)
 
     def to_target(results: Any, row: Any, x: Any, value: Any) -> None:
         _, _, target, corner, left, bottom, divisor = results
@@ -196,42 +228,46 @@ def _kernel(access: Access, stencil: Any, layout: Layout) -> Any:
         top, front, left = at(item, down) * planes, at(item, across) * rows, item[along] * columns
         bottom, height = min(top + planes, length(results, down)), min(rows, length(results, across) - front)
         width = min(columns, results.shape[along] - left)
-        memory = tuple(az.private_array(size + longest + OVERRUN, cvals.dtype) for _ in range(stencil.planes))
-        line = tuple(az.private_array(longest, cvals.dtype) for _ in range(stencil.planes))
+        origin, extent = (top + start_z, front + start_y, left + start_x), (height + reach_y, width + reach_x)
+        ring = _new_planes(
+            layout.ring + longest + OVERRUN, stencil.planes, cvals.dtype.type if kept is None else kept
+        )
+        memory = (
+            _new_planes(layout.memory + longest, stencil.planes, cvals.dtype.type)
+            if layout.steps > 1
+            else ring
+        )
+        line = _new_planes(longest, stencil.planes, cvals.dtype.type) if layout.steps > 2 else None
         starts = az.private_array(most_taps, np.int32)
+        frame = (item, (top, front, left), origin, values), extent, steps, pitch, slab, taps, starts
         for turn in range(planes + reach_z):
             z = top + turn - reach_z - (stacked - 1)
             if z >= bottom:
                 break
-            for y in range(height + reach_y):
-                row = placed(placed(item, down, top + start_z + turn), across, front + start_y + y)
-                start = (turn % max(steps[0, 2], 1) * slab + y * pitch) & size - 1
-                read_row(source, row, left + start_x, left + start_x + width + reach_x, scale, memory, start)
+            for y in range(extent[0]):
+                row = placed(placed(item, down, origin[0] + turn), across, origin[1] + y)
+                start = (turn % max(steps[0, 2], 1) * slab + y * pitch) & layout.ring - 1
+                read_row(source, row, origin[2], origin[2] + extent[1], scale, ring, start)
                 if mode == "constant":
-                    pad(values, row, left + start_x, (width + reach_x) * channels, cvals[0], memory, start)
-            for number in range(last if has_steps else 0):
-                step = steps[number]
-                count = within((width + reach_x - step[7]) * channels, longest)
-                for y in range(height + reach_y - step[6] if turn >= step[5] else 0):
-                    found = find_taps(step, taps, turn, slab, y * pitch, memory, starts)
-                    for x in range(count):
-                        _put(line, x, stencil.combine(found, x, number, table))
-                    if stencil.pads:  # each pass uses up its axis's whole margin
-                        plane = top + turn - step[5] + (0 if step[5] else start_z)
-                        row = placed(
-                            placed(item, down, plane), across, front + y + (0 if step[6] else start_y)
-                        )
-                        pad(
-                            values, row, left + (0 if step[7] else start_x), count, cvals[number + 1], line, 0
-                        )
-                    start = (step[3] + turn % max(step[4], 1) * slab + y * pitch) & size - 1
-                    for x in range(count):
-                        _put(memory, start + x, tuple(each[x] for each in line))
-            if z >= top and (z - top) % stacked == 0:
-                for y in range(height):
-                    found = find_taps(steps[last], taps, turn, slab, y * pitch, memory, starts)
-                    corner = placed(placed(item, down, z), across, front + y)
-                    place = to_target, stacked, target, corner, left, bottom, divisor
-                    stencil.last_step(found, width * channels, last, table, place)
+                    pad(values, row, origin[2], extent[1] * channels, cvals[0], ring, start)
+            if layout.steps > 1:
+                run_step(0, turn, ring, layout.ring, memory, None, frame, (table, cvals))
+            if layout.steps > 2:
+                for number in range(1, last):
+                    run_step(number, turn, memory, layout.memory, memory, line, frame, (table, cvals))
+            for y in range(height if z >= top and (z - top) % stacked == 0 else 0):
+                found = find_taps(
+                    steps[last], turn, y, memory, layout.memory if layout.steps > 1 else layout.ring, frame
+                )
+                place = (
+                    to_target,
+                    stacked,
+                    target,
+                    placed(placed(item, down, z), across, front + y),
+                    left,
+                    bottom,
+                    divisor,
+                )
+                stencil.last_step(found, width * channels, last, table, place)
 
     return lines

@@ -4,7 +4,7 @@ Where elements may be missing, a sum is held as a complex number: the real part 
 imaginary part their weights. The one is divided by the other at the end.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -18,6 +18,8 @@ from anysize.ops.filters.samples import converted, greater, lesser
 
 # "even" and "odd" are weighted sums, whose weights are symmetric or antisymmetric about the centre.
 Kind = Literal["even", "odd", "sum", "min", "max"]
+# (source, target, the filter's input if this is the last of several launches)
+Launch = Callable[[Any, Any, Any], None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +60,8 @@ class Stage:
     @property
     def scaling(self) -> tuple[Any, Any]:
         """None stands for 1, and takes the operation out of the program. With weights, `full` joins the divisor."""
-        scale, divisor = (None if each == 1 else self.real(each) for each in (self.scale, self.divisor))
+        real = np.float32 if np.issubdtype(self.work, np.integer) else self.real
+        scale, divisor = (None if each == 1 else real(each) for each in (self.scale, self.divisor))
         return scale, divisor if self.full is None else self.work(complex(self.divisor, self.full))
 
     def with_weights(self, is_strict: bool) -> "Stage":
@@ -165,10 +168,10 @@ def times(value: Any, factor: Any, work: Any) -> Any:
 
 
 @az.func
-def combined(a: Any, b: Any, kind: str) -> Any:
+def combined(a: Any, b: Any, kind: str, work: Any) -> Any:
     if kind == "sum":
-        return a + b
-    return lesser(a, b) if kind == "min" else greater(a, b)
+        return work(a + b)
+    return lesser(a, b, work) if kind == "min" else greater(a, b, work)
 
 
 @az.func

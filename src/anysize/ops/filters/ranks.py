@@ -49,7 +49,11 @@ def run_network(
     stencil = partial(_selecting, plan.straight, mode, work, element_type(work), len(ranks), plan.wires)
     cvals: np.ndarray = np.array([[cval, 1][: len(ranks)]], element_type(work))
     is_lined = suits_lines(target.shape, count)
-    if axes and is_lined and (lines := plan_lines(source, target, axes, plan.window, starts, cvals.nbytes)):
+    if (
+        axes
+        and is_lined
+        and (lines := plan_lines(source, target, axes, plan.window, starts, (cvals.nbytes,) * 2))
+    ):
         lanes = min(_WIRE_BYTES, hardware.private_bytes() // 4 // plan.wires) // itemsize
         run_lines(source, target, None, stencil(lanes), lines, plan.table, cvals)
     else:

@@ -45,15 +45,15 @@ def _kernel(access: Access, kind: str, axis: int, mode: str, work: type) -> Any:
         for k in range(size):
             place = first + size - 1 - k
             value = extended(source, moved(block, axis, place + start), mode, kind, work, scale, cval)
-            suffix = combined(suffix, value, kind)
+            suffix = combined(suffix, value, kind, work)
             if place < length:
                 results[moved(block, axis, place)] = suffix
         for k in range(size):
             place = first + k
             if place < length:
                 here = moved(block, axis, place)
-                finish(target, here, combined(results[here], prefix, kind), kind, work, divisor)
+                finish(target, here, combined(results[here], prefix, kind, work), kind, work, divisor)
             value = extended(source, moved(block, axis, place + start + size), mode, kind, work, scale, cval)
-            prefix = combined(prefix, value, kind)
+            prefix = combined(prefix, value, kind, work)
 
     return running

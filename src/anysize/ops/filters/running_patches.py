@@ -64,18 +64,22 @@ def run_running_patches(source: Any, target: Any, original: Any, stage: Stage, p
     patch.launcher(kernel, target.shape)(*arrays, *along_y, *along_x, *values)
 
 
-def _scan_across(rows: Any, size: Any, blocks: Any, suffixes: Any, nothing: Any, kind: str) -> None:
+def _scan_across(
+    rows: Any, size: Any, blocks: Any, suffixes: Any, nothing: Any, kind: str, work: Any
+) -> None:
     """Replace the start of each of the rows by its windows."""
     for block in range(blocks):
         suffix = prefix = tuple(nothing for _ in _LANES)
         for turn in range(size):
             k = size - 1 - turn
-            suffix = tuple(combined(suffix[lane], rows[lane, block * size + k], kind) for lane in _LANES)
+            suffix = tuple(
+                combined(suffix[lane], rows[lane, block * size + k], kind, work) for lane in _LANES
+            )
             suffixes[k] = suffix
         for k in range(size):
             x = block * size + k
-            window = tuple(combined(suffixes[k, lane], prefix[lane], kind) for lane in _LANES)
-            prefix = tuple(combined(prefix[lane], rows[lane, x + size], kind) for lane in _LANES)
+            window = tuple(combined(suffixes[k, lane], prefix[lane], kind, work) for lane in _LANES)
+            prefix = tuple(combined(prefix[lane], rows[lane, x + size], kind, work) for lane in _LANES)
             for lane in _LANES:
                 rows[lane, x] = window[lane]
 
@@ -87,14 +91,14 @@ def _kernel(access: Access, kind: str, axes: tuple[int, int], mode: str, work: t
 
     def add_and_keep(x: Any, value: Any, place: Any) -> None:
         totals, kept, start = place
-        total = combined(joined(totals, x), value, kind)
+        total = combined(joined(totals, x), value, kind, work)
         put(totals, x, total)
         put(kept, start + x, total)
 
     def give_and_add(x: Any, value: Any, place: Any) -> None:
         prefix, suffixes, start, row = place
-        put(row, x, combined(joined(suffixes, start + x), joined(prefix, x), kind))
-        put(prefix, x, combined(joined(prefix, x), value, kind))
+        put(row, x, combined(joined(suffixes, start + x), joined(prefix, x), kind, work))
+        put(prefix, x, combined(joined(prefix, x), value, kind, work))
 
     rise, descend = (row_reader(visit, axes, mode, kind, work) for visit in (add_and_keep, give_and_add))
 
@@ -162,7 +166,9 @@ def _kernel(access: Access, kind: str, axes: tuple[int, int], mode: str, work: t
                     if size_x > 1:
                         blocks = min(blocks_x, -(-columns // size_x))
                         for plane in rows:
-                            _scan_across(plane, size_x, blocks, lanes[0], nothing.real, kind)
+                            _scan_across(
+                                plane, size_x, blocks, lanes[0], nothing.real, kind, plane.dtype.type
+                            )
                     for lane in range(turn + 1):
                         # The clamp changes nothing, but shows the compiler that patches write apart.
                         place = min(max(y - turn + lane, top), bottom - 1)

@@ -42,12 +42,11 @@ def converted_cval(cval: Any, dtype: type) -> Any:
 
 
 @az.func
-def lesser(a: Any, b: Any) -> Any:
-    """NaN if either is."""
-    return b if b != b else min(a, b)
+def lesser(a: Any, b: Any, work: Any) -> Any:
+    """NaN if either is. Were `b` itself the NaN, LLVM would no longer see a minimum here."""
+    return np.nan if np.issubdtype(work, np.floating) and b != b else min(a, b)
 
 
 @az.func
-def greater(a: Any, b: Any) -> Any:
-    """NaN if either is."""
-    return b if b != b else max(a, b)
+def greater(a: Any, b: Any, work: Any) -> Any:
+    return np.nan if np.issubdtype(work, np.floating) and b != b else max(a, b)

@@ -9,8 +9,8 @@ import numpy as np
 import anysize.public as az
 from anysize.opkit.missing import PLAIN, marking_of, values_of
 from anysize.ops.filters.access import Access, is_valid, store
-from anysize.ops.filters.folds import footprint_window, run_folds
-from anysize.ops.filters.line_plan import choose_axes, plan_lines, suits_lines
+from anysize.ops.filters.folds import footprint_window, in_lines
+from anysize.ops.filters.line_plan import choose_axes, suits_lines
 from anysize.ops.filters.passes import Kind, Pass, Stage, combined, extended, neutral
 from anysize.ops.filters.ranks import run_network
 from anysize.ops.filters.windows import Footprint, Form, launch_windows, over_window, shifted
@@ -42,9 +42,10 @@ def _in_lines(
     ):
         return False
     window = footprint_window(Footprint.of(mask), axes.along)
-    if lines := plan_lines(source, target, axes, window, starts, target.dtype.itemsize):
-        run_folds(source, target, None, Stage((Pass(kind, axes.along, mode, 0, 1, cval),), work, work), lines)
-    return lines is not None
+    stage = Stage((Pass(kind, axes.along, mode, 0, 1, cval),), work, work)
+    if launch := in_lines(source, target, source.dtype, stage, axes, window, starts):
+        launch(source, target, None)
+    return launch is not None
 
 
 def select_rank(
@@ -65,7 +66,7 @@ def _extreme_kernel(kind: str, mode: str, work: type, access: Access, form: Form
         value = extended(source, shifted(corner, index), mode, kind, work, 1, cval)
         is_in = form.taps is not None or footprint[index]
         has_any |= is_in & is_valid(source, shifted(corner, index), mode)
-        return combined(best, value, kind) if is_in else best, has_any
+        return combined(best, value, kind, work) if is_in else best, has_any
 
     compare_all = over_window(compare, form)
 
@@ -109,7 +110,9 @@ def _bisecting_kernel(mode: str, work: type, access: Access, form: Form) -> Any:
     def widen(state: Any, index: Any, window: Any) -> Any:
         (low, high, size), value = state, sample(index, window)
         return (
-            (combined(low, value, "min"), max(high, value), size + 1) if is_counted(index, window) else state
+            (combined(low, value, "min", work), max(high, value), size + 1)
+            if is_counted(index, window)
+            else state
         )
 
     def split(state: Any, index: Any, context: Any) -> Any:

@@ -4,7 +4,7 @@ How passes are grouped into launches changes the speed, and never the order of t
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -21,16 +21,12 @@ from anysize.opkit.arrays import (
 from anysize.opkit.missing import Incomplete, values_of
 from anysize.ops.filters.copying import apart, copy
 from anysize.ops.filters.direct import run_direct
-from anysize.ops.filters.folds import passes_window, run_folds
+from anysize.ops.filters.folds import in_lines, passes_window
 from anysize.ops.filters.gpu_patches import gpu_patch, run_gpu_patches
-from anysize.ops.filters.line_plan import choose_axes, is_cut, is_large, plan_lines, suits_lines
-from anysize.ops.filters.passes import Pass, Stage
+from anysize.ops.filters.line_plan import choose_axes, is_cut, is_large, suits_lines
+from anysize.ops.filters.passes import Launch, Pass, Stage
 from anysize.ops.filters.running import run_running
 from anysize.ops.filters.running_patches import run_running_patches, running_patch
-
-Launch = Callable[
-    [Any, Any, Any], None
-]  # (source, target, the filter's input if this is the last of several)
 
 # How many elements a work item may read for one result, rather than have them stored by an earlier pass.
 _MOST_TAPS = 27
@@ -112,8 +108,10 @@ class _Grouping:
             return []
         window = passes_window(tuple((each.kind, each.axis, each.size) for each in stage.passes), len(shape))
         starts = [sum(each.start for each in stage.passes if each.axis == axis) for axis in range(len(shape))]
-        lines = plan_lines(self._source, self._target, axes, window, starts, np.dtype(stage.work).itemsize)
-        return [partial(run_folds, stage=stage, lines=lines)] if lines else []
+        # Only the first launch reads the input itself.
+        dtype = self._source.dtype if stage.passes[0] is self._whole.passes[0] else np.dtype(stage.kept)
+        launch = in_lines(self._source, self._target, dtype, stage, axes, window, starts)
+        return [launch] if launch else []
 
     def _in_running_patches(self, stage: Stage) -> list[Launch]:
         shape, first = self._target.shape, stage.passes[0]

@@ -26,6 +26,7 @@ from anysize.compiler.ir.nodes import (
     Assign,
     Block,
     Body,
+    Check,
     Const,
     Exit,
     Expr,
@@ -128,7 +129,7 @@ def _is_candidate(loop: Stmt) -> bool:
     inside, accesses = list(walk.statements(loop.body)), list(walk.accesses(loop.body))
     labels = {stmt.label for stmt in inside if isinstance(stmt, Block)}
     return (
-        all(isinstance(stmt, Assign | Access | If | For | Block | Exit) for stmt in inside)
+        all(isinstance(stmt, Assign | Access | Check | If | For | Block | Exit) for stmt in inside)
         and all(stmt.label in labels for stmt in inside if isinstance(stmt, Exit))
         and not any(is_atomic(stmt) or stmt.array.space == "local" or stmt.array.texture for stmt in accesses)
         and {isinstance(stmt, Load) for stmt in accesses} == {False, True}
@@ -142,8 +143,12 @@ def _in_lockstep(
     body = split_live_ranges(loop.body)
     lanes = Uniformity(body, loop.counter)
     inner = [stmt for stmt in walk.statements(body) if isinstance(stmt, For)]
+    # A check that some trips fail could be reported before another that an earlier trip fails.
+    checks = [stmt for stmt in walk.statements(body) if isinstance(stmt, Check)]
     body = _with_plain_indices(body, lanes)
-    if any(lanes.varies(*walk.operands(each)) for each in inner) or not _are_independent(body, lanes):
+    if any(lanes.varies(*walk.operands(each)) for each in (*inner, *checks)):
+        return None
+    if not (lanes.masked.isdisjoint(checks) and _are_independent(body, lanes)):
         return None
     body = with_narrow_lanes(
         drop_dead_code(walk.rewrite(body, lambda stmt: [_along_pixels(stmt, maps)]), is_whole=False)
@@ -276,13 +281,6 @@ class _TripWriter(BlockWriter):
             f"const {vectors.type(counter.type)} {self._vector_name(counter)} = {numbered};",
             *self.body(self._lockstep.body),
         ]
-
-    def statement(self, stmt: Stmt) -> list[str]:
-        lines = super().statement(stmt)
-        if isinstance(stmt, If) and not self._lanes.varies(stmt.condition):
-            # Told nothing, LLVM takes a vector of many registers for one operation, and runs both branches.
-            lines[0] = f"if (__builtin_expect({self._emit(stmt.condition)}, 1)) {{"
-        return lines
 
     def _first_position(self, stmt: Access) -> str:
         """Where the first lane runs, its position cannot have wrapped, and LLVM can step a pointer to it."""
