@@ -36,7 +36,26 @@ Constants = dict[str, Const]
 def simplify(body: Body) -> Body:
     folded: list[Stmt] = []
     _Folder(body).fold(body, {}, folded)
-    return drop_dead_code(tuple(folded))
+    return drop_dead_code(_without_copies(drop_dead_code(tuple(folded))))
+
+
+def _without_copies(body: Body) -> Body:
+    """Copy propagation within straight code. Inlining copies each argument, which would double all later work."""
+    originals: dict[Expr, Expr] = {}
+    copies: dict[Expr, list[Var]] = {}
+    result = []
+    for stmt in body:
+        changed = walk.with_bodies(stmt, _without_copies)
+        if not isinstance(stmt, Update):  # whose value may mention the very variable that it assigns
+            changed = walk.with_leaves(changed, lambda leaf: originals.get(leaf, leaf))
+        for var in walk.assigned((stmt,)):
+            for stale in (var, *(each for each in copies.pop(var, ()) if originals.get(each) == var)):
+                originals.pop(stale, None)
+        if isinstance(changed, Assign) and isinstance(changed.value, Var) and changed.value != changed.target:
+            originals[changed.target] = changed.value
+            copies.setdefault(changed.value, []).append(changed.target)
+        result.append(changed)
+    return tuple(result)
 
 
 def constant_trips(loop: For) -> range | None:

@@ -4,8 +4,11 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+import numpy as np
+
 import anysize.public as az
-from anysize.opkit.arrays import with_an_axis
+from anysize.opkit import hardware
+from anysize.opkit.arrays import is_fusing, is_resident, with_an_axis
 from anysize.opkit.missing import PLAIN, Marking, marking_of, mask_of, values_of
 
 
@@ -39,6 +42,18 @@ def operands(
 
 
 _access = lru_cache(maxsize=256)(Access)
+
+
+def beside(target: Any, table: np.ndarray) -> Any:
+    """A small input for a launch. Kept on the GPU that holds the target, it lets the launch run without a wait."""
+    if not (is_resident(values_of(target)) and hardware.is_gpu()) or is_fusing():
+        return table
+    return _resident(az.device(), table.tobytes(), table.shape, table.dtype)
+
+
+@lru_cache(maxsize=32)
+def _resident(device: Any, data: bytes, shape: tuple[int, ...], dtype: np.dtype) -> Any:
+    return az.asarray(np.frombuffer(data, dtype).reshape(shape))
 
 
 @az.func

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 import anysize.public as az
-from anysize.ops.filters.access import Access, operands
+from anysize.ops.filters.access import Access, beside, operands
 from anysize.ops.filters.passes import Stage, combined, finish, loaded, moved, times, with_pair
 
 # (source, position, (weights, cvals, scale, (start, size))) -> value
@@ -24,7 +24,9 @@ def run_direct(source: Any, target: Any, original: Any, stage: Stage, unroll: bo
     kernel = _kernel(
         access, steps, stage.passes[0].mode, stage.work, stage.kept, windows if unroll else (None,)
     )
-    kernel[target.shape](*arrays, stage.weights, stage.cvals, *stage.scaling, *given)
+    kernel[target.shape](
+        *arrays, beside(target, stage.weights), beside(target, stage.cvals), *stage.scaling, *given
+    )
 
 
 @lru_cache(maxsize=256)

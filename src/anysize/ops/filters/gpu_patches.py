@@ -11,7 +11,7 @@ import numpy as np
 
 import anysize.public as az
 from anysize.opkit.hardware import teams
-from anysize.ops.filters.access import Access, operands
+from anysize.ops.filters.access import Access, beside, operands
 from anysize.ops.filters.direct import window_reader
 from anysize.ops.filters.passes import Stage, extended, finish, loaded
 from anysize.ops.filters.patches import Patch, placed
@@ -37,7 +37,9 @@ def run_gpu_patches(source: Any, target: Any, original: Any, stage: Stage, patch
     sizes = len(target.shape), patch.rows, patch.columns
     access, arrays = operands(source, target, original, stage.is_strict)
     kernel = _kernel(access, windows, patch.axes, patch.down.mode, stage.work, stage.kept, *sizes)
-    kernel[*patch.grid(target.shape), 1](*arrays, stage.weights, stage.cvals, *stage.scaling)
+    kernel[*patch.grid(target.shape), 1](
+        *arrays, beside(target, stage.weights), beside(target, stage.cvals), *stage.scaling
+    )
 
 
 @lru_cache(maxsize=64)

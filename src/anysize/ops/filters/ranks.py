@@ -14,7 +14,7 @@ import anysize.public as az
 from anysize.opkit import hardware
 from anysize.opkit.arguments import MAX_RANK
 from anysize.opkit.missing import PLAIN, marking_of, values_of
-from anysize.ops.filters.access import Access, is_valid, operands, store
+from anysize.ops.filters.access import Access, beside, is_valid, operands, store
 from anysize.ops.filters.copying import apart
 from anysize.ops.filters.line_plan import Step, Window, choose_axes, is_large, plan_lines, suits_lines
 from anysize.ops.filters.lines import element_type, give, run_lines, tap, within
@@ -71,7 +71,15 @@ def _run_direct(
     with apart(source, target) as source:
         access, arrays = operands(source, target)
         kernel = _direct_kernel(access, stencil, down, fixed)
-        kernel[grid](*arrays, offsets, plan.table, cvals[0, 0], stacked, *ends[0], *ends[1])
+        kernel[grid](
+            *arrays,
+            beside(target, offsets),
+            beside(target, plan.table),
+            cvals[0, 0],
+            stacked,
+            *ends[0],
+            *ends[1],
+        )
 
 
 @dataclass(frozen=True, eq=False, slots=True)

@@ -8,7 +8,7 @@ import numpy as np
 import anysize.public as az
 from anysize.opkit.arguments import MAX_RANK, BadArgument, per_axis, window_start
 from anysize.opkit.arrays import with_an_axis
-from anysize.ops.filters.access import Access, operands
+from anysize.ops.filters.access import Access, beside, operands
 from anysize.ops.filters.line_plan import is_large
 
 # (state, index in the window, context) -> state
@@ -79,7 +79,7 @@ def launch_windows(
     ):
         form = Form(len(starts), tuple(map(tuple, np.argwhere(window).tolist())), tuple(starts))
     kernel_for(access, form)[results.shape](
-        values, mask, results, shown, with_an_axis(window), *rest, *starts, *padding
+        values, mask, results, shown, beside(target, with_an_axis(window)), *rest, *starts, *padding
     )
 
 
