@@ -230,10 +230,9 @@ def test_every_network_finds_every_rank(footprint, stacked):
         wires = taps + [None] * (used - count)
         for a, b, low, high in exchanges:
             wires[low], wires[high] = wires[a] & wires[b], wires[a] | wires[b]
-        for layer in network.layers():
-            values = [
-                values[a] | values[b] if kind == "max" else values[a] & values[b] for kind, a, b in layer
-            ]
+        for minima, maxima, kept in network.layers():
+            lows, highs = [values[a] & values[b] for a, b in minima], [values[a] | values[b] for a, b in maxima]
+            values = lows + highs + [values[a] for a in kept]
         for window, wire in enumerate(results):
             zeros = sum(~tap for tap, bits in zip(taps, network.members, strict=True) if bits >> window & 1)
             assert_array_equal([wires[wire], values[window]], [zeros <= rank] * 2)

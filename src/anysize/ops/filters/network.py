@@ -8,13 +8,20 @@ No comparison depends on the data, so a CPU makes each on whole vectors.
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from typing import NamedTuple
 
 import numpy as np
 
 # Values are numbered: the taps first, and then the lesser and the greater result of each exchange.
 Exchange = tuple[int, int]
-# What a value of a layer is, and the places of its operands in the layer before.
-Layer = tuple[tuple[str, int, int], ...]
+
+
+class Layer(NamedTuple):
+    """Values that depend only on those of the layer before, which are named by their places there."""
+
+    minima: tuple[tuple[int, ...], ...]
+    maxima: tuple[tuple[int, ...], ...]
+    kept: tuple[int, ...]
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -29,17 +36,23 @@ class Network:
         depths = dict.fromkeys(range(len(self.offsets)), 0)
         for low, pair in self.exchanges.items():
             depths[low] = depths[low + 1] = 1 + max(depths[each] for each in pair)
-        layers, values = [], list(self.results)
-        for depth in range(max(1, *(depths[each] for each in values)), 0, -1):
-            steps = [self._step(each) if depths[each] == depth else ("same", each, each) for each in values]
-            operands = {operand for _, *pair in steps for operand in pair}
-            values = sorted(operands) if depth > 1 else list(range(len(self.offsets)))
-            layers.append(tuple((kind, values.index(a), values.index(b)) for kind, a, b in steps))
-        return tuple(reversed(layers))
+        # From the results backwards: the lesser, the greater and the unchanged values of each layer.
+        groups: list[tuple[list[int], ...]] = [([], [], list(self.results))]
+        values = set(self.results)
+        for depth in range(max(depths[each] for each in values), 0, -1):
+            made = sorted(each for each in values if depths[each] == depth)
+            lows = [each for each in made if each in self.exchanges]
+            groups.append((lows, [each for each in made if each not in self.exchanges], sorted(values - {*made})))
+            values = values.difference(made).union(*map(self._operands, made))
+        layers, before = [], list(range(len(self.offsets)))
+        for lows, highs, kept in reversed(groups):
+            pairs = (tuple(tuple(map(before.index, self._operands(each))) for each in part) for part in (lows, highs))
+            layers.append(Layer(next(pairs), next(pairs), tuple(map(before.index, kept))))
+            before = lows + highs + kept
+        return tuple(layers)
 
-    def _step(self, value: int) -> tuple[str, int, int]:
-        is_greater = (value - len(self.offsets)) % 2
-        return "max" if is_greater else "min", *self.exchanges[value - is_greater]
+    def _operands(self, value: int) -> Exchange:
+        return self.exchanges[value if value in self.exchanges else value - 1]
 
     def on_wires(self) -> tuple[list[tuple[int, ...]], list[int], int]:
         """As a table: the two wires that each exchange reads and the two that it writes, the results' wires, and

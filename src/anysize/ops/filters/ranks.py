@@ -161,14 +161,11 @@ class _Selecting:
             values, state = tuple(element[0] for element in elements), (False, 0, 0, 0, 0)
             if self.planes == 2 or np.issubdtype(self.work, np.floating):
                 values, state = self._all_filled(elements, self.straight.flags, state)
-            for layer in self.straight.layers:
-                values = tuple(
-                    values[a]
-                    if kind == "same"
-                    else min(values[a], values[b])
-                    if kind == "min"
-                    else max(values[a], values[b])
-                    for kind, a, b in layer
+            for minima, maxima, kept in self.straight.layers:
+                values = (
+                    *(min(values[a], values[b]) for a, b in minima),
+                    *(max(values[a], values[b]) for a, b in maxima),
+                    *(values[a] for a in kept),
                 )
             for row in tuple(range(self.straight.stacked)):
                 middle = values[row * self.planes], values[(row + 1) * self.planes - 1]
