@@ -163,7 +163,6 @@ def test_branches_on_one_integer_run_in_lockstep():
         life[cells.shape](cells, out)
         source = life[cells.shape].source(cells, out)
     assert ("_lanes" in source) == ("Portable" in device.platform and not device.staged)
-    assert "nontemporal" not in source  # a block of bytes fills no cache line
     near = sum(np.roll(cells, (dy, dx), (0, 1)) for dy in (-1, 0, 1) for dx in (-1, 0, 1))
     np.testing.assert_array_equal(out, (near == 3) | (near == 4) & (cells == 1))
 

@@ -23,4 +23,6 @@ def route(request, monkeypatch, interpreter):
         monkeypatch.setattr(line_plan, "_USUAL_ROWS", 4)
         monkeypatch.setattr(ranks, "_WIRE_BYTES", 16)
         monkeypatch.setattr(ranks, "_MOST_UNROLLED", 40)
+        monkeypatch.setattr(ranks, "_MOST_UNROLLED_ON_GPU", 40)
+        monkeypatch.setattr(ranks, "_ELEMENTS_PER_UNROLLED", 1)
     monkeypatch.setattr(hardware, "is_gpu", lambda: request.param == "large on a GPU")

@@ -231,7 +231,10 @@ def test_every_network_finds_every_rank(footprint, stacked):
         for a, b, low, high in exchanges:
             wires[low], wires[high] = wires[a] & wires[b], wires[a] | wires[b]
         for minima, maxima, kept in network.layers():
-            lows, highs = [values[a] & values[b] for a, b in minima], [values[a] | values[b] for a, b in maxima]
+            lows, highs = (
+                [values[a] & values[b] for a, b in minima],
+                [values[a] | values[b] for a, b in maxima],
+            )
             values = lows + highs + [values[a] for a in kept]
         for window, wire in enumerate(results):
             zeros = sum(~tap for tap, bits in zip(taps, network.members, strict=True) if bits >> window & 1)

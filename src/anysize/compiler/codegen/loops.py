@@ -32,6 +32,7 @@ class Bodies:
     assert_independence: bool = False
     regions: Mapping[str, bool] | None = None  # as `Regions.independent`, if the body runs a whole group
     inner_loops: Mapping[Stmt, InnerLoop] | None = None  # those of `inside` that run in lockstep
+    is_flat: bool = False  # whether the index of a block counts the channels of a row, and not its pixels
     vectorise: bool = True  # unset where a quick build matters more
 
     @property
@@ -228,6 +229,8 @@ class _Loops:
             if lockstep.repeatable
             else f"to -= (to - from) & {width - 1};"
         )
+        if self._bodies.is_flat:  # its indices must fit 32 bits
+            trim += f" if (to > INT_MAX / {self._schedule.channels[0][1]}) to = from;"
         if stacked is None:
             return [trim, *self._blocks(lockstep)]
         axis = self._schedule.order[-2]
@@ -247,10 +250,20 @@ class _Loops:
         trip = [
             f"const {self._type} {index} = {place};",
             f"int advance = {width};",
-            *braced("", block if lockstep.has_channels else self._pixel(block, unroll=False)),
+            *braced(
+                "",
+                block if lockstep.has_channels or self._bodies.is_flat else self._pixel(block, unroll=False),
+            ),
             f"next = {index} + advance;",
         ]
-        return ["#pragma nounroll", *braced(f"for ({self._type} next = from; next < to;)", trip)]
+        lines = ["#pragma nounroll", *braced(f"for ({self._type} next = from; next < to;)", trip)]
+        if not self._bodies.is_flat:
+            return lines
+        count = self._schedule.channels[0][1]
+        flat = braced("", ["const int from = flat_from, to = flat_to;", *lines])
+        return braced(
+            "", [f"const int flat_from = (uint)from * {count}, flat_to = (uint)to * {count};", *flat]
+        )
 
     def _pixel(self, lines: list[str], unroll: bool) -> list[str]:
         for axis, length in reversed(self._schedule.channels):

@@ -8,14 +8,17 @@ from dataclasses import replace
 from anysize.compiler.codegen.addressing import AddressMap
 from anysize.compiler.codegen.expressions import Library
 from anysize.compiler.codegen.loops import Bodies
+from anysize.compiler.codegen.simd.channels import with_flat_channels
 from anysize.compiler.codegen.simd.cost_model import CostModel, is_atomic
 from anysize.compiler.codegen.simd.inner_loops import with_inner_loops
 from anysize.compiler.codegen.simd.jamming import Jammed
 from anysize.compiler.codegen.simd.loops import with_shared_loops
+from anysize.compiler.codegen.simd.narrow_lanes import widest_lane, with_narrow_lanes
 from anysize.compiler.codegen.simd.promotion import with_promoted_elements
 from anysize.compiler.codegen.simd.runs import LONGEST_RUN
 from anysize.compiler.codegen.simd.statements import Lockstep
 from anysize.compiler.codegen.simd.store_sinking import with_merged_stores
+from anysize.compiler.codegen.simd.uniformity import Uniformity
 from anysize.compiler.codegen.symbols import fixed_shape
 from anysize.compiler.codegen.unroll_and_jam import unroll_and_jam
 from anysize.compiler.ir import walk
@@ -33,11 +36,11 @@ from anysize.sizes import CACHE_LINE
 LEAST_NON_TEMPORAL_BYTES = 24 * 2**20
 # A core has few buffers in which to gather lines. Past that, streaming some of the stores is slower than none.
 _MOST_STREAMS = 6
-_MOST_WIDTH = 32
+_MOST_WIDTH, _NARROW_WIDTH = 32, 64
 # Lanes that each walk along a row of their own are no faster for being more, and evict each other's lines.
 _GATHERING_WIDTH = 8
 # Lanes multiply private arrays, which must stay in the cache: the most bytes of them for each width.
-_WIDTHS = ((1024, _MOST_WIDTH), (4096, 16), (128 * 1024, 8))
+_WIDTHS = ((512, _NARROW_WIDTH), (1024, _MOST_WIDTH), (4096, 16), (128 * 1024, 8))
 _LEAST_GAIN = 1.2
 _MOST_JAMMED_STATEMENTS = 640
 # Jamming rows makes the build longer by each statement, and the run shorter by each row that is shared.
@@ -55,6 +58,8 @@ def vectorised(
     model = _model(speculative, schedule, maps, library) if speculative else None
     if model and (narrowed := _one_row(bodies, model, schedule).lockstep):
         return replace(bodies, lockstep=narrowed)
+    if flat := _in_flat_rows(bodies, schedule, maps, library):
+        return flat
     if not (model := _model(bodies.inside, schedule, maps, library)):
         return with_vector_loops(bodies, schedule, maps, library)
     if pixels := _whole_pixels(model, schedule):
@@ -72,14 +77,35 @@ def vectorised(
     return replace(bodies, stacked=_stacked(bodies.inside, bodies.lockstep, schedule, maps, library))
 
 
+def _in_flat_rows(
+    bodies: Bodies, schedule: Schedule, maps: Mapping[str, AddressMap], library: Library
+) -> Bodies | None:
+    body = with_flat_channels(bodies.inside, schedule, maps)
+    model = _model(body, schedule, maps, library) if body else None
+    row = _lockstep(model, schedule.longest[schedule.order[-1]]) if model and _gains(model) else None
+    if not (body and row):
+        return None
+    stacked = _stacked(body, row, schedule, maps, library) if row.repeatable else None
+    return replace(bodies, lockstep=row, stacked=stacked, is_flat=True)
+
+
 def _model(
     body: Body, schedule: Schedule, maps: Mapping[str, AddressMap], library: Library
 ) -> CostModel | None:
     """None if the items cannot run in lockstep."""
     if not _may_run_together(body, maps):
         return None
-    shared = with_shared_loops(with_promoted_elements(with_merged_stores(body), maps), schedule.order[-1])
-    return CostModel(*shared, maps, library) if shared else None
+    return _in_lanes(
+        with_promoted_elements(with_merged_stores(body), maps), schedule.order[-1], maps, library
+    )
+
+
+def _in_lanes(body: Body, axis: int, maps: Mapping[str, AddressMap], library: Library) -> CostModel | None:
+    if not (shared := with_shared_loops(body, axis)):
+        return None
+    body, lanes = shared
+    narrow = with_narrow_lanes(body)
+    return CostModel(narrow, lanes if narrow is body else Uniformity(narrow, lanes.index), maps, library)
 
 
 def _scattered(model: CostModel) -> int:
@@ -148,8 +174,8 @@ def _stacked(
         return None
     patch = Patch(tuple(STACKED_ROWS if axis == across else 1 for axis in range(rank)), (1,) * rank)
     found = unroll_and_jam(with_merged_stores(body), patch, maps, delays_stores=True)
-    shared = with_shared_loops(found.body, along) if found else None
-    stacked = _lockstep(CostModel(*shared, maps, library), row.width) if shared else None
+    model = _in_lanes(found.body, along, maps, library) if found else None
+    stacked = _lockstep(model, row.width) if model else None
     return replace(stacked, rows=STACKED_ROWS) if stacked and stacked.width == row.width else None
 
 
@@ -173,10 +199,11 @@ def _one_row(bodies: Bodies, model: CostModel, schedule: Schedule) -> Bodies:
     lockstep = _lockstep(model, longest)
     if not model.is_plain():
         return replace(bodies, lockstep=lockstep if _gains(model) else None)
-    # The compiler's own vectors are as good, but for the stores past the cache, in short rows, and for pixels.
+    # The compiler's own vectors are as good, but for the stores past the cache, short rows, pixels and narrow lanes.
     writes = [stmt for stmt in walk.accesses(model.body) if not isinstance(stmt, Load)]
     is_stored_whole = all(model.step(stmt) == 1 or stmt in model.runs.of for stmt in writes)
-    if lockstep and is_stored_whole and (lockstep.non_temporal or longest < LONG_AXIS or model.runs.of):
+    is_ours = longest < LONG_AXIS or model.runs.of or (lockstep and lockstep.repeatable and _is_narrow(model))
+    if lockstep and is_stored_whole and (lockstep.non_temporal or is_ours):
         return replace(bodies, lockstep=lockstep)
     return replace(bodies, assert_independence=_looks_dependent(bodies.inside))
 
@@ -223,6 +250,12 @@ def _lockstep(model: CostModel, most_width: int) -> Lockstep | None:
     return Lockstep(model.body, model.lanes, width, repeatable, non_temporal)
 
 
+def _is_narrow(model: CostModel) -> bool:
+    """Whether all that differs between lanes fits 16 bits, and no lane takes a loop or an access by itself."""
+    is_even = not any(model.is_uneven(stmt) for stmt in walk.statements(model.body))
+    return is_even and not _scattered(model) and widest_lane(model.body, model.lanes) <= 2
+
+
 def _best_width(model: CostModel, loops: tuple[For | Loop, ...]) -> int:
     """Four vectors hide the latency of a chain of arithmetic.
 
@@ -230,6 +263,8 @@ def _best_width(model: CostModel, loops: tuple[For | Loop, ...]) -> int:
     """
     if any(map(model.mostly_gathers, loops)):
         return _GATHERING_WIDTH
+    if _is_narrow(model) and not model.runs.of:
+        return _NARROW_WIDTH
     lanes = model.lanes
     is_double = any(expr.type == F64 and lanes.varies(expr) for expr in walk.expressions(model.body))
     if model.runs.of and not any(len(lanes.carried(loop)) > 2 for loop in loops):

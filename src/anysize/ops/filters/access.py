@@ -8,7 +8,7 @@ import numpy as np
 
 import anysize.public as az
 from anysize.opkit import hardware
-from anysize.opkit.arrays import is_fusing, is_resident, with_an_axis
+from anysize.opkit.arrays import is_fusing, is_off_host, is_placeholder, with_an_axis
 from anysize.opkit.missing import PLAIN, Marking, marking_of, mask_of, values_of
 
 
@@ -46,7 +46,8 @@ _access = lru_cache(maxsize=256)(Access)
 
 def beside(target: Any, table: np.ndarray) -> Any:
     """A small input for a launch. Kept on the GPU that holds the target, it lets the launch run without a wait."""
-    if not (is_resident(values_of(target)) and hardware.is_gpu()) or is_fusing():
+    values = values_of(target)
+    if not (is_off_host(values) and hardware.is_gpu()) or is_placeholder(values) or is_fusing():
         return table
     return _resident(az.device(), table.tobytes(), table.shape, table.dtype)
 

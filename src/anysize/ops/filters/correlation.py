@@ -163,7 +163,7 @@ def _in_lines(
     if lines := plan_lines(image, result, axes, window, starts, (planes * weights.itemsize,) * 2):
         work: type = weights.dtype.type
         stencil = _weighting(mode, work, planes, stacked, tuple(np.unique(runs[:, 0]).tolist()))
-        table = np.concatenate([np.append(work(0), weights)[places], runs], 1, dtype=work)
+        table: np.ndarray = np.concatenate([np.append(work(0), weights)[places], runs], 1, dtype=work)
         run_lines(image, result, None, stencil, lines, table, np.array([[cval, 0][:planes]], work))
     return lines is not None
 

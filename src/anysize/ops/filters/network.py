@@ -42,11 +42,16 @@ class Network:
         for depth in range(max(depths[each] for each in values), 0, -1):
             made = sorted(each for each in values if depths[each] == depth)
             lows = [each for each in made if each in self.exchanges]
-            groups.append((lows, [each for each in made if each not in self.exchanges], sorted(values - {*made})))
+            groups.append(
+                (lows, [each for each in made if each not in self.exchanges], sorted(values - {*made}))
+            )
             values = values.difference(made).union(*map(self._operands, made))
         layers, before = [], list(range(len(self.offsets)))
         for lows, highs, kept in reversed(groups):
-            pairs = (tuple(tuple(map(before.index, self._operands(each))) for each in part) for part in (lows, highs))
+            pairs = (
+                tuple(tuple(map(before.index, self._operands(each))) for each in part)
+                for part in (lows, highs)
+            )
             layers.append(Layer(next(pairs), next(pairs), tuple(map(before.index, kept))))
             before = lows + highs + kept
         return tuple(layers)

@@ -4,6 +4,7 @@ For a median, missing elements become the greatest and the least value by turns.
 at one of the two middle ranks, and the parity of the gaps tells which.
 """
 
+import math
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
@@ -16,7 +17,7 @@ from anysize.opkit.arguments import MAX_RANK
 from anysize.opkit.missing import PLAIN, marking_of, values_of
 from anysize.ops.filters.access import Access, beside, is_valid, operands, store
 from anysize.ops.filters.copying import apart
-from anysize.ops.filters.line_plan import Step, Window, choose_axes, is_large, plan_lines, suits_lines
+from anysize.ops.filters.line_plan import Step, Window, choose_axes, plan_lines, suits_lines
 from anysize.ops.filters.lines import element_type, give, run_lines, tap, within
 from anysize.ops.filters.network import Layer, Network, selection_network
 from anysize.ops.filters.passes import loaded, moved, neutral
@@ -24,7 +25,9 @@ from anysize.ops.filters.windows import Footprint, shifted
 
 # The size of a private array is compiled in. With so few, most windows share a program.
 WIRES = (2**8, 2**10, 2**12, 2**13)
-# A larger network takes too long to build as straight code.
+# Straight code runs 4 times as fast as a table on a CPU, and 8 times on a GPU. But each exchange adds about 8 ms to
+# its build, so only larger arrays get larger networks.
+_ELEMENTS_PER_UNROLLED = 2**13
 _MOST_UNROLLED, _MOST_UNROLLED_ON_GPU = 500, 900
 _MOST_STACKED, _MOST_STACKED_UNROLLED = 16, 4
 # Each exchange of a table moves this much, to share the cost of its addresses.
@@ -40,7 +43,8 @@ def run_network(
         return False
     axes = choose_axes(values_of(source), footprint.shape)
     down = axes.down if axes else None
-    limit = (_MOST_UNROLLED_ON_GPU if hardware.is_gpu() else _MOST_UNROLLED) * is_large(target.shape, count)
+    paid = 1 << (math.prod(target.shape) // _ELEMENTS_PER_UNROLLED).bit_length()
+    limit = min(paid, _MOST_UNROLLED_ON_GPU if hardware.is_gpu() else _MOST_UNROLLED)
     ranks = range((count - 1) // 2, (count + 3) // 2) if has_gaps else range(rank, rank + 1)
     plan = _planned(Footprint.of(footprint), down, ranks, limit)
     if plan is None:
@@ -107,7 +111,7 @@ def _planned(window: Footprint, axis: int | None, ranks: range, limit: int) -> _
     if len(ranks) > 1 and not (footprint == footprint.take([0], down)).all():
         most = 1  # gaps take turns in the order of the taps, so each window's must follow each other
     stacked, count = min(1 << most.bit_length() - 1, _MOST_STACKED), int(footprint.sum())
-    if count < limit // 4:
+    if count <= limit // 2:
         network = selection_network(footprint, down, min(stacked, _MOST_STACKED_UNROLLED), ranks)
         if len(network.exchanges) <= limit:
             stacked = min(stacked, _MOST_STACKED_UNROLLED)

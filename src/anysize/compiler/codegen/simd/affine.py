@@ -58,6 +58,18 @@ def resolver(
     return resolved
 
 
+def with_plain_indices(body: Body, lanes: Uniformity, keeps_scalars: bool = False) -> Body:
+    """With each index resolved, where it can be."""
+    resolved = resolver(body, lanes, keeps_scalars)
+
+    def change(stmt: Stmt) -> list[Stmt]:
+        if not isinstance(stmt, Access):
+            return [stmt]
+        return [replace(stmt, index=tuple((resolved([expr]) or [expr])[0] for expr in stmt.index))]
+
+    return walk.rewrite(body, change)
+
+
 def _unwrapped(index: Expr) -> Expr:
     """A 32-bit sum of an item's index and a small number cannot have wrapped, if it is an element's index."""
     weights = linear_form(index)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from anysize.compiler.codegen.addressing import AddressMap, position
 from anysize.compiler.codegen.expressions import C_TYPES, Library
-from anysize.compiler.codegen.simd.affine import affine_accesses, resolver
+from anysize.compiler.codegen.simd.affine import affine_accesses, resolver, with_plain_indices
 from anysize.compiler.codegen.simd.cost_model import CostModel, is_atomic
 from anysize.compiler.codegen.simd.live_ranges import split_live_ranges
 from anysize.compiler.codegen.simd.narrow_lanes import widest_lane, with_narrow_lanes
@@ -144,8 +144,8 @@ def _in_lockstep(
     lanes = Uniformity(body, loop.counter)
     inner = [stmt for stmt in walk.statements(body) if isinstance(stmt, For)]
     # A check that some trips fail could be reported before another that an earlier trip fails.
-    checks = [stmt for stmt in walk.statements(body) if isinstance(stmt, Check)]
-    body = _with_plain_indices(body, lanes)
+    checks: list[Stmt] = [stmt for stmt in walk.statements(body) if isinstance(stmt, Check)]
+    body = with_plain_indices(body, lanes)
     if any(lanes.varies(*walk.operands(each)) for each in (*inner, *checks)):
         return None
     if not (lanes.masked.isdisjoint(checks) and _are_independent(body, lanes)):
@@ -173,18 +173,6 @@ def _is_safe_early(stmt: Access) -> bool:
     """Whether its place can be worked out before the branches that it lies in."""
     operations = (expr for expr in walk.subexpressions(stmt.index) if isinstance(expr, Op))
     return not any(op.name in ("div_exact", "rem_exact") for op in operations)
-
-
-def _with_plain_indices(body: Body, lanes: Uniformity) -> Body:
-    """With each index spelled out in what no trip assigns, where it can be."""
-    resolved = resolver(body, lanes)
-
-    def change(stmt: Stmt) -> list[Stmt]:
-        if not isinstance(stmt, Access):
-            return [stmt]
-        return [replace(stmt, index=tuple((resolved([expr]) or [expr])[0] for expr in stmt.index))]
-
-    return walk.rewrite(body, change)
 
 
 def _are_independent(body: Body, lanes: Uniformity) -> bool:
