@@ -82,6 +82,7 @@ def test_narrow_lanes_change_no_result(hardware, number):
         lines += [f" t = {expression(rng, ['u', 'u', 'v', 'w', 'total' if k < 4 else 'u'])}"]
         lines += [f" if u > {rng.randrange(256)}: t = t - v"] * (k % 8 == 0)
         lines += [f" {'small' if k % 2 else 'wide'}[{k}, i] = t"]
+    lines += [" wide[1, i] = total"]
     outputs = np.zeros((count, 150), rng.choice(NARROW)), np.zeros((count, 150), np.int32)
     source = checked_source(lines, 150, [*arrays, *outputs], hardware)
     assert not is_vectorised(hardware) or re.search(r"u?short_lanes", source)
