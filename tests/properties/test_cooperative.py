@@ -32,10 +32,11 @@ ON_OWN_ROW = [
     "t = $own\nif t > 2:\n    t = $own + t\nv += t", "n += 77 // (keys[y, x, k] + 1)", "v += line[keys[y, x, k]]",
     "t = $own\nv += t\nt = t * t\nw += t", "if k > 5 and $own > 7:\n    continue", "if v > 90:\n    break",
     "for j in range(few):\n    v += $own", "if $own > 6:\n    flat[y, x] = k", "n += 9 // keys[y, x, k]",
+    "out[y, x, k] = out[y, x, k - 1] * 0.5 + $own", "out[y, x, k] += out[y, x, k + 1]", "if k != x:\n    v += $own",
 ]  # fmt: skip
 ON_SHARED_ROWS = [
     "v += $shared * $shared", "flat[y, x] += $shared * $shared", "w = min(w, $shared - $shared + a[y, x, 0])",
-    "t = $shared * $shared\nif t > v:\n    v, n = t, k", "n += k * x - y",
+    "t = $shared * $shared\nif t > v:\n    v, n = t, k", "n += k * x - y", "if k != x:\n    v += $shared - a[y, x, 0]",
 ]  # fmt: skip
 ON_TABLES = [
     "counts[keys[y, x, @small]] += 1", "counts[(x + y) % 5] -= keys[y, x, 0]", "table[y % 3, keys[y, x, 1] % 4] += 2",

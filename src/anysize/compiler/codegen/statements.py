@@ -74,6 +74,7 @@ class Context:
     narrow: bool = False
     # For each loop that runs in lockstep, what writes its code.
     inner_loops: Mapping[Stmt, Callable[["Context"], list[str]]] | None = None
+    speculated: Set[str] = frozenset()  # as in `Schedule`
 
 
 def own_variables(body: Body, symbols: Symbols) -> list[Var]:
@@ -168,7 +169,9 @@ class Writer:
             self._context.narrow and array.space == "global" and not self._context.maps[array.name].wide
         )
         at = self._emit(in_32_bits(place) if is_narrow else place)
-        is_clamped = self._may_be_astray(stmt) and isinstance(stmt, Load)
+        is_clamped = isinstance(stmt, Load) and (
+            self._may_be_astray(stmt) or array.name in self._context.speculated
+        )
         if array.space != "global":
             at = _clamped(at, max(math.prod(fixed_shape(array)) - 1, 0)) if is_clamped else at
             return [], f"{self._symbols.name('array', array.name)}[{at}]"

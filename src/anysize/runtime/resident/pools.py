@@ -29,19 +29,24 @@ class Pool:
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
         self._spares: deque[Spare] = deque(maxlen=_MOST_SPARES)
+        self._most_held = 0  # the bytes at the last count, and all that has been given since
 
     def give(self, spare: Spare) -> None:
         if spare.nbytes <= self._capacity:
             self._spares.append(spare)
-            self.trim(self._capacity)
+            self._most_held += spare.nbytes
+            if self._most_held > self._capacity:
+                self.trim(self._capacity)
 
     def take(self, nbytes: int, device: Device) -> Any:
         """The one freed last, so that a loop meets the same few again."""
         for spare in reversed(self._spares.copy()):
             if spare.nbytes == nbytes and spare.device is device:
-                with suppress(ValueError):  # another thread was quicker
+                try:
                     self._spares.remove(spare)
-                    return spare
+                except ValueError:  # another thread was quicker
+                    continue
+                return spare
         return None
 
     def trim(self, nbytes: int) -> None:
@@ -49,6 +54,7 @@ class Pool:
         with suppress(IndexError):
             while excess > 0:
                 excess -= self._spares.popleft().nbytes
+        self._most_held = nbytes + excess
 
 
 @cache

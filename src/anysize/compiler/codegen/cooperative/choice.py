@@ -3,17 +3,20 @@
 import math
 from typing import Any
 
-from anysize.compiler.analysis.findings import Findings, Setting
+from anysize.compiler.analysis.findings import Findings
 from anysize.compiler.codegen.cooperative import spans
 from anysize.compiler.codegen.cooperative.rows import in_rows
 from anysize.compiler.codegen.cooperative.sharing import with_shared_loads
 from anysize.compiler.codegen.cooperative.spans import Cooperative, Sizes, Target
 from anysize.compiler.codegen.cooperative.tables import with_private_tables
 from anysize.compiler.codegen.cooperative.tidying import tidied
+from anysize.compiler.codegen.cooperative.trips import is_long
 from anysize.compiler.codegen.symbols import fixed_shape
 from anysize.compiler.ir import walk
-from anysize.compiler.ir.nodes import Body, Fence, If, Print, Update
+from anysize.compiler.ir.nodes import Body, Fence, For, If, Print, Update
 from anysize.compiler.ir.simplify import drop_dead_code
+from anysize.compiler.passes.binding import Binding
+from anysize.plan.tiles import Tiling
 
 # A launch of fewer trips in all takes no longer than its start, and is not worth a longer build.
 LEAST_WORK = 2**18
@@ -26,8 +29,9 @@ _FOR_FEW_ITEMS = (with_private_tables, in_rows, with_shared_loads)
 _SCHEDULES = (with_private_tables, with_shared_loads, in_rows)
 
 
-def sizes_of(setting: Setting, findings: Findings) -> Sizes | None:
+def sizes_of(binding: Binding, findings: Findings, tiling: Tiling) -> Sizes | None:
     """None for a launch that no cooperative schedule could serve."""
+    setting = binding.setting
     items, notes = math.prod(setting.grid), findings.notes
     trips = {
         counter.name: _rounded(min(count.high, _MOST_TRIPS))
@@ -40,7 +44,14 @@ def sizes_of(setting: Setting, findings: Findings) -> Sizes | None:
     is_long = items * notes.most_trips >= LEAST_WORK or own_work >= _LEAST_OWN_WORK
     if not (is_long and (trips or elements) and max(setting.grid) <= _LONGEST and items < 2**38):
         return None
-    return Sizes(tuple(map(_rounded, setting.grid)), _rounded(items), (*trips.items(),), (*elements.items(),))
+    present = tuple(
+        array.name
+        for k, array in enumerate(binding.program.arrays)
+        if tiling.segments[k] == 1 and all(tile.windows[k].nbytes for tile in tiling.extremes)
+    )
+    return Sizes(
+        tuple(map(_rounded, setting.grid)), _rounded(items), (*trips.items(),), (*elements.items(),), present
+    )
 
 
 def cooperating(general: Body, interior: Body | None, target: Target) -> Cooperative | None:
@@ -59,7 +70,12 @@ def cooperating(general: Body, interior: Body | None, target: Target) -> Coopera
     ):
         return outer
     choice = If(spans.is_interior(outer.span), own, outer.body, target.at)
-    return Cooperative((*spans.find_origin(spans.GROUP, outer.span, target), choice), outer.span)
+    return Cooperative(
+        (*spans.find_origin(spans.GROUP, outer.span, target), choice),
+        outer.span,
+        False,
+        inner.speculated | outer.speculated,
+    )
 
 
 def _scheduled(body: Body, target: Target) -> Cooperative | None:
@@ -67,12 +83,20 @@ def _scheduled(body: Body, target: Target) -> Cooperative | None:
         return None
     if any(isinstance(stmt, Print | Fence) for stmt in walk.statements(body)):
         return None
-    body = tidied(body)
+    has_loop = any(isinstance(stmt, For) and is_long(stmt, target) for stmt in walk.statements(body))
+    if not (has_loop or target.sizes.elements):
+        return None
+    body, speculated = tidied(body, target)
     # A few items along one axis would make too few groups, unless each has several threads.
     is_few = len(target.long_axes) == 1 and target.sizes.items <= _FEW_ITEMS
     for schedule in _FOR_FEW_ITEMS if is_few else _SCHEDULES:
         if (found := schedule(body, target)) and _bytes(found.body, "local") <= target.local_bytes:
-            return Cooperative(drop_dead_code(found.body), found.span, found.repeats)
+            return Cooperative(
+                drop_dead_code(found.body),
+                found.span,
+                found.repeats,
+                frozenset(array.name for array in speculated),
+            )
     return None
 
 

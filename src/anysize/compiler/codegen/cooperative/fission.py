@@ -10,7 +10,7 @@ The values that pass from one part to the next go through buffers, which hold on
 from collections.abc import Set
 from dataclasses import dataclass, field
 
-from anysize.compiler.codegen.cooperative.tidying import mentions, written_arrays
+from anysize.compiler.codegen.cooperative.queries import mentions, written_arrays
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.linear import expanded_form, factors_of
 from anysize.compiler.ir.nodes import Array, Assign, Expr, For, Load, Op, Stmt, Store, Update, Var

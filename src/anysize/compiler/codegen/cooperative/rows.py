@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 
 from anysize.compiler.codegen.cooperative import spans
 from anysize.compiler.codegen.cooperative.fission import Parts, split_trips
+from anysize.compiler.codegen.cooperative.queries import checks_in, may_trap, mentions, replacing
 from anysize.compiler.codegen.cooperative.spans import (
     GROUP,
     THREAD,
@@ -22,12 +23,10 @@ from anysize.compiler.codegen.cooperative.spans import (
     local_array,
     plus,
 )
-from anysize.compiler.codegen.cooperative.tidying import checks_in, mentions, replacing
 from anysize.compiler.codegen.cooperative.trips import (
     NEAR,
     Chunks,
     long_loops,
-    may_trap,
     own_leaves,
     step,
     trips_of,

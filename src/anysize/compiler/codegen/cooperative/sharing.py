@@ -10,6 +10,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from anysize.compiler.codegen.cooperative import spans
+from anysize.compiler.codegen.cooperative.queries import (
+    may_leave,
+    may_trap,
+    mentions,
+    replacing,
+    written_arrays,
+)
 from anysize.compiler.codegen.cooperative.spans import (
     GROUP,
     THREAD,
@@ -24,11 +31,9 @@ from anysize.compiler.codegen.cooperative.spans import (
     plus,
     times,
 )
-from anysize.compiler.codegen.cooperative.tidying import may_leave, mentions, replacing, written_arrays
 from anysize.compiler.codegen.cooperative.trips import (
     Chunks,
     long_loops,
-    may_trap,
     own_leaves,
     step,
     trips_of,

@@ -24,6 +24,7 @@ class Sizes:
     items: int
     trips: tuple[tuple[str, int], ...]  # by the counter, for each loop that every item takes equally often
     elements: tuple[tuple[str, int], ...]  # of each array that is updated atomically
+    present: tuple[str, ...]  # the arrays of which every tile has a buffer, and only one
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +58,7 @@ class Cooperative:
     body: Body  # of a thread, in a flat range of groups of `THREADS`
     span: Shape
     repeats: bool = False  # whether a group takes `STRIP` spans in turn, rather than one
+    speculated: frozenset[str] = frozenset()  # the arrays whose loads must be kept inside their windows
 
 
 def tile_number(name: str) -> Expr:

@@ -10,6 +10,7 @@ from functools import reduce
 
 from anysize.compiler.analysis.accumulation import accumulated_arrays, accumulation, neutral
 from anysize.compiler.codegen.cooperative import spans
+from anysize.compiler.codegen.cooperative.queries import may_leave, mentions, written_arrays
 from anysize.compiler.codegen.cooperative.spans import (
     GROUP,
     STRIP,
@@ -22,7 +23,6 @@ from anysize.compiler.codegen.cooperative.spans import (
     plus,
     times,
 )
-from anysize.compiler.codegen.cooperative.tidying import may_leave, mentions, written_arrays
 from anysize.compiler.ir import build, walk
 from anysize.compiler.ir.call import Shape
 from anysize.compiler.ir.nodes import (

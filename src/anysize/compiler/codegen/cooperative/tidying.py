@@ -1,19 +1,26 @@
 """Rewrites that bring the many spellings of a loop to one, in which its accesses can be told apart."""
 
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Iterator, Set
 from dataclasses import replace
 
-from anysize.compiler.codegen.cooperative.spans import copy_of
+from anysize.compiler.codegen.cooperative.queries import (
+    may_leave,
+    may_trap,
+    mentions,
+    plain_variables,
+    replacing,
+    written_arrays,
+)
+from anysize.compiler.codegen.cooperative.spans import Target, copy_of
+from anysize.compiler.codegen.cooperative.trips import is_long
 from anysize.compiler.codegen.unroll_and_jam import without_plain_update
 from anysize.compiler.ir import build, walk
+from anysize.compiler.ir.linear import expanded_form
 from anysize.compiler.ir.nodes import (
     Access,
     Array,
     Assign,
-    Block,
     Body,
-    Check,
-    Exit,
     Expr,
     For,
     If,
@@ -31,44 +38,26 @@ _MOST_FORMULA_SIZE = 64
 Elements = dict[tuple[Array, tuple[Expr, ...]], Var]
 
 
-def tidied(body: Body) -> Body:
-    """Indices and bounds mention the grid and the counters themselves, and a loop holds only the accesses that move."""
+def tidied(body: Body, target: Target) -> tuple[Body, set[Array]]:
+    """Indices and bounds mention the grid and the counters themselves, and a loop holds only the accesses that move.
+
+    It also gives the arrays that are loaded speculatively, at indices which may lie outside them.
+    """
+    speculated: set[Array] = set()
+
+    def with_certain_loads(stmt: Stmt) -> Body:
+        if not (isinstance(stmt, For) and is_long(stmt, target)):
+            return (stmt,)
+        loop = replace(stmt, body=_without_repeated_loads(stmt.body, {}))
+        loads = list(_conditional_loads(loop, target))
+        speculated.update(load.array for load in loads)
+        return (replace(loop, body=_without_repeated_loads((*loads, *loop.body), {})),)
+
     body = walk.rewrite(body, without_plain_update)
-    body = _without_repeated_loads(_with_formulas(body, {}, plain_variables(body)), {})
-    return drop_dead_code(
-        walk.rewrite(body, lambda s: _without_fixed_accesses(s) if isinstance(s, For) else [s])
-    )
-
-
-def mentions(roots: tuple[Expr, ...], leaves: Set[Expr]) -> bool:
-    return not leaves.isdisjoint(walk.subexpressions(roots))
-
-
-def plain_variables(body: Body) -> set[Expr]:
-    """Those that it assigns, but for the loops' counters."""
-    return {var for stmt in walk.statements(body) if not isinstance(stmt, For) and (var := walk.target(stmt))}
-
-
-def written_arrays(body: Body) -> set[Array]:
-    return {stmt.array for stmt in walk.accesses(body) if not isinstance(stmt, Load)}
-
-
-def may_jump_out(body: Body) -> bool:
-    inner = {stmt.label for stmt in walk.statements(body) if isinstance(stmt, Block)}
-    return any(isinstance(stmt, Exit) and stmt.label not in inner for stmt in walk.statements(body))
-
-
-def checks_in(body: Body) -> list[Check]:
-    return [stmt for stmt in walk.statements(body) if isinstance(stmt, Check)]
-
-
-def may_leave(body: Body) -> bool:
-    """Whether an item may stop before the body's end."""
-    return may_jump_out(body) or bool(checks_in(body))
-
-
-def replacing(values: Mapping[Expr, Expr]) -> Callable[[Expr], Expr]:
-    return lambda leaf: values.get(leaf, leaf)
+    body = walk.rewrite(_with_formulas(body, {}, plain_variables(body)), with_certain_loads)
+    for change in (_without_fixed_accesses, _without_last_trips_element):
+        body = walk.rewrite(body, lambda s: change(s) if isinstance(s, For) and s.direction else (s,))  # noqa: B023
+    return drop_dead_code(body), speculated
 
 
 def _with_formulas(body: Body, known: dict[Expr, Expr], variables: Set[Expr]) -> Body:
@@ -93,26 +82,44 @@ def _with_formulas(body: Body, known: dict[Expr, Expr], variables: Set[Expr]) ->
 def _without_repeated_loads(body: Body, held: Elements) -> Body:
     """In `if a[k] > most: most = a[k]`, the second load would otherwise stay under its branch."""
     out: list[Stmt] = []
+    held, used = (
+        dict(held),
+        {each for (_, index), var in held.items() for each in walk.subexpressions((var, *index))},
+    )
     for stmt in body:
         earlier = held.get((stmt.array, stmt.index)) if isinstance(stmt, Load) else None
         changed, written = set[Expr](walk.assigned((stmt,))), written_arrays((stmt,))
-        held = {
-            (array, index): var
-            for (array, index), var in held.items()
-            if array not in written and not mentions((var, *index), changed)
-        }
+        if written or not used.isdisjoint(changed):
+            held = {
+                (array, index): var
+                for (array, index), var in held.items()
+                if array not in written and not mentions((var, *index), changed)
+            }
         if isinstance(stmt, Load) and earlier:
             out.append(Assign(stmt.target, earlier, stmt.at))
             continue
         out.append(walk.with_bodies(stmt, lambda part: _without_repeated_loads(part, held)))  # noqa: B023
         if isinstance(stmt, Load) and not mentions(stmt.index, changed):
             held[stmt.array, stmt.index] = stmt.target
+            used.update(walk.subexpressions((stmt.target, *stmt.index)))
     return tuple(out)
+
+
+def _conditional_loads(loop: For, target: Target) -> Iterator[Load]:
+    """Copies of those under branches, as in `if mask[i, k]: total += a[i, k]`, that could be made in every trip."""
+    if any(isinstance(stmt, For | Loop) for stmt in walk.statements(loop.body)):
+        return
+    changed, written = set[Expr](walk.assigned(loop.body)), written_arrays(loop.body)
+    nested = (stmt for stmt in walk.accesses(loop.body) if isinstance(stmt, Load) and stmt not in loop.body)
+    for k, load in enumerate(nested):
+        is_known = not (load.array in written or mentions(load.index, changed) or may_trap(load))
+        if is_known and load.array.name in target.sizes.present:
+            yield replace(load, target=copy_of(load.target, f"(speculated {k})"))
 
 
 def _without_fixed_accesses(loop: For) -> Body:
     """Scalar replacement: an element that every trip reads or writes stays in a variable while the loop runs."""
-    if not loop.direction or may_leave(loop.body):
+    if may_leave(loop.body):
         return (loop,)
     changed, written = set[Expr](walk.assigned((loop,))), written_arrays(loop.body)
     held: Elements = {}
@@ -134,7 +141,7 @@ def _without_fixed_accesses(loop: For) -> Body:
             ]
         return [stmt]
 
-    has_trips, at = build.op("lt" if loop.direction > 0 else "gt", loop.start, loop.stop), loop.at
+    has_trips, at = _has_trips(loop), loop.at
     loads = tuple(Load(var, array, index, at) for (array, index), var in held.items())
     stores = tuple(Store(array, index, var, at) for (array, index), var in held.items() if array in written)
     if stores and mentions(walk.operands(loop), changed):
@@ -146,3 +153,39 @@ def _without_fixed_accesses(loop: For) -> Body:
 def _is_only_element(access: Access, body: Body) -> bool:
     own = [stmt for stmt in walk.accesses(body) if stmt.array == access.array]
     return all(stmt.index == access.index and not isinstance(stmt, Update) for stmt in own)
+
+
+def _has_trips(loop: For) -> Expr:
+    return build.op("lt" if loop.direction > 0 else "gt", loop.start, loop.stop)
+
+
+def _without_last_trips_element(loop: For) -> Body:
+    """In `out[k] = out[k - 1] + a[k]`, the value passes from trip to trip in a variable, and not through memory."""
+    changed, at = set[Expr](walk.assigned(loop.body)), loop.at
+    if may_leave(loop.body) or mentions((loop.step,), changed):
+        return (loop,)
+    for store in loop.body:
+        if not isinstance(store, Store) or mentions(store.index, changed):
+            continue
+        back = replacing({loop.counter: build.op("sub", loop.counter, loop.step)})
+        earlier = [expanded_form(walk.substitute(index, back)) for index in store.index]
+        own = [stmt for stmt in walk.accesses(loop.body) if stmt.array == store.array and stmt is not store]
+        loads = [stmt for stmt in own if list(map(expanded_form, stmt.index)) == earlier]
+        is_plain = all(isinstance(stmt, Load) for stmt in own) and earlier != list(
+            map(expanded_form, store.index)
+        )
+        if is_plain and (first := next((stmt for stmt in loads if stmt in loop.body), None)):
+            held, new = (
+                Var(f"({when}) {store.array.name}", store.array.type) for when in ("last trip", "this trip")
+            )
+            held, new = copy_of(held, loop.counter.name), copy_of(new, loop.counter.name)
+            changes: dict[Stmt, Body] = {
+                load: (Assign(load.target, held, load.at),) for load in loads if isinstance(load, Load)
+            }
+            changes[store] = Assign(new, store.value, store.at), replace(store, value=new)
+            body = *walk.rewrite(loop.body, lambda stmt: changes.get(stmt, (stmt,))), Assign(held, new, at)  # noqa: B023
+            start = walk.replace_leaves(
+                (walk.with_target(first, held),), replacing({loop.counter: loop.start})
+            )
+            return If(_has_trips(loop), start, (), at), *_without_last_trips_element(replace(loop, body=body))
+    return (loop,)

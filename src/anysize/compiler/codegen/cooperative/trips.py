@@ -4,11 +4,11 @@ from collections.abc import Iterator, Set
 from dataclasses import dataclass
 
 from anysize.compiler.codegen.addressing import position
+from anysize.compiler.codegen.cooperative.queries import may_jump_out, mentions, plain_variables
 from anysize.compiler.codegen.cooperative.spans import Target, below, copy_of, minus, number, plus
-from anysize.compiler.codegen.cooperative.tidying import may_jump_out, mentions, plain_variables
 from anysize.compiler.ir import build, walk
 from anysize.compiler.ir.linear import expanded_form, factors_of
-from anysize.compiler.ir.nodes import Access, Body, Const, Expr, For, Grid, If, Loop, Op, Stmt, Var
+from anysize.compiler.ir.nodes import Access, Body, Const, Expr, For, Grid, If, Loop, Stmt, Var
 from anysize.compiler.ir.types import I32
 
 LEAST_TRIPS = 16
@@ -84,11 +84,14 @@ def long_loops(body: Body, own: Set[Expr], target: Target) -> Iterator[For]:
         if is_common(stmt, own):
             assert isinstance(stmt, For)
             inner = list(long_loops(stmt.body, own, target))
-            is_long = trips_of(stmt, target) >= LEAST_TRIPS and stmt.counter.type == I32
-            yield from inner or ([stmt] if is_long and isinstance(stmt.step, Const) else [])
+            yield from inner or [stmt] * is_long(stmt, target)
         elif not isinstance(stmt, For | Loop):
             for part in walk.bodies(stmt):
                 yield from long_loops(part, own, target)
+
+
+def is_long(loop: For, target: Target) -> bool:
+    return trips_of(loop, target) >= LEAST_TRIPS and loop.counter.type == I32 and isinstance(loop.step, Const)
 
 
 def trips_of(loop: For, target: Target) -> int:
@@ -101,13 +104,3 @@ def step(access: Access, leaf: Expr, target: Target) -> int:
     if weight := form.get(frozenset({(leaf, 1)})):
         return abs(weight)
     return FAR if mentions(tuple(factors_of(form)), {leaf}) else 0
-
-
-def may_trap(stmt: Stmt) -> bool:
-    """Whether it divides by what was proven not to be zero, which holds only for the values of a real item."""
-    return any(
-        isinstance(expr, Op)
-        and expr.name in ("div_exact", "rem_exact")
-        and not isinstance(expr.args[1], Const)
-        for expr in walk.expressions((stmt,))
-    )
