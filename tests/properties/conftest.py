@@ -15,6 +15,7 @@ def eager_compiler(monkeypatch, tmp_path):
     monkeypatch.setattr("anysize.compiler.codegen.cooperative.choice.LEAST_WORK", 0)
     monkeypatch.setattr("anysize.compiler.codegen.cooperative.trips.LEAST_TRIPS", 2)
     monkeypatch.setattr("anysize.compiler.codegen.cooperative.sharing._LEAST_THREADS", 4)
+    monkeypatch.setattr("anysize.compiler.codegen.cooperative.collisions._LEAST_STRETCHES", 16)
     monkeypatch.setattr("anysize.compiler.codegen.cooperative.tables._ITEMS_PER_ELEMENT", 0)
     monkeypatch.setattr("anysize.compiler.codegen.vectorising._LEAST_STACKED_HEIGHT", 1)
     monkeypatch.setattr("anysize.compiler.codegen.vectorising._MOST_STATEMENTS_PER_ROW", 1000)

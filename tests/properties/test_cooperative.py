@@ -33,6 +33,7 @@ ON_OWN_ROW = [
     "t = $own\nv += t\nt = t * t\nw += t", "if k > 5 and $own > 7:\n    continue", "if v > 90:\n    break",
     "for j in range(few):\n    v += $own", "if $own > 6:\n    flat[y, x] = k", "n += 9 // keys[y, x, k]",
     "out[y, x, k] = out[y, x, k - 1] * 0.5 + $own", "out[y, x, k] += out[y, x, k + 1]", "if k != x:\n    v += $own",
+    "counts[keys[y, x, k]] += 1",
 ]  # fmt: skip
 ON_SHARED_ROWS = [
     "v += $shared * $shared", "flat[y, x] += $shared * $shared", "w = min(w, $shared - $shared + a[y, x, 0])",
@@ -42,7 +43,23 @@ ON_TABLES = [
     "counts[keys[y, x, @small]] += 1", "counts[(x + y) % 5] -= keys[y, x, 0]", "table[y % 3, keys[y, x, 1] % 4] += 2",
     "if a[y, x, 0] > 4:\n    return", "for k in range(few):\n    counts[keys[y, x, k]] += 1", "v += $small",
 ]  # fmt: skip
-RANGES = ["m", "m", "1, m", "m - 1, -1, -1", "few, m, 3", "m - 1, 0, -2", "33", "few, few"]
+ON_ONE_ELEMENT = [
+    "counts[y % 9] += keys[y, x, 0]", "if a[y, x, 0] > 3:\n    table[0, 1] -= keys[y, x, 1]",
+    "counts[1] += keys[y, x, 2]\nif a[y, x, 1] > 6:\n    return",
+]  # fmt: skip
+RANGES = [
+    "m",
+    "m",
+    "1, m",
+    "m - 1, -1, -1",
+    "few, m, 3",
+    "m - 1, 0, -2",
+    "33",
+    "few, few",
+    "m - 3 * x - y",
+    "y + x, m",
+    "max(m - 1 - 20 * y, 0), x, -1",
+]
 AROUND = ["if x != 1:", "if a[y, x, 0] > 3:", "if y < height - 1:", "for turn in range(few):"]
 BETWEEN = ["if a[y, x, 1] > 6:\n    return", "w = v + a[y, x, 2]", "flat[y, x] = w", "out[y, x, 1] += v"]
 
@@ -60,6 +77,8 @@ class Writer(Templates):
         return [line for _ in range(self.rng.randint(1, most)) for line in self.fill(options).split("\n")]
 
     def body(self, kind):
+        if kind is ON_ONE_ELEMENT:
+            return self.lines(kind, 2)
         if kind is ON_TABLES:
             return ["counts[keys[y, x, 0]] += 1", *self.lines(kind, 3)]
         lines = []
@@ -137,7 +156,9 @@ def as_rewritten(launch, arrays, device, monkeypatch):
     )
 
 
-@pytest.mark.parametrize(("kind", "count"), [(ON_OWN_ROW, 14), (ON_SHARED_ROWS, 3), (ON_TABLES, 3)])
+@pytest.mark.parametrize(
+    ("kind", "count"), [(ON_OWN_ROW, 14), (ON_SHARED_ROWS, 3), (ON_TABLES, 3), (ON_ONE_ELEMENT, 2)]
+)
 def test_the_rewritten_body_gives_the_same_bits(hardware, monkeypatch, eager_compiler, kind, count):
     device, seen = hardware.limited(staged=True), Counter()
     for number in range(count * SCALE):

@@ -5,6 +5,7 @@ from typing import Any
 
 from anysize.compiler.analysis.findings import Findings
 from anysize.compiler.codegen.cooperative import spans
+from anysize.compiler.codegen.cooperative.collisions import with_colliding_axis_as_loop
 from anysize.compiler.codegen.cooperative.rows import in_rows
 from anysize.compiler.codegen.cooperative.sharing import with_shared_loads
 from anysize.compiler.codegen.cooperative.spans import Cooperative, Sizes, Target
@@ -13,7 +14,7 @@ from anysize.compiler.codegen.cooperative.tidying import tidied
 from anysize.compiler.codegen.cooperative.trips import is_long
 from anysize.compiler.codegen.symbols import fixed_shape
 from anysize.compiler.ir import walk
-from anysize.compiler.ir.nodes import Body, Fence, For, If, Print, Update
+from anysize.compiler.ir.nodes import Body, Fence, For, If, Loop, Print, Update
 from anysize.compiler.ir.simplify import drop_dead_code
 from anysize.compiler.passes.binding import Binding
 from anysize.plan.tiles import Tiling
@@ -25,8 +26,8 @@ _LONGEST = 2**30  # of an axis or a loop, whose indices have 32 bits even when t
 _MOST_TRIPS = 2**12  # more make no difference to a schedule
 _MOST_PRIVATE_BYTES = 2**10  # every thread has the arrays, though only some use them
 _FEW_ITEMS = 2**14
-_FOR_FEW_ITEMS = (with_private_tables, in_rows, with_shared_loads)
-_SCHEDULES = (with_private_tables, with_shared_loads, in_rows)
+_FOR_FEW_ITEMS = (with_colliding_axis_as_loop, with_private_tables, in_rows, with_shared_loads)
+_SCHEDULES = (with_colliding_axis_as_loop, with_private_tables, with_shared_loads, in_rows)
 
 
 def sizes_of(binding: Binding, findings: Findings, tiling: Tiling) -> Sizes | None:
@@ -36,21 +37,28 @@ def sizes_of(binding: Binding, findings: Findings, tiling: Tiling) -> Sizes | No
     trips = {
         counter.name: _rounded(min(count.high, _MOST_TRIPS))
         for counter, count in notes.counts
-        if count.low == count.high <= _LONGEST
+        if count.high <= _LONGEST
     }
-    updated = (s.array for s in walk.accesses(findings.body) if isinstance(s, Update) and s.atomic)
+    updated = [s.array for s in walk.accesses(findings.body) if isinstance(s, Update) and s.atomic]
     elements = {a.name: _rounded(math.prod(setting.shapes[a.name])) for a in updated if a.space == "global"}
     own_work = notes.most_trips * len(list(walk.statements(findings.body)))
     is_long = items * notes.most_trips >= LEAST_WORK or own_work >= _LEAST_OWN_WORK
     if not (is_long and (trips or elements) and max(setting.grid) <= _LONGEST and items < 2**38):
         return None
+    most = math.prod([items, len(updated), *(max(count.high, 1) for _, count in notes.counts)])
+    counts_fit = most < 2**32 and not any(isinstance(stmt, Loop) for stmt in walk.statements(findings.body))
     present = tuple(
         array.name
         for k, array in enumerate(binding.program.arrays)
         if tiling.segments[k] == 1 and all(tile.windows[k].nbytes for tile in tiling.extremes)
     )
     return Sizes(
-        tuple(map(_rounded, setting.grid)), _rounded(items), (*trips.items(),), (*elements.items(),), present
+        tuple(map(_rounded, setting.grid)),
+        _rounded(items),
+        (*trips.items(),),
+        (*elements.items(),),
+        present,
+        counts_fit,
     )
 
 

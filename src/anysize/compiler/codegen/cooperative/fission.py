@@ -10,6 +10,7 @@ The values that pass from one part to the next go through buffers, which hold on
 from collections.abc import Set
 from dataclasses import dataclass, field
 
+from anysize.compiler.analysis.accumulation import blind_accumulations
 from anysize.compiler.codegen.cooperative.queries import mentions, written_arrays
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.linear import expanded_form, factors_of
@@ -51,10 +52,21 @@ def _touched(stmt: Stmt) -> set[Expr | Array]:
 def _ordered_arrays(loop: For, changed: Set[Expr]) -> set[Array]:
     """Those that only the item's own thread has, and those in which one trip may touch what another writes."""
     accesses = list(walk.accesses(loop.body))
-    ordered = {stmt.array for stmt in accesses if stmt.array.space == "private" or isinstance(stmt, Update)}
+    ordered = {stmt.array for stmt in accesses if stmt.array.space == "private"}
+    blind: dict[Stmt, str] = {
+        s: found.operation for s, found in blind_accumulations(loop.body).items() if s.atomic
+    }
     for array in written_arrays(loop.body):
-        index, *others = {stmt.index for stmt in accesses if stmt.array == array}
-        if others or mentions(index, changed) or not any(_follows(each, loop.counter) for each in index):
+        own = [stmt for stmt in accesses if stmt.array == array]
+        if all(stmt in blind for stmt in own) and len({blind[stmt] for stmt in own}) == 1:
+            continue  # atomics have no order
+        index, *others = {stmt.index for stmt in own}
+        is_one_element = not (others or any(isinstance(stmt, Update) for stmt in own))
+        if (
+            not is_one_element
+            or mentions(index, changed)
+            or not any(_follows(each, loop.counter) for each in index)
+        ):
             ordered.add(array)
     return ordered
 

@@ -8,6 +8,7 @@ with neighbours on neighbouring elements. They leave the values in local memory,
 import itertools
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import replace
 
 from anysize.compiler.codegen.cooperative import spans
 from anysize.compiler.codegen.cooperative.fission import Parts, split_trips
@@ -21,11 +22,13 @@ from anysize.compiler.codegen.cooperative.spans import (
     copy_of,
     element,
     local_array,
+    number,
     plus,
 )
 from anysize.compiler.codegen.cooperative.trips import (
     NEAR,
     Chunks,
+    is_ragged,
     long_loops,
     own_leaves,
     step,
@@ -65,13 +68,11 @@ _MOST_ITEMS, _USUAL_ITEMS, _LEAST_SIDE_BY_SIDE = 128, 16, 8
 _MOST_TRIPS, _LOADS_IN_FLIGHT = 16, 32  # for each thread
 _MOST_OPERATIONS = 1024  # in a thread's share of a chunk
 _WARP = 32
-_LEAST_CHUNK = 64
+_LEAST_CHUNK, _LEAST_HEAVY_CHUNK, _FEW_OPERATIONS = 64, 16, 3
 _PAD_BYTES = 16
 
 
 def in_rows(body: Body, target: Target) -> Cooperative | None:
-    if checks_in(body) and _is_steered_by_data(body):
-        return None
     own, live = own_leaves(body, target), Liveness(body).at_tops
     found = {loop: split_trips(loop, live[loop]) for loop in long_loops(body, own, target)}
     loops = {
@@ -79,7 +80,7 @@ def in_rows(body: Body, target: Target) -> Cooperative | None:
         for loop, parts in found.items()
         if _keeps_errors(parts) and _gains(loop, parts, own, target)
     }
-    if not loops or not (shape := _chunk_shape(loops, own, target)):
+    if not loops or _may_go_astray(body, loops) or not (shape := _chunk_shape(loops, own, target)):
         return None
     items, trips = shape
     # Items that read rows of their own need not be neighbours, and a thin span more often lies in the interior.
@@ -96,10 +97,15 @@ def in_rows(body: Body, target: Target) -> Cooperative | None:
     return Cooperative((*start, *spans.at_index(rewriter.body(body, is_owner, {}), index)), span)
 
 
-def _is_steered_by_data(body: Body) -> bool:
-    """Whether loaded values decide where it writes or how long it runs. Threads go on after another's check fails."""
+def _may_go_astray(body: Body, loops: Mapping[For, Parts]) -> bool:
+    """Whether loaded values decide where a thread writes or how long it runs, after another's check may have failed."""
+    if not (checks := checks_in(body)):
+        return False
+    early = {stmt for parts in loops.values() for stmt in walk.statements(tuple(parts.before))}
+    # A thread stops its own stores when a check of its own fails.
+    safe = early if early.issuperset(checks) else set()
     steering: list[Expr] = []
-    for stmt in walk.statements(body):
+    for stmt in (each for each in walk.statements(body) if each not in safe):
         if isinstance(stmt, Loop):
             return True
         steering += (
@@ -170,7 +176,10 @@ def _chunk_shape(loops: Mapping[For, Parts], own: Set[Expr], target: Target) -> 
         min(2 * target.sizes.items // _GROUPS, _USUAL_ITEMS),
         1 if is_by_rows else _LEAST_SIDE_BY_SIDE,
     )
-    items = max(min(items, _MOST_ITEMS, elements // min(trips, _LEAST_CHUNK)), THREADS // trips, 1)
+    # Where the owners have much to do, more of them matter more than a long chunk.
+    is_light = all(_operations(parts.in_order) <= _FEW_OPERATIONS for parts in loops.values())
+    least = min(trips, _LEAST_CHUNK if is_light else _LEAST_HEAVY_CHUNK)
+    items = max(min(items, _MOST_ITEMS, elements // least), THREADS // trips, 1)
     return items, min(elements // items, trips)
 
 
@@ -247,7 +256,9 @@ class _Rewriter:
         )
 
     def _loop(self, loop: For, runs: Expr) -> Body:
-        parts, chunks, at = self._loops[loop], Chunks(loop, self._trips), loop.at
+        (bounded,) = spans.at_index((replace(loop, body=()),), self._index)
+        assert isinstance(bounded, For)
+        parts, chunks, at = self._loops[loop], Chunks(bounded, self._trips), loop.at
         buffers, barrier = _buffers(parts, self._items, self._trips), Barrier(at)
         before, after = (spans.at_index(tuple(part), self._index) for part in (parts.before, parts.after))
         flag, (rows, places) = self._flag(), self._shares(loop)
@@ -256,7 +267,7 @@ class _Rewriter:
         shared = [
             flag,
             *dict.fromkeys(
-                e for e in walk.expressions((*before, *after)) if isinstance(e, Var) and e in fixed
+                e for e in walk.expressions((*before, *after, bounded)) if isinstance(e, Var) and e in fixed
             ),
         ]
         item, place = Var("(helper) item", I32), Var("(helper) place", I32)
@@ -269,11 +280,14 @@ class _Rewriter:
             for (r, row), (p, own_place) in itertools.product(enumerate(rows), enumerate(places)):
                 trip = plus(chunks.first, own_place)
                 values: dict[Expr, Expr] = {var: copy_of(var, f"(row {r})") for var in shared}
-                values |= {item: row, place: own_place, loop.counter: chunks.counter(trip)}
+                counter, count = (
+                    walk.substitute(e, replacing(values)) for e in (chunks.counter(trip), chunks.count)
+                )
+                values |= {item: row, place: own_place, loop.counter: counter}
                 copy = walk.renamed(
                     part, {var: copy_of(var, f"(trip {r}, {p})") for var in walk.assigned(part)}
                 )
-                is_real = build.all_of(values[flag], below(trip, chunks.count))
+                is_real = build.all_of(values[flag], below(trip, count))
                 copies.append(self._only_if(is_real, walk.replace_leaves(copy, replacing(values))))
             # Statement by statement, so that all the loads are in flight together.
             return tuple(stmt for same in zip(*copies, strict=True) for stmt in same)
@@ -286,7 +300,23 @@ class _Rewriter:
         )
         in_order = (barrier, If(flag, (chunks.in_order(trip),), (), at), barrier) if trip else ()
         chunk = (*by_all(before), *in_order, *by_all(after))
-        return Assign(flag, runs, at), *self._broadcast(shared, rows), chunks.each(chunk), barrier
+        start = Assign(flag, runs, at), *self._broadcast(shared, rows)
+        if not is_ragged(loop):
+            return *start, chunks.each(chunk), barrier
+        most, count = copy_of(loop.counter, "(most)"), build.op("select", flag, chunks.count, number(0))
+        return *start, *self._greatest(count, most), chunks.each(chunk, most), barrier
+
+    def _greatest(self, value: Expr, into: Var) -> Body:
+        """Of the owners' values."""
+        array, at = local_array("trip counts", I32, self._items), self._at
+        owner, own = copy_of(into, "owner"), copy_of(into, "own")
+        one = Load(own, array, element(owner), at), Assign(into, build.op("max", into, own), at)
+        return (
+            If(below(THREAD, self._items), (Store(array, element(THREAD), value, at),), (), at),
+            Barrier(at),
+            Assign(into, number(0), at),
+            For(owner, number(0), number(self._items), number(1), one, at, 1),
+        )
 
     def _shares(self, loop: For) -> tuple[list[Expr], list[Expr]]:
         """The items, and the places in a chunk, whose trips this thread takes."""

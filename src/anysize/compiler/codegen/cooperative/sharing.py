@@ -33,6 +33,7 @@ from anysize.compiler.codegen.cooperative.spans import (
 )
 from anysize.compiler.codegen.cooperative.trips import (
     Chunks,
+    is_ragged,
     long_loops,
     own_leaves,
     step,
@@ -86,7 +87,7 @@ class _Side:
 
 def with_shared_loads(body: Body, target: Target) -> Cooperative | None:
     own, axes = own_leaves(body, target), target.long_axes[-2:]
-    found = (loop for loop in long_loops(body, own, target) if loop in body)
+    found = (loop for loop in long_loops(body, own, target) if loop in body and not is_ragged(loop))
     loops = {loop: loads for loop in found if (loads := _shared_loads(loop, body, axes))}
     if not loops or may_leave(body) or any(each.array.space == "private" for each in walk.accesses(body)):
         return None

@@ -22,9 +22,10 @@ class Sizes:
 
     grid: Shape
     items: int
-    trips: tuple[tuple[str, int], ...]  # by the counter, for each loop that every item takes equally often
+    trips: tuple[tuple[str, int], ...]  # by the counter, the most of each loop whose count is known
     elements: tuple[tuple[str, int], ...]  # of each array that is updated atomically
     present: tuple[str, ...]  # the arrays of which every tile has a buffer, and only one
+    counts_fit: bool  # whether it is certain to make fewer than 2**32 atomic updates
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,7 +50,7 @@ class Target:
             sorted(self.order, key=self.sizes.grid.__getitem__) if longest_first else self.order
         ):
             span[axis] = min(items // math.prod(span), self.sizes.grid[axis])
-        span[self.order[-1]] *= items // math.prod(span)
+        span[self.long_axes[-1]] *= items // math.prod(span)
         return tuple(span)
 
 
@@ -61,8 +62,12 @@ class Cooperative:
     speculated: frozenset[str] = frozenset()  # the arrays whose loads must be kept inside their windows
 
 
+def tile_variable(name: str) -> Var:
+    return Var(f"{TILE_SCALAR} {name}", I64)
+
+
 def tile_number(name: str) -> Expr:
-    return build.cast(Var(f"{TILE_SCALAR} {name}", I64), I32)
+    return build.cast(tile_variable(name), I32)
 
 
 STRIP = tile_number("strip")

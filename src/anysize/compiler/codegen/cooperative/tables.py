@@ -10,7 +10,8 @@ from functools import reduce
 
 from anysize.compiler.analysis.accumulation import accumulated_arrays, accumulation, neutral
 from anysize.compiler.codegen.cooperative import spans
-from anysize.compiler.codegen.cooperative.queries import may_leave, mentions, written_arrays
+from anysize.compiler.codegen.cooperative.queries import may_leave, mentions, replacing, written_arrays
+from anysize.compiler.codegen.cooperative.rows import in_rows
 from anysize.compiler.codegen.cooperative.spans import (
     GROUP,
     STRIP,
@@ -34,6 +35,7 @@ from anysize.compiler.ir.nodes import (
     Expr,
     Extent,
     For,
+    Grid,
     If,
     Load,
     Loop,
@@ -42,7 +44,7 @@ from anysize.compiler.ir.nodes import (
     Update,
     Var,
 )
-from anysize.compiler.ir.types import I32, U32, is_integer, unsigned
+from anysize.compiler.ir.types import I32, I64, U32, is_integer, unsigned
 from anysize.errors import Location
 from anysize.plan.schedule import MOST_SPANS, THREADS
 
@@ -83,20 +85,20 @@ class _Table:
         return replace(update, old=old, value=build.op("add", old, build.const(1, U32)))
 
     def merged(self, at: Location) -> Stmt:
-        """An element that no item has touched may lie outside the tile's window."""
-        name, type = self.copy.name, self.copy.type
-        place, own, old = (
-            Var(f"{name} merged", I32),
-            Var(f"{name} own", type),
-            Var(f"{name} old", self.array.type),
-        )
+        place, own = Var(f"{self.copy.name} merged", I32), Var(f"{self.copy.name} own", self.copy.type)
         index = element(*spans.digits(place, self._shape, range(self.array.rank))) if self.array.rank else ()
-        update = Update(
-            old, self.array, index, build.op(self.operation, old, build.cast(own, old.type)), True, at
-        )
-        bits = (build.op("bitcast", each, type=unsigned(type)) for each in (own, self._neutral))
-        body = Load(own, self.copy, element(place), at), If(build.op("ne", *bits), (update,), (), at)
+        body = Load(own, self.copy, element(place), at), merging(self.array, index, self.operation, own, at)
         return self._for_each(place, body, at)
+
+
+def merging(array: Array, index: tuple[Expr, ...], operation: str, part: Var, at: Location) -> Stmt:
+    """An element that no item has touched is left alone, since it may lie outside the tile's window."""
+    old = Var(f"{part.name} old", array.type)
+    update = Update(old, array, index, build.op(operation, old, build.cast(part, old.type)), True, at)
+    bits = (
+        build.op("bitcast", each, type=unsigned(part.type)) for each in (part, neutral(operation, part.type))
+    )
+    return If(build.op("ne", *bits), (update,), (), at)
 
 
 def with_private_tables(body: Body, target: Target) -> Cooperative | None:
@@ -110,12 +112,15 @@ def with_private_tables(body: Body, target: Target) -> Cooperative | None:
         ]
 
     body = walk.rewrite(body, in_copy)
-    most = min(
-        _MOST_STATEMENTS // len(list(walk.statements(body))), _MOST_ITEMS, target.sizes.items // THREADS**2
-    )
-    count = THREADS << max(most, 1).bit_length() - 1
-    span, which = target.span_of(count), Var("(span) number", I32)
-    one_span = (*spans.find_origin(which, span, target), _one_span(body, span, target))
+    which = Var("(span) number", I32)
+    if rows := in_rows(body, target):
+        group = build.cast(plus(which, spans.tile_number("low0")), I64)
+        span, one_span = rows.span, walk.replace_leaves(rows.body, replacing({Grid("group_index", 0): group}))
+    else:
+        size = len(list(walk.statements(body)))
+        each = max(min(_MOST_STATEMENTS // size, _MOST_ITEMS, target.sizes.items // THREADS**2), 1)
+        span = target.span_of(THREADS << each.bit_length() - 1)
+        one_span = (*spans.find_origin(which, span, target), _one_span(body, span, target))
     last = least(times(plus(GROUP, 1), STRIP), reduce(times, spans.span_counts(span)))
     whole = (
         *(table.cleared(at) for table in tables.values()),
@@ -132,22 +137,22 @@ def _tables(body: Body, target: Target) -> Iterator[_Table]:
     work = target.sizes.items * max((trips for _, trips in target.sizes.trips), default=1)
     for array, operation in sorted(accumulated_arrays(body).items(), key=lambda each: sizes[each[0].name]):
         updates = [stmt for stmt in walk.accesses(body) if isinstance(stmt, Update) and stmt.array == array]
-        type, elements = U32 if _only_counts(updates, body) else array.type, sizes[array.name]
+        type, elements = U32 if _only_counts(updates, body, target) else array.type, sizes[array.name]
         if elements * type.itemsize <= room and elements * _ITEMS_PER_ELEMENT <= work:
             room -= elements * type.itemsize
-            yield _Table(array, spans.local_array(array.name, type, elements), operation)
+            yield _Table(array, spans.local_array(f"copy of {array.name}", type, elements), operation)
 
 
-def _only_counts(updates: list[Update], body: Body) -> bool:
+def _only_counts(updates: list[Update], body: Body, target: Target) -> bool:
     """Whether they add 1, too seldom for a group to overflow 32 bits. A GPU has instructions only for that size."""
     loops = tuple(stmt for stmt in walk.statements(body) if isinstance(stmt, For | Loop))
     addends = [found[1] for found in map(accumulation, updates) if found and found[0] == "add"]
-    return (
-        is_integer(updates[0].array.type)
-        and sum(isinstance(addend, Const) and addend.value == 1 for addend in addends) == len(updates)
-        and set(updates).isdisjoint(walk.statements(loops))
+    adds_ones = sum(isinstance(addend, Const) and addend.value == 1 for addend in addends) == len(updates)
+    is_few = (
+        set(updates).isdisjoint(walk.statements(loops))
         and len(updates) * MOST_SPANS * THREADS * _MOST_ITEMS < 2**32
     )
+    return is_integer(updates[0].array.type) and adds_ones and (is_few or target.sizes.counts_fit)
 
 
 def _one_span(body: Body, span: Shape, target: Target) -> Stmt:

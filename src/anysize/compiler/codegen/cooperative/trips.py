@@ -47,8 +47,8 @@ class Chunks:
         """It may wrap for a trip past the last."""
         return build.op("add", self.loop.start, build.op("mul", trip, self.loop.step))
 
-    def each(self, body: Body) -> For:
-        return For(self.first, number(0), self.count, number(self.length), body, self.loop.at, 1)
+    def each(self, body: Body, count: Expr | None = None) -> For:
+        return For(self.first, number(0), count or self.count, number(self.length), body, self.loop.at, 1)
 
     def in_order(self, body: Body) -> Stmt:
         """The chunk's trips, one by one. A whole chunk has a constant count, so that the driver can unroll it."""
@@ -64,34 +64,35 @@ class Chunks:
 
 
 def own_leaves(body: Body, target: Target) -> set[Expr]:
-    """What may differ between the items of a group, outside any loop but a common one."""
+    """What may differ between the items of a group, outside the loops in which they differ."""
     return {*plain_variables(body), *(Grid("index", axis) for axis in target.order)}
 
 
-def is_common(stmt: Stmt, own: Set[Expr]) -> bool:
-    """Whether it is a loop in which all items take the same trips, and all of them unless they fail."""
-    return (
-        isinstance(stmt, For)
-        and stmt.direction != 0
-        and not mentions(walk.operands(stmt), own)
-        and not may_jump_out(stmt.body)
-    )
+def is_ragged(loop: For) -> bool:
+    """Whether its bounds follow the item's index, as over a triangle."""
+    return any(isinstance(e, Grid) and e.what == "index" for e in walk.subexpressions(walk.operands(loop)))
 
 
 def long_loops(body: Body, own: Set[Expr], target: Target) -> Iterator[For]:
-    """The innermost long ones among the common loops that lie in no other kind of loop."""
+    """The innermost long ones that no item leaves early, and whose bounds no data decides.
+
+    Any loop around one of them is the same for all items.
+    """
+    variables = {leaf for leaf in own if isinstance(leaf, Var)}
     for stmt in body:
-        if is_common(stmt, own):
-            assert isinstance(stmt, For)
-            inner = list(long_loops(stmt.body, own, target))
-            yield from inner or [stmt] * is_long(stmt, target)
-        elif not isinstance(stmt, For | Loop):
+        if not isinstance(stmt, For | Loop):
             for part in walk.bodies(stmt):
                 yield from long_loops(part, own, target)
+        elif isinstance(stmt, For) and not (
+            mentions(walk.operands(stmt), variables) or may_jump_out(stmt.body)
+        ):
+            inner = [] if is_ragged(stmt) else list(long_loops(stmt.body, own, target))
+            yield from inner or [stmt] * is_long(stmt, target)
 
 
 def is_long(loop: For, target: Target) -> bool:
-    return trips_of(loop, target) >= LEAST_TRIPS and loop.counter.type == I32 and isinstance(loop.step, Const)
+    is_plain = loop.direction != 0 and loop.counter.type == I32 and isinstance(loop.step, Const)
+    return is_plain and trips_of(loop, target) >= LEAST_TRIPS
 
 
 def trips_of(loop: For, target: Target) -> int:
