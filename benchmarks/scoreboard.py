@@ -29,6 +29,7 @@ FAMILIES = {
     "main_job": "The main job",
     "pipelines": "Resident arrays and fused pipelines",
     "fused_loops": "Loops in a fused block",
+    "expressions": "NumPy programs as they are",
     "ops_filters": "Filters",
     "picture_filters": "Filters of pictures and volumes, in every type",
     "missing_elements": "Filters with missing elements",

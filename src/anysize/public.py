@@ -2,7 +2,7 @@
 
 from anysize import language as _language
 from anysize.array.array import Array
-from anysize.array.creation import asarray, empty, synchronize, temporary, zeros
+from anysize.array.creation import asarray, empty, explain, synchronize, temporary, zeros
 from anysize.errors import DeviceError, Error, KernelError, TooLargeError
 from anysize.fusion import fuse
 from anysize.image import Image
@@ -32,6 +32,7 @@ __all__ = [
     "device",
     "devices",
     "empty",
+    "explain",
     "fuse",
     "kernel",
     "open",

@@ -181,3 +181,13 @@ def test_the_namespace():
         xp.tril(xp.ones((2, 1)) * x, k=1) + xp.eye(2, 5), [[1, 0.25, 0, 0, 0], [0, 1.25, 0.5, 0, 0]]
     )
     assert xp.sort(xp.arange(3), descending=True).tolist() == [2, 1, 0]
+
+
+def test_explaining_and_showing_run_nothing_that_is_large():
+    a = az.zeros((5000, 5000), np.float32)
+    dear = np.exp(a)
+    with recording() as reports:
+        plan, shown = az.explain(dear[1:] - dear[:-1]), repr(dear) + dear._repr_html_()
+        assert "it takes 2 kernels" in str(plan) and az.explain(a[1:] - a[:-1]).tiles >= 1
+    assert not reports and "<expression of (5000, 5000) float32>" in shown and "<svg" in shown
+    assert repr(az.asarray([1, 2]) * 2).endswith("[2 4]") and f"{az.asarray([1, 2]).sum()}" == "3"

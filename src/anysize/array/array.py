@@ -28,6 +28,7 @@ from anysize.array.view import View
 from anysize.compiler.ir.call import Shape
 from anysize.launch import deferral
 from anysize.plan.windows import packed_strides
+from anysize.runtime.choice import current
 from anysize.runtime.devices import Device
 from anysize.runtime.host import require_memory
 from anysize.runtime.resident.view import ResidentView
@@ -161,7 +162,12 @@ class Array(Operators, ResidentView, Stored):
 
     @property
     def device(self) -> Device | None:
-        """The device that used a resident array last. It is None for a file."""
+        """The device that used a resident array last. For an expression it is the one that would compute it now.
+
+        It is None for a file.
+        """
+        if self._is_pending and not self._settle():
+            return current()[0]
         return self._allocation.device if self._allocation else None
 
     @property
@@ -478,7 +484,9 @@ class Array(Operators, ResidentView, Stored):
     def __dlpack_device__(self) -> tuple[int, int]:
         return _DLPACK_CPU
 
-    def __dlpack__(self, *, copy: bool | None = None, **options: Any) -> Any:
+    def __dlpack__(
+        self, *, stream: Any = None, max_version: Any = None, dl_device: Any = None, copy: bool | None = None
+    ) -> Any:
         """A resident array on a CPU shares its memory, and later launches on it wait. Any other gives a copy."""
         shared = None
         if not copy and (self._is_resident or self._is_pending):
@@ -489,16 +497,19 @@ class Array(Operators, ResidentView, Stored):
             shared = self._store.array
         if shared is None and copy is False:
             raise BufferError("the array is on a GPU or in a file, so it cannot be shared without a copy")
-        return (self.numpy() if shared is None else shared).__dlpack__(**options)
+        return (self.numpy() if shared is None else shared).__dlpack__(
+            stream=stream, max_version=max_version, dl_device=dl_device
+        )
 
     def __repr__(self) -> str:
-        if self._is_temporary:
-            return f"<temporary of {self.shape} {self.dtype}>"
-        self._settle()
-        if not self._allocation:
-            return f"<{self._store.name}: shape {self.shape}, {self.dtype}, chunks {self.chunks}>"
-        place = self._allocation.problem or f"on {self.device.name if self.device else 'no device yet'}"
-        return f"<resident array of {self.shape} {self.dtype}: {place}>"
+        return above("array.showing").text_of(self)  # type: ignore[no-any-return]
+
+    def __str__(self) -> str:
+        """One with no axes, such as a sum, is its number."""
+        return repr(self) if self.shape or self._is_temporary else str(self._scalar())
+
+    def _repr_html_(self) -> str:
+        return above("array.showing").html_of(self)  # type: ignore[no-any-return]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A file is opened again, and a resident array takes its elements along."""

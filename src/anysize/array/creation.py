@@ -8,9 +8,11 @@ from numpy.typing import DTypeLike
 
 from anysize.array.array import Array, uploaded
 from anysize.array.foreign import as_argument, without_tensor
+from anysize.array.operators import above
 from anysize.array.resident import Resident
 from anysize.compiler.ir.call import Shape
 from anysize.launch import deferral
+from anysize.report.reports import Plan
 from anysize.runtime.allocator import SMALL_BYTES
 from anysize.runtime.foreign import library_of
 from anysize.runtime.resident import pending
@@ -117,6 +119,28 @@ def temporary(shape: int | Shape, dtype: DTypeLike = np.float64) -> Array:
     if deferral.is_fusing():
         array._resident()
     return array
+
+
+def explain(array: Array) -> Plan:
+    """Say which kernels, tiles and bytes it would take to compute an expression. Nothing is run.
+
+    Parameters
+    ----------
+    array : Array
+        An expression.
+
+    Examples
+    --------
+    ```python
+    a = az.zeros(1000)
+    print(az.explain(np.sqrt(a[1:] - a[:-1])).tiles)  # 1
+    ```
+    """
+    if not isinstance(array, Array):
+        raise TypeError(
+            f"az.explain takes an az.Array, not {type(array).__name__}. For a kernel, use f[grid].plan(...)"
+        )
+    return above("expression.explaining").plan_of(array)  # type: ignore[no-any-return]
 
 
 def synchronize() -> None:

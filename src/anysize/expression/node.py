@@ -170,14 +170,17 @@ class Node(Store):
         if type(self.what) is View:
             parent: Any = operands[0]
             return (parent.computed(keeps) if parent.is_pending else parent).viewed(self.what.change)
-        values = evaluation.new_resident(self)
-        evaluation.store(self, values, keeps)
+        values = self.evaluated(keeps)
         with _storing:  # two threads may have computed it, and all must go on with one result
             self.stored = stored = self.stored or values
         self.operands, self.source, self.guide = (), None, None
         if len(PENDING) > 1:
             note_read(stored)
         return stored
+
+    def evaluated(self, keeps: bool) -> Resident:
+        evaluation.store(self, values := evaluation.new_resident(self), keeps)
+        return values
 
     def read(self, box: Ranges, out: np.ndarray) -> None:
         deferral.run_recorded()
@@ -211,9 +214,6 @@ class Node(Store):
     def for_kernel(self, call: Call, position: int) -> Call:
         """The call that computes it where it is loaded; or, if that would cost more, one that is given it stored."""
         return evaluation.given_to(self, call, position)
-
-    def store_into(self, target: Store | np.ndarray) -> None:
-        evaluation.store(self, target)
 
 
 def _order_of(array: Any) -> Shape | None:

@@ -61,7 +61,7 @@ class NamespaceInfo:
         return az.device()
 
     def devices(self) -> tuple[az.Device, ...]:
-        return tuple(az.devices())
+        return tuple(dict.fromkeys((az.device(), *az.devices())))
 
     def default_dtypes(self, *, device: Any = None) -> dict[str, np.dtype]:
         kinds = {"real floating": float, "complex floating": complex, "integral": int, "indexing": int}

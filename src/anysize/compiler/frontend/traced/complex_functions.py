@@ -78,15 +78,15 @@ def _sqrt(z: Complex) -> Complex:
     return Complex(where(is_left, smaller, larger), where(is_left, larger, smaller).op("copysign", y))
 
 
-def _times(size: Real, factor: Real) -> Real:
-    """A size of 0 or infinity keeps its kind where the angle is unknown."""
-    return where(_is_nan(factor) & ((size == 0) | size.op("isinf")), size, size * factor)  # type: ignore[no-any-return]
+def _times(size: Real, factor: Real, x: Real) -> Real:
+    """`size` is a function of `x`. Where that is exactly 0 or infinite, so is the result, even at an unknown angle."""
+    return where(_is_nan(factor) & (x.op("isinf") | ((x == 0) & (size == 0))), size, size * factor)  # type: ignore[no-any-return]
 
 
 def _exp(z: Complex) -> Complex:
-    size, y = z.real.op("exp"), z.imag
-    imag = where(size == 0, _times(size, y.op("sin")), size * y.op("sin"))
-    return Complex(_times(size, y.op("cos")), where(y == 0, y, imag))
+    x, y, size = z.real, z.imag, z.real.op("exp")
+    imag = where(size == 0, _times(size, y.op("sin"), x), size * y.op("sin"))
+    return Complex(_times(size, y.op("cos"), x), where(y == 0, y, imag))
 
 
 def _expm1(z: Complex) -> Complex:
@@ -124,13 +124,13 @@ def _is_zero(z: Complex) -> Real:
 
 def _sinh(z: Complex) -> Complex:
     x, y = z.real, z.imag
-    return Complex(_times(x.op("sinh"), y.op("cos")), where(y == 0, y, x.op("cosh") * y.op("sin")))
+    return Complex(_times(x.op("sinh"), y.op("cos"), x), where(y == 0, y, x.op("cosh") * y.op("sin")))
 
 
 def _cosh(z: Complex) -> Complex:
     x, y = z.real, z.imag
-    imag = where(x == 0, _times(x, y.op("sin")), x.op("sinh") * y.op("sin"))
-    return Complex(_times(x.op("cosh"), y.op("cos")), where(y == 0, y * x.like(1).op("copysign", x), imag))
+    imag = where(x == 0, _times(x, y.op("sin"), x), x.op("sinh") * y.op("sin"))
+    return Complex(_times(x.op("cosh"), y.op("cos"), x), where(y == 0, y * x.like(1).op("copysign", x), imag))
 
 
 def _tanh(z: Complex) -> Complex:
@@ -140,7 +140,7 @@ def _tanh(z: Complex) -> Complex:
     b = 1 + t * t
     below = 1 + b * s * s
     near = Complex(where(x == 0, x, b * (1 + s * s).op("sqrt") * s / below), t / below)
-    rest = _times((-2 * abs(x)).op("exp"), 4 * y.op("sin") * y.op("cos"))
+    rest = _times((-2 * abs(x)).op("exp"), 4 * y.op("sin") * y.op("cos"), x)
     is_far = (abs(x) > 22) & (y.op("isfinite") | x.op("isinf"))
     result = where(is_far, Complex(x.like(1).op("copysign", x), rest), near)
     return Complex(result.real, where(y == 0, y, result.imag))
