@@ -1,6 +1,7 @@
 """Random NumPy programs, which run on NumPy's arrays and on ours side by side."""
 
 import operator
+import sys
 
 import numpy as np
 from numpy.testing import assert_array_equal
@@ -182,3 +183,11 @@ STEPS = [
     assignment,
     in_place,
 ]
+
+
+if __name__ == "__main__":
+    count, selector, *limit = sys.argv[1:]
+    with az.using(az.device(selector).limited(max_alloc=limit[0]) if limit else selector):
+        for seed in range(int(count)):
+            print(seed, end="\r", flush=True)
+            check_program(seed, longest=14 if limit else 6)

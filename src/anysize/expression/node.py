@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from anysize.array.readers import PENDING, note_read
 from anysize.array.resident import Resident
@@ -82,7 +84,9 @@ class Node(Store):
             if type(operand) is Node:
                 depth, count, reads = max(depth, operand.depth), count + operand.count, reads + operand.reads
                 cost, sources = cost + operand.cost, sources | operand.sources if sources else operand.sources
-                if operand.has_offsets or operand.shape != shape:
+                if operand.has_offsets or (
+                    type(self.what) is not View and (operand.shape != shape or type(operand.what) is View)
+                ):
                     self.has_offsets = True
                 if operand.reads_files:
                     self.reads_files, self.guide = (
@@ -135,9 +139,17 @@ class Node(Store):
             np.argsort(self.order)
         )
 
-    @cached_property
+    @property
     def strides(self) -> Shape:
-        return evaluation.strides_of(self)
+        return self._with_gaps.strides
+
+    @cached_property
+    def _with_gaps(self) -> np.ndarray:
+        if type(self.what) is View and self.what.can_descend and self.operands[0].is_pending:  # type: ignore[union-attr]
+            with suppress(ValueError):
+                return self.what.change(self.operands[0]._with_gaps)  # type: ignore[union-attr]
+        strides = self.geometry.strides if self.stored else evaluation.strides_of(self)
+        return as_strided(self.geometry, strides=strides, subok=True)
 
     def viewed(self, change: Callable[[Any], Any]) -> Store:
         if resolved := self.resolved():
@@ -145,7 +157,8 @@ class Node(Store):
         geometry = change(self.geometry)
         view = Node(View(change, geometry.dtype == self.dtype), geometry.dtype, geometry.shape, (self,), 0)
         view.geometry, view.order = geometry, _order_of(geometry)
-        view.has_offsets, view.is_read_once = True, self.is_read_once
+        view.has_offsets |= geometry.size > self.geometry.size
+        view.is_read_once = self.is_read_once
         view.writable = self.writable and geometry.flags.writeable
         try:
             view.guide = self.guide and self.guide.viewed(change)
