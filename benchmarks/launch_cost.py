@@ -69,7 +69,7 @@ def first_calls(board: Scoreboard) -> None:
         with tempfile.TemporaryDirectory() as cache:
             cold.append(in_new_process(FIRST_CALL, cache))
             warm.append(in_new_process(FIRST_CALL, cache))
-    board.under("first call of edges, nothing cached", statistics.median(cold), 2)
+    board.under("first call of edges, nothing cached", statistics.median(cold), 0.8)
     board.under("the same in a new process", statistics.median(warm), 0.3)
 
 

@@ -39,7 +39,7 @@ FAMILIES = {
     "large_files": "Files larger than memory",
     "cluster": "Dask, on two worker processes",
     "launch_cost": "The cost of a launch",
-    "waiting": "Waiting: new sizes, first calls and planning",
+    "waiting": "Waiting: new sizes and first calls",
     "ladder": "Segments, work-groups and planning",
     "indirect": "Indices that come from data, beyond the device's memory",
     "bandwidth_clpeak": "`anysize bench bandwidth` beside clpeak",

@@ -1,11 +1,15 @@
-"""What a user waits for beside the kernel: launches that differ from the last, first calls, and planning."""
+"""What a user waits for beside the kernel: launches that differ from the last, and first calls."""
 
 import itertools
+import runpy
 import statistics
+import tempfile
 from collections.abc import Callable, Iterator
+from pathlib import Path
 
 import numpy as np
 from harness import Scoreboard, installed, medians, once, sized
+from launch_cost import in_new_process
 
 import anysize as az
 
@@ -45,6 +49,19 @@ def wave(before, now, after, wavelet, t):
         if z == n // 2 and y == n // 2 and x == n // 2:
             value += wavelet[t]
         after[z, y, x] = value
+
+
+@az.kernel
+def convolve(volume, weights, out):
+    z, y, x = az.index()
+    total = 0.0
+    for dz in range(-1, 2):
+        for dy in range(-1, 2):
+            for dx in range(-1, 2):
+                for channel in range(volume.shape[3]):
+                    value = az.at(volume, (z + dz, y + dy, x + dx, channel), mode="reflect")
+                    total += value * weights[dz + 1, dy + 1, dx + 1, channel]
+    out[z, y, x] = total
 
 
 def numba_wave() -> Callable:
@@ -136,11 +153,57 @@ def resident_step_number(board: Scoreboard) -> None:
     board.within(work, times["new"] / STEPS, "a repeated launch", times["same"] / STEPS, 3)
 
 
+FIRST_CALL = """
+import time, numpy as np, anysize as az, waiting
+volume = np.ones((40, 64, 64), np.float32)
+weights, out = np.ones((3, 3, 3, 64), np.float32), np.zeros((40, 64, 4), np.float32)
+started = time.perf_counter()
+result = {}
+print(time.perf_counter() - started)
+assert np.allclose({})
+"""
+FIRST_CALLS = {
+    "a 3×3 stencil": (0.8, "waiting.blur[64, 64](volume[0], volume[1])", "volume[1], 1"),
+    "a 3-D gaussian_filter": (2, "az.ops.gaussian_filter(volume, 2.0)", "result, 1"),
+    "three short loops round a long one": (
+        3,
+        "waiting.convolve[out.shape](volume.reshape(40, 64, 4, 16), weights, out)",
+        "out, 27 * 16",
+    ),
+}
+
+
+def first_calls(board: Scoreboard) -> None:
+    for work, (most, call, check) in FIRST_CALLS.items():
+        times = []
+        for _ in range(sized(3, 1)):
+            with tempfile.TemporaryDirectory() as cache:
+                times.append(in_new_process(FIRST_CALL.format(call, check), cache))
+        board.under(f"the first call of {work}, with empty caches", statistics.median(times), most)
+
+
+def lines_in_place(board: Scoreboard) -> None:
+    def length_of_c(count: int) -> int:
+        lines = (f"    a[i] = a[i] / 2 + a[(i + {k + 1}) % a.size]\n" for k in range(count))
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "lines.py")
+            path.write_text(
+                "import anysize as az\n@az.kernel\ndef lines(a):\n    i = az.index()\n" + "".join(lines)
+            )
+            return len(runpy.run_path(str(path))["lines"][1000].source(np.ones(1000)))
+
+    few, many = length_of_c(5), length_of_c(50)
+    figures = f"{many:,} bytes", "5 lines", f"{few:,} bytes", f"{many / few:.1f}×"
+    board.row("the C of 50 lines that read and write one array in place", *figures, "≤ 10×", many <= 10 * few)
+
+
 def cpu_rows(board: Scoreboard) -> None:
     if installed("numba"):
         wave_equation(board)
     new_sizes(board)
     resident_step_number(board)
+    first_calls(board)
+    lines_in_place(board)
 
 
 def gpu_rows(board: Scoreboard) -> None:

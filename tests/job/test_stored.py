@@ -1,7 +1,6 @@
 """What is kept on disk: built programs, and the results of tuning."""
 
 import hashlib
-import itertools
 import subprocess
 import sys
 
@@ -19,7 +18,7 @@ from anysize.runtime.opencl import programs
 @pytest.fixture
 def cache(tmp_path, monkeypatch, hardware):
     monkeypatch.setenv("ANYSIZE_CACHE", str(tmp_path))
-    monkeypatch.setattr(programs, "_builds", itertools.count(1))  # the first build is saved only at exit
+    monkeypatch.setattr(programs, "_unsaved", [])
     as_in_a_new_process()
     with az.using(hardware):
         yield tmp_path
@@ -27,6 +26,7 @@ def cache(tmp_path, monkeypatch, hardware):
 
 
 def as_in_a_new_process():
+    programs.save_binaries()
     forget_jobs()
     programs._build.cache_clear()
 
@@ -54,10 +54,13 @@ def test_a_process_leaves_its_first_program_behind(cache):
 
 def test_a_damaged_program_is_rebuilt(cache):
     assert doubles_rightly()
+    programs.save_binaries()
     (entry,) = (cache / "programs").iterdir()
     entry.write_bytes(entry.read_bytes()[:-9])
     as_in_a_new_process()
-    assert doubles_rightly() and disk.read("programs", entry.name)
+    assert doubles_rightly()
+    programs.save_binaries()
+    assert disk.read("programs", entry.name)
 
 
 def test_a_cache_that_cannot_be_written_only_costs_time(cache):
@@ -95,3 +98,20 @@ def test_later_processes_use_the_winner_where_it_is_legal(cache, hardware, monke
     with az.using(hardware.limited(max_group=16)):
         assert double[100](src, dst).group <= (16,)
     np.testing.assert_array_equal(dst, 2 * src)
+
+
+def test_builds_print_nothing_whichever_declarations_they_need(cache, capfd):
+    @az.kernel
+    def plain(a):
+        i = az.index()
+        a[i] = az.fma(a[i], a[i], min(a[i], 2.5))
+
+    @az.kernel
+    def counting(a, count):
+        az.atomic_max(count, 0, int(a[az.index()]))
+
+    a, count = np.arange(4.0), np.zeros(1, np.int32)
+    plain[4](a)
+    counting[4](a, count)
+    assert a.tolist() == [0, 2, 6, 11.5] and count[0] == 11
+    assert capfd.readouterr() == ("", "")

@@ -13,6 +13,7 @@ from anysize.compiler.analysis.findings import Findings
 from anysize.compiler.codegen.expressions import FP64, WIDE_ATOMICS
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.call import Box, Call, Shape
+from anysize.compiler.ir.printer import program_text
 from anysize.compiler.ir.types import F32, Number
 from anysize.compiler.passes.outline import Outline, outline_of
 from anysize.errors import DeviceError, KernelError, refusal
@@ -72,6 +73,7 @@ def prepare(
     boxes: Sequence[Box] | None = None,
 ) -> Job:
     """`boxes` are what is left to run, if a part of the launch has run already."""
+    programs.start_compiler(device, partial(program_text, call.program))
     job = first_legal_job(call, scalars, device, budget, boxes)
     tuned = tuning_records.find(job.step.stage.built.key, call.grid)
     if tuned and tuned != job.fixed and (not call.groups or tuned in candidate_groups(call)):

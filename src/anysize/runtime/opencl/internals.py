@@ -17,6 +17,7 @@ import numpy as np
 import pyopencl as cl
 
 from anysize.compiler.ir.call import Shape
+from anysize.runtime.setup import POCL
 
 _OLDEST_PYOPENCL, _NEWEST_PYOPENCL = (2025, 1), (2026, 1)
 KNOWS_PYOPENCL = _OLDEST_PYOPENCL <= tuple(cl.VERSION[:2]) <= _NEWEST_PYOPENCL
@@ -118,6 +119,11 @@ def build_program(context: cl.Context, device: cl.Device, code: str | bytes, opt
     except cl.Error as error:
         log = program and isinstance(code, str) and program.get_build_info(device, cl.program_build_info.LOG)
         raise BuildFailed(str(log or "").strip() or str(error)) from None
+
+
+def has_known_headers(device: cl.Device) -> bool:
+    """Whether it is the one PoCL for whose headers `short_header` may stand in."""
+    return _PATCHES_POCL and (device.driver_version, device.platform.name) == (_KNOWN_POCL[0], POCL)
 
 
 def stand_in_cpu(device: cl.Device) -> str | None:

@@ -2,10 +2,11 @@
 
 import atexit
 import contextlib
-import itertools
 import os
 import threading
+from collections.abc import Callable
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import cast
 
 import pyopencl as cl
@@ -14,15 +15,20 @@ from anysize.compiler.codegen.program import Source
 from anysize.errors import DeviceError
 from anysize.runtime import disk
 from anysize.runtime.devices import Device
+from anysize.runtime.opencl import short_header
 from anysize.runtime.opencl.drivers import Driver
 from anysize.runtime.opencl.internals import BuildFailed as BuildFailed
-from anysize.runtime.opencl.internals import build_program
+from anysize.runtime.opencl.internals import build_program, has_known_headers
 from anysize.runtime.opencl.per_thread import keep_for_thread
 from anysize.runtime.setup import linker_problem, unknown_cpu_problem
 
 # One for each platform, so that a CPU's build does not hold up a GPU's.
 _building: dict[str, threading.Lock] = {}
-_builds = itertools.count()
+_started: set[str] = set()  # the platforms whose compilers have been started
+# Built programs whose binaries are to be saved at exit, with the process that built them and where they go.
+_unsaved: list[tuple[int, Path, str, cl.Program]] = []
+# The others are left to PoCL's own cache, and to the next process that uses them.
+_MOST_SAVED_AT_EXIT = 8
 
 
 class Built:
@@ -72,7 +78,7 @@ def _build(driver: Driver, text: str, name: str, options: str, has_item_state: b
         with contextlib.suppress(BuildFailed, cl.Error):
             return Built(driver, from_binary(driver, binary, options), name, key)
     try:
-        program = from_source(driver, text, options)
+        program = _from_own_source(driver, text, options)
     except BuildFailed as error:
         raise DeviceError(
             f"{driver.name} could not build the kernel:\n{error}\n"
@@ -86,18 +92,44 @@ def _build(driver: Driver, text: str, name: str, options: str, has_item_state: b
 
 
 def _save_binary(driver: Driver, program: cl.Program, key: str) -> None:
-    """PoCL compiles a program once more to give its binary. A process's first build is slow enough as it is,
-    since it starts LLVM, so that one is saved at exit."""
-    folder, owner = disk.folder("programs"), os.getpid()
+    """PoCL compiles a program once more to give its binary, for which no launch need wait."""
+    if not driver.is_pocl_cpu:
+        disk.write(disk.folder("programs"), key, binary_of(program))
+    elif len(_unsaved) < _MOST_SAVED_AT_EXIT:
+        if not _unsaved:
+            atexit.register(save_binaries)
+        _unsaved.append((os.getpid(), disk.folder("programs"), key, program))
 
-    def save() -> None:
+
+def save_binaries() -> None:
+    while _unsaved:
+        owner, folder, key, program = _unsaved.pop(0)
         if os.getpid() == owner:  # a forked child must not call the driver
             disk.write(folder, key, binary_of(program))
 
-    if driver.is_pocl_cpu and next(_builds) == 0:
-        atexit.register(save)
-    else:
-        save()
+
+def start_compiler(device: Device, kernel: Callable[[], str]) -> None:
+    """Let PoCL read its library of functions while the process's first kernel is analysed. Each takes a few tenths
+    of a second. If it has met that `kernel` before, it will need no library, and finds this build in its cache."""
+    driver = device._driver
+    if driver.platform in _started or not has_known_headers(driver.device):
+        return
+    _started.add(driver.platform)
+    options = f"-w -DAZ_BEFORE={disk.entry_name(kernel())}"
+
+    def start() -> None:
+        with _building.setdefault(driver.platform, threading.Lock()), contextlib.suppress(Exception):
+            _from_own_source(driver, "kernel void start() {}", options)
+
+    with contextlib.suppress(RuntimeError):  # Python is exiting
+        threading.Thread(target=start, name="anysize compiler").start()
+
+
+def _from_own_source(driver: Driver, text: str, options: str) -> cl.Program:
+    if has_known_headers(driver.device) and (header := short_header.header_for(text)):
+        with contextlib.suppress(BuildFailed):
+            return from_source(driver, header + text, f"{options} {short_header.OPTION}")
+    return from_source(driver, text, options)
 
 
 def from_source(driver: Driver, text: str, options: str) -> cl.Program:
