@@ -82,6 +82,27 @@ def test_an_array_that_is_changed_and_put_back_between_like_steps_is_an_error(in
             add[3](large, out, 1.0)
 
 
+@pytest.mark.parametrize("kind", [np.array, az.asarray])
+def test_views_that_are_made_anew_for_each_step(opencl, kind):
+    rows, views = kind(np.zeros((2, 20_000), np.float32)), []
+    with az.fuse():
+        for step in range(8):
+            views += rows[step % 2], rows[1 - step % 2]
+            add[20_000](*views[-2:], 1.0)
+    views[-1][0] = views[-2][0] = 0
+    assert np.asarray(rows)[:, :2].tolist() == [[0, 8], [0, 7]]
+
+
+def test_a_freed_array_is_not_taken_for_the_one_that_has_its_memory(opencl):
+    freed = az.empty(777)
+    add[777](freed, freed, 1.0), add[777](freed, freed, 1.0)
+    freed.free()
+    successor = az.empty(777)
+    with pytest.raises(az.Error, match="freed"), az.fuse():
+        add[777](successor, successor, 1.0)
+        add[777](freed, freed, 1.0)
+
+
 def heat_steps(kind, count, block=az.fuse, shape=SHAPE):
     a, b = (kind(numbers(shape, np.float32, seed=seed)) for seed in (0, 1))
     with block() as run:

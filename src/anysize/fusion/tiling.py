@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from anysize.compiler.passes.outline import outline_of
 from anysize.errors import TooLargeError
 from anysize.fusion import cost
 from anysize.fusion.building import FusedLaunches, fuse_launches
@@ -17,6 +18,7 @@ from anysize.job.groups import GroupRefused
 from anysize.job.prepare import Unsupported
 from anysize.launch.dispatch import launch
 from anysize.report.reports import Report
+from anysize.runtime.storage import is_in_memory
 
 
 class _Run(NamedTuple):
@@ -30,6 +32,7 @@ class Tiler:
         self._block = block
         # All are analysed first, so that a launch that is refused finds every array untouched.
         self._members = [block.entry(each).member for each in block.launches]
+        self._has_files = not all(is_in_memory(root.array) for root in block.roots)
         visits = len(block.launches) * cost.visit_seconds(block.nbytes)
         self._most = cost.longest_run(block.runs * visits)
         # How many launches were fused, by the members from which they were chosen: a loop is searched once.
@@ -48,15 +51,7 @@ class Tiler:
         return None
 
     def _longest(self, start: int) -> _Run | None:
-        launches, end, clean = self._block.launches, start, list[int]()
-        # To stop where a temporary lives on is to hold it whole, so that is the last resort.
-        living = 0
-        while end < len(launches) and self._members[end] and launches[end].device is launches[start].device:
-            living = max([living, *(life.last for life in self._block.lives_from(end))])
-            end += 1
-            clean += [end] * (living < end)
-            if clean and end - start >= self._most:
-                break
+        end, clean = self._reach(start)
         near = min(end, start + self._most)
         key = (*self._members[start:near], *(stop - start for stop in clean if stop <= near))
         end = min(end, start + self._lengths.get(key, end))
@@ -64,6 +59,29 @@ class Tiler:
         found = found or self._search(start, range(start + 2, min([end, *clean]) + 1), True)
         self._lengths[key] = found.stop - start if found else 1
         return found
+
+    def _reach(self, start: int) -> tuple[int, list[int]]:
+        """The furthest stop, and the stops where no temporary lives on. To stop elsewhere is to hold one whole."""
+        block, device = self._block, self._block.launches[start].device
+        clean, used, living = list[int](), set[int](), 0
+        for position in range(start, len(block.launches)):
+            each = block.launches[position]
+            if not self._members[position] or each.device is not device:
+                return position, clean
+            roots = [use.root for use in block.entry(each).uses]
+            if not used.isdisjoint(roots[k] for k in outline_of(each.call.program).written):
+                return position, clean
+            used.update(k for k in roots if not self._may_overwrite(block.roots[k]))
+            living = max([living, *(life.last for life in block.lives_from(position))])
+            clean += [position + 1] * (living <= position)
+            if clean and position + 1 - start >= self._most:
+                return position + 1, clean
+        return len(block.launches), clean
+
+    def _may_overwrite(self, root: Root) -> bool:
+        """Within a run that has used it. No number of launches repays a CPU for copying it into each tile and out."""
+        is_copied = self._block.launches[0].device.staged or self._has_files
+        return is_copied or self._block.is_tight or root.allocation in self._block.lives
 
     def _search(self, start: int, stops: Sequence[int], at_any_cost: bool) -> _Run | None:
         block, device, found = self._block, self._block.launches[start].device, list[_Run]()

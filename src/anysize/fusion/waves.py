@@ -38,6 +38,7 @@ _SLICES_PER_STAGE = 16
 # Launches that come again run in order and as a wave by turns, so often each, and from then on in the faster way.
 _TRIALS = 2
 _MOST_TIMED = 256
+_MOST_KINDS = 2 * WAVE_LAUNCHES  # each costs an analysis, as each new step number would
 
 _times: dict[Hashable, list[float]] = {}
 
@@ -52,6 +53,8 @@ def count_stages(block: Recording) -> int:
         each.device is not device or each.progress or each.context.run(current_team)
         for each in block.distinct.values()
     ):
+        return 0
+    if len(set(block.kinds)) > _MOST_KINDS:
         return 0
     if 0 < capabilities.cache_bytes < block.nbytes:
         return block.nbytes * _CACHE_SHARE // capabilities.cache_bytes

@@ -16,7 +16,7 @@ from anysize.compiler.passes.outline import outline_of
 from anysize.launch.claims import sampled_part
 from anysize.launch.deferral import Recorded, Scope, arrays_in
 from anysize.report.reports import Report
-from anysize.runtime.resident.view import is_resident
+from anysize.runtime.resident.view import ResidentView, is_resident
 
 # The types of argument that a front end takes as they are.
 PLAIN = frozenset({np.ndarray, int, float, bool, str, type(None), *np.sctypeDict.values()})
@@ -33,16 +33,22 @@ class _Known:
     scalars_of: ScalarsOf
     values: Sequence[Any]  # which also keeps the arrays alive, and so their ids apart
     has_numbers: bool
-    # Each NumPy array, with its shape and dtype, and a view of some elements with their bytes.
-    samples: list[tuple[np.ndarray, tuple, np.ndarray, bytes]]
+    samples: list[tuple[np.ndarray, bytes]]  # for each NumPy array: a view of some elements, and their bytes
+    has_views: bool  # of NumPy's, each of which has a lock of its own
     # If it took a copy of an array, or compiled one in: how many arrays the block had written by then.
     written: int | None
 
 
 def key_of(launch: list[object], values: Sequence[Any]) -> tuple:
-    """Equal for launches on the same objects, but for numbers, which need only have the same types."""
+    """Equal for launches on the same elements, and with numbers of the same types. A view may be made anew."""
     for value in values:
-        launch.append(kind if (kind := type(value)) in _NUMBERS else id(value))
+        if (kind := type(value)) is np.ndarray:
+            place = id(value) if value.base is None else (value.ctypes.data, value.strides, value.flags.num)
+            launch += place, value.shape, value.dtype
+        elif isinstance(value, ResidentView) and (own := value._allocation) and not own.problem:
+            launch.append(value._identity or value._identify())
+        else:
+            launch.append(kind if kind in _NUMBERS else id(value))
     return tuple(launch)
 
 
@@ -54,12 +60,13 @@ def remember(scope: Scope, key: tuple, values: Sequence[Any], report: Report, sc
     is_usual = all(type(each) in PLAIN or (is_resident(each) and each._allocation in held) for each in values)
     if not (claims and is_usual) or call.stated:
         return
-    parts = [(value, sampled_part(value)) for value in values if type(value) is np.ndarray]
-    samples = [(value, (value.shape, value.dtype), part, part.tobytes()) for value, part in parts]
+    arrays = [value for value in values if type(value) is np.ndarray]
+    samples = [(part, part.tobytes()) for part in map(sampled_part, arrays)]
+    has_views = any(array.base is not None for array in arrays)
     captured = list(arrays_in(call.captured())) if call.captured else []
     written = claims.written if captured or any(map(claims.is_copy, call.arrays)) else None
     has_numbers = not _NUMBERS.isdisjoint(map(type, values))
-    block.known[key] = _Known(recorded, report, scalars_of, values, has_numbers, samples, written)
+    block.known[key] = _Known(recorded, report, scalars_of, values, has_numbers, samples, has_views, written)
 
 
 def record_again(scope: Scope, key: tuple, values: tuple) -> Report | None:
@@ -68,8 +75,8 @@ def record_again(scope: Scope, key: tuple, values: tuple) -> Report | None:
     known: _Known | None = block.known.get(key)
     if not known or (known.written is not None and block.claims and known.written != block.claims.written):
         return None
-    for array, form, part, sample in known.samples:
-        if (array.shape, array.dtype) != form or part.tobytes() != sample:
+    for part, sample in known.samples:
+        if part.tobytes() != sample:
             return None
     call = known.recorded.call
     if call.is_current and not call.is_current():
@@ -82,5 +89,7 @@ def record_again(scope: Scope, key: tuple, values: tuple) -> Report | None:
         if outline.derived:
             scalars = outline.all_scalars(Call(call.program, call.grid, call.arrays, scalars))
         known.recorded, known.values = Recorded(call, scalars, *known.recorded[2:]), values
+    if known.has_views and block.claims:
+        block.claims.lock_views(values)
     block.launches.append(known.recorded)
     return known.report
