@@ -40,7 +40,7 @@ from anysize.compiler.ir.nodes import (
     Store,
     Update,
 )
-from anysize.compiler.ir.simplify import drop_dead_code
+from anysize.compiler.ir.simplify import drop_dead_code, drop_unread_arrays
 
 # No work item lives to run a `while` loop more often: at one trip a nanosecond this is three days.
 _MOST_TRIPS = 2**48
@@ -77,7 +77,7 @@ class _Walker:
 
     def run(self, body: Body) -> Findings:
         body, end = self._nested(body, State(self._evaluator.parameters(), Facts(), frozenset()))
-        live, held = drop_dead_code(body), hulls(self._notes.held)
+        live, held = drop_unread_arrays(drop_dead_code(body)), hulls(self._notes.held)
         wide = narrow_variables(live, held)
         program, notes = self._program, self._notes
 

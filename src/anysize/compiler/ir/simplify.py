@@ -195,11 +195,8 @@ def _common(paths: list[Constants | None]) -> Constants | None:
     return {name: value for name, value in reached[0].items() if all(k.get(name) == value for k in reached)}
 
 
-def drop_dead_code(body: Body, is_whole: bool = True) -> Body:
-    """Drop assignments, loads and private arrays that nothing observes, and control flow that this leaves empty.
-
-    A body that is not the whole kernel keeps its private arrays, which the rest may read.
-    """
+def drop_dead_code(body: Body) -> Body:
+    """Drop assignments and loads that nothing observes, and control flow that this leaves empty."""
     needed = _needed_variables(body)
 
     def keep(stmt: Stmt) -> Body:
@@ -212,10 +209,14 @@ def drop_dead_code(body: Body, is_whole: bool = True) -> Body:
                 return _tidy_block(stmt)
         return (stmt,)
 
-    body = walk.rewrite(body, keep)
+    return walk.rewrite(body, keep)
+
+
+def drop_unread_arrays(body: Body) -> Body:
+    """For a whole kernel: drop the private arrays that it only stores to."""
     private = [stmt for stmt in walk.accesses(body) if stmt.array.space == "private"]
     read = {stmt.array for stmt in private if not isinstance(stmt, Store)}
-    if is_whole and (unread := {stmt for stmt in private if stmt.array not in read}):
+    if unread := {stmt for stmt in private if stmt.array not in read}:
         return drop_dead_code(walk.rewrite(body, lambda stmt: () if stmt in unread else (stmt,)))
     return body
 

@@ -151,7 +151,7 @@ def _in_lockstep(
     if not (lanes.masked.isdisjoint(checks) and _are_independent(body, lanes)):
         return None
     body = with_narrow_lanes(
-        drop_dead_code(walk.rewrite(body, lambda stmt: [_along_pixels(stmt, maps)]), is_whole=False)
+        drop_dead_code(walk.rewrite(body, lambda stmt: [_along_pixels(stmt, maps)]))
     )
     lanes = Uniformity(body, loop.counter)
     model, affine = CostModel(body, lanes, maps, library), affine_accesses(body, lanes, is_narrow=False)
