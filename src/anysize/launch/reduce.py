@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from anysize.compiler.ir import build
-from anysize.compiler.ir.call import Call, Shape
-from anysize.compiler.ir.nodes import Array, Expr, Grid, If, Load, Program, Stmt, Store, Var
+from anysize.compiler.ir import build, walk
+from anysize.compiler.ir.call import Call, Fold, Shape
+from anysize.compiler.ir.nodes import Array, Expr, For, Grid, If, Load, Loop, Program, Stmt, Store, Var
 from anysize.compiler.ir.types import BOOL, I64, Type
 from anysize.compiler.passes.outline import outline_of
 from anysize.compiler.passes.reduction import BLOCK, CHUNK
@@ -36,12 +36,13 @@ _OPERATIONS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     "max": lambda a, b: np.where((b != b) | (b > a), b, a),
 }
 # Blocks grow only while this many are left to run side by side.
-_FEWEST_BLOCKS = 2**16
+_FEWEST_BLOCKS, _FEWEST_VECTOR_BLOCKS = 2**16, 2**8
 # Below this, an array with a result for each item is small enough.
 _LEAST_FOLDED_ITEMS = 2**18
 _LONGEST_BLOCK = 2**30
 # One core combines this many partial results in the time that another launch would take.
 _CPU_BLOCK = 2**16
+_ONE_CORE_WORK = 2**20  # in statements
 # Combining the partial results takes this many times their memory.
 _COPIES = 2
 
@@ -72,8 +73,10 @@ def reduce(
     else:
         partials = _repeatably(call, device, _first_partials, operation, axis, type, chosen)
     run_recorded()
-    with suspended():
-        view, allocation = _repeatably(_of_elements(partials), device, _combined, operation, axis, chosen)
+    view, allocation = partials
+    if view.size > 1:
+        with suspended():
+            view, allocation = _repeatably(_of_elements(partials), device, _combined, operation, axis, chosen)
     if allocation:
         allocation.read(0, (view := np.empty(1, type)).view(np.uint8))
     return view.flat[0]
@@ -99,8 +102,10 @@ def _first_partials(
 ) -> Placed:
     block, items = 1, math.prod(call.grid)
     if folds := items >= _LEAST_FOLDED_ITEMS and not outline_of(call.program).group_user:
-        block = _block_for(call.grid[axis], items // _FEWEST_BLOCKS)
-    storing = _fitting(call, device, operation, axis, block, type, 1)
+        fewest = _FEWEST_VECTOR_BLOCKS if _suits_vectors(call, device, axis) else _FEWEST_BLOCKS
+        block = _block_for(call.grid[axis], items // fewest)
+    storing = _in_one_item(call, device, operation, axis, type)
+    storing = storing or _fitting(call, device, operation, axis, block, type, 1)
     # A launch that takes passes either way must not leave a result for each item, if those crowd the host.
     if (
         folds
@@ -111,6 +116,41 @@ def _first_partials(
         storing = _placed_call(call, device, operation, axis, CHUNK, type)
     launch(Request(storing, device, chosen, CHOICE.get().progress))
     return _partials_of(storing)
+
+
+def _in_one_item(call: Call, device: Device, operation: str, axis: int, type: Type) -> Call | None:
+    """Where one core does all the work in the time that another launch would take."""
+    statements, length = _straight_statements(call.program), call.grid[axis]
+    block = _block_for(length, _LONGEST_BLOCK)
+    if (
+        device.staged
+        or not statements
+        or math.prod(call.grid) // length * block * statements > _ONE_CORE_WORK
+    ):
+        return None
+    is_small = all(
+        isinstance(each, np.ndarray) and each.nbytes <= device.max_alloc // 32 for each in call.arrays
+    )
+    if not is_small or call.groups or call.stated:
+        return None
+    return _placed_call(call, device, operation, axis, block, type, is_whole=True)
+
+
+def _suits_vectors(call: Call, device: Device, axis: int) -> bool:
+    """Whether a CPU should run a block's own indices together, rather than neighbouring blocks."""
+    if device.staged or axis < len(call.grid) - 1 or not _straight_statements(call.program):
+        return False
+    arrays = (each for each in call.arrays if isinstance(each, np.ndarray) and each.ndim > 1)
+    return all(abs(each.strides[-1]) <= abs(each.strides[0]) for each in arrays)
+
+
+@lru_cache(maxsize=256)
+def _straight_statements(program: Program) -> int | None:
+    """None if it has loops, or needs a group."""
+    outline = outline_of(program)
+    statements = list(walk.statements(outline.simplified.body))
+    is_straight = not (outline.group_user or any(isinstance(stmt, For | Loop) for stmt in statements))
+    return len(statements) + 1 if is_straight else None
 
 
 def _block_for(length: int, wanted: int) -> int:
@@ -147,7 +187,8 @@ def _combined(call: Call, device: Device, operation: str, axis: int, chosen: boo
         if length == 1 or (axis == values.ndim - 1 and length.bit_count() == 1):
             values, axis = values.reshape(-1), 0
         call, block = _of_elements(Placed(values, allocation)), _block_for(values.shape[axis], wanted)
-        storing = _fitting(call, device, operation, axis, block, type, CHUNK)
+        storing = _in_one_item(call, device, operation, axis, type)
+        storing = storing or _fitting(call, device, operation, axis, block, type, CHUNK)
         launch(Request(storing, device, chosen))
         values, allocation = _partials_of(storing)
     return Placed(values, allocation)
@@ -171,9 +212,11 @@ def _partials_of(storing: Call) -> Placed:
     return Placed(storing.arrays[-1], storing.allocations.get(len(storing.arrays) - 1))
 
 
-def _placed_call(call: Call, device: Device, operation: str, axis: int, block: int, type: Type) -> Call:
+def _placed_call(
+    call: Call, device: Device, operation: str, axis: int, block: int, type: Type, is_whole: bool = False
+) -> Call:
     """The partial results of a launch on resident arrays are resident too."""
-    storing = storing_call(call, operation, axis, block, type)
+    storing = storing_call(call, Fold(operation, axis, is_whole or _suits_vectors(call, device, axis), is_whole), block, type)
     *arrays, partials = storing.arrays
     if not call.allocations:
         return storing
@@ -184,11 +227,10 @@ def _placed_call(call: Call, device: Device, operation: str, axis: int, block: i
     return storing
 
 
-def storing_call(
-    call: Call, operation: str, axis: int, block: int, type: Type, new: Callable[..., Any] = np.empty
-) -> Call:
+def storing_call(call: Call, how: Fold, block: int, type: Type, new: Callable[..., Any] = np.empty) -> Call:
+    axis, fold = how.axis, how if block > 1 else None
     shape: Shape = (*call.grid[:axis], -(-call.grid[axis] // block), *call.grid[axis + 1 :])
-    fold = (operation, axis) if block > 1 else None
+    shape = (1,) * len(shape) if how.is_whole else shape
     return replace(
         call,
         program=_storing_program(call.program, type, fold),
@@ -199,13 +241,14 @@ def storing_call(
 
 
 @lru_cache(maxsize=256)
-def _storing_program(program: Program, type: Type, fold: tuple[str, int] | None) -> Program:
+def _storing_program(program: Program, type: Type, fold: Fold | None) -> Program:
     assert program.result
     partials = Array("partial results", type, program.rank)
     index: list[Expr] = [Grid("index", axis) for axis in range(program.rank)]
     inside = build.all_of(*(build.op("lt", i, Grid("shape", axis)) for axis, i in enumerate(index)))
     if fold:
-        index[fold[1]] = build.op("floordiv", index[fold[1]], BLOCK)
+        index = [build.const(0)] * program.rank if fold.is_whole else index
+        index[fold.axis] = build.op("floordiv", Grid("index", fold.axis), BLOCK)
     store: Stmt = Store(partials, tuple(index), build.cast(program.result, type), program.at)
     # A grid that was rounded up to whole groups has items that do not count.
     body = (*program.body, store if fold else If(inside, (store,), (), program.at))
@@ -216,7 +259,7 @@ def _storing_program(program: Program, type: Type, fold: tuple[str, int] | None)
 
 def _interpreted(call: Call, operation: str, axis: int, type: Type) -> Any:
     """The same tree, written apart from the kernels that it is the reference for."""
-    storing = storing_call(call, operation, axis, 1, type)
+    storing = storing_call(call, Fold(operation, axis), 1, type)
     WithoutDevice().run(Request(storing, INTERPRETER, True))
 
     def pairwise(values: np.ndarray) -> np.ndarray:

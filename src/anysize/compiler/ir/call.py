@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import NamedTuple, Any, TypeAlias
 
 from anysize.compiler.ir.nodes import Program
 from anysize.compiler.ir.types import Number
@@ -14,6 +14,17 @@ Shape: TypeAlias = tuple[int, ...]
 Box: TypeAlias = tuple[tuple[int, int], ...]
 # The least and the greatest value in a box of an array; both NaN if it holds one.
 Extremes: TypeAlias = Callable[[Box], tuple[Number, Number]]
+
+
+class Fold(NamedTuple):
+    """For `.reduce`: how a work item combines the results of a block of indices."""
+
+    operation: str
+    axis: int  # along which the block lies
+    in_vectors: bool = False  # whether the item's own loops are to be vectorised, as suits a CPU
+    is_whole: bool = (
+        False  # whether a block is a whole row, and a single item goes on to combine all the rows
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,8 +50,7 @@ class Call:
     groups: tuple[Shape, ...] = ()
     # What the user states that a box of items touches in a one-dimensional array, by the array's name.
     stated: Mapping[str, Callable[[Box], slice]] | None = None
-    # For `.reduce`: how to combine results, and the axis along which one work item takes a block of indices.
-    fold: tuple[str, int] | None = None
+    fold: Fold | None = None
     # Run only these, which lie apart, of the units that `specialise` gives the grid. Indices stay global.
     boxes: tuple[Box, ...] | None = None
     # Shared by calls that differ only in their boxes and in where their arrays lie. It keeps the analysis.

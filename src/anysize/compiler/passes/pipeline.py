@@ -61,7 +61,7 @@ def run_passes(
         findings = binding.analyse()
     # Last, since isolation must tell apart the items that a block joins.
     if call.fold:
-        binding = binding.after("reduce_in_blocks", reduce_in_blocks(binding, *call.fold))
+        binding = binding.after("reduce_in_blocks", reduce_in_blocks(binding, call.fold))
         findings = binding.analyse()
     return binding.without_unused_arrays(), findings
 

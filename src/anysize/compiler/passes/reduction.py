@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.build import const, op
+from anysize.compiler.ir.call import Fold
 from anysize.compiler.ir.nodes import (
     Array,
     Assign,
@@ -21,7 +22,7 @@ from anysize.compiler.ir.nodes import (
     Grid,
     If,
     Load,
-    Loop,
+    Stmt,
     Store,
     Var,
 )
@@ -31,7 +32,9 @@ from anysize.errors import Location
 
 # An item computes this many results in a plain loop, which can vectorise, before it combines them.
 CHUNK = 64
+_LONG_CHUNK = 1024  # for vectors, where the blocks are as long
 _LEVELS = 32
+_SLOT, _POSITION = Var("fold slot", I64), Var("fold position", I64)
 # The scalar that holds the length of a block: a power of two, at least CHUNK.
 BLOCK = Var("block of results", I64)
 
@@ -51,38 +54,102 @@ def combine(operation: str, a: Expr, b: Expr) -> Expr:
     return op("select", op("isnan", b), b, op(operation, a, b)) if a.type.kind == "f" else op(operation, a, b)
 
 
-def reduce_in_blocks(binding: Binding, operation: str, axis: int) -> Binding:
+def reduce_in_blocks(binding: Binding, fold: Fold) -> Binding:
     """The program's last statement stores each item's result; afterwards it stores each block's."""
     *body, store = binding.program.body
     assert isinstance(store, Store)
-    at, type, length = store.at, store.array.type, binding.grid[axis]
-    blocks = -(-length // int(binding.known[BLOCK.name]))
-    binding, total = binding.with_scalar("unfolded length", length)
-    chunk, slot, position = (Var(f"fold {name}", I64) for name in ("chunk", "slot", "position"))
-    results = Array("fold results", type, 1, "private", (const(CHUNK),))
-    value = Var("fold value", type)
+    operation, axis, at, block = fold.operation, fold.axis, store.at, int(binding.known[BLOCK.name])
+    blocks = -(-binding.grid[axis] // block)
+    binding, total = binding.with_scalar("unfolded length", binding.grid[axis])
+    chunk, value = Var("fold chunk", I64), Var("fold value", store.array.type)
 
     def leaf(expr: Expr) -> Expr:
         if isinstance(expr, Grid) and expr.axis == axis:
-            return position if expr.what == "index" else total
+            return _POSITION if expr.what == "index" else total
         return expr
 
-    first = op("add", op("mul", Grid("index", axis), BLOCK), op("mul", chunk, const(CHUNK)))
+    size = _LONG_CHUNK if fold.in_vectors and block >= _LONG_CHUNK else CHUNK
+    first = op("add", op("mul", Grid("index", axis), BLOCK), op("mul", chunk, const(size)))
     item = walk.replace_leaves((*body, Assign(value, store.value, at)), leaf)
-    one_result = (
-        Assign(position, op("add", first, slot), at),
-        If(op("lt", position, total), item, (Assign(value, neutral(operation, type), at),), at),
-        Store(results, (slot,), value, at),
+    one_chunk = (_chunk_in_vectors if fold.in_vectors else _chunk)(
+        item, first, total, size, operation, value, at
     )
-    one_chunk = (
-        For(slot, const(0), const(CHUNK), const(1), one_result, at),
-        *tree(operation, results, const(0), CHUNK, value, at),
-        *_carry(operation, chunk, value, at),
-    )
-    chunks = For(chunk, const(0), op("floordiv", BLOCK, const(CHUNK)), const(1), one_chunk, at)
+    trip = (*one_chunk, *_carry(operation, chunk, value, at))
+    chunks = For(chunk, const(0), op("floordiv", BLOCK, const(size)), const(1), trip, at)
+    if fold.is_whole and len(binding.grid) > 1:
+        only = replace(store, index=(const(0),) * len(binding.grid), value=value)
+        return _over_rows(binding, chunks, only, operation, axis)
     index = tuple(Grid("index", k) for k in range(len(binding.grid)))
     folded = binding.with_body((chunks, Store(store.array, index, value, at)))
     return replace(folded, grid=(*binding.grid[:axis], blocks, *binding.grid[axis + 1 :]))
+
+
+def _results(size: int, type: Type) -> Array:
+    return Array(f"fold results {size}", type, 1, "private", (const(size),))
+
+
+def _chunk(item: Body, first: Expr, total: Var, size: int, operation: str, value: Var, at: Location) -> Body:
+    """Every item takes the same trips, so that neighbouring items can take them together."""
+    results = _results(size, value.type)
+    one_result = (
+        Assign(_POSITION, op("add", first, _SLOT), at),
+        If(op("lt", _POSITION, total), item, (Assign(value, neutral(operation, value.type), at),), at),
+        Store(results, (_SLOT,), value, at),
+    )
+    slots = For(_SLOT, const(0), const(size), const(1), one_result, at)
+    return slots, *tree(operation, results, const(0), size, value, at)
+
+
+def _chunk_in_vectors(
+    item: Body, first: Expr, total: Var, size: int, operation: str, value: Var, at: Location
+) -> Body:
+    """Loops without a branch make the results, and then each two levels of the tree."""
+    results, count = _results(size, value.type), Var("fold count", I64)
+    one_result = Assign(_POSITION, op("add", first, _SLOT), at), *item, Store(results, (_SLOT,), value, at)
+    padding = (Store(results, (_SLOT,), neutral(operation, value.type), at),)
+    body: list[Stmt] = [
+        Assign(count, op("max", op("min", op("sub", total, first), const(size)), const(0)), at),
+        For(_SLOT, const(0), count, const(1), one_result, at),
+        For(_SLOT, count, const(size), const(1), padding, at),
+    ]
+    while size >= CHUNK:
+        size, fewer = size // 4, _results(size // 4, value.type)
+        four = tree(operation, results, op("mul", _SLOT, const(4)), 4, value, at)
+        body.append(
+            For(_SLOT, const(0), const(size), const(1), (*four, Store(fewer, (_SLOT,), value, at)), at)
+        )
+        results = fewer
+    return *body, *tree(operation, results, const(0), size, value, at)
+
+
+def _over_rows(binding: Binding, row: For, store: Store, operation: str, axis: int) -> Binding:
+    """`row` leaves the result of one row in the variable that `store` stores."""
+    at, value, number = store.at, store.value, Var("fold row", I64)
+    assert isinstance(value, Var)
+    leaves: dict[Expr, Expr] = {Grid("index", axis): const(0)}
+    rest: Expr = number
+    others = [k for k in range(len(binding.grid)) if k != axis]
+    for k in reversed(others):
+        binding, length = binding.with_scalar(f"unfolded length {k}", binding.grid[k])
+        leaves[Grid("shape", k)] = length
+        leaves[Grid("index", k)] = rest if k == others[0] else op("mod", rest, length)
+        rest = op("floordiv", rest, length)
+    count = math.prod([binding.grid[k] for k in others])
+    binding, rows = binding.with_scalar("unfolded rows", count)
+    binding, padded = binding.with_scalar(
+        "padded rows", next(1 << k for k in range(_LEVELS) if 1 << k >= count)
+    )
+    own = walk.replace_leaves((row,), lambda leaf: leaves.get(leaf, leaf))
+    trip = (
+        If(op("lt", number, rows), own, (Assign(value, neutral(operation, value.type), at),), at),
+        *_carry(operation, number, value, at),
+    )
+    body = (
+        Assign(value, neutral(operation, value.type), at),
+        For(number, const(0), padded, const(1), trip, at),
+        store,
+    )
+    return replace(binding.with_body(body), grid=(1,) * len(binding.grid))
 
 
 def tree(operation: str, array: Array, first: Expr, size: int, into: Var, at: Location) -> Body:
@@ -102,17 +169,14 @@ def _carry(operation: str, chunk: Var, value: Var, at: Location) -> Body:
 
     After the last chunk, all of whose bits are set, `value` is the whole block's.
     """
-    waiting = Array("fold waiting", value.type, 1, "private", (const(_LEVELS),))
-    level, left = Var("fold level", I64), Var("fold left", value.type)
+    waiting = Array(f"{chunk.name} waiting", value.type, 1, "private", (const(_LEVELS),))
+    level, left = Var(f"{chunk.name} level", I64), Var("fold left", value.type)
     is_clear = op("eq", op("and", op("shr", chunk, level), const(1)), const(0))
     merge = (
-        If(is_clear, (Exit("fold carry", at),), (), at),
+        If(is_clear, (Store(waiting, (level,), value, at), Exit(f"{chunk.name} carry", at)), (), at),
         Load(left, waiting, (level,), at),
         Assign(value, combine(operation, left, value), at),
-        Assign(level, op("add", level, const(1)), at),
     )
-    return (
-        Assign(level, const(0), at),
-        Block("fold carry", (Loop(merge, at),), at),
-        Store(waiting, (level,), value, at),
-    )
+    # A counted loop shows that no item runs for long. Its bound is no constant, or it would be unrolled.
+    levels = For(level, const(0), op("min", op("add", chunk, const(1)), const(_LEVELS)), const(1), merge, at)
+    return (Block(f"{chunk.name} carry", (levels,), at),)

@@ -9,7 +9,7 @@ import dask
 import numpy as np
 
 from anysize.array.array import Array, is_temporary
-from anysize.compiler.ir.call import Call
+from anysize.compiler.ir.call import Call, Fold
 from anysize.compiler.ir.types import Type
 from anysize.compiler.passes.outline import outline_of
 from anysize.compiler.passes.reduction import CHUNK
@@ -55,7 +55,7 @@ class OnCluster(Placement):
         call = tasks.call
         is_folded = math.prod(call.grid) > _MOST_GATHERED and not outline_of(call.program).group_user
         while True:
-            storing = storing_call(call, operation, axis, CHUNK if is_folded else 1, type, Deferred)
+            storing = storing_call(call, Fold(operation, axis), CHUNK if is_folded else 1, type, Deferred)
             add_launch(storing, device)
             partials = storing.arrays[-1]
             if partials.size <= _MOST_GATHERED or partials.shape[axis] == 1:
