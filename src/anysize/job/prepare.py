@@ -171,7 +171,6 @@ def _is_in_place(arrangement: Arrangement, device: Device) -> bool:
     return device._capabilities.computes_in_place and all(
         layout.mappable
         and (window.direct or window.region is None)
-        and layout.family is None
         and not (view.reshaped or view.copied is not None)
         for window, layout, view in arrays
     )

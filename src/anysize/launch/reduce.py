@@ -216,7 +216,9 @@ def _placed_call(
     call: Call, device: Device, operation: str, axis: int, block: int, type: Type, is_whole: bool = False
 ) -> Call:
     """The partial results of a launch on resident arrays are resident too."""
-    storing = storing_call(call, Fold(operation, axis, is_whole or _suits_vectors(call, device, axis), is_whole), block, type)
+    storing = storing_call(
+        call, Fold(operation, axis, is_whole or _suits_vectors(call, device, axis), is_whole), block, type
+    )
     *arrays, partials = storing.arrays
     if not call.allocations:
         return storing
