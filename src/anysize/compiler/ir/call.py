@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from anysize.compiler.ir.nodes import Program
 from anysize.compiler.ir.types import Number

@@ -55,6 +55,12 @@ def is_atomic(stmt: Stmt) -> bool:
     return isinstance(stmt, Update) and stmt.atomic
 
 
+def _constant_trips(loop: For | Loop) -> int:
+    """0 unless its bounds are constants."""
+    bounds = [int(bound.value) for bound in walk.operands(loop) if isinstance(bound, Const)]
+    return max((bounds[1] - bounds[0]) // bounds[2], 0) if len(bounds) == 3 and bounds[2] else 0
+
+
 def _is_slow(expr: Expr) -> bool:
     return isinstance(expr, Op) and expr.type.kind == "f" and expr.name in ("div", "sqrt")
 
@@ -137,7 +143,8 @@ class CostModel:
             elif self._vectorises_alone(stmt):
                 alone *= _IN_VECTOR
             together *= _UNEVEN if self.is_uneven(stmt) else 1
-            return [*costs, Cost(_USUAL_TRIPS * alone, _USUAL_TRIPS * together)]
+            trips = _constant_trips(stmt) or _USUAL_TRIPS
+            return [*costs, Cost(trips * alone, trips * together)]
         return costs + [self.cost(body) for body in walk.bodies(stmt)]
 
     def _carries_floats(self, loop: For | Loop) -> bool:
@@ -157,9 +164,10 @@ class CostModel:
     def _vectorises_alone(self, loop: For | Loop) -> bool:
         """Along its own counter. The compiler may reorder a sum of integers, but not one of floats.
 
-        A loop that suits lockstep as well is not counted, since it may take too few trips for a vector.
+        A loop that suits lockstep as well is not counted, if it may take too few trips for a vector.
         """
-        if not self.is_uneven(loop) and all(map(self.is_near, walk.accesses(loop.body))):
+        may_be_short = _constant_trips(loop) < _USUAL_TRIPS
+        if may_be_short and not self.is_uneven(loop) and all(map(self.is_near, walk.accesses(loop.body))):
             return False
         if (trips := self._along_counter(loop)) is None:
             return False
