@@ -212,7 +212,9 @@ def _new_variant(
     speculative = with_speculation(program.body) if is_vectorised and not schedule.channels else None
     if is_vectorised:
         is_long = _is_long(arrangement)
-        lengths = shape_of(interior) if is_long else (LONG_AXIS,) * len(interior)
+        lengths = (
+            shape_of(interior) if is_long or math.prod(binding.grid) == 1 else (LONG_AXIS,) * len(interior)
+        )
         if is_long and schedule.subscripts:
             lengths = shape_of(_flattened(schedule, tile := arrangement.tiling.tiles[0], tile.box))
         schedule = replace(schedule, is_long=is_long, longest=rounded_lengths(lengths))

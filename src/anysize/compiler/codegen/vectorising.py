@@ -93,7 +93,7 @@ def _model(
     body: Body, schedule: Schedule, maps: Mapping[str, AddressMap], library: Library
 ) -> CostModel | None:
     """None if the items cannot run in lockstep."""
-    if not _may_run_together(body, maps):
+    if schedule.longest[schedule.order[-1]] < _GATHERING_WIDTH or not _may_run_together(body, maps):
         return None
     return _in_lanes(
         with_promoted_elements(with_merged_stores(body), maps), schedule.order[-1], maps, library
@@ -235,7 +235,7 @@ def _lockstep(model: CostModel, most_width: int) -> Lockstep | None:
     if room is None:
         return None
     loops = tuple(stmt for stmt in walk.statements(model.body) if isinstance(stmt, For | Loop))
-    width = min(_best_width(model, loops), room, max(most_width, _GATHERING_WIDTH))
+    width = min(_best_width(model, loops), room, most_width)
     read = {stmt.array for stmt in accesses if not isinstance(stmt, Store)}
     writes = [stmt for stmt in accesses if not isinstance(stmt, Load) and stmt.array not in private]
     irregular = model.lanes.masked.union(walk.accesses(loops))

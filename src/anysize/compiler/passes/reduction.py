@@ -68,7 +68,7 @@ def reduce_in_blocks(binding: Binding, fold: Fold) -> Binding:
             return _POSITION if expr.what == "index" else total
         return expr
 
-    size = _LONG_CHUNK if fold.in_vectors and block >= _LONG_CHUNK else CHUNK
+    size = min(block, _LONG_CHUNK) if fold.in_vectors else CHUNK
     first = op("add", op("mul", Grid("index", axis), BLOCK), op("mul", chunk, const(size)))
     item = walk.replace_leaves((*body, Assign(value, store.value, at)), leaf)
     one_chunk = (_chunk_in_vectors if fold.in_vectors else _chunk)(

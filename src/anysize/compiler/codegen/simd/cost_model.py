@@ -48,6 +48,7 @@ _DIVISION, _SCALAR_DIVISION = Cost(9, 7), Cost(5, 9)
 _BRANCH = Cost(5, 0.5)  # on an item's own data, which a CPU often guesses wrongly
 _WAIT = 12  # for a float that the trip before is still adding up, and again for each division
 _USUAL_TRIPS = 16
+_SEARCH_TRIPS = 2  # of a counted loop that all the lanes may leave together
 _UNEVEN = 1.6  # the trips of the slowest lane, over the mean
 
 
@@ -143,7 +144,8 @@ class CostModel:
             elif self._vectorises_alone(stmt):
                 alone *= _IN_VECTOR
             together *= _UNEVEN if self.is_uneven(stmt) else 1
-            trips = _constant_trips(stmt) or _USUAL_TRIPS
+            is_search = isinstance(stmt, For) and self.lanes.escapes(stmt) and not self.is_uneven(stmt)
+            trips = _SEARCH_TRIPS if is_search else _constant_trips(stmt) or _USUAL_TRIPS
             return [*costs, Cost(trips * alone, trips * together)]
         return costs + [self.cost(body) for body in walk.bodies(stmt)]
 
