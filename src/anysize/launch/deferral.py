@@ -111,6 +111,11 @@ def is_fusing() -> bool:
     return current_scope() is not None
 
 
+def has_temporaries() -> bool:
+    """Whether the open block has any, in which case its launches are likely to run tile by tile."""
+    return (scope := current_scope()) is not None and any(each.temporaries for each in (*scope.outer, scope))
+
+
 def defer(request: Request) -> Report | None:
     """Record the request, if it is made in a block."""
     call = request.call

@@ -13,11 +13,12 @@ import anysize.public as az
 from anysize.array.foreign import is_read_only, without_tensor
 from anysize.array.strided import StridedView
 from anysize.job.overlap import may_overlap
-from anysize.launch.deferral import is_fusing, lock_views, run_recorded, run_writers_of
+from anysize.launch.deferral import has_temporaries, is_fusing, lock_views, run_recorded, run_writers_of
 from anysize.runtime.foreign import Sliceable, can_be_sliced, is_instance, library_of
 from anysize.runtime.storage import HostArray, store_of
 
 __all__ = [
+    "has_temporaries",
     "is_fusing",
     "is_read_only",
     "lock_views",

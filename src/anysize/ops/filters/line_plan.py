@@ -16,7 +16,7 @@ import numpy as np
 
 import anysize.public as az
 from anysize.opkit import hardware
-from anysize.opkit.arrays import is_fusing, is_off_host, is_placeholder
+from anysize.opkit.arrays import has_temporaries, is_off_host, is_placeholder
 from anysize.opkit.missing import values_of
 from anysize.ops.filters.patches import even_share
 from anysize.sizes import CACHE_LINE
@@ -165,7 +165,7 @@ def _patch(
 
 def is_cut(arrays: Sequence[Any]) -> bool:
     """Tiles are made of whole patches. A fused job's and a file's are small, and have margins."""
-    return is_fusing() or not all(isinstance(each, np.ndarray) or is_off_host(each) for each in arrays)
+    return has_temporaries() or not all(isinstance(each, np.ndarray) or is_off_host(each) for each in arrays)
 
 
 def is_large(shape: Sequence[int], taps: int) -> bool:
@@ -175,7 +175,7 @@ def is_large(shape: Sequence[int], taps: int) -> bool:
 
 def suits_lines(shape: Sequence[int], taps: int) -> bool:
     """A fused block's tile is in the cache already, and for a small window whole patches would only overhang it."""
-    return is_large(shape, taps) and not hardware.is_gpu() and not (is_fusing() and taps <= _USUAL_TAPS)
+    return is_large(shape, taps) and not hardware.is_gpu() and not (has_temporaries() and taps <= _USUAL_TAPS)
 
 
 def choose_axes(array: Any, window: Sequence[int]) -> Axes | None:
