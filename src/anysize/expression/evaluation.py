@@ -215,7 +215,7 @@ def strides_of(node: Node) -> Shape:
     strides, shape = list(node.geometry.strides), node.shape
     axes = sorted((k for k, n in enumerate(shape) if n > 1 and strides[k]), key=lambda k: abs(strides[k]))
     if len(axes) > 1 and 0 not in shape:
-        inputs = Flat(node, keeps=False, is_consumed=False).inputs
+        inputs = Flat(node, is_consumed=False).inputs
         found = [
             each.array.strides
             for each in inputs

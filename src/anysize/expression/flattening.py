@@ -68,7 +68,7 @@ class Flat:
         self._root, self._keeps = root, keeps
         if root.is_pending and root.has_offsets:
             for node in dear_nodes(root):
-                node.computed(keeps=False)
+                node.computed(keeps)
         while not self._flattened():
             pass
         for node in self._nodes if is_consumed else ():
@@ -82,7 +82,7 @@ class Flat:
         try:
             self._visit(self._root, None)
         except _StoreFirst as error:
-            error.args[0].computed(keeps=False)
+            error.args[0].computed(self._keeps)
             return False
         return True
 
@@ -155,7 +155,8 @@ class Flat:
 
 def _is_worth_keeping(node: Node) -> bool:
     """Reading it back must be quicker than computing it again. One that is larger than its arrays may not even fit."""
-    return not node.reads_files and node.nbytes <= sum(nbytes for _, nbytes in node.sources)
+    read = sum(nbytes for _, nbytes in node.sources)
+    return not node.reads_files and read >= node.nbytes * (1 if node.cost > _ROUND_TRIP else 2)
 
 
 def dear_nodes(root: Node) -> list[Node]:
