@@ -115,6 +115,7 @@ def test_errors_come_at_the_line_and_in_numpy_s_class():
         (lambda: a << 1, TypeError),
         (lambda: a.astype(np.uint8) + 300, OverflowError),
         (lambda: a[[6]], IndexError),
+        (lambda: np.nanargmax(a / 0 * 0, 1), ValueError),
         (lambda: a.astype(int).__iadd__(0.5), TypeError),
     ]:
         with pytest.raises(error):
@@ -169,6 +170,8 @@ def test_xarray_and_dask(tmp_path):
     anomaly = a - a.mean("y")
     assert type(anomaly.data) is az.Array
     assert_array_equal(anomaly, VALUES - VALUES.mean(0))
+    assert_array_equal(a.shift(x=1).fillna(-1)[0, :2], [-1, 0])
+    assert_array_equal(a.rolling(x=3).sum().compute()[0, 2:4].data, [3, 6])
     assert type(da.from_array(a.data, 3).compute()) is np.ndarray
     az.save(tmp_path / "b.zarr", a.data * da.from_array(VALUES, 3))
     assert_array_equal(az.open(tmp_path / "b.zarr"), VALUES**2)

@@ -17,7 +17,7 @@ from numpy.typing import DTypeLike
 
 from anysize.array import readers
 from anysize.array.assignment import assign
-from anysize.array.copying import SMALL_BYTES, boxes_of, on_host, values_in
+from anysize.array.copying import BOX_BYTES, boxes_of, host_copy, values_in
 from anysize.array.metadata import Description, Metadata
 from anysize.array.operators import Operators, above
 from anysize.array.resident import Resident
@@ -390,7 +390,7 @@ class Array(Operators, ResidentView, Stored):
         az.TooLargeError
             If the host's memory has no room for them.
         """
-        if not (self._allocation and self._allocation.scratch is None) and self.nbytes > SMALL_BYTES:
+        if not (self._allocation and self._allocation.scratch is None) and self.nbytes > BOX_BYTES:
             require_memory(self.nbytes, f"an array of {self.shape} from {self._store.name}")
         if self._is_resident or (self._is_pending and (self._settle() or self._is_kept_once_read())):
             return self._resident().numpy()
@@ -585,7 +585,7 @@ class Array(Operators, ResidentView, Stored):
         """An expression is stored when its values are asked for, unless that would take far more than they do."""
         node: Any = self._store
         return not node.reads_files and max(each.nbytes for each in node.nodes()) <= max(
-            self.nbytes, SMALL_BYTES
+            self.nbytes, BOX_BYTES
         )
 
     def _operand(self) -> Store:
@@ -669,7 +669,7 @@ class Array(Operators, ResidentView, Stored):
 
     def _snapshot(self) -> Array:
         """A copy off the device, to read while this is written."""
-        return Array(on_host(store_of(self)))._described(self._metadata, _mask_on_host(self._mask_band))
+        return Array(host_copy(store_of(self)))._described(self._metadata, _mask_on_host(self._mask_band))
 
     def _close(self) -> None:
         self._store.close()
@@ -692,4 +692,4 @@ def is_temporary(value: object) -> bool:
 
 
 def _mask_on_host(mask: Array | None) -> Store | None:
-    return None if mask is None else on_host(store_of(mask))
+    return None if mask is None else host_copy(store_of(mask))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from anysize.array.copying import SMALL_BYTES, boxes_of
+from anysize.array.copying import BOX_BYTES, boxes_of
 from anysize.array.operators import above
 from anysize.array.valid import marked, usual_nodata
 from anysize.job.overlap import may_overlap
@@ -58,7 +58,7 @@ def _assign_array(target: Array, source: Array, has_missing: bool) -> None:
         above("expression.assignment").store_into(target, source)
     elif target._is_resident and source._is_resident and source.dtype == target.dtype and not has_missing:
         target._resident().assign(source._resident())
-    elif source.shape == target.shape and source.nbytes > SMALL_BYTES:
+    elif source.shape == target.shape and source.nbytes > BOX_BYTES:
         source = source._snapshot() if may_overlap(target, source) else source
         for box in boxes_of((source if source.chunks else target)._part()):
             index = (*slices_of(box), ...)

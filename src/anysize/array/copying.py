@@ -14,10 +14,10 @@ from anysize.runtime.storage import HostArray, portions
 from anysize.runtime.store import Ranges, Store
 
 # What is simply read whole. A larger box would be copied no faster.
-SMALL_BYTES = 16 * 2**20
+BOX_BYTES = 16 * 2**20
 
 
-def boxes_of(store: Store, most: int = SMALL_BYTES) -> Iterator[Ranges]:
+def boxes_of(store: Store, most: int = BOX_BYTES) -> Iterator[Ranges]:
     """Boxes of whole chunks that cover the store in C order, of at most `most` bytes if a chunk is no larger."""
     shape, rank = store.shape, len(store.shape)
     if 0 in shape:
@@ -38,7 +38,7 @@ def boxes_of(store: Store, most: int = SMALL_BYTES) -> Iterator[Ranges]:
 
 def row_bands(shape: Shape, itemsize: int) -> Iterator[slice]:
     """Stretches of the first axis that are small enough to read at once."""
-    height = max(min(SMALL_BYTES, host_memory_limit() // 4) // max(math.prod(shape[1:]) * itemsize, 1), 1)
+    height = max(min(BOX_BYTES, host_memory_limit() // 4) // max(math.prod(shape[1:]) * itemsize, 1), 1)
     return (slice(top, min(top + height, shape[0])) for top in range(0, shape[0], height))
 
 
@@ -48,7 +48,7 @@ def values_in(store: Store, box: Ranges) -> np.ndarray:
     return values
 
 
-def on_host(store: Store) -> Store:
+def host_copy(store: Store) -> Store:
     """A copy in the host's memory, or in a scratch file."""
     memory = working_memory(math.prod(store.shape) * store.dtype.itemsize)
     copy = HostArray(np.ndarray(store.shape, store.dtype, memory))

@@ -15,7 +15,7 @@ from anysize.job.job import Job
 from anysize.job.placement import Placement
 from anysize.job.prepare import candidate_groups
 from anysize.job.request import Request
-from anysize.job.resident import on_host
+from anysize.job.resident import without_resident_arrays
 from anysize.plan.tiles import ItemTooLarge
 from anysize.report.reports import Plan, Report, merged
 from anysize.runtime.choice import Progress
@@ -81,7 +81,7 @@ def _with_first_legal_group(
     request: Request, action: Callable[[Sequencer, Iterator[Pass]], _Result]
 ) -> _Result:
     # What the user states of the footprints has not been enough, and the data will tell more.
-    call = replace(on_host(request.call), stated=None)
+    call = replace(without_resident_arrays(request.call), stated=None)
 
     def attempt(group: Shape | None) -> _Result:
         sequencer = Sequencer(request.device, group)

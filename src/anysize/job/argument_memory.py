@@ -37,7 +37,7 @@ class ArgumentMemory:
     def why_unwritable(self) -> tuple[str, str] | None:
         array = self.array
         if getattr(array, "writable", True) is False:
-            return "which is open for reading", "Write to az.create(...)."
+            return "which is open for reading, or cannot be assigned to", "Write to az.create(...)."
         if not isinstance(array, np.ndarray) or not array.size:
             return None
         if not array.flags.writeable:

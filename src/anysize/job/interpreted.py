@@ -18,7 +18,7 @@ from anysize.job.overlap import identity
 from anysize.job.placement import Placement
 from anysize.job.prepare import candidate_groups
 from anysize.job.request import Request
-from anysize.job.resident import on_host
+from anysize.job.resident import without_resident_arrays
 from anysize.job.specialise import specialise
 from anysize.job.views import realise
 from anysize.report.explain import precision
@@ -33,7 +33,7 @@ class WithoutDevice(Placement):
     def run(self, request: Request) -> Report:
         plan, items = self.plan(request), math.prod(request.call.grid)
         if items:
-            _interpret(on_host(request.call))
+            _interpret(without_resident_arrays(request.call))
         if request.progress:
             request.progress(items, items)
         return Report._of(plan, time.perf_counter() - request.started, request.started)

@@ -21,7 +21,7 @@ from anysize.runtime.resident.claims import Claim
 from anysize.runtime.resident.heap import Piece, heap_of, vacate
 
 
-def on_host(call: Call) -> Call:
+def without_resident_arrays(call: Call) -> Call:
     """The same call on the host's copies of its resident arrays, which are brought up to date."""
     written = outline_of(call.program).written
     for k, allocation in call.allocations.items():

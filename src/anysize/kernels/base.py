@@ -21,7 +21,7 @@ from anysize.errors import KernelError
 from anysize.job.interpreted import WithoutDevice
 from anysize.job.memory_maps import in_one_mapping, is_on_heap
 from anysize.job.request import Request
-from anysize.job.resident import on_host
+from anysize.job.resident import without_resident_arrays
 from anysize.kernels.arguments import bind_unusual, cluster
 from anysize.launch.deferral import OPEN, current_scope, lock_views, run_recorded, run_writers_of
 from anysize.launch.dispatch import job_of, launch, local_placement, placement_for, plan
@@ -177,7 +177,7 @@ class Launch:
         request = self._request(args, kwargs)
         if not isinstance(local_placement(request), WithoutDevice):
             run_recorded()
-            trial = Request(on_host(request.call), request.device, request.is_chosen)
+            trial = Request(without_resident_arrays(request.call), request.device, request.is_chosen)
             with suppress(ItemTooLarge):  # its passes are other programs, which keep their own groups
                 tune(trial.call, local_placement(trial).job_for(trial))
             self._kernel._repeats.forget()

@@ -204,6 +204,16 @@ _OURS: dict[Any, Callable[..., Any]] = {
         given := [_with_rank(1, [each]) for each in tup], min(given[0].ndim - 1, 1)
     ),
     np.vstack: lambda tup, /: xp.concat([_with_rank(2, [each]) for each in tup]),
+    np.column_stack: lambda tup, /: xp.concat(
+        [x if x.ndim > 1 else x.reshape(-1, 1) for x in map(as_array, tup)], 1
+    ),
+    np.lib.stride_tricks.sliding_window_view: padding.sliding_window_view,
+    np.flipud: lambda m, /: xp.flip(m, 0),
+    np.fliplr: lambda m, /: xp.flip(m, 1),
+    np.argwhere: lambda a, /: xp.stack(xp.nonzero(a), 1),
+    **{
+        getattr(np, name): getattr(xp, name) for name in ("arange", "empty", "eye", "full", "ones", "zeros")
+    },  # for like=
     np.append: lambda arr, values, /, axis=None: xp.concat([arr, values], axis),
 }
 

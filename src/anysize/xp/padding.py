@@ -3,14 +3,15 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib import stride_tricks
 from numpy.lib.array_utils import normalize_axis_index
 
 import anysize.public as az
 from anysize import ops
 from anysize.expression.elementwise import apply, as_array, count, unsupported, where
-from anysize.expression.gathering import folded_into
+from anysize.expression.gathering import elements_at, folded_into
 from anysize.xp.indexing import at_positions
-from anysize.xp.manipulation import along_axis
+from anysize.xp.manipulation import along_axis, rearranged
 from anysize.xp.sorting import searchsorted
 
 # NumPy's names for the ways to pad, and the IR's.
@@ -70,6 +71,15 @@ def _inside(places: az.Array, length: int, mode: str) -> az.Array:
     if mode in _FOLDS:
         return folded_into(places, length, _FOLDS[mode])
     return apply(np.minimum, apply(np.maximum, places, 0), length - 1)
+
+
+def sliding_window_view(x: Any, window_shape: Any, axis: Any = None, **_: Any) -> az.Array:
+    x, sizes = as_array(x), np.atleast_1d(window_shape).tolist()
+    shape = stride_tricks.sliding_window_view(np.broadcast_to(False, x.shape), window_shape, axis).shape
+    picks = [along_axis(count(n), k, len(shape)) for k, n in enumerate(shape[: x.ndim])]
+    for k, along in enumerate(range(x.ndim) if axis is None else np.atleast_1d(axis)):
+        picks[along] = picks[along] + along_axis(count(sizes[k]), x.ndim + k, len(shape))
+    return rearranged(lambda x: elements_at(x, picks), x)
 
 
 def repeat(x: Any, repeats: Any, /, axis: int | None = None) -> az.Array:

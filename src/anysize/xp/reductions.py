@@ -276,6 +276,8 @@ def without_nan(function: Callable[..., az.Array], empty: float | None = None) -
             return function(x, *args, **kwargs)
         if x._declares_missing:
             x = with_missing(bare(x), valid_of(x), [x])
+        if function in (argmin, argmax) and any(all(bare(x) != bare(x), *args, **kwargs)):
+            raise ValueError("All-NaN slice encountered")
         if empty is not None:
             return function(
                 with_missing(chosen(bare(x) != bare(x), empty, bare(x)), None, [x] if x._shown else []),

@@ -10,7 +10,7 @@ from dask.array.core import normalize_chunks
 from dask.utils import parse_bytes
 
 from anysize.array.array import Array
-from anysize.array.copying import on_host
+from anysize.array.copying import host_copy
 from anysize.compiler.ir.call import Shape
 from anysize.runtime.choice import CHOICE
 from anysize.runtime.foreign import Sliceable
@@ -64,7 +64,7 @@ def as_dask(array: Any, beside: Sequence[Any] = ()) -> Any:
     if is_resident(array) or not hasattr(array, "shape"):
         array = array._snapshot() if is_resident(array) and array._allocation.scratch else np.asarray(array)
     elif scratch_of(array) is not None:
-        array = Array(on_host(store_of(array)))
+        array = Array(host_copy(store_of(array)))
     store = store_of(array)
     array = Array(store) if store.is_lossy else array
     chunks = chunks_beside(beside, store.shape, store.dtype, store.grain)

@@ -20,7 +20,7 @@ from anysize.distribute.cluster.outputs import storing, zarr_of
 from anysize.errors import KernelError
 from anysize.job.placement import Placement
 from anysize.job.request import Request
-from anysize.job.resident import on_host
+from anysize.job.resident import without_resident_arrays
 from anysize.launch import deferral
 from anysize.launch.dispatch import launch
 from anysize.launch.reduce import element_program, storing_call
@@ -118,7 +118,7 @@ class _Tasks:
     def __init__(self, call: Call) -> None:
         deferral.refuse_overtaking(call.arrays, outline_of(call.program).written)
         deferral.run_recorded()  # which may fill the arrays in memory that are copied now
-        call = on_host(call)
+        call = without_resident_arrays(call)
         self.operands = operands_of(call)
         self._deferred = as_deferred(self.operands)
         self.call = replace(call, arrays=[seen for _, seen in self._deferred])

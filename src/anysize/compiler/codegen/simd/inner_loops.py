@@ -150,9 +150,7 @@ def _in_lockstep(
         return None
     if not (lanes.masked.isdisjoint(checks) and _are_independent(body, lanes)):
         return None
-    body = with_narrow_lanes(
-        drop_dead_code(walk.rewrite(body, lambda stmt: [_along_pixels(stmt, maps)]))
-    )
+    body = with_narrow_lanes(drop_dead_code(walk.rewrite(body, lambda stmt: [_along_pixels(stmt, maps)])))
     lanes = Uniformity(body, loop.counter)
     model, affine = CostModel(body, lanes, maps, library), affine_accesses(body, lanes, is_narrow=False)
     cost, accesses = model.cost(body), list(walk.accesses(body))

@@ -224,8 +224,10 @@ def _as_array(label: str, value: Any) -> Any:
 
 def reaches_its_owner(value: Any) -> bool:
     """Whether writing to the array that `add` made of `value` changes `value` itself."""
-    if isinstance(value, ImageArgument) or _is_sliced(value):
+    if isinstance(value, ImageArgument):
         return True
+    if _is_sliced(value):
+        return hasattr(value, "__setitem__")
     # Two conversions share their memory only if neither is a copy.
     first, second = _as_array("", value), _as_array("", value)
     return bool(first.size == 0 or np.may_share_memory(first, second))
