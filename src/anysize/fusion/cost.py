@@ -14,13 +14,13 @@ _ANALYSIS_SECONDS = 0.04  # for each different launch, up to its source
 _PLANNING_SECONDS = 0.005  # for each launch of a run that is cut into tiles
 # To take a tile to a GPU and back, or from a file and back: the bytes in a second, and the time whatever its size.
 _LINK_SPEED, _VISIT_SECONDS = 20e9, 3e-4
-_BUILD_SECONDS = 0.7  # to analyse, build and time a kernel that joins several launches
+_BUILD_SECONDS = 0.4  # to analyse, build and time a kernel that joins several launches
 # A GPU's own memory: the bytes in a second for each compute unit, and the time of a launch whatever its size.
 _UNIT_SPEED, _LAUNCH_SECONDS = 25e9, 7e-6
 # Shorter runs are planned in little more time than the launches that they stand for.
 _SHORTEST_LIMIT = 16
-# A block that has come again is taken to come this many times more, for each time that it has.
-_RUNS_TO_COME = 100
+# A block that has come again is likely to be in a loop. Each return adds so many expected runs, up to the second figure.
+_RUNS_FOR_A_RETURN, _MOST_GUESSED_RUNS = 300, 1000
 _MOST_BLOCKS = 1024
 
 _seen = Counter[Hashable]()
@@ -31,7 +31,7 @@ def expected_runs(block: Hashable) -> int:
     if len(_seen) >= _MOST_BLOCKS:
         _seen.clear()
     _seen[block] += 1
-    return max((_seen[block] - 1) * _RUNS_TO_COME, 1)
+    return _seen[block] + min((_seen[block] - 1) * _RUNS_FOR_A_RETURN, _MOST_GUESSED_RUNS)
 
 
 def visit_seconds(nbytes: int) -> float:
