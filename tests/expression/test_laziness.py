@@ -81,6 +81,16 @@ def test_a_repeated_launch_does_not_overtake_an_expression():
     assert [int(each[0]) for each in seen] == [2, 4, 8, 16, 32, 64, 128, 256]
 
 
+def test_an_expression_whose_launch_was_dropped_is_not_read():
+    a = az.asarray(VALUES)
+    earlier = a + 1
+    with pytest.raises(KeyError), az.fuse():
+        a[...] = 0
+        raise KeyError
+    with pytest.raises(az.Error, match="fused block that raised"):
+        earlier.numpy()
+
+
 def test_a_numpy_operand_is_taken_as_it_was_and_a_view_writes_through():
     operand = np.ones(10, np.float32)
     total = az.asarray(VALUES) + operand

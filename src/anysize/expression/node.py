@@ -193,6 +193,8 @@ class Node(Store):
 
     def evaluated(self, keeps: bool) -> Resident:
         evaluation.store(self, values := evaluation.new_resident(self), keeps)
+        if scope := deferral.current_scope():
+            scope.block.expressions.append((scope, values.allocation))
         return values
 
     def read(self, box: Ranges, out: np.ndarray) -> None:

@@ -55,6 +55,11 @@ def fuse() -> Iterator[Fused]:
                 before_writing(None, temporary)
         except BaseException:
             block.launches = [each for each in block.launches if scope not in each.scopes]
+            for own, allocation in block.expressions:
+                if scope in (*own.outer, own):
+                    allocation.problem = (
+                        "this expression was being computed in a fused block that raised: make it again"
+                    )
             raise
         finally:
             while scope.temporaries:

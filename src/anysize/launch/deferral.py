@@ -56,6 +56,8 @@ class Block:
     launches: list[Recorded] = field(default_factory=list)
     reports: list[Report] = field(default_factory=list)
     known: dict[tuple, Any] = field(default_factory=dict)  # see `like_launches`
+    # The results of expressions that the launches will compute. An expression may be older than the block.
+    expressions: list[tuple[Scope, Allocation]] = field(default_factory=list)
     is_open: bool = True
     is_running: bool = False
     serial: int = field(default_factory=_serials.__next__)
@@ -66,6 +68,7 @@ class Block:
         kept = {each for scope in tuple(OPEN) if scope.block is self for each in scope.temporaries}
         with self.lock, suspended():
             launches, self.launches, self.known, self.is_running = self.launches, [], {}, True
+            self.expressions = []
             try:
                 if self.claims:
                     self.claims.unlock()
