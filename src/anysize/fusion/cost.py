@@ -19,7 +19,7 @@ _BUILD_SECONDS = 0.4  # to analyse, build and time a kernel that joins several l
 _UNIT_SPEED, _LAUNCH_SECONDS = 25e9, 7e-6
 # Shorter runs are planned in little more time than the launches that they stand for.
 _SHORTEST_LIMIT = 16
-# A block that has come again is likely to be in a loop. Each return adds so many expected runs, up to the second figure.
+# A block that has come again is likely to be in a loop. Each return adds so many expected runs, up to a limit.
 _RUNS_FOR_A_RETURN, _MOST_GUESSED_RUNS = 300, 1000
 _MOST_BLOCKS = 1024
 
