@@ -6,6 +6,7 @@ import statistics
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from harness import Scoreboard, installed, medians, once, sized
@@ -83,27 +84,32 @@ def numba_wave() -> Callable:
 
 
 def wave_equation(board: Scoreboard) -> None:
-    n, steps = sized(128, 16), 20
+    n, steps = sized(128, 16), 60
     wavelet = np.sin(np.arange(STEPS, dtype=np.float32) / 10)
-    fields = {name: [np.zeros((n, n, n), np.float32) for _ in range(3)] for name in ("ours", "theirs")}
+    fields = {name: [np.zeros((n, n, n), np.float32) for _ in range(3)] for name in ("NumPy", "theirs")}
+    fields["resident"] = [az.asarray(each) for each in fields["NumPy"]]
 
-    def advancing(step: Callable, own: list[np.ndarray]) -> Callable[[], None]:
+    def advancing(step: Callable, own: list, source: Any) -> Callable[[], None]:
         times = itertools.count()
 
         def run() -> None:
             for t in itertools.islice(times, steps):
-                step(own[t % 3], own[(t + 1) % 3], own[(t + 2) % 3], wavelet, t)
+                step(own[t % 3], own[(t + 1) % 3], own[(t + 2) % 3], source, t)
+            az.synchronize()
 
         return run
 
-    runs = {
-        "ours": advancing(wave[n, n, n], fields["ours"]),
-        "theirs": advancing(numba_wave(), fields["theirs"]),
-    }
-    times = medians(runs)
-    np.testing.assert_allclose(fields["ours"], fields["theirs"], atol=1e-3)
-    work = f"a step of a {n}³ wave equation whose source is wavelet[t]"
-    board.faster(work, times["ours"] / steps, "Numba, parallel", times["theirs"] / steps, 1)
+    times = medians(
+        {
+            "NumPy": advancing(wave[n, n, n], fields["NumPy"], wavelet),
+            "resident": advancing(wave[n, n, n], fields["resident"], az.asarray(wavelet)),
+            "theirs": advancing(numba_wave(), fields["theirs"], wavelet),
+        }
+    )
+    for kind in ("resident", "NumPy"):
+        np.testing.assert_allclose([np.asarray(each) for each in fields[kind]], fields["theirs"], atol=1e-3)
+        work = f"a step of a {n}³ wave equation whose source is wavelet[t], on {kind} arrays"
+        board.faster(work, times[kind] / steps, "Numba, parallel", times["theirs"] / steps, 1)
 
 
 def new_beside_repeated(board: Scoreboard, work: str, launches: Iterator[Callable[[], object]]) -> None:

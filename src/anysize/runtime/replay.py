@@ -24,6 +24,7 @@ from anysize.runtime.resident.tape import TAPE
 
 # Waking a thread takes as long as a tiny kernel does, so a launch that was that quick last time is polled.
 _MOST_SPIN_SECONDS = 100e-6
+_FIRST_GUESS_SECONDS = 5e-9  # for each work item
 # A kernel object takes as long to make as so many launches lose without one.
 _LAUNCHES_WITHOUT_KERNEL = 8
 
@@ -122,9 +123,8 @@ class Replay:
             return False
         self._fixed = self._fixed or _buffers(arrays)
         channel, started, event = self._driver.channel, time.perf_counter(), None
-        was_tiny = (
-            stage.seconds_per_unit or 1
-        ) * units < _MOST_SPIN_SECONDS and self._driver.compute_units > 1
+        seconds = stage.seconds_per_unit or (1 if stage.may_be_long else _FIRST_GUESS_SECONDS)
+        was_tiny = seconds * units < _MOST_SPIN_SECONDS and self._driver.compute_units > 1
         try:
             event = stage.enqueue(channel, tile, tile.box, self._fixed, scalars)
             stage.finish(channel, has_ended_by(event, started + _MOST_SPIN_SECONDS * was_tiny))

@@ -82,6 +82,7 @@ class _Folder:
         self._loaded = {
             s.array for s in walk.accesses(body) if isinstance(s, Load) and s.array.space == "global"
         }
+        self._most_copied = _MOST_COPIED_LOOPS
         self._at_exits: dict[str, list[Constants]] = {}
 
     def fold(self, body: Body, known: Constants, out: list[Stmt]) -> Constants | None:
@@ -140,20 +141,23 @@ class _Folder:
         return _common([after, *self._at_exits.pop(stmt.label)])
 
     def _loop(self, stmt: For | Loop, known: Constants, out: list[Stmt]) -> Constants | None:
+        most_copied = self._most_copied
         if isinstance(stmt, For) and (trips := constant_trips(stmt)) is not None and _unrolls(stmt):
             exits = {label: len(paths) for label, paths in self._at_exits.items()}
             firsts = (Assign(stmt.counter, build.const(trip, stmt.counter.type), stmt.at) for trip in trips)
             copies, after = self._nested(
                 tuple(each for first in firsts for each in (first, *stmt.body)), known
             )
-            if len(trips) < 2 or _loop_count(copies) <= _MOST_COPIED_LOOPS or self._must_unroll(copies):
+            if len(trips) < 2 or _loop_count(copies) <= self._most_copied or self._must_unroll(copies):
                 out += copies
                 return after
             for label, count in exits.items():
                 del self._at_exits[label][count:]
+            self._most_copied = 0  # the short loops inside it stay too
         for var in walk.assigned(stmt.body):
             known.pop(var.name, None)
         out.append(replace(stmt, body=self._nested(stmt.body, known)[0]))
+        self._most_copied = most_copied
         return known if isinstance(stmt, For) else None
 
     def _must_unroll(self, body: Body) -> bool:
