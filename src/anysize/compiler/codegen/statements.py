@@ -221,6 +221,7 @@ class Writer:
             test = f"{counter} {'<' if loop.direction > 0 else '>'} {stop}"
             head = f"for ({counter} = {start}; {test}; {counter} += {step})"
             unrolls = self._unroll and constant_trips(loop) and unrolled_size((loop,)) <= _MOST_UNROLLED
+            unrolls = unrolls and not _only_copies_loops(loop)
             hint = ["#pragma unroll"] if unrolls else []
             if not unrolls and self._emit.vector_bytes == 64 and _stores_down_a_column(loop):
                 hint = ["#pragma clang loop vectorize(disable)"]
@@ -268,6 +269,14 @@ def carries_floats(loop: For | Loop) -> bool:
         if isinstance(made, Var):
             assigned.add(made)
     return False
+
+
+def _only_copies_loops(loop: For) -> bool:
+    """Unrolling round a loop of unknown length buys nothing, unless it turns a private array into registers."""
+    inner = list(walk.statements(loop.body))
+    return any(
+        isinstance(s, Loop) or (isinstance(s, For) and not constant_trips(s)) for s in inner
+    ) and not any(access.array.space == "private" for access in walk.accesses(loop.body))
 
 
 def _stores_down_a_column(loop: For) -> bool:

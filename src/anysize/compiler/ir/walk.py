@@ -1,5 +1,6 @@
 """Visiting and rebuilding the IR."""
 
+import operator
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import fields, replace
 from functools import partial
@@ -31,11 +32,14 @@ from anysize.compiler.ir.nodes import (
     Var,
 )
 
+# Every pass comes through here, and `A | B` would make a new object at each test.
+_WITH_ONE_BODY, _WITH_BODIES = (For, Loop, Block), (If, For, Loop, Block)
+
 
 def bodies(stmt: Stmt) -> tuple[Body, ...]:
-    if isinstance(stmt, If):
-        return stmt.then, stmt.otherwise
-    return (stmt.body,) if isinstance(stmt, For | Loop | Block) else ()
+    if isinstance(stmt, _WITH_ONE_BODY):
+        return (stmt.body,)
+    return (stmt.then, stmt.otherwise) if isinstance(stmt, If) else ()
 
 
 def statements(body: Body) -> Iterator[Stmt]:
@@ -44,12 +48,13 @@ def statements(body: Body) -> Iterator[Stmt]:
     while pending:
         stmt = pending.pop()
         yield stmt
-        for inner in reversed(bodies(stmt)):
-            pending.extend(reversed(inner))
+        if isinstance(stmt, _WITH_BODIES):
+            for inner in reversed(bodies(stmt)):
+                pending.extend(reversed(inner))
 
 
 def accesses(body: Body) -> Iterator[Access]:
-    return (stmt for stmt in statements(body) if isinstance(stmt, Load | Store | Update))
+    return (stmt for stmt in statements(body) if isinstance(stmt, Access))
 
 
 def operands(stmt: Stmt) -> tuple[Expr, ...]:
@@ -133,7 +138,7 @@ def substitute(expr: Expr, leaf: Callable[[Expr], Expr]) -> Expr:
     if not isinstance(expr, Op):
         return leaf(expr)
     args = [substitute(arg, leaf) for arg in expr.args]
-    if all(new is old for new, old in zip(args, expr.args, strict=True)):
+    if all(map(operator.is_, args, expr.args)):
         return expr
     return build.op(expr.name, *args, type=expr.type)
 
@@ -179,7 +184,7 @@ def with_bodies(stmt: Stmt, change: Callable[[Body], Body]) -> Stmt:
     """The statement itself if it has no body."""
     if isinstance(stmt, If):
         return If(stmt.condition, change(stmt.then), change(stmt.otherwise), stmt.at)
-    return replace(stmt, body=change(stmt.body)) if isinstance(stmt, For | Loop | Block) else stmt
+    return replace(stmt, body=change(stmt.body)) if isinstance(stmt, _WITH_ONE_BODY) else stmt
 
 
 def rewrite(body: Body, change: Callable[[Stmt], Iterable[Stmt]]) -> Body:
