@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from anysize.ops.filters.line_plan import Axes, Step, Window, plan_lines
-from anysize.ops.filters.lines import element_type, give, run_lines, tap
+from anysize.ops.filters.lines import element_type, give, run_lines, tap, within
 from anysize.ops.filters.passes import Launch, Stage, combined, finish, loaded, times, with_pair
 from anysize.ops.filters.samples import converted_cval
 from anysize.ops.filters.windows import Footprint
@@ -164,7 +164,7 @@ class _Folding:
             for number in range(1, taps[1]):
                 total = combined(total, self.work(self._tap(taps, number, x)), self.kinds[0], self.work)
             return total
-        weights, radius = table[min(step, len(table) - 1)], min(taps[1] // 2, table.shape[1] - 1)
+        weights, radius = table[min(step, len(table) - 1)], within(taps[1] // 2, table.shape[1] - 1)
         total = times(self._tap(taps, radius, x), weights[0], self.work)
         for distance in range(radius, 0, -1):
             before, after = self._tap(taps, radius - distance, x), self._tap(taps, radius + distance, x)

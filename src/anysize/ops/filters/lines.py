@@ -163,7 +163,7 @@ def _kernel(access: Access, stencil: Any, layout: Layout, kept: type | None) -> 
     def find_taps(step: Any, turn: Any, y: Any, rings: Any, size: int, frame: Any) -> Any:
         _, _, _, pitch, slab, table, starts = frame
         first, depth = within(step[0], table.shape[1]), max(step[2], 1)
-        count, newest = within(step[1], min(table.shape[1] - first, most_taps)), turn % depth
+        count, newest = min(within(step[1], most_taps), table.shape[1] - first), turn % depth
         for number in range(count):
             slot = newest - (table[1, first + number] & 0xFFFF)
             starts[number] = (
@@ -255,7 +255,9 @@ def _kernel(access: Access, stencil: Any, layout: Layout, kept: type | None) -> 
             if layout.steps > 2:
                 for number in range(1, last):
                     run_step(number, turn, memory, layout.memory, memory, line, frame, (table, cvals))
-            for y in range(height if z >= top and (z - top) % stacked == 0 else 0):
+            if z < top or (z - top) % stacked:
+                continue
+            for y in range(height):
                 found = find_taps(
                     steps[last], turn, y, memory, layout.memory if layout.steps > 1 else layout.ring, frame
                 )
