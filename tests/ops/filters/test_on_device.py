@@ -9,10 +9,17 @@ from scipy import ndimage
 
 import anysize as az
 from anysize import ops
+from anysize.compiler.codegen.generate import generate
+from anysize.compiler.ir import walk
+from anysize.compiler.ir.nodes import Check
+from anysize.job import compile
 from anysize.launch.dispatch import recording
+from anysize.ops.filters import line_plan, lines, ranks
 from anysize.ops.filters.line_plan import LEAST_SPECIALISED
+from anysize.ops.filters.selection import select_rank
 
 CROSS = ndimage.generate_binary_structure(2, 1)
+DISK = np.hypot(*np.ogrid[-5:6, -5:6]) <= 5
 
 
 def noise(*shape):
@@ -43,6 +50,50 @@ def test_limits_change_no_bit_of_a_large_array(hardware, name, options, staged):
     run = partial(getattr(ops, name), array, **options)
     result = with_and_without(hardware, run, max_alloc="64KiB", memory="256KiB", max_group=16, staged=staged)
     assert_allclose(result, getattr(ndimage, name)(array, **options), atol=2e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "dtype", "options"),
+    [
+        ("gaussian_filter", (150, 301, 3), "u1", {"sigma": 2, "axes": (0, 1), "mode": "constant", "cval": 9}),
+        ("uniform_filter", (23, 70, 83), "u2", {"size": (3, 4, 5), "mode": "mirror"}),
+        ("minimum_filter", (301, 450), "i2", {"footprint": DISK, "origin": (2, -3)}),
+        (
+            "correlate",
+            (19, 90, 83),
+            "f4",
+            {"weights": noise(4, 3, 5) * (noise(4, 3, 5) > 0.2), "mode": "wrap"},
+        ),
+        ("median_filter", (301, 450), "u1", {"footprint": DISK}),
+    ],
+)
+def test_line_buffers_have_the_bits_of_plain_kernels(hardware, monkeypatch, name, shape, dtype, options):
+    """The input lies across the output."""
+    array, output = (noise(*shape[::-1]) * 255).astype(dtype).T, np.zeros(shape, dtype)
+    with az.using(hardware):
+        getattr(ops, name)(array, output=output, **options)
+        monkeypatch.setattr(line_plan, "LEAST_SPECIALISED", 2**40)
+        assert_array_equal(output, getattr(ops, name)(array, **options))
+    exact = getattr(ndimage, name)(array, output=float, **options)
+    assert_allclose(output, exact, 1e-6, 0.5 * (dtype != "f4"))
+
+
+def test_line_buffers_need_no_check(hardware, monkeypatch):
+    """One in a sweep would keep it from being vectorised, and a conflict between patches would make stores atomic."""
+    bodies = []
+    monkeypatch.setattr(lines, "_kernel", lines._kernel.__wrapped__)
+    monkeypatch.setattr(compile, "generate", lambda task: bodies.append(task.program.body) or generate(task))
+    with az.using(hardware):
+        ops.minimum_filter(noise(40, 100, 300), 9)
+    assert bodies and not any(isinstance(stmt, Check) for body in bodies for stmt in walk.statements(body))
+
+
+@pytest.mark.parametrize("rank", [0, 5, DISK.sum() - 1])
+def test_any_rank(hardware, rank):
+    array, output = noise(40, 70), np.empty((40, 70), np.float32)
+    with az.using(hardware):
+        select_rank(array, output, DISK, (-5, -5), int(rank), "reflect", np.float32(0))
+    assert_array_equal(output, ndimage.rank_filter(array, rank, footprint=DISK))
 
 
 @pytest.mark.parametrize("length", [0, 1, 127, 2**15 + 1])
@@ -88,8 +139,9 @@ def test_large_median_window(hardware):
         assert_array_equal(ops.median_filter(array, (5, 13, 13)), result)
 
 
-@pytest.mark.parametrize("size", [16, 17, 127, 128, 1023, 1024])
-def test_median_at_each_change_of_method(hardware, size):
+@pytest.mark.parametrize("size", [16, 192, 193])
+def test_median_at_each_change_of_method(hardware, monkeypatch, size):
+    monkeypatch.setattr(ranks, "WIRES", (256,))
     array = noise(size)
     array[:2] = np.inf, -np.inf
     with az.using(hardware):

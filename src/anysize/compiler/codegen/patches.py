@@ -15,6 +15,7 @@ from anysize.compiler.ir import walk
 from anysize.compiler.ir.nodes import (
     Array,
     Body,
+    Grid,
     Load,
     Stmt,
     Store,
@@ -74,7 +75,10 @@ def _shares_along(axis: int, body: Body, patch: Patch, found: Jammed, maps: Mapp
 
 
 def _registers(loads: list[Load], runs: list[Run]) -> int:
-    """The elements of a vector share theirs."""
+    """The elements of a vector share theirs. What all items load alike, such as weights, is not counted."""
+    loads = [
+        each for each in loads if any(isinstance(leaf, Grid) for leaf in walk.subexpressions(each.index))
+    ]
     in_runs = {access for run in runs for access in run}
     return sum(max(load.array.type.itemsize, 0 if load in in_runs else 4) for load in loads) // 4
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import anysize.public as az
@@ -10,6 +10,7 @@ from anysize.opkit.arrays import laid_out_like, may_overlap, new_temporary
 from anysize.opkit.missing import mapped, mask_of, values_of
 from anysize.ops.filters.access import Access, operands
 from anysize.ops.filters.passes import finish
+from anysize.sizes import CACHE_LINE
 
 
 def copy(source: Any, target: Any, original: Any = None, divisor: Any = None) -> None:
@@ -19,21 +20,28 @@ def copy(source: Any, target: Any, original: Any = None, divisor: Any = None) ->
 
 
 @contextmanager
-def apart(source: Any, target: Any) -> Iterator[Any]:
-    """The source, or a temporary copy if it overlaps the target.
+def apart(source: Any, target: Any, along: int | None = None) -> Iterator[Any]:
+    """The source, or a temporary copy that lies as the target does.
 
-    A work item that gives many results would otherwise read back those that it has written.
+    It is copied if they overlap, since a work item that gives many results would read back those that it has written.
+    It is also copied if the target's rows lie `along` an axis on which each of its own elements has a cache line.
     """
     pairs = [(part(source), part(target)) for part in (values_of, mask_of)]
-    if not any(may_overlap(a, b) for a, b in pairs if a is not None and b is not None):
+    is_crossed = along is not None and _step(source, along) >= CACHE_LINE > _step(target, along)
+    if not (is_crossed or any(may_overlap(a, b) for a, b in pairs if a is not None and b is not None)):
         yield source
         return
     with az.fuse():
-        yield mapped(source, _copied)
+        yield mapped(source, partial(_copied, like=values_of(target)))
 
 
-def _copied(array: Any) -> Any:
-    result = laid_out_like(new_temporary, array, array.shape, array.dtype.type)
+def _step(array: Any, axis: int) -> int:
+    strides = getattr(values_of(array), "strides", None)
+    return abs(strides[axis]) if strides else 0
+
+
+def _copied(array: Any, like: Any) -> Any:
+    result = laid_out_like(lambda _, *rest: new_temporary(array, *rest), like, array.shape, array.dtype.type)
     copy(array, result)
     return result
 

@@ -153,7 +153,7 @@ def _in_lines(
     """False if line buffers do not serve."""
     count = int(np.count_nonzero(weights))
     axes = (
-        choose_axes(values_of(image), weights.shape) if count and suits_lines(result.shape, count) else None
+        choose_axes(values_of(result), weights.shape) if count and suits_lines(result.shape, count) else None
     )
     if axes is None:
         return False

@@ -78,10 +78,11 @@ class Lines:
     reach: tuple[int, ...]  # the window's size, less one
     pitch: int
     stacked: int
-    # For each step: its first tap, their count, the depth of the rings that it reads, where its own ring starts, that
+    # For each step: its count of taps, the depth of the rings that it reads, where its own ring starts, that
     # ring's depth, and how much of the window the steps up to it have used up down, across and along.
     steps: np.ndarray
-    taps: np.ndarray  # each one's position in its ring's first slab, and how many turns ago its slab was made
+    # For each step: each tap's position in its ring's first slab, and how many turns ago its slab was made.
+    taps: np.ndarray
 
 
 class _Room(NamedTuple):
@@ -125,14 +126,13 @@ def _planned(room: _Room, axes: Axes, window: Window, starts: tuple[int, ...]) -
         return None
     pitch = _pitch((patch[2] + reach[2]) * axes.channels, room)
     slab = (patch[1] + reach[1]) * pitch
-    rings, firsts = np.cumsum([0, 0, *depths[1:]]) * slab, np.cumsum([0, *map(len, offsets)])
-    rows = [
-        (firsts[k], len(each), depths[each[0]], rings[k + 1], [*depths, 1][k + 1], *used[k + 1])
-        for k, each in enumerate(sources)
-    ]
-    positions = rings[np.concatenate(sources)] + np.concatenate(offsets) @ (0, pitch, axes.channels)
+    rings, most = np.cumsum([0, 0, *depths[1:]]) * slab, max(map(len, offsets))
+    rows, taps = [], np.zeros((len(steps), 2, most), np.int32)
+    for k, read in enumerate(sources):
+        rows.append((len(read), depths[read[0]], rings[k + 1], [*depths, 1][k + 1], *used[k + 1]))
+        taps[k, :, : len(read)] = rings[read] + offsets[k] @ (0, pitch, axes.channels), ages[k]
     ring, memory = (_at_least(slab * weights[k], MEMORY_BYTES) // room.itemsizes[k] for k in (0, 1))
-    most_taps = _at_least(max(map(len, offsets)), MOST_TAPS)
+    most_taps = _at_least(most, MOST_TAPS)
     return Lines(
         Layout(axes, ring, memory, ROW_BYTES // room.itemsizes[1], most_taps, min(len(steps), 3)),
         patch,
@@ -141,7 +141,7 @@ def _planned(room: _Room, axes: Axes, window: Window, starts: tuple[int, ...]) -
         pitch,
         window.stacked,
         np.array(rows, np.int32),
-        np.array([positions, np.concatenate(ages)], np.int32),
+        taps,
     )
 
 

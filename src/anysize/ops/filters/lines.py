@@ -86,7 +86,7 @@ def run_lines(
         if axis is not None:
             grid[axis] = -(-grid[axis] // side)
     sizes = *lines.patch, *lines.start, *lines.reach, lines.pitch, lines.stacked
-    with apart(source, target) as source:
+    with apart(source, target, lines.layout.axes.along) as source:
         access, arrays = operands(source, target, original, is_strict)
         # As plain work items, patches would get a second copy of the kernel for the interior, to no gain.
         launch = _kernel(access, stencil, lines.layout, kept)[tuple(grid)].with_group((1,) * len(grid))
@@ -160,15 +160,13 @@ def _kernel(access: Access, stencil: Any, layout: Layout, kept: type | None) -> 
         for x in range(max((array.shape[along] - left) * channels, 0), count):
             _put(memory, start + x, cval)
 
-    def find_taps(step: Any, turn: Any, y: Any, rings: Any, size: int, frame: Any) -> Any:
-        _, _, _, pitch, slab, table, starts = frame
-        first, depth = within(step[0], table.shape[1]), max(step[2], 1)
-        count, newest = min(within(step[1], most_taps), table.shape[1] - first), turn % depth
-        for number in range(count):
-            slot = newest - (table[1, first + number] & 0xFFFF)
-            starts[number] = (
-                table[0, first + number] + (slot + depth if slot < 0 else slot) * slab + y * pitch
-            )
+    def find_taps(number: Any, turn: Any, y: Any, rings: Any, size: int, frame: Any) -> Any:
+        _, _, steps, pitch, slab, table, starts = frame
+        count, depth = within(steps[number, 0], table.shape[2]), max(steps[number, 1], 1)
+        newest = turn % depth
+        for k in range(count):
+            slot = newest - (table[number, 1, k] & 0xFFFF)
+            starts[k] = table[number, 0, k] + (slot + depth if slot < 0 else slot) * slab + y * pitch
         return _in_memory, count, rings, starts, size
 
     def run_step(
@@ -176,10 +174,10 @@ def _kernel(access: Access, stencil: Any, layout: Layout, kept: type | None) -> 
     ) -> None:
         """A step that reads the memory which it writes goes through a `line`, so that its trips are independent."""
         (item, corner, origin, array), (height, width), steps, pitch, slab, _, _ = frame
-        _, _, _, ring, depth, used_z, used_y, used_x = steps[number]
+        _, _, ring, depth, used_z, used_y, used_x = steps[number]
         count, (table, cvals) = within((width - used_x) * channels, longest), given
         for y in range(height - used_y if turn >= used_z else 0):
-            found = find_taps(steps[number], turn, y, rings, size, frame)
+            found = find_taps(number, turn, y, rings, size, frame)
             start = (ring + turn % max(depth, 1) * slab + y * pitch) & layout.memory - 1
             for x in range(count):
                 element = stencil.combine(found, x, number, table)
@@ -246,7 +244,7 @@ def _kernel(access: Access, stencil: Any, layout: Layout, kept: type | None) -> 
                 break
             for y in range(extent[0]):
                 row = placed(placed(item, down, origin[0] + turn), across, origin[1] + y)
-                start = (turn % max(steps[0, 2], 1) * slab + y * pitch) & layout.ring - 1
+                start = (turn % max(steps[0, 1], 1) * slab + y * pitch) & layout.ring - 1
                 read_row(source, row, origin[2], origin[2] + extent[1], scale, ring, start)
                 if mode == "constant":
                     pad(values, row, origin[2], extent[1] * channels, cvals[0], ring, start)
@@ -259,7 +257,7 @@ def _kernel(access: Access, stencil: Any, layout: Layout, kept: type | None) -> 
                 continue
             for y in range(height):
                 found = find_taps(
-                    steps[last], turn, y, memory, layout.memory if layout.steps > 1 else layout.ring, frame
+                    last, turn, y, memory, layout.memory if layout.steps > 1 else layout.ring, frame
                 )
                 place = (
                     to_target,

@@ -41,7 +41,7 @@ def run_network(
     count, has_gaps = int(footprint.sum()), marking_of(source) is not PLAIN
     if count > WIRES[-1] * 3 // 4 or (has_gaps and (rank != count // 2 or count < 2)):
         return False
-    axes = choose_axes(values_of(source), footprint.shape)
+    axes = choose_axes(values_of(target), footprint.shape)
     down = axes.down if axes else None
     paid = 1 << (math.prod(target.shape) // _ELEMENTS_PER_UNROLLED).bit_length()
     limit = min(paid, _MOST_UNROLLED_ON_GPU if hardware.is_gpu() else _MOST_UNROLLED)

@@ -35,7 +35,7 @@ def _in_lines(
     kind: Kind, source: Any, target: Any, mask: np.ndarray, starts: tuple[int, ...], mode: str, cval: Any
 ) -> bool:
     """False if line buffers do not serve. They cannot tell that a window without its centre has no valid element."""
-    axes, work = choose_axes(values_of(source), mask.shape), target.dtype.type
+    axes, work = choose_axes(values_of(target), mask.shape), target.dtype.type
     has_centre = mask[tuple(-start for start in starts)]
     if not (
         axes and suits_lines(target.shape, int(mask.sum())) and (has_centre or marking_of(source) is PLAIN)

@@ -103,7 +103,7 @@ class _Grouping:
         if stage.passes[0].kind == "sum" and not self._is_direct:
             return self._in_running_patches(stage)
         shape, sizes = self._target.shape, {each.axis: each.size for each in stage.passes}
-        axes = choose_axes(self._source, [sizes.get(axis, 1) for axis in range(len(shape))])
+        axes = choose_axes(self._target, [sizes.get(axis, 1) for axis in range(len(shape))])
         if axes is None or not suits_lines(shape, max(sizes.values())):
             return []
         window = passes_window(tuple((each.kind, each.axis, each.size) for each in stage.passes), len(shape))
