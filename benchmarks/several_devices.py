@@ -33,7 +33,14 @@ def cpu_rows(board: Scoreboard) -> None:
     if az.device().compute_units < 2:
         return
     pair = az.device().split(counts=[1, 1])
-    start, steps = _numbers(sized(2**21, 2**16)), 2000
+    _on_halves(board, ORBIT, pair, _numbers(sized(2**21, 2**16)), 2000, 1.7)
+    start = _numbers(sized(2**20, 2**16))
+    end = np.zeros_like(start)
+    took = medians({"one": _on(pair[:1], lambda: orbit[start.size](start, end, 1000))}, 3)["one"]
+    _on_halves(board, f"{ORBIT} of 50 ms", pair, start, round(1000 * sized(0.05, 0.005) / took), 1.8)
+
+
+def _on_halves(board: Scoreboard, work: str, pair: list, start: np.ndarray, steps: int, least: float) -> None:
     one, two = np.zeros_like(start), np.zeros_like(start)
     times = medians(
         {
@@ -42,11 +49,7 @@ def cpu_rows(board: Scoreboard) -> None:
         }
     )
     assert np.array_equal(one, two)
-    speedup = times["one"] / times["two"]
-    figures = f"{times['two'] * 1e3:.1f} ms", "one of them", f"{times['one'] * 1e3:.1f} ms"
-    board.row(
-        f"{ORBIT}, two one-core sub-devices", *figures, f"{speedup:.2f}× faster", "≥ 1.7×", speedup >= 1.7
-    )
+    board.gain(f"{work}, two one-core sub-devices", times["two"], "one of them", times["one"], least)
 
 
 def gpu_rows(board: Scoreboard) -> None:

@@ -17,6 +17,7 @@ from anysize.job.request import Request
 from anysize.plan.problem import size_of
 from anysize.report.reports import Report, Share, merged
 from anysize.runtime.devices import Device
+from anysize.runtime.opencl.affinity import WORKERS
 from anysize.runtime.opencl.waiting import outlast_threads
 from anysize.runtime.team import Team
 
@@ -31,7 +32,8 @@ def run_together(request: Request, partition: Partition, placement: Placement) -
     )
     present = [device for device in partition.team.ranked if device not in partition.absent]
     workers = [Worker(device, request, partition, scheduler, news.put) for device in present]
-    _supervise(partition.team, workers, scheduler, news, advance)
+    with WORKERS.in_use(sum(device.compute_units for device in present if device.kind == "cpu")):
+        _supervise(partition.team, workers, scheduler, news, advance)
     request.errors |= {worker.device: worker.error for worker in workers if worker.error}
     results = [(worker.device, worker.units, worker.report()) for worker in workers if worker.reports]
     left = [box for worker in workers for box in worker.unfinished]
