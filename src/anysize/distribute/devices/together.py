@@ -26,12 +26,14 @@ def run_together(request: Request, partition: Partition, placement: Placement) -
     """`placement` runs what is left if devices drop out."""
     news, lead = SimpleQueue[int | None](), partition.assignments[partition.leader].job
     request.stores_for(lead)  # takes the snapshots
-    scheduler, advance = (
+    scheduler, counter = (
         Scheduler(partition.sizes, partition.in_order),
-        request.counter(lead) or (lambda units: None),
+        request.counter(lead),
     )
+    # Waking this thread takes a core from a CPU, so it is told only what it has to pass on.
+    advance, tell = (counter, news.put) if counter else (_ignore, _ignore)
     present = [device for device in partition.team.ranked if device not in partition.absent]
-    workers = [Worker(device, request, partition, scheduler, news.put) for device in present]
+    workers = [Worker(device, request, partition, scheduler, tell) for device in present]
     with WORKERS.in_use(sum(device.compute_units for device in present if device.kind == "cpu")):
         _supervise(partition.team, workers, scheduler, news, advance)
     request.errors |= {worker.device: worker.error for worker in workers if worker.error}
@@ -46,6 +48,10 @@ def run_together(request: Request, partition: Partition, placement: Placement) -
     notes = partition.absent | {worker.device: worker.note for worker in workers if worker.note}
     notes |= {device: reason_of(error) for device, error in request.errors.items()}
     return _merged(request, partition, results, notes)
+
+
+def _ignore(_units: int) -> None:
+    pass
 
 
 def _supervise(
