@@ -63,7 +63,7 @@ def run_joined(block: Recording) -> list[Report] | None:
 def _may_join(block: Recording) -> bool:
     """Whether the most that could be saved would repay the analysis and a build, and there is room for twins."""
     device, count = block.launches[0].device, len(block.launches)
-    if not device.staged or count < 2 or block.overlapping:
+    if not device.staged or block.overlapping:
         return False
     most_saved = block.runs * cost.pass_seconds(device, count * block.nbytes, count)
     if not (cost.build_pays(most_saved, 1) and cost.build_pays(most_saved, len(set(block.kinds)))):

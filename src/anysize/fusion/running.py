@@ -12,6 +12,7 @@ from anysize.fusion.tiling import Tiler
 from anysize.fusion.unwritten import with_temporaries_defined
 from anysize.fusion.waves import count_stages, run_in_waves
 from anysize.launch.deferral import Recorded
+from anysize.launch.dispatch import is_recording
 from anysize.plan.chain_cut import CACHED_BYTES, SCRATCH_SHARE
 from anysize.report.reports import Report
 from anysize.runtime.resident.allocation import Allocation
@@ -23,6 +24,9 @@ def run_launches(launches: Sequence[Recorded], kept: set[Allocation]) -> list[Re
     block = Recording(with_files_untangled(with_temporaries_defined(launches)), kept)
     if _gains_by_tiles(block):
         return _run_in_parts(block, Tiler(block))
+    # A tape, and whoever else collects reports, must be told of each launch as it was made.
+    if len(block.launches) < 2 or is_recording():
+        return _run_in_parts(block, None)
     if stages := count_stages(block):
         return run_in_waves(block, stages)
     return run_joined(block) or _run_in_parts(block, None)

@@ -21,7 +21,7 @@ from anysize.job.prepare import Unsupported
 from anysize.job.request import Request
 from anysize.job.resident import ResidentArrays
 from anysize.launch.deferral import Recorded
-from anysize.plan.problem import with_span
+from anysize.plan.problem import size_of, with_span
 from anysize.plan.wavefront import Sweep, fronts, stretches_of
 from anysize.report.reports import Report
 from anysize.runtime.choice import current_team
@@ -64,10 +64,8 @@ def count_stages(block: Recording) -> int:
 def run_in_waves(block: Recording, stages: int) -> list[Report]:
     reports, known = list[Report](), dict[Kind, _Launch | None]()
     for start in range(0, len(block.launches), WAVE_LAUNCHES):
-        launches, kinds = (
-            block.launches[start : start + WAVE_LAUNCHES],
-            block.kinds[start : start + WAVE_LAUNCHES],
-        )
+        span = slice(start, start + WAVE_LAUNCHES)
+        launches, kinds = block.launches[span], block.kinds[span]
         times, able = _times_of(launches, kinds), list[_Launch]()
         is_trial = len(times) < 2 * _TRIALS
         if len(launches) > 1 and (len(times) % 2 if is_trial else min(times[1::2]) < min(times[::2])):
@@ -146,7 +144,7 @@ class _Launch:
 
 
 def _launch_of(each: Recorded, stages: int) -> _Launch | None:
-    """None unless it runs in the arrays' own memory, cannot fail, and shows nothing of its order."""
+    """None unless it runs in the arrays' own memory, cannot fail, shows nothing of its order, and ends soon."""
     request = each.request()
     with suppress(TooLargeError, Unsupported, DriverError, MemoryError):
         job = find_job(request, each.device)
@@ -154,6 +152,7 @@ def _launch_of(each: Recorded, stages: int) -> _Launch | None:
         if (
             job.plan.strategy == "whole"
             and stage.is_plain
+            and stage.is_quick(size_of(arrangement.tiling.tiles[0].box) * WAVE_LAUNCHES // stages)
             and not (job.warnings or stage.has_long_items or each.call.stated)
             and all(window.direct or window.region is None for window in arrangement.tiling.tiles[0].windows)
             and not any(view.snapshot or view.copied is not None for view in arrangement.views)
