@@ -103,3 +103,20 @@ def test_a_proof_that_items_lie_apart_holds_only_for_its_own_distances(on_device
         move[50](a, distance)
         expected[distance : distance + 50] = expected[:50] + 1
     np.testing.assert_array_equal(a, expected)
+
+
+def test_views_of_one_array_may_lie_any_distance_apart(on_device, analyses):
+    @az.kernel
+    def add(a, b, out):
+        i = az.index()
+        out[i] = a[i] + b[i]
+
+    a, out = np.arange(200), np.zeros(100, np.int64)
+    for distance in range(1, 30):
+        add[100](a[:100], a[distance:][:100], out)
+        np.testing.assert_array_equal(out, 2 * np.arange(100) + distance)
+    assert len(analyses) <= 4
+    for distance in (90, 40, 41, 1, 0):
+        expected = a[:100] + out
+        add[100](a[:100], out, a[distance:][:100])
+        np.testing.assert_array_equal(a[distance:][:100], expected)

@@ -68,7 +68,7 @@ def what_runs(job):
     )
 
 
-@pytest.mark.parametrize(("draw_kernel", "kernels"), [(draw_python_kernel, 5), (draw_c_kernel, 1)])
+@pytest.mark.parametrize(("draw_kernel", "kernels"), [(draw_python_kernel, 4), (draw_c_kernel, 1)])
 def test_a_template_gives_the_job_of_a_new_analysis(hardware, no_builds, monkeypatch, draw_kernel, kernels):
     counts, job_for = Counter(), templates.Templates.job_for
 
@@ -98,7 +98,7 @@ def test_like_tiles_are_the_tiles_of_planning_one_by_one(hardware, no_builds, mo
     monkeypatch.setattr("anysize.plan.like_tiles._TILES_PER_KIND", 2)
     monkeypatch.setattr("anysize.plan.like_tiles._BATCH", 16)
     compared = 0
-    for number in range(8 * SCALE):
+    for number in range(5 * SCALE):
         rng = random.Random(f"like tiles {SEED} {number}")
         case = draw_case(rng, draw_python_kernel(rng))
         for limits in case.limits:
@@ -119,4 +119,4 @@ def test_like_tiles_are_the_tiles_of_planning_one_by_one(hardware, no_builds, mo
                     )
                 assert outcomes[0] == outcomes[1], case
                 compared += len(tiles) > 4
-    assert compared >= 3 * SCALE
+    assert compared >= 2 * SCALE

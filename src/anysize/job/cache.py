@@ -109,9 +109,14 @@ def job_key(call: Call, outline: Outline, scalars: Sequence[Number], device: Dev
             facts += store_key(array), host
             geometries.append(())
     # Arrays that own their memory, as most do, are apart unless they are the very same.
-    is_apart = len(owners) == len(call.arrays)
-    facts += (None, ()) if is_apart else (families(call.arrays), relations(call.arrays, outline.written))
-    return tuple(facts), (call.grid, outline.steering_among(scalars), tuple(geometries), tuple(places))
+    distances: Shape = ()
+    if len(owners) < len(call.arrays):
+        facts.append(relations(call.arrays, outline.written))
+        if related := families(call.arrays):
+            facts.append(tuple([family and family[0] for family in related]))
+            distances = tuple([family[1] if family else 0 for family in related])
+    steering = outline.steering_among(scalars)
+    return tuple(facts), (call.grid, steering, tuple(geometries), tuple(places), distances)
 
 
 def forget_jobs() -> None:

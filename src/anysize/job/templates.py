@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
+from itertools import repeat
 from operator import attrgetter
 from struct import Struct
 from types import SimpleNamespace
@@ -32,11 +33,12 @@ from anysize.runtime.opencl.programs import Built
 from anysize.runtime.opencl.stage import Numbers, packed_command
 from anysize.runtime.replay import Table, Variation, spans_of
 from anysize.symbolic.function import Tracing
-from anysize.symbolic.numbers import fixed
+from anysize.symbolic.numbers import fixed, value_of
 
-# The grid; the steering scalars; each NumPy array's shape and strides; and on a GPU, the size of each resident
-# array's allocation and its place there. A template serves requests that differ only in these.
-Sizes: TypeAlias = tuple[Shape, tuple[Number, ...], tuple[tuple[Shape, ...], ...], tuple[Shape, ...]]
+# The grid; the steering scalars; each NumPy array's shape and strides; on a GPU, the size of each resident array's
+# allocation and its place there; and if some arrays interleave, how far each starts from the first of its family.
+# A template serves requests that differ only in these.
+Sizes: TypeAlias = tuple[Shape, tuple[Number, ...], tuple[tuple[Shape, ...], ...], tuple[Shape, ...], Shape]
 
 _MOST_TEMPLATES = 16
 # A launch of more tiles takes far longer than its analysis, and its plan would have too many guards.
@@ -78,7 +80,7 @@ class Template:
         self, own: Sizes, figures: tuple, grid: Shape, steering: tuple[Number, ...]
     ) -> tuple[Variation | None, Plan] | None:
         """For the job with these sizes and figures."""
-        sizes, variation = (grid, steering, own[2], own[3]), None
+        sizes, variation = (grid, steering, own[2], own[3], own[4]), None
         if not self.serves(sizes):
             return None
         if self._steers_launch or grid != own[0]:
@@ -137,39 +139,40 @@ class Templates:
 
 
 def _with_sizes(call: Call, scalars: Sequence[Number], sizes: Sizes) -> tuple[Call, list[Number]]:
-    grid, steering, geometries, places = sizes
+    grid, steering, geometries, places, distances = sizes
     values = list(scalars)
     for position, value in zip(outline_of(call.program).steering, steering, strict=True):
         values[position] = value
     arrays = [
-        _TracedArray.of(array, *geometry) if geometry else array
-        for array, geometry in zip(call.arrays, geometries, strict=True)
+        _TracedArray.of(array, distance, *geometry) if geometry else array
+        for array, geometry, distance in zip(call.arrays, geometries, distances or repeat(0), strict=False)
     ]
     allocations = dict(call.allocations)
     for (k, allocation), (nbytes, offset) in zip(call.allocations.items(), places, strict=False):
-        address = call.arrays[k].ctypes.data - offset
+        address = arrays[k].ctypes.data - offset
         allocations[k] = SimpleNamespace(serial=allocation.serial, nbytes=nbytes, address=address)
     return replace(call, grid=grid, arrays=arrays, allocations=allocations), values
 
 
 class _TracedArray(np.ndarray):
-    """The same array, with symbols for its shape and strides. They are fixed when NumPy gets to see the real ones."""
+    """The same array, with symbols for its shape, strides and address. They are fixed if NumPy sees the real ones."""
 
-    _geometry: tuple[Any, Any]
+    _geometry: tuple[Any, Any, Any]
 
     @staticmethod
-    def of(array: np.ndarray, shape: tuple, strides: tuple) -> "_TracedArray":
+    def of(array: np.ndarray, distance: Any, shape: tuple, strides: tuple) -> "_TracedArray":
         traced = array.view(_TracedArray)
-        traced._geometry = shape, strides
+        traced._geometry = shape, strides, array.ctypes.data - value_of(distance) + distance
         return traced
 
     shape = property(lambda self: self._geometry[0])
     strides = property(lambda self: self._geometry[1])
+    ctypes = property(lambda self: SimpleNamespace(data=self._geometry[2]))
     size = property(lambda self: math.prod(self.shape))
     nbytes = property(lambda self: self.size * self.itemsize)
 
     def _plain(self) -> np.ndarray:
-        for number in (*self.shape, *self.strides):
+        for number in (*self.shape, *self.strides, self.ctypes.data):
             fixed(number)
         return self.view(np.ndarray)
 

@@ -96,7 +96,8 @@ class Repeat:
 class Repeats:
     def __init__(self) -> None:
         # Each is also kept under its key without the grid, to serve a grid that is new.
-        self._known: Cache[tuple, Repeat] = Cache(_MOST_REPEATS)
+        # It is in a list of one, to be replaced without hashing the key again.
+        self._known: Cache[tuple, list[Repeat]] = Cache(_MOST_REPEATS)
 
     def launch(self, key: list[object], args: tuple, bind: Callable[[], Request], started: float) -> Report:
         """`key` has the grid, and then the group and the device."""
@@ -115,21 +116,24 @@ class Repeats:
             else:
                 return launch(bind())
         grid: Any = key[0]
-        repeat = self._known.get(found := tuple(key)) or self._known.get(found[1:])
+        kept = self._known.get(found := tuple(key))
+        repeat = (kept or self._known.get(found[1:]) or (None,))[0]
         if repeat and not repeat.is_for(grid, numbers):
             repeat = repeat.changed_to(grid, numbers, repeat.known.scalars(grid, args, bind))
-            if repeat:
-                self._known.keep(found, repeat)
+            if repeat and kept:
+                kept[0] = repeat
+            elif repeat:
+                self._known.keep(found, [repeat])
         if repeat:
             refuse_if_forked()
             if repeat.known.replay.enqueue(allocations, repeat.packed, repeat.variation):
                 return record(Report._of(repeat.plan, time.perf_counter() - started))
         report = launch(request := bind())
         if request.queued:
-            self._known.keep(found, repeat := Repeat.of(request, *request.queued, numbers))
+            self._known.keep(found, [repeat := Repeat.of(request, *request.queued, numbers)])
             if (call := repeat.known.call).scalars_of and call.scalars_of(args) is None:
                 call.scalars_of = None  # the program may be for a number's unusual value
-            self._known.keep(found[1:], repeat)
+            self._known.keep(found[1:], [repeat])
         return report
 
     def forget(self) -> None:

@@ -35,12 +35,16 @@ class Tracing:
 
     def _bind(self, value: Any, earlier: list[Any]) -> tuple[str, Any]:
         """The target to unpack it into, and the same with symbols."""
-        if type(value) is tuple:
+        if type(value) is tuple and any(each != value for each in earlier):
             parts = [self._bind(part, [each[k] for each in earlier]) for k, part in enumerate(value)]
             return f"({''.join(f'{name}, ' for name, _ in parts)})", tuple(part for _, part in parts)
         history = type(value), value, *earlier
         # Numbers that have always been equal, as a grid and an array's shape, share a symbol. That saves guards.
-        if history in self._by_history or type(value) not in (int, float) or set(earlier) <= {value}:
+        if (
+            history in self._by_history
+            or type(value) not in (int, float)
+            or all(each == value for each in earlier)
+        ):
             value = self._by_history.get(history, value)
             name = f"given{next(self._names)}"
             self._guards.append(f"{name} == {spelt(value, self.trace)}")

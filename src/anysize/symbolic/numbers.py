@@ -47,9 +47,10 @@ def fixed(number: _Value) -> _Value:
     return number.fixed() if isinstance(number, Symbolic) else number
 
 
-def _value_of(number: Any) -> Any:
+def value_of(number: Any) -> Any:
+    """In this run, with no guard."""
     if type(number) is tuple:
-        return tuple(map(_value_of, number))
+        return tuple(map(value_of, number))
     return number.value if isinstance(number, Symbolic) else number
 
 
@@ -62,7 +63,7 @@ def symbols_in(value: object) -> list[Symbolic]:
 
 def _applied(function: Callable[..., Any], pattern: str, args: tuple, *named: object) -> Any:
     """`pattern` spells the function's result, with a place for each of `named` and then of `args`."""
-    value = function(*map(_value_of, args))
+    value = function(*map(value_of, args))
     if not (symbols := symbols_in(args)):
         return value
     trace, operands = symbols[0].trace, frozenset[int]().union(*[each.variables for each in symbols])
@@ -217,7 +218,7 @@ def _integer(polynomial: Polynomial | None, constant: int, value: int) -> Any:
 
 def _quotient(dividend: Any, divisor: Any) -> Any:
     """Wrapping to a type's range or an array's length seldom changes anything, and guards say so most cheaply."""
-    value = _value_of(dividend) // _value_of(divisor)
+    value = value_of(dividend) // value_of(divisor)
     is_long = type(divisor) is not int or divisor >= _LONG_PERIOD
     if is_long and value in (-1, 0) and 0 <= dividend - value * divisor < divisor:
         return value

@@ -44,7 +44,9 @@ class Outline:
         return values
 
     def steering_among(self, scalars: Sequence[Number]) -> tuple[Number, ...]:
-        return tuple(map(scalars.__getitem__, self.steering))
+        if len(self.steering) == 1:  # as in a loop of steps, where this is five times as quick
+            return (scalars[self.steering[0]],)
+        return tuple([scalars[k] for k in self.steering])
 
 
 def _formula(expr: Expr, program: Program, names: tuple[str, ...]) -> Formula:
