@@ -4,6 +4,7 @@ A kernel cannot write an array whose old contents other items read. It writes th
 then use in its place, until the next such kernel writes the array itself again.
 """
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
@@ -29,7 +30,7 @@ from anysize.runtime.resident import pending
 from anysize.runtime.resident.allocation import Allocation, allocate
 from anysize.runtime.resident.heap import heap_of
 
-_TRIALS = 4
+_TRIALS, _TRIAL_SECONDS = 3, 2e-3
 _MOST_MEASURED = 256
 
 # The seconds that each kernel saves, by its program, device and arrays' strides. A loss is negative.
@@ -142,14 +143,18 @@ class _Joiner:
         return 0
 
     def _seconds(self, launches: list[Recorded]) -> float:
-        times = []
-        for count in 1, _TRIALS, _TRIALS:  # the first builds
+        """Quick launches are repeated more often, so that the wait for them does not hide their time."""
+
+        def each_of(count: int) -> float:
             pending.drain(self._device._hardware)
             started = time.perf_counter()
             run_in_order(launches * count)
             pending.drain(self._device._hardware)
-            times.append((time.perf_counter() - started) / count)
-        return min(times)
+            return (time.perf_counter() - started) / count
+
+        each_of(1)  # which builds
+        count = math.ceil(_TRIAL_SECONDS / each_of(2))
+        return min(each_of(count) for _ in range(_TRIALS))
 
     def _alone(self, launch: Recorded, moved: frozenset[int]) -> Recorded:
         if not moved:
