@@ -1,7 +1,7 @@
 import pytest
 
 from anysize.opkit import hardware
-from anysize.ops.filters import line_plan, patches, ranks, running_patches, separable
+from anysize.ops.filters import correlation, line_plan, patches, ranks, running_patches, separable
 
 
 @pytest.fixture(params=["small", "large", "large on a GPU"])
@@ -21,6 +21,7 @@ def route(request, monkeypatch, interpreter):
         monkeypatch.setattr(line_plan, "ROW_BYTES", 128)
         monkeypatch.setattr(line_plan, "_LEAST_ROWS", 4)
         monkeypatch.setattr(line_plan, "_USUAL_ROWS", 4)
+        monkeypatch.setattr(correlation, "_STACKED", 2)
         monkeypatch.setattr(ranks, "_WIRE_BYTES", 16)
         monkeypatch.setattr(ranks, "_MOST_UNROLLED", 40)
         monkeypatch.setattr(ranks, "_MOST_UNROLLED_ON_GPU", 40)

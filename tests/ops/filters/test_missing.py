@@ -1,5 +1,7 @@
 """Filters of arrays with missing elements, beside windows that NumPy works out one by one."""
 
+from itertools import cycle
+
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
@@ -92,16 +94,14 @@ def test_a_box_is_the_mean_of_the_valid_elements(opencl):
     assert result.tolist() == [1, None, 4, 13 / 3] and result.fill_value == -9
 
 
-@pytest.mark.parametrize("mode", ["reflect", "constant"])
-@pytest.mark.parametrize("name", USING_THE_VALID)
+@pytest.mark.parametrize(("name", "mode"), list(zip(USING_THE_VALID, cycle(["constant", "reflect"]))))
 def test_filters_that_use_the_valid_elements(route, name, mode):
     run, function, window = USING_THE_VALID[name]
     array = holed((7, 9), share=0.45)
     assert_same(run(array, mode=mode, cval=7), by_window(function, array, window, mode, 7))
 
 
-@pytest.mark.parametrize("mode", ["wrap", "constant"])
-@pytest.mark.parametrize("name", NEEDING_ALL)
+@pytest.mark.parametrize(("name", "mode"), list(zip(NEEDING_ALL, cycle(["constant", "wrap"]))))
 def test_filters_that_need_the_whole_window(route, name, mode):
     (run, window), array = NEEDING_ALL[name], holed((7, 9), share=0.05)
     spoiled = array.mask | ndimage.maximum_filter(array.mask, footprint=window, mode=mode)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from anysize.ops.filters.passes import Pass, extended, loaded, moved
 
 _LEAST_ROWS = 32
 _PATCHES_PER_CORE = 4
-_MOST_SHRINKING = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,14 +35,6 @@ class Patch:
     def grid(self, shape: tuple[int, ...]) -> Any:
         height, length = shape[self.down.axis], shape[self.across.axis]
         return placed(shape, self.axes, -(-height // self.rows), -(-length // self.columns))
-
-    def dividing(self, chunk: tuple[int, ...]) -> "Patch":
-        """A smaller one that fills chunks of this shape exactly, so that the results need no new chunks."""
-        rows, columns = (
-            next((part for part in range(most, most // _MOST_SHRINKING, -1) if chunk[axis] % part == 0), most)
-            for axis, most in zip(self.axes, (self.rows, self.columns), strict=True)
-        )
-        return replace(self, rows=rows, columns=columns)
 
     def launcher(self, kernel: Any, shape: tuple[int, ...]) -> Any:
         """Each patch is a group of one. As plain work items, they would get a second copy of the kernel
