@@ -145,3 +145,34 @@ def test_a_group_updates_its_own_copy_of_a_table(hardware, shape):
         keys.flat[77_777] = 100
         with pytest.raises(IndexError, match="100"):
             summarise[shape](keys, weights, *tables)
+
+
+@az.kernel
+def sum_of_the_next(a, y):
+    i = az.index()
+    total = 0.0
+    for k in range(a.shape[1]):
+        if a[i, k] > 50 and k + 4_000 < a.shape[1]:
+            total += a[i, k + 4_000]
+    y[i] = total
+
+
+@az.kernel
+def gather_rows(places, table, y):
+    i = az.index()
+    total = 0.0
+    for k in range(places.shape[1]):
+        total += table[places[i, k]]
+    y[i] = total
+
+
+def test_a_load_under_a_branch_may_lie_past_its_array(hardware):
+    compare(hardware, sum_of_the_next, (37,), [random((37, 4500)), random(37)], "trips_1")
+
+
+def test_a_check_in_a_shared_loop_fails_the_launch(hardware):
+    arrays = [random((37, 900), np.int32), random(100), random(37)]
+    compare(hardware, gather_rows, (37,), arrays, "trips_1")
+    arrays[0][30, 555] = 10**9
+    with az.using(hardware.limited(staged=True)), pytest.raises(IndexError, match="1000000000"):
+        gather_rows[37](*arrays)

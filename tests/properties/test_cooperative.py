@@ -32,8 +32,8 @@ ON_OWN_ROW = [
     "t = $own\nif t > 2:\n    t = $own + t\nv += t", "n += 77 // (keys[y, x, k] + 1)", "v += line[keys[y, x, k]]",
     "t = $own\nv += t\nt = t * t\nw += t", "if k > 5 and $own > 7:\n    continue", "if v > 90:\n    break",
     "for j in range(few):\n    v += $own", "if $own > 6:\n    flat[y, x] = k", "n += 9 // keys[y, x, k]",
-    "out[y, x, k] = out[y, x, k - 1] * 0.5 + $own", "out[y, x, k] += out[y, x, k + 1]", "if k != x:\n    v += $own",
-    "counts[keys[y, x, k]] += 1",
+    "out[y, x, k] = out[y, x, k - 1] * 0.5 + $own", "out[y, x, k] += out[y, x, k + 1]",
+    "if k < 9:\n    v += a[y, x, k + 20]", "counts[keys[y, x, k]] += 1",
 ]  # fmt: skip
 ON_SHARED_ROWS = [
     "v += $shared * $shared", "flat[y, x] += $shared * $shared", "w = min(w, $shared - $shared + a[y, x, 0])",

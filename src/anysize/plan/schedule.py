@@ -70,7 +70,6 @@ class Schedule:
     patch: Patch | None = None  # for items
     span: Shape = ()  # for items that cooperate: the box of them that a group of `THREADS` takes
     repeats: bool = False  # whether such a group takes several spans
-    speculated: frozenset[str] = frozenset()  # the arrays that it loads at indices which may lie outside them
     # For strips, as `plan.accumulators` decides: the arrays of which each has a copy, with its most elements;
     # those that each owns a part of; and the axes that are not cut, for their sake.
     copies: tuple[tuple[str, int], ...] = ()

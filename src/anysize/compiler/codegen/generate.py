@@ -97,9 +97,7 @@ def generate(task: Task) -> tuple[Schedule, Source]:
 def _in_groups(task: Task, cooperative: Cooperative) -> tuple[Schedule, Source]:
     """The rewritten body is compiled as any kernel that has barriers."""
     _checkpoint("cooperate", task, cooperative.body)
-    flat = Schedule(
-        "groups", (0,), wide=True, group=(THREADS,), span=cooperative.span, speculated=cooperative.speculated
-    )
+    flat = Schedule("groups", (0,), wide=True, group=(THREADS,), span=cooperative.span)
     program = replace(task.program, body=cooperative.body)
     flat, source = generate(Task(program, None, None, False, (), flat, task.maps, task.dialect))
     return replace(

@@ -104,7 +104,6 @@ def emit_opencl(
         dict(schedule.copies),
         reorders,
         bool(schedule.span),
-        speculated=schedule.speculated,
     )
     code = schedule_code(schedule, bodies, context, program.rank)
 

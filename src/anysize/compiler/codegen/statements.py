@@ -20,6 +20,7 @@ from anysize.compiler.ir.nodes import (
     Body,
     Breakpoint,
     Check,
+    Const,
     Exit,
     Expr,
     Fence,
@@ -39,6 +40,7 @@ from anysize.compiler.ir.types import BOOL, F32, F64, is_integer, unsigned
 BARRIER = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
 _FENCE = "mem_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
 # A strip vectorises only if no loop is left inside it, which is worth a long body.
+_MOST_DECIDED = 64  # trips of a loop that a GPU unrolls for the sake of its branches
 _MOST_UNROLLED = 6000
 
 # The first check to fail claims the first word, and leaves its values after it.
@@ -74,7 +76,6 @@ class Context:
     narrow: bool = False
     # For each loop that runs in lockstep, what writes its code.
     inner_loops: Mapping[Stmt, Callable[["Context"], list[str]]] | None = None
-    speculated: Set[str] = frozenset()  # as in `Schedule`
 
 
 def own_variables(body: Body, symbols: Symbols) -> list[Var]:
@@ -169,15 +170,13 @@ class Writer:
             self._context.narrow and array.space == "global" and not self._context.maps[array.name].wide
         )
         at = self._emit(in_32_bits(place) if is_narrow else place)
-        is_clamped = isinstance(stmt, Load) and (
-            self._may_be_astray(stmt) or array.name in self._context.speculated
-        )
+        is_clamped = isinstance(stmt, Load) and (self._may_be_astray(stmt) or stmt.speculative)
         if array.space != "global":
             at = _clamped(at, max(math.prod(fixed_shape(array)) - 1, 0)) if is_clamped else at
             return [], f"{self._symbols.name('array', array.name)}[{at}]"
         where = self._context.maps[array.name]
         if is_clamped:
-            at = _clamped(at, field(f"{where.name}_last"))
+            at = _clamped(at, field(f"{where.name}_last"), "uint" if is_narrow else "ulong")
         # An address that mentions the variable being assigned, or is used twice, is worked out first.
         setup = [f"const long at = {at};"] if where.segments > 1 or isinstance(stmt, Update) else []
         if where.segments == 1:
@@ -225,6 +224,7 @@ class Writer:
             hint = ["#pragma unroll"] if unrolls else []
             if not unrolls and self._emit.vector_bytes == 64 and _stores_down_a_column(loop):
                 hint = ["#pragma clang loop vectorize(disable)"]
+            hint = _hint_for_gpu(loop) if self._context.narrow else hint
             return braced("", [bounds, *(self._in_order(loop) or hint), *braced(head, body)])
         # Counting trips cannot overflow, and serves a step of either sign.
         wide = C_TYPES[unsigned(loop.counter.type)]
@@ -279,6 +279,16 @@ def _only_copies_loops(loop: For) -> bool:
     ) and not any(access.array.space == "private" for access in walk.accesses(loop.body))
 
 
+def _hint_for_gpu(loop: For) -> list[str]:
+    if walk.may_jump_out(loop.body):  # trips that seldom run would take registers from all the threads
+        return ["#pragma unroll 1"]
+    # Where the counter decides the branches, as in a tree of sums, unrolling removes them.
+    conditions = [stmt.condition for stmt in walk.statements(loop.body) if isinstance(stmt, If)]
+    is_decided = conditions and walk.variables(*conditions) <= {loop.counter.name}
+    is_short = isinstance(loop.stop, Const) and loop.start == Const(0, loop.stop.type) and loop.stop.value <= _MOST_DECIDED
+    return ["#pragma unroll"] if is_decided and is_short else []
+
+
 def _stores_down_a_column(loop: For) -> bool:
     """Of a private array. With AVX-512, LLVM would scatter, which is slower than vectorising each trip alone."""
     moving: set[Expr] = {loop.counter}
@@ -289,8 +299,8 @@ def _stores_down_a_column(loop: For) -> bool:
     return any(not moving.isdisjoint(walk.subexpressions(row)) for row in rows)
 
 
-def _clamped(address: str, last: object) -> str:
-    return f"min((ulong)({address}), (ulong){last})"
+def _clamped(address: str, last: object, type: str = "ulong") -> str:
+    return f"min(({type})({address}), ({type}){last})"
 
 
 def _widened(conversion: str, value: Expr) -> str:

@@ -113,12 +113,16 @@ class Assign:
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Load:
-    """`target = array[index]`. The target has the array's type."""
+    """`target = array[index]`. The target has the array's type.
+
+    A `speculative` one, which only a schedule makes, may have any index. Outside the array it gives any value.
+    """
 
     target: Var
     array: Array
     index: tuple[Expr, ...]
     at: Location
+    speculative: bool = False
 
 
 @dataclass(frozen=True, slots=True, eq=False)

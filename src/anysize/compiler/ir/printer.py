@@ -56,7 +56,7 @@ def statement_text(stmt: Stmt) -> str:
         case nodes.Assign():
             return f"{expr_text(stmt.target)} = {expr_text(stmt.value)}"
         case nodes.Load():
-            return f"{expr_text(stmt.target)} = {_element(stmt)}"
+            return f"{expr_text(stmt.target)} = {'speculative ' * stmt.speculative}{_element(stmt)}"
         case nodes.Store():
             return f"{_element(stmt)} = {expr_text(stmt.value)}"
         case nodes.Update():

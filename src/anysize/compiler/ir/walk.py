@@ -149,7 +149,7 @@ def with_operands(stmt: Stmt, change: Callable[[Expr], Expr]) -> Stmt:
         case Assign():
             return Assign(stmt.target, change(stmt.value), stmt.at)
         case Load():
-            return Load(stmt.target, stmt.array, tuple(map(change, stmt.index)), stmt.at)
+            return Load(stmt.target, stmt.array, tuple(map(change, stmt.index)), stmt.at, stmt.speculative)
         case Store() | Update():
             return replace(stmt, index=tuple(map(change, stmt.index)), value=change(stmt.value))
         case Check():
@@ -216,6 +216,12 @@ def fingerprint(node: object) -> Hashable:
     if isinstance(node, Stmt | Program):
         return type(node).__name__, *(fingerprint(getattr(node, field.name)) for field in fields(node))
     return node
+
+
+def may_jump_out(body: Body) -> bool:
+    """Whether it has an exit from a block around it."""
+    inner = {stmt.label for stmt in statements(body) if isinstance(stmt, Block)}
+    return any(isinstance(stmt, Exit) and stmt.label not in inner for stmt in statements(body))
 
 
 def needs_group(body: Body) -> Stmt | None:

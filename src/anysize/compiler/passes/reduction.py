@@ -10,6 +10,7 @@ from dataclasses import replace
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.build import const, op
 from anysize.compiler.ir.call import Fold
+from anysize.compiler.ir.liveness import zeroed
 from anysize.compiler.ir.nodes import (
     Array,
     Assign,
@@ -89,15 +90,31 @@ def _results(size: int, type: Type) -> Array:
 
 
 def _chunk(item: Body, first: Expr, total: Var, size: int, operation: str, value: Var, at: Location) -> Body:
-    """Every item takes the same trips, so that neighbouring items can take them together."""
-    results = _results(size, value.type)
+    """Every item takes the same trips, so that neighbouring items can take them together.
+
+    The results are combined as they come, as in `_carry`. Kept until the end, they would fill a GPU's registers.
+    """
+    subtree = Var("fold subtree", value.type)
+    waiting = [Var(f"fold waiting {level}", value.type) for level in range(size.bit_length() - 1)]
+    carry: Body = ()
+    for level, left in reversed(list(enumerate(waiting))):
+        is_clear = op("eq", op("and", _SLOT, const(1 << level)), const(0))
+        merge = Assign(subtree, combine(operation, left, subtree), at), *carry
+        carry = (If(is_clear, (Assign(left, subtree, at),), merge, at),)
+    own = Var("fold own", value.type)
     one_result = (
         Assign(_POSITION, op("add", first, _SLOT), at),
-        If(op("lt", _POSITION, total), item, (Assign(value, neutral(operation, value.type), at),), at),
-        Store(results, (_SLOT,), value, at),
+        If(
+            op("lt", _POSITION, total),
+            walk.renamed(item, {value: own}),
+            (Assign(own, neutral(operation, value.type), at),),
+            at,
+        ),
+        Assign(subtree, own, at),
+        *carry,
     )
     slots = For(_SLOT, const(0), const(size), const(1), one_result, at)
-    return slots, *tree(operation, results, const(0), size, value, at)
+    return *zeroed([subtree, *waiting], at), slots, Assign(value, subtree, at)
 
 
 def _chunk_in_vectors(

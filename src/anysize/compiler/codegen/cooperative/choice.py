@@ -6,7 +6,7 @@ from typing import Any
 from anysize.compiler.analysis.findings import Findings
 from anysize.compiler.codegen.cooperative import spans
 from anysize.compiler.codegen.cooperative.collisions import with_colliding_axis_as_loop
-from anysize.compiler.codegen.cooperative.rows import in_rows
+from anysize.compiler.codegen.cooperative.rows import FEW_ITEMS, in_rows
 from anysize.compiler.codegen.cooperative.sharing import with_shared_loads
 from anysize.compiler.codegen.cooperative.spans import Cooperative, Sizes, Target
 from anysize.compiler.codegen.cooperative.tables import with_private_tables
@@ -25,7 +25,6 @@ _LEAST_OWN_WORK = 2**10  # unless one item alone runs this many statements
 _LONGEST = 2**30  # of an axis or a loop, whose indices have 32 bits even when they are padded
 _MOST_TRIPS = 2**12  # more make no difference to a schedule
 _MOST_PRIVATE_BYTES = 2**10  # every thread has the arrays, though only some use them
-_FEW_ITEMS = 2**14
 _FOR_FEW_ITEMS = (with_colliding_axis_as_loop, with_private_tables, in_rows, with_shared_loads)
 _SCHEDULES = (with_colliding_axis_as_loop, with_private_tables, with_shared_loads, in_rows)
 
@@ -78,12 +77,7 @@ def cooperating(general: Body, interior: Body | None, target: Target) -> Coopera
     ):
         return outer
     choice = If(spans.is_interior(outer.span), own, outer.body, target.at)
-    return Cooperative(
-        (*spans.find_origin(spans.GROUP, outer.span, target), choice),
-        outer.span,
-        False,
-        inner.speculated | outer.speculated,
-    )
+    return Cooperative((*spans.find_origin(spans.GROUP, outer.span, target), choice), outer.span)
 
 
 def _scheduled(body: Body, target: Target) -> Cooperative | None:
@@ -94,17 +88,12 @@ def _scheduled(body: Body, target: Target) -> Cooperative | None:
     has_loop = any(isinstance(stmt, For) and is_long(stmt, target) for stmt in walk.statements(body))
     if not (has_loop or target.sizes.elements):
         return None
-    body, speculated = tidied(body, target)
+    body = tidied(body, target)
     # A few items along one axis would make too few groups, unless each has several threads.
-    is_few = len(target.long_axes) == 1 and target.sizes.items <= _FEW_ITEMS
+    is_few = len(target.long_axes) == 1 and target.sizes.items <= FEW_ITEMS
     for schedule in _FOR_FEW_ITEMS if is_few else _SCHEDULES:
         if (found := schedule(body, target)) and _bytes(found.body, "local") <= target.local_bytes:
-            return Cooperative(
-                drop_dead_code(found.body),
-                found.span,
-                found.repeats,
-                frozenset(array.name for array in speculated),
-            )
+            return Cooperative(drop_dead_code(found.body), found.span, found.repeats)
     return None
 
 

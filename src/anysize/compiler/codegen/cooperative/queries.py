@@ -5,11 +5,9 @@ from collections.abc import Callable, Mapping, Set
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.nodes import (
     Array,
-    Block,
     Body,
     Check,
     Const,
-    Exit,
     Expr,
     For,
     Load,
@@ -31,18 +29,13 @@ def written_arrays(body: Body) -> set[Array]:
     return {stmt.array for stmt in walk.accesses(body) if not isinstance(stmt, Load)}
 
 
-def may_jump_out(body: Body) -> bool:
-    inner = {stmt.label for stmt in walk.statements(body) if isinstance(stmt, Block)}
-    return any(isinstance(stmt, Exit) and stmt.label not in inner for stmt in walk.statements(body))
-
-
 def checks_in(body: Body) -> list[Check]:
     return [stmt for stmt in walk.statements(body) if isinstance(stmt, Check)]
 
 
 def may_leave(body: Body) -> bool:
     """Whether an item may stop before the body's end."""
-    return may_jump_out(body) or bool(checks_in(body))
+    return walk.may_jump_out(body) or bool(checks_in(body))
 
 
 def replacing(values: Mapping[Expr, Expr]) -> Callable[[Expr], Expr]:

@@ -60,15 +60,15 @@ from anysize.compiler.ir.nodes import (
 from anysize.compiler.ir.types import BOOL, I32
 from anysize.plan.schedule import THREADS
 
-# Fewer items than this cannot keep a large GPU's memory busy by themselves.
-_FEW_ITEMS = 2**16
+# So few items cannot keep a large GPU's memory busy by themselves, or its arithmetic.
+_FEW_FOR_MEMORY, FEW_ITEMS = 2**16, 2**14
 # Groups take more items only once there are this many groups: half as many, up to the usual number of items.
 _GROUPS = 1024
 _MOST_ITEMS, _USUAL_ITEMS, _LEAST_SIDE_BY_SIDE = 128, 16, 8
 _MOST_TRIPS, _LOADS_IN_FLIGHT = 16, 32  # for each thread
 _MOST_OPERATIONS = 1024  # in a thread's share of a chunk
 _WARP = 32
-_LEAST_CHUNK, _LEAST_HEAVY_CHUNK, _FEW_OPERATIONS = 64, 16, 3
+_LEAST_CHUNK = 64
 _PAD_BYTES = 16
 
 
@@ -151,8 +151,11 @@ def _operations(body: Sequence[Stmt]) -> int:
 def _gains(loop: For, parts: Parts, own: Set[Expr], target: Target) -> bool:
     if _walks_rows(loop, parts, own, target):
         return True
+    accesses = _own_accesses(loop, parts, own)
+    if any(step(access, loop.counter, target) > NEAR for access in accesses):  # down a column
+        return target.sizes.items <= _FEW_FOR_MEMORY
     is_mostly_unordered = _operations(parts.before) > 2 * _operations(parts.in_order)
-    return target.sizes.items <= _FEW_ITEMS and (is_mostly_unordered or bool(_own_accesses(loop, parts, own)))
+    return target.sizes.items <= FEW_ITEMS and (is_mostly_unordered or bool(accesses))
 
 
 def _chunk_shape(loops: Mapping[For, Parts], own: Set[Expr], target: Target) -> tuple[int, int] | None:
@@ -176,10 +179,7 @@ def _chunk_shape(loops: Mapping[For, Parts], own: Set[Expr], target: Target) -> 
         min(2 * target.sizes.items // _GROUPS, _USUAL_ITEMS),
         1 if is_by_rows else _LEAST_SIDE_BY_SIDE,
     )
-    # Where the owners have much to do, more of them matter more than a long chunk.
-    is_light = all(_operations(parts.in_order) <= _FEW_OPERATIONS for parts in loops.values())
-    least = min(trips, _LEAST_CHUNK if is_light else _LEAST_HEAVY_CHUNK)
-    items = max(min(items, _MOST_ITEMS, elements // least), THREADS // trips, 1)
+    items = max(min(items, _MOST_ITEMS, elements // min(trips, _LEAST_CHUNK)), THREADS // trips, 1)
     return items, min(elements // items, trips)
 
 

@@ -59,7 +59,6 @@ class Cooperative:
     body: Body  # of a thread, in a flat range of groups of `THREADS`
     span: Shape
     repeats: bool = False  # whether a group takes `STRIP` spans in turn, rather than one
-    speculated: frozenset[str] = frozenset()  # the arrays whose loads must be kept inside their windows
 
 
 def tile_variable(name: str) -> Var:

@@ -38,26 +38,21 @@ _MOST_FORMULA_SIZE = 64
 Elements = dict[tuple[Array, tuple[Expr, ...]], Var]
 
 
-def tidied(body: Body, target: Target) -> tuple[Body, set[Array]]:
-    """Indices and bounds mention the grid and the counters themselves, and a loop holds only the accesses that move.
-
-    It also gives the arrays that are loaded speculatively, at indices which may lie outside them.
-    """
-    speculated: set[Array] = set()
+def tidied(body: Body, target: Target) -> Body:
+    """Indices and bounds mention the grid and the counters themselves, and a loop holds only the accesses that move."""
 
     def with_certain_loads(stmt: Stmt) -> Body:
         if not (isinstance(stmt, For) and is_long(stmt, target)):
             return (stmt,)
         loop = replace(stmt, body=_without_repeated_loads(stmt.body, {}))
-        loads = list(_conditional_loads(loop, target))
-        speculated.update(load.array for load in loads)
+        loads = _conditional_loads(loop, target)
         return (replace(loop, body=_without_repeated_loads((*loads, *loop.body), {})),)
 
     body = walk.rewrite(body, without_plain_update)
     body = walk.rewrite(_with_formulas(body, {}, plain_variables(body)), with_certain_loads)
     for change in (_without_fixed_accesses, _without_last_trips_element):
         body = walk.rewrite(body, lambda s: change(s) if isinstance(s, For) and s.direction else (s,))  # noqa: B023
-    return drop_dead_code(body), speculated
+    return drop_dead_code(body)
 
 
 def _with_formulas(body: Body, known: dict[Expr, Expr], variables: Set[Expr]) -> Body:
@@ -114,7 +109,7 @@ def _conditional_loads(loop: For, target: Target) -> Iterator[Load]:
     for k, load in enumerate(nested):
         is_known = not (load.array in written or mentions(load.index, changed) or may_trap(load))
         if is_known and load.array.name in target.sizes.present:
-            yield replace(load, target=copy_of(load.target, f"(speculated {k})"))
+            yield replace(load, target=copy_of(load.target, f"(speculated {k})"), speculative=True)
 
 
 def _without_fixed_accesses(loop: For) -> Body:
@@ -142,7 +137,8 @@ def _without_fixed_accesses(loop: For) -> Body:
         return [stmt]
 
     has_trips, at = _has_trips(loop), loop.at
-    loads = tuple(Load(var, array, index, at) for (array, index), var in held.items())
+    guessed = {(s.array, s.index) for s in loop.body if isinstance(s, Load) and s.speculative}
+    loads = tuple(Load(var, *place, at, place in guessed) for place, var in held.items())
     stores = tuple(Store(array, index, var, at) for (array, index), var in held.items() if array in written)
     if stores and mentions(walk.operands(loop), changed):
         return (loop,)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Set
 from dataclasses import dataclass
 
 from anysize.compiler.codegen.addressing import position
-from anysize.compiler.codegen.cooperative.queries import may_jump_out, mentions, plain_variables
+from anysize.compiler.codegen.cooperative.queries import mentions, plain_variables, replacing
 from anysize.compiler.codegen.cooperative.spans import Target, below, copy_of, minus, number, plus
 from anysize.compiler.ir import build, walk
 from anysize.compiler.ir.linear import expanded_form, factors_of
@@ -53,14 +53,13 @@ class Chunks:
     def in_order(self, body: Body) -> Stmt:
         """The chunk's trips, one by one. A whole chunk has a constant count, so that the driver can unroll it."""
         left, at = minus(self.count, self.first), self.loop.at
-        body = walk.replace_leaves(
-            body,
-            lambda leaf: self.counter(plus(self.first, self.place)) if leaf == self.loop.counter else leaf,
-        )
+        is_only_chunk = isinstance(self.count, Const) and self.count.value == self.length
+        trip = self.place if is_only_chunk else plus(self.first, self.place)
+        body = walk.replace_leaves(body, replacing({self.loop.counter: self.counter(trip)}))
         short, whole = (
             For(self.place, number(0), n, number(1), body, at, 1) for n in (left, number(self.length))
         )
-        return If(below(left, self.length), (short,), (whole,), at)
+        return whole if is_only_chunk else If(below(left, self.length), (short,), (whole,), at)
 
 
 def own_leaves(body: Body, target: Target) -> set[Expr]:
@@ -84,7 +83,7 @@ def long_loops(body: Body, own: Set[Expr], target: Target) -> Iterator[For]:
             for part in walk.bodies(stmt):
                 yield from long_loops(part, own, target)
         elif isinstance(stmt, For) and not (
-            mentions(walk.operands(stmt), variables) or may_jump_out(stmt.body)
+            mentions(walk.operands(stmt), variables) or walk.may_jump_out(stmt.body)
         ):
             inner = [] if is_ragged(stmt) else list(long_loops(stmt.body, own, target))
             yield from inner or [stmt] * is_long(stmt, target)

@@ -5,6 +5,7 @@ holds for overlapping views too. Reads come from a shadow of the arrays, laid ou
 to the array and to its shadow, and is taken back from the shadow when the item's turn ends.
 """
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -124,6 +125,11 @@ class Memory:
         name = access.array.name
         data, shadow = self._data[name], self._shadows.get(name)
         watch = self._races.watcher(access, data, self._isolated) if name in self._watched else None
+        if isinstance(access, Load) and access.speculative:
+            nothing = data.dtype.type(0).item()
+            return lambda index: (
+                data.item(index) if all(map(operator.contains, map(range, data.shape), index)) else nothing
+            )
         if isinstance(access, Load) and not watch:
             return (data if shadow is None else shadow).item
 
