@@ -140,7 +140,7 @@ def compile_for(
     variant = _variant(arrangement, dialect, strips, cores, unrolls)
     schedule, source = variant.generated
     maps = [where for _, where in variant.task.maps]
-    crossed = schedule.kind == "strips" and (
+    crossed = schedule.kind in ("strips", "items") and (
         schedule.runs_down or is_crossed(arrangement.findings, _layouts(arrangement), schedule.order)
     )
     return _dumped(Compiled(arrangement, schedule, source, maps, variant.interior, variant.work, crossed))

@@ -251,7 +251,9 @@ def _check_group(compiled: Compiled, group: Shape, limits: Sequence[GroupLimit],
 def _default_group(compiled: Compiled, limits: Sequence[GroupLimit], device: Device) -> Shape:
     shape = shape_of(compiled.arrangement.tiling.tiles[0].box)
     most = min(limit.size for limit in limits)
-    return choose_group(compiled.schedule, shape, most, device._capabilities.max_group_along)
+    return choose_group(
+        compiled.schedule, shape, most, device._capabilities.max_group_along, compiled.crossed
+    )
 
 
 def _stage(compiled: Compiled, built: programs.Built, group: Shape, device: Device) -> Stage:

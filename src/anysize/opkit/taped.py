@@ -26,7 +26,11 @@ def repeatable(function: Function) -> Function:
         key: list[object] = [function]
         inputs = []
         for value in args:
-            if type(value) is Array and (own := value._allocation) and not (own.is_temporary or value._shown):
+            if value is None or value is True or value is False:
+                key.append(value)
+            elif (
+                type(value) is Array and (own := value._allocation) and not (own.is_temporary or value._shown)
+            ):
                 value._usable()
                 key.append(value._identity or value._identify())
                 inputs.append(own)
@@ -34,6 +38,8 @@ def repeatable(function: Function) -> Function:
                 key.append(found)
             else:
                 return function(*args)
+        if not inputs:
+            return function(*args)
         results = []
 
         def run() -> list[Placed]:

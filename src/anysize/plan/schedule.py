@@ -152,7 +152,9 @@ class GroupLimit:
     reason: str
 
 
-def choose_group(schedule: Schedule, shape: Shape, most: int, most_along: Shape) -> Shape:
+def choose_group(
+    schedule: Schedule, shape: Shape, most: int, most_along: Shape, crossed: bool = False
+) -> Shape:
     """A group in the grid's order. The grid is padded to it, so a prime size runs as fast as a round one."""
     group = [1] * len(shape)
     if schedule.span:
@@ -161,6 +163,8 @@ def choose_group(schedule: Schedule, shape: Shape, most: int, most_along: Shape)
         shape = schedule.patch.items(tuple((0, n) for n in shape)) if schedule.patch else shape
         room = 1 << min(most, _USUAL_GROUP).bit_length() - 1
         for axis, limit in zip(reversed(schedule.order), most_along, strict=False):
+            if crossed and axis == schedule.order[-1]:  # a group is short for the same reason as a strip
+                limit = min(limit, _CROSSED_STRIP // (schedule.patch.counts[axis] if schedule.patch else 1))
             group[axis] = min(room, limit, 1 << (shape[axis] - 1).bit_length())
             room //= group[axis]
     return tuple(group)

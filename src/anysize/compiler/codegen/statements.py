@@ -40,8 +40,8 @@ from anysize.compiler.ir.types import BOOL, F32, F64, is_integer, unsigned
 BARRIER = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
 _FENCE = "mem_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
 # A strip vectorises only if no loop is left inside it, which is worth a long body.
-_MOST_DECIDED = 64  # trips of a loop that a GPU unrolls for the sake of its branches
 _MOST_UNROLLED = 6000
+_MOST_DECIDED = 64  # trips of a loop that a GPU unrolls for the sake of its branches
 
 # The first check to fail claims the first word, and leaves its values after it.
 FAULT_WORDS = 1 + MOST_CHECK_VALUES
@@ -285,7 +285,11 @@ def _hint_for_gpu(loop: For) -> list[str]:
     # Where the counter decides the branches, as in a tree of sums, unrolling removes them.
     conditions = [stmt.condition for stmt in walk.statements(loop.body) if isinstance(stmt, If)]
     is_decided = conditions and walk.variables(*conditions) <= {loop.counter.name}
-    is_short = isinstance(loop.stop, Const) and loop.start == Const(0, loop.stop.type) and loop.stop.value <= _MOST_DECIDED
+    is_short = (
+        isinstance(loop.stop, Const)
+        and loop.start == Const(0, loop.stop.type)
+        and loop.stop.value <= _MOST_DECIDED
+    )
     return ["#pragma unroll"] if is_decided and is_short else []
 
 
