@@ -148,7 +148,8 @@ def _jammed(model: CostModel, schedule: Schedule) -> Lockstep | None:
         return None
     if not has_loops and 2 * (_scattered(jammed) - len(jammed.runs.of)) >= rows * gathers:
         return None
-    lockstep = _lockstep(jammed, schedule.longest[along])
+    alone = _lockstep(model, schedule.longest[along])
+    lockstep = alone and _lockstep(jammed, alone.width)
     return lockstep and replace(lockstep, rows=rows, non_temporal=())
 
 
