@@ -100,9 +100,8 @@ def _in_groups(task: Task, cooperative: Cooperative) -> tuple[Schedule, Source]:
     flat = Schedule("groups", (0,), wide=True, group=(THREADS,), span=cooperative.span)
     program = replace(task.program, body=cooperative.body)
     flat, source = generate(Task(program, None, None, False, (), flat, task.maps, task.dialect))
-    return replace(
-        task.schedule, span=cooperative.span, repeats=cooperative.repeats, whole_groups=flat.whole_groups
-    ), source
+    schedule = replace(task.schedule, span=cooperative.span, repeats=cooperative.repeats)
+    return replace(schedule, whole_groups=flat.whole_groups), source
 
 
 def _checkpoint(stage: str, task: Task, body: Body | None) -> None:

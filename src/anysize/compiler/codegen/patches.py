@@ -51,7 +51,10 @@ def in_patches(
         parts = (found.loads, found.stores) if patch.vectors else ()
         runs = [run for part in parts for run in aligned_runs(part, axis, width, maps)]
         if patch.vectors:
-            pays = _coalesces(found.body, runs)
+            # Where a row of a patch takes several vectors, each leaves gaps in what a warp reads.
+            pays = _coalesces(found.body, runs) and (
+                width <= USUAL_WIDTH or all(len(run) == width for run in runs)
+            )
         else:
             pays = width == 1 or _shares_along(axis, body, patch, found, maps)
         if pays and _registers(found.loads, runs) <= _MOST_REGISTERS:
@@ -71,7 +74,7 @@ def _shares_along(axis: int, body: Body, patch: Patch, found: Jammed, maps: Mapp
     """Whether neighbours along the axis load the same elements, as in a stencil. Nothing else is gained by them."""
     counts = tuple(1 if k == axis else count for k, count in enumerate(patch.counts))
     column = unroll_and_jam(body, replace(patch, counts=counts), maps, delays_stores=False)
-    return bool(column and len(found.loads) <= _SHARED * patch.counts[axis] * len(column.loads) > 0)
+    return bool(column and 0 < len(found.loads) <= _SHARED * patch.counts[axis] * len(column.loads))
 
 
 def _registers(loads: list[Load], runs: list[Run]) -> int:

@@ -23,6 +23,7 @@ from anysize.plan.tiles import Tiling
 LEAST_WORK = 2**18
 _LEAST_OWN_WORK = 2**10  # unless one item alone runs this many statements
 _LONGEST = 2**30  # of an axis or a loop, whose indices have 32 bits even when they are padded
+_MOST_ITEMS = 2**38  # so that the spans can be counted in 32 bits
 _MOST_TRIPS = 2**12  # more make no difference to a schedule
 _MOST_PRIVATE_BYTES = 2**10  # every thread has the arrays, though only some use them
 _FOR_FEW_ITEMS = (with_colliding_axis_as_loop, with_private_tables, in_rows, with_shared_loads)
@@ -41,8 +42,8 @@ def sizes_of(binding: Binding, findings: Findings, tiling: Tiling) -> Sizes | No
     updated = [s.array for s in walk.accesses(findings.body) if isinstance(s, Update) and s.atomic]
     elements = {a.name: _rounded(math.prod(setting.shapes[a.name])) for a in updated if a.space == "global"}
     own_work = notes.most_trips * len(list(walk.statements(findings.body)))
-    is_long = items * notes.most_trips >= LEAST_WORK or own_work >= _LEAST_OWN_WORK
-    if not (is_long and (trips or elements) and max(setting.grid) <= _LONGEST and items < 2**38):
+    is_worth = items * notes.most_trips >= LEAST_WORK or own_work >= _LEAST_OWN_WORK
+    if not (is_worth and (trips or elements) and max(setting.grid) <= _LONGEST and items < _MOST_ITEMS):
         return None
     most = math.prod([items, len(updated), *(max(count.high, 1) for _, count in notes.counts)])
     counts_fit = most < 2**32 and not any(isinstance(stmt, Loop) for stmt in walk.statements(findings.body))
