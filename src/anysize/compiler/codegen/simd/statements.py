@@ -27,6 +27,7 @@ from anysize.compiler.ir.nodes import (
     Exit,
     Expr,
     For,
+    Grid,
     If,
     Load,
     Op,
@@ -39,6 +40,7 @@ from anysize.compiler.ir.types import BOOL, I32, I64, U32
 from anysize.plan.schedule import Schedule
 from anysize.sizes import CACHE_LINE
 
+_SHORT_ROW, _FURTHER_BYTES = 512, 4 * CACHE_LINE
 _LEAST_NON_TEMPORAL_STRETCH = 24 * CACHE_LINE  # in a shorter one, the ends cost more than the middle gains
 _BATCHES = (LONGEST_RUN, 4, 1)
 
@@ -132,13 +134,17 @@ class BlockWriter(Writer):
         maps = self._context.maps
         whole = (each for each in self._affine.values() if self._lanes.step(position(each, maps)) in (1, -1))
         loads = loads_ahead(whole, self._axis, self._across, self._lockstep.rows)
-        return [line for load in loads for line in self._prefetch(load)]
+        # Short rows follow one another in memory, and the next is too near to arrive in time.
+        further = f" + ({self._emit(Grid('shape', self._axis))} <= {_SHORT_ROW} ? {_FURTHER_BYTES} : 0)"
+        return [line for load in loads for line in self._prefetch(load, further=further)]
 
-    def _prefetch(self, access: Access, straddling: bool = False) -> list[str]:
+    def _prefetch(self, access: Access, straddling: bool = False, further: str = "") -> list[str]:
         maps, width = self._context.maps, self._vectors.width
         first = f"{maps[access.array.name].name} + {self._emit(position(access, maps))}"
         starts = [*range(0, width, CACHE_LINE // access.array.type.itemsize), *[width - 1] * straddling]
-        return [f"__builtin_prefetch((const void *)(size_t)({first} + {start}));" for start in starts]
+        return [
+            f"__builtin_prefetch((const void *)((size_t)({first} + {start}){further}));" for start in starts
+        ]
 
     def statement(self, stmt: Stmt) -> list[str]:
         varies = self._lanes.varies
