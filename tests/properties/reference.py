@@ -8,9 +8,12 @@ from properties.launches import OUTPUTS
 
 import anysize as az
 from anysize.compiler.analysis.guards import has_guards
+from anysize.compiler.ir import walk
 from anysize.compiler.ir.interpret import interpret
-from anysize.compiler.ir.nodes import Load, Store
+from anysize.compiler.ir.nodes import Load, Store, Update
+from anysize.compiler.passes.outline import outline_of
 from anysize.job.interpreted import with_conflicts_resolved
+from anysize.job.specialise import specialise
 
 RUN_TIME_ERRORS = (IndexError, ZeroDivisionError)
 
@@ -68,6 +71,8 @@ def expected_of(case):
     memory = Memory(case)
     call = bind(case, memory)
     group = call.groups[0] if call.groups else None
+    binding, _ = specialise(call, outline_of(call.program).all_scalars(call), group)
+    atomic = {s.array.name for s in walk.accesses(binding.program.body) if isinstance(s, Update) and s.atomic}
     call = with_conflicts_resolved(call, group)
     arrays = {array.name: data for array, data in zip(call.program.arrays, call.arrays, strict=True)}
     writers, exposed, read = {}, {}, set()
@@ -78,7 +83,9 @@ def expected_of(case):
             read.add(address(arrays[name], index) - memory.bytes.ctypes.data)
         if stmt.array.space == "global" and not isinstance(stmt, Load) and name != "marks":
             start = address(arrays[name], index) - memory.bytes.ctypes.data
-            writers.setdefault(start, set()).add(item)
+            own = writers.setdefault(start, set())
+            # A private copy groups the additions to a float anew, even those of one item.
+            own.add(len(own) if name in atomic and stmt.array.type.kind == "f" else item)
             if isinstance(stmt, Store) or stmt.array.type.kind == "f":
                 exposed[start] = stmt.array.type.itemsize
 
