@@ -45,11 +45,8 @@ def _input_type(dtype: np.dtype, stage: Stage) -> type | None:
         return None
     if stage.has_weights or stage.scale != 1:
         return None
-    return (
-        dtype.type
-        if first.mode != "constant" or converted_cval(first.cval, dtype.type) == first.cval
-        else None
-    )
+    holds_cval = first.mode != "constant" or converted_cval(first.cval, dtype.type) == first.cval
+    return dtype.type if holds_cval else None
 
 
 @lru_cache(maxsize=128)
@@ -130,16 +127,8 @@ class _Folding:
     pads: bool
 
     def sample(self, source: Any, position: Any, mode: str | None, scale: Any) -> Any:
-        return self._parts(
-            loaded(
-                source,
-                position,
-                mode,
-                self.kinds[0],
-                self.work if self.narrow is None else self.narrow,
-                scale,
-            )
-        )
+        dtype = self.work if self.narrow is None else self.narrow
+        return self._parts(loaded(source, position, mode, self.kinds[0], dtype, scale))
 
     def combine(self, taps: Any, x: Any, step: Any, table: Any) -> Any:
         return self._parts(self._fold(taps, x, step, table))

@@ -41,7 +41,7 @@ def uniform_filter(
 ) -> Any:
     """Replace each element by the mean of its window, as `scipy.ndimage.uniform_filter` does.
 
-    The time does not depend on `size`. Missing elements are left out of the mean.
+    Past a side of about 25, the time does not depend on `size`. Missing elements are left out of the mean.
 
     Parameters
     ----------

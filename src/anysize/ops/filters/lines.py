@@ -17,7 +17,7 @@ from anysize.ops.filters.line_plan import Layout, Lines
 from anysize.ops.filters.passes import moved
 
 # A last step may read this many elements past the end of a row, if it makes no use of them.
-OVERRUN = 128
+_OVERRUN = 128
 
 
 class Stencil(Hashable, Protocol):
@@ -100,11 +100,6 @@ def _in_memory(taps: Any, number: Any, x: Any) -> Any:
 
 
 @az.func
-def _new_planes(size: int, count: int, dtype: Any) -> Any:
-    return tuple(az.private_array(size, dtype) for _ in range(count))
-
-
-@az.func
 def _put(planes: Any, position: Any, element: Any) -> None:
     for number, plane in enumerate(planes):
         plane[position] = element[number]
@@ -120,6 +115,10 @@ def within(value: Any, most: Any) -> Any:
 def _kernel(access: Access, stencil: Any, layout: Layout, kept: type | None) -> Any:
     (down, across, along, channel, channels), mode = layout.axes, stencil.mode
     longest, most_taps = layout.longest_row, layout.most_taps
+    last_size = layout.memory if layout.steps > 1 else layout.ring
+
+    def new_planes(size: int, dtype: Any) -> Any:
+        return tuple(az.private_array(size, dtype) for _ in range(stencil.planes))
 
     def at(position: Any, axis: int | None) -> Any:
         return 0 if axis is None else position[axis]
@@ -161,6 +160,7 @@ def _kernel(access: Access, stencil: Any, layout: Layout, kept: type | None) -> 
             _put(memory, start + x, cval)
 
     def find_taps(number: Any, turn: Any, y: Any, rings: Any, size: int, frame: Any) -> Any:
+        """Where each tap of a step lies at this turn, for one row of its slab."""
         _, _, steps, pitch, slab, table, starts = frame
         count, depth = within(steps[number, 0], table.shape[2]), max(steps[number, 1], 1)
         newest = turn % depth
@@ -209,7 +209,7 @@ def _kernel(access: Access, stencil: Any, layout: Layout, kept: type | None) -> 
         cvals: Any,
         scale: Any,
         divisor: Any,
-        planes: int,
+        slabs: int,
         rows: int,
         columns: int,
         start_z: int,
@@ -223,22 +223,17 @@ def _kernel(access: Access, stencil: Any, layout: Layout, kept: type | None) -> 
     ) -> None:
         source, target = access.ends(values, mask, original, results, shown)
         item, slab, last = (*az.group_index(),), (rows + reach_y) * pitch, len(steps) - 1
-        top, front, left = at(item, down) * planes, at(item, across) * rows, item[along] * columns
-        bottom, height = min(top + planes, length(results, down)), min(rows, length(results, across) - front)
+        top, front, left = at(item, down) * slabs, at(item, across) * rows, item[along] * columns
+        bottom, height = min(top + slabs, length(results, down)), min(rows, length(results, across) - front)
         width = min(columns, results.shape[along] - left)
         origin, extent = (top + start_z, front + start_y, left + start_x), (height + reach_y, width + reach_x)
-        ring = _new_planes(
-            layout.ring + longest + OVERRUN, stencil.planes, cvals.dtype.type if kept is None else kept
-        )
-        memory = (
-            _new_planes(layout.memory + longest, stencil.planes, cvals.dtype.type)
-            if layout.steps > 1
-            else ring
-        )
-        line = _new_planes(longest, stencil.planes, cvals.dtype.type) if layout.steps > 2 else None
+        ring = memory = new_planes(layout.ring + longest + _OVERRUN, cvals.dtype if kept is None else kept)
+        if layout.steps > 1:
+            memory = new_planes(layout.memory + longest, cvals.dtype)
+        line = new_planes(longest, cvals.dtype) if layout.steps > 2 else None
         starts = az.private_array(most_taps, np.int32)
         frame = (item, (top, front, left), origin, values), extent, steps, pitch, slab, taps, starts
-        for turn in range(planes + reach_z):
+        for turn in range(slabs + reach_z):
             z = top + turn - reach_z - (stacked - 1)
             if z >= bottom:
                 break
@@ -256,18 +251,9 @@ def _kernel(access: Access, stencil: Any, layout: Layout, kept: type | None) -> 
             if z < top or (z - top) % stacked:
                 continue
             for y in range(height):
-                found = find_taps(
-                    last, turn, y, memory, layout.memory if layout.steps > 1 else layout.ring, frame
-                )
-                place = (
-                    to_target,
-                    stacked,
-                    target,
-                    placed(placed(item, down, z), across, front + y),
-                    left,
-                    bottom,
-                    divisor,
-                )
+                found = find_taps(last, turn, y, memory, last_size, frame)
+                corner = placed(placed(item, down, z), across, front + y)
+                place = to_target, stacked, target, corner, left, bottom, divisor
                 stencil.last_step(found, width * channels, last, table, place)
 
     return lines

@@ -1,4 +1,4 @@
-"""Two passes in one launch, for a CPU: each work item takes a patch, and keeps what lies between them in cache."""
+"""Two passes in one launch: a work item or a group takes a patch, and keeps what lies between them at hand."""
 
 import math
 from collections.abc import Callable

@@ -24,7 +24,9 @@ from anysize.ops.filters.passes import loaded, moved, neutral
 from anysize.ops.filters.windows import Footprint, shifted
 
 # The size of a private array is compiled in. With so few, most windows share a program.
-WIRES = (2**8, 2**10, 2**12, 2**13)
+WIRES = (2**8, 2**10, 2**11, 2**12, 2**13)
+# A GPU sets private memory aside for every thread that it can hold, which is gigabytes at this size.
+_MOST_GPU_BYTES = 2**13
 # Straight code runs 4 times as fast as a table on a CPU, and 8 times on a GPU. But each exchange adds about 8 ms to
 # its build, so only larger arrays get larger networks.
 _ELEMENTS_PER_UNROLLED = 2**13
@@ -39,25 +41,24 @@ def run_network(
 ) -> bool:
     """False if no network serves."""
     count, has_gaps = int(footprint.sum()), marking_of(source) is not PLAIN
-    if count > WIRES[-1] * 3 // 4 or (has_gaps and (rank != count // 2 or count < 2)):
+    itemsize, work = target.dtype.itemsize, target.dtype.type
+    sizes = tuple(size for size in WIRES if size * itemsize <= _MOST_GPU_BYTES or not hardware.is_gpu())
+    if count > sizes[-1] * 3 // 4 or (has_gaps and (rank != count // 2 or count < 2)):
         return False
     axes = choose_axes(values_of(target), footprint.shape)
     down = axes.down if axes else None
     paid = 1 << (math.prod(target.shape) // _ELEMENTS_PER_UNROLLED).bit_length()
     limit = min(paid, _MOST_UNROLLED_ON_GPU if hardware.is_gpu() else _MOST_UNROLLED)
     ranks = range((count - 1) // 2, (count + 3) // 2) if has_gaps else range(rank, rank + 1)
-    plan = _planned(Footprint.of(footprint), down, ranks, limit)
+    plan = _planned(Footprint.of(footprint), down, ranks, limit, sizes)
     if plan is None:
         return False
-    itemsize, work = target.dtype.itemsize, target.dtype.type
     stencil = partial(_selecting, plan.straight, mode, work, element_type(work), len(ranks), plan.wires)
     cvals: np.ndarray = np.array([[cval, 1][: len(ranks)]], element_type(work))
-    is_lined = suits_lines(target.shape, count)
-    if (
-        axes
-        and is_lined
-        and (lines := plan_lines(source, target, axes, plan.window, starts, (cvals.nbytes,) * 2))
-    ):
+    lines = None
+    if axes and suits_lines(target.shape, count):
+        lines = plan_lines(source, target, axes, plan.window, starts, (cvals.nbytes,) * 2)
+    if lines:
         lanes = min(_WIRE_BYTES, hardware.private_bytes() // 4 // plan.wires) // itemsize
         run_lines(source, target, None, stencil(lanes), lines, plan.table, cvals)
     else:
@@ -105,7 +106,9 @@ class _Plan:
 
 
 @lru_cache(maxsize=32)
-def _planned(window: Footprint, axis: int | None, ranks: range, limit: int) -> _Plan | None:
+def _planned(
+    window: Footprint, axis: int | None, ranks: range, limit: int, sizes: tuple[int, ...]
+) -> _Plan | None:
     """Straight code if it has no more exchanges than `limit`. Windows down the axis share one network."""
     footprint, down, most = window.mask, axis or 0, 1 if axis is None else window.shape[axis]
     if len(ranks) > 1 and not (footprint == footprint.take([0], down)).all():
@@ -120,7 +123,7 @@ def _planned(window: Footprint, axis: int | None, ranks: range, limit: int) -> _
     while stacked:
         network = selection_network(footprint, down, stacked, ranks)
         exchanges, results, used = network.on_wires()
-        if wires := next((size for size in WIRES if used <= size), None):
+        if wires := next((size for size in sizes if used <= size), None):
             packed = np.array(exchanges, np.int64).reshape(-1, 4) @ (1 << np.arange(0, 64, 16))
             table = np.array([count % 2, *_flags(network), *results, *packed])
             return _Plan(Window([Step(network.offsets)], stacked), None, wires, table)

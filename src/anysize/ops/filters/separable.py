@@ -31,7 +31,7 @@ from anysize.ops.filters.running_patches import run_running_patches, running_pat
 # How many elements a work item may read for one result, rather than have them stored by an earlier pass.
 _MOST_TAPS = 27
 # Along one axis, a device reads this many in less time than van Herk's method takes.
-_MOST_GPU_TAPS, _MOST_CPU_TAPS = 101, 35
+_MOST_GPU_TAPS, _MOST_CPU_TAPS = 101, 23
 _LEAST_ROW = 64
 _MOST_CHANNELS = 4
 
