@@ -120,3 +120,8 @@ def test_views_of_one_array_may_lie_any_distance_apart(on_device, analyses):
         expected = a[:100] + out
         add[100](a[:100], out, a[distance:][:100])
         np.testing.assert_array_equal(a[distance:][:100], expected)
+    # The ends of a chain of three views lie apart at first, and then meet.
+    for distance in (104, 103, 102, 60):
+        b = np.arange(300)
+        add[100](b[:100], b[50:150], b[distance:][:100])
+        np.testing.assert_array_equal(b[distance:][:100], 2 * np.arange(100) + 50)

@@ -9,7 +9,6 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
-from itertools import repeat
 from operator import attrgetter
 from struct import Struct
 from types import SimpleNamespace
@@ -27,6 +26,7 @@ from anysize.compiler.passes.binding import Binding
 from anysize.compiler.passes.outline import outline_of
 from anysize.job.job import Budget, Job
 from anysize.job.prepare import prepare
+from anysize.job.views import families
 from anysize.report.reports import Plan
 from anysize.runtime.devices import Device
 from anysize.runtime.opencl.programs import Built
@@ -72,7 +72,7 @@ class Template:
         job.tables, tile = self._tables, job.arrangement.tiling.tiles[0]
         if launch := self._launch(sizes):
             job.steps[0].stage.command(tile, tile.box, launch[0])
-        if self._varies:
+        if launch and self._varies:
             job.vary = partial(self._variation, sizes, _figures(job.plan))
         return job
 
@@ -143,10 +143,12 @@ def _with_sizes(call: Call, scalars: Sequence[Number], sizes: Sizes) -> tuple[Ca
     values = list(scalars)
     for position, value in zip(outline_of(call.program).steering, steering, strict=True):
         values[position] = value
-    arrays = [
-        _TracedArray.of(array, distance, *geometry) if geometry else array
-        for array, geometry, distance in zip(call.arrays, geometries, distances or repeat(0), strict=False)
-    ]
+    arrays, related = list(call.arrays), families(call.arrays)
+    for k, geometry in enumerate(geometries):
+        if geometry:
+            family = related[k] if related else None
+            root, distance = (family[0], distances[k]) if family else (k, 0)
+            arrays[k] = _TracedArray.of(arrays[k], root, distance, *geometry)
     allocations = dict(call.allocations)
     for (k, allocation), (nbytes, offset) in zip(call.allocations.items(), places, strict=False):
         address = arrays[k].ctypes.data - offset
@@ -158,11 +160,13 @@ class _TracedArray(np.ndarray):
     """The same array, with symbols for its shape, strides and address. They are fixed if NumPy sees the real ones."""
 
     _geometry: tuple[Any, Any, Any]
+    _root: int  # the first array of its family
 
     @staticmethod
-    def of(array: np.ndarray, distance: Any, shape: tuple, strides: tuple) -> "_TracedArray":
+    def of(array: np.ndarray, root: int, distance: Any, shape: tuple, strides: tuple) -> "_TracedArray":
         traced = array.view(_TracedArray)
         traced._geometry = shape, strides, array.ctypes.data - value_of(distance) + distance
+        traced._root = root
         return traced
 
     shape = property(lambda self: self._geometry[0])
@@ -180,8 +184,11 @@ class _TracedArray(np.ndarray):
         return self._plain()[key]
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        if function is np.may_share_memory:  # whose answer is in the request's key
-            return super().__array_function__(function, types, args, kwargs)
+        if function is np.may_share_memory:
+            answer = super().__array_function__(function, types, args, kwargs)
+            # The request's key has the families, but does not say which two of one family lie apart.
+            if answer or len({getattr(arg, "_root", None) for arg in args}) > 1:
+                return answer
         return function(*[arg._plain() if type(arg) is _TracedArray else arg for arg in args], **kwargs)
 
 
