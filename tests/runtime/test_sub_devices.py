@@ -1,7 +1,3 @@
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pyopencl as cl
 import pytest
@@ -116,31 +112,3 @@ def test_a_team_nests_like_a_device(cpu, monkeypatch):
 def test_bad_teams(wanted, error, message):
     with pytest.raises(error, match=message):
         members(wanted)
-
-
-PINNING = """
-import os
-from anysize.runtime.opencl.affinity import native_threads
-import anysize as az
-
-def pinned():
-    return sorted(cores for each in native_threads() if len(cores := list(os.sched_getaffinity(each))) == 1)
-
-cpu = az.device("cpu")
-assert pinned() == [[core] for core in sorted(os.sched_getaffinity(0))], pinned()
-cpu.split(counts=[1])
-assert not pinned()
-"""
-
-
-def test_pocls_threads_keep_to_their_cores_until_the_device_is_split():
-    cpu = az.device("cpu")
-    if (
-        sys.platform != "linux"
-        or "Portable" not in cpu.platform
-        or len(os.sched_getaffinity(0)) != cpu.compute_units
-    ):
-        pytest.skip("only PoCL under Linux, with a thread for each core, is pinned")
-    if cpu.compute_units < 2 or len(az.devices()) > 1:
-        pytest.skip("one core needs no pinning, and other drivers start threads too")
-    subprocess.run([sys.executable, "-c", PINNING], check=True)

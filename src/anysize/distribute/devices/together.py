@@ -17,7 +17,6 @@ from anysize.job.request import Request
 from anysize.plan.problem import size_of
 from anysize.report.reports import Report, Share, merged
 from anysize.runtime.devices import Device
-from anysize.runtime.opencl.affinity import WORKERS
 from anysize.runtime.opencl.waiting import outlast_threads
 from anysize.runtime.team import Team
 
@@ -26,16 +25,12 @@ def run_together(request: Request, partition: Partition, placement: Placement) -
     """`placement` runs what is left if devices drop out."""
     news, lead = SimpleQueue[int | None](), partition.assignments[partition.leader].job
     request.stores_for(lead)  # takes the snapshots
-    scheduler, counter = (
-        Scheduler(partition.sizes, partition.in_order),
-        request.counter(lead),
-    )
+    scheduler, counter = Scheduler(partition.sizes, partition.in_order), request.counter(lead)
     # Waking this thread takes a core from a CPU, so it is told only what it has to pass on.
     advance, tell = (counter, news.put) if counter else (_ignore, _ignore)
     present = [device for device in partition.team.ranked if device not in partition.absent]
     workers = [Worker(device, request, partition, scheduler, tell) for device in present]
-    with WORKERS.in_use(sum(device.compute_units for device in present if device.kind == "cpu")):
-        _supervise(partition.team, workers, scheduler, news, advance)
+    _supervise(partition.team, workers, scheduler, news, advance)
     request.errors |= {worker.device: worker.error for worker in workers if worker.error}
     results = [(worker.device, worker.units, worker.report()) for worker in workers if worker.reports]
     left = [box for worker in workers for box in worker.unfinished]

@@ -16,7 +16,6 @@ from anysize.compiler.codegen.program import Dialect
 from anysize.compiler.codegen.statements import FAULT_WORDS
 from anysize.errors import DeviceError
 from anysize.runtime.opencl import waiting
-from anysize.runtime.opencl.affinity import WORKERS, native_threads
 from anysize.runtime.opencl.cache_folders import redirect_other_caches
 from anysize.runtime.opencl.internals import download, stand_in_cpu
 from anysize.runtime.opencl.per_thread import keep_for_thread
@@ -228,7 +227,6 @@ def refuse_if_forked() -> None:
 def _discover() -> tuple[Driver, ...]:
     redirect_other_caches()
     found: dict[tuple, Driver] = {}
-    earlier = native_threads()
     for p, platform in enumerate(_listed(cl.get_platforms)):
         twins: Counter[str] = Counter()
         for d, device in enumerate(_listed(platform.get_devices)):
@@ -237,9 +235,6 @@ def _discover() -> tuple[Driver, ...]:
             if device.available and device.compiler_available:
                 key = platform.name, platform.version, device.name, twins[device.name]
                 found.setdefault(key, Driver(device, f"{p}:{d}", twins[device.name]))
-    for driver in found.values():
-        if driver.is_pocl_cpu:
-            WORKERS.adopt(native_threads() - earlier, driver.compute_units)
     if found and hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_note_fork)
     return tuple(sorted(found.values(), key=rank))

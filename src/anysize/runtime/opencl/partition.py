@@ -8,7 +8,6 @@ from typing import Any
 import pyopencl as cl
 
 from anysize.errors import DeviceError
-from anysize.runtime.opencl.affinity import WORKERS
 from anysize.runtime.opencl.drivers import Driver, refuse_if_forked
 
 _WAY = cl.device_partition_property
@@ -54,8 +53,6 @@ def split(driver: Driver, properties: list[int]) -> list[Driver]:
             devices = driver.device.create_sub_devices(properties)  # type: ignore[arg-type]
         except cl.Error as error:
             raise DeviceError(f"{driver.title} could not be split that way: {error}") from None
-        if driver.is_pocl_cpu:
-            WORKERS.note_split()
         parts, first = [], driver.first_unit
         for number, device in enumerate(devices):
             last = first + device.max_compute_units - 1
