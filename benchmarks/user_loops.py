@@ -56,7 +56,7 @@ def spellings(board: Scoreboard) -> None:
     runs = {"grid": ours.matvec_on_grid[n, n], "loop": ours.matvec[n]}
     times = _timed(runs, (_random(n, n), _random(n)), np.zeros(n, np.float32), 1e-4)
     work = f"`y[i] += a[i, k] * x[k]` on a grid of {n}²"
-    board.within(work, times["grid"], "the same as a loop", times["loop"], 1.42)
+    board.gain(work, times["grid"], "the same as a loop", times["loop"], 0.7)
 
 
 def small_loops(board: Scoreboard) -> None:
@@ -89,7 +89,7 @@ def functions(board: Scoreboard) -> None:
         runs = {"argument": lambda a, out: ours.power[count](a, 2.0, out), "constant": ours.square[count]}
         times = _timed(runs, [x], np.zeros_like(x), tolerance)
         work = f"`a ** p` where `p` is 2, {count:,} {x.dtype}"
-        board.within(work, times["argument"], "`a ** 2`", times["constant"], 1.42)
+        board.gain(work, times["argument"], "`a ** 2`", times["constant"], 0.7)
 
 
 def solvers(board: Scoreboard) -> None:
