@@ -7,6 +7,7 @@ block of a power-of-two size is a subtree, so the size of the blocks has no effe
 import math
 from dataclasses import replace
 
+from anysize.compiler.analysis import accumulation
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.build import const, op
 from anysize.compiler.ir.call import Fold
@@ -27,7 +28,7 @@ from anysize.compiler.ir.nodes import (
     Store,
     Var,
 )
-from anysize.compiler.ir.types import I64, LIMITS, Type
+from anysize.compiler.ir.types import I64, Type
 from anysize.compiler.passes.binding import Binding
 from anysize.errors import Location
 
@@ -42,10 +43,7 @@ BLOCK = Var("block of results", I64)
 
 def neutral(operation: str, type: Type) -> Const:
     """What stands for the indices past the grid's end."""
-    if operation == "sum":
-        return const(-0.0 if type.kind == "f" else 0, type)
-    low, high = LIMITS.get(type, (-math.inf, math.inf))
-    return const(high if operation == "min" else low, type)
+    return accumulation.neutral("add" if operation == "sum" else operation, type)
 
 
 def combine(operation: str, a: Expr, b: Expr) -> Expr:
