@@ -90,7 +90,14 @@ def cpu_rows(board: Scoreboard) -> None:
         times = medians({name: partial(run, *work.inputs, outputs[name]) for name, run in kernels.items()}, 5)
         for title in peers:
             work.check(outputs["ours"], outputs[title])
-            board.faster(work.title, times["ours"], title, times[title], 0.9, work.nbytes)
+            board.faster(
+                work.title,
+                times["ours"],
+                title,
+                times[title],
+                1 if work.name == "nbody" else 0.9,
+                work.nbytes,
+            )
         if work.name == "matmul":  # after the others, since its threads go on spinning for a while
             by_blas = medians({"BLAS": partial(np.matmul, *work.inputs, out=outputs["ours"])}, 5)["BLAS"]
             work.check(outputs["ours"], outputs[title])

@@ -231,7 +231,9 @@ def _new_variant(
         schedule,
         tuple(maps.items()),
         dialect,
-        sizes_of(binding, findings, arrangement.tiling) if is_patched and dialect.local_bytes else None,
+        sizes_of(binding.program, binding.setting, findings, arrangement.tiling)
+        if is_patched and dialect.local_bytes
+        else None,
     )
     return _Variant(task, interior, _work(inside.body))
 

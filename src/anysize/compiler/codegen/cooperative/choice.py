@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from anysize.compiler.analysis.findings import Findings
+from anysize.compiler.analysis.findings import Findings, Setting
 from anysize.compiler.codegen.cooperative import spans
 from anysize.compiler.codegen.cooperative.collisions import with_colliding_axis_as_loop
 from anysize.compiler.codegen.cooperative.rows import FEW_ITEMS, in_rows
@@ -14,9 +14,8 @@ from anysize.compiler.codegen.cooperative.tidying import tidied
 from anysize.compiler.codegen.cooperative.trips import is_long
 from anysize.compiler.codegen.symbols import fixed_shape
 from anysize.compiler.ir import walk
-from anysize.compiler.ir.nodes import Body, Fence, For, If, Loop, Print, Update
+from anysize.compiler.ir.nodes import Body, Fence, For, If, Loop, Print, Program, Update
 from anysize.compiler.ir.simplify import drop_dead_code
-from anysize.compiler.passes.binding import Binding
 from anysize.plan.tiles import Tiling
 
 # A launch of fewer trips in all takes no longer than its start, and is not worth a longer build.
@@ -30,9 +29,8 @@ _FOR_FEW_ITEMS = (with_colliding_axis_as_loop, with_private_tables, in_rows, wit
 _SCHEDULES = (with_colliding_axis_as_loop, with_private_tables, with_shared_loads, in_rows)
 
 
-def sizes_of(binding: Binding, findings: Findings, tiling: Tiling) -> Sizes | None:
+def sizes_of(program: Program, setting: Setting, findings: Findings, tiling: Tiling) -> Sizes | None:
     """None for a launch that no cooperative schedule could serve."""
-    setting = binding.setting
     items, notes = math.prod(setting.grid), findings.notes
     trips = {
         counter.name: _rounded(min(count.high, _MOST_TRIPS))
@@ -49,7 +47,7 @@ def sizes_of(binding: Binding, findings: Findings, tiling: Tiling) -> Sizes | No
     counts_fit = most < 2**32 and not any(isinstance(stmt, Loop) for stmt in walk.statements(findings.body))
     present = tuple(
         array.name
-        for k, array in enumerate(binding.program.arrays)
+        for k, array in enumerate(program.arrays)
         if tiling.segments[k] == 1 and all(tile.windows[k].nbytes for tile in tiling.extremes)
     )
     return Sizes(
