@@ -158,3 +158,38 @@ def test_code_grows_only_as_the_lines_that_work_in_place(hardware, line):
         many[40](a)
     np.testing.assert_array_equal(a, expected)
     assert sizes[1] < 7 * sizes[0]
+
+
+def test_one_array_given_twice_to_a_short_loop_round_a_long_one(device):
+    @az.kernel
+    def sums(src, dst, length):
+        i = az.index()
+        for column in range(6):
+            total = 0.0
+            for k in range(length):
+                total += src[(i + k + 1) % len(src), column]
+            dst[i, column] = total
+
+    a = np.arange(600.0).reshape(100, 6)
+    expected = sum(np.roll(a, -k, 0) for k in (1, 2, 3))
+    sums[len(a)](a, a, 3)
+    np.testing.assert_array_equal(a, expected)
+
+
+def test_a_short_loop_round_a_long_one_reads_back_what_it_stored(device):
+    @az.kernel
+    def sums(src, dst, length):
+        i = az.index()
+        for column in range(1, 7):
+            total = src[i, column - 1]
+            for k in range(length):
+                total += src[(i + k + 1) % len(src), column - 1]
+            dst[i, column] = total
+
+    a = np.arange(700.0).reshape(100, 7)
+    expected = a.copy()
+    for column in range(1, 7):
+        others = sum(np.roll(a[:, column - 1], -k) for k in (1, 2, 3))
+        expected[:, column] = expected[:, column - 1] + others
+    sums[len(a)](a, a, 3)
+    np.testing.assert_array_equal(a, expected)

@@ -48,7 +48,10 @@ def run_passes(
     if call.is_lowered:  # it has been through the rest
         return binding.without_unused_arrays(), binding.analyse()
     # Before any analysis, which takes arrays of different names to lie apart.
-    binding = binding.after("resolve_aliases", resolve_aliases(binding, arguments))
+    resolved = resolve_aliases(binding, arguments)
+    if resolved.program is not binding.program:  # more loops now read what they store, and must be unrolled
+        resolved = resolved.with_body(simplify(resolved.program.body))
+    binding = binding.after("resolve_aliases", resolved)
     binding = binding.after("check_stated", _with_stated_checks(binding, call.stated or {}))
     findings = binding.analyse()
     if not (call.stated or call.fold) and (regridded := unflatten_grid(binding, findings)):
