@@ -7,6 +7,7 @@ import dask.array as da
 import numpy as np
 import pytest
 import xarray as xr
+import zarr
 from expression.programs import check_program
 from kernels import double
 from numpy.testing import assert_allclose, assert_array_equal
@@ -151,6 +152,14 @@ def test_an_expression_of_a_file_streams_into_a_file_an_op_and_a_kernel(tmp_path
     assert_allclose(az.open(tmp_path / "out.zarr"), expected, atol=1e-12)
     assert_allclose(row, 2 * expected[3], atol=1e-12)
     assert type(largest) is az.Array and largest[1, 1] == scaled[:3, :3].max()
+
+
+def test_a_sum_follows_a_file_that_another_program_writes(tmp_path):
+    theirs = zarr.create_array(path := tmp_path / "a.zarr", data=np.ones((50, 50), np.float32))
+    a = az.open(path)
+    assert a.sum() == 2500
+    theirs[:] = 3
+    assert a.sum() == 7500
 
 
 def test_a_file_that_is_replaced_does_not_change_an_expression(tmp_path):

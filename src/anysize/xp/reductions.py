@@ -23,6 +23,7 @@ from anysize.expression.elementwise import (
     with_missing,
 )
 from anysize.expression.elementwise import where as chosen
+from anysize.io.origin import change_time
 from anysize.opkit.arrays import is_fusing, read_once
 from anysize.opkit.axis_names import numbers_of
 from anysize.ops.block_reduction import combiner, neutral
@@ -88,7 +89,9 @@ def reduce(
 
 def _sum_of_file(file: az.Array, values: az.Array, axes: tuple[int, ...], dtype: Any) -> az.Array:
     """The latest small one is kept, since a mean and a deviation both need it, and each would read the whole file."""
-    key = file._part().identity, repr(file.nodata), axes, dtype
+    path = file._store.origin.path
+    version = path.exists() and change_time(path)  # another program may write it, or delete it
+    key = file._part().identity, version, repr(file.nodata), axes, dtype
     known, total = _latest_sums.get(file._store, (None, None))
     if total is None or known != key:
         total = reduced(_on_device(values), np.add, axes, dtype, None, True, UNSET, True)
