@@ -1,6 +1,6 @@
 """Write a kernel once; run it on arrays of any size, on any OpenCL device.
 
-The names here and in `anysize.ops` and `anysize.xp` are public. Every other module is private.
+The names here and in `anysize.ndimage`, `anysize.ops` and `anysize.xp` are public. Every other module is private.
 """
 
 from importlib import import_module as _import_module
@@ -16,7 +16,7 @@ __all__ += _public.__all__
 
 
 def __getattr__(name: str) -> object:
-    """`az.xp` is imported when it is first used, so that programs without it start sooner."""
-    if name != "xp":
+    """`az.ndimage` and `az.xp` are imported when first used, so that programs without them start sooner."""
+    if name not in ("ndimage", "xp"):
         raise AttributeError(f"module 'anysize' has no attribute {name!r}")
-    return _import_module("anysize.xp")
+    return _import_module(f"anysize.{name}")

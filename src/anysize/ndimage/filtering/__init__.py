@@ -1,0 +1,3 @@
+"""Filters."""
+
+__all__: list[str] = []

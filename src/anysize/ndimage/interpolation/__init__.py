@@ -1,0 +1,3 @@
+"""Interpolation."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Labelling and measuring objects."""
+
+__all__: list[str] = []

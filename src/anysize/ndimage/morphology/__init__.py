@@ -1,0 +1,3 @@
+"""Morphology and distance transforms."""
+
+__all__: list[str] = []

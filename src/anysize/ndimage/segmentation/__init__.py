@@ -1,0 +1,3 @@
+"""Watersheds, reconstruction and peaks."""
+
+__all__: list[str] = []
