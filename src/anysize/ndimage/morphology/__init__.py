@@ -1,3 +1,5 @@
 """Morphology and distance transforms."""
 
-__all__: list[str] = []
+from anysize.ndimage.morphology.structures import generate_binary_structure, iterate_structure
+
+__all__ = ["generate_binary_structure", "iterate_structure"]
