@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 import anysize as az
-from anysize import language, ops
+from anysize import language, ndimage, ops
 
-NAMED = [getattr(module, name) for module in (az, ops) for name in module.__all__]
+NAMED = [getattr(module, name) for module in (az, ops, ndimage) for name in module.__all__]
 OURS = [
     each
-    for each in [*NAMED, language.VectorType]
+    for each in {id(each): each for each in [*NAMED, language.VectorType]}.values()
     if (inspect.isfunction(each) or inspect.isclass(each)) and each.__module__.startswith("anysize.")
 ]
 METHODS = [
@@ -27,14 +27,14 @@ WITH_EXAMPLES = [each for each in OURS + METHODS if re.search("```python|>>>", e
 
 
 def test_the_kernel_language_and_the_ops_all_have_examples():
-    named = [getattr(module, name) for module in (language, ops) for name in module.__all__]
+    named = [getattr(module, name) for module in (language, ops, ndimage) for name in module.__all__]
     assert [each for each in named if inspect.isfunction(each) and each not in WITH_EXAMPLES] == []
 
 
 @pytest.mark.parametrize("documented", WITH_EXAMPLES, ids=lambda each: each.__qualname__)
 def test_the_examples_run(documented, tmp_path, monkeypatch, interpreter, capsys):
     monkeypatch.chdir(tmp_path)
-    text, names = inspect.getdoc(documented), {"az": az, "np": np, "ops": ops}
+    text, names = inspect.getdoc(documented), {"az": az, "np": np, "ops": ops, "ndimage": ndimage}
     for example in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         (script := tmp_path / "example.py").write_text(example, encoding="utf-8")
         runpy.run_path(str(script), names)

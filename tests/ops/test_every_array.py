@@ -1,9 +1,9 @@
 """Every op, on every kind of array and under limits, has the bits that it has on NumPy arrays without any."""
 
-import dask.array as da
 import h5py
 import numpy as np
 import pytest
+from array_kinds import KINDS, as_kind, assert_same_bits
 from numpy.testing import assert_array_equal
 
 import anysize as az
@@ -76,42 +76,15 @@ def reads(monkeypatch):
     return shares
 
 
-def as_kind(kind, array, path):
-    chunks = tuple(length // 2 + 1 for length in array.shape)
-    match kind:
-        case "resident":
-            return az.asarray(array)
-        case "file":
-            np.save(path.with_suffix(".npy"), array)
-            return az.open(path.with_suffix(".npy"))
-        case "foreign":
-            return h5py.File(path, "w").create_dataset("data", data=array, chunks=chunks)
-        case "dask":
-            return da.from_array(array, chunks)
-    return array
-
-
-def listed(results):
-    return results if isinstance(results, tuple) else (results,)
-
-
-@pytest.mark.parametrize("kind", ["numpy", "resident", "file", "foreign", "dask"])
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("name", ops.__all__)
 def test_the_same_bits(hardware, reads, tmp_path, name, kind):
     call, *arrays = CASES[name]
     with az.using(hardware):
-        expected = listed(call(*map(np.ascontiguousarray, arrays)))
+        expected = call(*map(np.ascontiguousarray, arrays))
     with az.using(hardware.limited(max_alloc="12KiB"), host_memory="64KiB"):
-        results = listed(call(*(as_kind(kind, each, tmp_path / str(k)) for k, each in enumerate(arrays))))
-        for result, wanted in zip(results, expected, strict=True):
-            if kind == "dask" and name not in NOT_LAZY:
-                assert isinstance(result, da.Array) and result.dtype == wanted.dtype
-                result = result.compute(scheduler="synchronous")
-            elif kind in ("resident", "file") and name not in NOT_LAZY and type(wanted) is np.ndarray:
-                assert type(result) is type(az.empty(0))
-            elif name not in NOT_LAZY:
-                assert type(result) is type(wanted)
-            assert_array_equal(np.asarray(result), wanted, strict=True)
+        results = call(*(as_kind(kind, each, tmp_path / str(k)) for k, each in enumerate(arrays)))
+        assert_same_bits(results, expected, None if name in NOT_LAZY else kind)
     assert bool(reads) == (kind in ("file", "foreign")) and max(reads, default=0) < 1
 
 
