@@ -2,7 +2,16 @@
 
 from anysize.opkit.commands import Command, Kind, Setting
 from anysize.opkit.declaration import op
-from anysize.opkit.results import BATCHED, BROADCAST, COUNTS, REDUCED, SAME_AXES, TRANSPOSED, like_input
+from anysize.opkit.results import (
+    BATCHED,
+    BROADCAST,
+    COUNTS,
+    REDUCED,
+    SAME_AXES,
+    TRANSPOSED,
+    like_input,
+    resampled,
+)
 
 __all__ = [
     "BATCHED",
@@ -16,4 +25,5 @@ __all__ = [
     "Setting",
     "like_input",
     "op",
+    "resampled",
 ]

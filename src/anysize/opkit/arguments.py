@@ -39,13 +39,14 @@ def input_array(input: Any, allow_complex: bool = False) -> Any:
     return array
 
 
-def output_array(output: Any, input: Any, default: Any) -> Any:
+def output_array(output: Any, input: Any, default: Any, shape: tuple[int, ...] | None = None) -> Any:
     """`output` is an array to fill, a dtype, or None. It must be complex if `default` is, and only then."""
+    shape = tuple(input.shape) if shape is None else shape
     if isinstance(output, Incomplete):
         if output.mask is not None:
-            _checked_output(output.mask, values_of(input), bool)
-        return replace(output, values=_checked_output(output.values, values_of(input), default))
-    result = _checked_output(output, values_of(input), default)
+            _checked_output(output.mask, values_of(input), bool, shape)
+        return replace(output, values=_checked_output(output.values, values_of(input), default, shape))
+    result = _checked_output(output, values_of(input), default, shape)
     if isinstance(input, Incomplete):
         if not is_array(without_tensor(output)):
             return input.result(result)
@@ -53,11 +54,11 @@ def output_array(output: Any, input: Any, default: Any) -> Any:
     return result
 
 
-def _checked_output(output: Any, input: Any, default: Any) -> Any:
-    is_complex, shape = np.dtype(default).kind == "c", tuple(input.shape)
+def _checked_output(output: Any, input: Any, default: Any, shape: tuple[int, ...]) -> Any:
+    is_complex = np.dtype(default).kind == "c"
     if is_array(output := without_tensor(output)):
         if tuple(output.shape) != shape:
-            raise BadArgument(f"output has the shape {output.shape}, and must have the input's, {shape}")
+            raise BadArgument(f"output has the shape {output.shape}, and must have {shape}")
         if is_read_only(output):
             raise BadArgument("output is read-only")
         _check_output_dtype(output.dtype, is_complex)

@@ -121,7 +121,7 @@ class Op:
             result = self.run(arguments)
         else:
             may_lack = () if self.missing == "refused" else self.arrays
-            keeps_axes = self.result.label is labels.same
+            keeps_axes = self.result.label in (labels.same, labels.resized)
             run = functools.partial(nodata.keeping, may_lack, self.output, keeps_axes, self._run_or_defer)
             result = labels.keeping(self.result.label, self.paired, run, axis_names.numbered(arguments))
         if in_block:

@@ -97,6 +97,14 @@ def same(like: Any, arguments: Arguments, result: Any) -> Any:
     return _labelled(like, result, like.dims) if result.shape == like.shape else result
 
 
+def resized(like: Any, arguments: Arguments, result: Any) -> Any:
+    """An axis of another length loses its coordinates."""
+    if len(result.shape) != like.ndim:
+        return result
+    changed = [dim for dim, length in zip(like.dims, result.shape, strict=True) if length != like.sizes[dim]]
+    return _labelled(like, result, like.dims, changed)
+
+
 def reduced(like: Any, arguments: Arguments, result: Any) -> Any:
     axis = arguments.get("axis")
     axes = range(like.ndim) if axis is None or not like.ndim else normalize_axis_tuple(axis, like.ndim)

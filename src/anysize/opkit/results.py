@@ -50,3 +50,14 @@ def like_input(dtype: Any = None, allow_complex: bool = False) -> Result:
         return arguments
 
     return Result(labels.same, ("output",), True, prepare)
+
+
+def resampled(shape_of: Callable[[Arguments], tuple[int, ...]]) -> Result:
+    """As `like_input`, for values of the first array on a grid of another shape, which the arguments decide."""
+
+    def prepare(names: tuple[str, ...], arguments: Arguments) -> Arguments:
+        like = arguments[names[0]] = input_array(arguments[names[0]], allow_complex=True)
+        arguments["output"] = output_array(arguments["output"], like, like.dtype, shape_of(arguments))
+        return arguments
+
+    return Result(labels.resized, prepare=prepare)
