@@ -1,3 +1,5 @@
-"""Watersheds, reconstruction and peaks."""
+"""Watersheds, reconstruction, peaks and thresholds."""
 
-__all__: list[str] = []
+from anysize.ndimage.segmentation.thresholds import threshold_otsu
+
+__all__ = ["threshold_otsu"]
