@@ -102,7 +102,7 @@ def _waited(run: Callable[[], Any], wait: Callable[[], object]) -> Any:
     result = run()
     for each in _listed(result):
         if isinstance(each, az.Array):
-            az.asarray(each)  # which computes an expression
+            each._resident()  # which computes an expression
     wait()
     return result
 

@@ -109,9 +109,11 @@ class Op:
                 f"the command would run {self.function.__name__} across a picture's channels: give it a parameter "
                 '`axes`, or say missing="elementwise" if it looks at no neighbour'
             )
-        self._defaults = {name: each.default for name, each in parameters.items()}
-        self._required = {name for name, each in parameters.items() if each.default is each.empty}
-        self._positions = [name for name, each in parameters.items() if each.kind is not each.KEYWORD_ONLY]
+        named = {name: each for name, each in parameters.items() if each.kind is not each.VAR_KEYWORD}
+        self._takes_any_keyword = len(named) < len(parameters)
+        self._defaults = {name: each.default for name, each in named.items()}
+        self._required = {name for name, each in named.items() if each.default is each.empty}
+        self._positions = [name for name, each in named.items() if each.kind is not each.KEYWORD_ONLY]
 
     def __call__(self, args: tuple, kwargs: Arguments) -> Any:
         arguments = self._bound(args, kwargs)
@@ -150,10 +152,8 @@ class Op:
     def _bound(self, args: tuple, kwargs: Arguments) -> Arguments:
         """`inspect` alone would take as long as a small launch."""
         given = dict(zip(self._positions, args, strict=False)) | kwargs
-        if (
-            len(given) < len(args) + len(kwargs)
-            or not self._required <= given.keys() <= self._defaults.keys()
-        ):
+        are_known = self._takes_any_keyword or given.keys() <= self._defaults.keys()
+        if len(given) < len(args) + len(kwargs) or not (are_known and self._required <= given.keys()):
             self.function(*args, **kwargs)  # which raises Python's own TypeError
         return self._defaults | given
 

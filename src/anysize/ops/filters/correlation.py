@@ -36,7 +36,10 @@ def _result_type(arguments: dict[str, Any]) -> Any:
     return np.promote_types(dtype, np.complex64) if np.iscomplexobj(arguments["weights"]) else dtype
 
 
-@op("input", result=like_input(_result_type, allow_complex=True), missing="handled")
+WEIGHTED_SUMS = like_input(_result_type, allow_complex=True)
+
+
+@op("input", result=WEIGHTED_SUMS, missing="handled")
 def correlate(
     input: Any,
     weights: Any,
@@ -82,7 +85,7 @@ def correlate(
     _weighted_sums(input, window.conj(), starts, output, mode, cval)
 
 
-@op("input", result=like_input(_result_type, allow_complex=True), missing="handled")
+@op("input", result=WEIGHTED_SUMS, missing="handled")
 def convolve(
     input: Any,
     weights: Any,

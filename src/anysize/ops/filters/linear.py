@@ -142,13 +142,13 @@ def gaussian_filter(
         filtered, boundary_modes(mode, count), sigmas, orders, per_axis(radius, count, "radius"), strict=True
     )
     passes = [
-        _weighted_pass(axis, name, _gaussian(float(width), degree, truncate, reach), is_odd=degree % 2)
+        weighted_pass(axis, name, _gaussian(float(width), degree, truncate, reach), is_odd=degree % 2)
         for axis, name, width, degree, reach in settings
         if width > _LEAST_SIGMA
     ]
     # A derivative is a small difference of large terms.
     is_mean = not any(degree for degree, width in zip(orders, sigmas, strict=True) if width > _LEAST_SIGMA)
-    _run_weighted(input, output, passes, cval, cancels=any(orders), is_mean=is_mean)
+    run_weighted(input, output, passes, cval, cancels=any(orders), is_mean=is_mean)
 
 
 @op("input", result=like_input(allow_complex=True), missing="handled")
@@ -181,13 +181,16 @@ def sobel(
     >>> ops.sobel(np.array([0.0, 0, 1, 1]))
     array([0., 1., 1., 0.])
     """
-    rank = len(input.shape)
+    smoothed_difference(input, axis, output, mode, cval, centre=2)
+
+
+def smoothed_difference(image: Any, axis: int, result: Any, mode: Any, cval: complex, centre: int) -> None:
+    """The weights are (-1, 0, 1) along `axis`, and (1, centre, 1) along the others."""
+    rank = len(image.shape)
     axis, modes = normalize_axis_index(axis, rank), boundary_modes(mode, rank)
-    passes = [_weighted_pass(axis, modes[axis], (0, 1), is_odd=True)]
-    passes += [
-        _weighted_pass(other, modes[other], (2, 1), is_odd=False) for other in range(rank) if other != axis
-    ]
-    _run_weighted(input, output, passes, cval, cancels=False, is_mean=False)
+    passes = [weighted_pass(axis, modes[axis], (0, 1), is_odd=True)]
+    passes += [weighted_pass(k, modes[k], (centre, 1), is_odd=False) for k in range(rank) if k != axis]
+    run_weighted(image, result, passes, cval, cancels=False, is_mean=False)
 
 
 def _gaussian(sigma: float, order: int, truncate: float, radius: Any) -> np.ndarray:
@@ -205,14 +208,17 @@ def _gaussian(sigma: float, order: int, truncate: float, radius: Any) -> np.ndar
     return weights[int(radius) :]
 
 
-def _weighted_pass(axis: int, mode: str, weights: Iterable[float], is_odd: bool) -> Pass:
+def weighted_pass(axis: int, mode: str, weights: Iterable[float], is_odd: bool) -> Pass:
+    """The weights go from the centre outwards."""
     half = tuple(weights)
     return Pass("odd" if is_odd else "even", axis, mode, 1 - len(half), 2 * len(half) - 1, weights=half)
 
 
-def _run_weighted(
+def run_weighted(
     image: Any, result: Any, passes: list[Pass], cval: complex, cancels: bool, is_mean: bool
 ) -> None:
+    """If the terms may be far larger than their sum, it `cancels`, and is made in the widest type."""
+
     def run(source: Any, target: Any, outside: float) -> None:
         work = widest_float(source.dtype, target.dtype) if cancels else _working_type(source, target, passes)
         # Two taps are added before they are weighted, and float32's least value often marks missing data.

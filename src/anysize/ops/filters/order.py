@@ -1,6 +1,6 @@
 """The filters that pick one value of each window: the least, the greatest or the median."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any, Literal
 
@@ -163,21 +163,37 @@ def median_filter(
     >>> ops.median_filter(np.array([1, 2, 99, 4, 5]), 3)
     array([1, 2, 4, 5, 5])
     """
-    mask = _footprint(size, footprint)
-    rank = len(input.shape)
-    filtered = filtered_axes(axes, rank)
+    filter_by_rank(lambda count: count // 2, input, size, footprint, output, mode, cval, origin, axes)
+
+
+def filter_by_rank(
+    rank_of: Callable[[int], int],
+    input: Any,
+    size: Any,
+    footprint: Any,
+    output: Any,
+    mode: Any,
+    cval: float,
+    origin: Any,
+    axes: Any,
+) -> None:
+    """`rank_of` is given the count of a window's elements. A negative rank counts from the greatest."""
+    mask, ndim = _footprint(size, footprint), len(input.shape)
+    filtered = filtered_axes(axes, ndim)
     if mask is None:
         mask = np.ones(per_axis(size, len(filtered), "size"), bool)
-    mask, origins = spread_window(mask, origin, filtered, rank, "footprint")
-    starts = window_starts(mask.shape, origins)
-    if mask.sum() <= 2:
-        if not isinstance(mode, str):
-            by_axis = dict(zip(filtered, per_axis(mode, len(filtered), "mode"), strict=True))
-            mode = [by_axis.get(axis, "reflect") for axis in range(rank)]
-        _extreme("max", input, None, mask, output, mode, cval, origins, None)
-    else:
+    mask, origins = spread_window(mask, origin, filtered, ndim, "footprint")
+    starts, count = window_starts(mask.shape, origins), int(mask.sum())
+    if not -count <= (rank := rank_of(count)) < count:
+        raise BadArgument(f"rank {rank} is not within the filter's footprint, which has {count} elements")
+    if 0 < rank % count < count - 1:
         outside = converted_cval(cval, output.dtype.type)
-        select_rank(input, output, mask, starts, int(mask.sum()) // 2, boundary_mode(mode), outside)
+        select_rank(input, output, mask, starts, rank % count, boundary_mode(mode), outside)
+        return
+    if not isinstance(mode, str):
+        by_axis = dict(zip(filtered, per_axis(mode, len(filtered), "mode"), strict=True))
+        mode = [by_axis.get(axis, "reflect") for axis in range(ndim)]
+    _extreme("max" if rank % count else "min", input, None, mask, output, mode, cval, origins, None)
 
 
 def _footprint(size: Any, footprint: Any) -> np.ndarray | None:
