@@ -216,3 +216,24 @@ def test_short_strips_across_a_turned_array_visit_each_item_once(shape):
     with az.using("cpu"):
         add_turned[shape](a, out)
     np.testing.assert_array_equal(out, a.T + 1)
+
+
+@az.kernel
+def second_difference(table, keys, out):
+    i = az.index()
+    k = keys[i]
+    if 1 <= k < len(table) - 1:
+        out[i] = (table[k] * 2 - table[k - 1] - table[k + 1]) * table[k] + table[k - 1] * table[k + 1]
+
+
+def test_a_run_under_a_branch_is_read_only_where_the_branch_is_taken():
+    table, keys = numbers(50), np.random.default_rng(5).integers(-20, 70, 3000).astype(np.int32)
+    keys[::7] = 2**31 - 1
+    results = {name: np.zeros(len(keys), table.dtype) for name in ("cpu", "python")}
+    for name, out in results.items():
+        with az.using(name):
+            second_difference[len(keys)](table, keys, out)
+    np.testing.assert_array_equal(*results.values())
+    with az.using("cpu") as device:
+        source = second_difference[len(keys)].source(table, keys, out)
+    assert ("load_runs" in source) == ("Portable" in device.platform and not device.staged)

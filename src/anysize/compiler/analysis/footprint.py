@@ -219,6 +219,14 @@ class TileRanges:
             # Wrapping splits a range: rows -1..3 of 100 are rows 0..3 and row 99.
             dividends = self._term_pieces(atom.args[0], facts, depth + 1)
             return _clipped([part for piece in dividends for part in _wrapped(piece, size)], values)
+        if atom.op in ("reflect", "mirror") and any(inner.op == "mod" for inner, _ in atom.args[0].parts):
+            length, indices = (
+                self._sum(atom.args[1], facts),
+                self._term_pieces(atom.args[0], facts, depth + 1),
+            )
+            return _clipped(
+                [operation_range(atom.op, atom.type, [piece, length]) for piece in indices], values
+            )
         return [values]
 
 

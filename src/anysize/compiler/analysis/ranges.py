@@ -179,8 +179,13 @@ def _from_end(index: Range, length: Range) -> Range:
 def _folded(name: str, repeats_edge: int) -> Callable[[Range, Range], Range]:
     def rule(index: Range, length: Range) -> Range:
         last = max(length.high - 1, 0)
-        if not length.single or index.low < -last or index.high > 2 * last:
+        if not length.single:
             return Range(0, last)
+        if index.low < -last or index.high > 2 * last:
+            if index.high - index.low >= last:
+                return Range(0, last)
+            half = last + repeats_edge  # of the period
+            index = index.plus(exactly((index.low + half) // (2 * half) * -2 * half))
         # The fold is monotonic between the edges, so the extremes lie at the ends or at an edge.
         edges = [i for i in (-repeats_edge, 0, last, last + repeats_edge) if index.low <= i <= index.high]
         values = [BUILTINS[name].run(None, i, length.low) for i in (index.low, index.high, *edges)]

@@ -102,13 +102,15 @@ class Runs:
                 self.of |= {access: each for each in walks for access in each.accesses}
 
     def _is_scattered(self, stmt: Access) -> bool:
-        """Whether all the lanes make the access, and no whole vector serves them."""
+        """Whether no whole vector serves the lanes. All must make the access, unless it is a gather."""
         array = stmt.array
-        if array.space != "global" or array.type == BOOL or stmt in self._lanes.masked:
+        if array.space != "global" or array.type == BOOL:
             return False
         if self._maps[array.name].collides or (isinstance(stmt, Update) and stmt.atomic):
             return False
         step = self._lanes.step(position(stmt, self._maps))
+        if stmt in self._lanes.masked:
+            return step is None and isinstance(stmt, Load)
         return step is None or abs(step) > (MOST_SHUFFLED_STEP if isinstance(stmt, Load) else 1)
 
     def _may_leave(self, stmt: Stmt) -> bool:
@@ -148,7 +150,8 @@ class Runs:
         values, assigned = _Values(), set(walk.assigned(loop.body))
         walks: dict[Hashable, Walk] = {}
         for stmt in loop.body:
-            if isinstance(stmt, Access) and stmt not in self.of and self._is_scattered(stmt):
+            is_taken = stmt in self.of or stmt in self._lanes.masked
+            if isinstance(stmt, Access) and not is_taken and self._is_scattered(stmt):
                 element = values.resolved(stmt)
                 form = linear_form(position(element, self._maps))
                 rest = set(walk.subexpressions(part for part in form if part and part != loop.counter))

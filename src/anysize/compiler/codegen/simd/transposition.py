@@ -43,6 +43,10 @@ class Transposer:
             )
         starts = (min(start, length - piece) for start in range(0, length, piece))
         at = addresses.first if self._step else addresses.positions
+        if (
+            addresses.mask
+        ):  # a lane that is not running reads the window's first run. Some lane is, so one exists.
+            at, offset = f"({at} + {offset}) & {addresses.mask}", 0
         return [f"{function}({addresses.pointer} + {offset + k}, {at}, {held} + {k});" for k in starts]
 
     def _define(self, what: str, length: int, stores: bool, lines: list[str]) -> str:
