@@ -12,7 +12,7 @@ import anysize.public as az
 _FAR, _HANKEL_TERMS, _DEGREE = 20.0, 16, 24
 
 
-def _by_integral(x: np.ndarray) -> np.ndarray:
+def _by_integral(x: Any) -> Any:
     """The mean of a wave over the disk's chords. The integrand is periodic, so the midpoint rule is exact."""
     angles = (np.arange(64) + 0.5) * math.pi / 64
     return 2 * (np.cos(np.outer(x, np.cos(angles))) * np.sin(angles) ** 2).mean(1)
