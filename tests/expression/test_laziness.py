@@ -34,7 +34,7 @@ def test_generated_programs(seed):
 
 def test_a_generated_program_in_tiles(hardware):
     with az.using(hardware.limited(max_alloc="1KiB", staged=True)):
-        check_program(1, steps=15, longest=14)
+        check_program(1, longest=14)
 
 
 def test_elementwise_work_and_slices_are_one_kernel():

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import hashlib
 import math
-import operator
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import DTypeLike
 
 from anysize.array import readers
 from anysize.array.assignment import assign
+from anysize.array.conversions import Conversions, Flat
 from anysize.array.copying import BOX_BYTES, boxes_of, host_copy, values_in
 from anysize.array.metadata import Description, Metadata
 from anysize.array.operators import Operators, above
@@ -47,7 +48,7 @@ class Unfinished(Protocol):
     def abandon(self) -> None: ...
 
 
-class Array(Operators, ResidentView, Stored):
+class Array(Operators, Conversions, ResidentView, Stored):
     """An array of any size, whose elements are on a device, in a scratch file or in a file of yours.
 
     `az.asarray`, `az.empty`, `az.zeros` and `az.temporary` make *resident* arrays, which stay on the device between
@@ -76,6 +77,7 @@ class Array(Operators, ResidentView, Stored):
         "_identity",
         "_is_pending",
         "_is_resident",
+        "_is_scalar",
         "_is_temporary",
         "_picked",
         "_shown",
@@ -92,7 +94,7 @@ class Array(Operators, ResidentView, Stored):
         shown: Selection | None = None,
     ) -> None:
         # A store that has views is itself the view. Of any other, `selection` is what this array picks.
-        self._store, self._identity, self._is_temporary = store, None, False
+        self._store, self._identity, self._is_temporary, self._is_scalar = store, None, False, False
         self._allocation = store.allocation if type(store) is Resident else None
         self._is_pending = store.is_pending
         if self._is_pending:
@@ -231,10 +233,25 @@ class Array(Operators, ResidentView, Stored):
         """A view of the real parts."""
         return self._viewed(np.real) if self.dtype.kind == "c" else self[...]
 
+    @real.setter
+    def real(self, values: Any) -> None:
+        self.real[...] = values
+
     @property
     def imag(self) -> Array:
         """A view of the imaginary parts. Those of a real array are zeros."""
         return self._viewed(np.imag) if self.dtype.kind == "c" else np.zeros_like(self)  # type: ignore[return-value]
+
+    @imag.setter
+    def imag(self, values: Any) -> None:
+        if self.dtype.kind != "c":
+            raise TypeError("array does not have imaginary part to set")
+        self.imag[...] = values
+
+    @property
+    def flat(self) -> Flat:
+        """The elements in C order, to index, assign to or iterate over."""
+        return Flat(self)
 
     @property
     def mT(self) -> Array:
@@ -259,8 +276,8 @@ class Array(Operators, ResidentView, Stored):
         """
         return self._changed(lambda view: view.transpose(*axes))
 
-    def reshape(self, *shape: Any) -> Array:
-        """The same elements, in C order, in another shape.
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
+        """The same elements in another shape.
 
         It is a view, except that a resident array is copied where NumPy would copy. The axes keep their names and
         spacing if only axes of length 1 come or go.
@@ -269,6 +286,10 @@ class Array(Operators, ResidentView, Stored):
         ----------
         *shape : int, or one tuple of int
             The new shape. One length may be -1, and is then worked out.
+        order : str
+            In which order the elements are taken and placed: "C", "F" or "A", as in NumPy.
+        copy : bool, optional
+            If true, the result is never a view. If false, it raises ValueError rather than copy.
 
         Examples
         --------
@@ -276,6 +297,12 @@ class Array(Operators, ResidentView, Stored):
         print(az.empty((2, 3, 4)).reshape(6, -1).shape)  # (6, 4)
         ```
         """
+        if order != "C" and self._is_in_fortran_order(order):
+            return self.T.reshape(self._new_shape(shape)[::-1], copy=copy).T
+        if copy:
+            return self.astype(self.dtype).reshape(*shape)
+        if copy is not None and self._part().has_views:
+            self._viewed(lambda view: view.reshape(*shape, copy=False))  # for NumPy's error
         if self._shown and without_ones(new := self._new_shape(shape)) == without_ones(self.shape):
             return self._changed(lambda view: view.reshape(new))
         array, mask = self._reshaped(shape), self._mask_band
@@ -298,12 +325,12 @@ class Array(Operators, ResidentView, Stored):
         index = [0 if k in gone and n == 1 else slice(None) for k, n in enumerate(self.shape)]
         return self._changed(lambda view: view[(*index, ...)])
 
-    def view(self, dtype: DTypeLike) -> Array:
+    def view(self, dtype: DTypeLike | None = None) -> Array:
         """A view of the same bytes as another type.
 
         Parameters
         ----------
-        dtype : dtype
+        dtype : dtype, optional
             If its size differs, the length of the last axis changes to match, as in NumPy.
 
         Examples
@@ -312,33 +339,57 @@ class Array(Operators, ResidentView, Stored):
         print(az.zeros(4, np.float32).view(np.uint8).shape)  # (16,)
         ```
         """
-        return self._viewed(lambda view: view.view(dtype))
+        return self[...] if dtype is None else self._viewed(lambda view: view.view(dtype))
 
-    def copy(self) -> Array:
-        """A resident array with the same elements, axes and missing elements."""
-        return self._copied_as(self.dtype)
+    def copy(self, order: str = "C") -> Array:
+        """A resident array with the same elements, axes and missing elements.
 
-    def flatten(self) -> Array:
-        """A copy with one axis."""
-        return self.astype(self.dtype).reshape(-1)
+        Parameters
+        ----------
+        order : str
+            Its layout, as in NumPy. That is Fortran's for "F", and for "A" and "K" if this array's is.
+        """
+        is_reversed = order != "C" and self._is_in_fortran_order(order)
+        return self.T._copied_as(self.dtype).T if is_reversed else self._copied_as(self.dtype)
 
-    def astype(self, dtype: DTypeLike, *, copy: bool = True, casting: Any = "unsafe") -> Array:
+    def flatten(self, order: str = "C") -> Array:
+        """A copy with one axis.
+
+        Parameters
+        ----------
+        order : str
+            In which order the elements are taken, as in `numpy.ravel`.
+        """
+        return self.astype(self.dtype).ravel(order)  # type: ignore[no-any-return]
+
+    def astype(
+        self, dtype: DTypeLike, order: str = "K", casting: Any = "unsafe", *, copy: bool = True
+    ) -> Array:
         """An expression of the elements in another type.
 
         Parameters
         ----------
         dtype : dtype
             The type to convert to.
-        copy : bool
-            If false, an array that has the type already is given back itself.
+        order : str
+            Its layout, as in NumPy.
         casting : str
             Which conversions are allowed, as in `numpy.can_cast`.
+        copy : bool
+            If false, an array that has the type already is given back itself.
         """
         np.empty(0, self.dtype).astype(
             dtype if casting != "unsafe" else self.dtype, casting=casting
         )  # for NumPy's errors
         is_same = not copy and self.dtype == dtype
-        return self if is_same else above("expression.elementwise").copied(self, dtype)
+        result: Array = self if is_same else above("expression.elementwise").copied(self, dtype)
+        if order == "K" or self.ndim < 2:
+            return result
+        laid_out = result.T if self._is_in_fortran_order(order) else result
+        is_packed = laid_out.strides == packed_strides(
+            laid_out.shape, tuple(range(self.ndim)), result.itemsize
+        )
+        return result if is_packed else result.copy(order)
 
     def fill(self, value: Any) -> None:
         """Set every element.
@@ -350,21 +401,47 @@ class Array(Operators, ResidentView, Stored):
         """
         self[...] = value
 
-    def sort(self, axis: int = -1) -> None:
+    def sort(self, axis: int = -1, kind: Any = None, *, stable: Any = None) -> None:
         """Sort the array in place.
 
         Parameters
         ----------
         axis : int
             The axis to sort along.
+        kind, stable : optional
+            They are ignored, since every sort is stable.
         """
         self[...] = np.sort(self, axis)
 
-    def item(self) -> Any:
-        """The only element, as a Python number."""
+    def partition(self, kth: Any, axis: int = -1) -> None:
+        """Sort the array in place, which partitions it everywhere.
+
+        Parameters
+        ----------
+        kth : int or sequence of int
+            It is ignored.
+        axis : int
+            The axis to sort along.
+        """
+        self.sort(axis)
+
+    def item(self, *index: int) -> Any:
+        """One element, as a Python number.
+
+        Parameters
+        ----------
+        *index : int
+            One for each axis, or its place in C order. An array of one element needs none.
+        """
+        if index:
+            return (self.flat[index[0]] if len(index) == 1 else self[index]).item()
         if self.size != 1:
             raise ValueError("can only convert an array of size 1 to a Python scalar")
         return self.numpy().item()
+
+    def tobytes(self) -> bytes:
+        """The bytes of the elements, in C order."""
+        return self.numpy().tobytes()
 
     def tolist(self) -> Any:
         """The elements as nested lists of Python numbers."""
@@ -438,42 +515,6 @@ class Array(Operators, ResidentView, Stored):
             return above("xp.indexing").scatter(self, index, values)  # type: ignore[no-any-return]
         assign(self._changed(lambda view: view[whole]), values)
 
-    def __len__(self) -> int:
-        if not self.shape:
-            raise TypeError("an array with no dimensions has no length")
-        return self.shape[0]
-
-    def __iter__(self) -> Iterator[Any]:
-        return map(self.__getitem__, range(len(self)))
-
-    def __bool__(self) -> bool:
-        if self.size != 1:
-            raise ValueError(f"the truth value of an array of {self.size} elements is ambiguous")
-        return bool(self.numpy())
-
-    def __int__(self) -> int:
-        return int(self._scalar())
-
-    def __float__(self) -> float:
-        return float(self._scalar())
-
-    def __complex__(self) -> complex:
-        return complex(self._scalar())
-
-    def __index__(self) -> int:
-        return operator.index(self._scalar())
-
-    def __format__(self, spec: str) -> str:
-        return format(self._scalar(), spec) if spec or not self.shape else str(self)
-
-    def __contains__(self, value: Any) -> bool:
-        return bool((self == value).any())
-
-    def _scalar(self) -> Any:
-        if self.shape:
-            raise TypeError("only 0-dimensional arrays can be converted to Python scalars")
-        return self.numpy()[()]
-
     __hash__ = object.__hash__
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
@@ -525,7 +566,19 @@ class Array(Operators, ResidentView, Stored):
         # Only a file has an identity that outlasts the object.
         return repr(self._part().identity) if self._store.root.origin else uuid.uuid4().hex
 
+    def _as_result(self) -> Array:
+        """Where NumPy would give a scalar, `x += 1` must make a new `x`, and leave its other names alone."""
+        self._is_scalar = not self.shape
+        return self
+
     # Views.
+
+    def _is_in_fortran_order(self, order: str) -> bool:
+        """Whether NumPy's `order=` means that one for this array."""
+        if order.upper() not in ("C", "F", "A", "K"):
+            raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
+        flags = as_strided(np.empty(1, self.dtype), self.shape, self.strides).flags
+        return order in "Ff" or (order not in "Cc" and flags.fnc)
 
     def _changed(self, change: Callable[[Any], Any]) -> Array:
         """The view that basic indexing gives. `change` takes a NumPy array or a `Selection` alike."""

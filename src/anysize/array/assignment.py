@@ -30,8 +30,7 @@ def assign(target: Array, values: Any) -> None:
         deferral.run_writers_of([] if is_resident(values) else [values])
     else:
         deferral.run_recorded()  # in a fused block, launches that use it may be waiting
-    # A resident array has missing elements only if it is a copy of an array that has.
-    can_mark = target._declares_missing or not target._is_resident
+    can_mark = _can_mark(target)
     if (
         can_be_sliced(values)
         and not isinstance(values, np.ndarray | type(target))
@@ -44,6 +43,37 @@ def assign(target: Array, values: Any) -> None:
         _write_incomplete(target, values.data, ~np.ma.getmaskarray(values), None)
     else:
         _write(target, np.asarray(unmasked(values, "the value"), target.dtype))
+    if not (np.ma.isMaskedArray(values) or getattr(values, "_declares_missing", False)):
+        _unmask(target)
+
+
+def with_marks(target: Array, source: Array) -> Array:
+    """An expression of the values that the target is to hold, as `marked` gives them. Its mask is written now."""
+    if not source._declares_missing:
+        _unmask(target)
+    if not (source._declares_missing and _can_mark(target)):
+        return source
+    valid, own = source.valid, source.nodata if source.dtype == target.dtype else None
+    if not target._declares_missing and (target.dtype.kind in "fc" or not valid.all()):
+        _make_able_to_mark(target, own)
+    if (mask := target._mask_band) is not None:
+        mask[...] = valid
+    return above("expression.assignment").marked(source, valid, target.dtype, target.nodata)  # type: ignore[no-any-return]
+
+
+def _can_mark(target: Array) -> bool:
+    """A resident array has missing elements only if it is made from an array that has."""
+    return target._declares_missing or not (target._is_resident or target._is_pending)
+
+
+def _unmask(target: Array) -> None:
+    """As in `np.ma`, what is given a value is no longer missing. A new file keeps the mask that `like=` gave it."""
+    if (
+        target._shown
+        and (target._is_resident or target._is_pending)
+        and (mask := target._mask_band) is not None
+    ):
+        mask[...] = True
 
 
 def _is_in_memory(values: Any) -> bool:
@@ -51,10 +81,12 @@ def _is_in_memory(values: Any) -> bool:
 
 
 def _assign_array(target: Array, source: Array, has_missing: bool) -> None:
-    is_cast = target._is_resident and source._is_resident and source.dtype != target.dtype
-    if (is_cast or (source._is_pending and not source._settle())) and target.dtype.char in "?bBhHiIlLqQefdFD":
+    is_changed = target._is_resident and source._is_resident and (source.dtype != target.dtype or has_missing)
+    if (
+        is_changed or (source._is_pending and not source._settle())
+    ) and target.dtype.char in "?bBhHiIlLqQefdFD":
         if has_missing:
-            source = _marked_for(target, source)
+            source = with_marks(target, source)
         above("expression.assignment").store_into(target, source)
     elif target._is_resident and source._is_resident and source.dtype == target.dtype and not has_missing:
         target._resident().assign(source._resident())
@@ -93,16 +125,6 @@ def _make_able_to_mark(target: Array, nodata: float | None) -> None:
             f"{target._store.name} has no way to mark the missing elements of an array of {target.dtype}. "
             "Fill them in, write floats, or write TIFF or Zarr"
         )
-
-
-def _marked_for(target: Array, source: Array) -> Array:
-    """An expression of the values that the target is to hold, as `marked` gives them. Its mask is written now."""
-    valid, own = source.valid, source.nodata if source.dtype == target.dtype else None
-    if target.dtype.kind in "fc" or not valid.all():
-        _make_able_to_mark(target, own)
-    if (mask := target._mask_band) is not None:
-        mask[...] = valid
-    return above("expression.assignment").marked(source, valid, target.dtype, target.nodata)  # type: ignore[no-any-return]
 
 
 def _write_incomplete(target: Array, values: np.ndarray, valid: np.ndarray, nodata: float | None) -> None:

@@ -26,15 +26,20 @@ def _yields_to(other: Any) -> bool:
     )
 
 
+def _applied(ufunc: np.ufunc, *operands: Any) -> Any:
+    result = above("expression.elementwise").apply(ufunc, *operands)
+    return result if type(result) is tuple else result._as_result()
+
+
 def _unary(ufunc: np.ufunc) -> Callable[[Any], Any]:
-    return lambda self: above("expression.elementwise").apply(ufunc, self)
+    return lambda self: _applied(ufunc, self)
 
 
 def _binary(ufunc: np.ufunc) -> Callable[[Any, Any], Any]:
     def method(self: Any, other: Any) -> Any:
         if type(other) not in (type(self), float, int) and _yields_to(other):
             return NotImplemented
-        return above("expression.elementwise").apply(ufunc, self, other)
+        return _applied(ufunc, self, other)
 
     return method
 
@@ -42,10 +47,10 @@ def _binary(ufunc: np.ufunc) -> Callable[[Any, Any], Any]:
 def _arithmetic(ufunc: np.ufunc) -> tuple[Callable[[Any, Any], Any], ...]:
     """The operator, its reflection, and its form in place."""
 
-    def reflected(self: Any, other: Any) -> Any:
-        return above("expression.elementwise").apply(ufunc, other, self)
+    def in_place(self: Any, other: Any) -> Any:
+        return NotImplemented if self._is_scalar else ufunc(self, other, out=self)
 
-    return _binary(ufunc), reflected, lambda self, other: ufunc(self, other, out=self)
+    return _binary(ufunc), lambda self, other: _applied(ufunc, other, self), in_place
 
 
 def _method(function: Any) -> Callable[..., Any]:
@@ -107,12 +112,17 @@ class Operators:
     clip, round, dot, trace, diagonal = map(_method, (np.clip, np.round, np.dot, np.trace, np.diagonal))
     ravel, swapaxes, repeat, take = map(_method, (np.ravel, np.swapaxes, np.repeat, np.take))
     nonzero, argsort, searchsorted = map(_method, (np.nonzero, np.argsort, np.searchsorted))
+    argpartition, choose, put = map(_method, (np.argpartition, np.choose, np.put))
+
+    def compress(self: Any, condition: Any, *args: Any, **kwargs: Any) -> Any:
+        """As `numpy.compress` of the array."""
+        return np.compress(condition, self, *args, **kwargs)
 
     @_HiddenOnFiles
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if any(hasattr(type(each), "dims") for each in (*inputs, *options.get("out", ()))):
             return NotImplemented
-        return above("xp.dispatch").ufunc_call(ufunc, method, inputs, options)
+        return above("xp.ufuncs").ufunc_call(ufunc, method, inputs, options)
 
     @_HiddenOnFiles
     def __array_function__(self, function: Any, _types: object, args: tuple, kwargs: dict[str, Any]) -> Any:

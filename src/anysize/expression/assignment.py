@@ -5,13 +5,67 @@ from typing import Any
 import numpy as np
 
 from anysize.array.array import Array
+from anysize.array.assignment import with_marks
+from anysize.array.readers import PENDING, before_writing
 from anysize.array.valid import nearest_to
 from anysize.compiler.ir.call import MAX_RANK
 from anysize.expression import evaluation
-from anysize.expression.elementwise import bare, converted, where
+from anysize.expression.elementwise import BOOL, bare, converted, copied, where
+from anysize.expression.flattening import View
 from anysize.launch.write_locks import past_lock
 from anysize.runtime.store import Store
 from anysize.warning import warn
+
+
+def fill_output(out: Any, results: list[Array], name: str, casting: Any, mask: Any = True) -> Any:
+    """`out=` of the function `name`. The first result is taken off its list, so that no write need wait for it."""
+    if not isinstance(out, Array | np.ndarray):
+        raise TypeError(f"the output of {name} must be an array, and is {type(out).__name__}")
+    if not np.can_cast(results[0].dtype, out.dtype, casting):
+        raise TypeError(
+            f"Cannot cast '{name}' output from {results[0].dtype!r} to {out.dtype!r} with casting rule '{casting}'"
+        )
+    if results[0].ndim > out.ndim:
+        raise ValueError(f"an output of the shape {out.shape} cannot hold a result of {results[0].shape}")
+    if mask is not True:
+        if getattr(mask, "dtype", BOOL) != BOOL:
+            raise TypeError(f"where must hold bools, and holds {mask.dtype}")
+        results[0] = where(bare(mask), converted(results[0], out.dtype), out)
+    if isinstance(out, Array):
+        results[0] = with_marks(out, results[0])
+    overwrite(out, results)
+    return out
+
+
+def overwrite(target: Array | np.ndarray, results: list[Array]) -> None:
+    """With the stored values of the first result, which is taken off its list."""
+    if isinstance(target, np.ndarray):
+        store = results.pop(0)._operand()
+        before_writing(target, None)
+    elif target._is_pending and _can_be_rebound(target, results[0]):
+        target._store = copied(bare(results.pop(0)), target.dtype)._store
+        return
+    else:
+        store = results.pop(0)._operand()
+        target._before_writing()
+    store_into(target, store)
+
+
+def _can_be_rebound(target: Array, result: Array) -> bool:
+    """An expression that nothing else is a view of need not be stored to be changed: it becomes the new one."""
+    node, new = target._store, result._store
+    if target._settle() or _whole_of(node) is not node or (node.shape, node.order) != (new.shape, new.order):
+        return False
+    others = (
+        array for each in list(PENDING.values()) if (array := each()) is not None and array is not target
+    )
+    return new.is_pending and not any(_whole_of(each._store) is node for each in others)
+
+
+def _whole_of(store: Any) -> Any:
+    while store.is_pending and type(store.what) is View and store.operands:
+        store = store.operands[0]
+    return store
 
 
 def store_into(target: Array | np.ndarray, source: Array | Store) -> None:

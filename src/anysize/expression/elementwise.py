@@ -252,4 +252,4 @@ def with_missing(result: Array, valid: Array | None, described: Sequence[Array])
         if valid.shape == result.shape
         else valid._viewed(lambda view: np.broadcast_to(view, result.shape, subok=True))
     )
-    return result._described(metadata, mask._operand())
+    return result._described(metadata, copied(mask, BOOL)._operand())

@@ -31,9 +31,14 @@ class WithoutDevice(Placement):
     """On the interpreter, or nowhere if the grid is empty."""
 
     def run(self, request: Request) -> Report:
-        plan, items = self.plan(request), math.prod(request.call.grid)
-        if items:
-            _interpret(without_resident_arrays(request.call))
+        if items := math.prod(request.call.grid):
+            call = without_resident_arrays(request.call)
+            if all(type(array) is np.ndarray for array in call.arrays):  # then one analysis serves both
+                call = replace(call, analyses={})
+            plan = _plan(call, request.scalars[0])
+            _interpret(call)
+        else:
+            plan = self.plan(request)
         if request.progress:
             request.progress(items, items)
         return Report._of(plan, time.perf_counter() - request.started, request.started)

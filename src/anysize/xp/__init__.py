@@ -202,13 +202,14 @@ __all__ += _UFUNCS
 
 def __getattr__(name: str) -> object:
     """Whatever else of NumPy's takes an `az.Array`, since xarray looks here for such functions as `pad`."""
-    from anysize.xp.dispatch import FUNCTIONS
-
     if name == "lib":  # whose functions hand an `az.Array` back to us
         return _np.lib
     function = None if name.startswith("_") else getattr(_np, name, None)
     if isinstance(function, _np.ufunc):
         return _of_ufunc(function, name)
-    if not (callable(function) and function in FUNCTIONS):
-        raise AttributeError(f"module 'anysize.xp' has no attribute {name!r}")
-    return FUNCTIONS[function]
+    if callable(function):  # Python also asks here for a submodule that it has yet to import
+        from anysize.xp.dispatch import FUNCTIONS
+
+        if function in FUNCTIONS:
+            return FUNCTIONS[function]
+    raise AttributeError(f"module 'anysize.xp' has no attribute {name!r}")

@@ -12,8 +12,9 @@ import numpy as np
 import anysize.public as az
 from anysize.array.creation import checked_shape
 from anysize.expression import elementwise
-from anysize.expression.elementwise import apply, as_array, converted, count, where
-from anysize.xp.manipulation import along_axis, broadcast_arrays, broadcast_to
+from anysize.expression.elementwise import apply, as_array, as_operand, converted, copied, count, where
+from anysize.xp.info import result_type
+from anysize.xp.manipulation import along_axis, broadcast_arrays, broadcast_to, diagonal, moveaxis
 
 
 def asarray(obj: Any, /, dtype: Any = None, *, device: Any = None, copy: bool | None = None) -> az.Array:
@@ -99,20 +100,36 @@ def arange(
 
 
 def linspace(
-    start: Any, stop: Any, /, num: int = 50, endpoint: bool = True, *, dtype: Any = None, device: Any = None
-) -> az.Array:
+    start: Any,
+    stop: Any,
+    /,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    axis: int = 0,
+    *,
+    device: Any = None,
+) -> Any:
     if (num := operator.index(num)) < 0:
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
-    first, last = (
-        np.result_type(np.asarray(start), np.asarray(stop), float).type(each) for each in (start, stop)
-    )
-    steps = max(num - endpoint, 1)
-    with np.errstate(all="ignore"):
-        step = (last - first) / steps
-        points = count(num) * step + first if step else count(num) / steps * (last - first) + first
-    points = where(count(num) == steps, last, points) if endpoint else points
+    ends = [as_operand(each) for each in (start, stop)]
+    first, last = (copied(each, result_type(*ends, 1.0)) for each in ends)
+    gap, steps = last - first, max(num - endpoint, 1)
+    places, step = along_axis(count(num), 0, gap.ndim + 1), gap / steps
+    factors = converted(places, gap.dtype)
+    points = where(step == 0, factors / steps * gap, factors * step) + first  # a tiny step may round to zero
+    points = moveaxis(where(places == steps, last, points) if endpoint else points, 0, axis)
     is_whole = dtype is not None and np.dtype(dtype).kind in "iu"
-    return converted(apply(np.floor, points) if is_whole else points, dtype or points.dtype)
+    points = converted(apply(np.floor, points) if is_whole else points, dtype or points.dtype)
+    return (points, step if num > endpoint else step * np.nan) if retstep else points
+
+
+def logspace(
+    start: Any, stop: Any, /, num: int = 50, endpoint: bool = True, base: Any = 10.0, dtype: Any = None
+) -> Any:
+    points = base ** linspace(start, stop, num, endpoint)
+    return converted(points, dtype or points.dtype)
 
 
 def _above_diagonal(rows: int, columns: int) -> Any:
@@ -135,6 +152,17 @@ def tril(x: Any, /, k: int = 0) -> az.Array:
 def triu(x: Any, /, k: int = 0) -> az.Array:
     x = as_array(x)
     return where(_above_diagonal(*(x.shape * 2)[-2:]) >= k, x, x.dtype.type(0))
+
+
+def diag(v: Any, /, k: int = 0) -> az.Array:
+    x = as_array(v)
+    if x.ndim == 2:
+        return diagonal(x, k)
+    if x.ndim != 1:
+        raise ValueError("Input must be 1- or 2-d.")
+    side = len(x) + abs(k)
+    line = np.pad(x, (0, abs(k)))
+    return where(_above_diagonal(side, side) == k, line[:, np.newaxis] if k > 0 else line, x.dtype.type(0))
 
 
 def meshgrid(

@@ -1,4 +1,4 @@
-"""Differences between neighbours."""
+"""Differences between neighbours, and integrals."""
 
 from typing import Any
 
@@ -6,8 +6,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 import anysize.public as az
-from anysize.expression.elementwise import as_array, converted
-from anysize.xp.manipulation import along_axis, broadcast_to, concat, part
+from anysize.expression.elementwise import as_array, converted, count, where
+from anysize.xp.indexing import at_positions
+from anysize.xp.info import result_type
+from anysize.xp.manipulation import along_axis, broadcast_to, concat, part, with_axes_of
 from anysize.xp.reductions import axes_of
 
 
@@ -49,28 +51,58 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
 
 
 def _slope(x: az.Array, axis: int, spacing: Any, edge_order: int) -> az.Array:
-    def at(start: int | None, stop: int | None) -> az.Array:
-        return part(x, axis, slice(start, stop))
-
+    """One expression for the whole axis, so that the slope of a file is computed tile by tile."""
+    length = x.shape[axis]
+    places = count(length)
+    before, after = np.maximum(places - 1, 0), np.minimum(places + 1, length - 1)
+    earlier, later = (at_positions(x, {axis: each}) for each in (before, after))
     if np.ndim(spacing):
-        if np.shape(spacing) != (x.shape[axis],):
+        if np.shape(spacing) != (length,):
             raise ValueError("when 1d, distances must match the length of the corresponding dimension")
-        steps = along_axis(diff(converted(as_array(spacing), float)), axis, x.ndim)
-        low, high = part(steps, axis, slice(-1)), part(steps, axis, slice(1, None))
-        inner = (
-            low * low * at(2, None) + (high * high - low * low) * at(1, -1) - high * high * at(None, -2)
-        ) / (low * high * (low + high))
-        ends = [part(steps, axis, each) for each in (slice(1), slice(1, 2), slice(-1, None), slice(-2, -1))]
+        line = converted(as_array(spacing), float)
+        low, high = (along_axis(each, axis, x.ndim) for each in (line - line[before], line[after] - line))
+        inner = (low * low * later + (high * high - low * low) * x - high * high * earlier) / (
+            low * high * (low + high)
+        )
+        outer = (later - earlier) / (low + high)
+        steps = [part(high, axis, slice(k, k + 1)) for k in (0, 1, -2, -3)]
     else:
-        inner, ends = (at(2, None) - at(None, -2)) / (2.0 * spacing), [spacing] * 4
-    first = _at_end([at(k, k + 1) for k in range(edge_order + 1)], ends[0], ends[1])
-    last = _at_end([at(-k - 1, -k or None) for k in range(edge_order + 1)], -ends[2], -ends[3])
-    return concat([converted(each, x.dtype) for each in (first, inner, last)], axis)
+        inner, outer, steps = (later - earlier) / (2.0 * spacing), (later - earlier) / spacing, [spacing] * 4
+    first = last = outer
+    if edge_order == 2:
+        planes = [part(x, axis, slice(k, k + 1 or None)) for k in (0, 1, 2, -1, -2, -3)]
+        first, last = _at_end(planes[:3], *steps[:2]).copy(), _at_end(planes[3:], -steps[2], -steps[3]).copy()
+    place = along_axis(places, axis, x.ndim)
+    slope = where(place == 0, first, where(place == length - 1, last, inner))
+    return with_axes_of(x, converted(slope, x.dtype))
 
 
 def _at_end(values: list[az.Array], near: Any, far: Any) -> Any:
-    """The slope, at the first, of the line or parabola through values that lie `near` and then `far` apart."""
+    """The slope, at the first, of the parabola through three values that lie `near` and then `far` apart."""
     slope = (values[1] - values[0]) / near
-    return (
-        slope if len(values) == 2 else slope - ((values[2] - values[1]) / far - slope) * near / (near + far)
-    )
+    return slope - ((values[2] - values[1]) / far - slope) * near / (near + far)
+
+
+def ediff1d(ary: Any, /, to_end: Any = None, to_begin: Any = None) -> az.Array:
+    steps = diff(as_array(ary).ravel())
+    parts = [each for each in (to_begin, steps, to_end) if each is not None]
+    return concat(parts, None, dtype=steps.dtype) if len(parts) > 1 else steps
+
+
+def trapezoid(y: Any, /, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+    y = as_array(y)
+    axis = normalize_axis_index(axis, y.ndim)
+    if x is not None:
+        dx = along_axis(diff(x), axis, y.ndim) if np.ndim(x) == 1 else diff(x, axis=axis - y.ndim)
+    return (dx * (part(y, axis, slice(1, None)) + part(y, axis, slice(-1))) / 2.0).sum(axis)
+
+
+def unwrap(p: Any, /, discont: Any = None, axis: int = -1, *, period: Any = 2 * np.pi) -> az.Array:
+    x = as_array(p)
+    x = converted(x, result_type(x, period))
+    steps, half = diff(x, axis=axis, prepend=np.take(x, [0], axis)), period / 2
+    bound = period // 2 if x.dtype.kind in "iu" else half
+    least = (steps + bound) % period - bound
+    least = where((least == -half) & (steps > 0), bound, least)
+    turns = where(abs(steps) < (half if discont is None else discont), 0, least - steps)
+    return converted(x + turns.cumsum(axis), x.dtype)

@@ -29,6 +29,8 @@ def of_ufunc(ufunc: np.ufunc, name: str) -> Callable[..., Any]:
 def where(condition: Any, x1: Any = None, x2: Any = None, /) -> Any:
     if x1 is None and x2 is None:
         return np.nonzero(as_array(condition))
+    if x1 is None or x2 is None:
+        raise ValueError("either both or neither of x and y should be given")
     return elementwise.where(as_array(condition), x1, x2)
 
 
@@ -124,6 +126,8 @@ def allclose(a: Any, b: Any, rtol: Any = 1e-05, atol: Any = 1e-08, equal_nan: bo
 
 
 def array_equal(a1: Any, a2: Any, equal_nan: bool = False) -> bool:
+    if a1 is None or a2 is None:
+        return False
     a, b = (elementwise.bare(as_array(each)) for each in (a1, a2))
     return a.shape == b.shape and bool(((a == b) | ((a != a) & (b != b)) if equal_nan else a == b).all())
 

@@ -10,15 +10,16 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
 import anysize.public as az
-from anysize import ops
+from anysize.array.creation import checked_shape
 from anysize.compiler.ir.call import MAX_RANK
 from anysize.errors import Location
-from anysize.expression.elementwise import as_array, bare, converted, count
+from anysize.expression.assignment import marked, overwrite
+from anysize.expression.elementwise import as_array, as_operand, bare, converted, count, where
 from anysize.expression.gathering import checked, elements_at
-from anysize.opkit.arrays import read_once
-from anysize.xp.manipulation import along_axis, broadcast_to, moveaxis, rearranged
+from anysize.opkit.nodata import complete
+from anysize.xp.manipulation import along_axis, broadcast_to, moveaxis, rearranged, stack
+from anysize.xp.selecting import flatnonzero, selected
 
-_BLOCK = 256
 _ALL = slice(None)
 
 
@@ -35,7 +36,7 @@ class _Selected(NamedTuple):
 def _items(index: Any, rank: int) -> list[Any]:
     """Each array as one of integers or bools, and a `...` among them."""
     items = [
-        each if each is None or each is ... or type(each) is slice else _index_array(each)
+        each if each is None or each is ... or type(each) is slice else index_array(each)
         for each in (index if isinstance(index, tuple) else (index,))
     ]
     if (dots := sum(each is ... for each in items)) > 1:
@@ -45,7 +46,10 @@ def _items(index: Any, rank: int) -> list[Any]:
     return items if dots else [*items, ...]
 
 
-def _index_array(item: Any) -> Any:
+def index_array(item: Any) -> Any:
+    """A missing bool selects nothing."""
+    if isinstance(item, az.Array) and item._declares_missing:
+        item = item.filled(False) if item.dtype == bool else complete(item, "the index")
     array = bare(item) if isinstance(item, az.Array) else np.asarray(item)
     if not (array.size or hasattr(item, "dtype")):
         return array.astype(np.intp)
@@ -79,6 +83,8 @@ def _selected(array: az.Array, index: Any) -> _Selected:
                 basic.append(_ALL if taken else None)
         axis += taken
     arrays = [k for k, each in enumerate(items) if hasattr(each, "dtype")]
+    if not arrays:  # `ufunc.at` takes any index
+        return _Selected(array[(None, *basic, ...)], [count(1)[0, ...]], (), 0, True)
     try:
         shape = np.broadcast_shapes(*(each.shape for each in found.values()))
     except ValueError:
@@ -132,6 +138,8 @@ def _is_mask(index: Any) -> bool:
 
 def gathered(array: az.Array, index: Any) -> Any:
     """`array[index]`, where the index has an array."""
+    if _is_mask(index) and index.shape == array.shape:
+        return selected(array, as_array(index_array(index)))
     if _is_mask(index) and index.ndim > 1 and index.shape == array.shape[: index.ndim]:
         array, index = array.reshape(index.size, *array.shape[index.ndim :]), index.reshape(-1)
     view, indices, shape, place, _ = _selected(array, index)
@@ -139,25 +147,45 @@ def gathered(array: az.Array, index: Any) -> Any:
     rank, after = len(shape) + len(rest), len(rest) - place
     picks = [each[(..., *[None] * after)] for each in indices]
     picks += [along_axis(count(n), k + len(shape) * (k >= place), rank) for k, n in enumerate(rest)]
-    return rearranged(lambda x: elements_at(x, picks), view)
+    return rearranged(lambda x: elements_at(x, picks), view)._as_result()
 
 
 def scatter(array: az.Array, index: Any, values: Any) -> None:
     """`array[index] = values`. Where an index is repeated, the last value stays."""
     if not array.writable:
         raise ValueError("assignment destination is read-only")
-    values = bare(values) if isinstance(values, az.Array) else as_array(np.asarray(values, array.dtype))
+    is_masked = np.ma.isMaskedArray(values)
+    values = as_array(
+        values if is_masked or isinstance(values, az.Array) else np.asarray(values, array.dtype)
+    )
+    band, valid = array._mask_band, values.valid if values._declares_missing else True
+    if array._declares_missing and values._declares_missing:
+        values = marked(values, values.valid, array.dtype, array.nodata)
+    if band is not None:
+        # The index may be an expression of this mask, and must keep the value that it has now.
+        index = tuple(_items(index, array.ndim)) if isinstance(index, tuple) else _items(index, array.ndim)[0]
+        scatter(band, index, valid)
+    values = converted(bare(values), array.dtype)
     if values.size == 1 and _is_mask(index) and index.shape == array.shape[: index.ndim]:
-        mask = bare(as_array(index))[(..., *[None] * (array.ndim - index.ndim))]
-        return np.copyto(bare(array), converted(values.reshape(()), array.dtype), where=mask)
-    view, indices, shape, place, are_distinct = _selected(bare(array), index)
+        mask = as_array(index_array(index))[(..., *[None] * (array.ndim - index.ndim))]
+        overwrite(array, [where(mask, values.reshape(()), bare(array))])
+        return
+    view, lines, values_in_line, are_distinct = lined_up(bare(array), index, values)
+    if values_in_line.size:
+        _store_at(view, lines, values_in_line, are_distinct or values.size == 1)
+
+
+def lined_up(
+    array: az.Array, index: Any, values: az.Array
+) -> tuple[az.Array, list[az.Array], az.Array, bool]:
+    """`array[index] = values`, as `view[*lines] = values` with indices of one axis; and whether those all differ."""
+    view, indices, shape, place, are_distinct = _selected(array, index)
     rest = view.shape[len(indices) :]
     wanted = (*rest[:place], *shape, *rest[place:])
-    values = converted(values, array.dtype)[(*[0] * _spare_ones(values.shape, len(wanted)), ...)]
+    values = values[(*[0] * _spare_ones(values.shape, len(wanted)), ...)]
     spread = moveaxis(broadcast_to(values, wanted), range(place, place + len(shape)), range(len(shape)))
-    if spread.size:
-        lines = [broadcast_to(each, shape).ravel() for each in indices]
-        _store_at(view, lines, spread.reshape(math.prod(shape), *rest), are_distinct or values.size == 1)
+    lines = [broadcast_to(each, shape).ravel() for each in indices]
+    return view, lines, spread.reshape(math.prod(shape), *rest), are_distinct
 
 
 def _spare_ones(shape: tuple[int, ...], rank: int) -> int:
@@ -198,63 +226,95 @@ def _store(target: Any, values: Any, last: Any, a: Any, b: Any = None, c: Any = 
         target[(*place, *rest)] = values[az.index()]
 
 
-def flatnonzero(a: Any) -> az.Array:
-    """Each block's count says where its positions go."""
-    is_set = read_once(bare(as_array(a)).astype(bool).ravel())
-    counts = az.empty(-(-len(is_set) // _BLOCK), np.int64)
-    _count_set[len(counts)](is_set, counts)
-    ends = ops.cumsum(counts)
-    positions = az.empty(int(ends[-1]) if len(ends) else 0, np.int64)
-    if positions.size:
-        _list_set[len(counts)](is_set, ends - counts, positions)
-    return positions
-
-
-@az.kernel
-def _count_set(is_set: Any, counts: Any) -> None:
-    first = az.index() * _BLOCK
-    counts[az.index()] = sum(int(is_set[k]) for k in range(first, min(first + _BLOCK, len(is_set))))
-
-
-@az.kernel
-def _list_set(is_set: Any, starts: Any, positions: Any) -> None:
-    first, place = az.index() * _BLOCK, starts[az.index()]
-    for k in range(first, min(first + _BLOCK, len(is_set))):
-        if is_set[k]:
-            positions[place] = k
-            place += 1
-
-
 def nonzero(x: Any, /) -> tuple[az.Array, ...]:
     x = as_array(x)
     if not x.ndim:
         raise ValueError("Calling nonzero on 0d arrays is not allowed.")
-    return unravel_index(flatnonzero(x), x.shape)
+    return unravel_index(flatnonzero(x), x.shape, is_checked=True)
 
 
-def unravel_index(indices: Any, shape: Sequence[int]) -> tuple[az.Array, ...]:
-    found, rest = [], as_array(indices)
-    for length in reversed(shape[1:]):
+def argwhere(a: Any, /) -> az.Array:
+    x = as_array(a)
+    return stack(nonzero(x), 1) if x.ndim else az.empty((int(bool(x)), 0), np.int64)
+
+
+def unravel_index(
+    indices: Any, shape: Any, order: str = "C", *, is_checked: bool = False
+) -> tuple[az.Array, ...]:
+    found, rest, lengths = [], as_array(indices).astype(np.int64, casting="same_kind"), checked_shape(shape)
+    if not is_checked and ((rest < 0) | (rest >= math.prod(lengths))).any():
+        raise ValueError(f"an index is out of bounds for an array with size {math.prod(lengths)}")
+    if order == "F":
+        return unravel_index(rest, lengths[::-1], is_checked=True)[::-1]
+    for length in reversed(lengths[1:]):
         found.append(rest % max(length, 1))
         rest = rest // max(length, 1)
-    return rest, *reversed(found)
+    return (rest, *reversed(found))[: len(lengths)]
+
+
+def ravel_multi_index(multi_index: Any, dims: Any, /, mode: str = "raise", order: str = "C") -> az.Array:
+    pairs = list(zip(map(as_array, multi_index), checked_shape(dims), strict=True))
+    if mode == "raise" and any(((index < 0) | (index >= length)).any() for index, length in pairs):
+        raise ValueError("invalid entry in coordinates array")
+    flat: Any = 0
+    for index, length in pairs[::-1] if order == "F" else pairs:
+        flat = flat * length + limited(index, length, mode)
+    return flat
+
+
+def ix_(*lines: Any) -> tuple[az.Array, ...]:
+    given = [as_array(index_array(each)) for each in lines]
+    if any(each.ndim != 1 for each in given):
+        raise ValueError("Cross index must be 1 dimensional")
+    return tuple(
+        along_axis(flatnonzero(x) if x.dtype == bool else x, k, len(given)) for k, x in enumerate(given)
+    )
+
+
+def limited(indices: Any, length: int, mode: str, axis: int = 0) -> az.Array:
+    """Indices from 0 up to the length, by one of the modes of `take`."""
+    if mode not in ("raise", "wrap", "clip"):
+        raise ValueError(f"the mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
+    indices = index_array(indices)
+    if mode == "raise" or not length:
+        whole = indices.astype(np.intp) if indices.dtype == bool else indices
+        return _positions(whole, (length,), axis, _users_line())[0]
+    wide = converted(as_array(indices), np.int64)
+    return wide % length if mode == "wrap" else wide.clip(0, length - 1)
 
 
 def take(x: Any, indices: Any, /, axis: int | None = None, *, mode: str = "raise") -> az.Array:
     x = as_array(x).ravel() if axis is None else as_array(x)
     axis = normalize_axis_index(axis or 0, x.ndim)
-    if mode not in ("raise", "wrap", "clip"):
-        raise ValueError(f"the mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
-    indices = _index_array(indices)
-    indices = indices.astype(np.intp) if indices.dtype == bool or mode != "raise" else indices
-    if mode != "raise":
-        indices = indices % x.shape[axis] if mode == "wrap" else np.clip(indices, 0, x.shape[axis] - 1)
-    return gathered(x, (*[_ALL] * axis, indices))
+    chosen, rank = limited(indices, x.shape[axis], mode, axis), x.ndim + np.ndim(indices) - 1
+    picks = [
+        along_axis(count(n), k + (chosen.ndim - 1) * (k > axis), rank)
+        for k, n in enumerate(x.shape)
+        if k != axis
+    ]
+    picks.insert(axis, chosen[(..., *[None] * (x.ndim - 1 - axis))])
+    return rearranged(lambda x: elements_at(x, picks), x)
+
+
+def compress(condition: Any, a: Any, /, axis: int | None = None) -> az.Array:
+    if np.ndim(condition) != 1:
+        raise ValueError("condition must be a 1-d array")
+    return take(a, flatnonzero(condition), axis)
+
+
+def choose(a: Any, choices: Any, /, mode: str = "raise") -> az.Array:
+    options, index = [as_operand(each) for each in choices], as_array(a)
+    if mode == "raise" and ((index < 0) | (index >= len(options))).any():
+        raise ValueError("invalid entry in choice array")
+    index, result = limited(index, len(options), mode), options[0]
+    for number, option in enumerate(options):
+        result = where(index == number, option, result)
+    return result
 
 
 def take_along_axis(x: Any, indices: Any, /, axis: int | None = -1) -> az.Array:
     x = as_array(x).ravel() if axis is None else as_array(x)
-    axis, indices = normalize_axis_index(axis or 0, x.ndim), _index_array(indices)
+    axis, indices = normalize_axis_index(axis or 0, x.ndim), index_array(indices)
     if indices.ndim != x.ndim:
         raise ValueError("`indices` and `arr` must have the same number of dimensions")
     (chosen,) = _positions(indices, x.shape[axis : axis + 1], axis, _users_line())

@@ -34,6 +34,15 @@ def rearranged(arrange: Callable[..., az.Array], *arrays: az.Array) -> az.Array:
     return with_missing(result, arrange(*masks), ())
 
 
+def with_axes_of(like: az.Array, array: az.Array) -> az.Array:
+    """For a result on the same grid: it has the names, spacing and place of `like`, and its own missing elements."""
+    if not like._shown:
+        return array
+    band = array._mask_band
+    metadata = like._metadata.for_other_values().with_nodata(array.nodata)
+    return bare(array)._described(metadata, None if band is None else band._operand())
+
+
 def broadcast_to(x: Any, /, shape: Any, subok: bool = False) -> az.Array:
     return rearranged(lambda x: x._viewed(lambda view: np.broadcast_to(view, shape, subok=True)), as_array(x))
 
@@ -45,16 +54,14 @@ def broadcast_arrays(*arrays: Any, subok: bool = False) -> tuple[az.Array, ...]:
 
 
 def reshape(x: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> az.Array:
-    x, shape = as_array(x), tuple(shape) if np.iterable(shape) else (shape,)
-    if order == "F":
-        return reshape(x.T, shape[::-1], copy=copy).T
-    if copy is False and x._part().has_views:
-        x._viewed(lambda view: view.reshape(shape, copy=False))  # for NumPy's error
-    return (x.astype(x.dtype) if copy else x).reshape(shape)
+    return as_array(x).reshape(tuple(shape) if np.iterable(shape) else (shape,), order=order, copy=copy)
 
 
 def ravel(a: Any, order: str = "C") -> az.Array:
-    return reshape(a, np.size(a), order)
+    x = as_array(a)
+    if order == "K":
+        x, order = x.transpose(np.argsort(-np.abs(x.strides), kind="stable").tolist()), "C"
+    return x.reshape(x.size, order=order)
 
 
 def permute_dims(x: Any, /, axes: Any = None) -> az.Array:
@@ -95,18 +102,33 @@ def flip(x: Any, /, axis: Any = None) -> az.Array:
     return x[(*(slice(None, None, -1 if k in axes else 1) for k in range(x.ndim)), ...)]
 
 
+def rot90(m: Any, /, k: int = 1, axes: Any = (0, 1)) -> az.Array:
+    x = as_array(m)
+    np.rot90(_numbered(x), k, axes)  # for NumPy's errors
+    for _ in range(k % 4):
+        x = swapaxes(flip(x, axes[1]), *axes)
+    return x[...]
+
+
+def rollaxis(a: Any, /, axis: int, start: int = 0) -> az.Array:
+    return (x := as_array(a)).transpose(np.rollaxis(_numbered(x), axis, start).shape)
+
+
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[az.Array, ...]:
     x = as_array(x)
     axis = normalize_axis_index(axis, x.ndim)
     return tuple(part(x, axis, k) for k in range(x.shape[axis]))
 
 
-def concat(arrays: Sequence[Any], /, axis: int | None = 0, *, dtype: Any = None) -> az.Array:
+def concat(
+    arrays: Sequence[Any], /, axis: int | None = 0, *, dtype: Any = None, casting: Any = "same_kind"
+) -> az.Array:
     given = [as_array(each) if axis is not None else ravel(each) for each in arrays]
     along = 0 if axis is None else operator.index(axis)
     # NumPy judges the shapes, on arrays whose elements take no memory.
     shape = np.concatenate([np.empty(each.shape, []) for each in given], along).shape
     along = normalize_axis_index(along, len(shape))
+    dtype = np.concatenate([np.empty(0, each.dtype) for each in given], dtype=dtype, casting=casting).dtype
 
     def joined(*parts: az.Array) -> az.Array:
         result = az.empty(shape, result_type(*parts))
@@ -116,14 +138,14 @@ def concat(arrays: Sequence[Any], /, axis: int | None = 0, *, dtype: Any = None)
         return result
 
     result = rearranged(joined, *given)
-    return result.astype(dtype or result.dtype, copy=False)
+    return result.astype(dtype, copy=False)
 
 
-def stack(arrays: Sequence[Any], /, axis: int = 0, *, dtype: Any = None) -> az.Array:
+def stack(arrays: Sequence[Any], /, axis: int = 0, **options: Any) -> az.Array:
     given = list(map(as_array, arrays))
     if len({each.shape for each in given}) > 1:
         raise ValueError("all input arrays must have the same shape")
-    return concat([expand_dims(each, axis) for each in given], axis, dtype=dtype)
+    return concat([expand_dims(each, axis) for each in given], axis, **options)
 
 
 def tile(x: Any, repetitions: Any, /) -> az.Array:

@@ -1,5 +1,6 @@
 """Arrays whose elements are those of another at positions that follow from their own: rolled, padded or repeated."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,14 +9,17 @@ from numpy.lib.array_utils import normalize_axis_index
 
 import anysize.public as az
 from anysize import ops
-from anysize.expression.elementwise import apply, as_array, count, unsupported, where
+from anysize.array.creation import checked_shape
+from anysize.expression.elementwise import apply, as_array, converted, count, unsupported, where
 from anysize.expression.gathering import elements_at, folded_into
+from anysize.xp.creation import linspace
 from anysize.xp.indexing import at_positions
-from anysize.xp.manipulation import along_axis, rearranged
+from anysize.xp.manipulation import along_axis, broadcast_to, concat, moveaxis, rearranged, with_axes_of
 from anysize.xp.sorting import searchsorted
 
 # NumPy's names for the ways to pad, and the IR's.
 _FOLDS = {"wrap": "mod", "reflect": "mirror", "symmetric": "reflect"}
+_STATISTICS: dict[str, Any] = {"maximum": np.max, "minimum": np.min, "mean": np.mean, "median": np.median}
 
 
 def roll(x: Any, /, shift: Any, axis: Any = None) -> az.Array:
@@ -33,20 +37,27 @@ def roll(x: Any, /, shift: Any, axis: Any = None) -> az.Array:
     rolled = at_positions(
         x, {k: folded_into(count(x.shape[k]) - by, x.shape[k], "mod") for k, by in least.items()}
     )
-    return rolled._described(x._metadata, None) if x._shown and not x._declares_missing else rolled
+    return with_axes_of(x, rolled)
 
 
-def pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> az.Array:
+def pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> az.Array:
     x = as_array(array)
-    if mode not in ("constant", "edge", "empty", *_FOLDS):
-        raise unsupported(f"np.pad with the mode {mode!r}")
+    if callable(mode):
+        raise unsupported("np.pad with a function")
     if isinstance(pad_width, dict):
         pad_width = [
             np.broadcast_to(pad_width[k] if k in pad_width else pad_width.get(k - x.ndim, 0), 2)
             for k in range(x.ndim)
         ]
+    if not x.ndim:
+        return x.copy()
     widths = np.broadcast_to(pad_width, (x.ndim, 2))
-    np.pad(np.empty([min(n, 1) for n in x.shape]), np.minimum(widths, 1), mode)  # type: ignore[call-overload]  # for its errors
+    np.pad(np.empty([min(n, 1) for n in x.shape]), np.minimum(widths, 1), mode, **options)  # type: ignore[call-overload]  # for its errors
+    if mode in ("linear_ramp", *_STATISTICS) or options.get("reflect_type") == "odd":
+        for k, pair in enumerate(widths.tolist()):
+            x = _extended(x, k, pair, mode, options)
+        return x
+    constant_values = options.get("constant_values", 0)
     places = [
         count(before + n + after) - before
         for (before, after), n in zip(widths.tolist(), x.shape, strict=True)
@@ -65,6 +76,25 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", constant_values: Any
             where(place < 0, low, where(place >= x.shape[k], high, result)) if widths[k].any() else result
         )
     return result
+
+
+def _extended(x: az.Array, axis: int, widths: list[int], mode: str, options: dict[str, Any]) -> az.Array:
+    """Along one axis, by a mode that computes new values. Each end is taken as the start of a view."""
+    lines, borders = moveaxis(x, axis, 0), []
+    for side, (width, inward) in enumerate(zip(widths, (lines, lines[::-1]), strict=True)):
+        option = options.get("end_values", 0) if mode == "linear_ramp" else options.get("stat_length")
+        own = np.broadcast_to(np.asarray(option), (x.ndim, 2))[axis, side]
+        if mode == "linear_ramp":
+            border = linspace(own, inward[0, ...], width, endpoint=False, dtype=x.dtype)
+        elif mode in _STATISTICS:
+            value = _STATISTICS[mode](inward[: None if own is None else round(own)], axis=0, keepdims=True)
+            border = np.round(value) if x.dtype.kind in "iu" else value
+        elif width <= len(lines) - (skipped := int(mode == "reflect")):
+            border = 2 * inward[:1] - inward[skipped : skipped + width][::-1]
+        else:
+            raise unsupported("np.pad by odd reflection past the array's other end")
+        borders.append(broadcast_to(converted(border, x.dtype), (width, *lines.shape[1:])))
+    return concat([moveaxis(each, 0, axis) for each in (borders[0], lines, borders[1][::-1])], axis)
 
 
 def _inside(places: az.Array, length: int, mode: str) -> az.Array:
@@ -94,3 +124,16 @@ def repeat(x: Any, repeats: Any, /, axis: int | None = None) -> az.Array:
         raise ValueError(f"repeats must be one count, or {x.shape[axis]} of them, and none may be negative")
     ends = ops.cumsum(repeats)
     return at_positions(x, {axis: searchsorted(ends, count(int(ends[-1]) if ends.size else 0), side="right")})
+
+
+def resize(a: Any, /, new_shape: Any) -> az.Array:
+    line, shape = as_array(a).ravel(), checked_shape(new_shape)
+    if not line.size:
+        return az.zeros(shape, line.dtype)
+    size = math.prod(shape)
+    repeated = (
+        line[:size].astype(line.dtype)
+        if size <= line.size
+        else at_positions(line, {0: count(size) % line.size})
+    )
+    return repeated.reshape(shape)

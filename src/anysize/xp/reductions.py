@@ -230,20 +230,6 @@ def std(
     return apply(np.sqrt, var(x, axis, dtype, ddof=ddof or correction, keepdims=keepdims, where=where))
 
 
-def average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: bool = False) -> az.Array:
-    x = as_array(a)
-    if weights is None:
-        return mean(x, axis, keepdims=keepdims)
-    weights = as_array(weights)
-    weights = broadcast_to(
-        weights if weights.shape == x.shape else along_axis(weights, axes_of(x, axis)[0], x.ndim), x.shape
-    )
-    counted = _counted(x, True)
-    return sum(x * weights, axis, keepdims=keepdims) / sum(
-        weights, axis, keepdims=keepdims, where=True if counted is None else counted
-    )
-
-
 def _position_of(ufunc: np.ufunc, x: Any, axis: Any, keepdims: bool, where: Any = True) -> az.Array:
     """The first place that has the extreme value, or NaN. It takes one pass for that value, and one for the place."""
     x = as_array(x)
