@@ -26,6 +26,12 @@ class _Equation:
     weights: dict[Hashable, int]
     rest: Range
 
+    def plus(self, other: "_Equation", factor: int) -> "_Equation":
+        keys = self.weights | other.weights
+        weights = {key: self.weights.get(key, 0) + factor * other.weights.get(key, 0) for key in keys}
+        rest = self.rest.plus(other.rest.times(factor))
+        return _Equation({key: weight for key, weight in weights.items() if weight}, rest)
+
 
 def meet_in_other_items(a: Site, b: Site, items: Sequence[Atom]) -> bool:
     """Whether they may touch one element from work items that differ in any of the coordinates `items`."""
@@ -78,6 +84,8 @@ class _System:
         self._a, self._b = a.facts, b.facts
         self._equations: list[_Equation] = []
         self._atoms: list[Atom] = []
+        # Equations of the axes so far, each with an unknown of weight 1 or -1 that the later ones lack.
+        self._pivots: list[tuple[Hashable, _Equation]] = []
         self.differences: dict[Hashable, Range] = {}
 
     def add_unknown(self, atom: Atom) -> None:
@@ -92,11 +100,23 @@ class _System:
         shared = Term(tuple(part for part in ours.parts if theirs.weight(part[0]) == part[1]), 0)
         rest = self._a.range(ours.minus(shared)).plus(self._b.range(theirs.minus(shared)).times(-1))
         self._add(dict(shared.parts), rest)
+        self._add_reduced(self._equations[-1])
         # Two indices whose ranges lie apart never meet, whatever their atoms.
         self._add({}, self._a.range(ours).plus(self._b.range(theirs).times(-1)))
         unshared = [weight for term in (ours, theirs) for _, weight in term.parts]
         if unshared and (ours.const - theirs.const) % gcd(*unshared):
             self._add({}, exactly(1))
+
+    def _add_reduced(self, given: _Equation) -> None:
+        """Gaussian elimination, for skewed indices: `a[y, x - y]` meets where `y` does and `x` does."""
+        reduced = given
+        for key, pivot in self._pivots:
+            if key in reduced.weights:
+                reduced = reduced.plus(pivot, -reduced.weights[key] * pivot.weights[key])
+        if reduced is not given:
+            self._equations.append(reduced)
+        if units := [key for key, weight in reduced.weights.items() if weight in (1, -1)]:
+            self._pivots.append((units[0], reduced))
 
     def _add(self, weights: dict, rest: Range) -> None:
         self._equations.append(_Equation(weights, rest))
