@@ -1,6 +1,6 @@
 """Structuring elements. They are small, so they are NumPy's arrays."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -43,3 +43,9 @@ def iterate_structure(structure: Any, iterations: int, origin: int | Iterable[in
     if origin is None:
         return grown
     return grown, [iterations * each for each in per_axis(origin, structure.ndim, "origin")]
+
+
+def reflected_origins(origin: Any, shape: Sequence[int]) -> list[int]:
+    """The origins that keep a window of this shape on the same element once it is flipped, as for a dilation."""
+    origins = per_axis(origin, len(shape), "origin")
+    return [-each - (size % 2 == 0) for each, size in zip(origins, shape, strict=True)]

@@ -65,7 +65,7 @@ def minimum_filter(
     >>> ops.minimum_filter(np.array([3, 1, 4, 1, 5]), 3)
     array([1, 1, 1, 1, 1])
     """
-    _extreme("min", input, size, _footprint(size, footprint), output, mode, cval, origin, axes)
+    filter_extreme("min", input, size, checked_footprint(size, footprint), output, mode, cval, origin, axes)
 
 
 @op("input", result=like_input(), missing="handled")
@@ -114,7 +114,7 @@ def maximum_filter(
     >>> ops.maximum_filter(np.array([3, 1, 4, 1, 5]), 3)
     array([3, 4, 4, 5, 5])
     """
-    _extreme("max", input, size, _footprint(size, footprint), output, mode, cval, origin, axes)
+    filter_extreme("max", input, size, checked_footprint(size, footprint), output, mode, cval, origin, axes)
 
 
 @op("input", result=like_input(), missing="handled", command=_MEDIAN)
@@ -178,7 +178,7 @@ def filter_by_rank(
     axes: Any,
 ) -> None:
     """`rank_of` is given the count of a window's elements. A negative rank counts from the greatest."""
-    mask, ndim = _footprint(size, footprint), len(input.shape)
+    mask, ndim = checked_footprint(size, footprint), len(input.shape)
     filtered = filtered_axes(axes, ndim)
     if mask is None:
         mask = np.ones(per_axis(size, len(filtered), "size"), bool)
@@ -193,10 +193,10 @@ def filter_by_rank(
     if not isinstance(mode, str):
         by_axis = dict(zip(filtered, per_axis(mode, len(filtered), "mode"), strict=True))
         mode = [by_axis.get(axis, "reflect") for axis in range(ndim)]
-    _extreme("max" if rank % count else "min", input, None, mask, output, mode, cval, origins, None)
+    filter_extreme("max" if rank % count else "min", input, None, mask, output, mode, cval, origins, None)
 
 
-def _footprint(size: Any, footprint: Any) -> np.ndarray | None:
+def checked_footprint(size: Any, footprint: Any) -> np.ndarray | None:
     if footprint is None:
         if size is None:
             raise BadArgument("no footprint or filter size provided")
@@ -209,7 +209,7 @@ def _footprint(size: Any, footprint: Any) -> np.ndarray | None:
     return mask
 
 
-def _extreme(
+def filter_extreme(
     kind: Literal["min", "max"],
     input: Any,
     size: Any,

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 import anysize.public as az
+from anysize.opkit.arrays import with_an_axis
 from anysize.opkit.missing import PLAIN, marking_of, values_of
-from anysize.ops.filters.access import Access, is_valid, store
+from anysize.ops.filters.access import Access, beside, is_valid, store
 from anysize.ops.filters.folds import footprint_window, in_lines
 from anysize.ops.filters.line_plan import choose_axes, suits_lines
 from anysize.ops.filters.passes import Kind, Pass, Stage, combined, extended, neutral
 from anysize.ops.filters.ranks import run_network
+from anysize.ops.filters.samples import converted, converted_cval
 from anysize.ops.filters.windows import Footprint, Form, launch_windows, over_window, shifted
 
 
@@ -28,7 +30,28 @@ def select_extreme(
     work: type = target.dtype.type
     if not _in_lines(kind, source, target, mask, starts, mode, cval):
         kernel = partial(_extreme_kernel, kind, mode, work)
-        launch_windows(kernel, source, target, mask, starts, cval, neutral(kind, work))
+        launch_windows(kernel, source, target, mask, starts, None, cval, neutral(kind, work))
+
+
+def select_raised_extreme(
+    kind: Kind,
+    source: Any,
+    target: Any,
+    mask: np.ndarray,
+    heights: np.ndarray,
+    starts: tuple[int, ...],
+    mode: str,
+    cval: float,
+) -> None:
+    """Each element of the window has one of `heights` added to it."""
+    work: type = source.dtype.type if source.dtype.kind == "f" else np.float64
+    if source.dtype.itemsize <= 2 and np.array_equal(heights, np.rint(heights).clip(-(2**30), 2**30)):
+        work = np.int32
+    outside = work(converted_cval(cval, source.dtype.type))
+    with np.errstate(over="ignore"):
+        table = beside(target, with_an_axis(heights.astype(work)))
+    kernel = partial(_extreme_kernel, kind, mode, work)
+    launch_windows(kernel, source, target, mask, starts, table, outside, neutral(kind, work))
 
 
 def _in_lines(
@@ -62,11 +85,13 @@ def select_rank(
 @lru_cache(maxsize=128)
 def _extreme_kernel(kind: str, mode: str, work: type, access: Access, form: Form) -> Any:
     def compare(state: Any, index: Any, context: Any) -> Any:
-        (best, has_any), (source, footprint, corner, cval) = state, context
+        (best, has_any), (source, footprint, heights, corner, cval) = state, context
         value = extended(source, shifted(corner, index), mode, kind, work, 1, cval)
         is_in = form.taps is not None or footprint[index]
-        has_any |= is_in & is_valid(source, shifted(corner, index), mode)
-        return combined(best, value, kind, work) if is_in else best, has_any
+        counts = is_in & is_valid(source, shifted(corner, index), mode)
+        if heights is not None:
+            value, is_in = work(value + heights[index]), counts
+        return combined(best, value, kind, work) if is_in else best, has_any | counts
 
     compare_all = over_window(compare, form)
 
@@ -77,6 +102,7 @@ def _extreme_kernel(kind: str, mode: str, work: type, access: Access, form: Form
         results: Any,
         shown: Any,
         footprint: Any,
+        heights: Any,
         cval: Any,
         nothing: Any,
         a: int,
@@ -87,9 +113,11 @@ def _extreme_kernel(kind: str, mode: str, work: type, access: Access, form: Form
     ) -> None:
         source, target = access.ends(values, mask, None, results, shown)
         position = (*az.index(),)
-        context = source, footprint, shifted(position, form.starts or (a, b, c, d, e)), cval
+        context = source, footprint, heights, shifted(position, form.starts or (a, b, c, d, e)), cval
         best, has_any = compare_all((nothing, False), footprint, context)
-        store(target, position, best, best, has_any)
+        store(
+            target, position, best if heights is None else converted(best, results.dtype.type), best, has_any
+        )
 
     return extreme
 

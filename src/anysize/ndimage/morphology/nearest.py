@@ -1,0 +1,294 @@
+"""The nearest zero of each element, found by one pass for each axis.
+
+After the pass along an axis, each element has its distance from the nearest zero that differs from it only along the
+axes so far. The first pass reads that off packed bits. A later one gives each place `x` of a line the least of
+`cost(previous[j], x - j)` over the line's places `j`.
+
+The best `j` never falls as `x` rises. So it is first found for a few places that lie far apart, and their answers
+bound the search for the places between them. Each such level looks at every `j` about once for a whole vector of
+places, whatever the data, and needs no stack as the lower envelope of parabolas would.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, Literal
+
+import numpy as np
+
+import anysize.public as az
+from anysize.ndimage.morphology.packing import Packing, packed, word_type
+from anysize.opkit import hardware
+from anysize.opkit.arguments import MAX_RANK
+from anysize.opkit.arrays import is_placeholder, new_working, with_views
+from anysize.ops.filters.lines import within
+from anysize.ops.filters.passes import moved
+from anysize.sizes import CACHE_LINE
+
+Norm = Literal["euclidean", "taxicab", "chessboard"]
+
+# The places of one level that lie between two of the level above.
+_RADIX = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Metric:
+    """What is compiled in of a search. Its methods are kernel functions. A Euclidean distance is held squared."""
+
+    norm: Norm
+    work: type
+    prefers_last: bool  # of several places that are equally good
+
+    def term(self, steps: Any, spacing: Any) -> Any:
+        if self.norm != "euclidean":
+            return self.work(abs(steps))
+        length = steps * spacing if np.issubdtype(self.work, np.floating) else steps
+        return self.work(length * length)
+
+    def cost(self, previous: Any, steps: Any, spacing: Any) -> Any:
+        if self.norm == "chessboard":
+            return max(previous, self.term(steps, spacing))
+        return self.work(previous + self.term(steps, spacing))
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    metric: Metric
+    spacing: tuple[float, ...]
+    far: int  # a count of steps that is more than any distance, and stands for no zero at all
+
+    @classmethod
+    def of(
+        cls, norm: Norm, shape: Sequence[int], spacing: Sequence[float], prefers_last: bool = False
+    ) -> "Search":
+        is_euclidean = norm == "euclidean"
+        far = math.isqrt(sum(length**2 for length in shape)) + 1 if is_euclidean else sum(shape)
+        is_whole = 2 * far ** (1 + is_euclidean) < 2**31 and all(each == 1 for each in spacing)
+        return cls(Metric(norm, np.int32 if is_whole else np.float64, prefers_last), tuple(spacing), far)
+
+    def run(
+        self,
+        input: Any,
+        missing: Any,
+        distances: Any,
+        indices: Sequence[Any],
+        absent: Any,
+        kept: list[Any] | None = None,
+    ) -> None:
+        """Fill `distances` unless it is None, and an array of `indices` for each axis unless there are none.
+
+        An array without a zero gets the distance `absent`, and the indices 0. If `absent` is None, the zero is taken
+        to lie just before the first element, along the first axis. `kept` gets each result but the last pass's.
+        """
+        if len(input.shape) == 1:  # only a later pass gives distances
+            input, missing, distances, *indices = (
+                None if each is None else with_views(each)[:, np.newaxis]
+                for each in (input, missing, distances, *indices)
+            )
+            indices += [new_working(input, input.shape, np.int32)] if indices else []
+        previous, found = self._first_pass(input, missing, bool(indices), -1 if absent is None else 0)
+        order, last = list(range(previous.ndim)), previous.ndim - 1
+        for axis in range(1, previous.ndim):
+            if kept is not None:
+                kept.append(previous.transpose(np.argsort(order).tolist()))
+            # A pass lays its results along its lines, and takes the lines in the order in which they lie.
+            turn = [k for k, each in enumerate(order) if each != axis] + [order.index(axis)]
+            order = [order[k] for k in turn]
+            lines, earlier = previous.transpose(turn), [each.transpose(turn) for each in found]
+            previous = distances if axis == last else _new_lines(lines, self.metric.work)
+            found = (
+                list(indices) if axis == last else [_new_lines(lines, np.int32) for _ in indices[: axis + 1]]
+            )
+            self._later_pass(axis, lines, previous, found[-1] if found else None, absent)
+            for source, target in zip(earlier, found[:-1], strict=True):
+                _take[lines.shape](source, found[-1], target)
+
+    def _first_pass(self, input: Any, missing: Any, has_indices: bool, absent: int) -> tuple[Any, list[Any]]:
+        """Each element's count of steps to the nearest zero along the first axis, and the place of that zero."""
+        packing = Packing(tuple(input.shape), 0, word_type(), (0,) * len(input.shape))
+        words = packed(input, packing, True)
+        if missing is not None:
+            _include[words.shape](words, packed(missing, packing, True))
+        count_type = np.uint16 if self.far < 2**16 else np.int64
+        before, after = (new_working(input, words.shape, count_type) for _ in range(2))
+        _count_across_words[words.shape[1:]](words, before, after, count_type(self.far))
+        steps = _new_lines(input, count_type)
+        found = _new_lines(input, np.int32) if has_indices else None
+        kernel = _within_words(self.metric.prefers_last)[words.shape]
+        kernel(words, before, after, steps, found, count_type(self.far), absent)
+        return steps, [] if found is None else [found]
+
+    def _later_pass(self, axis: int, lines: Any, values: Any, found: Any, absent: Any) -> None:
+        *others, length = lines.shape
+        span, is_last = 1 if hardware.is_gpu() else _RADIX, axis == lines.ndim - 1
+        spacings = *self.spacing, *(1.0,) * (MAX_RANK - len(self.spacing))
+
+        def search(count: int, stride: int, bounds: Any, values: Any, found: Any, role: str) -> None:
+            launch = _searcher(self.metric, span, axis == 1, role)[*others, -(-count // span)]
+            if span > 1:  # so that the places of one item are the lanes of its vectors
+                launch = launch.with_group((1,) * lines.ndim)
+            given = stride, self.far, absent if role == "last" else None, spacings[axis], *spacings
+            launch(lines, bounds, values, found, *given)
+
+        strides, bounds = list[int](), None
+        while (stride := _RADIX ** (len(strides) + 1)) < length:
+            strides.append(stride)
+        for stride in reversed(strides):
+            count = -(-length // (stride * _RADIX)) * _RADIX
+            coarser, bounds = bounds, new_working(lines, (*others, count), np.int32)
+            search(count, stride, coarser, None, bounds, "bounds")
+        search(length, 1, bounds, values, found, "last" if is_last else "middle")
+
+
+def last_in_reach(search: Search, input: Any, missing: Any, indices: Sequence[Any]) -> None:
+    """For the chessboard: of the nearest zeros, the last along the last axis, then along the one before, and so on.
+
+    The passes cannot tell that, since a zero may be as near as any without being the nearest of its own plane.
+    """
+    passes: list[Any] = []
+    distances = new_working(input, input.shape, np.int32)
+    search.run(input, missing, distances, [], -1, passes)
+    passes = passes if len(input.shape) > 1 else [passes[0][:, 0]]
+    chosen: list[Any] = [None] * MAX_RANK
+    for axis in reversed(range(len(indices))):
+        _backtracker(axis)[distances.shape](passes[max(axis - 1, 0)], distances, indices[axis], *chosen)
+        chosen[axis] = indices[axis]
+
+
+@lru_cache
+def _backtracker(axis: int) -> Any:
+    @az.kernel
+    def backtrack(earlier: Any, distances: Any, target: Any, a: Any, b: Any, c: Any, d: Any, e: Any) -> None:
+        """`earlier` has the distances along the axes before this one. The last arrays have the later axes' indices."""
+        p = (*az.index(),)
+        reach, chosen = distances[p], (a, b, c, d, e)
+        start = tuple(within(chosen[k][p], earlier.shape[k] - 1) if k > axis else p[k] for k in range(len(p)))
+        place = 0 if reach < 0 else min(p[axis] + reach, earlier.shape[axis] - 1)
+        while place > 0 and earlier[moved(start, axis, place)] > (reach if axis else 0):
+            place -= 1
+        target[p] = place
+
+    return backtrack
+
+
+def _new_lines(like: Any, dtype: type) -> Any:
+    """Rows lie an odd number of cache lines apart, since the next pass reads down them."""
+    *others, length = like.shape
+    line = CACHE_LINE // np.dtype(dtype).itemsize
+    if length % (4 * line) or is_placeholder(like):
+        return new_working(like, like.shape, dtype)
+    return new_working(like, (*others, length + line), dtype)[..., :length]
+
+
+@az.kernel
+def _include(words: Any, others: Any) -> None:
+    words[az.index()] |= others[az.index()]
+
+
+@az.func
+def _steps_after(word: Any, bit: Any, steps: Any, far: Any) -> Any:
+    """From the last zero, once this bit has been passed."""
+    return min(steps + 1, far) if word & 1 << bit else 0
+
+
+@az.kernel
+def _count_across_words(words: Any, before: Any, after: Any, far: Any) -> None:
+    """For each word, how far the element just before it is from a zero before that, and the same after it."""
+    line, bits = (*az.index(),), np.iinfo(words.dtype).bits
+    steps = far
+    for number in range(len(words)):
+        before[(number, *line)], word = steps, words[(number, *line)]
+        for bit in tuple(range(bits)):
+            steps = _steps_after(word, bit, steps, far)
+    steps = far
+    for number in range(len(words) - 1, -1, -1):
+        after[(number, *line)], word = steps, words[(number, *line)]
+        for bit in tuple(range(bits - 1, -1, -1)):
+            steps = _steps_after(word, bit, steps, far)
+
+
+@lru_cache
+def _within_words(prefers_last: bool) -> Any:
+    @az.kernel
+    def count_within_words(
+        words: Any, before: Any, after: Any, steps: Any, found: Any, far: Any, absent: int
+    ) -> None:
+        (number, *line), bits = az.index(), np.iinfo(words.dtype).bits
+        word, back = words[az.index()], before[az.index()]
+        aheads: Any = (after[az.index()],)
+        for bit in tuple(range(bits - 1, -1, -1)):
+            aheads = (_steps_after(word, bit, aheads[0], far), *aheads)
+        for bit in tuple(range(bits)):
+            place, back, ahead = number * bits + bit, _steps_after(word, bit, back, far), aheads[bit]
+            if place < len(steps):
+                steps[(place, *line)] = min(back, ahead)
+                if found is not None:
+                    nearest = place + ahead if ahead < back + prefers_last else place - back
+                    found[(place, *line)] = nearest if min(back, ahead) < far else absent
+
+    return count_within_words
+
+
+@lru_cache(maxsize=128)
+def _searcher(metric: Metric, span: int, reads_steps: bool, role: str) -> Any:
+    """A work item takes `span` places of one level. The first pass leaves counts of steps, and the others costs."""
+    is_float = np.issubdtype(metric.work, np.floating)
+
+    def previous(element: Any, far: Any, spacing: Any) -> Any:
+        if not reads_steps:
+            return element
+        return np.inf if is_float and element == far else metric.term(element, spacing)
+
+    def finished(best: Any, has_zero: Any, position: Any, absent: Any, spacings: Any) -> Any:
+        if role != "last":
+            return best
+        if absent is None:
+            outside = sum(metric.term(place + (k == 0), spacings[k]) for k, place in enumerate(position))
+            return math.sqrt(best if has_zero else metric.work(outside))
+        return (math.sqrt(best) if metric.norm == "euclidean" else best) if has_zero else absent
+
+    @az.kernel
+    def search(
+        lines: Any,
+        bounds: Any,
+        values: Any,
+        found: Any,
+        stride: int,
+        far: int,
+        absent: Any,
+        spacing: float,
+        a: float,
+        b: float,
+        c: float,
+        d: float,
+        e: float,
+    ) -> None:
+        *line, item = az.group_index() if span > 1 else az.index()
+        low, high = 0, lines.shape[-1] - 1
+        if bounds is not None:
+            coarse = item * span // _RADIX
+            low = within(bounds[(*line, coarse)], high)
+            following = within(bounds[(*line, min(coarse + 1, bounds.shape[-1] - 1))], high)
+            high = following if coarse + 1 < bounds.shape[-1] else high
+        count = (values if found is None else found).shape[-1]
+        infinity = metric.work(np.inf) if is_float else metric.term(far, a)
+        for k in range(item * span, min(item * span + span, count)):
+            x = min(k * stride, lines.shape[-1] - 1) if role == "bounds" else k
+            best, nearest = infinity, low
+            for j in range(low, high + 1):
+                cost = metric.cost(previous(lines[(*line, j)], far, a), x - j, spacing)
+                nearest = j if (cost <= best if metric.prefers_last else cost < best) else nearest
+                best = min(best, cost)
+            if found is not None:
+                found[(*line, k)] = nearest if role == "bounds" or best < infinity else 0
+            if values is not None:
+                values[(*line, k)] = finished(best, best < infinity, (*line, k), absent, (a, b, c, d, e))
+
+    return search
+
+
+@az.kernel
+def _take(source: Any, places: Any, target: Any) -> None:
+    line = az.index()[:-1]
+    target[az.index()] = source[(*line, within(places[az.index()], source.shape[-1] - 1))]

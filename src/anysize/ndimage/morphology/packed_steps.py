@@ -1,0 +1,137 @@
+"""Erosion and dilation of packed bits."""
+
+import math
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from typing import Any
+
+import numpy as np
+
+import anysize.public as az
+from anysize.ndimage.morphology.packing import Packing
+from anysize.opkit.arrays import is_placeholder
+from anysize.ops.filters.access import beside
+from anysize.ops.filters.passes import moved
+from anysize.ops.filters.windows import Footprint, shifted
+
+# A further launch takes about as long as this many taps.
+_LAUNCH_TAPS = 8
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Step:
+    """One erosion or dilation: each element becomes the AND, or the OR, of those at some offsets from it."""
+
+    is_dilation: bool
+    # The offsets, a row for each. There is one table, or for a box one for each axis, which follow each other.
+    tables: tuple[np.ndarray, ...]
+    reach: tuple[int, ...]
+
+
+@lru_cache(maxsize=64)
+def step_of(is_dilation: bool, window: Footprint, starts: tuple[int, ...], shape: tuple[int, ...]) -> Step:
+    """For an array of this shape, all of whose elements find the border alike at any offset past its length."""
+    tables = [np.argwhere(window.mask) + starts]
+    if window.mask.all() and math.prod(window.shape) > sum(window.shape) + _LAUNCH_TAPS:
+        units = np.eye(len(shape), dtype=int)
+        sides = zip(starts, window.shape, units, strict=True)
+        tables = [np.outer(range(start, start + size), unit) for start, size, unit in sides if size > 1]
+    tables = [np.unique(each.clip(np.negative(shape), shape), axis=0).astype(np.int32) for each in tables]
+    reach = np.abs(np.concatenate(tables)).max(0, initial=0)
+    return Step(is_dilation, tuple(tables), tuple(reach.tolist()))
+
+
+@dataclass(frozen=True, slots=True)
+class Steps:
+    """Takes steps on arrays that are packed alike."""
+
+    packing: Packing
+    mask: Any = None  # the bits that may change
+    missing: Any = None  # the bits that are passed over
+
+    def take(self, step: Step, words: Any) -> Any:
+        """Gives new words."""
+        packing, flip = self.packing, self.packing.full(step.is_dilation)
+        kernel, length = _eroder(packing.axis, packing.bits)[words.shape], packing.shape[packing.axis]
+        if self.missing is not None:
+            _pass_over[words.shape](words, self.missing, flip)
+        source = words
+        for table in step.tables:
+            target = packing.new_words(words)
+            kernel(source, target, beside(target, table), flip, length, *packing.padded_margins)
+            source = target
+        if self.mask is not None:
+            _restore[words.shape](source, words, self.mask)
+        return source
+
+    def repeat(self, step: Step, words: Any, iterations: int) -> Any:
+        """With `iterations` below 1, until nothing changes."""
+        count = 0
+        while count < iterations or iterations < 1:
+            before, words, count = words, self.take(step, words), count + 1
+            # A look waits for the device, and on Dask computes all the steps so far, so looks are ever rarer.
+            is_due = count & count - 1 == 0 and (
+                iterations < 1 or iterations - count > max(self.packing.shape)
+            )
+            if is_due and self._are_equal(before, words):
+                break
+        return words
+
+    def _are_equal(self, before: Any, after: Any) -> bool:
+        arrays = (
+            each._store.contents if is_placeholder(each) else each for each in (before, after, self.missing)
+        )
+        return not _has_changed[after.shape].reduce("max", *arrays)
+
+
+@cache
+def _eroder(axis: int, bits: int) -> Any:
+    """A dilation is the erosion of the complement, for which `flip` has all its bits set."""
+
+    def tap(source: Any, position: Any, offset: Any, margins: Any) -> Any:
+        wanted = moved(tuple(offset[k] for k in range(source.ndim)), axis, offset[axis] // bits)
+        # This changes no offset, but shows the planner how far they go.
+        steps = tuple(min(max(each, -margins[k]), margins[k]) for k, each in enumerate(wanted))
+        following = moved(steps, axis, min(steps[axis] + 1, margins[axis]))
+        pair = source[shifted(position, following)] << bits | source[shifted(position, steps)]
+        return source.dtype.type(pair >> offset[axis] % bits)
+
+    @az.kernel
+    def erode(
+        source: Any, target: Any, offsets: Any, flip: Any, length: int, a: int, b: int, c: int, d: int, e: int
+    ) -> None:
+        position, margins = (*az.index(),), (a, b, c, d, e)
+        word = source[position]
+        if all(margins[k] <= place < source.shape[k] - margins[k] for k, place in enumerate(position)):
+            common = (1 << bits) - 1
+            for k in range(len(offsets)):
+                common &= tap(source, position, offsets[k], margins) ^ flip
+            # The last word may end in bits of the border.
+            count = min(max(length - (position[axis] - margins[axis]) * bits, 0), bits)
+            word ^= (word ^ common ^ flip) & source.dtype.type((1 << count) - 1)
+        target[position] = word
+
+    return erode
+
+
+@az.kernel
+def _pass_over(words: Any, missing: Any, flip: Any) -> None:
+    p = az.index()
+    words[p] = (words[p] ^ flip | missing[p]) ^ flip
+
+
+@az.kernel
+def _restore(words: Any, before: Any, mask: Any) -> None:
+    p = az.index()
+    words[p] = words[p] & mask[p] | before[p] & ~mask[p]
+
+
+@az.kernel
+def _has_changed(before: Any, after: Any, missing: Any) -> Any:
+    p = az.index()
+    return int((before[p] ^ after[p]) & (-1 if missing is None else ~missing[p]) != 0)
+
+
+@az.kernel
+def clear(words: Any, others: Any) -> None:
+    words[az.index()] &= ~others[az.index()]

@@ -1,0 +1,23 @@
+"""The results of the functions that, as in SciPy, take an array as `output` and ignore a dtype."""
+
+from dataclasses import replace
+from typing import Any
+
+from anysize.opkit import like_input
+from anysize.opkit.arrays import is_array, without_tensor
+from anysize.opkit.labels import Arguments
+from anysize.opkit.missing import values_of
+from anysize.opkit.results import Result
+
+
+def of_fixed_type(dtype: Any = None, *paired: str) -> Result:
+    """As `like_input`. The `paired` parameters may hold arrays that go with the input, element by element."""
+    usual = like_input(dtype)
+
+    def prepare(names: tuple[str, ...], arguments: Arguments) -> Arguments:
+        assert usual.prepare
+        output = arguments["output"]
+        is_given = is_array(without_tensor(values_of(output)))
+        return usual.prepare(names, arguments | {"output": output if is_given else None})
+
+    return replace(usual, paired=(*usual.paired, *paired), prepare=prepare)
