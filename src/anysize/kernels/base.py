@@ -38,6 +38,9 @@ from anysize.runtime.devices import Device, select
 _MAX_ITEMS = 2**62
 _INT = frozenset({int})
 
+# The indices along each axis. It is empty for a grid that counts from zero.
+Origin = tuple[range, ...]
+
 
 class BadShape(KernelError, ValueError, TypeError):
     """A grid or a group that is not a few whole numbers."""
@@ -62,6 +65,28 @@ def checked_shape(value: Any, what: str, least: int) -> Shape:
     return shape
 
 
+def checked_ranges(axes: tuple[Any, ...]) -> Origin:
+    """The indices of a grid such as `f[1 : h - 1, w]`."""
+
+    def indices(axis: Any) -> range:
+        if not isinstance(axis, slice | range):
+            return range(*checked_shape(axis, "grid", 0))
+        try:
+            found = range(axis.start or 0, axis.stop, 1 if axis.step is None else axis.step)
+        except (TypeError, ValueError):
+            found = range(0, -1)
+        if (found.stop < 0 <= found.start and found.step > 0) or max(
+            abs(found.start), abs(found.stop)
+        ) > _MAX_ITEMS:
+            raise BadShape(
+                f"{axis!r} is not an axis of a grid, which has no end to count from: "
+                "give its first index and the one after its last, as in f[1 : n - 1]"
+            )
+        return found
+
+    return tuple(map(indices, axes))
+
+
 class Kernel(ABC):
     # Set for OpenCL C, whose dimension 0 is the one that varies fastest.
     _first_axis_fastest: ClassVar[bool] = False
@@ -69,6 +94,10 @@ class Kernel(ABC):
     @abstractmethod
     def _bind(self, grid: Shape, args: tuple, kwargs: dict[str, Any], device: Device, reducing: bool) -> Call:
         """The program for these arguments. While nothing has changed, it is the same object each time."""
+
+    def _spread(self, args: tuple, kwargs: dict[str, Any], origin: Origin) -> "tuple[Kernel, tuple] | None":
+        """A kernel that takes only numbers, arrays and constants, with its arguments. None if this is one."""
+        return None
 
     @cached_property
     def _repeats(self) -> Repeats:
@@ -88,12 +117,18 @@ class Kernel(ABC):
 class Launch:
     """A kernel with its grid. Calling it runs the kernel once for each index, and returns a report."""
 
-    __slots__ = ("_grid", "_group", "_kernel")
+    __slots__ = ("_grid", "_group", "_kernel", "_origin")
 
-    def __init__(self, kernel: Kernel, grid: Shape, group: Shape | None) -> None:
-        self._kernel, self._grid, self._group = kernel, grid, group
+    def __init__(self, kernel: Kernel, grid: Shape, group: Shape | None, origin: Origin = ()) -> None:
+        self._kernel, self._grid, self._group, self._origin = kernel, grid, group, origin
+
+    def _spread(self, args: tuple, kwargs: dict[str, Any]) -> "tuple[Launch, tuple] | None":
+        found = self._kernel._spread(args, kwargs, self._origin)
+        return found and (Launch(found[0], self._grid, self._group), found[1])
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Report:
+        if spread := self._spread(args, kwargs):
+            return spread[0](*spread[1])
         started = time.perf_counter()
         (device, chosen), choice = current(), CHOICE.get()
         # What waits to read an array must be seen to before this writes it, which the quick ways would not do.
@@ -141,13 +176,15 @@ class Launch:
 
     def lazy(self, /, *args: Any, **kwargs: Any) -> Any:
         """A Dask array for each `az.temporary` among the arguments; a tuple of them if there are several."""
+        if spread := self._spread(args, kwargs):
+            return spread[0].lazy(*spread[1])
         return cluster().lazy(self._request, args, kwargs)
 
     def with_group(self, group: int | tuple[int, ...]) -> "Launch":
         """The same launch in work-groups of exactly this shape."""
         shape = checked_shape(group, "group", 1)
         return type(self)(
-            self._kernel, self._grid, shape[::-1] if self._kernel._first_axis_fastest else shape
+            self._kernel, self._grid, shape[::-1] if self._kernel._first_axis_fastest else shape, self._origin
         )
 
     def plan(self, /, *args: Any, **kwargs: Any) -> Plan:
@@ -174,6 +211,8 @@ class Launch:
 
     def tune(self, /, *args: Any, **kwargs: Any) -> Plan:
         """Time the legal groups, and keep the best for later launches and processes. No array is changed."""
+        if spread := self._spread(args, kwargs):
+            return spread[0].tune(*spread[1])
         request = self._request(args, kwargs)
         if not isinstance(local_placement(request), WithoutDevice):
             run_recorded()
@@ -188,6 +227,8 @@ class Launch:
         return Request(self._call(args, kwargs, device), device, chosen)
 
     def _call(self, args: tuple, kwargs: dict[str, Any], device: Device, reducing: bool = False) -> Call:
+        if spread := self._spread(args, kwargs):
+            return spread[0]._call(spread[1], {}, device, reducing)
         bind, grid = self._kernel._bind, self._grid
         if OPEN:  # the host is about to look at the masks
             run_writers_of(map(np.ma.getmask, filter(np.ma.isMaskedArray, (*args, *kwargs.values()))))

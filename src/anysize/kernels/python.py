@@ -2,34 +2,79 @@
 
 import functools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from types import FunctionType
 from typing import Any, overload
 
 import numpy as np
 
+from anysize.array.array import Array
 from anysize.compiler.frontend.python import pickling, source
 from anysize.compiler.frontend.python.arguments import ArgumentTypeError, ArgumentValueError
 from anysize.compiler.frontend.python.binder import Binder
+from anysize.compiler.frontend.python.structures import is_structure
 from anysize.compiler.ir.call import MAX_RANK, Call, Shape
 from anysize.compiler.ir.types import FLOATS, Type
-from anysize.kernels.base import Kernel
+from anysize.kernels.base import Kernel, Launch, Origin, checked_ranges, checked_shape
+from anysize.launch.like_launches import PLAIN
 from anysize.runtime.devices import Device
 
 Group = int | Sequence[int]
+
+_RANGES = frozenset({slice, range})
+_UNSTRUCTURED = PLAIN | {Array}
+
+
+class _SpreadKernel(Kernel):
+    """What runs a launch that has structures among its arguments, or a grid with an origin."""
+
+    def __init__(self, binder: Binder) -> None:
+        self._binder = binder
+
+    def _bind(
+        self, grid: Shape, args: tuple[Any, ...], kwargs: dict[str, Any], device: Device, reducing: bool
+    ) -> Call:
+        return self._binder.bind(grid, args, kwargs, reducing)
 
 
 class PythonKernel(Kernel):
     """A kernel written in Python. Launch it as `f[grid](*args)`."""
 
     def __init__(
-        self, function: FunctionType, floats: Type | None, fastmath: bool, groups: tuple[Shape, ...]
+        self,
+        function: FunctionType,
+        floats: Type | None,
+        fastmath: bool,
+        groups: tuple[Shape, ...],
+        disjoint: tuple[str, ...],
     ) -> None:
         super().__init__()
         functools.update_wrapper(self, function)
         self._function = function
-        self._options = floats, fastmath, groups
+        self._options = floats, fastmath, groups, disjoint
         self._binder = Binder(function, *self._options)
+        self._plain_types = frozenset() if self._binder.has_structured_defaults else _UNSTRUCTURED
+        self._spreads: dict[Hashable, _SpreadKernel] = {}
+
+    def __getitem__(self, grid: int | slice | range | tuple[int | slice | range, ...]) -> Launch:
+        axes = grid if type(grid) is tuple else (grid,)
+        if _RANGES.isdisjoint(map(type, axes)):
+            return Launch(self, checked_shape(grid, "grid", 0), None)
+        origin = checked_ranges(axes)
+        return Launch(self, checked_shape(tuple(map(len, origin)), "grid", 0), None, origin)
+
+    def _spread(self, args: tuple, kwargs: dict[str, Any], origin: Origin) -> tuple[Kernel, tuple] | None:
+        values = (*args, *kwargs.values()) if kwargs else args
+        is_plain = self._plain_types and (
+            self._plain_types.issuperset(map(type, values)) or not any(map(is_structure, values))
+        )
+        if is_plain and not origin:
+            return None
+        layouts, leaves = self._binder.flatten(args, kwargs)
+        key = layouts, tuple([axis.step for axis in origin])
+        if (spread := self._spreads.get(key)) is None:
+            spread = self._spreads[key] = _SpreadKernel(self._binder.spread(*key))
+        return spread, (*leaves, *[axis.start for axis in origin])
 
     def __repr__(self) -> str:
         return f"<kernel {self._function.__qualname__}>"
@@ -66,6 +111,7 @@ def kernel(
     floats: Any = None,
     fastmath: bool = False,
     group: Group | list[Group] | None = None,
+    disjoint: str | Sequence[str] = (),
 ) -> Callable[[Callable[..., Any]], PythonKernel]: ...
 
 
@@ -76,6 +122,7 @@ def kernel(
     floats: Any = None,
     fastmath: bool = False,
     group: Group | list[Group] | None = None,
+    disjoint: str | Sequence[str] = (),
 ) -> PythonKernel | Callable[[Callable[..., Any]], PythonKernel]:
     """Make a function a kernel, which `f[grid](*args)` runs once for each index of the grid.
 
@@ -95,6 +142,9 @@ def kernel(
     group : int, tuple of int or a list of those, optional
         The shape of a work-group. Of a list, the first that the device can run is used. A kernel needs one only
         if it uses barriers, local arrays, or local or group indices.
+    disjoint : list of str, optional
+        The names of arguments of which no two items touch one element, such as the values of a sparse matrix
+        whose rows are changed in place. It is a promise, which only the interpreter checks.
 
     Returns
     -------
@@ -115,11 +165,12 @@ def kernel(
     ```
     """
     default_float, groups = _default_float(floats), _groups(group)
+    promised = (disjoint,) if isinstance(disjoint, str) else tuple(map(str, disjoint))
 
     def decorate(function: Callable[..., Any]) -> PythonKernel:
         if not isinstance(function, FunctionType):
             raise ArgumentTypeError(f"az.kernel needs a plain Python function, not {function!r}")
-        return PythonKernel(function, default_float, bool(fastmath), groups)
+        return PythonKernel(function, default_float, bool(fastmath), groups, promised)
 
     return decorate if function is None else decorate(function)
 

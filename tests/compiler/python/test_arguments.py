@@ -57,7 +57,7 @@ def test_position_keyword_and_default():
         ((SRC, SRC), {"src": SRC}, TypeError, "multiple values"),
         ((SRC, SRC), {"gain": 1}, TypeError, "unexpected keyword argument 'gain'"),
         (([1, 2], SRC), {}, TypeError, r"'src' of scale\(\) is a list.*np.asarray"),
-        ((SRC.astype(np.float16), SRC), {}, TypeError, "'src'.*float16"),
+        ((SRC.astype("m8[s]"), SRC), {}, TypeError, "'src'.*timedelta64"),
         ((SRC.astype(object), SRC), {}, TypeError, "dtype object"),
         ((np.array(["a"], np.dtypes.StringDType()), SRC), {}, TypeError, "StringDType"),
         ((np.zeros((1,) * 6), SRC), {}, ValueError, "6 dimensions"),

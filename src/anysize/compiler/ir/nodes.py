@@ -102,6 +102,8 @@ class Array:
     shape: tuple[Expr, ...] = ()
     values: bytes = field(default=b"", repr=False)
     texture: Texture | None = None
+    # Of a private one that holds a front end's vector or matrix: it may become variables. See `scalarise`.
+    is_value: bool = field(default=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -23,6 +23,7 @@ from anysize.compiler.ir.nodes import (
     Update,
     Var,
 )
+from anysize.compiler.ir.scalarise import with_arrays_as_variables
 
 # An unrolled loop holds at most this many statements, which keeps analysis to some tens of milliseconds.
 UNROLL_BUDGET = 800
@@ -34,8 +35,10 @@ Constants = dict[str, Const]
 
 
 def simplify(body: Body) -> Body:
-    folded: list[Stmt] = []
+    body, folded = with_arrays_as_variables(body) or body, list[Stmt]()
     _Folder(body).fold(body, {}, folded)
+    if unrolled := with_arrays_as_variables(tuple(folded)):  # their indices have just become constants
+        return simplify(unrolled)
     return drop_dead_code(_without_copies(drop_dead_code(tuple(folded))))
 
 

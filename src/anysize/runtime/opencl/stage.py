@@ -9,6 +9,7 @@ import pyopencl as cl
 
 from anysize.compiler.codegen.program import Source
 from anysize.compiler.ir.call import Box, Shape
+from anysize.compiler.ir.faults import error_of
 from anysize.compiler.ir.types import U64
 from anysize.plan.problem import shape_of, size_of, with_span
 from anysize.plan.schedule import Dispatch
@@ -123,7 +124,7 @@ class Stage:
             return None
         check = self.source.checks[fault[0] - 1]
         values = [n % 2**64 if e.type == U64 else n for n, e in zip(fault[1:], check.values, strict=False)]
-        return check.error(check.at.describe(check.message.format(*values)))
+        return error_of(check, values)
 
     def is_quick(self, size: int) -> bool:
         """Whether so many units of the grid are too few, or known to be too quick, to be run in slices."""

@@ -1,8 +1,9 @@
 """From the objects that a user passes to the arrays and scalars of a `Call`."""
 
+import copy
 import inspect
 import typing
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anysize.compiler.frontend.images.code import ImageArgument
-from anysize.compiler.frontend.python.conversions import COMPLEX_TYPES, component_type
+from anysize.compiler.frontend.python.conversions import COMPLEX_TYPES, ELEMENT_TYPES, component_type
 from anysize.compiler.frontend.python.parameters import (
     ArgumentType,
     array_type,
@@ -18,8 +19,10 @@ from anysize.compiler.frontend.python.parameters import (
     image_type,
     scalar_type,
 )
+from anysize.compiler.frontend.python.structures import Layout, leaf_names
+from anysize.compiler.frontend.python.values import HALF
 from anysize.compiler.ir.call import MAX_RANK
-from anysize.compiler.ir.types import BOOL, F64, I64, LIMITS, TYPES, U64, Number
+from anysize.compiler.ir.types import BOOL, F32, F64, I64, LIMITS, TYPES, U16, U64, Number
 from anysize.errors import KernelError
 
 
@@ -53,7 +56,7 @@ class Parameters:
         self.names = tuple(p.name for p in parameters)
         self.positional = sum(p.kind is not p.KEYWORD_ONLY for p in parameters)
         self._by_keyword = {p.name for p in parameters if p.kind is not p.POSITIONAL_ONLY}
-        self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        self.defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         self.annotated = [
             (position, convert)
             for position, p in enumerate(parameters)
@@ -63,10 +66,24 @@ class Parameters:
     def label(self, position: int) -> str:
         return f"argument '{self.names[position]}' of {self._function.__name__}()"
 
-    def in_order(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
-        """One value for each parameter."""
+    def flattened(self, layouts: Sequence[Layout | None], extra: Sequence[str]) -> "Parameters":
+        """One for each number or array in the arguments, which have been put in order, and then some more."""
+        flat = copy.copy(self)
+        leaves = (leaf for pair in zip(self.names, layouts, strict=True) for leaf in leaf_names(*pair))
+        flat.names, flat.annotated, flat.defaults = (*leaves, *extra), [], {}
+        flat.positional = len(flat.names)
+        return flat
+
+    def converted(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+        """One value for each parameter, as its annotation has it."""
+        values = self._in_order(args, kwargs)
+        for position, convert in self.annotated:
+            values[position] = convert(values[position])
+        return values
+
+    def _in_order(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
         rest = self.names[len(args) :]
-        named = self._defaults | kwargs
+        named = self.defaults | kwargs
         if len(args) > self.positional or not all(
             name in rest and name in self._by_keyword for name in kwargs
         ):
@@ -158,13 +175,20 @@ def _article(value: object) -> str:
 
 def add(label: str, value: Any, arrays: list[Any], scalars: list[Number]) -> ArgumentType:
     """Append an argument of any kind to the launch's arrays or scalars, and give its type."""
-    if value is None or isinstance(value, str):
+    is_function = (
+        callable(value) and isinstance(value, Hashable) and (isinstance(value, type) or not _is_sliced(value))
+    )
+    if value is None or isinstance(value, str | np.dtype) or is_function:
         return constant_type(value)
     if isinstance(value, ImageArgument):
         arrays.append(value._words)
         return image_type(value._form)
     if isinstance(value, np.generic):
-        dtype, weak, value = _supported(label, value.dtype), False, value.item()
+        dtype, weak, value = (
+            F32 if value.dtype == HALF else _supported(label, value.dtype),
+            False,
+            value.item(),
+        )
     elif isinstance(value, int):
         if not LIMITS[I64][0] <= value <= LIMITS[U64][1]:
             raise ArgumentValueError(f"{label} does not fit in 64 bits. Pass it as a float.")
@@ -184,18 +208,20 @@ def _add_array(label: str, array: Any, arrays: list[Any]) -> ArgumentType:
         raise ArgumentValueError(f"{label} has {rank} dimensions, and the limit is {MAX_RANK}. Reshape it.")
     if dtype.kind == "c":
         array = _as_pairs(array)
+    elif dtype == HALF:
+        array = array.view(U16.newbyteorder(array.dtype.byteorder))
     arrays.append(array)
     return array_type(dtype, rank)
 
 
 def _supported(label: str, dtype: np.dtype) -> np.dtype:
     native = dtype.newbyteorder("=") if dtype.kind in "biufc" else dtype
-    for known in (*TYPES, *COMPLEX_TYPES):
+    for known in ELEMENT_TYPES:
         if native == known:
             return known
     raise ArgumentTypeError(
         f"{label} has the dtype {dtype}, which a kernel cannot use. Convert it with .astype() to bool, "
-        "an integer type, float32, float64, complex64 or complex128."
+        "an integer type, float16 to float64, complex64 or complex128."
     )
 
 
@@ -216,7 +242,8 @@ def _as_array(label: str, value: Any) -> Any:
     try:
         return np.asarray(memoryview(value))
     except TypeError:
-        cure = "Convert it with np.asarray()." if isinstance(value, Sequence) else "Pass one of those."
+        cure = "Pass one of those, a function, or a tuple, NamedTuple or frozen dataclass of them."
+        cure = "Convert it with np.asarray()." if isinstance(value, Sequence) else cure
         raise ArgumentTypeError(
             f"{label} is {_article(value)}, not a NumPy array or a scalar. {cure}"
         ) from None

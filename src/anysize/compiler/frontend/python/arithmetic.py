@@ -6,7 +6,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from anysize.compiler.frontend.python.conversions import convert, is_negative, pinned, residue, stored_type
+from anysize.compiler.frontend.python.conversions import (
+    convert,
+    is_negative,
+    pinned,
+    residue,
+    scalar,
+    select,
+    stored_type,
+)
 from anysize.compiler.frontend.python.emitter import Emitter
 from anysize.compiler.frontend.python.values import (
     NO_RESIDUE,
@@ -276,6 +284,13 @@ def _compare_with_host_float(emit: Emitter, name: str, integer: Expr, bound: Exp
     # Otherwise every integer gives the same answer, so zero can stand for it.
     regardless = build.all_of(build.op("not", usable), build.op(name, Const(0.0, F64), bound))
     return emit.op("or", emit.op("and", emit.host(usable), as_integers), emit.host(regardless))
+
+
+def nan_spreading_extreme(emit: Emitter, name: str, a: Scalar, b: Scalar) -> Scalar:
+    """NumPy's `minimum` or `maximum`."""
+    b = pinned(emit, b)
+    result = extreme(emit, name, a, b)  # NaN already, if `a` is
+    return scalar(emit, select(emit, float_op(emit, "isnan", b).expr, b, result)) if any_float(b) else result
 
 
 def extreme(emit: Emitter, name: str, a: Scalar, b: Scalar) -> Scalar:

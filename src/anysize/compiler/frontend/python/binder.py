@@ -1,5 +1,6 @@
 """Matching the arguments of a launch to a translation of the kernel, which is made if there is none."""
 
+import copy
 import threading
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -8,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from anysize.compiler.frontend.python import arguments, source
+from anysize.compiler.frontend.python import arguments, source, structures
 from anysize.compiler.frontend.python.arguments import (
     FLOAT,
     INT,
@@ -16,9 +17,10 @@ from anysize.compiler.frontend.python.arguments import (
     PLAIN_ARRAYS,
     ArgumentTypeError,
 )
+from anysize.compiler.frontend.python.assumptions import Assumptions
 from anysize.compiler.frontend.python.captures import Captures
 from anysize.compiler.frontend.python.parameters import ArgumentType
-from anysize.compiler.frontend.python.translate import Request, translate
+from anysize.compiler.frontend.python.translate import Request, Spread, translate
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.call import MAX_RANK, Call, Shape
 from anysize.compiler.ir.nodes import Load, Program
@@ -27,7 +29,7 @@ from anysize.errors import Location
 
 _OTHER_SCALARS = int, float, complex, np.generic, tuple, list
 _MAX_SIGNATURES = 256
-_MAX_VERSIONS = 16  # of one signature, which differ in captured values
+_MAX_VERSIONS = 32  # of one signature, which differ in captured values or in short lengths
 # One for all kernels, so that a kernel holds no lock and can be pickled. A property that a kernel reads
 # may launch another kernel, so it is re-entrant.
 _translating = threading.RLock()
@@ -39,6 +41,10 @@ class _Version:
     captures: Captures
     # The first write to each array argument that has one.
     writes: dict[str, Location]
+    assumed: Assumptions | None
+
+    def serves(self, arrays: Sequence[Any]) -> bool:
+        return self.captures.unchanged() and (self.assumed is None or self.assumed.fit(arrays))
 
 
 class Binder:
@@ -50,25 +56,54 @@ class Binder:
         floats: Type | None = None,
         fastmath: bool = False,
         groups: tuple[Shape, ...] = (),
+        disjoint: tuple[str, ...] = (),
     ) -> None:
         source.remember(function)
         self._function = function
         self._floats = floats
         self._fastmath = fastmath
         self._groups = groups
-        self._parameters = arguments.Parameters(function)
-        names = self._parameters.names
-        self._plain_count = len(names) if len(names) == self._parameters.positional else -1
+        self._disjoint = disjoint
+        self._spread: Spread | None = None
+        self._take(arguments.Parameters(function))
+        if unknown := [name for name in disjoint if name.split(".")[0] not in self._parameters.names]:
+            raise arguments.ArgumentValueError(
+                f"disjoint= names '{unknown[0]}', but {function.__name__}() takes ({', '.join(self._parameters.names)})"
+            )
+
+    def _take(self, parameters: arguments.Parameters) -> None:
+        self._parameters = parameters
+        self._plain_count = len(parameters.names) if len(parameters.names) == parameters.positional else -1
         # The version used last comes first. A tuple is replaced whole, so reading needs no lock.
         self._versions: dict[Hashable, tuple[_Version, ...]] = {}
+
+    def flatten(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> tuple[tuple[structures.Layout | None, ...], list[Any]]:
+        """How the arguments are built, and the numbers and arrays inside them."""
+        leaves: list[Any] = []
+        layouts = tuple(
+            [structures.flatten(value, leaves) for value in self._parameters.converted(args, kwargs)]
+        )
+        return layouts, leaves
+
+    @property
+    def has_structured_defaults(self) -> bool:
+        return any(map(structures.is_structure, self._parameters.defaults.values()))
+
+    def spread(self, layouts: tuple[structures.Layout | None, ...], steps: Shape) -> "Binder":
+        """One that takes what `flatten` gives, and then the first index along each axis that has a step."""
+        other = copy.copy(self)
+        other._versions = {}
+        other._spread = Spread(dict(zip(self._parameters.names, layouts, strict=True)), steps)
+        other._take(self._parameters.flattened(layouts, [f"origin {axis}" for axis in range(len(steps))]))
+        return other
 
     def bind(self, grid: Shape, args: tuple[Any, ...], kwargs: dict[str, Any], reducing: bool) -> Call:
         parameters = self._parameters
         values: Sequence[Any] = args
         if kwargs or len(args) != self._plain_count or parameters.annotated:
-            values = parameters.in_order(args, kwargs)
-            for position, convert in parameters.annotated:
-                values[position] = convert(values[position])
+            values = parameters.converted(args, kwargs)
 
         types: list[ArgumentType] = []
         arrays: list[Any] = []
@@ -91,10 +126,10 @@ class Binder:
 
         key = (len(grid), reducing, *types)
         versions = self._versions.get(key)
-        if versions and versions[0].captures.unchanged():
+        if versions and versions[0].serves(arrays):
             version = versions[0]
         else:
-            version = self._other_version(key, types, len(grid), reducing)
+            version = self._other_version(key, types, arrays, len(grid), reducing)
         for position in unusual:
             self._refuse_lost_writes(version, position, values[position])
         call = Call(version.program, grid, arrays, scalars, self._groups)
@@ -106,9 +141,7 @@ class Binder:
         parameters = self._parameters
         values: Sequence[Any] = args
         if len(args) != self._plain_count or parameters.annotated:
-            values = parameters.in_order(args, {})
-            for position, convert in parameters.annotated:
-                values[position] = convert(values[position])
+            values = parameters.converted(args, {})
         scalars: list[Number] = []
         for value in values:
             kind = type(value)
@@ -120,17 +153,29 @@ class Binder:
                 return None
         return scalars
 
-    def _other_version(self, key: Hashable, types: list[ArgumentType], rank: int, reducing: bool) -> _Version:
+    def _other_version(
+        self, key: Hashable, types: list[ArgumentType], arrays: list[Any], rank: int, reducing: bool
+    ) -> _Version:
         with _translating:
             known = self._versions.get(key, ())
-            version = next((v for v in known if v.captures.unchanged()), None)
+            version = next((v for v in known if v.serves(arrays)), None)
             if version is None:
                 parameters = dict(zip(self._parameters.names, types, strict=True))
-                request = Request(self._function, parameters, rank, reducing, self._floats, self._fastmath)
-                program, captures = translate(request)
+                request = Request(
+                    self._function,
+                    parameters,
+                    rank,
+                    reducing,
+                    self._floats,
+                    self._fastmath,
+                    arrays,
+                    self._spread,
+                    self._disjoint,
+                )
+                program, captures, assumed = translate(request)
                 writes = [a for a in walk.accesses(program.body) if not isinstance(a, Load)]
                 first_writes = {w.array.name: w.at for w in reversed(writes) if w.array.space == "global"}
-                version = _Version(program, captures, first_writes)
+                version = _Version(program, captures, first_writes, assumed or None)
             self._versions[key] = (version, *(v for v in known if v is not version))[:_MAX_VERSIONS]
             if len(self._versions) > _MAX_SIGNATURES:
                 del self._versions[next(iter(self._versions))]

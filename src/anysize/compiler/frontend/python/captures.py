@@ -43,6 +43,10 @@ class Captures:
     def item(self, mapping: dict[Any, Any], key: Hashable) -> object:
         return self._watch((id(mapping), "item", key), partial(mapping.get, key, MISSING))
 
+    def keys(self, mapping: dict[Any, Any]) -> list[Any]:
+        self._watch((id(mapping), "keys"), partial(list, mapping))
+        return list(mapping)
+
     def attribute(self, owner: object, name: str) -> object:
         if isinstance(owner, ModuleType) and name in vars(owner):
             return self.item(vars(owner), name)

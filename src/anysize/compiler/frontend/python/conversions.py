@@ -6,14 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from anysize.compiler.frontend import halves
 from anysize.compiler.frontend.python.emitter import Emitter, NotConstantError
 from anysize.compiler.frontend.python.values import (
+    HALF,
     NO_RESIDUE,
+    AnyArray,
     Complex,
     Kind,
     Numeric,
     Range,
     Scalar,
+    SmallArray,
     Static,
     Tuple,
     Value,
@@ -31,9 +35,10 @@ from anysize.compiler.frontend.python.values import (
 )
 from anysize.compiler.ir import build, walk
 from anysize.compiler.ir.nodes import Const, Expr
-from anysize.compiler.ir.types import BOOL, F32, F64, I64, LIMITS, TYPES, U64, Type, is_float
+from anysize.compiler.ir.types import BOOL, F32, F64, I64, LIMITS, TYPES, U16, U64, Type, is_float
 
 COMPLEX_TYPES = (np.dtype(np.complex64), np.dtype(np.complex128))
+ELEMENT_TYPES = (*TYPES, HALF, *COMPLEX_TYPES)
 
 
 def convert(emit: Emitter, value: Scalar, type: Type) -> Expr:
@@ -87,6 +92,12 @@ def stored_type(emit: Emitter, kind: Kind) -> Type:
     return emit.weak_float if kind.weak else kind.type
 
 
+def dtype_of(emit: Emitter, kind: Kind) -> np.dtype:
+    """The type of an array that holds this kind."""
+    type = stored_type(emit, kind)
+    return np.result_type(type, np.complex64) if kind.complex else type
+
+
 def coerce(emit: Emitter, value: Numeric, kind: Kind) -> Numeric:
     """`value` as a `kind`, which is at least as wide as its own."""
     scalars = parts(value)
@@ -114,11 +125,28 @@ def cast(emit: Emitter, value: Value, dtype: np.dtype) -> Numeric:
         return coerce(emit, given, Kind(component_type(dtype), complex=True))
     if dtype == BOOL:
         return Scalar(truth(emit, given))
+    if dtype == HALF:
+        return from_half(emit, to_half(emit, scalar(emit, given)))
     return widened(convert(emit, scalar(emit, given), dtype))
 
 
 def component_type(dtype: np.dtype) -> Type:
     return np.dtype(f"f{dtype.itemsize // 2}") if dtype.kind == "c" else dtype
+
+
+def stored_element(dtype: np.dtype) -> Type:
+    """The type of the IR's array that holds these elements."""
+    return U16 if dtype == HALF else component_type(dtype)
+
+
+def to_half(emit: Emitter, value: Scalar) -> Expr:
+    """The bits of the nearest float16. Every integer below its infinity is exact as a float32."""
+    type = stored_type(emit, kind_of(value)) if is_float(value.type) else F32
+    return halves.to_half(emit.pin, convert(emit, value, type), "e")
+
+
+def from_half(emit: Emitter, bits: Expr) -> Scalar:
+    return Scalar(emit.pin(halves.from_half(emit.pin, bits)))
 
 
 def saturate(emit: Emitter, value: Scalar, type: Type) -> Expr:
@@ -152,9 +180,9 @@ def truth(emit: Emitter, value: Value) -> Expr:
 def numeric(emit: Emitter, value: Value) -> Numeric:
     if isinstance(value, Numeric):
         return value
-    if isinstance(value, View):
-        index = ", ".join("ijklm"[: len(value.shape)]) or "()"
-        cure = f"A kernel works on one element at a time: index every axis, as in {value.name}[{index}]."
+    if isinstance(value, AnyArray):
+        index = ", ".join("0" * len(value.shape)) or "()"
+        cure = f"Take one element of it, as with [{index}], or reduce it, as with .sum()."
     else:
         cure = "Use an int, a float or a bool."
     raise emit.refuse(f"a number is needed here, not {describe(value)}", cure)
@@ -209,7 +237,7 @@ def element_type(emit: Emitter, value: Value) -> np.dtype:
     if value == Static(complex):
         return COMPLEX_TYPES[emit.default_float == F64]
     dtype = named_dtype(value)
-    if dtype is None or dtype not in (*TYPES, *COMPLEX_TYPES):
+    if dtype is None or dtype not in ELEMENT_TYPES:
         raise emit.refuse(
             f"{describe(value) if dtype is None else dtype} is not a type that a kernel can hold",
             "Use a type such as az.int32, az.float32 or an array's .dtype.",
@@ -253,10 +281,16 @@ def unify(emit: Emitter, a: Value, b: Value, choose: Callable[[Scalar, Scalar, T
         return assemble(kind, [_chosen(x, y, stored_type(emit, kind), choose) for x, y in pairs])
     if isinstance(a, Tuple) and isinstance(b, Tuple) and len(a.items) == len(b.items):
         items = tuple(unify(emit, x, y, choose) for x, y in zip(a.items, b.items, strict=True))
-        return Tuple(items, a.fields if a.fields == b.fields else ())
-    if isinstance(a, View) and isinstance(b, View) and (a.array, len(a.prefix)) == (b.array, len(b.prefix)):
-        rows = zip(a.prefix, b.prefix, strict=True)
-        return replace(a, prefix=tuple(choose(Scalar(x), Scalar(y), I64).expr for x, y in rows))
+        return replace(a, items=items) if a.fields == b.fields else Tuple(items)
+    if isinstance(a, View) and isinstance(b, View) and a.is_like(b):
+        pairs = zip(map(Scalar, a.numbers()), map(Scalar, b.numbers()), strict=True)
+        chosen = a.with_numbers([choose(x, y, I64).expr for x, y in pairs])
+        return replace(chosen, copied_from=a.copied_from | b.copied_from)
+    if isinstance(a, SmallArray) and isinstance(b, SmallArray) and a.shape == b.shape:
+        numbers = [numeric(emit, unify(emit, x, y, choose)) for x, y in zip(a.items, b.items, strict=True)]
+        kind = kind_of(numbers[0])
+        dtype = a.dtype if (a.dtype, a.weak) == (b.dtype, b.weak) else dtype_of(emit, kind)
+        return SmallArray(tuple(numbers), a.shape, dtype, kind.weak, a.copied_from | b.copied_from)
     if isinstance(a, Static | Range) and a == b:
         return a
     raise emit.refuse(

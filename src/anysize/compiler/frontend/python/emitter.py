@@ -1,13 +1,16 @@
 """Where translated statements go, with the temporaries and host-side values that they need."""
 
 import ast
-from collections.abc import Hashable, Iterator
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import Any
 
+from anysize.compiler.frontend.python.assumptions import Assumptions
 from anysize.compiler.frontend.python.source import Source
-from anysize.compiler.frontend.python.values import WEAK, Kind
+from anysize.compiler.frontend.python.values import WEAK, Kind, Unusable, View
 from anysize.compiler.ir import build, walk
 from anysize.compiler.ir.builtins import apply
 from anysize.compiler.ir.nodes import Array, Assign, Check, Const, Expr, Grid, Op, Stmt, Var
@@ -55,7 +58,16 @@ class Findings:
     names: dict[str, int] = field(default_factory=dict)
     unrolled: set[ast.AST] = field(default_factory=set)  # loops whose counter must be a constant
     looped: set[ast.AST] = field(default_factory=set)  # generators that need a run-time loop
-    unstable: set[Hashable] = field(default_factory=set)  # variables that change their form in a loop
+    unstable: dict[tuple[Hashable, str], Unusable] = field(
+        default_factory=dict
+    )  # variables that a loop spoils
+    # See `arrays.buffers`: the variables that must store a formula, those that hold copies, and the buffers' names.
+    buffered: set[Hashable] = field(default_factory=set)
+    forms: dict[Hashable, Any] = field(default_factory=dict)
+    buffer_names: dict[Hashable, str] = field(default_factory=dict)
+    carried_copies: dict[Hashable, frozenset[str]] = field(
+        default_factory=dict
+    )  # `copied_from`, at a loop's top
     # Under `floats=az.float32`: Python floats that vary at run time reach float64 arithmetic, so they must
     # be held in float64.
     wide_weak: bool = False
@@ -70,6 +82,7 @@ class Emitter:
     def __init__(self, findings: Findings, source: Source, rank: int, floats: Type | None) -> None:
         self.findings = findings
         self.rank = rank
+        self.origin: list[tuple[Expr, int]] = []  # each axis's first index and step, if the grid has them
         # Of a float that no operand decides: Python's own, unless the kernel states `floats=`.
         self.default_kind = WEAK if floats is None else Kind(floats)
         self.default_float = self.default_kind.type
@@ -87,7 +100,15 @@ class Emitter:
         self.array_names: set[str] = set()
         self.name_for_array = ""  # the variable that the current statement assigns
         self.skipped: set[Slot] = set()
+        self.assumed = Assumptions()
+        self.arguments: set[str] = set()  # the names of the global arrays
+        self.writes: Counter[Array] = Counter()
+        # Set once a variable holds a formula or a copy, after which `before_write` is told of every write.
+        self.has_copies = bool(findings.forms)
+        self.before_write: Callable[[View], None] = lambda place: None
+        self.evaluated: dict[Hashable, Any] = {}  # the elements of formulas, while one is being evaluated
         self.steps = 0
+        self._temporaries: set[str] = set()
         self._count = 0
         self._nesting = 0
         self._whole_trees = False
@@ -145,7 +166,8 @@ class Emitter:
         return f"{stem}.{self._count}"
 
     def temporary(self, type: Type) -> Var:
-        return Var(self.fresh("t"), type)
+        self._temporaries.add(name := self.fresh("t"))
+        return Var(name, type)
 
     def array_name(self, wanted: str) -> str:
         name = self.fresh(wanted) if wanted in self.array_names else wanted
@@ -179,6 +201,15 @@ class Emitter:
         if self._whole_trees or not isinstance(expr, Op) or self.is_uniform(expr):
             return expr
         return self.copy(expr)
+
+    def hold(self, expr: Expr) -> Expr:
+        """`expr` in a form that no assignment to a Python variable changes."""
+        names = walk.variables(expr)
+        return (
+            expr
+            if all(name in self._temporaries or name in self.host_names for name in names)
+            else self.copy(expr)
+        )
 
     def host(self, expr: Expr) -> Expr:
         """Have the host compute `expr`, which constants, scalars and shapes decide, before the launch."""

@@ -5,8 +5,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
 
+import numpy as np
+
 from anysize.compiler.frontend.images.code import Pixels
-from anysize.compiler.frontend.python import attributes, memory, operators, sequences, syntax
+from anysize.compiler.frontend.python import attributes, operators, sequences, syntax
+from anysize.compiler.frontend.python.arrays import buffers, elements, folds, slicing
 from anysize.compiler.frontend.python.captures import MISSING, Captures
 from anysize.compiler.frontend.python.conversions import (
     constant_integer,
@@ -18,18 +21,21 @@ from anysize.compiler.frontend.python.conversions import (
 )
 from anysize.compiler.frontend.python.emitter import Emitter, LimitError, NotConstantError
 from anysize.compiler.frontend.python.values import (
+    NONE,
+    AnyArray,
+    Bound,
     Scalar,
+    Slice,
     Static,
     Tuple,
     Unusable,
     Value,
     Vector,
-    View,
     constant_of,
     describe,
 )
 from anysize.compiler.frontend.python.variables import Scope
-from anysize.compiler.ir.nodes import Assign, Const, Expr, Grid, If
+from anysize.compiler.ir.nodes import Assign, Const, Expr, If
 from anysize.compiler.ir.types import Type
 
 MAX_DEPTH = 200
@@ -53,6 +59,14 @@ class Expressions(ABC):
     @abstractmethod
     def comprehend(self, node: ast.GeneratorExp | ast.ListComp) -> Tuple: ...
 
+    @abstractmethod
+    def nested_function(self, node: ast.Lambda | ast.FunctionDef) -> Value: ...
+
+    @abstractmethod
+    def invoke(
+        self, node: ast.expr, callee: Value, args: Sequence[Value], kwargs: dict[str, Value]
+    ) -> Value: ...
+
     def point_at(self, node: ast.stmt | ast.expr) -> None:
         if not self.in_library:
             self.emit.node = node
@@ -65,17 +79,24 @@ class Expressions(ABC):
         if self._depth > MAX_DEPTH:
             problem = f"this expression nests deeper than the limit of {MAX_DEPTH}"
             raise self.emit.refuse(problem, "Split it over several statements.", LimitError)
-        value = self._evaluate(node)
-        if isinstance(value, Unusable) and not discarded:
-            raise self.emit.refuse(value.problem, value.cure)
+        value = self._evaluate(node) if discarded else self.usable(self._evaluate(node))
         self._depth -= 1
         self.emit.node = outer
+        return value
+
+    def usable(self, value: Value) -> Value:
+        if isinstance(value, Unusable):
+            if value.remedy:
+                value.remedy()
+            raise self.emit.refuse(value.problem, value.cure)
         return value
 
     def iterable(self, node: ast.expr) -> Value:
         """`evaluate`, where the value is used up at once, so that a list or a generator can be a tuple."""
         if isinstance(node, ast.List):
-            return Tuple(self.each(node.elts))
+            return Tuple(self.each(node.elts, as_iterables=True))
+        if isinstance(node, ast.Tuple) and any(isinstance(item, ast.List) for item in node.elts):
+            return Tuple(self.each(node.elts, as_iterables=True))
         return (
             self.comprehend(node)
             if isinstance(node, ast.GeneratorExp | ast.ListComp)
@@ -124,6 +145,13 @@ class Expressions(ABC):
             a = if_true()
         with emit.nested() as otherwise:
             b = if_false()
+        if buffers.needs_copies((a, b)):
+            with emit.nested() as loading:
+                a = buffers.copied(emit, a)
+            with emit.nested() as other_loading:
+                b = buffers.copied(emit, b)
+            then += loading
+            otherwise += other_loading
         if all(isinstance(stmt, Assign) for stmt in then + otherwise):
             emit.body.extend(then + otherwise)
             return select(emit, condition, a, b)
@@ -145,8 +173,8 @@ class Expressions(ABC):
 
     def subscript(self, owner: Value, index: ast.expr, name: str) -> Value:
         emit = self.emit
-        if isinstance(owner, View):
-            return memory.read(emit, memory.narrow(emit, owner, self.index(index)))
+        if isinstance(owner, AnyArray):
+            return slicing.subscript(emit, owner, self.index(index))
         if isinstance(owner, Pixels):
             raise emit.refuse(f"{name} is an image, and cannot be indexed", "Use az.read and az.write.")
         if isinstance(owner, Static) and type(owner.value) is dict:
@@ -154,7 +182,7 @@ class Expressions(ABC):
         if isinstance(owner, Static):
             cure = "Pass an array, or use a tuple of constants."
             raise emit.refuse(f"{name} is {describe(owner)}, and cannot be indexed", cure)
-        if isinstance(owner, Scalar) and not isinstance(owner.expr, Grid):
+        if isinstance(owner, Scalar) and not sequences.is_of_grid(owner):
             raise emit.refuse(f"{name} is {describe(owner)}, and cannot be indexed", "Pass an array for it.")
         items = sequences.index_items(emit, owner)
         if isinstance(index, ast.Slice):
@@ -163,9 +191,40 @@ class Expressions(ABC):
         return sequences.item_at(emit, items, self.evaluate(index), name)
 
     def index(self, node: ast.expr) -> Value:
-        """The subscript of an array. `a[...]` is `a[()]`."""
-        is_ellipsis = isinstance(node, ast.Constant) and node.value is Ellipsis
-        return Tuple(()) if is_ellipsis else self.evaluate(node)
+        """The subscript of an array, in which a list is an array of indices."""
+        if isinstance(node, ast.Tuple) and not any(isinstance(item, ast.Starred) for item in node.elts):
+            return Tuple(tuple(map(self.index, node.elts)))
+        return (
+            elements.as_array(self.emit, self.iterable(node))
+            if isinstance(node, ast.List)
+            else self.evaluate(node)
+        )
+
+    def binary(self, node: ast.expr, symbol: str, a: Value, b: Value) -> Value:
+        for owner, other, prefix in ((a, b, "__"), (b, a, "__r")):
+            name = f"{prefix}{syntax.METHODS[symbol]}__"
+            if isinstance(owner, Tuple) and (method := attributes.method(self.captures, owner, name)):
+                return self.invoke(node, method, [other], {})
+        return (
+            folds.matrix_product(self.emit, a, b)
+            if symbol == "@"
+            else elements.binary(self.emit, symbol, a, b)
+        )
+
+    def _attribute(self, node: ast.Attribute, owner: Value) -> Value:
+        value = attributes.attribute(self.emit, self.captures, owner, node.attr)
+        return self.invoke(node, value, [], {}) if isinstance(value, Bound) and value.is_property else value
+
+    def _unary(self, node: ast.expr, symbol: str, value: Value) -> Value:
+        if (
+            symbol == "-"
+            and isinstance(value, Tuple)
+            and (method := attributes.method(self.captures, value, "__neg__"))
+        ):
+            return self.invoke(node, method, [], {})
+        if symbol == "~" and isinstance(value, AnyArray):  # on an array it has NumPy's meaning alone
+            return self.invoke(node, Static(np.invert), [value], {})
+        return elements.elementwise(self.emit, partial(operators.unary, self.emit, symbol), value)
 
     def _evaluate(self, node: ast.expr) -> Value:
         emit = self.emit
@@ -176,18 +235,20 @@ class Expressions(ABC):
                 return self._name(name)
             case ast.Tuple(items):
                 return Tuple(self.each(items))
-            case ast.Attribute(owner, name):
-                return attributes.attribute(emit, self.captures, self.evaluate(owner), name)
+            case ast.Attribute(owner):
+                return self._attribute(node, self.evaluate(owner))
+            case ast.Slice(start, stop, step):
+                return Slice(*(self.evaluate(part) if part else NONE for part in (start, stop, step)))
+            case ast.Lambda():
+                return self.nested_function(node)
             case ast.Subscript(owner, index):
                 return self.subscript(self.iterable(owner), index, _spelling(owner))
             case ast.BinOp(left, op, right):
-                return operators.binary(
-                    emit, syntax.SYMBOLS[type(op)], self.evaluate(left), self.evaluate(right)
-                )
+                return self.binary(node, syntax.SYMBOLS[type(op)], self.evaluate(left), self.evaluate(right))
             case ast.UnaryOp(ast.Not(), operand):
                 return Scalar(emit.op("not", self.condition(operand)))
             case ast.UnaryOp(op, operand):
-                return operators.unary(emit, syntax.SYMBOLS[type(op)], self.evaluate(operand))
+                return self._unary(node, syntax.SYMBOLS[type(op)], self.evaluate(operand))
             case ast.BoolOp(op, operands):
                 thunks = [partial(self.evaluate, operand) for operand in operands]
                 return self.short_circuit(isinstance(op, ast.And), thunks)
@@ -220,10 +281,17 @@ class Expressions(ABC):
         else:
             right = self.iterable(rest[0]) if is_search else self.evaluate(rest[0])
         if len(ops) == 1:
-            return operators.compare(self.emit, syntax.SYMBOLS[type(ops[0])], left, right)
+            return self._compared(syntax.SYMBOLS[type(ops[0])], left, right)
         right = pinned_value(self.emit, right)
-        first = operators.compare(self.emit, syntax.SYMBOLS[type(ops[0])], left, right)
+        first = self._compared(syntax.SYMBOLS[type(ops[0])], left, right)
         return self.and_then(first, lambda: self._compare(right, ops[1:], rest[1:]))
+
+    def _compared(self, symbol: str, a: Value, b: Value) -> Value:
+        emit = self.emit
+        if symbol not in ("in", "not in") or not isinstance(b, AnyArray):
+            return elements.compare(emit, symbol, a, b)
+        equal = elements.as_array(emit, elements.compare(emit, "==" if symbol == "in" else "!=", a, b))
+        return folds.reduced(emit, "any" if symbol == "in" else "all", equal, range(len(equal.shape)))
 
     def _slice(self, node: ast.Slice) -> slice:
         start, stop, step = (

@@ -11,7 +11,17 @@ from anysize.compiler.frontend.python.captures import Captures
 from anysize.compiler.frontend.python.emitter import Emitter, NotConstantError, Restart
 from anysize.compiler.frontend.python.expressions import Expressions
 from anysize.compiler.frontend.python.memory import ONE, ZERO
-from anysize.compiler.frontend.python.values import Range, Scalar, Stream, Tuple, Unusable, Value, View
+from anysize.compiler.frontend.python.values import (
+    AnyArray,
+    Range,
+    Scalar,
+    SmallArray,
+    Stream,
+    Tuple,
+    Unusable,
+    Value,
+    View,
+)
 from anysize.compiler.frontend.python.variables import Bindings, Scope, same_form
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.nodes import Block, Body, Const, Exit, Expr, For, If, Loop
@@ -145,13 +155,11 @@ class Flow(Expressions):
         scope, findings = self.scope, self.emit.findings
         key = scope.key_for(node)
         scope.forget(key, names)
-        for name in names:
-            if (key, name) in findings.unstable:
-                scope.bindings[name] = Unusable(
-                    f"'{name}' changes from one turn of the loop to the next in more than its numbers",
-                    "Only numbers can be chosen at run time. Keep each array or tuple in its own variable.",
-                )
-        first = {n: v for n, v in scope.bindings.items() if n in names and not isinstance(v, Unusable)}
+        for (loop, name), spoilt in findings.unstable.items():
+            if loop == key:
+                scope.bindings[name] = spoilt
+        usable: Bindings = {n: v for n, v in scope.bindings.items() if not isinstance(v, Unusable)}
+        first = {n: v for n, v in usable.items() if n in names}
         try:
             with self.emit.nested() as body:
                 turn()
@@ -160,22 +168,52 @@ class Flow(Expressions):
                 raise
             findings.unrolled.add(node)
             raise Restart from error
-        if scope.reachable and (changed := [n for n in first if not same_form(first[n], scope.bindings[n])]):
-            if can_unroll:
+        if scope.reachable and (spoilt_names := self._spoilt(usable, names)):
+            # Unrolling is for tuples and whole arrays. Vectors can be copied, however many turns there are.
+            if can_unroll and not all(_is_about_vectors(usable[n], scope.bindings[n]) for n in spoilt_names):
                 findings.unrolled.add(node)
             else:
-                findings.unstable.update((key, name) for name in changed)
+                findings.unstable.update(((key, name), each) for name, each in spoilt_names.items())
             raise Restart
         for name in sorted(first) if scope.reachable else ():
             scope.carry(key, (name,), first[name], scope.bindings[name])
         return tuple(body)
+
+    def _spoilt(self, at_top: Bindings, names: set[str]) -> dict[str, Unusable]:
+        """The variables that the next turn could not use as this one did."""
+        found = {}
+        for name, top in at_top.items():
+            end = self.scope.bindings[name]
+            if isinstance(end, Unusable) and (end.is_outdated or (end.remedy and name in names)):
+                found[name] = end
+            elif name in names and not same_form(top, end):
+                found[name] = Unusable(
+                    f"'{name}' changes from one turn of the loop to the next in more than its numbers",
+                    "Only numbers, and arrays of one shape, can be chosen at run time. "
+                    "Keep each other array or tuple in its own variable.",
+                    self.scope.buffers.remedy((name,), [top, end]),
+                )
+        return found
+
+
+def _is_about_vectors(top: Value, end: Value) -> bool:
+    """Whether they differ only in arrays that the kernel has computed, and which have one shape."""
+    if isinstance(end, Unusable):
+        return end.is_outdated or end.remedy is not None
+    if isinstance(top, Tuple) and isinstance(end, Tuple) and len(top.items) == len(end.items):
+        return all(
+            same_form(*pair) or _is_about_vectors(*pair) for pair in zip(top.items, end.items, strict=True)
+        )
+    arrays = [each for each in (top, end) if isinstance(each, AnyArray)]
+    fixed = {tuple(n for n in each.shape) for each in arrays if all(isinstance(n, Const) for n in each.shape)}
+    return len(fixed) < 2 and any(not isinstance(each, View) or each.array.is_value for each in arrays)
 
 
 def _constant_length(iterable: Value) -> int | None:
     match iterable:
         case Range() if (known := iterable.constant) is not None:
             return sequences.range_length(known)
-        case View(shape=(Const(length), *_)) | Stream(Const(length)):
+        case View(shape=(Const(length), *_)) | SmallArray(shape=(Const(length), *_)) | Stream(Const(length)):
             return int(length)
     return None
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from functools import partial
 
 from anysize.compiler.frontend.python import arithmetic, operators, sequences
+from anysize.compiler.frontend.python.arrays import elements
 from anysize.compiler.frontend.python.conversions import pinned_value, select, truth
 from anysize.compiler.frontend.python.emitter import NotConstantError, Restart
 from anysize.compiler.frontend.python.expressions import Thunk
@@ -58,7 +59,7 @@ class Generators(Statements):
             )
         if name in ("min", "max"):
             return operators.lanewise(emit, partial(arithmetic.extreme, emit, name), total, item())
-        return operators.binary(emit, "+" if name == "sum" else "*", total, item())
+        return elements.binary(emit, "+" if name == "sum" else "*", total, item())
 
     @contextmanager
     def _inner_scope(self, node: ast.expr) -> Iterator[Scope]:
@@ -129,7 +130,7 @@ class Generators(Statements):
                     self.branch(is_decisive, decide)
                     return
                 item = pinned_value(emit, item)
-                total = self._combine(name, scope.bindings[_TOTAL], lambda: item)
+                total = self._combine(name, self.usable(scope.bindings[_TOTAL]), lambda: item)
                 if start is None:
                     total = select(emit, truth(emit, scope.bindings[_STARTED]), total, item)
                 scope.assign(_TOTAL, total)
@@ -145,7 +146,7 @@ class Generators(Statements):
                 self.loop_over(node, self.looped_over(node), {_TOTAL, _STARTED}, include, lambda: None)
         if start is None:
             emit.check(truth(emit, scope.bindings[_STARTED]), ValueError, f"{name}() of an empty sequence")
-        return scope.bindings[_TOTAL]
+        return self.usable(scope.bindings[_TOTAL])
 
     def _nested_loops(self, clauses: Sequence[ast.comprehension], body: Callable[[], None]) -> None:
         if not clauses:

@@ -2,24 +2,29 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
 from anysize.compiler.frontend.python import arithmetic, operators
 from anysize.compiler.frontend.python.conversions import (
     coerce,
-    component_type,
     convert,
+    from_half,
     integer,
     is_negative,
     numeric,
     pinned_value,
     scalar,
+    stored_element,
     stored_type,
+    to_half,
 )
 from anysize.compiler.frontend.python.emitter import Emitter
 from anysize.compiler.frontend.python.values import (
+    HALF,
     NO_RESIDUE,
+    AnyArray,
     Complex,
     Kind,
     Numeric,
@@ -54,9 +59,9 @@ def table(emit: Emitter, data: np.ndarray, name: str, weak: bool = False) -> Vie
     key = data.dtype, data.shape, data.tobytes()
     if key not in emit.tables:
         shape = tuple(build.const(n) for n in data.shape + (2,) * is_complex)
-        type = component_type(data.dtype)
+        type = stored_element(data.dtype)
         emit.tables[key] = Array(emit.array_name(name), type, len(shape), "constant", shape, key[2])
-    return View(emit.tables[key], name, complex=is_complex, weak=weak)
+    return View(emit.tables[key], name, complex=is_complex, weak=weak, half=data.dtype == HALF)
 
 
 def indices(emit: Emitter, view: View, index: Value) -> list[Expr]:
@@ -65,18 +70,33 @@ def indices(emit: Emitter, view: View, index: Value) -> list[Expr]:
         index.items if isinstance(index, Tuple) else index.lanes if isinstance(index, Vector) else (index,)
     )
     if len(items) > len(view.shape):
-        raise _wrong_rank(emit, view, len(items))
-    if any(isinstance(item, Scalar) and item.type == BOOL for item in items):
+        raise wrong_rank(emit, view, len(items))
+    return [one_index(emit, item) for item in items]
+
+
+def one_index(emit: Emitter, item: Value) -> Expr:
+    if isinstance(item, Scalar) and item.type == BOOL:
         raise emit.refuse(
             "NumPy takes a bool index as a mask, which a kernel cannot", "Convert it with int()."
         )
-    return [emit.pin(integer(emit, item, "an index")) for item in items]
+    return emit.pin(integer(emit, item, "an index"))
 
 
-def _wrong_rank(emit: Emitter, view: View, count: int) -> Exception:
-    rank = len(view.shape)
+def spelled(array: AnyArray) -> str:
+    """How a message names an array."""
+    if not isinstance(array, View):
+        return "the array"
+    return f"{'a slice of ' * bool(array.axes)}'{array.name}'"
+
+
+def _first_axis(view: View) -> str:
+    return f"axis {0 if view.axes else len(view.prefix)} of {spelled(view)}"
+
+
+def wrong_rank(emit: Emitter, array: AnyArray, count: int) -> Exception:
+    rank, is_part = len(array.shape), isinstance(array, View) and bool(array.prefix)
     return emit.refuse(
-        f"'{view.name}' has {rank} dimension{'s' * (rank != 1)}{' left' * bool(view.prefix)}, "
+        f"{spelled(array)} has {rank} dimension{'s' * (rank != 1)}{' left' * is_part}, "
         f"but is given {count} {'index' if count == 1 else 'indices'}",
         "Give one index for each dimension, or pass an array of another shape.",
     )
@@ -91,23 +111,26 @@ def checked(emit: Emitter, index: Expr, length: Expr, what: str) -> Expr:
 
 def narrow(emit: Emitter, view: View, index: Value) -> View:
     """`view[index]` as a view, even when no axis is left."""
-    prefix = view.prefix
-    for position, length in zip(indices(emit, view, index), view.shape, strict=False):
-        prefix += (checked(emit, position, length, f"axis {len(prefix)} of '{view.name}'"),)
-    return replace(view, prefix=prefix)
+    for position in indices(emit, view, index):
+        view = row(view, checked(emit, position, view.shape[0], _first_axis(view)))
+    return view
 
 
 def element(emit: Emitter, view: View, index: Value) -> View:
     """`narrow`, for a subscript that must leave no axis."""
     place = narrow(emit, view, index)
     if place.shape:
-        raise _wrong_rank(emit, view, len(view.shape) - len(place.shape))
+        raise wrong_rank(emit, view, len(view.shape) - len(place.shape))
     return place
 
 
 def row(view: View, position: Expr) -> View:
     """`view[position]`, for a position that is known to be in range."""
-    return replace(view, prefix=(*view.prefix, position))
+    if view.axes:
+        return replace(
+            view, prefix=view.axes[0].advanced(view.prefix, position), axes=view.axes[1:] or None, was=None
+        )
+    return replace(view, prefix=(*view.prefix, position), was=None)
 
 
 def read(emit: Emitter, view: View) -> Value:
@@ -120,6 +143,8 @@ def _addresses(place: View) -> list[tuple[Expr, ...]]:
 
 
 def load(emit: Emitter, place: View) -> Numeric:
+    if place.half:
+        return from_half(emit, _load(emit, place.array, place.prefix))
     scalars = [replace(widened(_load(emit, place.array, at)), weak=place.weak) for at in _addresses(place)]
     return Complex(*scalars) if place.complex else scalars[0]
 
@@ -135,33 +160,28 @@ def _load(emit: Emitter, array: Array, index: tuple[Expr, ...]) -> Expr:
     return target
 
 
-def require_writable(emit: Emitter, view: View) -> None:
+def _before_write(emit: Emitter, view: View) -> None:
     if view.array.space == "constant":
         raise emit.refuse(
             f"'{view.name}' is a constant of the kernel, and cannot be changed",
-            "Pass it as an argument, or use az.private_array().",
+            "Pass it as an argument, or change a .copy() of it.",
         )
+    emit.writes[view.array] += 1
+    if emit.has_copies:
+        emit.before_write(view)
 
 
 def require_length(emit: Emitter, view: View, length: int) -> None:
-    message = f"axis {len(view.prefix)} of '{view.name}' has length {{}}, but {length} values are needed"
+    message = f"{_first_axis(view)} has length {{}}, but {length} values are needed"
     emit.check(build.op("eq", view.shape[0], build.const(length)), ValueError, message, view.shape[0])
 
 
 def store(emit: Emitter, place: View, value: Value) -> None:
-    """Write one element, or a short row from a tuple or a vector."""
-    require_writable(emit, place)
-    if place.shape:
-        if not isinstance(value, Tuple | Vector):
-            whole = replace(place, prefix=())
-            raise _wrong_rank(emit, whole, len(place.prefix))
-        items = value.items if isinstance(value, Tuple) else value.lanes
-        require_length(emit, place, len(items))
-        for position, item in enumerate(items):
-            store(emit, row(place, build.const(position)), item)
-        return
+    """Write one element."""
+    _before_write(emit, place)
     for address, part in zip(_addresses(place), _components(emit, place, value), strict=True):
-        emit.add(Store(place.array, address, convert(emit, part, place.array.type), emit.at))
+        stored = to_half(emit, part) if place.half else convert(emit, part, place.array.type)
+        emit.add(Store(place.array, address, stored, emit.at))
 
 
 def _components(emit: Emitter, place: View, value: Value) -> Sequence[Scalar]:
@@ -172,7 +192,7 @@ def _components(emit: Emitter, place: View, value: Value) -> Sequence[Scalar]:
 
 def update(emit: Emitter, place: View, change: Callable[[Var], Expr], atomic: bool) -> Scalar:
     """Replace a real element by `change` of it, and give its old value."""
-    require_writable(emit, place)
+    _before_write(emit, place)
     old = emit.temporary(place.array.type)
     with emit.whole_trees():
         value = change(old)
@@ -181,22 +201,16 @@ def update(emit: Emitter, place: View, change: Callable[[Var], Expr], atomic: bo
 
 
 def augment(emit: Emitter, place: View, symbol: str, operand: Value) -> None:
-    """`place op= operand`."""
+    """`place op= operand`, for one element."""
     operand = pinned_value(emit, operand)
-    if place.shape:
-        if not isinstance(operand, Vector):
-            raise _wrong_rank(emit, replace(place, prefix=()), len(place.prefix))
-        require_length(emit, place, len(operand.lanes))
-        for position, lane in enumerate(operand.lanes):
-            augment(emit, row(place, build.const(position)), symbol, lane)
-    elif not place.complex:
+    if not (place.complex or place.half):
 
         def change(old: Var) -> Expr:
             result = operators.binary(emit, symbol, widened(old), operand)
             return convert(emit, scalar(emit, result), old.type)
 
         update(emit, place, change, atomic=False)
-    elif symbol in ("+", "-"):
+    elif place.complex and symbol in ("+", "-"):
         for address, part in zip(_addresses(place), _components(emit, place, operand), strict=True):
             augment(emit, replace(place, prefix=address, complex=False), symbol, part)
     else:
@@ -207,11 +221,11 @@ def load_extended(emit: Emitter, view: View, index: Value, mode: str, cval: Valu
     """`az.at`: an element of the array as SciPy's `mode` extends it."""
     positions = indices(emit, view, index)
     if len(positions) != len(view.shape):
-        raise _wrong_rank(emit, view, len(positions))
+        raise wrong_rank(emit, view, len(positions))
     if mode == "constant":
         return _load_or(emit, view, positions, numeric(emit, cval))
     for position, length in zip(positions, view.shape, strict=True):
-        message = f"axis {len(view.prefix)} of '{view.name}' is empty, so az.at has no element to give"
+        message = f"{_first_axis(view)} is empty, so az.at has no element to give"
         emit.check(build.op("gt", length, ZERO), IndexError, message)
         if mode == "nearest":
             inside = build.op("max", ZERO, build.op("min", position, build.op("sub", length, ONE)))
@@ -225,7 +239,7 @@ def _load_or(emit: Emitter, view: View, positions: Sequence[Expr], cval: Numeric
     bounds = zip(positions, view.shape, strict=True)
     inside = build.all_of(*(build.all_of(build.op("ge", i, ZERO), build.op("lt", i, n)) for i, n in bounds))
     with emit.nested() as loading:
-        loaded = load(emit, replace(view, prefix=(*view.prefix, *positions)))
+        loaded = load(emit, reduce(row, positions, view))
     kind = _kind_with_cval(emit, loaded, cval)
     targets = [emit.temporary(stored_type(emit, kind)) for _ in range(1 + kind.complex)]
     has_residue = kind.weak and parts(coerce(emit, loaded, kind))[0].residue != NO_RESIDUE

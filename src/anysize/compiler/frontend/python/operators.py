@@ -28,7 +28,6 @@ from anysize.compiler.frontend.python.values import (
     Tuple,
     Value,
     Vector,
-    View,
     constant_of,
     describe,
     number,
@@ -56,8 +55,6 @@ def lanewise(emit: Emitter, function: Callable[..., Scalar], *operands: Value) -
 
 
 def binary(emit: Emitter, symbol: str, a: Value, b: Value) -> Value:
-    if symbol == "@":
-        raise emit.refuse("a kernel has no matrix product", "Write the sum of products as a loop.")
     if isinstance(a, Tuple) or isinstance(b, Tuple):
         return _on_tuples(emit, symbol, a, b)
     if isinstance(a, Complex) or isinstance(b, Complex):
@@ -89,7 +86,7 @@ def _on_tuples(emit: Emitter, symbol: str, a: Value, b: Value) -> Tuple:
         return Tuple(repeated.items * times)
     raise emit.refuse(
         f"{symbol} does not work on {describe(a)} and {describe(b)}",
-        "Work item by item, as in tuple(i + d for i, d in zip(p, offset)).",
+        "Write np.array() around the tuple, to work on each of its items.",
     )
 
 
@@ -220,5 +217,5 @@ def _contains(emit: Emitter, container: Value, item: Value) -> Expr:
             return emit.op("and", above, arithmetic.compare(emit, "<", item, Scalar(stop)))
         case Static(str() as text), Static(str() as part):
             return Const(part in text, BOOL)
-    cure = "Search it with a loop." if isinstance(container, View) else "Use a tuple, or comparisons."
-    raise emit.refuse(f"`in` cannot look for {describe(item)} in {describe(container)}", cure)
+    problem = f"`in` cannot look for {describe(item)} in {describe(container)}"
+    raise emit.refuse(problem, "Use a tuple, an array, or comparisons.")

@@ -1,15 +1,16 @@
 """What the translator needs to know about each argument of a launch."""
 
 import functools
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from anysize.compiler.frontend.images.code import Pixels
-from anysize.compiler.frontend.python.conversions import component_type
+from anysize.compiler.frontend.python.conversions import stored_element
 from anysize.compiler.frontend.python.emitter import Emitter
-from anysize.compiler.frontend.python.values import Complex, Scalar, Static, Value, View, widened
+from anysize.compiler.frontend.python.values import HALF, Complex, Scalar, Static, Value, View, widened
 from anysize.compiler.ir.image_formats import Form
 from anysize.compiler.ir.nodes import Array, Var
 
@@ -22,7 +23,7 @@ class ArgumentType:
     dtype: np.dtype | None = None
     rank: int = 0
     weak: bool = False
-    constant: str | None = None
+    constant: object = None
     image: Form | None = None
 
 
@@ -36,8 +37,9 @@ def scalar_type(dtype: np.dtype, weak: bool) -> ArgumentType:
     return ArgumentType("scalar", dtype, weak=weak)
 
 
-@functools.lru_cache(maxsize=1024)
-def constant_type(constant: str | None) -> ArgumentType:
+@functools.lru_cache(maxsize=1024, typed=True)
+def constant_type(constant: Hashable) -> ArgumentType:
+    """None, a string, a type or a function."""
     return ArgumentType("constant", constant=constant)
 
 
@@ -54,10 +56,11 @@ def declare(emit: Emitter, name: str, type: ArgumentType, arrays: list[Array], s
         return image
     if type.dtype is None:
         return Static(type.constant)
-    element, is_complex = component_type(type.dtype), type.dtype.kind == "c"
+    element, is_complex = stored_element(type.dtype), type.dtype.kind == "c"
     if type.form == "array":
         arrays.append(Array(emit.array_name(name), element, type.rank + is_complex))
-        return View(arrays[-1], name, complex=is_complex)
+        emit.arguments.add(arrays[-1].name)
+        return View(arrays[-1], name, complex=is_complex, half=type.dtype == HALF)
     variables = [Var(name + suffix, element) for suffix in ((".real", ".imag") if is_complex else ("",))]
     scalars.extend(variables)
     emit.host_names.update(var.name for var in variables)

@@ -1,18 +1,24 @@
 """Tuples, ranges and the other things that a kernel can index, unpack or loop over."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from anysize.compiler.frontend.python import memory
+from anysize.compiler.frontend.python.arrays import buffers, elements, slicing
 from anysize.compiler.frontend.python.captures import MAX_TABLE_BYTES
 from anysize.compiler.frontend.python.conversions import integer, select, stored_type
 from anysize.compiler.frontend.python.emitter import Emitter, NotConstantError
 from anysize.compiler.frontend.python.memory import ONE, ZERO
 from anysize.compiler.frontend.python.operators import require_short
 from anysize.compiler.frontend.python.values import (
+    AnyArray,
+    LazyArray,
     Range,
     Scalar,
+    SmallArray,
     Stream,
     Tuple,
     Value,
@@ -40,6 +46,8 @@ def known_items(emit: Emitter, value: Value) -> Sequence[Value] | None:
             return items
         case Vector(lanes):
             return lanes
+        case SmallArray(items, (_,)):
+            return items
         case Range() if (known := value.constant) is not None:
             require_short(emit, range_length(known))
             return [Scalar(build.const(k)) for k in known]
@@ -58,11 +66,11 @@ def items_of(emit: Emitter, value: Value) -> Sequence[Value]:
     if (known := known_items(emit, value)) is not None:
         return known
     source = stream(emit, value)
-    if not isinstance(source.length, Const):
-        problem = f"the length of {describe(value)} is known only at run time"
+    if not isinstance(length := emit.assumed.fixed(source.length), Const):
+        problem = f"the length of {describe(value)} is long, or known only at run time"
         raise emit.refuse(problem, "Loop over it with a for statement.", NotConstantError)
-    require_short(emit, int(source.length.value))
-    return [source.item(build.const(k)) for k in range(int(source.length.value))]
+    require_short(emit, int(length.value))
+    return [source.item(build.const(k)) for k in range(int(length.value))]
 
 
 def index_items(emit: Emitter, value: Value) -> Sequence[Value]:
@@ -71,7 +79,11 @@ def index_items(emit: Emitter, value: Value) -> Sequence[Value]:
 
 def as_sequence(value: Value) -> Value:
     """On a 1-D grid `az.index()` is an int, which code for any rank may treat as a tuple of one."""
-    return Tuple((value,)) if isinstance(value, Scalar) and isinstance(value.expr, Grid) else value
+    return Tuple((value,)) if isinstance(value, Scalar) and is_of_grid(value) else value
+
+
+def is_of_grid(value: Scalar) -> bool:
+    return isinstance(value.expr, Grid) or value.is_index
 
 
 def unpack(emit: Emitter, value: Value, count: int) -> Sequence[Value]:
@@ -79,11 +91,16 @@ def unpack(emit: Emitter, value: Value, count: int) -> Sequence[Value]:
     if isinstance(value, View) and value.shape and not isinstance(value.shape[0], Const):
         memory.require_length(emit, value, count)
         return [memory.read(emit, memory.row(value, build.const(k))) for k in range(count)]
+    if isinstance(value, LazyArray):
+        elements.same_length(emit, value.shape[0], build.const(count), "{} values cannot be unpacked into {}")
+        return [slicing.row(emit, value, build.const(k)) for k in range(count)]
     items = () if isinstance(value, Scalar) and count > 1 else index_items(emit, value)
     if len(items) != count:
+        is_index = all(isinstance(item, Scalar) and is_of_grid(item) for item in items or (value,))
         raise emit.refuse(
             f"{describe(value)} cannot be unpacked into {count} value{'s' * (count != 1)}",
-            f"Match the two sides. az.index() has one value for each axis, and this grid has {emit.rank}.",
+            "Match the two sides."
+            + f" az.index() has one value for each axis, and this grid has {emit.rank}." * is_index,
         )
     return items
 
@@ -99,7 +116,9 @@ def stream(emit: Emitter, value: Value) -> Stream:
         case Stream():
             return held
         case View() if held.shape:
-            return Stream(held.shape[0], lambda k: memory.read(emit, memory.row(held, k)))
+            return Stream(emit.assumed.known(held.shape[0]), lambda k: memory.read(emit, memory.row(held, k)))
+        case SmallArray() | LazyArray():
+            return Stream(held.shape[0], partial(slicing.row, emit, elements.held_array(emit, held)))
         case Range():
             start, stop, step = hold(held.start), hold(held.stop), hold(held.step)
             steps = emit.op("neg", emit.op("floordiv", emit.op("sub", start, stop), step))
@@ -140,7 +159,10 @@ def _look_up(emit: Emitter, items: Sequence[Value], position: Expr, name: str) -
         return memory.read(emit, memory.row(data, position))
     if regular and isinstance(first, Tuple):
         columns = zip(*rows, strict=True)
-        return Tuple(tuple(_look_up(emit, column, position, name) for column in columns), first.fields)
+        return replace(first, items=tuple(_look_up(emit, column, position, name) for column in columns))
+    if buffers.needs_copies(items):
+        items = [buffers.copied(emit, item) for item in items]
+        first = items[0]
     for k, item in enumerate(items[1:], 1):
         first = select(emit, emit.op("eq", position, build.const(k)), item, first)
     return first
@@ -196,4 +218,6 @@ def too_large(emit: Emitter, name: str) -> Exception:
 def length_of(emit: Emitter, value: Value) -> Scalar:
     if isinstance(value, Tuple):
         return number(len(value.items))
-    return Scalar(value.shape[0] if isinstance(value, View) and value.shape else stream(emit, value).length)
+    if isinstance(value, AnyArray) and value.shape:
+        return Scalar(emit.assumed.known(value.shape[0]))
+    return Scalar(stream(emit, value).length)

@@ -49,6 +49,15 @@ def adopt(function: FunctionType, text: str) -> None:
     _text_when_defined[function] = [text]
 
 
+def without_compiler(function: object) -> object:
+    """The Python function inside what Numba's or Taichi's decorator gave. Anything else is given as it is."""
+    if type(function).__module__.partition(".")[0] == "numba":
+        return getattr(getattr(function, "_dispatcher", function), "py_func", function)
+    return (
+        getattr(function, "__wrapped__", function) if hasattr(function, "_is_taichi_function") else function
+    )
+
+
 def find(function: FunctionType) -> Source:
     code = function.__code__
     if (known := _found.get(function)) and known[0] is code:

@@ -4,21 +4,39 @@ import ast
 from collections.abc import Sequence
 from functools import partial
 
-from anysize.compiler.frontend.python import attributes, memory, operators, sequences, syntax
+from anysize.compiler.frontend.python import attributes, memory, messages, operators, sequences, syntax
+from anysize.compiler.frontend.python.arrays import assignment, buffers, slicing
 from anysize.compiler.frontend.python.captures import Captures
 from anysize.compiler.frontend.python.conversions import constant_text, integer, pinned_value, scalar, select
 from anysize.compiler.frontend.python.emitter import Emitter
 from anysize.compiler.frontend.python.flow import Flow, Landing
-from anysize.compiler.frontend.python.values import NONE, Scalar, Static, Tuple, Value, Vector, View, describe
+from anysize.compiler.frontend.python.values import (
+    NONE,
+    AnyArray,
+    Scalar,
+    Static,
+    Tuple,
+    Value,
+    Vector,
+    View,
+    describe,
+)
 from anysize.compiler.frontend.python.variables import RESULT, Scope, assigned_names
 from anysize.compiler.ir import build, walk
-from anysize.compiler.ir.nodes import Grid, Store, Update
+from anysize.compiler.ir.nodes import Expr, Store, Update
 
 
 class Statements(Flow):
     def __init__(self, emit: Emitter, captures: Captures, scope: Scope) -> None:
         super().__init__(emit, captures, scope)
         self._returns: list[Landing] = []
+        emit.before_write = self._before_write
+
+    def _before_write(self, place: View) -> None:
+        scopes = [self.scope]
+        while caller := scopes[-1].caller:
+            scopes.append(caller)
+        buffers.before_write(self.emit, place, [scope.bindings for scope in scopes])
 
     def function_body(self, definition: ast.FunctionDef | ast.Lambda) -> Value:
         """Translate a function whose parameters are bound, and give what it returns."""
@@ -54,7 +72,11 @@ class Statements(Flow):
                 self.scope.assign(name, value)
             case ast.Tuple(targets) | ast.List(targets):
                 value = self.scope.detach(value, assigned_names([target], lanes=True))
-                for inner, item in self.unpacked(targets, value):
+                pairs = self.unpacked(targets, value)
+                items = self.scope.buffers.released(
+                    Tuple(tuple(item for _, item in pairs)), assigned_names([target])
+                )
+                for (inner, _), item in zip(pairs, slicing.items_of(items), strict=True):
                     self.assign(inner, item)
             case ast.Subscript() | ast.Attribute():
                 self._assign_part(target, self.evaluate(target.value), value)
@@ -100,9 +122,9 @@ class Statements(Flow):
                 self.scope.assign(RESULT, self.evaluate(result, discarded=True) if result else NONE)
                 self.jump(self._returns[-1])
             case ast.Assert(test, message):
-                self.emit.check(
-                    self.condition(test), AssertionError, self._message(message, "assertion failed")
-                )
+                self._assert(test, message)
+            case ast.FunctionDef(name, decorator_list=[]):
+                self.scope.assign(name, self.nested_function(node))
             case ast.Raise():
                 self._raise(node)
             case _:
@@ -115,21 +137,34 @@ class Statements(Flow):
             value = self.scope.detach(pinned_value(self.emit, value), assigned_names(targets, lanes=True))
         for target in targets:
             self.assign(target, value)
+            if isinstance(value, AnyArray) and isinstance(
+                target, ast.Name
+            ):  # `a = b = np.zeros(3)` is one array
+                value = self.scope.bindings[target.id]
 
     def _assign_part(self, target: ast.Subscript | ast.Attribute, owner: Value, value: Value) -> None:
         emit = self.emit
-        if isinstance(owner, View) and isinstance(target, ast.Subscript):
-            memory.store(emit, memory.narrow(emit, owner, self.index(target.slice)), value)
+        if isinstance(owner, AnyArray):
+            assignment.assign_part(emit, owner, self._index_of(owner, target), value)
         elif isinstance(owner, Vector) and isinstance(target.value, ast.Name):
             if target.value.id not in self.scope.names:
                 raise emit.refuse("only a local vector can be changed", "Copy it to a variable first.")
             self.scope.assign(target.value.id, Vector(self._with_lanes(owner, target, value)))
         else:
             name = f"'{target.value.id}' is" if isinstance(target.value, ast.Name) else "this is"
-            raise emit.refuse(
-                f"{name} {describe(owner)}, which a kernel cannot change",
-                "Assign to a variable or to an element of an array argument.",
-            )
+            cure = "Assign to a variable or to an element of an array argument."
+            if isinstance(owner, Tuple):
+                cure = "Make it an array, with np.array()."
+            if isinstance(owner, Tuple) and owner.kind and isinstance(target, ast.Attribute):
+                old, field = ast.unparse(target.value), f"{target.attr}=..."
+                call = f"{old}._replace(" if issubclass(owner.kind, tuple) else f"dataclasses.replace({old}, "
+                cure = f"Write {old} = {call}{field})."
+            raise emit.refuse(f"{name} {describe(owner)}, which a kernel cannot change", cure)
+
+    def _index_of(self, owner: AnyArray, target: ast.Subscript | ast.Attribute) -> Value:
+        if isinstance(target, ast.Subscript):
+            return self.index(target.slice)
+        return attributes.component(self.emit, owner, target.attr)
 
     def _with_lanes(
         self, vector: Vector, target: ast.Subscript | ast.Attribute, value: Value
@@ -152,11 +187,25 @@ class Statements(Flow):
 
     def _augment(self, target: ast.expr, symbol: str, operand: ast.expr) -> None:
         emit = self.emit
-        owner = self.evaluate(target.value) if isinstance(target, ast.Subscript) else None
-        if not (isinstance(owner, View) and isinstance(target, ast.Subscript)):
-            self.assign(target, operators.binary(emit, symbol, self.evaluate(target), self.evaluate(operand)))
+        owner = self.evaluate(target.value) if isinstance(target, ast.Subscript | ast.Attribute) else None
+        if isinstance(owner, AnyArray) and isinstance(target, ast.Subscript | ast.Attribute):
+            index = self._index_of(owner, target)
+            if slicing.index_array(index):
+                assignment.assign_part(emit, owner, index, self.evaluate(operand), symbol)
+            else:
+                self._augment_in_place(
+                    slicing.part(emit, assignment.in_memory(emit, owner), index), symbol, operand
+                )
+        elif isinstance(old := self.evaluate(target), AnyArray):
+            self._augment_in_place(old, symbol, operand)
+        else:
+            self.assign(target, self.binary(target, symbol, old, self.evaluate(operand)))
+
+    def _augment_in_place(self, array: AnyArray, symbol: str, operand: ast.expr) -> None:
+        emit, place = self.emit, assignment.in_memory(self.emit, array)
+        if symbol == "@":
+            assignment.assign(emit, place, self.binary(operand, symbol, place, self.evaluate(operand)))
             return
-        place = memory.narrow(emit, owner, self.index(target.slice))
         with emit.nested() as computing:
             value = self.evaluate(operand)
         writes = (s for s in walk.statements(tuple(computing)) if isinstance(s, Store | Update))
@@ -167,7 +216,7 @@ class Statements(Flow):
             memory.store(emit, place, operators.binary(emit, symbol, old, value))
         else:
             emit.body.extend(computing)
-            memory.augment(emit, place, symbol, value)
+            assignment.assign(emit, place, value, symbol)
 
     def _for(self, node: ast.For) -> None:
         def turn(item: Value) -> None:
@@ -175,11 +224,12 @@ class Statements(Flow):
             self.block(node.body)
 
         names = assigned_names([node.target, *node.body], lanes=True)
-        self.loop_over(node, self.looped_over(node.iter), names, turn, partial(self.block, node.orelse))
+        iterable = self.scope.buffers.released(self.looped_over(node.iter), assigned_names(node.body))
+        self.loop_over(node, iterable, names, turn, partial(self.block, node.orelse))
 
     def looped_over(self, node: ast.expr) -> Value:
         value = self.iterable(node)
-        if isinstance(value, Scalar) and not isinstance(value.expr, Grid):
+        if isinstance(value, Scalar) and not sequences.is_of_grid(value):
             self.point_at(node)
             raise self.emit.refuse(f"{describe(value)} has no items to loop over", "Write range() around it.")
         return sequences.as_sequence(value)
@@ -195,13 +245,38 @@ class Statements(Flow):
                 "a kernel cannot raise this", 'Write raise ValueError("a constant message").'
             )
         assert isinstance(error, type)
-        message = self._message(call.args[0] if call and call.args else None, "raised by the kernel")
-        self.emit.check(build.FALSE, error, message)
+        message, values = self._message(call.args[0] if call and call.args else None, "raised by the kernel")
+        self.emit.check(build.FALSE, error, message, *values)
         self.scope.reachable = False
 
-    def _message(self, node: ast.expr | None, default: str) -> str:
-        text = constant_text(self.emit, self.evaluate(node), "the message") if node else default
-        return text.replace("{", "{{").replace("}", "}}")
+    def _assert(self, test: ast.expr, node: ast.expr | None) -> None:
+        emit, condition = self.emit, self.condition(test)
+        with emit.nested() as failing:
+            message, values = self._message(node, "assertion failed")
+            emit.check(build.FALSE, AssertionError, message, *values)
+        if len(failing) == 1:
+            emit.check(condition, AssertionError, message, *values)
+        else:  # the message's values are computed only on failure
+            self.branch(condition, lambda: None, lambda: emit.add(*failing))
+
+    def _message(self, node: ast.expr | None, default: str) -> tuple[str, list[Expr]]:
+        """A template for a `Check`, and its values."""
+        if isinstance(node, ast.JoinedStr):
+            return messages.template(self.emit, self.pieces(node))
+        return messages.escaped(
+            constant_text(self.emit, self.evaluate(node), "the message") if node else default
+        ), []
+
+    def pieces(self, node: ast.JoinedStr) -> list[tuple[Value, str]]:
+        """Each value of an f-string, with its format."""
+        return [self._piece(part) for part in node.values]
+
+    def _piece(self, node: ast.expr) -> tuple[Value, str]:
+        if not isinstance(node, ast.FormattedValue):
+            return self.evaluate(node), ""
+        pieces = node.format_spec.values if isinstance(node.format_spec, ast.JoinedStr) else []
+        spec = "".join(constant_text(self.emit, self.evaluate(piece), "a format") for piece in pieces)
+        return self.evaluate(node.value), spec
 
 
 def _takes_a_message(error: type[Exception]) -> bool:

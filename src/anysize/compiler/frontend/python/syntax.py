@@ -11,24 +11,28 @@ SYMBOLS: dict[type[ast.AST], str] = {
     ast.Eq: "==", ast.NotEq: "!=", ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=",
     ast.Is: "is", ast.IsNot: "is not", ast.In: "in", ast.NotIn: "not in",
 }  # fmt: skip
+# By which a named tuple or a dataclass may define an operator: "add" stands for __add__ and __radd__.
+METHODS = {
+    "+": "add", "-": "sub", "*": "mul", "/": "truediv", "//": "floordiv", "%": "mod", "**": "pow", "@": "matmul",
+    "<<": "lshift", ">>": "rshift", "&": "and", "|": "or", "^": "xor",
+}  # fmt: skip
 
-_FIXED_SIZE = "Use a tuple, or an array of a fixed size: az.private_array(9, az.float32)"
+FIXED_SIZE = "Use a tuple, or an array of a fixed size, such as np.zeros(9)."
 _OUTSIDE = "Define it outside the kernel; the kernel can call it."
 _OUTPUT = "Write results to an array argument."
 
 _REFUSALS: dict[tuple[type[ast.AST], ...], tuple[str, str]] = {
-    (ast.List, ast.ListComp): ("build a list", _FIXED_SIZE),
-    (ast.Dict, ast.DictComp): ("build a dict", _FIXED_SIZE),
-    (ast.Set, ast.SetComp): ("build a set", _FIXED_SIZE),
+    (ast.List, ast.ListComp): ("build a list", FIXED_SIZE),
+    (ast.Dict, ast.DictComp): ("build a dict", FIXED_SIZE),
+    (ast.Set, ast.SetComp): ("build a set", FIXED_SIZE),
     (ast.GeneratorExp,): (
         "keep a generator",
         "Pass it straight to tuple(), sum(), min(), max(), any() or all().",
     ),
-    (ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef): ("define a function", _OUTSIDE),
-    (ast.ClassDef,): ("define a class", "Use a tuple."),
+    (ast.FunctionDef, ast.AsyncFunctionDef): ("define such a function", _OUTSIDE),
+    (ast.ClassDef,): ("define a class", "Define a NamedTuple outside the kernel."),
     (ast.NamedExpr,): ("use :=", "Assign the variable in a statement of its own."),
-    (ast.JoinedStr,): ("build a string", "An f-string works only as an argument of print()."),
-    (ast.Slice,): ("slice an array", "Index one element at a time, in a loop."),
+    (ast.JoinedStr,): ("build a string", "An f-string works only in print(), assert and raise."),
     (ast.Starred,): ("use * here", "Unpack into a tuple or into the arguments of a call."),
     (ast.Yield, ast.YieldFrom, ast.Await): ("yield or await", _OUTPUT),
     (ast.Global, ast.Nonlocal): ("rebind an outer variable", _OUTPUT),

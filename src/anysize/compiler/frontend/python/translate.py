@@ -1,14 +1,16 @@
 """A Python function, with the types of its arguments, to a `Program`."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import FunctionType
+from typing import Any, NamedTuple
 
-from anysize.compiler.frontend.python import source
+from anysize.compiler.frontend.python import source, structures
+from anysize.compiler.frontend.python.assumptions import Assumptions
 from anysize.compiler.frontend.python.calls import Translator, local_names
 from anysize.compiler.frontend.python.captures import Captures
-from anysize.compiler.frontend.python.conversions import convert, stored_type
+from anysize.compiler.frontend.python.conversions import convert, integer, stored_type
 from anysize.compiler.frontend.python.emitter import MAX_STEPS, Emitter, Findings, LimitError, Restart
 from anysize.compiler.frontend.python.parameters import ArgumentType, declare
 from anysize.compiler.frontend.python.values import NONE, Scalar, Unusable, Value, describe, kind_of
@@ -22,6 +24,13 @@ _MAX_PASSES = 200
 _MAX_STEPS_OF_ALL_PASSES = 5 * MAX_STEPS
 
 
+class Spread(NamedTuple):
+    """Of a launch whose parameters are the leaves of its arguments, and then the origin of its grid."""
+
+    layouts: Mapping[str, structures.Layout | None]  # by the function's own parameters
+    steps: tuple[int, ...]  # between the indices along each axis; empty for a grid that has no origin
+
+
 @dataclass(frozen=True, slots=True)
 class Request:
     function: FunctionType
@@ -30,10 +39,13 @@ class Request:
     reducing: bool = False
     floats: Type | None = None
     fastmath: bool = False
+    arrays: Sequence[Any] = ()  # the launch's, of which only shapes and overlaps are asked
+    spread: Spread | None = None
+    disjoint: tuple[str, ...] = ()
 
 
-def translate(request: Request) -> tuple[Program, Captures]:
-    """The program, and everything outside the function that it was made from."""
+def translate(request: Request) -> tuple[Program, Captures, Assumptions]:
+    """The program, and everything besides the function and its types that it was made from."""
     found = source.find(request.function)
     findings = Findings(names=dict.fromkeys(request.parameters, 1))
     reason_to_unroll: BaseException | None = None
@@ -55,7 +67,8 @@ def translate(request: Request) -> tuple[Program, Captures]:
         else:
             if not findings.changed:
                 if findings.wide_weak or not emit.wants_wide_weak:
-                    return program, captures
+                    emit.assumed.look_away()
+                    return program, captures, emit.assumed
                 findings.wide_weak = True
         if (steps := steps + emit.steps) > _MAX_STEPS_OF_ALL_PASSES:
             break
@@ -72,8 +85,14 @@ def _one_pass(request: Request, emit: Emitter, captures: Captures) -> Program:
     scope = Scope(emit, None, function, local_names(function, definition))
     arrays: list[Array] = []
     scalars: list[Var] = []
-    for name, type in request.parameters.items():
-        scope.assign(name, declare(emit, name, type, arrays, scalars))
+    values = iter([declare(emit, name, type, arrays, scalars) for name, type in request.parameters.items()])
+    emit.assumed.look_at(arrays, request.arrays)
+    layouts, steps = request.spread or Spread(dict.fromkeys(request.parameters), ())
+    for name, layout in layouts.items():
+        scope.assign(name, structures.assembled(layout, values))
+    emit.origin = [
+        (integer(emit, first, "an index"), step) for first, step in zip(values, steps, strict=True)
+    ]
     result = _result(emit, Translator(emit, captures, scope).function_body(definition), request.reducing)
     body = tuple(emit.body)
     return Program(

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field, replace
 from types import ModuleType
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from anysize.compiler.frontend.images.code import Pixels
 from anysize.compiler.ir import build
-from anysize.compiler.ir.nodes import Array, Const, Expr, Extent
+from anysize.compiler.ir.nodes import Array, Const, Expr, Extent, Var
 from anysize.compiler.ir.types import BOOL, F32, F64, I64, U64, Number, Type, is_float
 
 NO_RESIDUE = Const(0, I64)
+HALF = np.dtype(np.float16)
+
+# An index or a shape: one int64 for each axis.
+Index: TypeAlias = tuple[Expr, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +32,7 @@ class Scalar:
     literal: int | None = None
     # Of a Python float that may be an integer, as `min(math.inf, k)` is: the int64 that rounding `k` lost.
     residue: Expr = NO_RESIDUE
+    is_index: bool = False  # whether it is `az.index()` on a grid with an origin
 
     @property
     def type(self) -> Type:
@@ -52,29 +57,129 @@ class Vector:
 @dataclass(frozen=True, slots=True)
 class Tuple:
     items: tuple[Value, ...]
-    fields: tuple[str, ...] = ()  # of a named tuple
+    # Of a named tuple or a frozen dataclass: the names of its items, and its class, which may have methods.
+    fields: tuple[str, ...] = ()
+    kind: type | None = None
+
+
+class Axis(NamedTuple):
+    """One axis of a slice: each step along it takes `step` along the axis `source`. A new axis has no source."""
+
+    source: int | None
+    length: Expr
+    step: int = 1
+
+    def advanced(self, position: Index, steps: Expr) -> Index:
+        if self.source is None:
+            return position
+        moved = build.op("add", position[self.source], build.op("mul", steps, build.const(self.step)))
+        return (*position[: self.source], moved, *position[self.source + 1 :])
 
 
 @dataclass(frozen=True, slots=True)
 class View:
-    """An array, or what is left of it once the leading axes are fixed at `prefix`, which is in range."""
+    """An array in memory, or what is left of it once the leading axes are fixed at `prefix`, which is in range.
+
+    A slice has `axes`, and its `prefix` is then the whole index of its first element.
+    """
 
     array: Array
     name: str
-    prefix: tuple[Expr, ...] = ()
+    prefix: Index = ()
     # The array's last axis holds the real and the imaginary part, and the kernel does not see it.
     complex: bool = False
-    weak: bool = False  # a table of Python floats
+    weak: bool = False  # it holds Python floats
+    half: bool = False  # the array holds the bits of float16
+    axes: tuple[Axis, ...] | None = None
+    # The names of the arrays that it is a copy of, where Python would have the same array. See `buffers`.
+    copied_from: frozenset[str] = frozenset()
+    # The view as it was written, before its indices were copied to temporaries.
+    was: View | None = field(default=None, compare=False)
 
     @property
-    def shape(self) -> tuple[Expr, ...]:
+    def shape(self) -> Index:
+        if self.axes:
+            return tuple(axis.length for axis in self.axes)
         array = self.array
         axes = range(len(self.prefix), array.rank - self.complex)
         return tuple(Extent(array, axis) if array.space == "global" else array.shape[axis] for axis in axes)
 
     @property
     def dtype(self) -> np.dtype:
-        return np.dtype(f"c{2 * self.array.type.itemsize}") if self.complex else self.array.type
+        if self.complex:
+            return np.dtype(f"c{2 * self.array.type.itemsize}")
+        return HALF if self.half else self.array.type
+
+    def spanned(self) -> tuple[Axis, ...]:
+        return self.axes or tuple(Axis(*each) for each in enumerate(self.shape, len(self.prefix)))
+
+    def numbers(self) -> Index:
+        """All that may differ at run time between views that are alike."""
+        return self.prefix + tuple(axis.length for axis in self.axes or () if _varies(axis.length))
+
+    def with_numbers(self, numbers: Sequence[Expr]) -> View:
+        lengths = iter(numbers[len(self.prefix) :])
+        axes = self.axes and tuple(
+            a._replace(length=next(lengths)) if _varies(a.length) else a for a in self.axes
+        )
+        return replace(self, prefix=tuple(numbers[: len(self.prefix)]), axes=axes, was=None)
+
+    def is_like(self, other: View) -> bool:
+        def outline(view: View) -> object:
+            axes = [(a.source, a.step, _varies(a.length) or a.length) for a in view.axes or ()]
+            return view.array, len(view.prefix), axes
+
+        return outline(self) == outline(other)
+
+    def origin(self) -> Index:
+        return self.prefix + (build.const(0),) * (self.array.rank - self.complex - len(self.prefix))
+
+
+def _varies(length: Expr) -> bool:
+    """A length that differs between work items is always put in a variable."""
+    return isinstance(length, Var)
+
+
+@dataclass(frozen=True, slots=True)
+class SmallArray:
+    """A new array of a constant shape, whose elements have been computed. They are in C order."""
+
+    items: tuple[Numeric, ...]
+    shape: Index
+    dtype: np.dtype
+    weak: bool = False
+    copied_from: frozenset[str] = frozenset()
+
+
+class Read(NamedTuple):
+    """A view that a formula loads from."""
+
+    view: View
+    is_aligned: bool  # whether each element of the formula reads only the view's element at the same index
+    writes: int  # how many writes to its array had been translated when the formula was made
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class LazyArray:
+    """A new array as a formula, which emits the code for an element where that is needed."""
+
+    element: Callable[[Index], Value]
+    shape: Index
+    dtype: np.dtype
+    weak: bool
+    reads: tuple[Read, ...]
+    has_loop: bool = False  # whether an element takes one
+    copied_from: frozenset[str] = frozenset()
+    variable: Hashable = None  # the first that held it
+
+
+@dataclass(frozen=True, slots=True)
+class Slice:
+    """A part that is left out is `NONE`."""
+
+    start: Value
+    stop: Value
+    step: Value
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,10 +219,11 @@ class Static:
 
 @dataclass(frozen=True, slots=True)
 class Bound:
-    """A method of a number, with that number."""
+    """A method of a number or an array, with its owner."""
 
     function: Callable[..., object]
     owner: Value
+    is_property: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,10 +232,14 @@ class Unusable:
 
     problem: str
     cure: str
+    # Starts the translation again in a way that avoids the problem. It returns if there is none.
+    remedy: Callable[[], None] | None = field(default=None, compare=False)
+    is_outdated: bool = False  # whether a change to another variable or array made it so
 
 
 Numeric: TypeAlias = Scalar | Complex | Vector
-Value: TypeAlias = Numeric | Tuple | View | Pixels | Range | Stream | Static | Bound | Unusable
+AnyArray: TypeAlias = View | SmallArray | LazyArray
+Value: TypeAlias = Numeric | Tuple | AnyArray | Pixels | Range | Slice | Stream | Static | Bound | Unusable
 
 NONE = Static(None)
 
@@ -194,7 +304,10 @@ def map_expressions(value: Value, change: Callable[[Expr], Expr]) -> Value:
         case Tuple():
             return replace(value, items=tuple(map_expressions(item, change) for item in value.items))
         case View():
-            return replace(value, prefix=tuple(map(change, value.prefix)))
+            axes = value.axes and tuple(axis._replace(length=change(axis.length)) for axis in value.axes)
+            return replace(value, prefix=tuple(map(change, value.prefix)), axes=axes)
+        case SmallArray():
+            return replace(value, items=tuple(map_expressions(item, change) for item in value.items))  # type: ignore[misc]
         case _:
             return value
 
@@ -231,9 +344,13 @@ def describe(value: Value) -> str:
         case Vector():
             return f"a vector of {len(value.lanes)}"
         case Tuple():
-            return f"a tuple of {len(value.items)}"
+            return f"a {value.kind.__name__}" if value.kind else f"a tuple of {len(value.items)}"
         case View():
             return f"{'a part of ' if value.prefix else ''}the array '{value.name}'"
+        case SmallArray() | LazyArray():
+            return "an array"
+        case Slice():
+            return "a slice"
         case Pixels():
             return f"the image '{value.array.name}'"
         case Range():

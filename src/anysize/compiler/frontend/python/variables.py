@@ -13,10 +13,12 @@ from dataclasses import replace
 from types import FunctionType
 from typing import TypeAlias
 
+from anysize.compiler.frontend.python.arrays.buffers import Buffers
 from anysize.compiler.frontend.python.conversions import coerce, convert, stored_type
 from anysize.compiler.frontend.python.emitter import Emitter, Slot
 from anysize.compiler.frontend.python.values import (
     NO_RESIDUE,
+    AnyArray,
     Kind,
     Numeric,
     Range,
@@ -58,7 +60,9 @@ def assigned_names(nodes: Iterable[ast.AST], *, lanes: bool = False) -> set[str]
                 ast.Name(name), _, ast.Store()
             ):
                 names.update([name] * lanes)
-        if not isinstance(node, ast.comprehension):
+            case ast.FunctionDef(name):
+                names.add(name)
+        if not isinstance(node, ast.comprehension | ast.FunctionDef):
             pending.extend(ast.iter_child_nodes(node))
     return names
 
@@ -73,11 +77,14 @@ class Scope:
         function: FunctionType,
         names: set[str],
         parent: Scope | None = None,
+        caller: Scope | None = None,
     ) -> None:
         self.key = key  # the same in every pass
         self.function = function
         self.names = names
-        self.parent = parent
+        self.parent = parent  # whose variables it sees
+        self.caller = caller or parent
+        self.buffers = Buffers(emit, key)
         self.bindings: Bindings = {}
         self.reachable = True
         self._emit = emit
@@ -99,6 +106,8 @@ class Scope:
     def assign(self, name: str, value: Value) -> None:
         if not isinstance(value, Scalar) or value.residue != NO_RESIDUE:
             value = self.detach(value, [name])
+        if isinstance(value, Tuple):
+            value = self.buffers.released(value, [name])
         self.bindings[name] = self._store((name,), value)
 
     def detach(self, value: Value, names: Iterable[str]) -> Value:
@@ -136,7 +145,9 @@ class Scope:
     def carry(self, loop: Hashable, path: Path, top: Value, end: Value) -> None:
         """Note each number that is wider at the end of a loop's turn than it was at the top."""
         findings = self._emit.findings
-        if isinstance(top, Tuple) and isinstance(end, Tuple):
+        if isinstance(top, View) and isinstance(end, View) and not end.copied_from <= top.copied_from:
+            findings.carried_copies[loop, path], findings.changed = top.copied_from | end.copied_from, True
+        elif isinstance(top, Tuple) and isinstance(end, Tuple):
             for k, pair in enumerate(zip(top.items, end.items, strict=True)):
                 self.carry(loop, (*path, k), *pair)
         elif isinstance(top, Numeric) and isinstance(end, Numeric):
@@ -147,12 +158,16 @@ class Scope:
 
     def _store(self, path: Path, value: Value) -> Value:
         self._emit.spend()
+        if isinstance(value, AnyArray) or self._emit.findings.forms:
+            value = self.buffers.held(path, value, self.bindings)
         match value:
             case Tuple(items):
                 return replace(value, items=tuple(self._store((*path, k), v) for k, v in enumerate(items)))
-            case View(prefix=prefix):
-                rows = [self._store_number((*path, "row", k), Scalar(i)) for k, i in enumerate(prefix)]
-                return replace(value, prefix=tuple(parts(row)[0].expr for row in rows))
+            case View():
+                rows = [
+                    self._store_number((*path, "row", k), Scalar(i)) for k, i in enumerate(value.numbers())
+                ]
+                return value.with_numbers([parts(row)[0].expr for row in rows])
             case Range(start, stop, step) if all(map(self._emit.is_uniform, (start, stop, step))):
                 return value
             case Range() | Stream():
@@ -164,13 +179,18 @@ class Scope:
         """The value keeps its type. Each wider slot that is read where paths meet gets a copy."""
         emit = self._emit
         own = self._slot(path, kind_of(value))
-        value = coerce(emit, value, own.kind)
+        value = value if isinstance(value, Scalar) and value.is_index else coerce(emit, value, own.kind)
         known = all(isinstance(p.expr, Grid) or emit.is_uniform(p.expr) for p in parts(value))
         if known and not own.needed:
             emit.skipped.add(own)
         else:
             self._write(path, own, value)
-        value = value if known else self._contents(path, own)
+        if not known:
+            contents = self._contents(path, own)
+            is_index = isinstance(value, Scalar) and value.is_index
+            value = (
+                replace(contents, is_index=True) if is_index and isinstance(contents, Scalar) else contents
+            )
         for slot in emit.findings.slots[self.key, path].values():
             if slot.needed and _is_narrower(own.kind, slot.kind):
                 self._write(path, slot, coerce(emit, value, slot.kind))
@@ -220,18 +240,22 @@ class Scope:
         first = values[0]
         if loop is None and all(value is first or value == first for value in values):
             return first
+        if unusable := next((value for value in values if isinstance(value, Unusable)), None):
+            return unusable
         for value in values:
-            if isinstance(value, Unusable):
-                return value
             if not same_form(first, value):
-                return _disagreement(str(path[0]), first, value)
+                return replace(
+                    _disagreement(str(path[0]), first, value), remedy=self.buffers.remedy(path, values)
+                )
         if isinstance(first, Tuple):
             columns = zip(*(value.items for value in values if isinstance(value, Tuple)), strict=True)
             items = tuple(self._merge((*path, k), column, loop) for k, column in enumerate(columns))
             return replace(first, items=items)
         if isinstance(first, View):
-            rows = [self._read_storage((*path, "row", k), Kind(I64)) for k in range(len(first.prefix))]
-            return replace(first, prefix=tuple(parts(row)[0].expr for row in rows))
+            rows = [self._read_storage((*path, "row", k), Kind(I64)) for k in range(len(first.numbers()))]
+            shared = self._emit.findings.carried_copies.get((loop, path), frozenset())
+            shared = shared.union(*(value.copied_from for value in values if isinstance(value, View)))
+            return replace(first.with_numbers([parts(row)[0].expr for row in rows]), copied_from=shared)
         if not isinstance(first, Numeric):
             return first
         kind = self._emit.findings.carried.get((loop, path), kind_of(first))
@@ -251,7 +275,7 @@ def same_form(a: Value, b: Value) -> bool:
     if isinstance(a, Tuple) and isinstance(b, Tuple):
         return (len(a.items), a.fields) == (len(b.items), b.fields) and all(map(same_form, a.items, b.items))
     if isinstance(a, View) and isinstance(b, View):
-        return (a.array, len(a.prefix)) == (b.array, len(b.prefix))
+        return a.is_like(b)
     if isinstance(a, Numeric) and isinstance(b, Numeric):
         return join(kind_of(a), kind_of(b)) is not None
     return a == b
@@ -264,5 +288,6 @@ def _disagreement(name: str, a: Value, b: Value) -> Unusable:
     if name == RESULT:
         return Unusable(f"the function returns {forms}", "Return the same kind of value on every path.")
     return Unusable(
-        f"'{name}' holds {forms}", "Only numbers can be chosen at run time. Use it in each branch."
+        f"'{name}' holds {forms}",
+        "Only numbers, and arrays of one shape, can be chosen at run time. Use it in each branch.",
     )

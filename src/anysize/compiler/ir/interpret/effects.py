@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from anysize.compiler.ir.faults import error_of
 from anysize.compiler.ir.interpret.memory import Memory
 from anysize.compiler.ir.nodes import Breakpoint, Check, Print
 from anysize.compiler.ir.types import F32, Number, Type
@@ -20,7 +21,7 @@ class Effects:
         self._memory = memory
 
     def fail(self, check: Check, values: Sequence[Number]) -> NoReturn:
-        raise check.error(check.at.describe(check.message.format(*values)))
+        raise error_of(check, values)
 
     def write(self, stmt: Print, values: Sequence[Number]) -> None:
         numbers = iter(zip(values, stmt.formats or [""] * len(values), strict=True))

@@ -10,8 +10,19 @@ import numpy as np
 from anysize import language
 from anysize.compiler.frontend.python.conversions import cast, element_type
 from anysize.compiler.frontend.python.emitter import Emitter
-from anysize.compiler.frontend.python.intrinsics import arrays, containers, grid, images, mathematics, philox
+from anysize.compiler.frontend.python.intrinsics import (
+    arrays,
+    containers,
+    grid,
+    images,
+    mathematics,
+    ndarrays,
+    ordering,
+    philox,
+    reductions,
+)
 from anysize.compiler.frontend.python.intrinsics.registry import HANDLERS, Handler, WrittenInPython
+from anysize.compiler.frontend.python.syntax import FIXED_SIZE
 from anysize.compiler.frontend.python.values import Static, Value, number
 
 # Importing a module is what registers its handlers.
@@ -24,19 +35,37 @@ __all__ = [
     "grid",
     "images",
     "mathematics",
+    "ndarrays",
+    "ordering",
     "philox",
+    "reductions",
 ]
 
 _signature = functools.cache(inspect.signature)
 
-_FIXED_SIZE = "Use a tuple, or an array of a fixed size: az.private_array(9, az.float32)"
+# Besides NumPy's ufuncs and types, these apply to each element of an array.
+_ELEMENTWISE = {
+    id(function)
+    for function in (
+        *(abs, pow, np.where, np.clip, np.round, np.around, np.real, np.imag, np.angle, np.sinc, np.fix),
+        *(language.saturate, language.fma),
+    )
+}
+_TAKE_ITERABLES = {
+    id(function)
+    for function in (
+        *(tuple, zip, enumerate, reversed, len, min, max, sorted, math.dist, math.hypot),
+        *(np.array, np.asarray, np.stack, np.vstack, np.column_stack, np.concatenate, np.diag),
+        *(np.dot, np.cross, np.linalg.norm, np.sum, np.mean, np.median, np.min, np.max, np.argmin, np.argmax),
+    )
+}
 _ADVICE = {
-    **dict.fromkeys(
-        ("list", "dict", "set", "zeros", "ones", "empty", "full", "array", "sorted"), _FIXED_SIZE
-    ),
+    **dict.fromkeys(("list", "dict", "set", "append"), FIXED_SIZE),
     **dict.fromkeys(("random", "rand", "uniform"), "Use az.random_uniform(seed, i, draw)."),
     **dict.fromkeys(("randn", "normal", "gauss"), "Use az.random_normal(seed, i, draw)."),
-    **dict.fromkeys(("sum", "mean", "min", "max", "prod"), "Use Python's sum(), min() or max(), or a loop."),
+    **dict.fromkeys(
+        ("randint", "randrange"), "Use low + int((high - low) * az.random_uniform(seed, i, draw))."
+    ),
 }
 
 
@@ -61,13 +90,18 @@ def call(
 
 def takes_iterables(function: object) -> bool:
     """Whether a list or a generator, written as an argument, may stand for a tuple."""
-    readers = (tuple, zip, enumerate, reversed, len, min, max, math.dist, math.hypot, np.dot)
-    return isinstance(function, language.VectorType) or any(function is reader for reader in readers)
+    return isinstance(function, language.VectorType) or id(function) in _TAKE_ITERABLES
+
+
+def is_elementwise(function: object) -> bool:
+    if isinstance(function, np.ufunc):
+        return function.signature is None and function.nout == 1
+    return id(function) in _ELEMENTWISE or (isinstance(function, type) and issubclass(function, np.generic))
 
 
 def advice(function: object) -> str:
     """What to write in place of a call that a kernel cannot make."""
-    default = "A kernel can call plain Python functions, math, cmath, and NumPy's functions of scalars."
+    default = "Write it as a plain Python function, with loops, math and NumPy's usual functions."
     return _ADVICE.get(str(getattr(function, "__name__", "")), default)
 
 

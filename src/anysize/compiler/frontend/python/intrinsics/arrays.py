@@ -5,9 +5,9 @@ from typing import Literal
 
 from anysize import language
 from anysize.compiler.frontend.python import memory, sequences
+from anysize.compiler.frontend.python.arrays import elements
 from anysize.compiler.frontend.python.conversions import (
     cast,
-    component_type,
     constant_integer,
     constant_text,
     convert,
@@ -22,7 +22,10 @@ from anysize.compiler.frontend.python.intrinsics.registry import meaning_of
 from anysize.compiler.frontend.python.memory import ONE, ZERO
 from anysize.compiler.frontend.python.values import (
     NONE,
+    AnyArray,
+    LazyArray,
     Scalar,
+    SmallArray,
     Static,
     Tuple,
     Value,
@@ -32,13 +35,15 @@ from anysize.compiler.frontend.python.values import (
     number,
 )
 from anysize.compiler.ir import build
-from anysize.compiler.ir.nodes import Array, Expr, For, Stmt, Store, Var
+from anysize.compiler.ir.nodes import Expr, For, Stmt, Store, Var
 from anysize.compiler.ir.types import I64, is_float
 
 _REFLECT, _ZERO = Static("reflect"), number(0)
 
 
 def _array(emit: Emitter, value: Value) -> View:
+    if isinstance(value, SmallArray | LazyArray):
+        return elements.stored(emit, value)
     if not isinstance(value, View):
         raise emit.refuse(f"an array is needed here, not {describe(value)}", "Pass a NumPy array.")
     return value
@@ -67,10 +72,7 @@ def _scratch(emit: Emitter, space: Literal["local", "private"], shape: Value, dt
     name = emit.name_for_array or f"{space}_array"
     for extent in extents:
         emit.check(build.op("ge", extent, ZERO), ValueError, f"'{name}' cannot have a length of {{}}", extent)
-    element = element_type(emit, dtype)
-    extents += (build.const(2),) * (element.kind == "c")
-    array = Array(emit.array_name(name), component_type(element), len(extents), space, extents)
-    return View(array, name, complex=element.kind == "c")
+    return elements.new_array(emit, emit.array_name(name), extents, element_type(emit, dtype), space)
 
 
 @meaning_of(language.local_array)
@@ -149,7 +151,7 @@ def make_vector(emit: Emitter, _type: Static, *lanes: Value) -> Value:
     type = _type.value
     assert isinstance(type, language.VectorType)
     items: Sequence[Value]
-    if len(lanes) == 1 and isinstance(lanes[0], View):
+    if len(lanes) == 1 and isinstance(lanes[0], AnyArray):
         items = sequences.unpack(emit, lanes[0], type.length)
     elif len(lanes) == 1 and isinstance(lanes[0], Scalar):
         items = [pinned(emit, lanes[0])] * type.length

@@ -1,5 +1,6 @@
 """Python's functions of sequences, and the questions about types that are answered during translation."""
 
+import dataclasses
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -13,13 +14,13 @@ from anysize.compiler.frontend.python.flow import MAX_UNROLL
 from anysize.compiler.frontend.python.intrinsics.registry import meaning_of
 from anysize.compiler.frontend.python.memory import ONE, ZERO
 from anysize.compiler.frontend.python.values import (
+    AnyArray,
     Range,
     Scalar,
     Static,
     Stream,
     Tuple,
     Value,
-    View,
     describe,
     number,
 )
@@ -95,11 +96,21 @@ def _reversed(emit: Emitter, iterable: Value, /) -> Value:
     )
 
 
+@meaning_of(dataclasses.replace)
+def _replace(emit: Emitter, structure: Value, /, **changes: Value) -> Value:
+    fields = structure.fields if isinstance(structure, Tuple) else ()
+    if not (isinstance(structure, Tuple) and fields and set(changes) <= set(fields)):
+        problem = f"{describe(structure)} has no such fields to replace"
+        raise emit.refuse(problem, f"Its fields are {', '.join(fields)}." if fields else "Use a NamedTuple.")
+    items = tuple(changes.get(name, item) for name, item in zip(fields, structure.items, strict=True))
+    return dataclasses.replace(structure, items=items)
+
+
 @meaning_of(isinstance)
 def _isinstance(emit: Emitter, value: Value, kind: Value, /) -> Value:
     if kind not in (Static(tuple), Static(np.ndarray)):
         raise emit.refuse("in a kernel, isinstance() asks only about tuple and np.ndarray", "Look at .dtype.")
-    return number(isinstance(value, Tuple if kind == Static(tuple) else View))
+    return number(isinstance(value, Tuple if kind == Static(tuple) else AnyArray))
 
 
 def _register_type_question(function: Callable[..., Any]) -> None:

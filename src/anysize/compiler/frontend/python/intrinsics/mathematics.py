@@ -19,7 +19,6 @@ from anysize.compiler.frontend.python.conversions import (
     element_type,
     integer,
     numeric,
-    pinned,
     saturate,
     scalar,
     select,
@@ -81,7 +80,6 @@ _IN_PRELUDE: dict[Callable[..., Any], tuple[object, ...]] = {
     prelude.frexp: (math.frexp, np.frexp),
     prelude.isclose: (math.isclose, cmath.isclose),
     prelude.dist: (math.dist,),
-    prelude.dot: (np.dot,),
     prelude.gcd: (math.gcd, np.gcd),
     prelude.lcm: (math.lcm, np.lcm),
     prelude.isqrt: (math.isqrt,),
@@ -143,17 +141,12 @@ def _register_extremes(name: str, python: object, spreading_nan: object, skippin
     def of_several(emit: Emitter, first: Value, /, *rest: Value) -> Value:
         return reduce(partial(lanewise, emit, partial(arithmetic.extreme, emit, name)), rest, first)
 
-    def spread(emit: Emitter, a: Scalar, b: Scalar) -> Scalar:
-        b = pinned(emit, b)
-        result = arithmetic.extreme(emit, name, a, b)  # NaN already, if `a` is
-        return (
-            scalar(emit, select(emit, float_op(emit, "isnan", b).expr, b, result)) if any_float(b) else result
-        )
-
     def skip(emit: Emitter, a: Scalar, b: Scalar) -> Scalar:
         return float_op(emit, f"f{name}", a, b) if any_float(a, b) else arithmetic.extreme(emit, name, a, b)
 
-    meaning_of(spreading_nan)(lambda emit, a, b, /: lanewise(emit, partial(spread, emit), a, b))
+    meaning_of(spreading_nan)(
+        lambda emit, a, b, /: lanewise(emit, partial(arithmetic.nan_spreading_extreme, emit, name), a, b)
+    )
     meaning_of(skipping_nan)(lambda emit, a, b, /: lanewise(emit, partial(skip, emit), a, b))
 
 

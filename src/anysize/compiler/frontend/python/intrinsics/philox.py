@@ -37,7 +37,10 @@ def _halves(emit: Emitter, value: Value, role: str) -> list[Expr]:
     if isinstance(value, Tuple) and len(value.items) == emit.rank and role == "the index":
         flat: Expr = build.const(0)
         for axis, item in enumerate(value.items):
-            flat = emit.op("add", emit.op("mul", flat, Grid("shape", axis)), integer(emit, item, role))
+            span = emit.op(
+                "mul", Grid("shape", axis), build.const(abs(emit.origin[axis][1]) if emit.origin else 1)
+            )
+            flat = emit.op("add", emit.op("mul", flat, span), integer(emit, item, role))
         value = Scalar(flat)
     wide = value.expr if isinstance(value, Scalar) and value.type == U64 else integer(emit, value, role)
     bits = emit.pin(build.cast(wide, U64))

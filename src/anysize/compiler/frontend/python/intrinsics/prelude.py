@@ -108,6 +108,30 @@ def dot(p: Any, q: Any, /) -> Any:
     return sum(a * b for a, b in zip(p, q, strict=True))
 
 
+def sum_of(items: Any, /, start: Any = 0) -> Any:
+    return sum(items, start)
+
+
+def prod_of(items: Any, /, *, start: Any = 1) -> Any:
+    return math.prod(items, start=start)
+
+
+def min_of(items: Any, /) -> Any:
+    return min(items)
+
+
+def max_of(items: Any, /) -> Any:
+    return max(items)
+
+
+def any_of(items: Any, /) -> Any:
+    return any(items)
+
+
+def all_of(items: Any, /) -> Any:
+    return all(items)
+
+
 def gcd(*integers: Any) -> Any:
     result = 0
     for integer in integers:

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
+from anysize.compiler.frontend.python import sequences
 from anysize.compiler.frontend.python.conversions import constant_text, convert
 from anysize.compiler.frontend.python.emitter import Emitter
 from anysize.compiler.frontend.python.values import (
     NONE,
+    AnyArray,
     Complex,
     Numeric,
     Scalar,
@@ -61,6 +63,12 @@ def _parts(emit: Emitter, value: Value, spec: str) -> Iterator[_Part]:
             yield _number(emit, value, spec)
         case Complex(real, imag):
             yield from ("complex(", _number(emit, real, spec), ", ", _number(emit, imag, spec), ")")
+        case _ if isinstance(value, AnyArray):
+            yield "["
+            for position, item in enumerate(sequences.items_of(emit, value)):
+                yield " " if position else ""
+                yield from _parts(emit, item, spec)
+            yield "]"
         case Tuple(items) | Vector(items):
             yield "("
             for position, item in enumerate(items):
