@@ -7,6 +7,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from types import FunctionType, MethodType
+from typing import Any
 
 from anysize import language
 from anysize.compiler.frontend.python import intrinsics, source, structures
@@ -154,7 +155,7 @@ class Translator(Generators):
 
     def _construct(self, kind: type, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
         """A named tuple or a frozen dataclass."""
-        maker = kind.__new__ if issubclass(kind, tuple) else kind.__init__  # type: ignore[misc]
+        maker: Any = kind.__new__ if issubclass(kind, tuple) else kind.__init__
         fields = structures.fields_of(kind) or ()
         given = self._parameters(maker, (NONE, *args), kwargs, kind.__name__)
         if hasattr(kind, "__post_init__") or tuple(given)[1:] != fields:
