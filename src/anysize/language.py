@@ -31,7 +31,7 @@ __all__ = [  # noqa: RUF022 (grouped by topic)
     "index", "grid_shape", "at", "saturate", "fma", "func",
     "local_index", "group_index", "group_shape", "barrier", "local_array", "private_array",
     "atomic_add", "atomic_sub", "atomic_min", "atomic_max", "atomic_and", "atomic_or", "atomic_xor",
-    "atomic_exchange", "atomic_cas", "vload", "vstore", "random_uniform", "random_normal",
+    "atomic_exchange", "atomic_cas", "atomic_load", "vload", "vstore", "random_uniform", "random_normal",
     "read", "write", "sample",
     "bool_", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64",
     "float32", "float64", "complex64", "complex128",
@@ -695,6 +695,37 @@ def atomic_cas(array: Any, index: Any, expected: Any, value: Any) -> Any:
     ```
     """
     raise _kernel_only("atomic_cas")
+
+
+def atomic_load(array: Any, index: Any) -> Any:
+    """Read an element as it is at this moment, where a plain read gives it as it was when the launch began.
+
+    Parameters
+    ----------
+    array : array
+        A writable argument or a local array of 32- or 64-bit integers or floats.
+    index : int or tuple of int
+        The element to read.
+
+    Returns
+    -------
+    number
+        The element, with the atomic updates that this item and others have made so far.
+
+    Examples
+    --------
+    ```python
+    @az.kernel
+    def count_and_look(count, seen):
+        az.atomic_add(count, 0, 1)
+        seen[az.index()] = az.atomic_load(count, 0)
+
+    seen = np.zeros(5, int)
+    count_and_look[5](np.array([0]), seen)
+    assert seen.min() >= 1 and seen.max() == 5
+    ```
+    """
+    raise _kernel_only("atomic_load")
 
 
 def vload(length: int, array: Any, index: Any) -> Any:

@@ -3,7 +3,7 @@
 from anysize.compiler.analysis.accumulation import accumulation
 from anysize.compiler.codegen.expressions import C_TYPES, Expressions
 from anysize.compiler.ir import walk
-from anysize.compiler.ir.nodes import Expr, Op, Update, Var
+from anysize.compiler.ir.nodes import Body, Expr, Op, Stmt, Update, Var
 from anysize.compiler.ir.types import F32, U32, is_float, is_integer, unsigned
 
 _COMMUTATIVE = ("add", "and", "or", "xor", "min", "max")
@@ -35,9 +35,23 @@ def atomic_update(stmt: Update, element: str, old: str, emit: Expressions) -> li
     return [f"if ({is_exact}) {addition}", f"else {general[0]}", *general[1:]]
 
 
+def whole_word(stmt: Update, element: str) -> str:
+    """The element, such that it is loaded or stored just where the code says, and in one piece."""
+    return f"*(volatile __{stmt.array.space} {C_TYPES[stmt.array.type]} *)&{element}"
+
+
+def blind_exchanges(body: Body) -> set[Stmt]:
+    """The atomic exchanges whose old value nothing looks at. They are stores, which need no lock."""
+    atomics = [stmt for stmt in walk.accesses(body) if isinstance(stmt, Update) and stmt.atomic]
+    read = set(walk.expressions(body)) if atomics else ()
+    return {stmt for stmt in atomics if stmt.old not in read and stmt.array.type.itemsize == 4}
+
+
 def _portable_update(stmt: Update, element: str, old: str, emit: Expressions) -> list[str]:
     type, space = stmt.array.type, f"volatile __{stmt.array.space}"
     prefix = "atom" if type.itemsize == 8 else "atomic"
+    if stmt.value == stmt.old and type.itemsize >= 4:  # an atomic load
+        return [f"{old} = {whole_word(stmt, element)};"]
     if found := instruction(stmt):
         name, operands = found
         values = ", ".join(f"({C_TYPES[type]}){emit(operand)}" for operand in operands)

@@ -238,6 +238,8 @@ class Expressions:
     def _library(self, function: str, type: Type, args: Sequence[str]) -> str:
         if self._compiler_builtins and function in _COMPILER_BUILTINS:
             function = f"__builtin_{function}{'f' if type == F32 else ''}"
+        elif self._compiler_builtins and function == "popcount":
+            return f"(({C_TYPES[type]})__builtin_popcountl((u{C_TYPES[type].removeprefix('u')}){args[0]}))"
         return f"{function}({', '.join(args)})"
 
     def _helper(self, name: str, result: Type, operand: Type, body: str, args: Sequence[str]) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import assert_never
 
 from anysize.compiler.codegen.addressing import AddressMap, in_32_bits, position
-from anysize.compiler.codegen.atomics import atomic_update
+from anysize.compiler.codegen.atomics import atomic_update, blind_exchanges, whole_word
 from anysize.compiler.codegen.expressions import C_TYPES, WIDE_ATOMICS, Expressions
 from anysize.compiler.codegen.symbols import Symbols, declaration, fixed_shape
 from anysize.compiler.ir import walk
@@ -84,7 +84,7 @@ def own_variables(body: Body, symbols: Symbols) -> list[Var]:
 
 
 def item_code(body: Body, context: Context, unroll: bool = False) -> list[str]:
-    return declarations(body, context) + Writer(context, unroll).body(body)
+    return declarations(body, context) + Writer(context, unroll, blind_exchanges(body)).body(body)
 
 
 def declarations(body: Body, context: Context) -> list[str]:
@@ -100,8 +100,8 @@ def declarations(body: Body, context: Context) -> list[str]:
 
 
 class Writer:
-    def __init__(self, context: Context, unroll: bool) -> None:
-        self._context, self._unroll = context, unroll
+    def __init__(self, context: Context, unroll: bool, blind: Set[Stmt] = frozenset()) -> None:
+        self._context, self._unroll, self._blind = context, unroll, blind
         self._symbols, self._emit = context.symbols, context.emit
         self._labels: dict[str, str] = {}
 
@@ -147,6 +147,8 @@ class Writer:
         fetched = f"({element} != 0)" if stmt.array.type == BOOL else element
         if isinstance(stmt, Load):
             lines = [f"{self._emit(stmt.target)} = {fetched};"]
+        elif isinstance(stmt, Update) and stmt in self._blind:
+            lines = [f"{whole_word(stmt, element)} = {self._emit(stmt.value)};"]
         elif isinstance(stmt, Update) and stmt.atomic:
             if stmt.array.type.itemsize == 8:
                 self._emit.needs.add(WIDE_ATOMICS)

@@ -131,6 +131,11 @@ for _name in ("add", "sub", "min", "max", "and", "or", "xor", "exchange"):
     _register_atomic(getattr(language, f"atomic_{_name}"), _name)
 
 
+@meaning_of(language.atomic_load)
+def _atomic_load(emit: Emitter, array: Value, index: Value) -> Value:
+    return memory.update(emit, _atomic_place(emit, array, index), lambda old: old, atomic=True)
+
+
 @meaning_of(language.atomic_cas)
 def _atomic_cas(emit: Emitter, array: Value, index: Value, expected: Value, value: Value) -> Value:
     place = _atomic_place(emit, array, index)
