@@ -212,7 +212,11 @@ def _reshaped(array: Any, shape: Shape) -> Any:
     if not array.size:
         return da.empty(shape, dtype=array.dtype)
     # Dask would rechunk the neighbours of an axis of length 1.
-    long = array[tuple(0 if n == 1 else _ALL for n in array.shape)].reshape([n for n in shape if n != 1])
+    long = array[tuple(0 if n == 1 else _ALL for n in array.shape)]
+    try:
+        long = long.reshape([n for n in shape if n != 1])
+    except NotImplementedError:  # Dask either joins axes or splits them
+        long = long.reshape(-1).reshape([n for n in shape if n != 1])
     return long[tuple(None if n == 1 else _ALL for n in shape)]
 
 

@@ -86,6 +86,12 @@ def as_deferred(operands: Sequence[Operand]) -> list[tuple[Deferred, Deferred]]:
         each.contents for k, whole in given.items() for each in (whole, _seen_as(whole, operands[k].array))
     ]
     wholes = [given.get(k) or each.deferred or _deferred_for(each, beside) for k, each in enumerate(operands)]
+    # A task has an array for each argument, so one that is also an output must be read as an array of its own.
+    written = {id(whole) for whole, each in zip(wholes, operands, strict=True) if each.write}
+    wholes = [
+        Deferred.of(whole.contents) if id(whole) in written and not each.write else whole
+        for whole, each in zip(wholes, operands, strict=True)
+    ]
     return [(whole, _seen_as(whole, each.array)) for whole, each in zip(wholes, operands, strict=True)]
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache, reduce
 
+from anysize.compiler.analysis.findings import Findings
 from anysize.compiler.analysis.footprint import (
     Footprint,
     Pieces,
@@ -49,6 +50,18 @@ def union(regions: Iterable[Region | None]) -> Region | None:
     return tuple(united(itertools.chain(*pieces)) for pieces in zip(*found, strict=True)) if found else None
 
 
+def _own_axes(findings: Findings) -> dict[int, int]:
+    """The axes of the written array along which every access is at the item's own index, with the grid's for each."""
+    written = {site.stmt.array for site in findings.notes.sites if site.writes}
+    indices = [site.index for site in findings.notes.sites if site.stmt.array in written]
+    return {
+        axis: along
+        for axis, terms in enumerate(zip(*indices, strict=True))
+        for along, item in enumerate(findings.items)
+        if all(term.atom == item for term in terms)
+    }
+
+
 class Reach:
     def __init__(self, call: Call, device: Device) -> None:
         outline = outline_of(call.program)
@@ -69,7 +82,10 @@ class Reach:
         self.takes_all = device.kind == "python"
         # Whether an item that writes nothing may still fail or print.
         self.has_effects = any(isinstance(stmt, Check | Print) for stmt in walk.statements(findings.body))
-        self.is_divisible = not (self.takes_all or observed_atomic(findings.body) or binding.program.serial)
+        is_apart = not (self.takes_all or binding.program.serial)
+        self.is_divisible = is_apart and not observed_atomic(findings.body)
+        # Where items see each other's atomics, those that have other rows of the only output still need not meet.
+        self._own_axes = _own_axes(findings) if is_apart and len(self.outputs) == 1 and not group else {}
         self._slab_writers, self.followed = cache(self._find_slab_writers), cache(self._find_followed)
         self.merges = {
             k: merge
@@ -107,7 +123,10 @@ class Reach:
     def writers(self, number: int, box: Box) -> tuple[Box, ...]:
         """The items that may write in `box`. It is searched for axis by axis, so that chunks share the effort."""
         if not self.is_divisible:
-            return (self.whole,)
+            items = self.whole
+            for axis, own in self._own_axes.items():
+                items = with_span(items, own, (box[axis][0], min(box[axis][1], self.units[own])))
+            return (items,) if all(low < high for low, high in items) else ()
         slabs = [self._slab_writers(number, axis, span) for axis, span in enumerate(box)]
         found = [slab for slab in slabs if slab is not None]
         if len(found) < len(slabs):
@@ -118,7 +137,7 @@ class Reach:
     def written_from(self, number: int, axis: int, start: int) -> int:
         """Along one axis, the first index that is written by the items that write from `start` on."""
         if not self.is_divisible:
-            return 0
+            return start if axis in self._own_axes else 0
         items = self._slab_writers(number, axis, (start, self._shapes[number][axis]))
         written = union(self.outputs[number].touch(box).written for box in boxes_of(items)) if items else None
         return min(written[axis][0][0], start) if written else start
