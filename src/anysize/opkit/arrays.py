@@ -14,6 +14,7 @@ from anysize.array.foreign import is_read_only, without_tensor
 from anysize.array.strided import StridedView
 from anysize.job.overlap import may_overlap
 from anysize.launch.deferral import has_temporaries, is_fusing, lock_views, run_recorded, run_writers_of
+from anysize.runtime.allocator import SMALL_BYTES, require_scratch
 from anysize.runtime.foreign import Sliceable, can_be_sliced, is_instance, library_of
 from anysize.runtime.storage import HostArray, store_of
 
@@ -143,6 +144,35 @@ def new_zeros(like: Any, shape: Sequence[int], dtype: Any) -> Any:
     return _new(az.zeros, like, shape, dtype)
 
 
+def require_room(like: Any, *sizes: int) -> None:
+    """Raise `az.TooLargeError` unless working arrays of these sizes in bytes will all find room at once.
+
+    An op that makes several large ones calls this first, so that a small disk does not end it halfway.
+    """
+    if not is_placeholder(like) and sum(sizes) >= SMALL_BYTES:
+        device = az.device()
+        require_scratch(sizes, device._budget.stated[1] if device.staged else 0)
+
+
+def chunks_of(array: Any) -> tuple[tuple[int, ...], ...] | None:
+    """Those of the Dask array that a placeholder stands for."""
+    return array._store.contents.chunks if is_placeholder(array) else None
+
+
+def kept(array: Any, chunks: Any = None) -> Any:
+    """For an op that looks at its data between launches: have Dask compute a placeholder now, and only once.
+
+    Its own contents are replaced, unless it is to have other `chunks`. Any other array is returned as it is.
+    """
+    if not is_placeholder(array):
+        return array
+    contents = array._store.contents
+    if chunks is not None:
+        array, contents = new_working(array, array.shape, array.dtype), contents.rechunk(chunks)
+    array._store.contents = contents.persist()
+    return array
+
+
 def new_temporary(like: Any, shape: Sequence[int], dtype: Any) -> Any:
     """Within `az.fuse`: an array that is never held whole."""
     return _new(az.temporary, like, shape, dtype)
@@ -166,7 +196,7 @@ def laid_out_like(allocate: Allocator, like: Any, shape: Sequence[int], dtype: A
 def on_host(array: Any) -> np.ndarray:
     """The elements, for the host to read. This waits for the device, and in a fused block runs the launches so far."""
     run_recorded()
-    return np.asarray(array)
+    return np.asarray(array._store.contents if is_placeholder(array) else array)
 
 
 def handed_back(array: Any, like: Any) -> Any:

@@ -40,6 +40,8 @@ def like_input(dtype: Any = None, allow_complex: bool = False) -> Result:
     def prepare(names: tuple[str, ...], arguments: Arguments) -> Arguments:
         like = None
         for name in names:
+            if like is not None and arguments[name] is None:  # an optional array, such as a mask
+                continue
             array = arguments[name] = input_array(arguments[name], allow_complex)
             if like is not None and tuple(array.shape) != tuple(like.shape):
                 raise BadArgument(f"{name} has the shape {array.shape}, and {names[0]} has {like.shape}")

@@ -2,13 +2,14 @@
 
 import tempfile
 import weakref
+from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
 
 from anysize.runtime.choice import CHOICE
 from anysize.runtime.host import available_memory, resident_memory
-from anysize.runtime.scratch import Scratch
+from anysize.runtime.scratch import Scratch, require_disk
 
 # What OpenCL asks of a buffer, and more than JAX needs to share memory.
 ALIGNMENT = 128
@@ -23,16 +24,31 @@ _limited: _Arrays = weakref.WeakValueDictionary()
 _unlimited: _Arrays = weakref.WeakValueDictionary()
 
 
-def fits_in_memory(nbytes: int, on_gpu: int = 0) -> bool:
-    """Whether one more working array fits. `on_gpu` is the memory of the GPU that will hold what it can of them."""
+def fits_in_memory(nbytes: int, on_gpu: int = 0, promised: int = 0) -> bool:
+    """Whether one more working array fits, after `promised` bytes of others that are yet to be made.
+
+    `on_gpu` is the memory of the GPU that will hold what it can of them.
+    """
     limit = CHOICE.get().host_memory
     if nbytes < (SMALL_BYTES if limit else _SURELY_FREE):
         return True
     if limit:
-        return nbytes <= max(limit, on_gpu) and _total(_limited) + nbytes <= limit + on_gpu
+        return nbytes <= max(limit, on_gpu) and _total(_limited) + promised + nbytes <= limit + on_gpu
     # The system counts as free the pages that earlier arrays have yet to touch.
     free, untouched = available_memory(), max(_total(_unlimited) - resident_memory(), 0)
-    return nbytes <= max(free, on_gpu) and untouched + nbytes <= free + on_gpu
+    return nbytes <= max(free, on_gpu) and untouched + promised + nbytes <= free + on_gpu
+
+
+def require_scratch(sizes: Iterable[int], on_gpu: int = 0) -> None:
+    """Raise unless working arrays of these sizes, made in this order, would all find room in memory or on the disk."""
+    in_memory = on_disk = 0
+    for nbytes in sizes:
+        if fits_in_memory(nbytes, on_gpu, in_memory):
+            in_memory += nbytes
+        else:
+            on_disk += nbytes
+    if on_disk:
+        require_disk(on_disk, scratch_folder())
 
 
 def working_memory(

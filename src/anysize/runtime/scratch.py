@@ -25,13 +25,14 @@ _HUGE_PAGE = 2 * 2**20
 
 
 @contextmanager
-def _needing_room(nbytes: int, folder: str) -> Iterator[None]:
+def _needing_room(
+    nbytes: int, folder: str, what: str = "a working array of {} needs a scratch file"
+) -> Iterator[None]:
     try:
         yield
     except (OSError, OverflowError) as error:
         raise TooLargeError(
-            f"a working array of {format_size(nbytes)} needs a scratch file in {folder}: "
-            f"{getattr(error, 'strerror', error)}.\n"
+            f"{what.format(format_size(nbytes))} in {folder}: {getattr(error, 'strerror', error)}.\n"
             "Choose a disk with room for it, by az.using(scratch=folder) or TMPDIR."
         ) from None
 
@@ -87,10 +88,22 @@ class Scratch(mmap.mmap):
 
 def _fallocate(descriptor: int, nbytes: int) -> None:
     # A reservation that fails fills the disk first, for every other program too, so ask before trying.
+    _check_free(descriptor, nbytes)
+    os.posix_fallocate(descriptor, 0, nbytes)
+
+
+def _check_free(descriptor: int, nbytes: int) -> None:
     disk = os.fstatvfs(descriptor)
     if disk.f_blocks and nbytes > (free := disk.f_bavail * disk.f_frsize):
         raise OSError(0, f"only {format_size(free)} is free there")
-    os.posix_fallocate(descriptor, 0, nbytes)
+
+
+def require_disk(nbytes: int, folder: str) -> None:
+    """Raise unless scratch files of so many bytes in all could be made now."""
+    needed = "this operation's working arrays need at least {} more of scratch files"
+    with _needing_room(nbytes, folder, needed), tempfile.TemporaryFile(dir=folder) as file:
+        if hasattr(os, "fstatvfs"):
+            _check_free(file.fileno(), nbytes)
 
 
 def scratch_of(array: Any) -> Scratch | None:

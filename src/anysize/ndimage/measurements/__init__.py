@@ -1,3 +1,6 @@
 """Labelling and measuring objects."""
 
-__all__: list[str] = []
+from anysize.ndimage.measurements.labelling import label
+from anysize.ndimage.measurements.propagation import binary_fill_holes, binary_propagation
+
+__all__ = ["binary_fill_holes", "binary_propagation", "label"]
