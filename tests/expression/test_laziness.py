@@ -207,7 +207,7 @@ def test_the_namespace():
 
 def test_explaining_and_showing_run_nothing_that_is_large():
     a = az.zeros((5000, 5000), np.float32)
-    dear = np.exp(a)
+    dear = np.exp(np.sin(a))
     with recording() as reports:
         plan, shown = az.explain(dear[1:] - dear[:-1]), repr(dear) + dear._repr_html_()
         assert "it takes 2 kernels" in str(plan) and az.explain(a[1:] - a[:-1]).tiles >= 1

@@ -339,7 +339,9 @@ class Array(Operators, Conversions, ResidentView, Stored):
         print(az.zeros(4, np.float32).view(np.uint8).shape)  # (16,)
         ```
         """
-        return self[...] if dtype is None else self._viewed(lambda view: view.view(dtype))
+        return (
+            self[...] if dtype is None or self.dtype == dtype else self._viewed(lambda view: view.view(dtype))
+        )
 
     def copy(self, order: str = "C") -> Array:
         """A resident array with the same elements, axes and missing elements.

@@ -19,13 +19,19 @@ from anysize.runtime.store import all_of, slices_of
 if TYPE_CHECKING:
     from anysize.array.array import Array
 
+_COMPUTED = "?bBhHiIlLqQefdFD"  # the dtypes that an expression may have
+
 
 def assign(target: Array, values: Any) -> None:
     """`target[...] = values`, with NumPy's broadcasting."""
     is_array = isinstance(values, type(target))
     if is_array and target._is_resident and values._is_resident and target._identify() == values._identify():
         return  # the last step of `a[1:] += b`
-    target._before_writing()
+    if target._is_pending:
+        target._resident()
+    # `store_into` sees to the readers itself, and may have a way to spare them.
+    if not (is_array and values._is_pending and not values._settle() and target.dtype.char in _COMPUTED):
+        target._before_writing()
     if target._is_resident:
         deferral.run_writers_of([] if is_resident(values) else [values])
     else:
@@ -82,9 +88,7 @@ def _is_in_memory(values: Any) -> bool:
 
 def _assign_array(target: Array, source: Array, has_missing: bool) -> None:
     is_changed = target._is_resident and source._is_resident and (source.dtype != target.dtype or has_missing)
-    if (
-        is_changed or (source._is_pending and not source._settle())
-    ) and target.dtype.char in "?bBhHiIlLqQefdFD":
+    if (is_changed or (source._is_pending and not source._settle())) and target.dtype.char in _COMPUTED:
         if has_missing:
             source = with_marks(target, source)
         above("expression.assignment").store_into(target, source)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import pickle
 import weakref
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,12 +24,21 @@ if TYPE_CHECKING:
 PENDING: dict[int, weakref.ref[Array]] = {}
 # An operand is copied, and its readers go on waiting, if they are this many times its size.
 _LEAST_GAIN = 4
+_LATEST = 64
 # Whether one of them may read something that is not resident, which has no flag of its own.
 _reads_elsewhere = False
 
 
 def note_pending(array: Array) -> None:
     PENDING[id(array)] = weakref.ref(array, partial(PENDING.pop, id(array)))
+
+
+def latest_pending() -> list[Array]:
+    """The few that were made last. To look at all would make a loop that keeps its results quadratic."""
+    with suppress(RuntimeError):  # another thread has added one
+        latest = list(itertools.islice(reversed(PENDING.values()), _LATEST))
+        return [array for each in latest if (array := each()) is not None]
+    return []
 
 
 def note_read(store: Store) -> None:
@@ -48,10 +59,37 @@ def may_be_read(values: Iterable[Any]) -> bool:
 def before_writing(array: Any, allocation: Allocation | None) -> None:
     """`array` is a store or a NumPy array, which for a resident one is a view of its `allocation`."""
     if allocation and allocation.has_readers:
-        _release(lambda store: type(store) is Resident and store.allocation is allocation)
+        _release(partial(_lies_in, allocation))
         allocation.has_readers = False
     elif not allocation and _reads_elsewhere:
         _release(lambda store: type(store) is not Resident and changes(array, store))
+
+
+def before_assigning(target: Resident) -> None:
+    """As `before_writing`, but those that read other parts of the array go on waiting."""
+    allocation, view = target.allocation, target.view
+    if len(PENDING) > _LATEST:
+        before_writing(view, allocation)
+    elif allocation.has_readers:
+        _release(lambda store: _lies_in(allocation, store) and changes(view, store.view))
+
+
+def before_moving(allocation: Allocation, spared: Container[int]) -> None:
+    """As `before_writing`, but not for the expressions with these ids, which will keep the old memory."""
+    _release(partial(_lies_in, allocation), spared)
+
+
+def after_moving(allocation: Allocation, old: Allocation) -> None:
+    """Those that still read the array go on reading the memory that it had."""
+    for _, node, store in list(_reads(partial(_lies_in, allocation))):
+        kept = Resident(old, store.view_in(old))
+        node.replace_input(store, kept)
+        note_read(kept)
+    allocation.has_readers = False
+
+
+def _lies_in(allocation: Allocation, store: Any) -> bool:
+    return type(store) is Resident and store.allocation is allocation
 
 
 def before_closing(closed: Store) -> None:
@@ -78,9 +116,11 @@ def before_replacing(path: Path) -> None:
         _release(is_there)
 
 
-def _release(is_changed: Callable[[Store], bool]) -> None:
+def _release(is_changed: Callable[[Any], bool], spared: Container[int] = ()) -> None:
     # The smallest first, since the others may be made from them.
     for array, node, store in sorted(_reads(is_changed), key=lambda read: read[0]._store.depth):
+        if id(array._store) in spared:
+            continue
         if not array._is_pending or array._settle() or not any(each is store for each in node.inputs()):
             continue
         if _LEAST_GAIN * math.prod(store.shape) * store.dtype.itemsize <= max(
@@ -97,7 +137,7 @@ def _copy_of(like: Array, store: Store) -> Store:
     return copy
 
 
-def _reads(is_changed: Callable[[Store], bool]) -> Iterator[tuple[Any, Any, Store]]:
+def _reads(is_changed: Callable[[Store], bool]) -> Iterator[tuple[Any, Any, Any]]:
     """Each waiting array that reads such a store, with the node that does, and the store."""
     global _reads_elsewhere
     arrays = [array for each in list(PENDING.values()) if (array := each()) is not None]

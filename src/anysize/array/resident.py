@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from pathlib import Path
+from threading import get_ident
 from typing import Any
 
 import numpy as np
@@ -44,9 +45,10 @@ class Resident(Store):
 
     name = Path("a resident array")
     has_views = True
+    _known_offset: int | None = None
 
     def __init__(self, allocation: Allocation, view: np.ndarray) -> None:
-        self.allocation, self._view = allocation, view
+        self.allocation, self._view, self._base = allocation, view, allocation.address
         self.shape, self.dtype, self.writable = view.shape, view.dtype, view.flags.writeable
 
     @classmethod
@@ -55,7 +57,9 @@ class Resident(Store):
         allocation = allocate(math.prod(shape) * dtype.itemsize, contents, device)
         allocation.move_to(device)
         allocation.whole = np.ndarray(shape, dtype, allocation.host)
-        return cls(allocation, allocation.whole)
+        made = cls(allocation, allocation.whole)
+        made._known_offset = 0
+        return made
 
     @classmethod
     def temporary(cls, shape: Shape, dtype: np.dtype) -> Resident:
@@ -70,9 +74,29 @@ class Resident(Store):
 
     @property
     def view(self) -> np.ndarray:
-        if self.allocation.problem:
-            raise Unusable(self.allocation.problem)
+        allocation = self.allocation
+        if allocation.problem:
+            raise Unusable(allocation.problem)
+        if allocation.thread != get_ident():
+            allocation.note_other_thread()
+        if self._base != allocation.address and self._view.size:  # an assignment has given it other memory
+            self._view, self._base = self.view_in(allocation), allocation.address
         return self._view
+
+    def view_in(self, allocation: Allocation) -> np.ndarray:
+        """The same view of other memory of the same size."""
+        view = np.ndarray(
+            self.shape, self.dtype, allocation.host, self._offset * all(self.shape), self.strides
+        )
+        view.flags.writeable = self.writable
+        return view
+
+    @property
+    def place(self) -> tuple[int, int]:
+        """Which memory it is in, and where. It raises if that has been freed."""
+        if self.allocation.problem or self.allocation.thread != get_ident():
+            self.view  # noqa: B018
+        return self.allocation.serial, self._offset
 
     @property
     def strides(self) -> Shape:
@@ -169,7 +193,9 @@ class Resident(Store):
 
     @property
     def _offset(self) -> int:
-        return int(self._view.ctypes.data - self.allocation.address)
+        if self._known_offset is None:
+            self._known_offset = int(self._view.ctypes.data - self._base)
+        return self._known_offset
 
     def _inside(self, box: Ranges) -> Resident:
         return self.viewed(lambda view: part_of(view, slices_of(box)))

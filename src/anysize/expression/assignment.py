@@ -6,12 +6,13 @@ import numpy as np
 
 from anysize.array.array import Array
 from anysize.array.assignment import with_marks
-from anysize.array.readers import PENDING, before_writing
+from anysize.array.readers import PENDING, before_assigning, before_writing
 from anysize.array.valid import nearest_to
 from anysize.compiler.ir.call import MAX_RANK
 from anysize.expression import evaluation
 from anysize.expression.elementwise import BOOL, bare, converted, copied, where
 from anysize.expression.flattening import View
+from anysize.expression.replacing import replaced
 from anysize.launch.write_locks import past_lock
 from anysize.runtime.store import Store
 from anysize.warning import warn
@@ -39,16 +40,10 @@ def fill_output(out: Any, results: list[Array], name: str, casting: Any, mask: A
 
 def overwrite(target: Array | np.ndarray, results: list[Array]) -> None:
     """With the stored values of the first result, which is taken off its list."""
-    if isinstance(target, np.ndarray):
-        store = results.pop(0)._operand()
-        before_writing(target, None)
-    elif target._is_pending and _can_be_rebound(target, results[0]):
+    if isinstance(target, Array) and target._is_pending and _can_be_rebound(target, results[0]):
         target._store = copied(bare(results.pop(0)), target.dtype)._store
-        return
     else:
-        store = results.pop(0)._operand()
-        target._before_writing()
-    store_into(target, store)
+        store_into(target, results.pop(0)._operand())
 
 
 def _can_be_rebound(target: Array, result: Array) -> bool:
@@ -69,7 +64,7 @@ def _whole_of(store: Any) -> Any:
 
 
 def store_into(target: Array | np.ndarray, source: Array | Store) -> None:
-    """With NumPy's broadcasting. Whatever reads the target's old values must have been seen to."""
+    """With NumPy's broadcasting. The expressions that read the target's old values keep them."""
     store, shape = source._operand() if isinstance(source, Array) else source, target.shape
     if store.dtype.kind == "c" and target.dtype.kind in "iuf":
         warn("Casting complex values to real discards the imaginary part", np.exceptions.ComplexWarning)
@@ -84,6 +79,14 @@ def store_into(target: Array | np.ndarray, source: Array | Store) -> None:
             ) from None
     if isinstance(target, Array) and not target.writable and (target._is_resident or not target.size):
         raise ValueError("assignment destination is read-only")
+    if isinstance(target, np.ndarray):
+        before_writing(target, None)
+    elif not (target._is_resident or target._is_pending):
+        target._before_writing()
+    elif store.is_pending and replaced(target._resident(), store):
+        return
+    else:
+        before_assigning(target._resident())
     if (
         len(shape) > MAX_RANK and store.is_pending
     ):  # it takes several launches, and they may write what it reads

@@ -26,8 +26,8 @@ _COSTS = dict.fromkeys(
     "isfinite invert bitwise_and bitwise_or bitwise_xor logical_and logical_or logical_not equal not_equal less "
     "less_equal greater greater_equal left_shift right_shift conjugate".split(),
     1,
-) | {"divide": 4, "reciprocal": 4, "sqrt": 4}
-_LIBRARY_COST = 20
+) | {"divide": 8, "reciprocal": 8, "sqrt": 8}
+_LIBRARY_COST = 25
 
 
 def as_array(value: Any) -> Array:
@@ -76,8 +76,8 @@ def apply(ufunc: np.ufunc, *inputs: Any, dtype: Any = None, casting: str = "same
 @lru_cache(maxsize=4096)
 def _loop(
     ufunc: np.ufunc, kinds: tuple[Any, ...], dtype: Any, casting: Any
-) -> tuple[tuple[np.dtype, ...], tuple[tuple[Function, np.dtype, int], ...]]:
-    """NumPy's choice of types, or its error. For each result: how to compute it, its dtype and its cost."""
+) -> tuple[tuple[np.dtype, ...], tuple[tuple[Function, np.dtype], ...]]:
+    """NumPy's choice of types, or its error. For each result: how to compute it, and its dtype."""
     signature: Any = (
         {} if dtype is None else {"signature": (None,) * ufunc.nin + (np.dtype(dtype),) * ufunc.nout}
     )
@@ -89,7 +89,7 @@ def _loop(
     functions = found if isinstance(found, tuple) else (found,)
     cost = _COSTS.get(name, _LIBRARY_COST) * (4 if is_complex else 1)
     pairs = zip(functions, types[ufunc.nin :], strict=True)
-    return takes, tuple((Function(function, takes), checked_dtype(own), cost) for function, own in pairs)
+    return takes, tuple((Function(function, takes, cost), checked_dtype(own)) for function, own in pairs)
 
 
 def unsupported(what: str) -> TypeError:
@@ -122,7 +122,7 @@ def _power(operands: list[Any], takes: tuple[np.dtype, ...], dtype: np.dtype) ->
     return apply({-1: np.reciprocal, 0.5: np.sqrt, 1: np.positive, 2: np.square}[exponent], base)
 
 
-def combined(function: Function, dtype: np.dtype, cost: int, operands: Sequence[Any]) -> Array:
+def combined(function: Function, dtype: np.dtype, operands: Sequence[Any]) -> Array:
     """The expression of any function. An element is missing where one of its operands' is."""
     stores, described = list[Any](), []
     shape: Shape = ()
@@ -135,7 +135,7 @@ def combined(function: Function, dtype: np.dtype, cost: int, operands: Sequence[
             shape = _broadcast_shape(shape, store.shape) if shape else store.shape
         if operand._shown:
             described.append(operand)
-    result = Array(Node(function, dtype, shape, tuple(stores), cost))
+    result = Array(Node(function, dtype, shape, tuple(stores), function.cost))
     return with_missing(result, _all_valid(described), described) if described else result
 
 
@@ -163,7 +163,7 @@ def traced(
     """For a function of traced values, which must be the same object each time. They are cast to `takes`."""
     given = [as_operand(each) for each in operands]
     types = [takes or each.dtype for each in given] if not isinstance(takes, tuple) else takes
-    return combined(Function(function, tuple(map(checked_dtype, types))), checked_dtype(dtype), cost, given)
+    return combined(Function(function, tuple(map(checked_dtype, types)), cost), checked_dtype(dtype), given)
 
 
 def _same(value: Any) -> Any:

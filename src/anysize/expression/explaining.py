@@ -2,6 +2,7 @@
 
 import copy
 import textwrap
+import threading
 from dataclasses import fields
 from functools import partial
 from typing import Any
@@ -11,8 +12,9 @@ import numpy as np
 from anysize.array.array import Array
 from anysize.array.resident import Resident
 from anysize.expression.evaluation import requests_for
-from anysize.expression.flattening import Flat, input_of
+from anysize.expression.graph import one_kernel
 from anysize.expression.node import Node
+from anysize.launch.deferral import OPEN, Block, Scope
 from anysize.launch.dispatch import plan
 from anysize.report.reports import Plan, merged
 from anysize.runtime.choice import current
@@ -47,8 +49,16 @@ def _copy_of(store: Any, plans: list[Plan], copies: dict[int, Node]) -> Any:
 
 def _plan_to_store(node: Node, plans: list[Plan], keeps: bool) -> Resident:
     """Gives memory that is never touched."""
+    if node.takes_op:
+        OPEN.append(scope := Scope(Block(lambda *_: [], None), (), threading.get_ident(), True))
+        try:
+            values = node.by_op(keeps)
+        finally:
+            OPEN.remove(scope)
+        plans += [plan(each.request()) for each in scope.block.launches]
+        return values
     allocation = allocate(node.nbytes, "any", current()[0], may_go_unused=True)
     allocation.whole = np.ndarray(node.shape, node.dtype, allocation.host)
     values = Resident(allocation, allocation.whole)
-    plans += map(plan, requests_for(Flat(node, keeps), input_of(values)))
+    plans += map(plan, requests_for(one_kernel(node, keeps, by_rows=True), values))
     return values

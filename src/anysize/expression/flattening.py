@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from anysize.array.resident import Resident
 from anysize.array.strided import geometry_of, offset_in
 from anysize.compiler.frontend.traced.formula import Gather
+from anysize.compiler.ir.call import MAX_RANK
+from anysize.expression.folds import Reduction, fold_of, takes_rows_of
 from anysize.runtime.resident.allocation import Allocation
 from anysize.runtime.storage import HostArray
 from anysize.runtime.store import Store
@@ -20,10 +23,7 @@ if TYPE_CHECKING:
 
 # What a node is if it counts 0, 1, 2 and so on; and the steps that have yet to say along which axes they vary.
 COUNT, READ = "count", "read"
-# To store a value and load it again costs about this many instructions, and a launch about this many.
-_ROUND_TRIP, _LAUNCH = 6, 20_000
-# However small the arrays, an expression is not written out in a kernel more often than this.
-_MOST_COPIES = 8
+_BYTE = np.dtype(np.int8)
 
 
 class View(NamedTuple):
@@ -52,8 +52,11 @@ def input_of(store: Store | np.ndarray, kind: Any = READ) -> Input:
     return Input(kind, store.array if type(store) is HostArray else store)
 
 
-class _StoreFirst(Exception):
-    """The arrays of an expression cannot follow one of its views."""
+class StoreFirst(Exception):
+    """An expression cannot be a part of the kernel, as where its arrays cannot follow one of its views."""
+
+    def __init__(self, node: Node) -> None:
+        self.node = node
 
 
 # The views between a node and the result, the nearest first: each with the node that takes it, if one does.
@@ -61,30 +64,20 @@ _Views = tuple[Callable[[Any], Any], "Node | None", "_Views"] | None
 
 
 class Flat:
-    """`steps` are those of a formula, but for `READ` and `COUNT`. `inputs` has what they take, in order."""
+    """`steps` are those of a formula, but for `READ` and `COUNT`.
 
-    def __init__(self, root: Any, keeps: bool = True, is_consumed: bool = True) -> None:
-        """If it `is_consumed`, the steps will be run. If it `keeps`, what an earlier kernel computed is stored."""
-        self._root, self._keeps = root, keeps
-        if root.is_pending and root.has_offsets:
-            for node in dear_nodes(root):
-                node.computed(keeps)
-        while not self._flattened():
-            pass
-        for node in self._nodes if is_consumed else ():
-            node.is_used = True
+    `inputs` has what they take, in order: arrays, the graph's numbers, and the lengths of reductions.
+    """
 
-    def _flattened(self) -> bool:
-        self.steps: list[tuple[Any, np.dtype, tuple[int, ...]]] = []
-        self.inputs: list[Input | np.generic] = []
+    def __init__(self, root: Any, by_rows: bool) -> None:
+        self.steps: list[tuple[Any, ...]] = []
+        self.inputs: list[Any] = []
+        # The axes of the grid. It lacks the last where a reduction's result is broadcast along that.
+        self.rank = self._rank = len(root.shape)
+        self._may_lack_last = by_rows and self.rank > 1
+        self._row = root.shape[-1:]
         self._known: dict[Any, Any] = {}
-        self._nodes: list[Node] = []
-        try:
-            self._visit(self._root, None)
-        except _StoreFirst as error:
-            error.args[0].computed(self._keeps)
-            return False
-        return True
+        self._visit(root, None)
 
     def _visit(self, node: Any, views: _Views) -> int:
         """The step that gives its element."""
@@ -100,15 +93,14 @@ class Flat:
 
     def _expression(self, node: Node, views: _Views) -> int:
         what, operands, source = node.what, node.operands, node.source
-        if type(what) is View:
-            return self._view(node, what, views)
-        if node.is_used and self._keeps and node is not self._root and _is_worth_keeping(node):
-            node.computed(keeps=False)
         if node.stored:
             return self._visit(node.stored, views)
-        self._nodes.append(node)
+        if type(what) is View:
+            return self._view(node, what, views)
+        if type(what) is Reduction:
+            return self._reduction(node, what, views)
         if what is COUNT:
-            return self._read(Input(COUNT, geometry_of(node.shape, np.dtype(np.int8))), node.dtype, views)
+            return self._read(Input(COUNT, geometry_of(node.shape, _BYTE)), node.dtype, views)
         positions, shape = [], node.shape
         for operand in operands:
             if isinstance(operand, np.generic):
@@ -121,7 +113,7 @@ class Flat:
                     self._visit(operand, self._broadcast(shape, views) if operand.shape else None)
                 )
         if source is not None:
-            self.inputs.append(input_of(source.computed() if source.is_pending else source, Gather))  # type: ignore[attr-defined]
+            self.inputs.append(input_of(_stored(source), Gather))
         return self._add(what, node.dtype, tuple(positions))
 
     def _view(self, node: Node, view: View, views: _Views) -> int:
@@ -129,14 +121,41 @@ class Flat:
         if resolved := node.resolved():
             return self._visit(resolved, views)
         if not view.can_descend:
-            raise _StoreFirst(parent)
+            raise StoreFirst(parent)
         return self._visit(parent, (view.change, parent, views))
+
+    def _reduction(self, node: Node, what: Reduction, views: _Views) -> int:
+        """Its operand has the axes along which its results are told apart, and then the one that is reduced."""
+        seen = self._changed(Input(COUNT, geometry_of(node.shape, _BYTE)), views)
+        shape, strides = seen.array.shape, seen.array.strides
+        rank = next((k for k, n in enumerate(shape) if n > 1 and not strides[k]), len(shape))
+        key = id(node), seen.start, shape[:rank], strides[:rank]
+        if key in self._known:
+            return self._known[key]
+        if rank < self._rank:
+            is_row = rank == self._rank - 1 and self._may_lack_last and takes_rows_of(*self._row)
+            self.rank = rank if is_row else 0
+        is_repeated = any(strides[k] for k in range(rank, len(shape)) if shape[k] > 1)
+        if is_repeated or not 0 < self.rank <= rank < MAX_RANK or not (fold := fold_of(node, rank)):
+            raise StoreFirst(node)
+        (axis,), operand = what.axes, node.operands[0]
+        is_whole = shape[:rank] == node.shape and seen.array[_leading(rank, len(shape))].flags.c_contiguous
+        change = partial(_axis_last, axis, None if is_whole else views, rank)
+        position = self._visit(operand, None if is_whole and axis == rank else (change, node, None))
+        self.inputs += [] if fold.is_fixed else [operand.shape[axis]]
+        self._known[key] = position = self._add(fold, node.dtype, (position,))
+        return position
 
     def _broadcast(self, shape: tuple[int, ...], views: _Views) -> _Views:
         spread = (lambda array: np.broadcast_to(array, shape, subok=True), None, views)
         return self._known.setdefault((shape, id(views), views is None), spread)
 
     def _read(self, found: Input, dtype: np.dtype, views: _Views) -> int:
+        self.inputs.append(self._changed(found, views))
+        return self._add(found.kind, dtype)
+
+    @staticmethod
+    def _changed(found: Input, views: _Views) -> Input:
         while views:
             change, viewed, views = views
             try:
@@ -144,39 +163,34 @@ class Flat:
             except ValueError:
                 if viewed is None:
                     raise
-                raise _StoreFirst(viewed) from None
-        self.inputs.append(found)
-        return self._add(found.kind, dtype)
+                raise StoreFirst(viewed) from None
+        return found
 
     def _add(self, what: Any, dtype: np.dtype, operands: tuple[int, ...] = ()) -> int:
         self.steps.append((what, dtype, operands))
         return len(self.steps) - 1
 
 
-def _is_worth_keeping(node: Node) -> bool:
-    """Reading it back must be quicker than computing it again. One that is larger than its arrays may not even fit."""
-    read = sum(nbytes for _, nbytes in node.sources)
-    return not node.reads_files and read >= node.nbytes * (1 if node.cost > _ROUND_TRIP else 2)
+def _stored(store: Any) -> Store:
+    if not store.is_pending:
+        return store
+    if not (resolved := store.resolved()):
+        raise StoreFirst(store)
+    return resolved
 
 
-def dear_nodes(root: Node) -> list[Node]:
-    """Those that one kernel would compute so often that they are better stored first, in the order to store them."""
-    # For each node: the ways in which it is reached, each with the count of work items that take it.
-    ways: dict[int, dict[Any, int]] = {id(root): {None: math.prod(root.shape)}}
-    dear = []
-    for node in sorted(root.nodes(), key=lambda node: -node.depth):
-        if not (own := ways.get(id(node))):
-            continue
-        size, is_view = math.prod(node.shape), type(node.what) is View
-        repeated = sum(own.values()) - size
-        is_slow = repeated * node.cost > _ROUND_TRIP * size + _LAUNCH and node.cost > _ROUND_TRIP / 2
-        if not is_view and node.operands and (is_slow or len(own) > _MOST_COPIES):
-            dear.append(node)
-            own = {id(node): size}
-        for operand in node.operands:
-            if isinstance(operand, Store) and operand.is_pending:
-                step = id(node) if is_view else node.shape if operand.shape != node.shape else None
-                ways.setdefault(id(operand), {}).update(
-                    own if step is None else {(step, way): n for way, n in own.items()}
-                )
-    return dear[::-1]
+def _leading(count: int, rank: int) -> tuple[Any, ...]:
+    return (*[slice(None)] * count, *[0] * (rank - count), ...)
+
+
+def _axis_last(axis: int, views: _Views, rank: int, array: np.ndarray) -> np.ndarray:
+    """The first `rank` axes of what the views make of its other axes, and then this one."""
+    moved = np.moveaxis(array, axis, -1)
+    if views is None:
+        return moved
+    first = moved[..., 0]
+    while views:
+        change, _, views = views
+        first = change(first)
+    first = first[_leading(rank, first.ndim)]
+    return as_strided(first, (*first.shape, moved.shape[-1]), (*first.strides, moved.strides[-1]), subok=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -13,13 +13,17 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from anysize.array.array import Array
 from anysize.array.readers import PENDING, note_read
 from anysize.array.resident import Resident
-from anysize.array.strided import geometry_of
+from anysize.array.strided import geometry_of, offset_in
 from anysize.compiler.frontend.traced.formula import Function, Gather
 from anysize.compiler.ir.call import Call, Shape
 from anysize.expression import evaluation
 from anysize.expression.flattening import View
+from anysize.expression.folds import Reduction, fold_of
+from anysize.expression.inlining import given_to, strides_of
+from anysize.expression.sharing import source_of
 from anysize.launch import deferral
 from anysize.plan.windows import memory_order
 from anysize.runtime.storage import part_of
@@ -30,6 +34,8 @@ Operand: TypeAlias = Store | np.generic
 # Past any of these, an expression's operands are computed first. So a loop that never looks at its result takes
 # linear time, keeps few arrays alive, and gives kernels that build quickly.
 _DEEPEST, _MOST_NODES, _MOST_READS, _MOST_SOURCES = 128, 600, 64, 16
+# Arithmetic on indices alone, up to this cost, mostly ends up in addresses and in the bounds of the interior.
+_MOST_FOR_INDICES = 5
 _NO_SOURCES: frozenset[tuple[int, int]] = frozenset()
 _storing = threading.Lock()
 
@@ -49,15 +55,16 @@ class Node(Store):
 
     stored: Resident | None = None
     is_used = False  # a kernel has computed it already, on the way to something else
-    is_read_once = False  # whoever took this view will load each element about once
     has_offsets = False  # an expression in it may be needed at more than one index
+    has_reductions = False
+    has_borders = False  # it gathers at indices that follow from its own, as `pad` and `roll` do
     reads_files = False
     source: Store | None = None  # what a gather reads, at the indices that its operands are
     guide: Store | None = None  # a file in it that has its shape, and whose chunks it takes for its own
 
     def __init__(
         self,
-        what: Function | View | Gather | str,
+        what: Function | View | Gather | Reduction | str,
         dtype: np.dtype,
         shape: Shape,
         operands: tuple[Operand, ...],
@@ -65,23 +72,32 @@ class Node(Store):
         source: Store | None = None,
     ) -> None:
         """`cost` is about the instructions for one element."""
-        self.what, self.dtype, self.shape, self.operands = what, dtype, shape, operands
+        self.what: Any = what
+        self.operands: tuple[Any, ...] = operands
+        self.dtype, self.shape = dtype, shape
         if source:
             self.source = source
-        self._measure(cost)
+        self.own_cost = cost
+        self._measure()
         if self.count > _MOST_NODES or self.reads > _MOST_READS:
             self._count_exactly()
         is_large = self.count > _MOST_NODES or self.reads > _MOST_READS or len(self.sources) > _MOST_SOURCES
         if (is_large or self.depth > _DEEPEST) and type(what) is not View:
             self.operands = tuple(each.computed() if type(each) is Node else each for each in operands)
             self.source = source.computed() if type(source) is Node else source
-            self._measure(cost)
+            self._measure()
+        # All that a kernel's code depends on. A view's says where it lies instead of how it is taken.
+        self.signature: Hashable = what, dtype, shape, self.order, len(operands)
 
-    def _measure(self, cost: int) -> None:
+    def _measure(self) -> None:
         """It takes the graph for a tree, so `count`, `reads` and `cost` may be too high."""
-        depth, count, reads, sources, shape, like = 0, 1, 0, _NO_SOURCES, self.shape, None
+        depth, count, reads, cost, sources, shape, like = 0, 1, 0, 0, _NO_SOURCES, self.shape, None
         for operand in (*self.operands, self.source) if self.source else self.operands:
+            if type(operand) is Node and operand.stored:
+                operand = operand.stored
             if type(operand) is Node:
+                self.has_reductions |= operand.has_reductions
+                self.has_borders |= operand.has_borders
                 depth, count, reads = max(depth, operand.depth), count + operand.count, reads + operand.reads
                 cost, sources = cost + operand.cost, sources | operand.sources if sources else operand.sources
                 if operand.has_offsets or (
@@ -93,13 +109,10 @@ class Node(Store):
                         True,
                         self.guide or (operand.shape == shape and operand.guide) or None,
                     )
-            elif type(operand) is Resident:
-                reads, cost = reads + 1, cost + 1
-                sources |= {(operand.allocation.serial, operand.allocation.nbytes)}
             elif isinstance(operand, Store):
                 reads, cost = reads + 1, cost + 1
-                sources |= {(id(operand.root), math.prod(operand.root.shape) * operand.dtype.itemsize)}
-                if operand.location is None:
+                sources |= {source_of(operand)} if operand.shape else sources
+                if type(operand) is not Resident and operand.location is None:
                     self.reads_files, self.guide = (
                         True,
                         self.guide or (operand.shape == shape and operand) or None,
@@ -107,7 +120,12 @@ class Node(Store):
             else:
                 continue
             like = like or (operand.shape == shape and operand is not self.source and operand)
-        self.depth, self.count, self.reads, self.cost, self.sources = depth + 1, count, reads, cost, sources
+        if self.source and not any(getattr(each, "reads", 1) for each in self.operands):
+            self.has_borders, self.own_cost = True, 0
+        elif not reads and self.own_cost < _MOST_FOR_INDICES:
+            self.own_cost = 0
+        self.depth, self.count, self.reads, self.sources = depth + 1, count, reads, sources
+        self.cost = cost + self.own_cost
         if like and len(shape) > 1:  # as NumPy lays out a ufunc's result
             self.order = like.order if like.is_pending else _order_of(like)
         if self.guide:
@@ -145,10 +163,10 @@ class Node(Store):
 
     @cached_property
     def _with_gaps(self) -> np.ndarray:
-        if type(self.what) is View and self.what.can_descend and self.operands[0].is_pending:  # type: ignore[union-attr]
+        if type(self.what) is View and self.what.can_descend and self.operands[0].is_pending:
             with suppress(ValueError):
-                return self.what.change(self.operands[0]._with_gaps)  # type: ignore[union-attr]
-        strides = self.geometry.strides if self.stored else evaluation.strides_of(self)
+                return self.what.change(self.operands[0]._with_gaps)
+        strides = self.geometry.strides if self.stored else strides_of(self)
         return as_strided(self.geometry, strides=strides, subok=True)
 
     def viewed(self, change: Callable[[Any], Any]) -> Store:
@@ -157,6 +175,7 @@ class Node(Store):
         geometry = change(self.geometry)
         view = Node(View(change, geometry.dtype == self.dtype), geometry.dtype, geometry.shape, (self,), 0)
         view.geometry, view.order = geometry, _order_of(geometry)
+        view.signature = offset_in(self.geometry, geometry), geometry.shape, geometry.strides, geometry.dtype
         view.has_offsets |= geometry.size > self.geometry.size
         view.is_read_once = self.is_read_once
         view.writable = self.writable and geometry.flags.writeable
@@ -191,8 +210,22 @@ class Node(Store):
             note_read(stored)
         return stored
 
+    @property
+    def takes_op(self) -> bool:
+        """A reduction does, unless it shares its pass over the rows with another."""
+        if type(self.what) is not Reduction:
+            return False
+        return not (getattr(self.operands[0], "has_reductions", False) and fold_of(self, len(self.shape)))
+
+    def by_op(self, keeps: bool) -> Resident:
+        ufunc, axes, compute = self.what
+        return compute(Array(self.operands[0]), ufunc, axes, self.dtype, keeps)._resident()
+
     def evaluated(self, keeps: bool) -> Resident:
-        evaluation.store(self, values := evaluation.new_resident(self), keeps)
+        if self.takes_op:
+            values = self.by_op(keeps)
+        else:
+            evaluation.store(self, values := evaluation.new_resident(self), keeps)
         if scope := deferral.current_scope():
             scope.block.expressions.append((scope, values.allocation))
         return values
@@ -228,7 +261,7 @@ class Node(Store):
 
     def for_kernel(self, call: Call, position: int) -> Call:
         """The call that computes it where it is loaded; or, if that would cost more, one that is given it stored."""
-        return evaluation.given_to(self, call, position)
+        return given_to(self, call, position)
 
 
 def _order_of(array: Any) -> Shape | None:

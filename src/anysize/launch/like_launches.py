@@ -46,7 +46,7 @@ def key_of(launch: list[object], values: Sequence[Any]) -> tuple:
             place = id(value) if value.base is None else (value.ctypes.data, value.strides, value.flags.num)
             launch += place, value.shape, value.dtype
         elif isinstance(value, ResidentView) and (own := value._allocation) and not own.problem:
-            launch.append(value._identity or value._identify())
+            launch += value._identity or value._identify(), value._allocation.serial
         else:
             launch.append(kind if kind in _NUMBERS else id(value))
     return tuple(launch)

@@ -72,7 +72,7 @@ class Repeat:
         steering = outline.steering_among(request.scalars[0])
         return Repeat(known, call.grid, numbers, steering, job.packed(request.scalars), None, job.plan)
 
-    def is_for(self, grid: Shape, numbers: list[Any]) -> bool:
+    def is_for(self, grid: Shape, numbers: Sequence[Any]) -> bool:
         # The very objects, since 0.0 equals -0.0.
         if not (grid == self.grid and all(map(operator.is_, numbers, self.numbers))):
             return False
@@ -109,15 +109,28 @@ class Repeats:
                 key.append(kind)
                 numbers.append(value)
             elif isinstance(value, ResidentView) and (own := value._allocation) and not own.is_temporary:
-                key.append(value._identity or value._identify())
+                key += value._identity or value._identify(), own.serial
                 allocations.append(own)
             elif value is None or kind is str:
                 key.append(value)
             else:
                 return launch(bind())
+        return self.launch_on(key, allocations, numbers, args, bind, started)
+
+    def launch_on(
+        self,
+        key: list[object],
+        allocations: list[Allocation],
+        numbers: Sequence[Any],
+        args: Any,
+        bind: Callable[[], Request],
+        started: float,
+    ) -> Report:
+        """`key` says all about the launch but its `numbers`. It starts with the grid, or with None if that follows."""
         grid: Any = key[0]
         kept = self._known.get(found := tuple(key))
         repeat = (kept or self._known.get(found[1:]) or (None,))[0]
+        grid = grid or (repeat and repeat.grid)
         if repeat and not repeat.is_for(grid, numbers):
             repeat = repeat.changed_to(grid, numbers, repeat.known.scalars(grid, args, bind))
             if repeat and kept:

@@ -12,6 +12,7 @@ import numpy as np
 import anysize.public as az
 from anysize.array.foreign import is_read_only, without_tensor
 from anysize.array.strided import StridedView
+from anysize.expression.inlining import prepare_for_loops
 from anysize.job.overlap import may_overlap
 from anysize.launch.deferral import has_temporaries, is_fusing, lock_views, run_recorded, run_writers_of
 from anysize.runtime.allocator import SMALL_BYTES, require_scratch
@@ -116,11 +117,15 @@ def viewed(array: Any, view: Callable[[Any], Any]) -> Any:
     return array._viewed(view) if isinstance(array, az.Array) else view(array)
 
 
-def read_once(array: Any) -> Any:
-    """A view for kernels that load each element about once, and so may as well compute it where they do."""
-    if type(array) is not az.Array or not array._is_pending or array._settle():
+def read_once(array: Any, keeps: bool = True) -> Any:
+    """A view for kernels that load each element about once, and so may as well compute it where they do.
+
+    If it `keeps`, the parts of an expression that an earlier kernel has computed are stored first.
+    """
+    if type(array) is not az.Array or not array._is_pending or array._settle() or array._store.is_read_once:
         return array
     view = array[...]
+    prepare_for_loops(view._store, keeps)
     view._store.is_read_once = True
     return view
 

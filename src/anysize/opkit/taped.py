@@ -9,6 +9,7 @@ import numpy as np
 
 from anysize.array.array import Array
 from anysize.array.resident import Resident
+from anysize.expression.graph import Graph, one_kernel
 from anysize.launch.taped import Placed, taped
 from anysize.runtime.choice import current
 
@@ -32,8 +33,11 @@ def repeatable(function: Function) -> Function:
                 type(value) is Array and (own := value._allocation) and not (own.is_temporary or value._shown)
             ):
                 value._usable()
-                key.append(value._identity or value._identify())
+                key += value._identity or value._identify(), own.serial
                 inputs.append(own)
+            elif type(value) is Array and (graph := _graph_of(value)):
+                key += graph.kind, *graph.places, *[each.tobytes() for each in graph.numbers]
+                inputs += graph.allocations
             elif inputs and (found := _key_of(value)):
                 key.append(found)
             else:
@@ -53,6 +57,14 @@ def repeatable(function: Function) -> Function:
         return arrays if arrays[1:] else arrays[0]
 
     return cast(Function, repeated)
+
+
+def _graph_of(array: Array) -> Graph | None:
+    """That of an expression of resident arrays, which the function's kernels will take in."""
+    if not (array._is_pending and array._store.is_read_once) or array._shown:
+        return None
+    graph = one_kernel(array._store, keeps=False)
+    return graph if graph.is_resident else None
 
 
 def _placed(result: Any) -> Placed:

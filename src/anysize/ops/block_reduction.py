@@ -1,7 +1,6 @@
 """One pass of a reduction: a value for each block. The order of its operations is the same in both kernels."""
 
 import cmath
-import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -12,9 +11,8 @@ import anysize.public as az
 from anysize.opkit import hardware
 from anysize.opkit.batches import batches
 from anysize.opkit.missing import PLAIN, Marking
+from anysize.reduction_order import STEP, neutral
 
-# This many values are combined as a tree before they join the running one, which so takes few roundings.
-_STEP = 8
 # Where blocks lie side by side, a CPU's item takes this many, so that it reads along memory.
 _COLUMNS, _LEAST_COLUMNS = 1024, 16
 
@@ -47,18 +45,6 @@ def _suits_columns(source: Any) -> bool:
     if az.device().staged or columns < _LEAST_COLUMNS or abs(across) > abs(along):
         return False
     return hardware.has_room_for(min(columns, _COLUMNS) * (length * source.itemsize + 16))
-
-
-def neutral(ufunc: np.ufunc, dtype: np.dtype) -> Any:
-    if ufunc is np.add:
-        return dtype.type(-np.zeros((), dtype) if dtype.kind in "fc" else 0)
-    if ufunc is np.multiply:
-        return dtype.type(1)
-    if dtype.kind in "fc":
-        high = complex(math.inf, math.inf) if dtype.kind == "c" else math.inf
-        return dtype.type(high if ufunc is np.minimum else -high)
-    low, high = (False, True) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-    return dtype.type(high if ufunc is np.minimum else low)
 
 
 def combiner(ufunc: np.ufunc, kind: str) -> Callable[[Any, Any], Any]:
@@ -97,7 +83,7 @@ def _kernels(ufunc: np.ufunc, dtype: np.dtype, terms: Terms) -> tuple[Any, Any]:
         return loaded if counts else nothing
 
     def tree(source: Any, masks: Any, block: Any, step: Any) -> Any:
-        values = tuple(value(source, masks, block, step * _STEP + k) for k in range(_STEP))
+        values = tuple(value(source, masks, block, step * STEP + k) for k in range(STEP))
         for half in (4, 2, 1):
             values = tuple(combine(values[k], values[k + half]) for k in range(half))
         return values[0]
@@ -106,9 +92,9 @@ def _kernels(ufunc: np.ufunc, dtype: np.dtype, terms: Terms) -> tuple[Any, Any]:
     def one_each(results: Any, start: Any, source: Any, one: Any = None, other: Any = None) -> None:
         masks = one, other
         block, length, total = az.index(), source.shape[-1], nothing
-        for step in range(length // _STEP):
+        for step in range(length // STEP):
             total = combine(total, tree(source, masks, block, step))
-        for k in range(length // _STEP * _STEP, length):
+        for k in range(length // STEP * STEP, length):
             total = combine(total, value(source, masks, block, k))
         results[block] = combine(start, total)
 
@@ -119,10 +105,10 @@ def _kernels(ufunc: np.ufunc, dtype: np.dtype, terms: Terms) -> tuple[Any, Any]:
         totals, count = az.private_array(_COLUMNS, dtype), min(_COLUMNS, results.shape[3] - left)
         for x in range(count):
             totals[x] = nothing
-        for step in range(length // _STEP):
+        for step in range(length // STEP):
             for x in range(count):
                 totals[x] = combine(totals[x], tree(source, masks, (*row, left + x), step))
-        for k in range(length // _STEP * _STEP, length):
+        for k in range(length // STEP * STEP, length):
             for x in range(count):
                 totals[x] = combine(totals[x], value(source, masks, (*row, left + x), k))
         for x in range(count):

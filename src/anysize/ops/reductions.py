@@ -27,13 +27,11 @@ from anysize.opkit.marks import check_can_mark, marked, store_result
 from anysize.opkit.missing import PLAIN, Incomplete, marking_of, mask_of, values_of, with_values
 from anysize.opkit.numpy_arguments import checked_out, summed_dtype, viewable
 from anysize.opkit.taped import repeatable
-from anysize.ops.block_reduction import ALL_VALUES, Terms, neutral, reduce_blocks
+from anysize.ops.block_reduction import ALL_VALUES, Terms, reduce_blocks
+from anysize.reduction_order import BLOCK, LEAST_ROWS, neutral, width_of
 
 Axes = int | tuple[int, ...] | None
 
-# It is the same under any limits, since it decides the order of the additions.
-_BLOCK = 256
-_LEAST_ROWS, _LEAST_WIDTH = 8, 64
 # Where the order does not matter, one work item takes this many elements in less time than another launch would.
 _FEW = 2**12
 UNSET: Any = np._NoValue
@@ -239,7 +237,7 @@ def _folded(
             inputs = list(map(unchunked, inputs))
     inputs = _longest_run_last(inputs, kept, across)
     is_few = across == "one chunk" and inputs[0].size <= _FEW and hardware.has_room_for(inputs[0].nbytes)
-    longest = _FEW if is_few else _BLOCK
+    longest = _FEW if is_few else BLOCK
     while inputs[0].ndim > kept + 1 or inputs[0].shape[-1] > longest:
         inputs, terms = (
             _longest_run_last([_partial_results(ufunc, inputs, result.dtype, terms)], kept, across),
@@ -269,18 +267,12 @@ def _partial_results(ufunc: np.ufunc, inputs: list[Any], dtype: np.dtype, terms:
 
 
 def _in_blocks(inputs: Sequence[Any]) -> Iterator[list[Any]]:
-    """Views whose last axis is a block. The axes just before it, one or two, number the blocks.
-
-    A run along memory is folded into rows, and its blocks are their columns, so that neighbours are read together.
-    """
+    """Views whose last axis is a block. The axes just before it, one or two, number the blocks."""
     is_along_memory = abs(inputs[0].strides[-1]) == inputs[0].itemsize
-    length = inputs[0].shape[-1]
-    is_folded = is_along_memory and length >= _LEAST_ROWS * _BLOCK
-    # The longer the columns, the fewer partial results.
-    width = builtins.min(builtins.max(1 << ((length - 1) // _BLOCK).bit_length(), _LEAST_WIDTH), _BLOCK)
-    for _, rows in blocks(inputs, width if is_folded else _BLOCK):
-        if is_folded and rows[0].shape[-2] >= _LEAST_ROWS:
-            for _, columns in blocks([np.moveaxis(each, -2, -1) for each in rows], _BLOCK):
+    width = width_of(inputs[0].shape[-1]) * is_along_memory
+    for _, rows in blocks(inputs, width or BLOCK):
+        if width and rows[0].shape[-2] >= LEAST_ROWS:
+            for _, columns in blocks([np.moveaxis(each, -2, -1) for each in rows], BLOCK):
                 yield [np.moveaxis(each, -3, -2) for each in columns]
         else:
             yield rows

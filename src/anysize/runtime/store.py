@@ -51,6 +51,7 @@ class Store:
     is_partial = False  # it holds only the parts that a launch touches, so it is copied by `copied`
     is_lossy = False  # what is read back may differ from what was written, as in a packed variable
     has_views = False  # it gives NumPy's views itself, by `viewed`
+    is_read_once = False  # whoever took this view of an expression will load each element about once
     is_pending = False  # it is an expression, whose elements have yet to be computed
 
     # Where it lives.

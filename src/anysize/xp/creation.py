@@ -1,4 +1,4 @@
-"""New arrays. All but `empty` and `zeros` are expressions, which take no memory until they are stored.
+"""New arrays. All but `empty` are expressions, which take no memory until they are stored.
 
 Their `device` is ignored, since an array goes to whichever device `az.using` has chosen when it is used.
 """
@@ -41,7 +41,7 @@ def empty(shape: Any, dtype: Any = None, *, device: Any = None) -> az.Array:
 
 
 def zeros(shape: Any, dtype: Any = None, *, device: Any = None) -> az.Array:
-    return az.zeros(shape, float if dtype is None else dtype)
+    return full(shape, 0, float if dtype is None else dtype)
 
 
 def ones(shape: Any, dtype: Any = None, *, device: Any = None) -> az.Array:

@@ -1,6 +1,8 @@
 """Arrays whose elements are those of another at positions that follow from their own: rolled, padded or repeated."""
 
 import math
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,8 @@ from numpy.lib.array_utils import normalize_axis_index
 import anysize.public as az
 from anysize import ops
 from anysize.array.creation import checked_shape
-from anysize.expression.elementwise import apply, as_array, converted, count, unsupported, where
+from anysize.compiler.frontend.traced.values import Real
+from anysize.expression.elementwise import I64, as_array, converted, count, traced, unsupported, where
 from anysize.expression.gathering import elements_at, folded_into
 from anysize.xp.creation import linspace
 from anysize.xp.indexing import at_positions
@@ -58,23 +61,19 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> a
             x = _extended(x, k, pair, mode, options)
         return x
     constant_values = options.get("constant_values", 0)
-    places = [
-        count(before + n + after) - before
-        for (before, after), n in zip(widths.tolist(), x.shape, strict=True)
-    ]
-    if not x.size:
-        result = az.empty(tuple(map(len, places)), x.dtype)
-    else:
+    pairs = {k: pair for k, pair in enumerate(widths.tolist()) if any(pair)}
+    counts = {k: count(before + x.shape[k] + after) for k, (before, after) in pairs.items()}
+    if x.size:
+        inside = _inside(mode)
         result = at_positions(
-            x, {k: _inside(places[k], n, mode) for k, n in enumerate(x.shape) if widths[k].any()}
+            x, {k: traced(inside, I64, counts[k], pairs[k][0], x.shape[k], takes=I64) for k in pairs}
         )
-    for k, (low, high) in (
-        enumerate(np.broadcast_to(constant_values, (x.ndim, 2)).astype(x.dtype)) if mode == "constant" else ()
-    ):
-        place = along_axis(places[k], k, x.ndim)
-        result = (
-            where(place < 0, low, where(place >= x.shape[k], high, result)) if widths[k].any() else result
-        )
+    else:
+        result = az.empty(tuple(len(counts[k]) if k in pairs else n for k, n in enumerate(x.shape)), x.dtype)
+    ends = np.broadcast_to(constant_values, (x.ndim, 2)).astype(x.dtype)
+    for k, (before, _) in pairs.items() if mode == "constant" else ():
+        place = along_axis(counts[k], k, x.ndim)
+        result = where(place < before, ends[k, 0], where(place >= before + x.shape[k], ends[k, 1], result))
     return result
 
 
@@ -97,10 +96,12 @@ def _extended(x: az.Array, axis: int, widths: list[int], mode: str, options: dic
     return concat([moveaxis(each, 0, axis) for each in (borders[0], lines, borders[1][::-1])], axis)
 
 
-def _inside(places: az.Array, length: int, mode: str) -> az.Array:
+@cache
+def _inside(mode: str) -> Callable[[Real, Real, Real], Real]:
+    """From an index along a padded axis, the width before it and its length, to an index of the array."""
     if mode in _FOLDS:
-        return folded_into(places, length, _FOLDS[mode])
-    return apply(np.minimum, apply(np.maximum, places, 0), length - 1)
+        return lambda index, before, length: (index - before).op(_FOLDS[mode], length)
+    return lambda index, before, length: (index - before).op("max", 0).op("min", length - 1)
 
 
 def sliding_window_view(x: Any, window_shape: Any, axis: Any = None, **_: Any) -> az.Array:

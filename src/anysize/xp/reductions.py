@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
@@ -16,6 +15,7 @@ from anysize.expression.elementwise import (
     apply,
     as_array,
     bare,
+    checked_dtype,
     converted,
     count,
     full,
@@ -23,19 +23,18 @@ from anysize.expression.elementwise import (
     with_missing,
 )
 from anysize.expression.elementwise import where as chosen
-from anysize.io.origin import change_time
-from anysize.opkit.arrays import is_fusing, read_once
+from anysize.expression.folds import Reduction
+from anysize.expression.reducing import reduction
+from anysize.opkit.arrays import read_once
 from anysize.opkit.axis_names import numbers_of
-from anysize.ops.block_reduction import combiner, neutral
+from anysize.ops.block_reduction import combiner
 from anysize.ops.reductions import UNSET, reduced
-from anysize.runtime.store import Store
+from anysize.reduction_order import neutral
 from anysize.xp.elementwise import imag, real
 from anysize.xp.indexing import at_positions
 from anysize.xp.manipulation import along_axis, broadcast_to, concat, moveaxis
 
 _BLOCK = 256
-_MOST_KEPT_BYTES = 2**24
-_latest_sums: WeakKeyDictionary[Store, tuple[Any, az.Array]] = WeakKeyDictionary()
 
 
 def axes_of(x: az.Array, axis: Any) -> tuple[int, ...]:
@@ -71,9 +70,15 @@ def reduce(
                 f"reduction operation '{ufunc.__name__}' has no identity, so to use `where` give `initial`"
             )
         values = chosen(counted, values, neutral(ufunc, values.dtype))
-    if ufunc is np.add and where is True and initial is UNSET and x._store.origin and not x.writable:
-        result = _sum_of_file(x, values, axes, dtype)
-        result = result if keepdims else result.squeeze(axes)
+    if initial is UNSET and axes and x.size:
+        own = np.dtype(dtype or (np.add.reduce(np.zeros(1, x.dtype)).dtype if ufunc is np.add else x.dtype))
+        operand = values if values._is_resident or values._is_pending else values.astype(x.dtype)
+        result = reduction(Reduction(ufunc, tuple(sorted(axes)), _by_op), operand, checked_dtype(own))
+        result = (
+            result[(*(None if k in axes else slice(None) for k in range(x.ndim)), ...)]
+            if keepdims
+            else result
+        )
     else:
         result = reduced(_on_device(values), ufunc, axes, dtype, None, keepdims, initial, True)
     if not x._shown:
@@ -87,18 +92,10 @@ def reduce(
     return with_missing(result, has_any, [like] if like._shown else [])
 
 
-def _sum_of_file(file: az.Array, values: az.Array, axes: tuple[int, ...], dtype: Any) -> az.Array:
-    """The latest small one is kept, since a mean and a deviation both need it, and each would read the whole file."""
-    path = file._store.origin.path
-    version = path.exists() and change_time(path)  # another program may write it, or delete it
-    key = file._part().identity, version, repr(file.nodata), axes, dtype
-    known, total = _latest_sums.get(file._store, (None, None))
-    if total is None or known != key:
-        total = reduced(_on_device(values), np.add, axes, dtype, None, True, UNSET, True)
-        if total.nbytes > _MOST_KEPT_BYTES or is_fusing():
-            return total
-        _latest_sums[file._store] = key, total
-    return total.astype(total.dtype)
+def _by_op(x: az.Array, ufunc: np.ufunc, axes: tuple[int, ...], dtype: np.dtype, keeps: bool) -> az.Array:
+    return reduced(
+        read_once(x, keeps), ufunc, axes, dtype if ufunc is np.add else None, None, False, UNSET, True
+    )
 
 
 def _on_device(x: az.Array) -> az.Array:
@@ -202,7 +199,7 @@ def var(
 ) -> az.Array:
     x = as_array(x)
     result, wide = _mean_dtypes(x, dtype)
-    gaps = x - bare(mean(x, axis, wide, keepdims=True, where=where))
+    gaps = x - bare(mean(x, axis, dtype if result == wide else wide, keepdims=True, where=where))
     squares = real(gaps) ** 2 + imag(gaps) ** 2 if x.dtype.kind == "c" else gaps**2
     # Only what was missing in `x` is left out, and not a NaN that an infinity has led to.
     counted = _counted(x, where)

@@ -167,12 +167,13 @@ class _Loops:
             row = [f"{self._type} unstacked = top;", *row] if self._bodies.stacked else row
         if len(dimensions) > 2:
             row = self._planes(dimensions[2], row)
-        if self._bodies.lockstep and self._bodies.lockstep.non_temporal:
+        inner = (each.blocks[0] for each in (self._bodies.inner_loops or {}).values())
+        if stores := [
+            store for each in (self._bodies.lockstep, *inner) if each for store in each.non_temporal
+        ]:
             # Non-temporal stores are not ordered with the store that says that the kernel is done.
             # (PoCL 5 aborts on an `sfence` in inline assembly.)
-            names = (
-                self._context.maps[store.array.name].name for store in self._bodies.lockstep.non_temporal
-            )
+            names = (self._context.maps[store.array.name].name for store in stores)
             wanted = " || ".join(dict.fromkeys(self._field(f"{name}_streams") for name in names))
             row.append(f"if ({wanted}) __atomic_thread_fence(__ATOMIC_SEQ_CST);")
         return lines + with_private_copies(row, self._bodies.general, self._context)

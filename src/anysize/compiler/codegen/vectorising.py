@@ -23,7 +23,7 @@ from anysize.compiler.codegen.symbols import fixed_shape
 from anysize.compiler.codegen.unroll_and_jam import unroll_and_jam
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.linear import expanded_form, rows_away
-from anysize.compiler.ir.nodes import Array, Body, Fence, For, Grid, Load, Loop, Print, Store
+from anysize.compiler.ir.nodes import Array, Body, Const, Fence, For, Grid, Load, Loop, Print, Stmt, Store
 from anysize.compiler.ir.simplify import unrolled_size
 from anysize.compiler.ir.textures import sampled_arrays
 from anysize.compiler.ir.types import F64
@@ -62,6 +62,8 @@ def vectorised(
         return flat
     if not (model := _model(bodies.inside, schedule, maps, library)):
         return with_vector_loops(bodies, schedule, maps, library)
+    if along_rows := _along_own_rows(bodies, model, schedule):
+        return along_rows
     if pixels := _whole_pixels(model, schedule):
         return replace(bodies, lockstep=pixels)
     has_rows = len(schedule.order) > 1 and not schedule.wide
@@ -75,6 +77,22 @@ def vectorised(
     if not (has_rows and bodies.lockstep.repeatable):
         return bodies
     return replace(bodies, stacked=_stacked(bodies.inside, bodies.lockstep, schedule, maps, library))
+
+
+def _along_own_rows(bodies: Bodies, model: CostModel, schedule: Schedule) -> Bodies | None:
+    """Items that each walk a row are better off one at a time, if their own loops are sure to fill vectors."""
+    loops = [stmt for stmt in walk.statements(model.body) if isinstance(stmt, For) and _fills_vectors(stmt)]
+    if all(map(model.is_near, walk.accesses(tuple(loops)))):
+        return None
+    alone = with_vector_loops(bodies, schedule, model.maps, model.library)
+    return alone if any(map(_fills_vectors, alone.inner_loops or ())) else None
+
+
+def _fills_vectors(loop: Stmt) -> bool:
+    match loop:
+        case For(start=Const(value=start), stop=Const(value=stop)):
+            return stop - start >= _MOST_WIDTH
+    return False
 
 
 def _in_flat_rows(

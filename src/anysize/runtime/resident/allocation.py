@@ -7,6 +7,7 @@ there, and a GPU's pieces spill there. Views are NumPy views of it, so the plann
 from __future__ import annotations
 
 import itertools
+import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
@@ -39,10 +40,14 @@ _NO_MEMORY = np.empty(0, np.uint8)
 # Less than this is not worth waiting for the launches that hold on to freed arrays.
 _LARGE = 2**20
 _serials = itertools.count()
+# Held while an array that only one thread has used gets other memory.
+MOVING = threading.RLock()
+_MEMORY = ("pieces", "_heap", "_pool", "serial", "contents", "device", "host", "scratch", "address", "whole")
 
 
 def allocate(nbytes: int, contents: Contents, device: Device, may_go_unused: bool = False) -> Allocation:
     allocation = _spare_or_new(-(-nbytes // _WORD) * _WORD, contents, device, may_go_unused)
+    allocation.thread = threading.get_ident()
     if tape := TAPE.get():
         tape.made.append((allocation, contents))
     return allocation
@@ -80,6 +85,7 @@ class Allocation:
         # Another library has the memory too, and knows nothing of launches that are still running.
         self.is_shared = False
         self.is_temporary = False
+        self.thread: int | None = None  # the only one that has used it, if only one has
         self.has_readers = False  # expressions that have not been computed may read it
         # For a user's temporary, until all of it may have been written: views of the parts that may have been.
         self.written: list[np.ndarray] | None = None
@@ -87,6 +93,17 @@ class Allocation:
         self.address: int = self.host.ctypes.data
         self.whole = self.host  # the array as it was made, of which all others are views
         self.problem: str | None = None  # why it can no longer be used
+
+    def note_other_thread(self) -> None:
+        if self.thread is not None:
+            with MOVING:
+                self.thread = None
+
+    def exchange_memory(self, other: Allocation) -> None:
+        """The views of each then show what those of the other did. The two have one size."""
+        ours, theirs = vars(self), vars(other)
+        for name in _MEMORY:
+            ours[name], theirs[name] = theirs[name], ours[name]
 
     def free(self, problem: str = "this array has been freed") -> None:
         if self._pool and self.device and not self.is_shared:

@@ -7,6 +7,7 @@ enqueued again as it was.
 from collections import deque
 from contextlib import suppress
 from functools import cache
+from operator import attrgetter
 from typing import Any, Protocol
 
 from anysize.runtime.devices import Device
@@ -16,9 +17,11 @@ from anysize.runtime.opencl.drivers import Driver
 _MOST_SPARES = 64
 _SHARE_OF_DEVICE = 4
 _SHARE_OF_HOST = 8
+_SERIAL = attrgetter("serial")
 
 
 class Spare(Protocol):
+    serial: int
     nbytes: int
     device: Device | None
 
@@ -39,13 +42,12 @@ class Pool:
                 self.trim(self._capacity)
 
     def take(self, nbytes: int, device: Device) -> Any:
-        """The one freed last, so that a loop meets the same few again."""
-        for spare in reversed(self._spares.copy()):
-            if spare.nbytes == nbytes and spare.device is device:
-                try:
-                    self._spares.remove(spare)
-                except ValueError:  # another thread was quicker
-                    continue
+        """The oldest memory, whatever the order in which it was freed, so that a loop meets the same again."""
+        while fitting := [
+            each for each in self._spares.copy() if each.nbytes == nbytes and each.device is device
+        ]:
+            with suppress(ValueError):  # another thread was quicker
+                self._spares.remove(spare := min(fitting, key=_SERIAL))
                 return spare
         return None
 

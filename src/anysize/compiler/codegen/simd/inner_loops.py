@@ -4,7 +4,8 @@ LLVM vectorises only innermost loops, tests private arrays for overlap at run ti
 trips to scalar code. Here a loop may hold further loops, and its last block overlaps the one before.
 """
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 from itertools import permutations
 from typing import NamedTuple
@@ -23,6 +24,7 @@ from anysize.compiler.ir.linear import linear_form
 from anysize.compiler.ir.liveness import Liveness, zeroed
 from anysize.compiler.ir.nodes import (
     Access,
+    Array,
     Assign,
     Block,
     Body,
@@ -74,6 +76,12 @@ class InnerLoop:
             following = f"trip < {last} ? trip : {last}" if block.repeatable else "trip"
             is_left = "trip < trips_end" if block.repeatable else f"trip <= {last}"
             each = braced(f"for (; {is_left}; trip += {width})", [f"{counter} = {following};", *code])
+            if block.non_temporal:
+                code = [f"{counter} = {following};", f"int advance = {width};", *code]
+                each = braced(
+                    f"for (const {type} from = trip, to = trips_end; {is_left};)",
+                    [*code, f"trip = {counter} + advance;"],
+                )
             lines += braced(f"if ((long)trips_end - trip >= {width})", ["#pragma nounroll", *each])
         rest = [f"{counter} = trip;", *Writer(context, unroll=False).body(loop.body)]
         hint = "#pragma clang loop unroll(disable) vectorize(disable)"
@@ -101,12 +109,16 @@ def with_inner_loops(
         return body, {}
     live = Liveness(body)
 
+    # Once one loop is ours, so are those that LLVM could take, for the sake of their prefetches and stores.
+    counts = Counter(stmt.array for stmt in walk.accesses(body))
+    once = {array for array, n in counts.items() if n == 1 and schedule.kind == "strips"}
+
     def within(body: Body) -> Iterator[InnerLoop]:
         for stmt in body:
             found = None
-            if isinstance(stmt, For) and _is_candidate(stmt):
+            if isinstance(stmt, For) and (_is_candidate(stmt) or (once and _is_simple(stmt))):
                 is_private = live.at_tops[stmt].isdisjoint(walk.assigned(stmt.body))
-                found = _in_lockstep(stmt, schedule, maps, library) if is_private else None
+                found = _in_lockstep(stmt, schedule, maps, library, once) if is_private else None
             yield from [found] if found else (each for inner in walk.bodies(stmt) for each in within(inner))
 
     loops: dict[Stmt, InnerLoop] = {each.loop: each for each in within(body)}
@@ -124,6 +136,13 @@ def _stride_variables(inner: InnerLoop, stmt: Access) -> tuple[Var, Var]:
 
 def _is_candidate(loop: Stmt) -> bool:
     """A loop that stores, and with which LLVM would have trouble."""
+    if not (isinstance(loop, For) and _is_simple(loop)):
+        return False
+    has_private = any(stmt.array.space == "private" for stmt in walk.accesses(loop.body))
+    return has_private or any(isinstance(stmt, For) for stmt in walk.statements(loop.body))
+
+
+def _is_simple(loop: Stmt) -> bool:
     if not (isinstance(loop, For) and loop.direction > 0 and loop.step == build.const(1, loop.counter.type)):
         return False
     inside, accesses = list(walk.statements(loop.body)), list(walk.accesses(loop.body))
@@ -133,13 +152,13 @@ def _is_candidate(loop: Stmt) -> bool:
         and all(stmt.label in labels for stmt in inside if isinstance(stmt, Exit))
         and not any(is_atomic(stmt) or stmt.array.space == "local" or stmt.array.texture for stmt in accesses)
         and {isinstance(stmt, Load) for stmt in accesses} == {False, True}
-        and (any(isinstance(s, For) for s in inside) or any(s.array.space == "private" for s in accesses))
     )
 
 
 def _in_lockstep(
-    loop: For, schedule: Schedule, maps: Mapping[str, AddressMap], library: Library
+    loop: For, schedule: Schedule, maps: Mapping[str, AddressMap], library: Library, once: Set[Array]
 ) -> InnerLoop | None:
+    """The whole body has only one access to each of the arrays `once`."""
     body = split_live_ranges(loop.body)
     lanes = Uniformity(body, loop.counter)
     inner = [stmt for stmt in walk.statements(body) if isinstance(stmt, For)]
@@ -162,8 +181,15 @@ def _in_lockstep(
     repeatable = not any(stmt.array in read for stmt in accesses if not isinstance(stmt, Load))
     width = _best_width(model, has_loops=bool(inner))
     widths = (width, _SHORT_WIDTH) if width > 2 * _SHORT_WIDTH else (width,)
-    blocks = tuple(Lockstep(body, lanes, each, repeatable, ()) for each in widths)
-    rows = (affine[s] for s in accesses if s in affine and s.array.space == "global" and model.step(s) == 1)
+    non_temporal = tuple(
+        stmt
+        for stmt in body
+        if isinstance(stmt, Store) and stmt.array in once and stmt.array.space == "global" and repeatable
+        if model.step(stmt) == 1 and width * stmt.array.type.itemsize >= CACHE_LINE
+    )
+    blocks = tuple(Lockstep(body, lanes, each, repeatable, non_temporal * (each == width)) for each in widths)
+    along = (s for s in accesses if s in affine and s.array.space == "global" and model.step(s) == 1)
+    rows = (affine[stmt] for stmt in along if stmt not in non_temporal)
     return InnerLoop(loop, schedule, blocks, tuple(filter(_is_safe_early, rows))[:_MOST_STREAMS])
 
 
@@ -267,6 +293,13 @@ class _TripWriter(BlockWriter):
             f"const {vectors.type(counter.type)} {self._vector_name(counter)} = {numbered};",
             *self.body(self._lockstep.body),
         ]
+
+    def _block_start(self) -> str:
+        return self._emit(self._lanes.index)
+
+    def _next_end(self, stmt: Access) -> list[str]:
+        """The next item's row is taken to follow this one, so the line that they share is fetched already."""
+        return []
 
     def _first_position(self, stmt: Access) -> str:
         """Where the first lane runs, its position cannot have wrapped, and LLVM can step a pointer to it."""

@@ -301,7 +301,7 @@ class BlockWriter(Writer):
         self, stmt: Store | Update, addresses: Addresses, memory: Memory, plain: list[str]
     ) -> list[str]:
         """A line that gets both kinds of store costs as much as many lines, so the ends of a stretch get one."""
-        width, size, index = self._vectors.width, stmt.array.type.itemsize, f"index{self._axis}"
+        width, size, index = self._vectors.width, stmt.array.type.itemsize, self._block_start()
         to = f"{addresses.pointer} + {addresses.first}"
         least = max(_LEAST_NON_TEMPORAL_STRETCH // size, 2 * width)
         streams = f"{self._symbols.field(f'{addresses.pointer}_streams')} && to - from >= {least}"
@@ -316,6 +316,9 @@ class BlockWriter(Writer):
             *braced("else", at_ends),
         ]
         return braced(f"if ({streams})", either) + braced("else", plain)
+
+    def _block_start(self) -> str:
+        return f"index{self._axis}"
 
     def _next_end(self, stmt: Access) -> list[str]:
         """An ordinary store waits for its line, and holds up the non-temporal ones behind it."""

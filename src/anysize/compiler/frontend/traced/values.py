@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from anysize.compiler.frontend.halves import from_half, to_half
 from anysize.compiler.ir import build
-from anysize.compiler.ir.nodes import Array, Assign, Check, Expr, Load, Op, Stmt, Store, Var
+from anysize.compiler.ir.nodes import Array, Assign, Check, Expr, For, Load, Op, Stmt, Store, Var
 from anysize.compiler.ir.types import BOOL, F32, I32, I64, U16, U32, Type
 from anysize.errors import Location
 
@@ -35,6 +36,16 @@ class Trace:
 
     def real(self, expr: Expr) -> Real:
         return Real(self, self.hold(expr))
+
+    def private_array(self, type: Type, length: int) -> Array:
+        return Array(self.variable(type).name, type, 1, "private", (build.const(length),))
+
+    @contextmanager
+    def loop(self, start: Expr, stop: Expr) -> Iterator[Var]:
+        outer, self.body = self.body, (inner := list[Stmt]())
+        yield (counter := self.variable(I64))
+        self.body = outer
+        outer.append(For(counter, start, stop, build.const(1), tuple(inner), self.at))
 
     def check(
         self, holds: Real, error: type[Exception], message: str, *values: Real, at: Location | None = None
