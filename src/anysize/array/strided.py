@@ -238,15 +238,19 @@ def _boxes_between(shape: Shape, start: int, stop: int) -> list[Ranges]:
 
 
 def _box(whole: np.ndarray, start: int, part: np.ndarray) -> _Piece | None:
-    """The least box around the part, unless one of its axes runs past the end of a row."""
-    lengths = np.array([*whole.shape, whole.itemsize])  # the bytes of an element are one more axis
-    pitches = np.array([*whole.strides, 1])
-    corner = start // pitches % lengths
-    steps = np.array(part.strides, int)[:, np.newaxis] // pitches % lengths
-    sides = (np.array(part.shape, int) - 1) @ steps + 1
-    if (corner + sides > lengths).any():
-        return None
-    sides[-1] = whole.itemsize
-    packed = packed_strides(tuple(sides.tolist()), tuple(range(len(sides))))
-    box = tuple(map(range, corner[:-1].tolist(), (corner + sides)[:-1].tolist()))
-    return _Piece([box], int(sides.prod()), int(corner[-1]), tuple((steps @ packed).tolist()))
+    """The least box around the part. If that runs past the end of a row, the box has whole rows, and so on."""
+    strides, counts = np.array(part.strides, int), np.array(part.shape, int) - 1
+    for axis in reversed(range(whole.ndim)):
+        # The bytes of this axis and those after it count as one axis.
+        pitch = whole.strides[axis]
+        lengths = np.array([*whole.shape[:axis], whole.shape[axis] * pitch])
+        pitches = np.array([*whole.strides[:axis], 1])
+        corner, steps = start // pitches % lengths, strides[:, np.newaxis] // pitches % lengths
+        stops = corner + counts @ steps + 1
+        if (stops <= lengths).all():
+            first, stop = corner[-1] // pitch, -(-stops[-1] // pitch)
+            sides = [*(stops - corner)[:-1].tolist(), int(stop - first) * pitch]
+            box = (*map(range, corner[:-1], stops[:-1]), range(first, stop), *all_of(whole.shape[axis + 1 :]))
+            packed = packed_strides(tuple(sides), tuple(range(len(sides))))
+            return _Piece([box], math.prod(sides), int(corner[-1] % pitch), tuple((steps @ packed).tolist()))
+    return None

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
@@ -14,6 +15,9 @@ from anysize.runtime.host import host_memory_limit
 # a tile takes a row of chunks, and each is decoded many times if that row does not fit in memory.
 Across = Literal["one chunk", "few chunks", "any chunks"]
 _ROW_SHARE = 8  # of `host_memory`, for a few chunks
+# Where the order must not follow the chunks, a large array's innermost run still ends once it is this long. So a
+# volume is walked a plane at a time wherever it lies, and a tile of a file needs only one row of its chunks.
+_LONG_RUN, _LARGE = 2**16, 2**22
 
 
 class Run(NamedTuple):
@@ -31,8 +35,14 @@ def runs(arrays: Sequence[Any], axes: Sequence[int], across: Across = "few chunk
     stored = list(filter(is_streamed, arrays)) if across != "any chunks" else []
     shape, strides = arrays[0].shape, [array.strides for array in arrays]
     merged: list[Run] = []
-    for axis in sorted((axis for axis in axes if shape[axis] > 1), key=lambda axis: -abs(strides[0][axis])):
-        joins = merged and all(each[merged[-1].axes[-1]] == each[axis] * shape[axis] for each in strides)
+    ordered = sorted((axis for axis in axes if shape[axis] > 1), key=lambda axis: -abs(strides[0][axis]))
+    apart = _start_of_inner_run(shape, ordered) if across == "any chunks" else None
+    for axis in ordered:
+        joins = (
+            merged
+            and axis != apart
+            and all(each[merged[-1].axes[-1]] == each[axis] * shape[axis] for each in strides)
+        )
         if joins and stored:
             room = host_memory_limit() // _ROW_SHARE if across == "few chunks" else 0
             walked = (_chunks_walked(array, (*merged[-1].axes, axis)) for array in stored)
@@ -40,6 +50,18 @@ def runs(arrays: Sequence[Any], axes: Sequence[int], across: Across = "few chunk
         before = merged.pop() if joins else NO_AXES
         merged.append(Run((*before.axes, axis), before.length * shape[axis]))
     return merged
+
+
+def longest_of(merged: Sequence[Run]) -> Run:
+    """Of two that are as long, the inner."""
+    return max(reversed(merged), key=lambda run: run.length, default=NO_AXES)
+
+
+def _start_of_inner_run(shape: Sequence[int], ordered: Sequence[int]) -> int | None:
+    lengths = list(itertools.accumulate((shape[axis] for axis in reversed(ordered)), operator.mul))
+    if not lengths or lengths[-1] <= _LARGE:
+        return None
+    return next(axis for axis, length in zip(reversed(ordered), lengths, strict=True) if length >= _LONG_RUN)
 
 
 def _chunks_walked(array: Any, axes: Sequence[int]) -> tuple[int, int]:

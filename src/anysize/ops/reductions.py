@@ -22,7 +22,7 @@ from anysize.opkit.arrays import (
     with_views,
 )
 from anysize.opkit.assignment import converted, fill, kernel_dtype, operand, unchunked
-from anysize.opkit.batches import NO_AXES, Across, Run, along, blocks, runs
+from anysize.opkit.batches import NO_AXES, Across, Run, along, blocks, longest_of, runs
 from anysize.opkit.marks import check_can_mark, marked, store_result
 from anysize.opkit.missing import PLAIN, Incomplete, marking_of, mask_of, values_of, with_values
 from anysize.opkit.numpy_arguments import checked_out, summed_dtype, viewable
@@ -233,7 +233,10 @@ def _folded(
     across: Across = "one chunk"
     if ufunc in (np.add, np.multiply) and start.dtype.kind in "fc":  # the order must not follow the chunks
         across, folded = "any chunks", range(kept, inputs[0].ndim)
-        if any(map(is_streamed, inputs)) and runs(inputs, folded) != runs(inputs, folded, across):
+        if (
+            any(map(is_streamed, inputs))
+            and len(runs(inputs, longest_of(runs(inputs, folded, across)).axes)) > 1
+        ):
             inputs = list(map(unchunked, inputs))
     inputs = _longest_run_last(inputs, kept, across)
     is_few = across == "one chunk" and inputs[0].size <= _FEW and hardware.has_room_for(inputs[0].nbytes)

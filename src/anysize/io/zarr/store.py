@@ -15,6 +15,7 @@ from anysize.files.zarr_layout import HEADERS
 from anysize.io.chunks import ChunkedStore
 from anysize.io.origin import Origin
 from anysize.io.store import describe
+from anysize.io.zarr.chunk_files import ChunkFiles
 from anysize.runtime.store import Ranges, slices_of
 
 
@@ -25,16 +26,22 @@ class ZarrStore(ChunkedStore):
         chunks = (origin.writable and array.shards) or array.chunks
         super().__init__(origin.name, array.shape, np.dtype(array.dtype), chunks, origin.writable)
         self._array, self._folder = array, folder
+        self._files = ChunkFiles.of(array, folder)
         self._inode: int | None = folder.stat().st_ino
 
     def _decode(self, chunk: Shape) -> np.ndarray:
-        values = np.asarray(self._array[slices_of(self._box(chunk))])
+        values = (
+            self._files.read(chunk) if self._files else np.asarray(self._array[slices_of(self._box(chunk))])
+        )
         self._check_in_place()
         return values
 
     def _encode(self, chunk: Shape, values: np.ndarray) -> None:
         self._check_in_place()
-        self._array[slices_of(self._box(chunk))] = values
+        if self._files:
+            self._files.write(chunk, values)
+        else:
+            self._array[slices_of(self._box(chunk))] = values
 
     def _version(self, chunk: Shape) -> tuple[int, ...]:
         try:
