@@ -19,8 +19,8 @@ from anysize.compiler.ir.types import BOOL, I8, I16, I64, U8, U16, Type, is_inte
 _MODULAR = {"add", "sub", "mul", "neg", "not", "and", "or", "xor", "select"}
 # These give the same value at any width that holds their operands and result.
 _WIDTH_FREE = {"abs", "min", "max", "eq", "ne", "lt", "le", "gt", "ge"}
-# So do these, for a positive constant as the second operand. That of a shift must be below the width.
-_BY_CONSTANT = {"div", "rem", "floordiv", "mod", "shl", "shr"}
+# So do these, for a positive constant as the second operand, and shifts by counts that are below the width.
+_BY_CONSTANT, _SHIFTS = {"div", "rem", "floordiv", "mod"}, {"shl", "shr"}
 # A variable whose range still grows after this many rounds is carried round a loop, and may hold anything.
 _ROUNDS = 2
 
@@ -107,10 +107,14 @@ class _Narrower:
         if name in _MODULAR:
             own = _smallest(self._range(op), op.type)
             return wanted if wanted.itemsize <= own.itemsize else own
-        if name in _WIDTH_FREE or (name in _BY_CONSTANT and isinstance(last, Const) and last.value > 0):
+        if name in _WIDTH_FREE | _SHIFTS or (
+            name in _BY_CONSTANT and isinstance(last, Const) and last.value > 0
+        ):
             ranges = [self._range(each) for each in (op, *op.args)]
-            if name in ("shl", "shr"):
-                ranges.append(exactly(1 << min(ranges[-1].high, 64)))
+            if name in _SHIFTS:
+                ranges.append(
+                    exactly(1 << (min(ranges[-1].high, 64) if 0 <= ranges[-1].low <= ranges[-1].high else 64))
+                )
             return _smallest(reduce(Range.hull, ranges), last.type)
         return I64
 
@@ -119,7 +123,7 @@ def _unwrapped_range(op: Op, args: list[Range]) -> Range:
     name = op.name.removesuffix("_exact")
     if any(arg.empty for arg in args):
         return NOTHING
-    if name in ("shl", "shr") and not args[1].within(Range(0, 8 * op.type.itemsize - 1)):
+    if name in _SHIFTS and not args[1].within(Range(0, 8 * op.type.itemsize - 1)):
         return type_range(op.type)
     match name:
         case "cast":
