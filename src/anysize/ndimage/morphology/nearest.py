@@ -19,6 +19,7 @@ import numpy as np
 
 import anysize.public as az
 from anysize.ndimage.morphology.packing import Packing, packed, word_type
+from anysize.ndimage.morphology.spans import item_index, over_spans
 from anysize.opkit import hardware
 from anysize.opkit.arguments import MAX_RANK
 from anysize.opkit.arrays import is_placeholder, new_working, with_views
@@ -106,7 +107,8 @@ class Search:
 
     def _first_pass(self, input: Any, missing: Any, has_indices: bool, absent: int) -> tuple[Any, list[Any]]:
         """Each element's count of steps to the nearest zero along the first axis, and the place of that zero."""
-        packing = Packing(tuple(input.shape), 0, word_type(), (0,) * len(input.shape))
+        rank = len(input.shape)
+        packing = Packing(tuple(input.shape), 0, word_type(), (0,) * rank, tuple(range(rank)))
         words = packed(input, packing, True)
         if missing is not None:
             _include[words.shape](words, packed(missing, packing, True))
@@ -125,11 +127,9 @@ class Search:
         spacings = *self.spacing, *(1.0,) * (MAX_RANK - len(self.spacing))
 
         def search(count: int, stride: int, bounds: Any, values: Any, found: Any, role: str) -> None:
-            launch = _searcher(self.metric, span, axis == 1, role)[*others, -(-count // span)]
-            if span > 1:  # so that the places of one item are the lanes of its vectors
-                launch = launch.with_group((1,) * lines.ndim)
+            kernel = _searcher(self.metric, span, axis == 1, role)
             given = stride, self.far, absent if role == "last" else None, spacings[axis], *spacings
-            launch(lines, bounds, values, found, *given)
+            over_spans(kernel, (*others, count), len(others), span)(lines, bounds, values, found, *given)
 
         strides, bounds = list[int](), None
         while (stride := _RADIX ** (len(strides) + 1)) < length:
@@ -264,7 +264,7 @@ def _searcher(metric: Metric, span: int, reads_steps: bool, role: str) -> Any:
         d: float,
         e: float,
     ) -> None:
-        *line, item = az.group_index() if span > 1 else az.index()
+        *line, item = item_index(span)
         low, high = 0, lines.shape[-1] - 1
         if bounds is not None:
             coarse = item * span // _RADIX
@@ -274,10 +274,12 @@ def _searcher(metric: Metric, span: int, reads_steps: bool, role: str) -> Any:
         count = (values if found is None else found).shape[-1]
         infinity = metric.work(np.inf) if is_float else metric.term(far, a)
         for k in range(item * span, min(item * span + span, count)):
-            x = min(k * stride, lines.shape[-1] - 1) if role == "bounds" else k
+            x = metric.work(min(k * stride, lines.shape[-1] - 1) if role == "bounds" else k)
             best, nearest = infinity, low
             for j in range(low, high + 1):
-                cost = metric.cost(previous(lines[(*line, j)], far, a), x - j, spacing)
+                cost = metric.cost(
+                    previous(lines[(*line, j)], far, a), metric.work(x - metric.work(j)), spacing
+                )
                 nearest = j if (cost <= best if metric.prefers_last else cost < best) else nearest
                 best = min(best, cost)
             if found is not None:

@@ -9,6 +9,8 @@ import numpy as np
 
 import anysize.public as az
 from anysize.ndimage.morphology.packing import Packing
+from anysize.ndimage.morphology.spans import item_index, over_spans
+from anysize.opkit import hardware
 from anysize.opkit.arrays import is_placeholder
 from anysize.ops.filters.access import beside
 from anysize.ops.filters.passes import moved
@@ -16,6 +18,7 @@ from anysize.ops.filters.windows import Footprint, shifted
 
 # A further launch takes about as long as this many taps.
 _LAUNCH_TAPS = 8
+_SPAN = 2048
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -52,7 +55,10 @@ class Steps:
     def take(self, step: Step, words: Any) -> Any:
         """Gives new words."""
         packing, flip = self.packing, self.packing.full(step.is_dilation)
-        kernel, length = _eroder(packing.axis, packing.bits)[words.shape], packing.shape[packing.axis]
+        along, length = packing.order[-1], packing.shape[packing.axis]
+        rows = math.prod(2 * margin + 1 for margin in moved(packing.margins, along, 0))
+        span = _SPAN if not hardware.is_gpu() and hardware.has_room_for(rows * _SPAN) else 1
+        kernel = over_spans(_eroder(packing.axis, packing.bits, along, span), words.shape, along, span)
         if self.missing is not None:
             _pass_over[words.shape](words, self.missing, flip)
         source = words
@@ -85,31 +91,47 @@ class Steps:
 
 
 @cache
-def _eroder(axis: int, bits: int) -> Any:
-    """A dilation is the erosion of the complement, for which `flip` has all its bits set."""
+def _eroder(axis: int, bits: int, along: int, span: int) -> Any:
+    """A dilation is the erosion of the complement, for which `flip` has all its bits set.
+
+    A work item takes `span` words `along` a row, which share the work of finding each tap.
+    """
+    places = bits.bit_length() - 1
 
     def tap(source: Any, position: Any, offset: Any, margins: Any) -> Any:
-        wanted = moved(tuple(offset[k] for k in range(source.ndim)), axis, offset[axis] // bits)
+        wanted = moved(tuple(offset[k] for k in range(source.ndim)), axis, offset[axis] >> places)
         # This changes no offset, but shows the planner how far they go.
         steps = tuple(min(max(each, -margins[k]), margins[k]) for k, each in enumerate(wanted))
         following = moved(steps, axis, min(steps[axis] + 1, margins[axis]))
         pair = source[shifted(position, following)] << bits | source[shifted(position, steps)]
-        return source.dtype.type(pair >> offset[axis] % bits)
+        return source.dtype.type(pair >> (offset[axis] & bits - 1))
+
+    def copy(source: Any, target: Any, item: Any, start: Any, stop: Any) -> None:
+        for x in range(start, stop):
+            target[moved(item, along, x)] = source[moved(item, along, x)]
 
     @az.kernel
     def erode(
         source: Any, target: Any, offsets: Any, flip: Any, length: int, a: int, b: int, c: int, d: int, e: int
     ) -> None:
-        position, margins = (*az.index(),), (a, b, c, d, e)
-        word = source[position]
-        if all(margins[k] <= place < source.shape[k] - margins[k] for k, place in enumerate(position)):
-            common = (1 << bits) - 1
+        item, margins = item_index(span), (a, b, c, d, e)
+        first, margin = item[along] * span, margins[along]
+        end, inner_end = min(first + span, source.shape[along]), source.shape[along] - margin
+        if not all(
+            margins[k] <= at < source.shape[k] - margins[k] for k, at in enumerate(item) if k != along
+        ):
+            copy(source, target, item, first, end)
+            return
+        copy(source, target, item, first, min(margin, end))
+        copy(source, target, item, max(inner_end, first), end)
+        for x in range(max(first, margin), min(first + span, inner_end)):
+            position, common = moved(item, along, x), (1 << bits) - 1
             for k in range(len(offsets)):
-                common &= tap(source, position, offsets[k], margins) ^ flip
+                common = source.dtype.type(common & (tap(source, position, offsets[k], margins) ^ flip))
             # The last word may end in bits of the border.
             count = min(max(length - (position[axis] - margins[axis]) * bits, 0), bits)
-            word ^= (word ^ common ^ flip) & source.dtype.type((1 << count) - 1)
-        target[position] = word
+            word = source[position]
+            target[position] = word ^ (word ^ common ^ flip) & source.dtype.type((1 << count) - 1)
 
     return erode
 

@@ -12,8 +12,11 @@ import numpy as np
 import anysize.public as az
 from anysize.opkit import hardware
 from anysize.opkit.arguments import MAX_RANK
-from anysize.opkit.arrays import laid_out_like, new_working
+from anysize.opkit.arrays import new_working
 from anysize.ops.filters.passes import moved
+
+# A shorter row of words does not fill a vector.
+_LONG_ROW = 16
 
 
 class Packing(NamedTuple):
@@ -22,6 +25,7 @@ class Packing(NamedTuple):
     word: type
     # On both sides of each axis lie this many words that hold the border's value, so that no read needs a test.
     margins: tuple[int, ...]
+    order: tuple[int, ...]  # of the axes of the words in memory, the slowest first
 
     @property
     def bits(self) -> int:
@@ -38,8 +42,12 @@ class Packing(NamedTuple):
 
     def new_words(self, like: Any) -> Any:
         inner = moved(self.shape, self.axis, -(-self.shape[self.axis] // self.bits))
-        shape = [length + 2 * margin for length, margin in zip(inner, self.margins, strict=True)]
-        return laid_out_like(new_working, like, shape, self.word)
+        words = new_working(like, [inner[axis] + 2 * self.margins[axis] for axis in self.order], self.word)
+        return (
+            words
+            if list(self.order) == sorted(self.order)
+            else words.transpose(np.argsort(self.order).tolist())
+        )
 
 
 def word_type() -> type:
@@ -51,8 +59,13 @@ def packing_of(array: Any, reach: tuple[int, ...]) -> Packing:
     """For reads that go up to `reach` elements beyond the array along each axis."""
     shape, word = tuple(array.shape), word_type()
     bits, strides = 8 * np.dtype(word).itemsize, getattr(array, "strides", None) or range(len(shape), 0, -1)
-    axis = max(range(len(shape)), key=lambda axis: (min(shape[axis], bits), abs(strides[axis])))
-    return Packing(shape, axis, word, moved(reach, axis, -(-reach[axis] // bits)))
+    order = sorted(range(len(shape)), key=lambda axis: -abs(strides[axis]))
+    axis = max(order, key=lambda axis: min(shape[axis], bits))
+    along = max(
+        reversed(order), key=lambda each: min(shape[each] // (bits if each == axis else 1), _LONG_ROW)
+    )
+    order = [*(each for each in order if each != along), along]
+    return Packing(shape, axis, word, moved(reach, axis, -(-reach[axis] // bits)), tuple(order))
 
 
 def packed(array: Any, packing: Packing, border: Any) -> Any:
