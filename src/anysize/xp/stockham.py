@@ -4,9 +4,7 @@ Stockham's arrangement needs no reordering at the end. A length with a large pri
 length without one, as Bluestein showed.
 """
 
-import cmath
 import math
-from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -14,6 +12,7 @@ import numpy as np
 
 import anysize.public as az
 from anysize.expression.elementwise import converted, count
+from anysize.ops.butterflies import butterfly
 from anysize.xp.elementwise import make_complex
 from anysize.xp.padding import pad
 
@@ -69,7 +68,7 @@ def _by_convolution(lines: az.Array, sign: int) -> az.Array:
 
 @cache
 def _pass(radix: int, sign: int) -> Any:
-    transform = _small_transform(radix, sign)
+    transform = butterfly(radix, sign)
 
     @az.kernel
     def join_transforms(lines: Any, twiddles: Any, joined: Any) -> None:
@@ -81,47 +80,3 @@ def _pass(radix: int, sign: int) -> Any:
             joined[before, j, q, k, after] = value
 
     return join_transforms
-
-
-def _turned(z: Any, cosine: float, sine: float) -> Any:
-    """A quarter turn takes no multiplication. The choice is made when the kernel is compiled."""
-    if sine == 0:
-        return z if cosine > 0 else -z
-    if cosine == 0:
-        return complex(-z.imag, z.real) if sine > 0 else complex(z.imag, -z.real)
-    return complex(z.real * cosine - z.imag * sine, z.real * sine + z.imag * cosine)
-
-
-@cache
-def _small_transform(length: int, sign: int) -> Callable[[Any], Any]:
-    """Of a tuple, in straight code. A length that has factors is split once more, as Cooley and Tukey do."""
-    roots = [cmath.rect(1, sign * math.tau * k / length) for k in range(length)]
-    cosines, sines = (
-        tuple(0.0 if abs(x) < 1e-9 else x for x in parts)
-        for parts in zip(*((z.real, z.imag) for z in roots), strict=True)
-    )
-    outer = next((each for each in (4, 2, 3) if length % each == 0 and length > each), 1)
-    inner = length // outer
-
-    def one_result(values: Any, q: int) -> Any:
-        return sum(
-            (_turned(values[p], cosines[p * q % length], sines[p * q % length]) for p in range(1, length)),
-            values[0],
-        )
-
-    def directly(values: Any) -> Any:
-        return tuple(one_result(values, q) for q in range(length))
-
-    if outer == 1:
-        return directly
-    first, second = _small_transform(inner, sign), _small_transform(outer, sign)
-
-    def in_two_steps(values: Any) -> Any:
-        parts = tuple(first(values[p::outer]) for p in range(outer))
-        whole = tuple(
-            second(tuple(_turned(parts[p][k], cosines[p * k], sines[p * k]) for p in range(outer)))
-            for k in range(inner)
-        )
-        return tuple(whole[q % inner][q // inner] for q in range(length))
-
-    return in_two_steps

@@ -33,6 +33,7 @@ ARGUMENTS = {
     "percentile_filter": (40, (1, 3)),
     "prewitt": (),
     "rank_filter": (0, 2),
+    "richardson_lucy": ([[0.5, 0.25]], 2),
     "sobel": (),
     "uniform_filter": (2,),
     "uniform_filter1d": (2,),

@@ -1,5 +1,6 @@
 """Filters, those of Fourier transforms, and deconvolution."""
 
+from anysize.ndimage.filtering.deconvolution import richardson_lucy
 from anysize.ndimage.filtering.derivatives import (
     gaussian_gradient_magnitude,
     gaussian_laplace,
@@ -58,6 +59,7 @@ __all__ = [
     "percentile_filter",
     "prewitt",
     "rank_filter",
+    "richardson_lucy",
     "sobel",
     "uniform_filter",
     "uniform_filter1d",

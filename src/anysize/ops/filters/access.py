@@ -46,10 +46,15 @@ _access = lru_cache(maxsize=256)(Access)
 
 def beside(target: Any, table: np.ndarray) -> Any:
     """A small input for a launch. Kept on the GPU that holds the target, it lets the launch run without a wait."""
+    device = device_for_tables(target)
+    return table if device is None else _resident(device, table.tobytes(), table.shape, table.dtype)
+
+
+def device_for_tables(target: Any) -> Any:
+    """None if they are to stay NumPy's."""
     values = values_of(target)
-    if not (is_off_host(values) and hardware.is_gpu()) or is_placeholder(values) or is_fusing():
-        return table
-    return _resident(az.device(), table.tobytes(), table.shape, table.dtype)
+    is_there = is_off_host(values) and hardware.is_gpu() and not (is_placeholder(values) or is_fusing())
+    return az.device() if is_there else None
 
 
 @lru_cache(maxsize=32)

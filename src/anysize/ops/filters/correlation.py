@@ -12,17 +12,16 @@ import anysize.public as az
 from anysize.opkit import like_input, op
 from anysize.opkit.arguments import boundary_mode, filtered_axes, real_cval
 from anysize.opkit.missing import PLAIN, element, marking_of, values_of
-from anysize.ops.filters.access import Access, is_valid, store
+from anysize.ops.filters.access import is_valid, store
+from anysize.ops.filters.fft.checked import correlate_checked
 from anysize.ops.filters.line_plan import Step, Window, choose_axes, plan_lines, suits_lines
 from anysize.ops.filters.lines import give, run_lines, tap
 from anysize.ops.filters.network import stacked_taps
 from anysize.ops.filters.samples import converted, widest_float
+from anysize.ops.filters.window_sums import sum_kernel
 from anysize.ops.filters.windows import (
     Footprint,
-    Form,
     launch_windows,
-    over_window,
-    shifted,
     spread_window,
     window_starts,
 )
@@ -146,8 +145,10 @@ def _weighted_sums(
     outside = sample(real_cval(cval) if sample is real else cval)
     weights: np.ndarray = np.array(window, weight, order="C")
     mode = boundary_mode(mode)
+    if real is np.float64 and correlate_checked(image, weights, starts, result, mode, outside):
+        return
     if not (total is real and _in_lines(image, weights, starts, result, mode, outside)):
-        launch_windows(partial(_kernel, mode, sample, total), image, result, weights, starts, outside)
+        launch_windows(partial(sum_kernel, mode, sample, total), image, result, weights, starts, outside)
 
 
 def _in_lines(
@@ -188,7 +189,7 @@ def _stacked_window(footprint: Footprint, down: int, stacked: int) -> tuple[Wind
 
 @dataclass(frozen=True, eq=False, slots=True)
 class _Weighting:
-    """The sums of `_kernel`, in the same order. A second plane counts the missing elements."""
+    """The sums of `sum_kernel`, in the same order. A second plane counts the missing elements."""
 
     mode: str
     work: type
@@ -234,38 +235,3 @@ _weighting = lru_cache(maxsize=128)(_Weighting)
 @az.func
 def _with_tap(total: Any, parts: Any, weight: Any) -> Any:
     return (total[0] + parts[0] * weight, *(total[1] + gap for gap in parts[1:]))
-
-
-@lru_cache(maxsize=128)
-def _kernel(mode: str, sample: type, work: type, access: Access, form: Form) -> Any:
-    def add_tap(state: Any, index: Any, context: Any) -> Any:
-        (total, is_whole), (source, weights, corner, cval) = state, context
-        weight, value = weights[index], sample(az.at(source[0], shifted(corner, index), mode, cval))
-        # Under a weight of zero, even a NaN or a missing element is no part of the window.
-        counts = form.taps is not None or weight != 0
-        is_whole &= is_valid(source, shifted(corner, index), mode) | (not counts)
-        return total + value * weight if counts else total, is_whole
-
-    add_taps = over_window(add_tap, form)
-
-    @az.kernel
-    def weighted_sum(
-        values: Any,
-        mask: Any,
-        results: Any,
-        shown: Any,
-        weights: Any,
-        cval: Any,
-        a: int,
-        b: int,
-        c: int,
-        d: int,
-        e: int,
-    ) -> None:
-        source, target = access.ends(values, mask, None, results, shown)
-        position = (*az.index(),)
-        context = source, weights, shifted(position, form.starts or (a, b, c, d, e)), cval
-        total, is_whole = add_taps((work(0), True), weights, context)
-        store(target, position, converted(total, results.dtype.type), total, is_whole)
-
-    return weighted_sum

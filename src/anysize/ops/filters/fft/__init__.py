@@ -1,0 +1,1 @@
+"""Correlation with large windows, through the Fourier transforms of overlapping blocks."""
