@@ -33,6 +33,8 @@ FAMILIES = {
     "expression_files": "An expression from one Zarr array to another",
     "ops_filters": "Filters",
     "picture_filters": "Filters of pictures and volumes, in every type",
+    "large_windows": "Large windows, and deconvolution",
+    "ndimage_filters": "`ndimage`: filters",
     "missing_elements": "Filters with missing elements",
     "ops_arrays": "Array operations",
     "ops_numerical": "Numerical operations",

@@ -75,7 +75,7 @@ def _convolved(image: Any, weights: np.ndarray) -> Any:
     The iteration drives most of an image towards 0, where checking each sum against its own window would be slow.
     """
     result, mirrored = new_working(image, image.shape, image.dtype), np.flip(weights)
-    blocks = faster_blocks(image.shape, weights.shape, int(np.count_nonzero(weights)), weights.dtype.type)
+    blocks = faster_blocks(image.shape, weights.shape, int(np.count_nonzero(weights)), image.dtype.type)
     if blocks:
         correlate_unchecked(blocks, image, mirrored, [-(size // 2) for size in weights.shape], result)
     else:

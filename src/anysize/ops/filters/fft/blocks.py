@@ -146,7 +146,7 @@ class Blocks:
         along = self.layout.along
         stride = self.steps[-1] if along is None else math.prod(self.shape[along + 1 :])
         crossing = _CROSSING * min((stride - 1) / LANE_STEP, 1)
-        size = max(self.points / _USUAL_POINTS, 1) ** 0.25
+        size: float = max(self.points / _USUAL_POINTS, 1) ** 0.25
         return numbers * ((2 * passes + 4) * _PASS * size + self.taps * _TAP + crossing) + _LAUNCH * (
             2 * passes + 5
         )

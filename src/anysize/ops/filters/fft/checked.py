@@ -93,7 +93,7 @@ def _correlate(
         sums = correlated(blocks, finite, tables)
         tally = _tally_gaps if access.input is not PLAIN else _tally if blocks.is_complex else _tally_nan
         counts = correlated(blocks, gather(tally, level), ones) if ones else None
-        _kernel(blocks.layout, access, mode, type(cval), blocks.is_complex)[blocks.results](
+        _kernel(blocks.layout, access, mode, cval.dtype.type, blocks.is_complex)[blocks.results](
             *(values, mask, results, shown, direct, cval, sums, peaks, fractions, counts),
             *(np.float64(norm), np.float64(norm * 2**-53 * (_ERROR_UNITS + math.sqrt(taps))), quantum, level),
             *(blocks.sides[-1], *padded(starts), *padded(map(int, heaviest))),

@@ -71,7 +71,7 @@ def gathered(
 ) -> Any:
     """The conjugates of the blocks, in a temporary of the real type of `given`."""
     result = _new(values_of(image), blocks, blocks.lanes[0], given.dtype)
-    kernel = _gather_kernel(blocks.layout, blocks.is_complex, marking_of(image), mode, type(cval), sample)
+    kernel = _gather_kernel(blocks.layout, blocks.is_complex, marking_of(image), mode, cval.dtype.type, sample)
     ends = [
         length + start + size - 1
         for length, start, size in zip(blocks.shape, starts, blocks.window, strict=True)
@@ -183,7 +183,8 @@ def _gather_kernel(
             real, imaginary = value.real, value.imag
         else:
             real, imaginary = tuple(element(source, (2 * index[0] + k, *index[1:]), place) for k in (0, 1))
-        _store(blocks, *layout.element(az.grid_shape()[-2]), complex(real, -imaginary))
+        block, point, lane = layout.element(az.grid_shape()[-2])
+        _store(blocks, block, point, lane, complex(real, -imaginary))
 
     return gather_blocks
 
