@@ -1,7 +1,7 @@
 """The filters of `anysize.ndimage`, and those of Fourier transforms."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,54 @@ def _spectrum(shape: Shape) -> np.ndarray:
 
 def _second_difference(nd: Any) -> Callable[..., Any]:
     return lambda a, axis, *rest: nd.gaussian_filter1d(a, 0.5, axis, 2, *rest)
+
+
+def _spread(window: Any) -> Any:
+    return window.max() - window.min()
+
+
+def _slope(line: Any, results: Any) -> None:
+    results[:] = line[2:] - line[:-2]
+
+
+@cache
+def _compiled_for_scipy() -> dict[Any, Any]:
+    """At its best SciPy calls machine code. A Python function would take it a hundred times as long."""
+    from numba import carray, cfunc, types
+    from scipy import LowLevelCallable
+
+    array = types.CPointer(types.float64), types.intp
+
+    @cfunc(types.intc(*array, array[0], types.voidptr))
+    def spread(window, count, result, _):
+        result[0] = carray(window, count).max() - carray(window, count).min()
+        return 1
+
+    @cfunc(types.intc(*array, *array, types.voidptr))
+    def slope(line, length, results, count, _):
+        for k in range(count):
+            results[k] = line[k + 2] - line[k]
+        return 1
+
+    return {_spread: LowLevelCallable(spread.ctypes), _slope: LowLevelCallable(slope.ctypes)}
+
+
+@cache
+def _compiled_for_cupy() -> dict[Any, Any]:
+    import cupy
+
+    spread = """extern "C" __global__ void spread(const double* window, int count, double* result) {
+        double low = window[0], high = low;
+        for (int k = 1; k < count; k++) { low = fmin(low, window[k]); high = fmax(high, window[k]); }
+        *result = high - low; }"""
+    slope = """extern "C" __global__ void slope(const double* line, ptrdiff_t length, double* results, ptrdiff_t count) {
+        for (ptrdiff_t k = 0; k < count; k++) results[k] = line[k + 2] - line[k]; }"""
+    return {_spread: cupy.RawKernel(spread, "spread"), _slope: cupy.RawKernel(slope, "slope")}
+
+
+def _callback(nd: Any, function: Any) -> Any:
+    compiled = {"scipy": _compiled_for_scipy, "cupyx": _compiled_for_cupy}.get(nd.__name__.split(".")[0])
+    return compiled()[function] if compiled else function
 
 
 def _call(work: str, run: Callable[..., Any], arrays: Any = noise, shrink: int = 4, **options: Any) -> Call:
@@ -55,6 +103,11 @@ FILTERS = [
     _call("median_filter 3", lambda nd, a: nd.median_filter(a, 3), shrink=16),
     _call("rank_filter 2 of size 3", lambda nd, a: nd.rank_filter(a, 2, 3), shrink=16),
     _call("percentile_filter 75, size 3", lambda nd, a: nd.percentile_filter(a, 75, 3), shrink=16),
+    _call("generic_filter 3", lambda nd, a: nd.generic_filter(a, _callback(nd, _spread), 3), shrink=16),
+    _call("generic_filter1d 3", lambda nd, a: nd.generic_filter1d(a, _callback(nd, _slope), 3)),
+    _call(
+        "vectorized_filter 3", lambda nd, a: nd.vectorized_filter(a, np.std, size=3), shrink=64, on_cupy=False
+    ),
 ]
 FOURIER = [
     _call("fourier_gaussian", lambda nd, a: nd.fourier_gaussian(a, 2), _spectrum),

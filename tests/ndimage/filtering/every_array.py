@@ -9,6 +9,11 @@ from anysize import ndimage
 rng = np.random.default_rng(0)
 TINY, LARGE = rng.random((2, 3), np.float32), rng.random((60, 71), np.float32)
 
+
+def slope(line, results):
+    results[:] = line[1:] - line[:-1]
+
+
 ARGUMENTS = {
     "convolve": ([[1, 2]],),
     "convolve1d": ([1, 2],),
@@ -22,6 +27,8 @@ ARGUMENTS = {
     "gaussian_filter1d": (0.3,),
     "gaussian_gradient_magnitude": (0.3,),
     "gaussian_laplace": ((0.3, 0.2),),
+    "generic_filter": (np.std, (1, 2)),
+    "generic_filter1d": (slope, 2, 0),
     "generic_gradient_magnitude": (ndimage.prewitt,),
     "generic_laplace": (ndimage.sobel,),
     "laplace": (),
@@ -45,6 +52,13 @@ def call(name, array):
 
 
 CASES = {name: (partial(call, name), TINY) for name in ARGUMENTS}
-TILED = {name: (partial(call, name), LARGE) for name in ("laplace", "fourier_shift", "fourier_ellipsoid")}
+CASES["vectorized_filter"] = (
+    partial(ndimage.vectorized_filter, function=np.max, size=2, axes=(1, 0), mode="valid"),
+    TINY,
+)
+TILED = {
+    name: (partial(call, name), LARGE)
+    for name in ("laplace", "fourier_shift", "fourier_ellipsoid", "generic_filter", "generic_filter1d")
+}
 TILED["gaussian_gradient_magnitude"] = (lambda a: ndimage.gaussian_gradient_magnitude(a, (0, 1)), LARGE)
 NOT_LAZY = ()

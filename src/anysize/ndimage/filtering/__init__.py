@@ -1,5 +1,6 @@
 """Filters, those of Fourier transforms, and deconvolution."""
 
+from anysize.ndimage.filtering.callbacks import generic_filter, generic_filter1d
 from anysize.ndimage.filtering.deconvolution import richardson_lucy
 from anysize.ndimage.filtering.derivatives import (
     gaussian_gradient_magnitude,
@@ -24,6 +25,7 @@ from anysize.ndimage.filtering.one_axis import (
     uniform_filter1d,
 )
 from anysize.ndimage.filtering.ranks import percentile_filter, rank_filter
+from anysize.ndimage.filtering.vectorized import vectorized_filter
 from anysize.ops import (
     convolve,
     correlate,
@@ -48,6 +50,8 @@ __all__ = [
     "gaussian_filter1d",
     "gaussian_gradient_magnitude",
     "gaussian_laplace",
+    "generic_filter",
+    "generic_filter1d",
     "generic_gradient_magnitude",
     "generic_laplace",
     "laplace",
@@ -63,4 +67,5 @@ __all__ = [
     "sobel",
     "uniform_filter",
     "uniform_filter1d",
+    "vectorized_filter",
 ]

@@ -71,7 +71,9 @@ def gathered(
 ) -> Any:
     """The conjugates of the blocks, in a temporary of the real type of `given`."""
     result = _new(values_of(image), blocks, blocks.lanes[0], given.dtype)
-    kernel = _gather_kernel(blocks.layout, blocks.is_complex, marking_of(image), mode, cval.dtype.type, sample)
+    kernel = _gather_kernel(
+        blocks.layout, blocks.is_complex, marking_of(image), mode, cval.dtype.type, sample
+    )
     ends = [
         length + start + size - 1
         for length, start, size in zip(blocks.shape, starts, blocks.window, strict=True)
