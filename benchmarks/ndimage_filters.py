@@ -66,7 +66,8 @@ def _compiled_for_cupy() -> dict[Any, Any]:
         double low = window[0], high = low;
         for (int k = 1; k < count; k++) { low = fmin(low, window[k]); high = fmax(high, window[k]); }
         *result = high - low; }"""
-    slope = """extern "C" __global__ void slope(const double* line, ptrdiff_t length, double* results, ptrdiff_t count) {
+    slope = """extern "C" __global__ void slope(
+        const double* line, ptrdiff_t length, double* results, ptrdiff_t count) {
         for (ptrdiff_t k = 0; k < count; k++) results[k] = line[k + 2] - line[k]; }"""
     return {_spread: cupy.RawKernel(spread, "spread"), _slope: cupy.RawKernel(slope, "slope")}
 

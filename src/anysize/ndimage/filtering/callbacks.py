@@ -166,7 +166,8 @@ def window_kernel(
         e: int,
     ) -> None:
         source, _ = access.ends(values, mask, None, results, shown)
-        position, window = (*az.index(),), np.empty(count, work)
+        position = (*az.index(),)
+        window: Any = np.empty(count, work)
         context = source, footprint, shifted(position, form.starts or (a, b, c, d, e)), cval, window
         _, is_whole = take_all((0, True), footprint, context)
         value = function(window, *extras) if axis is None else function(window.reshape(shape), axis=axis)

@@ -1,7 +1,6 @@
 """The filter whose function reduces its window along the axes that it is told."""
 
 import math
-import numbers
 import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -135,7 +134,7 @@ def _window(rank: int, size: Any, footprint: Any, origin: Any, axes: Any) -> _Wi
     filtered = filtered_axes(axes, rank)
     if footprint is None:
         sizes = _listed(size, len(filtered))
-        if not all(isinstance(each, numbers.Integral) and each > 0 for each in sizes):
+        if not all(isinstance(each, int | np.integer) and each > 0 for each in sizes):
             raise BadArgument(f"All elements of `size` must be positive integers, and it is {size}")
         footprint = np.ones(sizes, bool)
     mask, origins = np.asarray(footprint, bool), _listed(0 if origin is None else origin, len(filtered))
@@ -145,7 +144,7 @@ def _window(rank: int, size: Any, footprint: Any, origin: Any, axes: Any) -> _Wi
         )
     if not mask.any():
         raise BadArgument("All-zero footprint is not supported: a window needs an element")
-    if not all(isinstance(each, numbers.Integral) for each in origins):
+    if not all(isinstance(each, int | np.integer) for each in origins):
         raise BadArgument(f"All elements of `origin` must be integers, and it is {origin}")
     if len(origins) != mask.ndim:
         raise BadArgument(
@@ -167,7 +166,7 @@ def _check_settings(window: _Window, dtype: np.dtype, mode: Any, cval: Any, orig
         raise BadArgument("Use of `cval` is compatible only with `mode='constant'`: leave it out")
     if cval is not None and (np.ndim(cval) or np.asarray(cval).dtype.kind not in "biufc"):
         raise BadArgument(f"`cval` must include only numbers, and only one, but is {cval!r}")
-    if not isinstance(memory, numbers.Real) or not memory > 0:
+    if not isinstance(memory, int | float | np.integer | np.floating) or not memory > 0:
         raise BadArgument(f"`batch_memory` must be positive number of bytes, and is {memory!r}")
     if memory < math.prod(window.mask.shape) * dtype.itemsize:
         raise BadArgument("`batch_memory` is insufficient for minimum chunk size, which is one window")
