@@ -193,3 +193,25 @@ def test_a_short_loop_round_a_long_one_reads_back_what_it_stored(device):
         expected[:, column] = expected[:, column - 1] + others
     sums[len(a)](a, a, 3)
     np.testing.assert_array_equal(a, expected)
+
+
+def test_skewed_tiles_of_one_wavefront_need_no_snapshot(opencl):
+    @az.kernel
+    def sweep(a, wavefront):
+        p, q = az.index()
+        for i in range(2):
+            for j in range(2):
+                for k in range(2):
+                    z = 2 * p + i
+                    y = 2 * q + j - z
+                    x = 2 * (wavefront[0] - p - q) + k - y - 2 * z
+                    if 1 <= z < 4 and 0 <= y < 4 and 0 <= x < 5:
+                        a[z, y, x] += a[z - 1, y + 1, x + 1]
+
+    a = numbers((4, 5, 6))
+    expected = a.copy()
+    for z in range(1, 4):
+        expected[z, :4, :5] += expected[z - 1, 1:, 1:]
+    for wavefront in range(11):
+        sweep[2, 4](a, np.array([wavefront]))
+    np.testing.assert_array_equal(a, expected)

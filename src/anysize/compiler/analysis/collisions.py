@@ -33,9 +33,12 @@ class _Equation:
         return _Equation({key: weight for key, weight in weights.items() if weight}, rest)
 
 
-def meet_in_other_items(a: Site, b: Site, items: Sequence[Atom]) -> bool:
-    """Whether they may touch one element from work items that differ in any of the coordinates `items`."""
-    differences = _solve(a, b, items, same_item=False)
+def meet_in_other_items(a: Site, b: Site, items: Sequence[Atom], uniform: Sequence[Atom] = ()) -> bool:
+    """Whether they may touch one element from work items that differ in any of the coordinates `items`.
+
+    The `uniform` atoms have one value for all the items.
+    """
+    differences = _solve(a, b, items, same=uniform)
     return differences is not None and any(differences[atom] != _SAME for atom in items)
 
 
@@ -44,10 +47,17 @@ def follows_in_same_item(read: Site, write: Site, items: Sequence[Atom]) -> bool
     loops = [trip for trip in write.trips if trip in read.trips]
     if write.order > read.order and not loops:
         return False
-    differences = _solve(read, write, items, same_item=True)
+    differences = _solve(read, write, items, same=items)
     if differences is None:
         return False
     return write.order <= read.order or any(differences.get(trip) != _SAME for trip in loops)
+
+
+def uniform_loads(sites: Sequence[Site]) -> list[Atom]:
+    """The values of the loads that have a constant index, in an array that nothing writes."""
+    written = {site.stmt.array for site in sites if site.writes}
+    fixed = (s for s in sites if s.stmt.array not in written and not any(term.parts for term in s.index))
+    return [atom for site in fixed if (atom := site.value.atom)]
 
 
 def need_other_contents(a: Site, b: Site, loads: Sequence[Site]) -> bool:
@@ -65,7 +75,7 @@ def _rules_out(facts: Facts, term: Term, values: Range) -> bool:
     return facts.range(term).meet(values).empty or (values.single and term.shifted(-values.low) in unequal)
 
 
-def _solve(a: Site, b: Site, items: Sequence[Atom], same_item: bool) -> dict[Hashable, Range] | None:
+def _solve(a: Site, b: Site, items: Sequence[Atom], same: Sequence[Atom]) -> dict[Hashable, Range] | None:
     """The range of each atom's value at `a` less its value at `b`, or None if they never meet."""
     system = _System(a, b)
     for atom in items:
@@ -74,7 +84,7 @@ def _solve(a: Site, b: Site, items: Sequence[Atom], same_item: bool) -> dict[Has
         system.add_equal(ours, theirs)
     for atom in a.facts.atoms.keys() & b.facts.atoms.keys():
         system.add_unknown(atom)
-    if same_item and not all(system.narrow(atom, _SAME) for atom in items):
+    if not all(system.narrow(atom, _SAME) for atom in same if atom in system.differences):
         return None
     return system.differences if system.solve() else None
 

@@ -13,6 +13,7 @@ from anysize.compiler.analysis.collisions import (
     follows_in_same_item,
     meet_in_other_items,
     need_other_contents,
+    uniform_loads,
 )
 from anysize.compiler.analysis.conflicts import Conflict, ConflictFinder
 from anysize.compiler.analysis.elimination import proven_apart
@@ -22,7 +23,7 @@ from anysize.compiler.analysis.forwarding import Records
 from anysize.compiler.analysis.guards import guarded
 from anysize.compiler.analysis.idempotence import repeatable_stores
 from anysize.compiler.analysis.phases import Phase, phases
-from anysize.compiler.analysis.terms import TILE_SOURCES
+from anysize.compiler.analysis.terms import TILE_SOURCES, Atom
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.nodes import Array, Body, Load, Program, Stmt, Store, Update
 from anysize.errors import refusal
@@ -76,7 +77,7 @@ class Isolation:
 
 def isolate(program: Program, findings: Findings, may_serialise: bool) -> Isolation:
     """Work out the changes, or refuse the kernel."""
-    changes, phase_of = Isolation(), phases(program.body)
+    changes, phase_of, uniform = Isolation(), phases(program.body), uniform_loads(findings.notes.sites)
     contested: dict[Site, list[Site]] = {}
     for array in program.arrays:
         sites = [site for site in findings.notes.sites if site.stmt.array == array]
@@ -90,7 +91,7 @@ def isolate(program: Program, findings: Findings, may_serialise: bool) -> Isolat
                 contested[site] = unordered
         for site in sites if writes else ():
             if not site.writes:
-                _isolate_load(site, writes, program.body, findings, phase_of, changes)
+                _isolate_load(site, writes, uniform, program.body, findings, phase_of, changes)
     if contested:
         _resolve_conflicts(program, findings, contested, may_serialise, changes)
     return changes
@@ -189,13 +190,14 @@ def _isolate_update(
 def _isolate_load(
     load: Site,
     writes: list[Site],
+    uniform: list[Atom],
     body: Body,
     findings: Findings,
     phase_of: Mapping[Stmt, Phase],
     changes: Isolation,
 ) -> None:
     name = load.stmt.array.name
-    rivals = [write for write in writes if meet_in_other_items(load, write, findings.items)]
+    rivals = [write for write in writes if meet_in_other_items(load, write, findings.items, uniform)]
     published = [write for write in rivals if _barrier_between(write, load, findings)]
     if published:
         if all(_ordered_by_barrier(write, load, findings, phase_of) for write in rivals):
