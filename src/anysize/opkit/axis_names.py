@@ -10,7 +10,8 @@ from anysize.opkit.arrays import is_labelled
 
 # The arguments that take a value for each axis, and the value for an axis that a dict leaves out.
 _PER_AXIS = {"size": 1, "sigma": 0, "order": 0, "radius": None, "origin": 0, "mode": "reflect"}
-_WINDOWS = ("weights", "footprint")
+_PER_AXIS |= {"origin1": 0, "origin2": 0}
+_WINDOWS = ("weights", "footprint", "structure", "structure1", "structure2")
 
 
 def numbered(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -22,7 +23,7 @@ def numbered(arguments: dict[str, Any]) -> dict[str, Any]:
         return arguments
     names, rank = _names_of(array), np.ndim(array) if not hasattr(array, "shape") else len(array.shape)
     result = arguments | {key: _numbers(names, axes) for key, axes in given.items()}
-    if "mode" not in arguments:  # not a filter
+    if not arguments.keys() & {"mode", "origin", "origin1"}:  # not a filter
         return result
     axes = filtered_axes(result.get("axes"), rank)
     for key in by_name:
