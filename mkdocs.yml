@@ -58,6 +58,7 @@ nav:
       - reference/expressions.md
       - reference/opencl-c.md
       - reference/filters.md
+      - reference/ndimage-morphology.md
       - reference/array-operations.md
       - reference/numerical-operations.md
       - reference/formats.md

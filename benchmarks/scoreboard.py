@@ -36,6 +36,7 @@ FAMILIES = {
     "large_windows": "Large windows, and deconvolution",
     "ndimage_filters": "`ndimage`: filters",
     "missing_elements": "Filters with missing elements",
+    "ndimage_morphology": "Morphology and distance transforms",
     "ops_arrays": "Array operations",
     "ops_numerical": "Numerical operations",
     "several_devices": "Several devices",

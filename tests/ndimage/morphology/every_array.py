@@ -5,11 +5,11 @@ from anysize import ndimage
 rng = np.random.default_rng(0)
 BITS, GREY = rng.random((9, 5)) < 0.8, rng.integers(0, 99, (4, 5), np.int16)
 PICTURE, VOLUME = rng.random((140, 101)) < 0.97, rng.random((19, 37, 21)) < 0.99
-KNIGHT = np.array([[0, 0, 1], [1, 1, 0], [0, 0, 0]], bool)
+LOPSIDED = np.array([[0, 0, 1], [1, 1, 0], [0, 0, 0]], bool)
 
 CASES = {
     "binary_closing": (ndimage.binary_closing, BITS),
-    "binary_dilation": (lambda a, mask: ndimage.binary_dilation(a, KNIGHT, -1, mask), ~BITS, BITS[::-1]),
+    "binary_dilation": (lambda a, mask: ndimage.binary_dilation(a, LOPSIDED, -1, mask), ~BITS, BITS[::-1]),
     "binary_erosion": (lambda a: ndimage.binary_erosion(a, border_value=1), BITS.ravel()),
     "binary_hit_or_miss": (lambda a: ndimage.binary_hit_or_miss(a, [[1, 1, 0]]), BITS),
     "binary_opening": (lambda a: ndimage.binary_opening(a, axes=0), BITS),
@@ -18,10 +18,10 @@ CASES = {
         lambda a: ndimage.distance_transform_bf(a, "chessboard", None, True, True),
         BITS,
     ),
-    "distance_transform_cdt": (lambda a: ndimage.distance_transform_cdt(a, KNIGHT, True, True), BITS),
+    "distance_transform_cdt": (lambda a: ndimage.distance_transform_cdt(a, LOPSIDED, True, True), BITS),
     "distance_transform_edt": (lambda a: ndimage.distance_transform_edt(a, (1, 0.3), True, True), BITS),
     "distance_transform_edt of a line": (ndimage.distance_transform_edt, BITS.ravel()),
-    "grey_closing": (lambda a: ndimage.grey_closing(a, footprint=KNIGHT), GREY),
+    "grey_closing": (lambda a: ndimage.grey_closing(a, footprint=LOPSIDED), GREY),
     "grey_dilation": (lambda a: ndimage.grey_dilation(a, structure=[[1, 2]]), GREY),
     "grey_erosion": (lambda a: ndimage.grey_erosion(a, (1, 3)), GREY),
     "grey_opening": (lambda a: ndimage.grey_opening(a, structure=[[1], [2]]), GREY),

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+import anysize.public as az
 from anysize.ndimage.morphology.packed_steps import Step, Steps, clear, step_of
 from anysize.ndimage.morphology.packing import packed, packing_of, unpack
 from anysize.ndimage.morphology.results import of_fixed_type
 from anysize.ndimage.morphology.structures import generate_binary_structure, reflected_origins
 from anysize.opkit import op
 from anysize.opkit.arguments import BadArgument, filtered_axes, input_array
-from anysize.opkit.arrays import with_an_axis
+from anysize.opkit.arrays import new_working, with_an_axis
 from anysize.opkit.marks import marked, missing_mask
 from anysize.opkit.missing import PLAIN, mapped, marking_of, values_of
 from anysize.ops.filters.windows import Footprint, spread_window, window_starts
@@ -206,6 +207,9 @@ def _morph(
     ]
     if mask is not None and tuple((mask := input_array(mask)).shape) != tuple(input.shape):
         raise BadArgument(f"mask has the shape {mask.shape}, and must have the input's, {input.shape}")
+    if iterations < 1 and sequence[0].undirected is not None and marking_of(input) is PLAIN and input.shape:
+        _propagate(sequence, values_of(input), mask, output, border)
+        return
 
     def run(steps: Steps, words: Any) -> Any:
         for step in sequence:
@@ -213,6 +217,25 @@ def _morph(
         return words
 
     _on_bits(run, sequence, input, mask, output, border)
+
+
+def _propagate(sequence: list[Step], image: Any, mask: Any, output: Any, border: Any) -> None:
+    """Each step until nothing changes, by labelling, whose time does not grow with the length of a path."""
+    from anysize.ndimage.measurements import binary_propagation  # which imports this module
+
+    spread = new_working(image, image.shape, bool)
+    for step in sequence:
+        is_erosion = not step.is_dilation  # in which the false elements spread
+        _flip[image.shape](image, is_erosion, spread)
+        binary_propagation(spread, step.undirected, mask, spread, bool(border) != is_erosion)
+        image = values_of(output) if step is sequence[-1] else spread
+        _flip[image.shape](spread, is_erosion, image)
+    marked(image, None, None, output)
+
+
+@az.kernel
+def _flip(source: Any, inverts: bool, target: Any) -> None:
+    target[az.index()] = (source[az.index()] != 0) != inverts
 
 
 def _structure(structure: Any, axes: tuple[int, ...]) -> np.ndarray:

@@ -25,19 +25,20 @@ _FAR = 2**31 - 2
 def chamfer(input: Any, missing: Any, structure: np.ndarray, distances: Any, indices: Sequence[Any]) -> None:
     """Fill `distances` unless it is None, and an array of `indices` for each axis unless there are none."""
     shape = tuple(input.shape)
-    steps = new_working(input, shape, np.int32)
+    # A frame that no zero ever reaches saves each neighbour a test.
+    framed = tuple(length + 2 for length in shape)
+    steps = new_working(input, framed, np.int32)
     index_type = np.int32 if math.prod(shape) < 2**31 else np.int64
-    sources = new_working(input, shape, index_type) if indices else None
-    _start[shape](input, missing, steps, sources)
-    offsets = tuple(
-        each for each in map(tuple, (np.argwhere(structure) - 1).tolist()) if each < (0,) * len(shape)
-    )
-    side = _side(shape)
-    counts = [(length - 1 + sum(_skewed(shape)[:axis])) // side + 1 for axis, length in enumerate(shape)]
+    sources = new_working(input, framed, index_type) if indices else None
+    _start[framed](input, missing, steps, sources)
+    neighbours = map(tuple, (np.argwhere(structure) - 1).tolist())
+    earlier, side = tuple(each for each in neighbours if each < (0,) * len(shape)), _side(shape)
+    counts = [coordinate // side + 1 for coordinate in _skewed(shape)]
     for is_backward in (False, True):
-        launch = _sweeper(offsets, len(shape), side, is_backward)[tuple(counts[:-1]) or 1]
+        launch = _sweeper(earlier, len(shape), side, is_backward)[tuple(counts[:-1]) or 1]
         for wavefront in range(sum(counts) - len(counts) + 1):
-            launch(steps, sources, wavefront)
+            # As a scalar it would steer the analysis, and each would prove other facts and get its own program.
+            launch(steps, sources, np.array([wavefront], np.int32))
     if distances is not None:
         _finish[shape](steps, distances)
     for axis, target in enumerate(indices):
@@ -63,35 +64,33 @@ def _side(shape: Sequence[int]) -> int:
 
 @az.kernel
 def _start(input: Any, missing: Any, steps: Any, sources: Any) -> None:
-    p = az.index()
-    steps[p] = _FAR if input[p] != 0 or (missing is not None and missing[p]) else 0
+    p, flat = tuple(place - 1 for place in az.index()), 0
+    is_zero = all(0 <= place < input.shape[k] for k, place in enumerate(p)) and input[p] == 0
+    steps[az.index()] = 0 if is_zero and (missing is None or not missing[p]) else _FAR
     if sources is not None:
-        flat = 0
         for axis, place in enumerate(p):
             flat = flat * input.shape[axis] + place
-        sources[p] = flat
+        sources[az.index()] = flat
 
 
 @lru_cache(maxsize=32)
 def _sweeper(offsets: tuple[tuple[int, ...], ...], rank: int, side: int, is_backward: bool) -> Any:
     def actual(position: Any, shape: Any) -> Any:
-        return tuple(shape[k] - 1 - place for k, place in enumerate(position)) if is_backward else position
+        return tuple(shape[k] - 2 - place if is_backward else place + 1 for k, place in enumerate(position))
 
     def relax(steps: Any, sources: Any, _cube: Any, position: Any, _skew: Any) -> None:
         here = actual(position, steps.shape)
-        least = steps[here]
-        if least == 0:
+        least = steps[here] - 1
+        if least <= 0:
             return
         source = 0 if sources is None else sources[here]
         for offset in offsets:
-            beside = shifted(position, offset)
-            if all(0 <= beside[k] < steps.shape[k] for k, step in enumerate(offset) if step):
-                count = steps[actual(beside, steps.shape)] + 1
-                if sources is not None:
-                    candidate = sources[actual(beside, steps.shape)]
-                    source = candidate if count < least else source
-                least = min(least, count)
-        steps[here] = least
+            beside = actual(shifted(position, offset), steps.shape)
+            if sources is not None:
+                candidate = sources[beside]
+                source = candidate if steps[beside] < least else source
+            least = min(least, steps[beside])
+        steps[here] = least + 1
         if sources is not None:
             sources[here] = source
 
@@ -99,7 +98,7 @@ def _sweeper(offsets: tuple[tuple[int, ...], ...], rank: int, side: int, is_back
         def loop(steps: Any, sources: Any, cube: Any, position: Any, skew: Any) -> None:
             for k in range(side):
                 place = cube[axis] * side + k - skew
-                if 0 <= place < steps.shape[axis]:
+                if 0 <= place < steps.shape[axis] - 2:
                     inner(steps, sources, cube, (*position, place), 2 * skew + place)
 
         return loop
@@ -109,19 +108,19 @@ def _sweeper(offsets: tuple[tuple[int, ...], ...], rank: int, side: int, is_back
         nest = around(nest, axis)
 
     @az.kernel
-    def sweep(steps: Any, sources: Any, wavefront: int) -> None:
+    def sweep(steps: Any, sources: Any, wavefront: Any) -> None:
         others = (*az.index(),)[: rank - 1]
-        nest(steps, sources, (*others, wavefront - sum(others)), (), 0)
+        nest(steps, sources, (*others, wavefront[0] - sum(others)), (), 0)
 
     return sweep
 
 
 @az.kernel
 def _finish(steps: Any, distances: Any) -> None:
-    count = steps[az.index()]
+    count = steps[tuple(place + 1 for place in az.index())]
     distances[az.index()] = count if count < _FAR else -1
 
 
 @az.kernel
 def _unravel(sources: Any, target: Any, stride: int, length: int) -> None:
-    target[az.index()] = sources[az.index()] // stride % length
+    target[az.index()] = sources[tuple(place + 1 for place in az.index())] // stride % length

@@ -11,7 +11,7 @@ import anysize.public as az
 from anysize.ndimage.morphology.packing import Packing
 from anysize.ndimage.morphology.spans import item_index, over_spans
 from anysize.opkit import hardware
-from anysize.opkit.arrays import is_placeholder
+from anysize.opkit.arrays import is_placeholder, kept
 from anysize.ops.filters.access import beside
 from anysize.ops.filters.passes import moved
 from anysize.ops.filters.windows import Footprint, shifted
@@ -29,6 +29,8 @@ class Step:
     # The offsets, a row for each. There is one table, or for a box one for each axis, which follow each other.
     tables: tuple[np.ndarray, ...]
     reach: tuple[int, ...]
+    # The offsets as a structure about its centre, if they include 0 and the opposite of each.
+    undirected: np.ndarray | None
 
 
 @lru_cache(maxsize=64)
@@ -41,7 +43,13 @@ def step_of(is_dilation: bool, window: Footprint, starts: tuple[int, ...], shape
         tables = [np.outer(range(start, start + size), unit) for start, size, unit in sides if size > 1]
     tables = [np.unique(each.clip(np.negative(shape), shape), axis=0).astype(np.int32) for each in tables]
     reach = np.abs(np.concatenate(tables)).max(0, initial=0)
-    return Step(is_dilation, tuple(tables), tuple(reach.tolist()))
+    return Step(is_dilation, tuple(tables), tuple(reach.tolist()), _undirected(window, starts))
+
+
+def _undirected(window: Footprint, starts: tuple[int, ...]) -> np.ndarray | None:
+    excess = [2 * start + size - 1 for start, size in zip(starts, window.shape, strict=True)]
+    centred = np.pad(window.mask, [(max(each, 0), max(-each, 0)) for each in excess])
+    return centred if centred.flat[centred.size // 2] and np.array_equal(centred, np.flip(centred)) else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,18 +83,15 @@ class Steps:
         count = 0
         while count < iterations or iterations < 1:
             before, words, count = words, self.take(step, words), count + 1
-            # A look waits for the device, and on Dask computes all the steps so far, so looks are ever rarer.
-            is_due = count & count - 1 == 0 and (
-                iterations < 1 or iterations - count > max(self.packing.shape)
-            )
-            if is_due and self._are_equal(before, words):
+            # A look waits for the device, or for Dask, so looks are ever rarer.
+            is_worth_a_look = iterations < 1 or iterations - count > max(self.packing.shape)
+            if is_worth_a_look and count.bit_count() == 1 and self._are_equal(before, words):
                 break
         return words
 
     def _are_equal(self, before: Any, after: Any) -> bool:
-        arrays = (
-            each._store.contents if is_placeholder(each) else each for each in (before, after, self.missing)
-        )
+        given = kept(before), kept(after), self.missing
+        arrays = (each._store.contents if is_placeholder(each) else each for each in given)
         return not _has_changed[after.shape].reduce("max", *arrays)
 
 
