@@ -507,12 +507,16 @@ class Array(Operators, Conversions, ResidentView, Stored):
             self.close()
 
     def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, str) and self.dtype.names:
+            return self._viewed(lambda view: view[index])
         if (whole := basic_index(index)) is None:
             return above("xp.indexing").gathered(self, index)
         part = self._changed(lambda view: view[whole])
         return part if part.shape or whole is index or index is ... else part.numpy()[()]
 
     def __setitem__(self, index: Any, values: Any) -> None:
+        if isinstance(index, str) and self.dtype.names:
+            return assign(self[index], values)
         if (whole := basic_index(index)) is None:
             return above("xp.indexing").scatter(self, index, values)  # type: ignore[no-any-return]
         assign(self._changed(lambda view: view[whole]), values)

@@ -23,6 +23,7 @@ from anysize.job.memory_maps import in_one_mapping, is_on_heap
 from anysize.job.request import Request
 from anysize.job.resident import without_resident_arrays
 from anysize.kernels.arguments import bind_unusual, cluster
+from anysize.kernels.results import results_of
 from anysize.launch.deferral import OPEN, current_scope, lock_views, run_recorded, run_writers_of
 from anysize.launch.dispatch import job_of, launch, local_placement, placement_for, plan
 from anysize.launch.like_launches import PLAIN, key_of, record_again, remember
@@ -98,6 +99,14 @@ class Kernel(ABC):
     def _spread(self, args: tuple, kwargs: dict[str, Any], origin: Origin) -> "tuple[Kernel, tuple] | None":
         """A kernel that takes only numbers, arrays and constants, with its arguments. None if this is one."""
         return None
+
+    def _takes(self, name: str, args: tuple) -> bool:
+        """Whether it has a parameter of this name, to which these positional arguments give no value."""
+        return False
+
+    def _store_numbers(self, places: tuple, numbers: tuple) -> None:
+        """For `.reduce(out=)`, which only a kernel that can return a value gets to."""
+        raise NotImplementedError
 
     @cached_property
     def _repeats(self) -> Repeats:
@@ -200,14 +209,22 @@ class Launch:
         request = Request(replace(call, grid=tuple(n or 1 for n in call.grid)), device, chosen)
         return job_of(request).step.stage.source.text
 
-    def reduce(self, operation: str, /, *args: Any, **kwargs: Any) -> Any:
-        """Run the kernel and combine what its items return, by "sum", "min" or "max".
+    def reduce(self, operation: str | tuple[str, ...], /, *args: Any, **kwargs: Any) -> Any:
+        """Run the kernel and combine what its items return, by "sum", "prod", "min", "max", "argmin" or "argmax".
 
-        The order depends on the grid alone, so every device and tiling gives the same bits.
+        A kernel that returns a tuple takes one operation, or a tuple of them. With `out=`, the result is left in that
+        array and nothing waits for it. The order depends on the grid alone, so every device gives the same bits.
         """
         device, chosen = current()
+        out = None if self._kernel._takes("out", args) else kwargs.pop("out", None)
         request = Request(self._call(args, kwargs, device, reducing=True), device, chosen)
-        return reduce(request.call, operation, device, chosen, placement_for(request).partials)
+        results = results_of(request.call.program, operation)
+        places = None if out is None else results.places_in(out)
+        columns = reduce(request.call, results.operations, device, chosen, placement_for(request).partials)
+        if places is None:
+            return results.on_host(columns)
+        self._kernel._store_numbers(places, results.numbers(columns))
+        return out
 
     def tune(self, /, *args: Any, **kwargs: Any) -> Plan:
         """Time the legal groups, and keep the best for later launches and processes. No array is changed."""

@@ -4,7 +4,7 @@ import functools
 import operator
 from collections.abc import Callable, Hashable, Sequence
 from types import FunctionType
-from typing import Any, overload
+from typing import Any, cast, overload
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from anysize.compiler.frontend.python.structures import is_structure
 from anysize.compiler.ir.call import MAX_RANK, Call, Shape
 from anysize.compiler.ir.types import FLOATS, Type
 from anysize.kernels.base import Kernel, Launch, Origin, checked_ranges, checked_shape
+from anysize.kernels.results import store_numbers
 from anysize.launch.like_launches import PLAIN
 from anysize.runtime.devices import Device
 
@@ -76,6 +77,12 @@ class PythonKernel(Kernel):
             spread = self._spreads[key] = _SpreadKernel(self._binder.spread(*key))
         return spread, (*leaves, *[axis.start for axis in origin])
 
+    def _takes(self, name: str, args: tuple) -> bool:
+        return name in self._binder.names[len(args) :]
+
+    def _store_numbers(self, places: tuple, numbers: tuple) -> None:
+        _STORE_NUMBERS[1](places, numbers)
+
     def __repr__(self) -> str:
         return f"<kernel {self._function.__qualname__}>"
 
@@ -87,6 +94,9 @@ class PythonKernel(Kernel):
         self, grid: Shape, args: tuple[Any, ...], kwargs: dict[str, Any], device: Device, reducing: bool
     ) -> Call:
         return self._binder.bind(grid, args, kwargs, reducing)
+
+
+_STORE_NUMBERS = PythonKernel(cast(FunctionType, store_numbers), None, False, (), ())
 
 
 @functools.lru_cache(maxsize=64)

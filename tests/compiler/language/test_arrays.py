@@ -127,3 +127,19 @@ def test_vectors():
         compute[6](flat[:23], pixels, out, moved)
     with pytest.raises(ValueError, match="axis 1 of 'pixels' has length 2, but 3 values are needed"):
         compute[6](flat, pixels[:, :2].copy(), out, moved)
+
+
+@az.kernel
+def look_up(table, keys, out):
+    p = az.index()
+    out[p] = table[keys[p]]
+
+
+@pytest.mark.parametrize("item", [(1234,), (17, 3), (2, 0, 5, 1, 3)], ids=["1d", "2d", "5d"])
+def test_an_index_error_names_the_work_item(item):
+    keys = np.zeros([i + 9 * (i > 4) + 2 for i in item], np.int32)
+    keys[item] = 10
+    grid = keys.shape if len(item) != 2 else np.s_[1:20:2, -1:4]
+    with pytest.raises(IndexError) as caught:
+        look_up[grid](np.zeros(10, np.int32), keys, np.zeros_like(keys))
+    assert f"of length 10, in work item {item if len(item) > 1 else item[0]}\n" in str(caught.value)

@@ -79,7 +79,7 @@ def isolate(program: Program, findings: Findings, may_serialise: bool) -> Isolat
     """Work out the changes, or refuse the kernel."""
     changes, phase_of, uniform = Isolation(), phases(program.body), uniform_loads(findings.notes.sites)
     contested: dict[Site, list[Site]] = {}
-    for array in program.arrays:
+    for array in (array for array in program.arrays if array.name not in program.disjoint):
         sites = [site for site in findings.notes.sites if site.stmt.array == array]
         writes = [site for site in sites if site.writes]
         # Until the first write, and the first barrier, every item that reads an element finds the same there.

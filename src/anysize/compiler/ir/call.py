@@ -19,7 +19,7 @@ Extremes: TypeAlias = Callable[[Box], tuple[Number, Number]]
 class Fold(NamedTuple):
     """For `.reduce`: how a work item combines the results of a block of indices."""
 
-    operation: str
+    operations: tuple[str, ...]  # one for each result: see `passes.combining`
     axis: int  # along which the block lies
     in_vectors: bool = False  # whether the item's own loops are to be vectorised, as suits a CPU
     is_whole: bool = (

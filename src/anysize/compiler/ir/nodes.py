@@ -10,7 +10,7 @@ Expressions compare by value. Statements compare by identity, so that an analysi
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from anysize.compiler.ir.types import I64, Number, Type
 from anysize.errors import Location
@@ -157,6 +157,7 @@ class Check:
     """Fail the launch with `error` unless `condition` holds.
 
     `message` is a `str.format` template with one `{}` for each of the integer `values`, four at most.
+    With `item_rank`, the last of those are the work item's index instead: see `faults`.
     """
 
     condition: Expr
@@ -164,6 +165,7 @@ class Check:
     message: str
     values: tuple[Expr, ...]
     at: Location
+    item_rank: int = 0
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -255,6 +257,13 @@ Stmt: TypeAlias = (
 Body: TypeAlias = tuple[Stmt, ...]
 
 
+class Returned(NamedTuple):
+    """The values that a work item returns: the shape of each, and whether it is complex."""
+
+    items: tuple[tuple[tuple[int, ...], bool], ...] = ()
+    kind: type | None = None  # of the tuple or dataclass that holds them, unless there is only the one
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Program:
     """A kernel for one signature and one rank of grid."""
@@ -268,8 +277,9 @@ class Program:
     # More scalar parameters, which the host computes from constants, scalars and earlier entries. This is
     # how `dt / 3` gets Python's precision on a device without float64.
     derived: tuple[tuple[Var, Expr], ...] = ()
-    # For `.reduce`: the variable that holds the item's return value when the body ends.
-    result: Var | None = None
+    # For `.reduce`: the variables that hold the item's return value when the body ends, and how they make it up.
+    results: tuple[Var, ...] = ()
+    returned: Returned = Returned()  # noqa: RUF009
     fastmath: bool = False
     # A Python kernel's `floats=`. The types of the body follow it already; only messages need it.
     floats: Type | None = None
@@ -280,3 +290,5 @@ class Program:
     volatile: bool = False
     # If the items must run one after another: the line that makes it so, and how to avoid it.
     serial: str = ""
+    # The names of the arrays of which the user promises that no item touches an element that another writes.
+    disjoint: frozenset[str] = frozenset()

@@ -28,8 +28,7 @@ def program_text(program: Program) -> str:
     for line, at in _lines(program.body, _INDENT):
         lines.append(line if at in ("", place) else f"{line}  # {at}")
         place = at or place
-    if program.result:
-        lines.append(f"{_INDENT}result {expr_text(program.result)}")
+    lines += [f"{_INDENT}result {expr_text(result)}" for result in program.results]
     return "\n".join(lines) + "\n"
 
 

@@ -27,8 +27,9 @@ from anysize.compiler.ir.simplify import simplify
 from anysize.compiler.ir.types import I64, Number
 from anysize.compiler.passes.aliasing import Memory, resolve_aliases
 from anysize.compiler.passes.binding import Binding
+from anysize.compiler.passes.item_names import without_costly_names
 from anysize.compiler.passes.outline import outline_of
-from anysize.compiler.passes.reduction import reduce_in_blocks
+from anysize.compiler.passes.reduction import reduce_in_blocks, result_stores
 from anysize.compiler.passes.reshape import unflatten_grid
 from anysize.errors import refusal
 
@@ -47,6 +48,7 @@ def run_passes(
     binding = binding.after("fix_shapes", _with_fixed_shapes(binding))
     if call.is_lowered:  # it has been through the rest
         return binding.without_unused_arrays(), binding.analyse()
+    binding = binding.after("unname_items", without_costly_names(binding))
     # Before any analysis, which takes arrays of different names to lie apart.
     resolved = resolve_aliases(binding, arguments)
     if resolved.program is not binding.program:  # more loops now read what they store, and must be unrolled
@@ -90,10 +92,10 @@ def _with_snapshots(binding: Binding, findings: Findings, changes: Isolation) ->
 
 def _without_results(program: Program, call: Call) -> Program:
     """Until they are folded, the items of a block all seem to store their results to one element."""
-    store = program.body[-1] if call.fold else None
-    if not isinstance(store, Store):
+    if not call.fold:
         return program
-    return replace(program, arrays=tuple(array for array in program.arrays if array != store.array))
+    partials = {store.array for store in result_stores(program, call.fold)}
+    return replace(program, arrays=tuple(array for array in program.arrays if array not in partials))
 
 
 def _with_fixed_shapes(binding: Binding) -> Binding:

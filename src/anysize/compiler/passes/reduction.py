@@ -5,9 +5,9 @@ block of a power-of-two size is a subtree, so the size of the blocks has no effe
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
-from anysize.compiler.analysis import accumulation
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.build import const, op
 from anysize.compiler.ir.call import Fold
@@ -17,20 +17,19 @@ from anysize.compiler.ir.nodes import (
     Assign,
     Block,
     Body,
-    Const,
     Exit,
     Expr,
     For,
     Grid,
     If,
-    Load,
+    Program,
     Stmt,
     Store,
     Var,
 )
-from anysize.compiler.ir.types import I64, Type
+from anysize.compiler.ir.types import I64
 from anysize.compiler.passes.binding import Binding
-from anysize.errors import Location
+from anysize.compiler.passes.combining import Columns, Row
 
 # An item computes this many results in a plain loop, which can vectorise, before it combines them.
 CHUNK = 64
@@ -41,26 +40,20 @@ _SLOT, _POSITION = Var("fold slot", I64), Var("fold position", I64)
 BLOCK = Var("block of results", I64)
 
 
-def neutral(operation: str, type: Type) -> Const:
-    """What stands for the indices past the grid's end."""
-    return accumulation.neutral("add" if operation == "sum" else operation, type)
-
-
-def combine(operation: str, a: Expr, b: Expr) -> Expr:
-    if operation == "sum":
-        return op("add", a, b)
-    # As in NumPy, a NaN wins.
-    return op("select", op("isnan", b), b, op(operation, a, b)) if a.type.kind == "f" else op(operation, a, b)
+def result_stores(program: Program, fold: Fold) -> list[Store]:
+    """Its last statements, which store each item's results."""
+    return [stmt for stmt in program.body[-len(fold.operations) :] if isinstance(stmt, Store)]
 
 
 def reduce_in_blocks(binding: Binding, fold: Fold) -> Binding:
-    """The program's last statement stores each item's result; afterwards it stores each block's."""
-    *body, store = binding.program.body
-    assert isinstance(store, Store)
-    operation, axis, at, block = fold.operation, fold.axis, store.at, int(binding.known[BLOCK.name])
+    """Afterwards the program stores each block's results, and not each item's."""
+    stores = result_stores(binding.program, fold)
+    body, partials, at = binding.program.body[: -len(stores)], [store.array for store in stores], stores[0].at
+    columns = Columns(fold.operations, tuple(array.type for array in partials), at)
+    axis, block = fold.axis, int(binding.known[BLOCK.name])
     blocks = -(-binding.grid[axis] // block)
     binding, total = binding.with_scalar("unfolded length", binding.grid[axis])
-    chunk, value = Var("fold chunk", I64), Var("fold value", store.array.type)
+    chunk, value = Var("fold chunk", I64), columns.variables("fold value")
 
     def leaf(expr: Expr) -> Expr:
         if isinstance(expr, Grid) and expr.axis == axis:
@@ -69,78 +62,78 @@ def reduce_in_blocks(binding: Binding, fold: Fold) -> Binding:
 
     size = min(block, _LONG_CHUNK) if fold.in_vectors else CHUNK
     first = op("add", op("mul", Grid("index", axis), BLOCK), op("mul", chunk, const(size)))
-    item = walk.replace_leaves((*body, Assign(value, store.value, at)), leaf)
-    one_chunk = (_chunk_in_vectors if fold.in_vectors else _chunk)(
-        item, first, total, size, operation, value, at
-    )
-    trip = (*one_chunk, *_carry(operation, chunk, value, at))
+    item = walk.replace_leaves((*body, *columns.assign(value, [store.value for store in stores])), leaf)
+    one_chunk = (_chunk_in_vectors if fold.in_vectors else _chunk)(item, first, total, size, columns, value)
+    trip = (*one_chunk, *_carry(columns, chunk, value))
     chunks = For(chunk, const(0), op("floordiv", BLOCK, const(size)), const(1), trip, at)
     if fold.is_whole and len(binding.grid) > 1:
-        only = replace(store, index=(const(0),) * len(binding.grid), value=value)
-        return _over_rows(binding, chunks, only, operation, axis)
+        return _over_rows(binding, chunks, partials, columns, value, axis)
     index = tuple(Grid("index", k) for k in range(len(binding.grid)))
-    folded = binding.with_body((chunks, Store(store.array, index, value, at)))
+    folded = binding.with_body((chunks, *columns.store(partials, index, value)))
     return replace(folded, grid=(*binding.grid[:axis], blocks, *binding.grid[axis + 1 :]))
 
 
-def _results(size: int, type: Type) -> Array:
-    return Array(f"fold results {size}", type, 1, "private", (const(size),))
-
-
-def _chunk(item: Body, first: Expr, total: Var, size: int, operation: str, value: Var, at: Location) -> Body:
+def _chunk(item: Body, first: Expr, total: Var, size: int, columns: Columns, value: Row) -> Body:
     """Every item takes the same trips, so that neighbouring items can take them together.
 
     The results are combined as they come, as in `_carry`. Kept until the end, they would fill a GPU's registers.
     """
-    subtree = Var("fold subtree", value.type)
-    waiting = [Var(f"fold waiting {level}", value.type) for level in range(size.bit_length() - 1)]
+    at, subtree, own = columns.at, columns.variables("fold subtree"), columns.variables("fold own")
+    waiting = [columns.variables(f"fold waiting {level}") for level in range(size.bit_length() - 1)]
     carry: Body = ()
     for level, left in reversed(list(enumerate(waiting))):
         is_clear = op("eq", op("and", _SLOT, const(1 << level)), const(0))
-        merge = Assign(subtree, combine(operation, left, subtree), at), *carry
-        carry = (If(is_clear, (Assign(left, subtree, at),), merge, at),)
-    own = Var("fold own", value.type)
+        merge = *columns.combine(subtree, left, subtree), *carry
+        carry = (If(is_clear, columns.assign(left, subtree), merge, at),)
     one_result = (
         Assign(_POSITION, op("add", first, _SLOT), at),
         If(
             op("lt", _POSITION, total),
-            walk.renamed(item, {value: own}),
-            (Assign(own, neutral(operation, value.type), at),),
+            walk.renamed(item, dict(zip(value, own, strict=True))),
+            columns.assign(own, columns.neutral()),
             at,
         ),
-        Assign(subtree, own, at),
+        *columns.assign(subtree, own),
         *carry,
     )
     slots = For(_SLOT, const(0), const(size), const(1), one_result, at)
-    return *zeroed([subtree, *waiting], at), slots, Assign(value, subtree, at)
+    return (
+        *zeroed([var for row in (subtree, *waiting) for var in row], at),
+        slots,
+        *columns.assign(value, subtree),
+    )
 
 
-def _chunk_in_vectors(
-    item: Body, first: Expr, total: Var, size: int, operation: str, value: Var, at: Location
-) -> Body:
+def _chunk_in_vectors(item: Body, first: Expr, total: Var, size: int, columns: Columns, value: Row) -> Body:
     """Loops without a branch make the results, and then each two levels of the tree."""
-    results, count = _results(size, value.type), Var("fold count", I64)
-    one_result = Assign(_POSITION, op("add", first, _SLOT), at), *item, Store(results, (_SLOT,), value, at)
-    padding = (Store(results, (_SLOT,), neutral(operation, value.type), at),)
+    at, results, count = columns.at, columns.arrays(f"fold results {size}", size), Var("fold count", I64)
+    one_result = (
+        Assign(_POSITION, op("add", first, _SLOT), at),
+        *item,
+        *columns.store(results, (_SLOT,), value),
+    )
     body: list[Stmt] = [
         Assign(count, op("max", op("min", op("sub", total, first), const(size)), const(0)), at),
         For(_SLOT, const(0), count, const(1), one_result, at),
-        For(_SLOT, count, const(size), const(1), padding, at),
+        For(_SLOT, count, const(size), const(1), columns.store(results, (_SLOT,), columns.neutral()), at),
     ]
     while size >= CHUNK:
-        size, fewer = size // 4, _results(size // 4, value.type)
-        four = tree(operation, results, op("mul", _SLOT, const(4)), 4, value, at)
-        body.append(
-            For(_SLOT, const(0), const(size), const(1), (*four, Store(fewer, (_SLOT,), value, at)), at)
+        size //= 4
+        fewer = columns.arrays(f"fold results {size}", size)
+        four = (
+            *_tree(columns, results, op("mul", _SLOT, const(4)), 4, value),
+            *columns.store(fewer, (_SLOT,), value),
         )
+        body.append(For(_SLOT, const(0), const(size), const(1), four, at))
         results = fewer
-    return *body, *tree(operation, results, const(0), size, value, at)
+    return *body, *_tree(columns, results, const(0), size, value)
 
 
-def _over_rows(binding: Binding, row: For, store: Store, operation: str, axis: int) -> Binding:
-    """`row` leaves the result of one row in the variable that `store` stores."""
-    at, value, number = store.at, store.value, Var("fold row", I64)
-    assert isinstance(value, Var)
+def _over_rows(
+    binding: Binding, row: For, partials: Sequence[Array], columns: Columns, value: Row, axis: int
+) -> Binding:
+    """`row` leaves the result of one row in `value`."""
+    at, number = columns.at, Var("fold row", I64)
     leaves: dict[Expr, Expr] = {Grid("index", axis): const(0)}
     rest: Expr = number
     others = [k for k in range(len(binding.grid)) if k != axis]
@@ -156,41 +149,41 @@ def _over_rows(binding: Binding, row: For, store: Store, operation: str, axis: i
     )
     own = walk.replace_leaves((row,), lambda leaf: leaves.get(leaf, leaf))
     trip = (
-        If(op("lt", number, rows), own, (Assign(value, neutral(operation, value.type), at),), at),
-        *_carry(operation, number, value, at),
+        If(op("lt", number, rows), own, columns.assign(value, columns.neutral()), at),
+        *_carry(columns, number, value),
     )
     body = (
-        Assign(value, neutral(operation, value.type), at),
+        *columns.assign(value, columns.neutral()),
         For(number, const(0), padded, const(1), trip, at),
-        store,
+        *columns.store(partials, (const(0),) * len(binding.grid), value),
     )
     return replace(binding.with_body(body), grid=(1,) * len(binding.grid))
 
 
-def tree(operation: str, array: Array, first: Expr, size: int, into: Var, at: Location) -> Body:
+def _tree(columns: Columns, arrays: Sequence[Array], first: Expr, size: int, into: Row) -> Body:
     """Combine `size` elements, a power of two of them, from index `first`."""
     if size == 1:
-        return (Load(into, array, (first,), at),)
-    half, right = size // 2, Var(f"fold right {size}", into.type)
+        return columns.load(into, arrays, (first,))
+    half, right = size // 2, columns.variables(f"fold right {size}")
     return (
-        *tree(operation, array, first, half, into, at),
-        *tree(operation, array, op("add", first, const(half)), half, right, at),
-        Assign(into, combine(operation, into, right), at),
+        *_tree(columns, arrays, first, half, into),
+        *_tree(columns, arrays, op("add", first, const(half)), half, right),
+        *columns.combine(into, into, right),
     )
 
 
-def _carry(operation: str, chunk: Var, value: Var, at: Location) -> Body:
+def _carry(columns: Columns, chunk: Var, value: Row) -> Body:
     """Like adding one to a binary number: each set low bit of `chunk` is a finished subtree of equal size.
 
     After the last chunk, all of whose bits are set, `value` is the whole block's.
     """
-    waiting = Array(f"{chunk.name} waiting", value.type, 1, "private", (const(_LEVELS),))
-    level, left = Var(f"{chunk.name} level", I64), Var("fold left", value.type)
+    at, waiting = columns.at, columns.arrays(f"{chunk.name} waiting", _LEVELS)
+    level, left = Var(f"{chunk.name} level", I64), columns.variables("fold left")
     is_clear = op("eq", op("and", op("shr", chunk, level), const(1)), const(0))
     merge = (
-        If(is_clear, (Store(waiting, (level,), value, at), Exit(f"{chunk.name} carry", at)), (), at),
-        Load(left, waiting, (level,), at),
-        Assign(value, combine(operation, left, value), at),
+        If(is_clear, (*columns.store(waiting, (level,), value), Exit(f"{chunk.name} carry", at)), (), at),
+        *columns.load(left, waiting, (level,)),
+        *columns.combine(value, left, value),
     )
     # A counted loop shows that no item runs for long. Its bound is no constant, or it would be unrolled.
     levels = For(level, const(0), op("min", op("add", chunk, const(1)), const(_LEVELS)), const(1), merge, at)

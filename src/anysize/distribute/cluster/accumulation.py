@@ -10,7 +10,7 @@ from anysize.compiler.ir import build, walk
 from anysize.compiler.ir.call import Call
 from anysize.compiler.ir.nodes import Array, Body, Expr, Grid, Load, Op, Program, Store, Update, Var
 from anysize.compiler.ir.types import Number, Type, is_float, is_integer
-from anysize.compiler.passes.reduction import neutral
+from anysize.compiler.passes.combining import neutral
 from anysize.distribute.cluster.worker_device import WorkerDevice
 from anysize.errors import Location
 from anysize.job.request import Request

@@ -10,7 +10,6 @@ import numpy as np
 
 from anysize.array.array import Array, is_temporary
 from anysize.compiler.ir.call import Call, Fold
-from anysize.compiler.ir.types import Type
 from anysize.compiler.passes.outline import outline_of
 from anysize.compiler.passes.reduction import CHUNK
 from anysize.distribute.cluster.deferred import Deferred, refuse_unknown_chunks
@@ -23,10 +22,9 @@ from anysize.job.request import Request
 from anysize.job.resident import without_resident_arrays
 from anysize.launch import deferral
 from anysize.launch.dispatch import launch
-from anysize.launch.reduce import element_program, storing_call
+from anysize.launch.reduce import Tree, element_program, storing_call
 from anysize.launch.write_locks import past_lock
 from anysize.report.reports import Plan, Report, merged
-from anysize.runtime.devices import Device
 from anysize.runtime.foreign import Sliceable
 
 # The client combines this many partial results of `.reduce` by itself.
@@ -49,21 +47,22 @@ class OnCluster(Placement):
         return report
 
     @staticmethod
-    def partials(call: Call, operation: str, axis: int, type: Type, device: Device, _: bool) -> np.ndarray:
+    def partials(call: Call, tree: Tree) -> list[np.ndarray]:
         """Aligned blocks are subtrees of the one tree, so these levels leave the bits as they are in memory."""
         tasks = _Tasks(call)
         call = tasks.call
         is_folded = math.prod(call.grid) > _MOST_GATHERED and not outline_of(call.program).group_user
+        types = tuple(var.type for var in call.program.results)
         while True:
-            storing = storing_call(call, Fold(operation, axis), CHUNK if is_folded else 1, type, Deferred)
-            add_launch(storing, device)
-            partials = storing.arrays[-1]
-            if partials.size <= _MOST_GATHERED or partials.shape[axis] == 1:
-                return np.asarray(tasks.complete(partials.contents))
-            call, is_folded = (
-                Call(element_program(type, len(call.grid)), partials.shape, [partials], []),
-                True,
+            storing = storing_call(
+                call, Fold(tree.operations, tree.axis), CHUNK if is_folded else 1, Deferred
             )
+            add_launch(storing, tree.device)
+            partials = storing.arrays[-len(types) :]
+            shape = partials[0].shape
+            if math.prod(shape) <= _MOST_GATHERED or shape[tree.axis] == 1:
+                return list(map(np.asarray, tasks.complete([each.contents for each in partials])))
+            call, is_folded = Call(element_program(types, len(shape)), shape, partials, []), True
 
 
 _ON_CLUSTER = OnCluster()

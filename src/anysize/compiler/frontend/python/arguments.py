@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from anysize.compiler.frontend.images.code import ImageArgument
+from anysize.compiler.frontend.python.arrays import records
 from anysize.compiler.frontend.python.conversions import COMPLEX_TYPES, ELEMENT_TYPES, component_type
 from anysize.compiler.frontend.python.parameters import (
     ArgumentType,
@@ -183,6 +184,8 @@ def add(label: str, value: Any, arrays: list[Any], scalars: list[Number]) -> Arg
     if isinstance(value, ImageArgument):
         arrays.append(value._words)
         return image_type(value._form)
+    if isinstance(value, np.void) and value.dtype.names:
+        return _add_array(label, np.asarray(value), arrays)
     if isinstance(value, np.generic):
         dtype, weak, value = (
             F32 if value.dtype == HALF else _supported(label, value.dtype),
@@ -203,6 +206,14 @@ def add(label: str, value: Any, arrays: list[Any], scalars: list[Number]) -> Arg
 
 
 def _add_array(label: str, array: Any, arrays: list[Any]) -> ArgumentType:
+    if names := array.dtype.names:
+        for name in (name for name in names if records.is_usable(array.dtype[name])):
+            _add_array(
+                f"the field '{name}' of {label}",
+                (np.asarray(array) if isinstance(array, np.ndarray) else array)[name],
+                arrays,
+            )
+        return array_type(array.dtype, len(array.shape))
     dtype, rank = _supported(label, array.dtype), len(array.shape)
     if rank > MAX_RANK:
         raise ArgumentValueError(f"{label} has {rank} dimensions, and the limit is {MAX_RANK}. Reshape it.")

@@ -3,13 +3,14 @@
 import dataclasses
 import inspect
 from functools import cached_property, reduce
+from operator import getitem
 from types import FunctionType
 
 import numpy as np
 
 from anysize.compiler.frontend.images.code import Pixels
 from anysize.compiler.frontend.python import arithmetic, memory, sequences, structures
-from anysize.compiler.frontend.python.arrays import elements, slicing
+from anysize.compiler.frontend.python.arrays import elements, records, slicing
 from anysize.compiler.frontend.python.captures import MISSING, Captures, is_too_large
 from anysize.compiler.frontend.python.conversions import ELEMENT_TYPES, coerce, scalar
 from anysize.compiler.frontend.python.emitter import Emitter
@@ -20,6 +21,7 @@ from anysize.compiler.frontend.python.values import (
     Complex,
     Kind,
     Range,
+    Records,
     Scalar,
     Static,
     Tuple,
@@ -80,6 +82,14 @@ def captured(emit: Emitter, thing: object, name: str) -> Value:
 
 
 def _value_of(emit: Emitter, thing: object, name: str) -> Value:
+    if isinstance(thing, np.ndarray | np.void) and thing.dtype.names:
+        data = np.asarray(thing)
+        return records.of_fields(
+            name,
+            data.dtype,
+            data.ndim,
+            lambda label, path, *_: memory.table(emit, reduce(getitem, path, data), label),
+        )
     if isinstance(thing, np.ndarray | np.generic) and not isinstance(thing, str):
         dtype = thing.dtype.newbyteorder("=")
         if dtype not in ELEMENT_TYPES or isinstance(thing, np.ma.MaskedArray):
@@ -155,6 +165,8 @@ def attribute(emit: Emitter, captures: Captures, owner: Value, name: str) -> Val
             return Tuple(tuple(map(Scalar, owner.shape)))
         case Pixels():
             cure = "In a kernel an image has .shape. Use az.read, az.write and az.sample for its pixels."
+        case Records():
+            return records.attribute(emit, owner, name)
         case Tuple(items, fields) if name in fields:
             return items[fields.index(name)]
         case Tuple(_, fields, kind) if kind:

@@ -88,6 +88,10 @@ class Binder:
         return layouts, leaves
 
     @property
+    def names(self) -> tuple[str, ...]:
+        return self._parameters.names
+
+    @property
     def has_structured_defaults(self) -> bool:
         return any(map(structures.is_structure, self._parameters.defaults.values()))
 

@@ -13,6 +13,7 @@ from anysize.compiler.frontend.python.source import Source
 from anysize.compiler.frontend.python.values import WEAK, Kind, Unusable, View
 from anysize.compiler.ir import build, walk
 from anysize.compiler.ir.builtins import apply
+from anysize.compiler.ir.faults import with_item
 from anysize.compiler.ir.nodes import Array, Assign, Check, Const, Expr, Grid, Op, Stmt, Var
 from anysize.compiler.ir.types import F32, F64, Type
 from anysize.errors import KernelError, Location
@@ -82,6 +83,7 @@ class Emitter:
     def __init__(self, findings: Findings, source: Source, rank: int, floats: Type | None) -> None:
         self.findings = findings
         self.rank = rank
+        self.names_items = False  # whether an IndexError says which work item raised it
         self.origin: list[tuple[Expr, int]] = []  # each axis's first index and step, if the grid has them
         # Of a float that no operand decides: Python's own, unless the kernel states `floats=`.
         self.default_kind = WEAK if floats is None else Kind(floats)
@@ -107,6 +109,7 @@ class Emitter:
         self.has_copies = bool(findings.forms)
         self.before_write: Callable[[View], None] = lambda place: None
         self.evaluated: dict[Hashable, Any] = {}  # the elements of formulas, while one is being evaluated
+        self.draws: list[Any] = []  # see `draws`
         self.steps = 0
         self._temporaries: set[str] = set()
         self._count = 0
@@ -179,7 +182,17 @@ class Emitter:
 
     def check(self, condition: Expr, error: type[Exception], message: str, *values: Expr) -> None:
         if condition != build.TRUE:
-            self.add(Check(condition, error, message, values, self.at))
+            check = Check(condition, error, message, values, self.at)
+            is_named = error is IndexError and self.names_items and len(values) <= 2
+            self.add(with_item(check, self.index()) if is_named else check)
+
+    def index(self) -> list[Expr]:
+        """The work item's, as `az.index()` gives it."""
+        counted: list[Expr] = [Grid("index", axis) for axis in range(self.rank)]
+        places = zip(self.origin, counted, strict=False)
+        return [
+            build.op("add", first, build.op("mul", i, build.const(step))) for (first, step), i in places
+        ] or counted
 
     def op(self, name: str, *args: Expr, type: Type | None = None) -> Expr:
         """`build.op`, but a tree that grows large goes into a variable."""

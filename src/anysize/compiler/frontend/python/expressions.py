@@ -9,7 +9,7 @@ import numpy as np
 
 from anysize.compiler.frontend.images.code import Pixels
 from anysize.compiler.frontend.python import attributes, operators, sequences, syntax
-from anysize.compiler.frontend.python.arrays import buffers, elements, folds, slicing
+from anysize.compiler.frontend.python.arrays import buffers, elements, folds, records, slicing
 from anysize.compiler.frontend.python.captures import MISSING, Captures
 from anysize.compiler.frontend.python.conversions import (
     constant_integer,
@@ -24,6 +24,7 @@ from anysize.compiler.frontend.python.values import (
     NONE,
     AnyArray,
     Bound,
+    Records,
     Scalar,
     Slice,
     Static,
@@ -175,6 +176,8 @@ class Expressions(ABC):
         emit = self.emit
         if isinstance(owner, AnyArray):
             return slicing.subscript(emit, owner, self.index(index))
+        if isinstance(owner, Records):
+            return records.subscript(emit, owner, self.index(index))
         if isinstance(owner, Pixels):
             raise emit.refuse(f"{name} is an image, and cannot be indexed", "Use az.read and az.write.")
         if isinstance(owner, Static) and type(owner.value) is dict:
@@ -185,6 +188,8 @@ class Expressions(ABC):
         if isinstance(owner, Scalar) and not sequences.is_of_grid(owner):
             raise emit.refuse(f"{name} is {describe(owner)}, and cannot be indexed", "Pass an array for it.")
         items = sequences.index_items(emit, owner)
+        if isinstance(owner, Tuple) and isinstance(index, ast.Constant) and index.value in owner.fields:
+            return items[owner.fields.index(index.value)]
         if isinstance(index, ast.Slice):
             chosen = tuple(items[self._slice(index)])
             return Vector(chosen) if isinstance(owner, Vector) and len(chosen) > 1 else Tuple(chosen)  # type: ignore[arg-type]

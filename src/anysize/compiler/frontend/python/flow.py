@@ -117,7 +117,7 @@ class Flow(Expressions):
 
     def _items_to_unroll(self, node: ast.AST, iterable: Value) -> Iterable[Value] | None:
         emit = self.emit
-        if isinstance(iterable, Tuple):
+        if type(iterable) is Tuple:
             return iterable.items
         length = _constant_length(iterable)
         if length is not None and (length == 0 or node in emit.findings.unrolled) and length <= MAX_UNROLL:

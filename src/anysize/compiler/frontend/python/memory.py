@@ -180,8 +180,11 @@ def store(emit: Emitter, place: View, value: Value) -> None:
     """Write one element."""
     _before_write(emit, place)
     for address, part in zip(_addresses(place), _components(emit, place, value), strict=True):
-        stored = to_half(emit, part) if place.half else convert(emit, part, place.array.type)
-        emit.add(Store(place.array, address, stored, emit.at))
+        emit.add(Store(place.array, address, _stored(emit, place, part), emit.at))
+
+
+def _stored(emit: Emitter, place: View, value: Scalar) -> Expr:
+    return to_half(emit, value) if place.half else convert(emit, value, place.array.type)
 
 
 def _components(emit: Emitter, place: View, value: Value) -> Sequence[Scalar]:
@@ -203,14 +206,14 @@ def update(emit: Emitter, place: View, change: Callable[[Var], Expr], atomic: bo
 def augment(emit: Emitter, place: View, symbol: str, operand: Value) -> None:
     """`place op= operand`, for one element."""
     operand = pinned_value(emit, operand)
-    if not (place.complex or place.half):
+    if not place.complex:
 
         def change(old: Var) -> Expr:
-            result = operators.binary(emit, symbol, widened(old), operand)
-            return convert(emit, scalar(emit, result), old.type)
+            value = from_half(emit, old) if place.half else replace(widened(old), weak=place.weak)
+            return _stored(emit, place, scalar(emit, operators.binary(emit, symbol, value, operand)))
 
         update(emit, place, change, atomic=False)
-    elif place.complex and symbol in ("+", "-"):
+    elif symbol in ("+", "-"):
         for address, part in zip(_addresses(place), _components(emit, place, operand), strict=True):
             augment(emit, replace(place, prefix=address, complex=False), symbol, part)
     else:

@@ -55,7 +55,7 @@ def lanewise(emit: Emitter, function: Callable[..., Scalar], *operands: Value) -
 
 
 def binary(emit: Emitter, symbol: str, a: Value, b: Value) -> Value:
-    if isinstance(a, Tuple) or isinstance(b, Tuple):
+    if type(a) is Tuple or type(b) is Tuple:
         return _on_tuples(emit, symbol, a, b)
     if isinstance(a, Complex) or isinstance(b, Complex):
         return _on_complex(emit, symbol, a, b)

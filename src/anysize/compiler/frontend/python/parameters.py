@@ -8,6 +8,7 @@ from typing import Literal
 import numpy as np
 
 from anysize.compiler.frontend.images.code import Pixels
+from anysize.compiler.frontend.python.arrays import records
 from anysize.compiler.frontend.python.conversions import stored_element
 from anysize.compiler.frontend.python.emitter import Emitter
 from anysize.compiler.frontend.python.values import HALF, Complex, Scalar, Static, Value, View, widened
@@ -56,6 +57,13 @@ def declare(emit: Emitter, name: str, type: ArgumentType, arrays: list[Array], s
         return image
     if type.dtype is None:
         return Static(type.constant)
+    if type.dtype.names is not None:
+        return records.of_fields(
+            name,
+            type.dtype,
+            type.rank,
+            lambda label, path, dtype, rank: declare(emit, label, array_type(dtype, rank), arrays, scalars),
+        )
     element, is_complex = stored_element(type.dtype), type.dtype.kind == "c"
     if type.form == "array":
         arrays.append(Array(emit.array_name(name), element, type.rank + is_complex))

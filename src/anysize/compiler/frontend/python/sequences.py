@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from anysize.compiler.frontend.python import memory
-from anysize.compiler.frontend.python.arrays import buffers, elements, slicing
+from anysize.compiler.frontend.python.arrays import buffers, elements, records, slicing
 from anysize.compiler.frontend.python.captures import MAX_TABLE_BYTES
 from anysize.compiler.frontend.python.conversions import integer, select, stored_type
 from anysize.compiler.frontend.python.emitter import Emitter, NotConstantError
@@ -17,6 +17,7 @@ from anysize.compiler.frontend.python.values import (
     AnyArray,
     LazyArray,
     Range,
+    Records,
     Scalar,
     SmallArray,
     Stream,
@@ -42,6 +43,8 @@ _MAX_RECORD = 4
 def known_items(emit: Emitter, value: Value) -> Sequence[Value] | None:
     """The items, if their number is a constant and none has to be read from memory that may change."""
     match value:
+        case Records():
+            return None if value.rank else records.values_of(emit, value).items
         case Tuple(items):
             return items
         case Vector(lanes):
@@ -115,6 +118,8 @@ def stream(emit: Emitter, value: Value) -> Stream:
     match held:
         case Stream():
             return held
+        case Records() if held.rank:
+            return Stream(records.shape_of(held)[0], partial(records.row, held))
         case View() if held.shape:
             return Stream(emit.assumed.known(held.shape[0]), lambda k: memory.read(emit, memory.row(held, k)))
         case SmallArray() | LazyArray():
@@ -216,7 +221,7 @@ def too_large(emit: Emitter, name: str) -> Exception:
 
 
 def length_of(emit: Emitter, value: Value) -> Scalar:
-    if isinstance(value, Tuple):
+    if isinstance(value, Tuple) and not (isinstance(value, Records) and value.rank):
         return number(len(value.items))
     if isinstance(value, AnyArray) and value.shape:
         return Scalar(emit.assumed.known(value.shape[0]))

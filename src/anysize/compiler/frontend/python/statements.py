@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from anysize.compiler.frontend.python import attributes, memory, messages, operators, sequences, syntax
-from anysize.compiler.frontend.python.arrays import assignment, buffers, slicing
+from anysize.compiler.frontend.python.arrays import assignment, buffers, records, slicing
 from anysize.compiler.frontend.python.captures import Captures
 from anysize.compiler.frontend.python.conversions import constant_text, integer, pinned_value, scalar, select
 from anysize.compiler.frontend.python.emitter import Emitter
@@ -13,6 +13,7 @@ from anysize.compiler.frontend.python.flow import Flow, Landing
 from anysize.compiler.frontend.python.values import (
     NONE,
     AnyArray,
+    Records,
     Scalar,
     Static,
     Tuple,
@@ -144,7 +145,9 @@ class Statements(Flow):
 
     def _assign_part(self, target: ast.Subscript | ast.Attribute, owner: Value, value: Value) -> None:
         emit = self.emit
-        if isinstance(owner, AnyArray):
+        if isinstance(owner, Records):
+            records.assign(emit, self._part_of(owner, target), value)
+        elif isinstance(owner, AnyArray):
             assignment.assign_part(emit, owner, self._index_of(owner, target), value)
         elif isinstance(owner, Vector) and isinstance(target.value, ast.Name):
             if target.value.id not in self.scope.names:
@@ -160,6 +163,10 @@ class Statements(Flow):
                 call = f"{old}._replace(" if issubclass(owner.kind, tuple) else f"dataclasses.replace({old}, "
                 cure = f"Write {old} = {call}{field})."
             raise emit.refuse(f"{name} {describe(owner)}, which a kernel cannot change", cure)
+
+    def _part_of(self, owner: Records, target: ast.Subscript | ast.Attribute) -> Records | View:
+        index = self.index(target.slice) if isinstance(target, ast.Subscript) else Static(target.attr)
+        return records.part(self.emit, owner, index)
 
     def _index_of(self, owner: AnyArray, target: ast.Subscript | ast.Attribute) -> Value:
         if isinstance(target, ast.Subscript):
@@ -196,6 +203,10 @@ class Statements(Flow):
                 self._augment_in_place(
                     slicing.part(emit, assignment.in_memory(emit, owner), index), symbol, operand
                 )
+        elif isinstance(owner, Records) and isinstance(target, ast.Subscript | ast.Attribute):
+            if not isinstance(place := self._part_of(owner, target), View):
+                raise emit.refuse(f"{symbol}= does not work on a whole record", "Update each of its fields.")
+            self._augment_in_place(place, symbol, operand)
         elif isinstance(old := self.evaluate(target), AnyArray):
             self._augment_in_place(old, symbol, operand)
         else:

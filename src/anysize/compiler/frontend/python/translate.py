@@ -6,20 +6,36 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from anysize.compiler.frontend.python import source, structures
+from anysize.compiler.frontend.python import draws, source, structures
+from anysize.compiler.frontend.python.arrays import elements
 from anysize.compiler.frontend.python.assumptions import Assumptions
 from anysize.compiler.frontend.python.calls import Translator, local_names
 from anysize.compiler.frontend.python.captures import Captures
 from anysize.compiler.frontend.python.conversions import convert, integer, stored_type
 from anysize.compiler.frontend.python.emitter import MAX_STEPS, Emitter, Findings, LimitError, Restart
 from anysize.compiler.frontend.python.parameters import ArgumentType, declare
-from anysize.compiler.frontend.python.values import NONE, Scalar, Unusable, Value, describe, kind_of
+from anysize.compiler.frontend.python.values import (
+    NONE,
+    AnyArray,
+    Complex,
+    Numeric,
+    Scalar,
+    SmallArray,
+    Tuple,
+    Unusable,
+    Value,
+    Vector,
+    describe,
+    kind_of,
+    parts,
+)
 from anysize.compiler.frontend.python.variables import Scope
 from anysize.compiler.ir import build, walk
-from anysize.compiler.ir.nodes import Array, Assign, Body, Expr, Op, Program, Var
+from anysize.compiler.ir.nodes import Array, Assign, Body, Expr, Op, Program, Returned, Var
 from anysize.compiler.ir.types import BOOL, F32, F64, I64, Type
 from anysize.errors import KernelError, refusal
 
+MAX_RESULTS = 32
 _MAX_PASSES = 200
 _MAX_STEPS_OF_ALL_PASSES = 5 * MAX_STEPS
 
@@ -83,6 +99,8 @@ def _one_pass(request: Request, emit: Emitter, captures: Captures) -> Program:
     function, definition = request.function, emit.source.definition
     captures.attribute(function, "__code__")
     scope = Scope(emit, None, function, local_names(function, definition))
+    # The items of our own ops mean nothing to their users.
+    emit.names_items = not (function.__module__ or "").startswith("anysize.")
     arrays: list[Array] = []
     scalars: list[Var] = []
     values = iter([declare(emit, name, type, arrays, scalars) for name, type in request.parameters.items()])
@@ -93,8 +111,11 @@ def _one_pass(request: Request, emit: Emitter, captures: Captures) -> Program:
     emit.origin = [
         (integer(emit, first, "an index"), step) for first, step in zip(values, steps, strict=True)
     ]
-    result = _result(emit, Translator(emit, captures, scope).function_body(definition), request.reducing)
+    results, returned = _results(
+        emit, Translator(emit, captures, scope).function_body(definition), request.reducing
+    )
     body = tuple(emit.body)
+    draws.refuse_repeats(emit, body)
     return Program(
         name=function.__name__ if function.__name__.isidentifier() else "kernel",
         rank=request.rank,
@@ -103,13 +124,19 @@ def _one_pass(request: Request, emit: Emitter, captures: Captures) -> Program:
         body=body,
         at=emit.source.locate(definition),
         derived=_derived_in_use(emit.derived, body, _rounded_scalars(emit, body)),
-        result=result,
+        results=results,
+        returned=returned,
         fastmath=request.fastmath,
         floats=request.floats,
+        disjoint=frozenset(a.name for a in arrays for name in request.disjoint if _is_part_of(a.name, name)),
     )
 
 
-def _result(emit: Emitter, value: Value, reducing: bool) -> Var | None:
+def _is_part_of(name: str, argument: str) -> bool:
+    return name == argument or name.startswith((f"{argument}.", f"{argument}["))
+
+
+def _results(emit: Emitter, value: Value, reducing: bool) -> tuple[tuple[Var, ...], Returned]:
     returns = [
         node for node in ast.walk(emit.source.definition) if isinstance(node, ast.Return) and node.value
     ]
@@ -120,16 +147,45 @@ def _result(emit: Emitter, value: Value, reducing: bool) -> Var | None:
                 "the kernel returns a value, which a plain launch would throw away",
                 'Store it in an array argument, or launch with f[grid].reduce("sum", ...).',
             )
-        return None
-    if not isinstance(value, Scalar):
-        given = value.problem if isinstance(value, Unusable) else f"the function returns {describe(value)}"
-        raise emit.refuse(
-            f"reduce needs a real number from every work item, but {given}", "End each path with `return x`."
-        )
-    type = (
+        return (), Returned()
+    is_several = isinstance(value, Tuple) and bool(value.items)
+    items = [
+        _returned(emit, item)
+        for item in (value.items if isinstance(value, Tuple) and is_several else [value])
+    ]
+    numbers = [part for _, own in items for each in own for part in parts(each)]
+    if len(numbers) > MAX_RESULTS:
+        problem = f"reduce combines at most {MAX_RESULTS} numbers, and the kernel returns {len(numbers)}"
+        raise emit.refuse(problem, "Add them to an array argument instead, as in totals[:] += row.")
+    forms = tuple((shape, isinstance(own[0], Complex)) for shape, own in items)
+    kind = (value.kind or tuple) if isinstance(value, Tuple) else None
+    return tuple(emit.copy(convert(emit, each, _result_type(emit, each))) for each in numbers), Returned(
+        forms, kind
+    )
+
+
+def _returned(emit: Emitter, value: Value) -> tuple[tuple[int, ...], Sequence[Numeric]]:
+    """Its shape, and its numbers."""
+    if isinstance(value, Unusable) and value.remedy:
+        value.remedy()
+    if isinstance(value, Scalar | Complex):
+        return (), [value]
+    if isinstance(value, AnyArray | Vector):
+        array = elements.loaded(emit, elements.as_array(emit, value))
+        if isinstance(array, SmallArray):
+            return elements.constant_shape(array.shape) or (), array.items
+        problem = "reduce combines short rows, and this one is long or has a length that varies"
+        raise emit.refuse(problem, "Add it to an array argument instead, as in totals[:] += row.")
+    given = value.problem if isinstance(value, Unusable) else f"the function returns {describe(value)}"
+    raise emit.refuse(
+        f"reduce needs numbers from every work item, but {given}", "End each path with `return x`."
+    )
+
+
+def _result_type(emit: Emitter, value: Scalar) -> Type:
+    return (
         I64 if value.type == BOOL else emit.default_float if value.weak else stored_type(emit, kind_of(value))
     )
-    return emit.copy(convert(emit, value, type))
 
 
 def _rounded_scalars(emit: Emitter, body: Body) -> list[Expr]:

@@ -62,6 +62,14 @@ class Tuple:
     kind: type | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class Records(Tuple):
+    """An array of records, or one record in memory. Each item is a view of one field, or the records in it."""
+
+    rank: int = 0
+    name: str = ""
+
+
 class Axis(NamedTuple):
     """One axis of a slice: each step along it takes `step` along the axis `source`. A new axis has no source."""
 
@@ -343,6 +351,8 @@ def describe(value: Value) -> str:
             return "a complex number"
         case Vector():
             return f"a vector of {len(value.lanes)}"
+        case Records():
+            return f"the array '{value.name}'" if value.rank else f"a record of '{value.name}'"
         case Tuple():
             return f"a {value.kind.__name__}" if value.kind else f"a tuple of {len(value.items)}"
         case View():

@@ -26,7 +26,7 @@ _Item = Callable[[Shape, Shape, Shape], Generator[Barrier, None, Any]]
 
 
 def interpret(call: Call, group: Shape | None = None, on_access: Observer | None = None) -> np.ndarray | None:
-    """Run the launch. If the program has a result, give each item's, in an array of the grid's shape.
+    """Run the launch. If the program has results, give each item's, in an array of the grid's shape.
 
     With `group`, the grid is rounded up to whole groups and every item of them runs. `on_access` is called
     with the statement, the item's index and the element's index, before each access to any array.
@@ -37,7 +37,8 @@ def interpret(call: Call, group: Shape | None = None, on_access: Observer | None
     memory = Memory(call, uniform.value, in_groups=group is not None, observer=on_access)
     code = compiled(program)
     item: _Item = code.link(uniform.value, memory, Effects(memory))
-    results = None if program.result is None else np.zeros(call.grid, program.result.type)
+    types = ",".join(var.type.str for var in program.results)
+    results = np.zeros(call.grid, types) if types else None
     for finished in (
         _run_groups(item, memory, call.grid, group) if group else _run_items(item, memory, call.grid)
     ):

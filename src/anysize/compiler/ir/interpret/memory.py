@@ -14,7 +14,7 @@ from numpy.lib.array_utils import byte_bounds
 
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.call import Call, Shape
-from anysize.compiler.ir.interpret.races import Races
+from anysize.compiler.ir.interpret.races import Owners, Races
 from anysize.compiler.ir.nodes import Access, Array, Expr, Load, Store
 from anysize.compiler.ir.types import Number
 
@@ -46,7 +46,7 @@ class Memory:
                 self._shadows.update(zip(names, _shadow([self._data[name] for name in names]), strict=True))
             elif not program.isolated and in_groups and written & names:
                 self._watched |= names
-        self._races = Races(accesses)
+        self._races, self._disjoint, self._owners = Races(accesses), program.disjoint, Owners()
         # Each entry is an array, its shadow, an index, and what the shadow held there.
         self._own_writes: list[tuple[np.ndarray, np.ndarray, Shape, Any]] = []
         self._unpublished: list[tuple[np.ndarray, np.ndarray, Shape, Any]] = []
@@ -94,6 +94,8 @@ class Memory:
         def checked(index: Shape, *rest: Any) -> Any:
             if observer:
                 observer(access, self._item, index)
+            if array.name in self._disjoint:
+                self._owners.note(access, self._item, index)
             # NumPy would count from the end, and so hide a check that was dropped by mistake.
             if index and min(index) < 0:
                 raise IndexError(access.at.describe(f"index {index} is outside '{array.name}'"))

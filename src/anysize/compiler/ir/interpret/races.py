@@ -1,4 +1,4 @@
-"""Finding accesses within a group whose outcome depends on the order in which its items run."""
+"""Finding accesses whose outcome depends on the order in which work items run."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -73,6 +73,30 @@ class Races:
         if store := next(stores, None):
             cure = store.at.describe("this store has not reached that element, or not yet", cure)
         return refusal(read.at, problem, cure)
+
+
+class Owners:
+    """Checks the promise of `disjoint=`. Items may read one element, as long as none writes it."""
+
+    def __init__(self) -> None:
+        self._touched: dict[tuple[str, Shape], tuple[dict[Shape, Access], dict[Shape, Access]]] = {}
+
+    def note(self, access: Access, item: Shape, index: Shape) -> None:
+        reads, writes = self._touched.setdefault((access.array.name, index), ({}, {}))
+        (reads if isinstance(access, Load) else writes).setdefault(item, access)
+        rivals = writes.items() if isinstance(access, Load) else [*writes.items(), *reads.items()]
+        for other, earlier in rivals:
+            if other != item:
+                problem = (
+                    f"and item {other} {_verb(earlier)} it, though disjoint= promises that no two items do"
+                )
+                raise refusal(
+                    access.at,
+                    f"work item {item} {_verb(access)} {_element(access, index)}",
+                    earlier.at.describe(
+                        problem, f"Take '{access.array.name}' out of disjoint=, or mend the indices."
+                    ),
+                )
 
 
 def _note_read(history: _History, item: Shape, access: Access) -> list[dict[Shape, Access]]:

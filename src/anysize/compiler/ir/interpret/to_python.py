@@ -66,7 +66,7 @@ class Code:
         self._count = 0
 
         self._body(program.body)
-        result = self._variable(program.result) if program.result else "None"
+        result = ", ".join(map(self._variable, program.results)) or "None"
         shared = ", ".join(["leaving", *self._variables.values()])
         lines = [f"{name} = {convert(0, var.type)!r}" for var, name in self._variables.items()]
         for position, part in enumerate(self._parts):

@@ -142,7 +142,7 @@ class Buffers:
             columns = zip(*rows, strict=True) if len(rows) == len(values) else ()
             found = [self.remedy((*path, k), each) for k, each in enumerate(columns) if len(set(each)) > 1]
             return partial(_apply_all, [each for each in found if each]) if any(found) else None
-        arrays = [value for value in values if isinstance(value, AnyArray)]
+        arrays = [value for value in values if isinstance(value, AnyArray) and value.shape]
         if all(map(_is_whole_argument, arrays)) or not all(
             isinstance(value, AnyArray | Scalar | Complex) for value in values
         ):

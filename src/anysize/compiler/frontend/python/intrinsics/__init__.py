@@ -73,7 +73,7 @@ def call(
     emit: Emitter, function: object, args: Sequence[Value], kwargs: dict[str, Value]
 ) -> Value | WrittenInPython | None:
     """None if the function is not a built-in one."""
-    handler: Handler | None = HANDLERS.get(id(function))
+    handler: Handler | None = HANDLERS.get(id(function)) or mathematics.special_function(function)
     if isinstance(function, language.VectorType):
         handler, args = arrays.make_vector, (Static(function), *args)
     elif isinstance(function, np.dtype) or (isinstance(function, type) and issubclass(function, np.generic)):

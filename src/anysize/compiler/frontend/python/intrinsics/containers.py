@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from anysize.compiler.frontend.python import attributes, sequences
+from anysize.compiler.frontend.python.arrays import records
 from anysize.compiler.frontend.python.conversions import element_type, integer, truth
 from anysize.compiler.frontend.python.emitter import Emitter
 from anysize.compiler.frontend.python.flow import MAX_UNROLL
@@ -104,6 +105,9 @@ def _replace(emit: Emitter, structure: Value, /, **changes: Value) -> Value:
         raise emit.refuse(problem, f"Its fields are {', '.join(fields)}." if fields else "Use a NamedTuple.")
     items = tuple(changes.get(name, item) for name, item in zip(fields, structure.items, strict=True))
     return dataclasses.replace(structure, items=items)
+
+
+meaning_of(records.values_of)(records.values_of)
 
 
 @meaning_of(isinstance)

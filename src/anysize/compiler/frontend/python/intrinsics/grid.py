@@ -6,7 +6,6 @@ from anysize import language
 from anysize.compiler.frontend.python.emitter import Emitter
 from anysize.compiler.frontend.python.intrinsics.registry import meaning_of
 from anysize.compiler.frontend.python.values import NONE, Scalar, Tuple, Value
-from anysize.compiler.ir import build
 from anysize.compiler.ir.nodes import Barrier, Grid
 
 
@@ -17,12 +16,7 @@ def _register(
     def answer(emit: Emitter) -> Value:
         axes = tuple(Scalar(Grid(what, axis)) for axis in range(emit.rank))
         if what == "index" and emit.origin:
-            places = zip(emit.origin, axes, strict=True)
-            moved = (
-                build.op("add", first, build.op("mul", i.expr, build.const(step)))
-                for (first, step), i in places
-            )
-            axes = tuple(Scalar(each, is_index=True) for each in moved)
+            axes = tuple(Scalar(each, is_index=True) for each in emit.index())
         return axes[0] if emit.rank == 1 else Tuple(axes)
 
 

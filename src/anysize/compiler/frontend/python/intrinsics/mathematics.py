@@ -2,6 +2,7 @@
 
 import cmath
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
@@ -26,7 +27,12 @@ from anysize.compiler.frontend.python.conversions import (
 )
 from anysize.compiler.frontend.python.emitter import Emitter
 from anysize.compiler.frontend.python.intrinsics import prelude
-from anysize.compiler.frontend.python.intrinsics.registry import WrittenInPython, meaning_of
+from anysize.compiler.frontend.python.intrinsics.registry import (
+    HANDLERS,
+    Handler,
+    WrittenInPython,
+    meaning_of,
+)
 from anysize.compiler.frontend.python.operators import lanewise
 from anysize.compiler.frontend.python.values import (
     NO_RESIDUE,
@@ -90,6 +96,21 @@ _IN_PRELUDE: dict[Callable[..., Any], tuple[object, ...]] = {
     prelude.polar: (cmath.polar,),
     prelude.rect: (cmath.rect,),
 }
+
+
+# Those of `scipy.special`, which is not imported, and what each means.
+_SPECIAL: dict[str, object] = {
+    "gammaln": math.lgamma,
+    **{name: getattr(math, name) for name in ("erf", "erfc", "gamma", "expm1", "log1p", "cbrt", "exp2")},
+    **{name: getattr(prelude, name) for name in ("erfinv", "expit", "logit", "ndtr", "xlogy")},
+}
+
+
+def special_function(function: object) -> Handler | None:
+    name = function.__name__ if isinstance(function, np.ufunc) else ""
+    if name not in _SPECIAL or getattr(sys.modules.get("scipy.special"), name, None) is not function:
+        return None
+    return HANDLERS.get(id(_SPECIAL[name])) or (lambda emit, /, *args: WrittenInPython(_SPECIAL[name], args))
 
 
 def _float_function(emit: Emitter, row: str, operands: tuple[Value, ...]) -> Value | WrittenInPython:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from anysize import language
+from anysize.compiler.frontend.python import draws
 from anysize.compiler.frontend.python.conversions import element_type, integer
 from anysize.compiler.frontend.python.emitter import Emitter
 from anysize.compiler.frontend.python.intrinsics.registry import meaning_of
@@ -47,9 +48,13 @@ def _halves(emit: Emitter, value: Value, role: str) -> list[Expr]:
     return [build.cast(bits, U32), build.cast(build.op("shr", bits, build.const(32, U64)), U32)]
 
 
-def _words(emit: Emitter, seed: Value, index: Value, draw: Value) -> list[Expr]:
+def _words(emit: Emitter, seed: Value, index: Value, draw: Value, stream: int = 0) -> list[Expr]:
+    """`stream` is the top bit of the counter, which keeps the two distributions from sharing their bits."""
     key = [emit.pin(half) for half in _halves(emit, seed, "the seed")]
-    return philox(emit, _halves(emit, index, "the index") + _halves(emit, draw, "the draw"), key)
+    *counter, top = _halves(emit, index, "the index") + _halves(emit, draw, "the draw")
+    words = philox(emit, [*counter, build.op("xor", top, build.const(stream << 31, U32))], key)
+    draws.note(emit, place=(*key, *counter[:2]), number=counter[2], given=(seed, index, draw))
+    return words
 
 
 def _float_kind(emit: Emitter, dtype: Value) -> Kind:
@@ -81,7 +86,7 @@ def _uniform(emit: Emitter, seed: Value, index: Value, draw: Value = _FIRST, dty
 @meaning_of(language.random_normal)
 def _normal(emit: Emitter, seed: Value, index: Value, draw: Value = _FIRST, dtype: Value = NONE) -> Value:
     """The Box-Muller transform."""
-    words, kind = _words(emit, seed, index, draw), _float_kind(emit, dtype)
+    words, kind = _words(emit, seed, index, draw, stream=1), _float_kind(emit, dtype)
     type = kind.type
     never_zero = build.op("sub", build.const(1, type), _fraction(words[0], words[1], type))
     radius = build.op("sqrt", build.op("mul", build.const(-2, type), build.op("log", never_zero)))

@@ -49,6 +49,36 @@ def logaddexp(a: Any, b: Any, /) -> Any:
     return np.where(a == b, a + math.log(2), np.maximum(a, b) + math.log1p(math.exp(-abs(a - b))))
 
 
+def expit(x: Any, /) -> Any:
+    return 1 / (1 + math.exp(-x))
+
+
+def logit(p: Any, /) -> Any:
+    """Near one half the quotient is near one, and its logarithm would lose digits."""
+    return np.where(abs(p - 0.5) < 0.2, 2 * math.atanh(2 * (p - 0.5)), math.log(p / (1 - p)))
+
+
+def ndtr(x: Any, /) -> Any:
+    return math.erfc(x * -math.sqrt(0.5)) / 2
+
+
+def xlogy(x: Any, y: Any, /) -> Any:
+    return np.where(x == 0 and y == y, 0, x * math.log(y))
+
+
+def erfinv(y: Any, /) -> Any:
+    """Winitzki's approximation has three digits, and each step of Halley's method triples them."""
+    size = abs(y) * 1.0
+    logarithm = math.log((1 - size) * (1 + size))
+    middle = 2 / (math.pi * 0.147) + logarithm / 2
+    x = math.sqrt(max(math.sqrt(middle * middle - logarithm / 0.147) - middle, 0))
+    for _ in (1, 2, 3):
+        # Near one, only the complement has the digits that tell neighbouring answers apart.
+        excess = np.where(size < 0.5, math.erf(x) - size, 1 - size - math.erfc(x))
+        x -= excess / (2 / math.sqrt(math.pi) * math.exp(-x * x) + x * excess)
+    return math.copysign(np.where(size == 1, math.inf, x), y)
+
+
 def log_to_base(x: Any, base: Any) -> Any:
     return math.log(x) / math.log(base)
 
