@@ -71,5 +71,5 @@ def test_an_empty_grid_and_a_wrong_operation(device):
     assert element[0].reduce("sum", a) == 0
     with pytest.raises(ValueError, match="empty grid"):
         element[0].reduce("min", a)
-    with pytest.raises(az.KernelError, match='"sum", "min" or "max"'):
+    with pytest.raises(az.KernelError, match='one of "sum", "prod", "min"'):
         element[0].reduce("mean", a)

@@ -9,6 +9,7 @@ import numpy as np
 
 from anysize.compiler.ir.call import MAX_RANK as MAX_RANK
 from anysize.opkit.arrays import is_array, is_read_only, new_result, with_views, without_tensor
+from anysize.opkit.halves import widened
 from anysize.opkit.marks import check_can_mark
 from anysize.opkit.missing import Incomplete, values_of
 from anysize.warning import warn
@@ -27,8 +28,13 @@ class BadType(TypeError, BadArgument):
 
 def input_array(input: Any, allow_complex: bool = False) -> Any:
     """An array, or anything that can be sliced like one, which is then read only a tile at a time."""
+    return widened(checked_input(input, allow_complex))
+
+
+def checked_input(input: Any, allow_complex: bool) -> Any:
+    """The same, but float16 stays as it is."""
     if isinstance(input, Incomplete):
-        input_array(input.values, allow_complex)
+        checked_input(input.values, allow_complex)
         return input if input.shape else input.map(with_views)
     input = without_tensor(input)
     stays = is_array(input) and input.shape and not isinstance(input, np.ndarray)
@@ -137,6 +143,6 @@ def _check_output_dtype(dtype: np.dtype, is_complex: bool) -> None:
 
 
 def _check_dtype(dtype: np.dtype, what: str, allow_complex: bool) -> None:
-    if dtype.kind not in "biu" and dtype.char not in ("fdFD" if allow_complex else "fd"):
-        floats = "float32, float64, complex64 or complex128" if allow_complex else "float32 or float64"
+    if dtype.kind not in "biu" and dtype.char not in ("efdFD" if allow_complex else "efd"):
+        floats = "float16 to float64, complex64 or complex128" if allow_complex else "or float16 to float64"
         raise BadType(f"{what} has the dtype {dtype}: use bool, an integer type, {floats}")

@@ -31,6 +31,7 @@ from anysize.opkit.arrays import (
     run_writers_of,
 )
 from anysize.opkit.commands import Command
+from anysize.opkit.halves import in_float32
 from anysize.opkit.labels import Arguments
 from anysize.opkit.marks import marked, missing_mask, store_result
 from anysize.opkit.missing import PLAIN, Incomplete, mapped, marking_of, values_of
@@ -142,11 +143,13 @@ class Op:
         arguments = self.result.prepare(self.arrays, dict(arguments))
         output = arguments["output"]
         if self.missing == "handled" or marking_of(output) is PLAIN:
-            self._call(arguments if self.missing == "handled" else _values_of(arguments))
+            in_float32(
+                self._call, self.arrays, arguments if self.missing == "handled" else _values_of(arguments)
+            )
             return output
         # Before the launch, since the output may be one of the inputs.
         missing = missing_mask(*(arguments[name] for name in self.arrays))
-        self._call(_values_of(arguments))
+        in_float32(self._call, self.arrays, _values_of(arguments))
         return marked(output.values, missing, None, output)
 
     def _bound(self, args: tuple, kwargs: Arguments) -> Arguments:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from anysize.opkit import labels
-from anysize.opkit.arguments import BadArgument, input_array, output_array
+from anysize.opkit.arguments import BadArgument, checked_input, output_array
 from anysize.opkit.labels import Arguments
 from anysize.opkit.missing import Incomplete
 
@@ -42,7 +42,7 @@ def like_input(dtype: Any = None, allow_complex: bool = False) -> Result:
         for name in names:
             if like is not None and arguments[name] is None:  # an optional array, such as a mask
                 continue
-            array = arguments[name] = input_array(arguments[name], allow_complex)
+            array = arguments[name] = checked_input(arguments[name], allow_complex)
             if like is not None and tuple(array.shape) != tuple(like.shape):
                 raise BadArgument(f"{name} has the shape {array.shape}, and {names[0]} has {like.shape}")
             if like is None or (isinstance(array, Incomplete) and not isinstance(like, Incomplete)):
@@ -58,7 +58,7 @@ def resampled(shape_of: Callable[[Arguments], tuple[int, ...]]) -> Result:
     """As `like_input`, for values of the first array on a grid of another shape, which the arguments decide."""
 
     def prepare(names: tuple[str, ...], arguments: Arguments) -> Arguments:
-        like = arguments[names[0]] = input_array(arguments[names[0]], allow_complex=True)
+        like = arguments[names[0]] = checked_input(arguments[names[0]], allow_complex=True)
         arguments["output"] = output_array(arguments["output"], like, like.dtype, shape_of(arguments))
         return arguments
 

@@ -262,7 +262,6 @@ def test_size_beside_a_footprint_warns():
         ("gaussian_filter", {"sigma": 1, "order": (0, -1)}),
         ("gaussian_filter", {"sigma": 1, "radius": (1, 1.5)}),
         ("gaussian_filter", {"sigma": 1, "truncate": -4}),
-        ("gaussian_filter", {"sigma": 1, "input": np.ones((4, 5), np.float16)}),
         ("sobel", {"axis": 2}),
         ("correlate", {"weights": [1, 2]}),
         ("correlate", {"weights": [[]]}),
