@@ -107,6 +107,25 @@ class StridedView(Store):
     def identity(self) -> Hashable:
         return self.base.identity, self._whole.dtype, *self._place
 
+    def overlaps(self, other: Store) -> bool:
+        """Two fields of the same records do not."""
+        if (
+            self._whole.dtype.names
+            and isinstance(other, StridedView)
+            and other._whole.dtype == self._whole.dtype
+        ):
+            return super().overlaps(other) and not self._bytes_of_record().isdisjoint(
+                other._bytes_of_record()
+            )
+        return super().overlaps(other)
+
+    def _bytes_of_record(self) -> set[int]:
+        size, first = self._whole.itemsize, self._place[0]
+        found = {(first + k) % size for k in range(self.dtype.itemsize)}
+        for length, stride in zip(self.shape, self.strides, strict=True):
+            found = {(byte + k * stride) % size for byte in found for k in range(min(length, size))}
+        return found
+
     def close(self) -> None:
         self.base.close()
 

@@ -147,7 +147,7 @@ def test_spelled_out_operations_agree_with_the_table(name):
         for result in TYPES if name == "cast" else [BOOL if row.result == "bool" else type]:
             args, target = tuple(Var(f"x{k}", type) for k in range(row.arity)), Var("y", result)
             program = Program(
-                "p", 1, (), args, (Assign(target, Op(name, args, result), at),), at, result=target
+                "p", 1, (), args, (Assign(target, Op(name, args, result), at),), at, results=(target,)
             )
             for values in itertools.product([convert(edge, type) for edge in edges], repeat=row.arity):
                 got = interpret(Call(program, (1,), [], values))[0]
