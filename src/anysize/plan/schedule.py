@@ -101,11 +101,21 @@ def _step(site: Site, layouts: dict[str, Layout], axis: int) -> int:
 
 
 def is_crossed(findings: Findings, layouts: dict[str, Layout], order: Shape) -> bool:
-    """Whether an access runs down its array as the items run along a row, as in a transposition."""
+    """Whether an access runs down its array as the items run along a row, as in a transposition or a rotation."""
     return len(order) > 1 and any(
-        _step(site, layouts, order[-2]) <= CACHE_LINE // 4
+        (_step(site, layouts, order[-2]) <= CACHE_LINE // 4 or _is_slanted(site, layouts, order))
         and _step(site, layouts, order[-1]) >= 2 * CACHE_LINE
         for site in findings.notes.sites
+    )
+
+
+def _is_slanted(site: Site, layouts: dict[str, Layout], order: Shape) -> bool:
+    """Whether the row that it reads is rounded from a float that follows both of the grid's last axes."""
+    both = 1 << order[-1] | 1 << order[-2]
+    return any(
+        atom.op == "cast" and atom.sources & both == both and abs(stride) >= 2 * CACHE_LINE
+        for term, stride in zip(site.index, layouts[site.stmt.array.name].strides, strict=True)
+        for atom, _ in term.parts
     )
 
 

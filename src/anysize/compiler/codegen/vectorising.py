@@ -286,6 +286,8 @@ def _best_width(model: CostModel, loops: tuple[For | Loop, ...]) -> int:
         return _NARROW_WIDTH
     lanes = model.lanes
     is_double = any(expr.type == F64 and lanes.varies(expr) for expr in walk.expressions(model.body))
+    if not loops and not lanes.masked.isdisjoint(model.runs.of):
+        return _MOST_WIDTH  # as in a warp, where the more loads are under way, the less each cache miss costs
     if model.runs.of and not any(len(lanes.carried(loop)) > 2 for loop in loops):
         return max(model.library.vector_bytes // (8 if is_double else 4), _GATHERING_WIDTH)
     is_crowded = any(len(lanes.carried(loop)) > 2 for loop in loops if not model.is_uneven(loop))
