@@ -59,6 +59,7 @@ nav:
       - reference/opencl-c.md
       - reference/filters.md
       - reference/ndimage-morphology.md
+      - reference/ndimage-interpolation.md
       - reference/array-operations.md
       - reference/numerical-operations.md
       - reference/formats.md

@@ -37,6 +37,7 @@ FAMILIES = {
     "ndimage_filters": "`ndimage`: filters",
     "missing_elements": "Filters with missing elements",
     "ndimage_morphology": "Morphology and distance transforms",
+    "ndimage_interpolation": "`ndimage`: interpolation",
     "ops_arrays": "Array operations",
     "ops_numerical": "Numerical operations",
     "several_devices": "Several devices",
