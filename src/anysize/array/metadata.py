@@ -182,14 +182,18 @@ class Metadata:
         place = self.place or (self.sensor and self.sensor.pixels)
         return replace(fitted, place=None, sensor=None) if place and place.matrix[:, lost].any() else fitted
 
-    def resampled(self, own: Shape, shape: Shape) -> Self:
-        """For a level of a pyramid, which covers the same extent with fewer elements."""
-        factors = np.divide(own, shape)
+    def resampled(self, own: Shape, shape: Shape, keeps_ends: bool = False) -> Self:
+        """For the same extent in another number of elements, as a level of a pyramid has.
+
+        With `keeps_ends`, the centres of the first and last elements stay in place, rather than their outer edges.
+        """
+        factors = np.divide(*(np.maximum(np.subtract(each, keeps_ends), 1) for each in (own, shape)))
         indices = np.diag([*factors, 1])
-        indices[:-1, -1] = (factors - 1) / 2
-        return self._rearranged(
-            [axis.resampled(k) for axis, k in zip(self.axes, factors.tolist(), strict=True)], indices
-        )
+        indices[:-1, -1] = 0 if keeps_ends else (factors - 1) / 2
+        axes = [axis.resampled(k) for axis, k in zip(self.axes, factors.tolist(), strict=True)]
+        if keeps_ends:
+            axes = [replace(new, origin=old.origin) for new, old in zip(axes, self.axes, strict=True)]
+        return self._rearranged(axes, indices)
 
     def _rearranged(self, axes: Sequence[Axis], indices: np.ndarray) -> Self:
         sensor = self.sensor and replace(self.sensor, pixels=self.sensor.pixels.after(indices))

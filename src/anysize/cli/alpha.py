@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 import anysize as az
-from anysize import ops
-from anysize.cli.steps import Step, between, marked
+from anysize.array.array import Array
+from anysize.cli.steps import Step, between, copy_rounded, marked
+from anysize.expression.elementwise import bare, with_missing
 from anysize.opkit import Kind
 from anysize.opkit.missing import Incomplete
 
@@ -82,6 +83,21 @@ def _join(colours: Any, pixels: Any, valid: Any, joined: Any, alpha: int, is_pre
     joined[at] = own if at[-1] == alpha else colour
 
 
+def alpha_as_mask(picture: Array) -> Array:
+    """The colours alone, which are missing where they cannot be seen. Labels and masks have no alpha of their own."""
+    axis, alpha = picture._metadata.channel_axis, picture._metadata.alpha
+    if axis is None or alpha != picture.shape[axis] - 1:
+        return picture
+    before = (slice(None),) * axis
+    # A grey picture has no axis of channels.
+    parts = (0, 1) if alpha == 1 else (slice(alpha), slice(alpha, None))
+    colours, opacity = (picture[(*before, part)] for part in parts)
+    is_seen = bare(opacity) > 0
+    return with_missing(
+        bare(colours), is_seen & bare(colours.valid) if colours._declares_missing else is_seen, [colours]
+    )
+
+
 def filter_with_alpha(
     steps: Sequence[Step], pixels: Any, valid: Any, output: Any, axes: tuple[int, ...], alpha: Alpha
 ) -> None:
@@ -95,8 +111,7 @@ def filter_with_alpha(
         colours = run(step, colours, pixels, axes, alpha.channel, has_missing)
     joined = between(pixels.shape, pixels.dtype)
     _join[pixels.shape](colours, pixels, valid, joined, alpha.channel, alpha.is_premultiplied)
-    # A window of one element rounds, saturates and marks missing elements as every filter does.
-    ops.uniform_filter(marked(joined, has_missing), 1, output=output)
+    copy_rounded(marked(joined, has_missing), output)
 
 
 def _weighted(

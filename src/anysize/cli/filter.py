@@ -14,7 +14,15 @@ from anysize.cli.batch import batch_outputs, is_batch
 from anysize.cli.filter_file import describe, filter_file
 from anysize.cli.filter_names import choices, parse_chain
 from anysize.cli.filter_settings import Settings
-from anysize.cli.options import DeviceOption, HostMemoryOption, MaxAllocOption, MemoryOption, chosen_devices
+from anysize.cli.options import (
+    DeviceOption,
+    HostMemoryOption,
+    LayoutOption,
+    MaxAllocOption,
+    MemoryOption,
+    axis_letters,
+    chosen_devices,
+)
 from anysize.cli.summary import Summary
 from anysize.cli.terminal import counted, fail, note, progress_bar, report_error
 from anysize.files.errors import failing_to
@@ -23,16 +31,14 @@ from anysize.launch.dispatch import recording
 
 def run(
     name: Annotated[
-        str, typer.Argument(metavar="FILTER", help=f"One of: {choices()}. Several, with commas, run in turn.")
+        str, typer.Argument(metavar="FILTER", help=f"{choices()}. Several, with commas, run in turn.")
     ],
     sources: Annotated[list[str], typer.Argument(metavar="IN...", help="Any file that az.open reads.")],
     target: Annotated[
         str, typer.Argument(metavar="OUT", help="Its ending sets the format. For several inputs, a folder.")
     ],
     axes: Annotated[str, typer.Option(help="Those to filter along: zyx filters a volume as a whole.")] = "yx",
-    layout: Annotated[
-        str | None, typer.Option(help="What each axis is, if the file does not say: tyx.")
-    ] = None,
+    layout: LayoutOption = None,
     array: Annotated[str | None, typer.Option(help="Only this variable, dataset, series or level.")] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace OUT if it exists.")] = False,
     gray: Annotated[bool, typer.Option("--gray", help="Convert to grey first.")] = False,
@@ -44,7 +50,7 @@ def run(
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
     """Filter image files of any size. Each channel is filtered alone, and the result keeps their meaning."""
-    axes, layout = _letters("--axes", axes, ""), layout and _letters("--layout", layout, "yx")
+    axes, layout = axis_letters("--axes", axes), layout and axis_letters("--layout", layout, "yx")
     settings = Settings(parse_chain(name), axes, layout, array, gray, resume, overwrite)
     paths = [Path(each) for each in sources]
     outputs = batch_outputs(paths, Path(target)) if is_batch(sources, target) else None
@@ -55,16 +61,6 @@ def run(
         with failing_to("make the folder", Path(target)):
             Path(target).mkdir(exist_ok=True)
         _filter_batch(settings, paths, outputs, as_json)
-
-
-def _letters(option: str, text: str, needed: str) -> str:
-    letters = text.lower().replace(",", "").replace(" ", "")
-    if not letters or len(set(letters)) < len(letters) or not set(needed) <= set(letters) <= set("tczyx"):
-        among = ", with y and x among them" if needed else ""
-        raise typer.BadParameter(
-            f"{option} takes the letters t, c, z, y and x, each once{among}, not {text!r}"
-        )
-    return letters
 
 
 def _filter_batch(

@@ -2,39 +2,54 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
 import anysize as az
 from anysize.array.array import Array
-from anysize.array.axes import Role
 from anysize.array.valid import stored_nodata, usual_nodata
-from anysize.cli.channels import filter_channels
+from anysize.cli.alpha import alpha_as_mask
+from anysize.cli.chain import Checkpoints, run_chain
+from anysize.cli.filter_calls import Call
+from anysize.cli.filter_extras import as_shades
+from anysize.cli.filter_names import Filter
 from anysize.cli.filter_settings import Settings
 from anysize.cli.gray import gray_model, needs_gray
+from anysize.cli.pages import cuts_chunks, with_roles
 from anysize.cli.resuming import fingerprint_of, resume_notes
+from anysize.cli.stages import Product, Stage, plan_stages
 from anysize.cli.terminal import Bar, note
 from anysize.files.errors import Unsuitable, failing_to
 from anysize.io.blueprint import Blueprint
-from anysize.io.composed import redescribed
 from anysize.io.files import in_order_of, open_arrays
 from anysize.io.formats import MRC, NPY, TIFF, ZARR, Format, format_of_content, format_of_name
 from anysize.io.layout import Layout
 from anysize.io.like import chunks_like
 from anysize.io.output import Output
 from anysize.io.picture import as_picture
-from anysize.opkit import Kind
+
+
+@dataclass(frozen=True, slots=True)
+class _Plan:
+    picture: Array
+    values: Array  # what the first stage reads
+    is_greyed: bool
+    stages: list[Stage]
 
 
 def filter_file(settings: Settings, source: Path, target: Path, bar: Bar) -> tuple[list[Layout], list[str]]:
     """Returns what was written, and what the user should be told about it."""
-    with open_arrays(source, settings.array) as arrays:
+    with open_arrays(source, settings.array) as arrays, ExitStack() as others:
         format = _format_of_output(settings, target, arrays)
-        pictures = [_with_axes(as_picture(array, settings.layout), settings.roles) for array in arrays]
+        pictures = [with_roles(as_picture(array, settings.layout), settings.roles) for array in arrays]
+        files = {path: others.enter_context(az.open(path)) for path in settings.files}
+        calls = [Call.of(each, settings.roles, files) for each in settings.chain]
+        plans = [_plan(settings, calls, picture, format) for picture in pictures]
         is_same = format is format_of_content(source)
-        blueprints = [_blueprint(settings, picture, format, len(pictures) > 1) for picture in pictures]
+        blueprints = [_blueprint(settings, plan, format, len(plans) > 1) for plan in plans]
         ordered = [
             in_order_of(format, each) if _is_reordered(format, is_same) else (each, None)
             for each in blueprints
@@ -52,12 +67,13 @@ def filter_file(settings: Settings, source: Path, target: Path, bar: Bar) -> tup
         )
         try:
             with output:
-                for picture, array, (_, back) in zip(pictures, output.arrays, ordered, strict=True):
-                    bar.begin("Filtering")
+                checkpoints = Checkpoints(output.checkpoints, fingerprint) if fingerprint else None
+                for plan, array, (_, back) in zip(plans, output.arrays, ordered, strict=True):
                     result = array.transpose(back) if back else array
-                    is_greyed = settings.gray and needs_gray(picture)
-                    filter_channels(settings.chain.steps, picture, result, settings.roles, is_greyed)
-                for array in arrays:
+                    run_chain(
+                        plan.stages, plan.values, result, settings.roles, plan.is_greyed, checkpoints, bar
+                    )
+                for array in (*arrays, *files.values()):
                     array.close()  # before the renaming, which Windows needs if the two are one file
                 bar.begin("Writing")
         finally:
@@ -87,43 +103,41 @@ def _format_of_output(settings: Settings, target: Path, arrays: Sequence[Array])
     return format
 
 
-def _with_axes(picture: Array, roles: Sequence[Role]) -> Array:
-    """With an axis for each role. The pages of a stack that the file does not explain can be the one it lacks."""
-    metadata = picture._metadata
-    lacking = [role for role in roles if metadata.find(role) is None]
-    unknown = [k for k, axis in enumerate(metadata.axes) if axis.role is None]
-    if not lacking:
-        return picture
-    if len(lacking) == len(unknown) == 1:
-        return redescribed(picture, metadata.with_axis(unknown[0], role=lacking[0]))
-    own = "".join(axis.role.value.replace("s", "c") if axis.role else "?" for axis in metadata.axes)
-    raise az.Error(
-        f"cannot filter {picture._store.name} along {lacking[0].value}: the axes of {picture.shape} are {own}. "
-        "Change --axes, or say what they are with --layout"
-    )
+def _plan(settings: Settings, calls: Sequence[Call], picture: Array, format: Format) -> _Plan:
+    is_greyed = settings.gray and needs_gray(picture)
+    values = picture if all(call.keeps_units for call in calls) else alpha_as_mask(picture)
+    model = gray_model(values) if is_greyed else values
+    source = Product(model.shape, model.dtype, model._metadata, values._declares_missing, is_exact=True)
+    stages = plan_stages(calls, source, settings.roles, is_greyed or cuts_chunks(values, settings.roles))
+    if stages[-1].product.depth.kind == "b" and (format.is_picture or format is TIFF):
+        shades = Call(Filter("shades", as_shades, {}), {}, len(settings.roles))
+        stages += plan_stages([shades], stages[-1].product, settings.roles, copies_first=False)
+    return _Plan(picture, values, is_greyed, stages)
 
 
-def _blueprint(settings: Settings, picture: Array, format: Format, has_others: bool) -> Blueprint:
-    """A result is in the units of its source, so a scale and no-data hold for it even in another dtype."""
-    model = gray_model(picture) if settings.gray and needs_gray(picture) else picture
-    metadata, dtype = model._metadata, model.dtype
-    cannot_mark = picture._declares_missing and not (format.holds_nodata or format.is_picture)
+def _blueprint(settings: Settings, plan: _Plan, format: Format, has_others: bool) -> Blueprint:
+    """A result in the units of its source keeps their scale and no-data, even in another dtype."""
+    picture, product = plan.picture, plan.stages[-1].product
+    model = gray_model(picture) if plan.is_greyed else picture
+    metadata, dtype = product.metadata, product.depth
+    cannot_mark = product.has_missing and not (format.holds_nodata or format.is_picture)
     is_too_wide = format is MRC and dtype.itemsize > 2
-    if format in (NPY, ZARR) or is_too_wide or (cannot_mark and dtype.kind != "f"):
+    is_plain_numbers = format in (NPY, ZARR)
+    if (is_plain_numbers and not product.is_derived) or is_too_wide or (cannot_mark and dtype.kind != "f"):
         dtype = np.dtype(np.float32)
-    if any(step.kind is Kind.EDGES for step in settings.chain.steps):
-        metadata = metadata.with_bands(lambda band: replace(band, scale=abs(band.scale), offset=0.0))
+    elif dtype.kind == "b" and not is_plain_numbers:
+        dtype = np.dtype(np.uint8)
     nodata = stored_nodata(metadata.nodata, dtype) if format.holds_nodata else None
-    if nodata is None and format is TIFF and has_others and picture._declares_missing:
+    if nodata is None and format is TIFF and has_others and product.has_missing:
         nodata = usual_nodata(dtype)  # only a TIFF's first page can have a mask, or be told of no-data later
     return Blueprint(
-        model.shape,
+        product.shape,
         dtype,
         replace(metadata, nodata=nodata),
         like=model,
-        like_chunks=chunks_like(model, model.shape),
+        like_chunks=chunks_like(model, product.shape),
         name=picture._description.name,
-        keeps_rest=settings.array is None,
+        keeps_rest=settings.array is None and product.shape == model.shape,
     )
 
 

@@ -1,21 +1,68 @@
-"""The filters that the command offers, and how one is written: `sobel`, `box:size=15,sobel`."""
+"""The function that each name of a filter stands for, and its arguments, as its signature takes them."""
 
+import difflib
+import inspect
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import typer
 
-from anysize import ops
-from anysize.cli.steps import Step
+from anysize import ndimage, ops
+from anysize.cli.filter_extras import EXTRAS
+from anysize.cli.filter_syntax import Written, parse_value, split_chain
 from anysize.opkit import Command, Setting
 from anysize.opkit.declaration import Op
 
+Function = Callable[..., Any]
+# The command decides these itself.
+_RESERVED = ("axes", "out", "distances", "indices", "return_distances", "return_indices")
 
-def _filters() -> dict[str, tuple[Op, Command]]:
-    """The ops whose declarations give them an entry here, by its name."""
-    declared = (getattr(getattr(ops, name), "declaration", None) for name in ops.__all__)
-    return {op.command.name: (op, op.command) for op in declared if op and op.command}
+
+@dataclass(frozen=True, slots=True)
+class Filter:
+    name: str
+    function: Function
+    arguments: Mapping[str, Any]  # as `parse_value` gives them
+
+    @property
+    def declaration(self) -> Op | None:
+        return _declaration(self.function)
+
+    @property
+    def command(self) -> Command | None:
+        return _command(self.function)
+
+    def takes(self, name: str) -> bool:
+        return name in inspect.signature(self.function).parameters
+
+    def __str__(self) -> str:
+        """The same for every way of writing it."""
+        return ":".join([self.name, *(f"{key}={value}" for key, value in sorted(self.arguments.items()))])
+
+
+def choices() -> str:
+    commands = filter(None, map(_command, _functions().values()))
+    short = ", ".join(sorted(map(_usage, commands)))
+    return f"{short}, threshold:otsu, or any function of anysize.ndimage that gives an image, such as label"
+
+
+def parse_chain(text: str) -> tuple[Filter, ...]:
+    return tuple(map(_parse_filter, split_chain(text)))
+
+
+def _declaration(function: Function) -> Op | None:
+    return getattr(function, "declaration", None)
+
+
+def _command(function: Function) -> Command | None:
+    declaration = _declaration(function)
+    return declaration.command if declaration else None
+
+
+def _functions() -> dict[str, Function]:
+    exported = {name: getattr(module, name) for module in (ops, ndimage) for name in module.__all__}
+    return {name: each for name, each in exported.items() if inspect.isfunction(each)} | EXTRAS
 
 
 def _usage(command: Command) -> str:
@@ -23,51 +70,59 @@ def _usage(command: Command) -> str:
     return f"{command.name}:{setting.name}={setting.default:g}" if setting else command.name
 
 
-def choices() -> str:
-    return ", ".join(sorted(_usage(command) for _, command in _filters().values()))
+def _parse_filter(written: Written) -> Filter:
+    """Where a name has two meanings, as `sobel` has, the arguments choose."""
+    name, functions = written.name, _functions()
+    short = {command.name: each for each in functions.values() if (command := _command(each))}
+    meanings = [short.get(name), functions.get(f"{name}_filter"), functions.get(name)]
+    if not (found := list(filter(None, meanings))):
+        raise typer.BadParameter(f"there is no filter {name!r}. {_advice(name, [*short | functions])}")
+    keys = {key for key, _ in written.arguments if key}
+    function = next((each for each in found if keys <= _settings(each).keys()), found[0])
+    command = _command(function)
+    return Filter(command.name if command else function.__name__, function, _arguments(written, function))
 
 
-@dataclass(frozen=True, slots=True)
-class Chain:
-    steps: tuple[Step, ...]
-    text: str  # the same for every way of writing these filters
+def _advice(name: str, known: list[str]) -> str:
+    if name[:1].isdigit():
+        return "A comma starts the next filter, so write a fraction with a point, and a value for each axis as 1x2x2."
+    close = difflib.get_close_matches(name, known)
+    return f"Did you mean {' or '.join(close)}?" if close else f"Choose from: {choices()}."
 
 
-def parse_chain(text: str) -> Chain:
-    steps, texts = zip(*(_parse_filter(each.strip()) for each in text.split(",")), strict=True)
-    return Chain(steps, ",".join(texts))
+def _settings(function: Function) -> dict[str, inspect.Parameter]:
+    _, *others = inspect.signature(function).parameters.values()
+    return {each.name: each for each in others if each.name not in _RESERVED}
 
 
-def _parse_filter(text: str) -> tuple[Step, str]:
-    name, colon, assignment = text.partition(":")
-    if name not in (filters := _filters()):
-        comma = " A comma starts the next filter, so write a fraction with a point." if name.isdigit() else ""
-        raise typer.BadParameter(f"there is no filter {name!r}. Choose from: {choices()}.{comma}")
-    op, command = filters[name]
-    key, _, written = assignment.partition("=")
-    setting = command.setting
-    if colon and (setting is None or key != setting.name):
-        raise typer.BadParameter(f"{name} has no setting {key!r}. Write it as {_usage(command)}")
-    if setting is None:
-        return Step(partial(_apply, op, {}), command.kind), name
-    value = _parse_setting(setting, written) if colon else setting.default
-    return Step(partial(_apply, op, {setting.name: value}), command.kind), f"{name}:{setting.name}={value}"
+def _arguments(written: Written, function: Function) -> dict[str, Any]:
+    name, settings, command = written.name, _settings(function), _command(function)
+    listed = f"Its settings are: {', '.join(settings) or 'none'}"
+    listed = f"Write it as {_usage(command)}. {listed}" if command else listed
+    checked = command.setting if command else None
+    arguments: dict[str, Any] = {}
+    for key, text in written.arguments:
+        key = key or next((each for each in settings if each not in arguments), text)
+        if key not in settings:
+            hint = "Use --axes" if key == "axes" else listed
+            raise typer.BadParameter(f"{name} has no setting {key!r}. {hint}")
+        if key in arguments:
+            raise typer.BadParameter(f"{name} is given {key} twice")
+        arguments[key] = _checked(checked, text) if checked and key == checked.name else parse_value(text)
+    if checked and "footprint" not in arguments:
+        arguments.setdefault(checked.name, checked.default)
+    for key, parameter in settings.items():
+        if parameter.default is parameter.empty and key not in arguments:
+            raise typer.BadParameter(f"{name} needs {key}: write {name}:{key}=VALUE. {listed}")
+    return arguments
 
 
-def _parse_setting(setting: Setting, text: str) -> int | float:
-    try:
-        value = type(setting.default)(text)
-    except ValueError:
-        value = None
-    if value is None or not setting.least <= value <= setting.most:
-        kind = "a whole number" if isinstance(setting.default, int) else "a number"
+def _checked(setting: Setting, text: str) -> Any:
+    value, kind = parse_value(text), type(setting.default)
+    values = value if isinstance(value, tuple | list) else [value]
+    if not all(type(each) in (int, kind) and setting.least <= each <= setting.most for each in values):
+        number = "a whole number" if kind is int else "a number"
         raise typer.BadParameter(
-            f"{setting.name} must be {kind} from {setting.least} to {setting.most}, not {text!r}"
+            f"{setting.name} must be {number} from {setting.least} to {setting.most}, not {text!r}"
         )
-    return value
-
-
-def _apply(op: Op, settings: dict[str, Any], picture: Any, output: Any, axes: tuple[int, ...]) -> None:
-    """An op that looks at no neighbour has no axes."""
-    along = {"axes": axes} if "axes" in op.signature.parameters else {}
-    op.public(picture, output=output, **settings, **along)
+    return tuple(map(kind, values)) if values is value else kind(value)

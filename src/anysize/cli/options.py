@@ -1,4 +1,4 @@
-"""The options that choose a device and limit it."""
+"""The options that several commands share."""
 
 from typing import Annotated
 
@@ -42,6 +42,17 @@ HostMemoryOption = Annotated[
         "--host-memory", parser=_size, metavar="SIZE", help="The most of the host's memory to hold pixels in."
     ),
 ]
+LayoutOption = Annotated[str | None, typer.Option(help="What each axis is, if the file does not say: tyx.")]
+
+
+def axis_letters(option: str, text: str, needed: str = "") -> str:
+    letters = text.lower().replace(",", "").replace(" ", "")
+    if not letters or len(set(letters)) < len(letters) or not set(needed) <= set(letters) <= set("tczyx"):
+        among = ", with y and x among them" if needed else ""
+        raise typer.BadParameter(
+            f"{option} takes the letters t, c, z, y and x, each once{among}, not {text!r}"
+        )
+    return letters
 
 
 def chosen_device(selector: str | None, max_alloc: int | None, memory: int | None) -> Device | None:

@@ -21,7 +21,7 @@ def fingerprint_of(settings: Settings, source: Path, picture: Array) -> Fingerpr
     method = _method(axes, is_weighted=picture._declares_missing or metadata.alpha is not None)
     job = {
         "the input": content_stamp(source),
-        "the filter": settings.chain.text,
+        "the filter": ",".join([*map(str, settings.chain), *map(content_stamp, settings.files)]),
         "the setting of --gray": str(settings.gray),
         _ARRAY: str(settings.array),
         "the device": az.device().name,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import anysize as az
+from anysize import ops
 from anysize.opkit import Kind
 from anysize.opkit.missing import Incomplete
 
@@ -27,3 +28,8 @@ def between(shape: tuple[int, ...], dtype: np.dtype) -> Any:
 def marked(values: Any, has_missing: bool) -> Any:
     """Between steps, a missing element is NaN."""
     return Incomplete(values, np.nan) if has_missing else values
+
+
+def copy_rounded(values: Any, output: Any, axes: object = None) -> None:
+    """A window of one element rounds, saturates and marks missing elements as every filter does."""
+    ops.uniform_filter(values, 1, output=output, axes=())

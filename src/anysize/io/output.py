@@ -16,7 +16,7 @@ from anysize.io.layout import Layout
 from anysize.io.new_mask import NewMask
 from anysize.sizes import format_size
 
-_JOURNAL = "journal"
+_JOURNAL, _CHECKPOINTS = "journal", "checkpoints"
 
 
 class Output:
@@ -67,6 +67,11 @@ class Output:
     def notes(self) -> tuple[str, ...]:
         return self._unfinished.notes
 
+    @property
+    def checkpoints(self) -> Path:
+        """A folder that the caller may make, for work that a later run can carry on from."""
+        return self._staging.folder / _CHECKPOINTS
+
     def commit(self) -> None:
         try:
             with failing_to("write", self._staging.name):
@@ -85,7 +90,8 @@ class Output:
     def abandon(self, keep: bool = False) -> None:
         """With `keep`, what has been finished stays for a later run."""
         self._close(record=keep)
-        self.is_kept = keep and (self._journal.has_progress if self._journal else self.is_resumed)
+        has_progress = self._journal.has_progress if self._journal else self.is_resumed
+        self.is_kept = keep and (has_progress or _has_checkpoints(self._staging.folder))
         if not self.is_kept:
             self._staging.discard()
 
@@ -116,7 +122,7 @@ class Output:
                 if (folder / self._staging.path.name).exists():
                     began = min(each.stat().st_mtime_ns for each in folder.iterdir())
                     finished, self.changed = read_journal(folder / _JOURNAL, fingerprint, began)
-                    if finished:
+                    if finished or _has_checkpoints(folder):
                         return (None, []) if self.changed else (folder, finished)
         return None, []
 
@@ -125,6 +131,10 @@ class Output:
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self.commit() if kind is None else self.abandon(keep=self._keeps_after(kind))
+
+
+def _has_checkpoints(folder: Path) -> bool:
+    return any(folder.glob(f"{_CHECKPOINTS}/*"))
 
 
 def _check_room(folder: Path, blueprints: Sequence[Blueprint]) -> None:

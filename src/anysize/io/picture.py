@@ -26,8 +26,13 @@ def as_picture(array: Array, layout: str | None = None) -> Array:
             raise Unsuitable(f"its array has the shape {array.shape}, and a picture needs rows and columns")
         if space := array._metadata.display.colour_space:
             raise Unsuitable(f"its colours are stored as {space}. Convert it to grey, RGB or CMYK")
-        metadata = _with_layout(array, layout) if layout else _with_plane(array)
-        return upright(_in_plain_samples(_with_colours(redescribed(array, metadata))))
+        return upright(_in_plain_samples(_with_colours(with_axes(array, layout))))
+
+
+def with_axes(array: Array, layout: str | None) -> Array:
+    """With known rows and columns, and its values as they are stored."""
+    with failing_to("read", array._store.name):
+        return redescribed(array, _with_layout(array, layout) if layout else _with_plane(array))
 
 
 def _with_layout(array: Array, layout: str) -> Metadata:

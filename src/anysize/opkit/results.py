@@ -20,6 +20,8 @@ class Result:
     pairs_arrays: bool = False
     # Checks the arrays with these names, and makes the output. Without it, the op makes its own result.
     prepare: Callable[[tuple[str, ...], Arguments], Arguments] | None = None
+    # Gives its shape from the arguments, if that is not the first array's.
+    shape_of: Callable[[Arguments], tuple[int, ...]] | None = None
 
 
 SAME_AXES = Result(labels.same, ("out",))
@@ -62,4 +64,4 @@ def resampled(shape_of: Callable[[Arguments], tuple[int, ...]]) -> Result:
         arguments["output"] = output_array(arguments["output"], like, like.dtype, shape_of(arguments))
         return arguments
 
-    return Result(labels.resized, prepare=prepare)
+    return Result(labels.resized, prepare=prepare, shape_of=shape_of)
