@@ -77,7 +77,7 @@ def _convolved(image: Any, weights: np.ndarray) -> Any:
     result, mirrored = new_working(image, image.shape, image.dtype), np.flip(weights)
     blocks = faster_blocks(image.shape, weights.shape, int(np.count_nonzero(weights)), image.dtype.type)
     if blocks:
-        correlate_unchecked(blocks, image, mirrored, [-(size // 2) for size in weights.shape], result)
+        correlate_unchecked(blocks, image, mirrored, tuple(-(size // 2) for size in weights.shape), result)
     else:
         ops.correlate(image, mirrored, result, "constant")
     return result

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import anysize.public as az
-from anysize.opkit.arguments import MAX_RANK
 from anysize.opkit.arrays import new_temporary
 from anysize.opkit.missing import Marking, marking_of, mask_of, values_of
 from anysize.ops.butterflies import butterfly
@@ -78,21 +77,9 @@ def gathered(
         length + start + size - 1
         for length, start, size in zip(blocks.shape, starts, blocks.window, strict=True)
     ]
-    kernel[*blocks.transforms, *blocks.sides, blocks.lanes[0]](
-        values_of(image),
-        mask_of(image),
-        result,
-        cval,
-        given,
-        *padded(blocks.steps, 2),
-        *padded(starts),
-        *padded(ends),
-    )
+    grid = *blocks.transforms, *blocks.sides, blocks.lanes[0]
+    kernel[grid](values_of(image), mask_of(image), result, cval, given, (blocks.steps, starts, tuple(ends)))
     return result
-
-
-def padded(numbers: Any, length: int = MAX_RANK - 1) -> tuple[int, ...]:
-    return (*numbers, *[0] * length)[:length]
 
 
 def correlated(blocks: Blocks, source: Any, tables: Tables) -> Any:
@@ -158,28 +145,8 @@ def _gather_kernel(
         return value
 
     @az.kernel
-    def gather_blocks(
-        values: Any,
-        mask: Any,
-        blocks: Any,
-        cval: Any,
-        given: Any,
-        s0: int,
-        s1: int,
-        a: int,
-        b: int,
-        c: int,
-        d: int,
-        e0: int,
-        e1: int,
-        e2: int,
-        e3: int,
-    ) -> None:
-        index, source, place = (
-            az.index(),
-            (values, mask, cval, given),
-            ((s0, s1), (a, b, c, d), (e0, e1, e2, e3)),
-        )
+    def gather_blocks(values: Any, mask: Any, blocks: Any, cval: Any, given: Any, place: Any) -> None:
+        index, source = az.index(), (values, mask, cval, given)
         if is_complex:
             value = element(source, index, place)
             real, imaginary = value.real, value.imag

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 import anysize.public as az
-from anysize.ops.filters.fft.blocks import Blocks, Layout
+from anysize.ops.filters.fft.blocks import Blocks, Layout, Shape
 from anysize.ops.filters.fft.passes import correlated, gathered, tables_for
 
 
-def correlate_unchecked(blocks: Blocks, image: Any, weights: np.ndarray, starts: Any, result: Any) -> None:
+def correlate_unchecked(blocks: Blocks, image: Any, weights: np.ndarray, starts: Shape, result: Any) -> None:
     """In the real type of the weights, with zeros beyond the array."""
     tables, zero = tables_for(blocks, weights, result), weights.dtype.type(0)
     with az.fuse():
