@@ -17,6 +17,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import anysize as az
+from anysize.expression import binding, folds
 
 DTYPES = [np.dtype(code) for code in "?bBhHiIlLefdFD"]
 ERRORS = (TypeError, IndexError, OverflowError, ValueError)
@@ -27,6 +28,8 @@ BINARY = (
     "bitwise_or bitwise_xor left_shift right_shift logical_or logical_xor"
 )
 INEXACT_IF_COMPLEX = {"abs", "sign", "square", "sqrt", "multiply", "true_divide", "less", "greater_equal"}
+# With these, small arrays take the ways that are meant for large ones.
+AS_IF_LARGE = [(folds, "LEAST_ELEMENTS", 1), (folds, "LEAST_RESULTS", 2), (binding, "LEAST_JOINED", 1)]
 NUMBERS = ["3", "-2", "300", "0.25", "True", "np.int16(5)", "np.float32(1.5)", "np.uint64(2)"]
 
 
@@ -45,8 +48,13 @@ def by_kernel(source, target):
 
 def check_program(seed, longest=5, most_steps=16):
     rng = np.random.default_rng(seed)
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        warnings.catch_warnings(action="ignore"),
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        for module, name, value in AS_IF_LARGE if seed % 2 else ():
+            patch.setattr(module, name, value)
         program = Program(rng, longest, Path(folder))
         try:
             for _ in range(rng.integers(4, most_steps + 1)):
