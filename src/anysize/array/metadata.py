@@ -1,6 +1,6 @@
 """What an array's numbers mean. Every format reads into this one record, and writes from it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import Any, Self
@@ -173,14 +173,20 @@ class Metadata:
         keeps only its name."""
         sources = _matching_axes(self, own, shape)
         kept = [k if k is not None and own[k] == n else None for k, n in zip(sources, shape, strict=True)]
+        return self.along(sources, kept)
+
+    def along(self, sources: Sequence[int | None], kept: Collection[int | None]) -> Self:
+        """For an array whose axes stand for these. One that is not `kept` has other elements, under its name."""
         axes = [
             Axis() if k is None else self.axes[k] if k in kept else Axis(self.axes[k].name, self.axes[k].role)
             for k in sources
         ]
-        fitted = self._rearranged(axes, _index_matrix(len(own), kept))
-        lost = [k for k in range(len(own)) if k not in kept]
+        result = self._rearranged(
+            axes, _index_matrix(len(self.axes), [k if k in kept else None for k in sources])
+        )
+        lost = [k for k in range(len(self.axes)) if k not in kept]
         place = self.place or (self.sensor and self.sensor.pixels)
-        return replace(fitted, place=None, sensor=None) if place and place.matrix[:, lost].any() else fitted
+        return replace(result, place=None, sensor=None) if place and place.matrix[:, lost].any() else result
 
     def resampled(self, own: Shape, shape: Shape, keeps_ends: bool = False) -> Self:
         """For the same extent in another number of elements, as a level of a pyramid has.

@@ -5,6 +5,8 @@ Their `device` is ignored, since an array goes to whichever device `az.using` ha
 
 import math
 import operator
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,14 @@ from anysize.array.creation import checked_shape
 from anysize.expression import elementwise
 from anysize.expression.elementwise import apply, as_array, as_operand, converted, copied, count, where
 from anysize.xp.info import result_type
-from anysize.xp.manipulation import along_axis, broadcast_arrays, broadcast_to, diagonal, moveaxis
+from anysize.xp.manipulation import (
+    along_axis,
+    broadcast_arrays,
+    broadcast_to,
+    diagonal,
+    moveaxis,
+    with_axes_of,
+)
 
 
 def asarray(obj: Any, /, dtype: Any = None, *, device: Any = None, copy: bool | None = None) -> az.Array:
@@ -55,34 +64,35 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: Any = None) 
     return elementwise.full(checked_shape(shape), fill_value, dtype)
 
 
-def _like(x: Any, dtype: Any, shape: Any) -> tuple[Any, Any]:
+def _like(make: Callable[..., az.Array], x: Any, dtype: Any, shape: Any) -> az.Array:
+    """On the same grid, it has the same axes and place."""
     x = x if hasattr(x, "dtype") else np.asarray(x)
-    return x.shape if shape is None else shape, x.dtype if dtype is None else dtype
+    array = make(x.shape if shape is None else shape, dtype=x.dtype if dtype is None else dtype)
+    return with_axes_of(x, array) if isinstance(x, az.Array) and x.shape == array.shape else array
 
 
 def empty_like(
     x: Any, /, dtype: Any = None, order: Any = "K", *, shape: Any = None, device: Any = None
 ) -> az.Array:
-    return empty(*_like(x, dtype, shape))
+    return _like(empty, x, dtype, shape)
 
 
 def zeros_like(
     x: Any, /, dtype: Any = None, order: Any = "K", *, shape: Any = None, device: Any = None
 ) -> az.Array:
-    return zeros(*_like(x, dtype, shape))
+    return _like(zeros, x, dtype, shape)
 
 
 def ones_like(
     x: Any, /, dtype: Any = None, order: Any = "K", *, shape: Any = None, device: Any = None
 ) -> az.Array:
-    return ones(*_like(x, dtype, shape))
+    return _like(ones, x, dtype, shape)
 
 
 def full_like(
     x: Any, /, fill_value: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None, device: Any = None
 ) -> az.Array:
-    shape, dtype = _like(x, dtype, shape)
-    return full(shape, fill_value, dtype)
+    return _like(partial(full, fill_value=fill_value), x, dtype, shape)
 
 
 def arange(

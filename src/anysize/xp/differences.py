@@ -60,6 +60,8 @@ def _slope(x: az.Array, axis: int, spacing: Any, edge_order: int) -> az.Array:
         if np.shape(spacing) != (length,):
             raise ValueError("when 1d, distances must match the length of the corresponding dimension")
         line = converted(as_array(spacing), float)
+        if (gaps := diff(line)).min() == gaps.max():  # then the element itself has no part, even if it is NaN
+            return _slope(x, axis, gaps[0], edge_order)
         low, high = (along_axis(each, axis, x.ndim) for each in (line - line[before], line[after] - line))
         inner = (low * low * later + (high * high - low * low) * x - high * high * earlier) / (
             low * high * (low + high)

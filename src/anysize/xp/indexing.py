@@ -14,10 +14,10 @@ from anysize.array.creation import checked_shape
 from anysize.compiler.ir.call import MAX_RANK
 from anysize.errors import Location
 from anysize.expression.assignment import marked, overwrite
-from anysize.expression.elementwise import as_array, as_operand, bare, converted, count, where
+from anysize.expression.elementwise import as_array, as_operand, bare, converted, count, where, with_missing
 from anysize.expression.gathering import checked, elements_at
 from anysize.opkit.nodata import complete
-from anysize.xp.manipulation import along_axis, broadcast_to, moveaxis, rearranged, stack
+from anysize.xp.manipulation import along_axis, broadcast_to, moveaxis, rearranged, stack, with_axes_of
 from anysize.xp.selecting import flatnonzero, selected
 
 _ALL = slice(None)
@@ -142,12 +142,23 @@ def gathered(array: az.Array, index: Any) -> Any:
         return selected(array, as_array(index_array(index)))
     if _is_mask(index) and index.ndim > 1 and index.shape == array.shape[: index.ndim]:
         array, index = array.reshape(index.size, *array.shape[index.ndim :]), index.reshape(-1)
+    if isinstance(index, az.Array) and index.dtype != bool and array.ndim:
+        return take(array, index, 0)._as_result()
     view, indices, shape, place, _ = _selected(array, index)
-    rest = view.shape[len(indices) :]
-    rank, after = len(shape) + len(rest), len(rest) - place
-    picks = [each[(..., *[None] * after)] for each in indices]
-    picks += [along_axis(count(n), k + len(shape) * (k >= place), rank) for k, n in enumerate(rest)]
-    return rearranged(lambda x: elements_at(x, picks), view)._as_result()
+    return _picked(view, indices, len(shape), place)._as_result()
+
+
+def _picked(view: az.Array, indices: list[az.Array], rank: int, place: int) -> az.Array:
+    """The indices are for the view's first axes. They broadcast to `rank` axes, which go at `place` among the rest."""
+    rest = range(len(indices), view.ndim)
+    picks = [each[(..., *[None] * (len(rest) - place))] for each in indices]
+    picks += [
+        along_axis(count(view.shape[axis]), k + rank * (k >= place), rank + len(rest))
+        for k, axis in enumerate(rest)
+    ]
+    own = [0] if rank == len(indices) == 1 else [None] * rank
+    result = rearranged(lambda x: elements_at(x, picks), view)
+    return with_axes_of(view, result, [*rest[:place], *own, *rest[place:]], changed=[0])
 
 
 def scatter(array: az.Array, index: Any, values: Any) -> None:
@@ -286,14 +297,16 @@ def limited(indices: Any, length: int, mode: str, axis: int = 0) -> az.Array:
 def take(x: Any, indices: Any, /, axis: int | None = None, *, mode: str = "raise") -> az.Array:
     x = as_array(x).ravel() if axis is None else as_array(x)
     axis = normalize_axis_index(axis or 0, x.ndim)
-    chosen, rank = limited(indices, x.shape[axis], mode, axis), x.ndim + np.ndim(indices) - 1
-    picks = [
-        along_axis(count(n), k + (chosen.ndim - 1) * (k > axis), rank)
-        for k, n in enumerate(x.shape)
-        if k != axis
-    ]
-    picks.insert(axis, chosen[(..., *[None] * (x.ndim - 1 - axis))])
-    return rearranged(lambda x: elements_at(x, picks), x)
+    is_described = isinstance(indices, az.Array) and indices._shown
+    chosen = limited(indices.filled(0) if is_described else indices, x.shape[axis], mode, axis)
+    result = _picked(moveaxis(x, axis, 0), [chosen], chosen.ndim, axis)
+    if not is_described:
+        return result
+    # A table is looked up: the result lies where the indices do, and is missing where they are.
+    if indices._declares_missing:
+        is_valid = bare(indices.valid)[(..., *[None] * (x.ndim - 1 - axis))]
+        result = with_missing(bare(result), is_valid & bare(result.valid), ())
+    return with_axes_of(indices, result, [*[None] * axis, *range(chosen.ndim), *[None] * (x.ndim - 1 - axis)])
 
 
 def compress(condition: Any, a: Any, /, axis: int | None = None) -> az.Array:

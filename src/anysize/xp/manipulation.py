@@ -2,7 +2,7 @@
 
 import itertools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,12 +34,22 @@ def rearranged(arrange: Callable[..., az.Array], *arrays: az.Array) -> az.Array:
     return with_missing(result, arrange(*masks), ())
 
 
-def with_axes_of(like: az.Array, array: az.Array) -> az.Array:
-    """For a result on the same grid: it has the names, spacing and place of `like`, and its own missing elements."""
+def with_axes_of(
+    like: az.Array,
+    array: az.Array,
+    sources: Sequence[int | None] | None = None,
+    changed: Collection[int] = (),
+) -> az.Array:
+    """It has the names, spacing and place of `like`, and its own missing elements.
+
+    `sources` says which axis of `like` each stands for, if not its own. Those that are `changed` keep only a name.
+    """
     if not like._shown:
         return array
-    band = array._mask_band
-    metadata = like._metadata.for_other_values().with_nodata(array.nodata)
+    band, sources = array._mask_band, range(array.ndim) if sources is None else sources
+    metadata = (
+        like._metadata.along(sources, {*sources} - {*changed}).for_other_values().with_nodata(array.nodata)
+    )
     return bare(array)._described(metadata, None if band is None else band._operand())
 
 
@@ -137,8 +147,8 @@ def concat(
             part(result, along, slice(*span))[...] = each
         return result
 
-    result = rearranged(joined, *given)
-    return result.astype(dtype, copy=False)
+    like = next((each for each in given if each._shown), given[0])
+    return with_axes_of(like, rearranged(joined, *given).astype(dtype, copy=False), changed=[along])
 
 
 def stack(arrays: Sequence[Any], /, axis: int = 0, **options: Any) -> az.Array:

@@ -24,7 +24,7 @@ from anysize.opkit.arrays import read_once
 from anysize.xp.indexing import take_along_axis
 from anysize.xp.info import result_type
 from anysize.xp.manipulation import moveaxis
-from anysize.xp.reductions import axes_of, count_of
+from anysize.xp.reductions import axes_of, count_of, on_axes_left
 from anysize.xp.selecting import selected
 from anysize.xp.sorting import sort
 
@@ -121,16 +121,8 @@ def _quantiles(
     shape = [1 if k in axes else n for k, n in enumerate(x.shape)] if keepdims else kept
     # A small result must not keep the sorted elements alive.
     result = result.T.copy().reshape((*fractions.shape, *shape))
-    if not x._shown:
-        return result
-    like = (
-        x[(*((slice(1) if keepdims else 0) if k in axes else slice(None) for k in range(x.ndim)), ...)]
-        if x.size
-        else result
-    )
-    return with_missing(
-        result, result == result if x._declares_missing else None, [like] if like._shown else []
-    )
+    valid = result == result if x._declares_missing else None
+    return with_missing(result, valid, ()) if fractions.ndim else on_axes_left(x, axes, result, valid)
 
 
 def _ordered_rows(

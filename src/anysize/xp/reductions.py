@@ -38,7 +38,8 @@ _BLOCK = 256
 
 
 def axes_of(x: az.Array, axis: Any) -> tuple[int, ...]:
-    return tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(numbers_of(x, axis), x.ndim)
+    is_all = axis is None or (not x.ndim and axis in (0, -1))
+    return tuple(range(x.ndim)) if is_all else normalize_axis_tuple(numbers_of(x, axis), x.ndim)
 
 
 def _counted(x: az.Array, where: Any) -> az.Array | None:
@@ -83,13 +84,15 @@ def reduce(
         result = reduced(_on_device(values), ufunc, axes, dtype, None, keepdims, initial, True)
     if not x._shown:
         return result
-    has_any = any(counted, axes, keepdims=keepdims) if x._declares_missing and initial is UNSET else None
-    like = (
-        x[(*((slice(1) if keepdims else 0) if k in axes else slice(None) for k in range(x.ndim)), ...)]
-        if x.size
-        else result
-    )
-    return with_missing(result, has_any, [like] if like._shown else [])
+    # A mean needs this count too, and shares its pass.
+    has_any = sum(counted, axes, keepdims=keepdims) > 0 if x._declares_missing and initial is UNSET else None
+    return on_axes_left(x, axes, result, has_any)
+
+
+def on_axes_left(x: az.Array, axes: tuple[int, ...], result: az.Array, valid: Any = None) -> az.Array:
+    """The result of a reduction of `x`, with the names, spacing and place of the axes that it keeps."""
+    index = ((slice(1) if result.ndim == x.ndim else 0) if k in axes else slice(None) for k in range(x.ndim))
+    return with_missing(result, valid, [x[(*index, ...)]] if x._shown and x.size else [])
 
 
 def _by_op(x: az.Array, ufunc: np.ufunc, axes: tuple[int, ...], dtype: np.dtype, keeps: bool) -> az.Array:
@@ -210,7 +213,7 @@ def var(
     variance = converted(
         _per(total, np.maximum(free, 0)), np.finfo(result).dtype if result.kind in "fc" else result
     )
-    return with_missing(variance, free > 0, ()) if x._declares_missing else variance
+    return on_axes_left(x, axes_of(x, axis), variance, free > 0 if x._declares_missing else None)
 
 
 def std(
@@ -242,7 +245,7 @@ def _position_of(ufunc: np.ufunc, x: Any, axis: Any, keepdims: bool, where: Any 
     first = min(
         chosen(is_best if counted is None else is_best & counted, places, size), axes, keepdims=keepdims
     )
-    return converted(first if counted is None else first % size, np.int64)
+    return on_axes_left(x, axes, converted(first if counted is None else first % size, np.int64))
 
 
 def argmin(x: Any, /, axis: Any = None, *, keepdims: bool = False) -> az.Array:

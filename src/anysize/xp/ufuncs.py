@@ -65,7 +65,6 @@ def _generalised(ufunc: np.ufunc, *inputs: Any, dtype: Any = None, **options: An
 
 def _reduce(ufunc: np.ufunc, x: Any, axis: Any = 0, dtype: Any = None, **options: Any) -> az.Array:
     x = as_array(x)
-    axis = None if not x.ndim and axis in (0, -1) else axis
     if ufunc in _OF_BOOLS:
         options.setdefault("initial", ufunc.identity)
         return reductions.reduce(_OF_BOOLS[ufunc], converted(x, bool), axis, **options)
