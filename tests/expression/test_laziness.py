@@ -82,14 +82,33 @@ def test_a_repeated_launch_does_not_overtake_an_expression():
     assert [int(each[0]) for each in seen] == [2, 4, 8, 16, 32, 64, 128, 256]
 
 
-def test_an_expression_whose_launch_was_dropped_is_not_read():
+def test_an_expression_outlives_a_fused_block_that_raises():
     a = az.asarray(VALUES)
-    earlier = a + 1
+    earlier, large = a + 1, a[:1] + np.zeros((60, 1), np.float32)
     with pytest.raises(KeyError), az.fuse():
+        double[6](a[:, 0], temporary := az.temporary(6, np.float32))
+        inside, of_temporary = (a * 2).sum(0), temporary.sum()
         a[...] = 0
         raise KeyError
+    assert_array_equal(a, VALUES)
+    assert_array_equal(earlier, VALUES + 1)
+    assert_array_equal(large[5], VALUES[0])
+    assert_array_equal(inside, 2 * VALUES.sum(0))
     with pytest.raises(az.Error, match="fused block that raised"):
-        earlier.numpy()
+        of_temporary.numpy()
+
+
+def test_a_scalar_is_replaced_and_an_unviewed_expression_stays_lazy():
+    a = az.asarray(VALUES)
+    first = total = a.astype(int).sum()
+    total /= 4
+    assert (first.item(), total.item()) == (1770, 442.5)
+    with recording() as reports:
+        x = a * 2
+        earlier = x + 0
+        x += 1
+        x[x > 9] = 0
+    assert not reports and x[0].tolist() == [1, 3, 5, 7, 9] + [0] * 5 and earlier[0, 9] == 18
 
 
 def test_a_numpy_operand_is_taken_as_it_was_and_a_view_writes_through():

@@ -154,7 +154,7 @@ def synchronize() -> None:
 
 
 def _borrowed(a: Any, dtype: DTypeLike | None) -> Array:
-    a = as_argument(a, "the array")
+    a = above("kernels.arguments").taken(a, "the array")
     if not isinstance(a, Array):
         a = Array(HostArray(np.asarray(a, copy=False)))
     if _checked_dtype(a.dtype if dtype is None else dtype) != a.dtype:

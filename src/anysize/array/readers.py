@@ -132,7 +132,7 @@ def _release(is_changed: Callable[[Any], bool], spared: Container[int] = ()) -> 
 
 
 def _copy_of(like: Array, store: Store) -> Store:
-    copy = type(like)(store).copy()._resident()
+    copy = type(like)(store).astype(store.dtype)._resident()
     note_read(copy)
     return copy
 

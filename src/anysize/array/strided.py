@@ -89,11 +89,16 @@ class StridedView(Store):
 
     def same_view_of(self, memory: np.ndarray) -> np.ndarray:
         """`memory` is a copy of `whole()`, in C order."""
-        return np.ndarray(self.shape, self.dtype, memory, self._place[0], self.strides)
+        return np.ndarray(self.shape, self.dtype, memory, self.offset, self.strides)
 
     @property
     def strides(self) -> Shape:
         return self._geometry.strides
+
+    @property
+    def offset(self) -> int:
+        """The bytes of `whole()` before its first element."""
+        return offset_in(self._whole, self._geometry)
 
     @property
     def grain(self) -> Shape | None:
@@ -134,7 +139,7 @@ class StridedView(Store):
 
     @property
     def _place(self) -> tuple[int, Shape, Shape, np.dtype]:
-        return offset_in(self._whole, self._geometry), self.shape, self._geometry.strides, self.dtype
+        return self.offset, self.shape, self._geometry.strides, self.dtype
 
     def read(self, box: Ranges, out: np.ndarray) -> None:
         if out.dtype != self.dtype:  # its bytes are taken below
@@ -210,7 +215,7 @@ class StridedView(Store):
         ):
             if min(side, n) > 1 and pitch < length * step and step < n * pitch:
                 count = -(-side * pitch // step)
-                start = offset_in(self._whole, self._geometry) % (n * pitch) + origin * pitch
+                start = self.offset % (n * pitch) + origin * pitch
                 return (
                     (length, 0) if count >= length else (count, start % (side * pitch) // step * (stride > 0))
                 )

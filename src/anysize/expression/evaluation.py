@@ -13,6 +13,7 @@ from anysize.array.resident import Resident
 from anysize.compiler.frontend.traced.formula import Gather
 from anysize.compiler.frontend.traced.programs import Margins, storing_program
 from anysize.compiler.ir.call import MAX_RANK, Call
+from anysize.expression import remote
 from anysize.expression.binding import Bound, batches, merge_axes, parts_of
 from anysize.expression.flattening import Input, input_of
 from anysize.expression.graph import Graph, one_kernel
@@ -46,6 +47,8 @@ def store(
     """
     if 0 in root.shape:
         return
+    if not margins and remote.can_fill(root, target):
+        return remote.fill(target, remote.placeholder_of(root, target.dtype))
     started, graph = time.perf_counter(), one_kernel(root, keeps, by_rows=not margins)
     graph.note_used()
     requests = partial(requests_for, graph, target, old, margins)

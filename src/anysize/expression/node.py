@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -26,6 +27,7 @@ from anysize.expression.inlining import given_to, strides_of
 from anysize.expression.sharing import source_of
 from anysize.launch import deferral
 from anysize.plan.windows import memory_order
+from anysize.runtime.host import host_memory_limit
 from anysize.runtime.storage import part_of
 from anysize.runtime.store import Ranges, Store, slices_of
 
@@ -36,6 +38,7 @@ Operand: TypeAlias = Store | np.generic
 _DEEPEST, _MOST_NODES, _MOST_READS, _MOST_SOURCES = 128, 600, 64, 16
 # Arithmetic on indices alone, up to this cost, mostly ends up in addresses and in the bounds of the interior.
 _MOST_FOR_INDICES = 5
+_MOST_KEPT_SHARE = 4  # of `host_memory`
 _NO_SOURCES: frozenset[tuple[int, int]] = frozenset()
 _storing = threading.Lock()
 
@@ -141,6 +144,13 @@ class Node(Store):
         return math.prod(self.shape) * self.dtype.itemsize
 
     @property
+    def is_streamed(self) -> bool:
+        """Whether it is an expression of files that is too large to be kept for a kernel that reads it."""
+        return (
+            self.reads_files and self.nbytes > host_memory_limit() // _MOST_KEPT_SHARE and not self.resolved()
+        )
+
+    @property
     def grain(self) -> Shape | None:
         return self.guide.grain if self.guide else None
 
@@ -222,12 +232,15 @@ class Node(Store):
         return compute(Array(self.operands[0]), ufunc, axes, self.dtype, keeps)._resident()
 
     def evaluated(self, keeps: bool) -> Resident:
+        scope = deferral.current_scope()
+        earlier = scope.block.launches[-1:] if scope else []
         if self.takes_op:
             values = self.by_op(keeps)
         else:
             evaluation.store(self, values := evaluation.new_resident(self), keeps)
-        if scope := deferral.current_scope():
-            scope.block.expressions.append((scope, values.allocation))
+        if scope:
+            own = takewhile(lambda each: not (earlier and each is earlier[0]), reversed(scope.block.launches))
+            scope.block.expressions.append((scope, values.allocation, list(own)))
         return values
 
     def read(self, box: Ranges, out: np.ndarray) -> None:

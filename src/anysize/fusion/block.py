@@ -53,13 +53,10 @@ def fuse() -> Iterator[Fused]:
             yield run
             for temporary in scope.temporaries:  # an expression of one may outlive it
                 before_writing(None, temporary)
-        except BaseException:
-            block.launches = [each for each in block.launches if scope not in each.scopes]
-            for own, allocation in block.expressions:
-                if scope in (*own.outer, own):
-                    allocation.problem = (
-                        "this expression was being computed in a fused block that raised: make it again"
-                    )
+        except BaseException as error:
+            _drop_launches(scope, spares_expressions=isinstance(error, Exception))
+            if block.launches and not scope.outer:
+                block.run_recorded()
             raise
         finally:
             while scope.temporaries:
@@ -74,6 +71,21 @@ def fuse() -> Iterator[Fused]:
         if block.claims and not block.launches:
             block.claims.clear()
             block.known = {}
+
+
+def _drop_launches(scope: Scope, spares_expressions: bool) -> None:
+    """Those that compute an expression change no array of the user's, and stay unless they need a temporary."""
+    block, spared = scope.block, set[int]()
+    for own, allocation, launches in block.expressions:
+        if scope in (*own.outer, own):
+            used = (each for launch in launches for each in launch.call.allocations.values())
+            if spares_expressions and not any(each.is_temporary or each.problem for each in used):
+                spared.update(map(id, launches))
+            else:
+                allocation.problem = (
+                    "this expression was being computed in a fused block that raised: make it again"
+                )
+    block.launches = [each for each in block.launches if scope not in each.scopes or id(each) in spared]
 
 
 def _new_scope(frame: FrameType) -> Scope:

@@ -74,6 +74,12 @@ def with_expressions_seen_to(call: Call) -> Call:
     return call
 
 
+def is_streamed_expression(value: Any) -> bool:
+    """Such an input may be computed by a launch of its own, which a fused block runs a tile at a time."""
+    node = value._store if type(value) is Array and value._is_pending else None
+    return node is not None and not node.is_read_once and node.is_streamed  # type: ignore[attr-defined]
+
+
 def taken(value: Any, label: str) -> Any:
     """As `as_argument`, but a Dask array stays lazy."""
     data = value.data if library_of(value) == "xarray" and getattr(value, "chunks", None) else value

@@ -18,11 +18,12 @@ from anysize.compiler.ir.nodes import Program
 from anysize.compiler.ir.types import Number
 from anysize.compiler.passes.outline import outline_of
 from anysize.errors import KernelError
+from anysize.fusion.block import fuse
 from anysize.job.interpreted import WithoutDevice
 from anysize.job.memory_maps import in_one_mapping, is_on_heap
 from anysize.job.request import Request
 from anysize.job.resident import without_resident_arrays
-from anysize.kernels.arguments import bind_unusual, cluster
+from anysize.kernels.arguments import bind_unusual, cluster, is_streamed_expression
 from anysize.kernels.results import results_of
 from anysize.launch.deferral import OPEN, current_scope, lock_views, run_recorded, run_writers_of
 from anysize.launch.dispatch import job_of, launch, local_placement, placement_for, plan
@@ -142,6 +143,10 @@ class Launch:
         (device, chosen), choice = current(), CHOICE.get()
         # What waits to read an array must be seen to before this writes it, which the quick ways would not do.
         is_awaited = PENDING and may_be_read((*args, *kwargs.values()))
+        if is_awaited and any(map(is_streamed_expression, (*args, *kwargs.values()))) and not current_scope():
+            with fuse() as run:
+                self(*args, **kwargs)
+            return run.report
         if scope := current_scope() if OPEN else None:
             values = (*args, *kwargs.values()) if kwargs else args
             like = key_of([scope, self._kernel, self._grid, self._group, device, id(choice), *kwargs], values)

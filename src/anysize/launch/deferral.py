@@ -56,8 +56,8 @@ class Block:
     launches: list[Recorded] = field(default_factory=list)
     reports: list[Report] = field(default_factory=list)
     known: dict[tuple, Any] = field(default_factory=dict)  # see `like_launches`
-    # The results of expressions that the launches will compute. An expression may be older than the block.
-    expressions: list[tuple[Scope, Allocation]] = field(default_factory=list)
+    # The results of expressions, each with the launches that will compute it. It may be older than the block.
+    expressions: list[tuple[Scope, Allocation, list[Recorded]]] = field(default_factory=list)
     is_open: bool = True
     is_running: bool = False
     serial: int = field(default_factory=_serials.__next__)

@@ -58,6 +58,7 @@ class Store:
     origin: Any = None  # for a file: its path and member, by which another process opens it
     base: "Store | None" = None  # for a store that is worked out from another, what it reads
     keeps_bytes = False  # it has all the bytes of its base in the same order, in another shape or dtype
+    is_remote = False  # it is a Dask array, or stands for one
     journal: Journal | None = None
 
     def __init__(self, name: Path, shape: Shape, dtype: np.dtype, writable: bool = False) -> None:

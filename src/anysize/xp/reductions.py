@@ -25,6 +25,7 @@ from anysize.expression.elementwise import (
 from anysize.expression.elementwise import where as chosen
 from anysize.expression.folds import Reduction
 from anysize.expression.reducing import reduction
+from anysize.expression.remote import result_of
 from anysize.opkit.arrays import read_once
 from anysize.opkit.axis_names import numbers_of
 from anysize.ops.block_reduction import combiner
@@ -81,7 +82,9 @@ def reduce(
             else result
         )
     else:
-        result = reduced(_on_device(values), ufunc, axes, dtype, None, keepdims, initial, True)
+        result = result_of(
+            lambda x: reduced(x, ufunc, axes, dtype, None, keepdims, initial, True), _on_device(values)
+        )
     if not x._shown:
         return result
     # A mean needs this count too, and shares its pass.
@@ -96,9 +99,8 @@ def on_axes_left(x: az.Array, axes: tuple[int, ...], result: az.Array, valid: An
 
 
 def _by_op(x: az.Array, ufunc: np.ufunc, axes: tuple[int, ...], dtype: np.dtype, keeps: bool) -> az.Array:
-    return reduced(
-        read_once(x, keeps), ufunc, axes, dtype if ufunc is np.add else None, None, False, UNSET, True
-    )
+    added = dtype if ufunc is np.add else None
+    return result_of(lambda x: reduced(read_once(x, keeps), ufunc, axes, added, None, False, UNSET, True), x)
 
 
 def _on_device(x: az.Array) -> az.Array:

@@ -14,6 +14,7 @@ from anysize.compiler.ir.nodes import Access, Load, Store
 from anysize.distribute.cluster.chunking import as_dask, source_of
 from anysize.distribute.cluster.deferred import Deferred
 from anysize.distribute.cluster.outputs import REREAD_CURE, is_shared, stored_chunks, zarr_of
+from anysize.distribute.cluster.views import dask_view
 from anysize.errors import KernelError
 from anysize.job.overlap import changes, may_overlap
 from anysize.runtime.store import own_store
@@ -77,9 +78,7 @@ def _suits_tasks(output: Operand, others: Sequence[Any]) -> bool:
 def as_deferred(operands: Sequence[Operand]) -> list[tuple[Deferred, Deferred]]:
     """For each: the array as its user has it, and the view of that which the kernel takes."""
     given = {
-        k: Deferred.of(s)
-        for k, each in enumerate(operands)
-        if isinstance(s := source_of(each.array), da.Array)
+        k: Deferred.of(s) for k, each in enumerate(operands) if (s := _dask_array(each.array)) is not None
     }
     # What has no chunks of its own gets those of a Dask array of its shape.
     beside = [
@@ -93,6 +92,13 @@ def as_deferred(operands: Sequence[Operand]) -> list[tuple[Deferred, Deferred]]:
         for whole, each in zip(wholes, operands, strict=True)
     ]
     return [(whole, _seen_as(whole, each.array)) for whole, each in zip(wholes, operands, strict=True)]
+
+
+def _dask_array(array: Any) -> Any:
+    """The one that it is the whole of, in whatever shape, or else the view that it is of one."""
+    if isinstance(source := source_of(array), da.Array):
+        return source
+    return dask_view(store) if (store := own_store(array)) else None
 
 
 def _deferred_for(operand: Operand, beside: Sequence[Any]) -> Deferred:

@@ -1,10 +1,12 @@
 """Where the results of tasks go: to a Zarr array, a whole chunk or shard at a time, or back to the client."""
 
+import math
 import uuid
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+import dask
 import numpy as np
 from dask.array.core import slices_from_chunks
 
@@ -13,6 +15,7 @@ from anysize.distribute.cluster.parts import slices_of
 from anysize.errors import KernelError
 from anysize.job.overlap import changes
 from anysize.runtime.foreign import is_instance
+from anysize.runtime.host import host_memory_limit
 from anysize.runtime.store import own_store
 
 REREAD_CURE = "A task may run twice, so it must not write an array that it reads: write to a new array."
@@ -82,5 +85,11 @@ def write(array: Any, output: Any) -> None:
     ):
         storing(array, target).compute()
     else:
-        for slices, block in zip(slices_from_chunks(array.chunks), array.to_delayed().flat, strict=True):
-            output[slices] = block.compute()
+        # As many blocks at once as memory allows, so that all the workers have some.
+        count = max(host_memory_limit() // 4 // max(math.prod(array.chunksize) * array.itemsize, 1), 1)
+        places, blocks = slices_from_chunks(array.chunks), array.to_delayed().ravel().tolist()
+        for start in range(0, len(blocks), count):
+            for slices, block in zip(
+                places[start:], dask.compute(*blocks[start : start + count]), strict=False
+            ):
+                output[slices] = block

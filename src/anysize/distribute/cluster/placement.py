@@ -71,6 +71,8 @@ _ON_CLUSTER = OnCluster()
 class DaskArray(Sliceable):
     """One that the user gave. If only this process can write a launch's outputs, it computes a tile at a time."""
 
+    is_remote = True
+
     def __init__(self, source: Any) -> None:
         refuse_unknown_chunks(source)
         super().__init__(source)
@@ -82,6 +84,8 @@ class DaskArray(Sliceable):
 
 class Placeholder(Deferred):
     """The store of an `az.Array` whose launches only add tasks to a graph."""
+
+    is_remote = True
 
     def placement(self, call: Call) -> Placement:
         return _ON_CLUSTER
