@@ -27,7 +27,7 @@ def no_scratch(monkeypatch):
 
 def test_a_volume_is_standardised_in_three_passes(hardware, tmp_path, monkeypatch, no_scratch):
     values, decoded, decode = rng.random((48, 300, 300), np.float32), [], ZarrStore._decode
-    az.save(tmp_path / "in.zarr", values, chunks=(16, 32, 32), compression="none")
+    az.save(tmp_path / "in.zarr", values, chunks=(4, 32, 32), compression="none")
     monkeypatch.setattr(
         ZarrStore, "_decode", lambda store, chunk: decoded.append(chunk) or decode(store, chunk)
     )

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 # To store a value and load it again costs about this many vector instructions, and a launch about this many.
 _ROUND_TRIP, _LAUNCH = 32, 100_000
+_BY_DISK = 16  # times as many, through a scratch file
 _CHEAP = 6
 # However small the arrays, an expression is not written out in a kernel more often than this.
 _MOST_COPIES = 8
@@ -55,8 +56,10 @@ def dear_nodes(root: Node) -> list[Node]:
         if not (own := ways.get(id(node))):
             continue
         size, cost = math.prod(node.shape), costs[id(node)]
-        # A single number is worked out before a kernel's loops.
-        is_slow = size > 1 and (sum(own.values()) - size) * cost > _ROUND_TRIP * size + _LAUNCH and cost > 3
+        # A single number is worked out before a kernel's loops, unless that takes a pass of its own.
+        is_repeated = size > 1 or type(node.what) is Reduction
+        round_trip = _ROUND_TRIP * (_BY_DISK if node.is_streamed else 1)
+        is_slow = is_repeated and (sum(own.values()) - size) * cost > round_trip * size + _LAUNCH and cost > 3
         if type(node.what) is not View and node.operands and (is_slow or len(own) > _MOST_COPIES):
             dear.append(node)
             own = {id(node): size}

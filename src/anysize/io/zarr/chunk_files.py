@@ -78,7 +78,8 @@ class ChunkFiles:
             whole[tuple(map(slice, values.shape))] = values
         fill = self._fill.tobytes()
         if whole.flat[:1].tobytes() == fill and whole.tobytes() == fill * whole.size:
-            return path.unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
+            return
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(f"{uuid.uuid4().hex}.partial")
         try:
