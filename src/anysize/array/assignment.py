@@ -25,7 +25,10 @@ _COMPUTED = "?bBhHiIlLqQefdFD"  # the dtypes that an expression may have
 def assign(target: Array, values: Any) -> None:
     """`target[...] = values`, with NumPy's broadcasting."""
     is_array = isinstance(values, type(target))
-    if is_array and target._is_resident and values._is_resident and target._identify() == values._identify():
+    is_same = (
+        is_array and target._is_resident and values._is_resident and target._identify() == values._identify()
+    )
+    if is_same and target.writable:
         return  # the last step of `a[1:] += b`
     if target._is_pending:
         target._resident()

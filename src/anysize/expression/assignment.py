@@ -26,12 +26,12 @@ def fill_output(out: Any, results: list[Array], name: str, casting: Any, mask: A
         raise TypeError(
             f"Cannot cast '{name}' output from {results[0].dtype!r} to {out.dtype!r} with casting rule '{casting}'"
         )
-    if results[0].ndim > out.ndim:
-        raise ValueError(f"an output of the shape {out.shape} cannot hold a result of {results[0].shape}")
     if mask is not True:
         if getattr(mask, "dtype", BOOL) != BOOL:
             raise TypeError(f"where must hold bools, and holds {mask.dtype}")
         results[0] = where(bare(mask), converted(results[0], out.dtype), out)
+    if results[0].ndim > out.ndim:
+        raise ValueError(f"an output of the shape {out.shape} cannot hold a result of {results[0].shape}")
     if isinstance(out, Array):
         results[0] = with_marks(out, results[0])
     overwrite(out, results)
