@@ -266,7 +266,9 @@ def _strip_shape(schedule: Schedule, shape: Shape, share: int, crossed: bool) ->
     share = -(-share // (stack * depth))
     if schedule.uncut and not along:
         share = max(share, LEAST_CUT_ROW)
-    length = max(_CROSSED_STRIP, share // height) if crossed else share
+    # Rows that run together already fill each cache line. A lone row needs a few blocks to repay its start.
+    shortest = _CROSSED_STRIP if schedule.runs_down else max(_CROSSED_STRIP, 4 * schedule.block)
+    length = max(shortest, share // height) if crossed else share
     # Equal strips of whole vectors, rather than long ones and a stub.
     strip = columns if along else -(-columns // max(columns // min(length, share), 1))
     whole = 32 if strip > 32 else schedule.block if strip > schedule.block else 1
