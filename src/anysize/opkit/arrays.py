@@ -4,6 +4,8 @@ Inside an op, an array is NumPy's or an `az.Array`. The latter is resident, or i
 library, or is a placeholder for a Dask array that its launches describe.
 """
 
+import math
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,7 +17,7 @@ from anysize.array.strided import StridedView
 from anysize.expression.inlining import prepare_for_loops
 from anysize.job.overlap import may_overlap
 from anysize.launch.deferral import has_temporaries, is_fusing, lock_views, run_recorded, run_writers_of
-from anysize.runtime.allocator import SMALL_BYTES, require_scratch
+from anysize.runtime.allocator import SMALL_BYTES, require_scratch, working_memory
 from anysize.runtime.foreign import Sliceable, can_be_sliced, is_instance, library_of
 from anysize.runtime.storage import HostArray, store_of
 
@@ -169,13 +171,26 @@ def kept(array: Any, chunks: Any = None) -> Any:
 
     Its own contents are replaced, unless it is to have other `chunks`. Any other array is returned as it is.
     """
-    if not is_placeholder(array):
-        return array
-    contents = array._store.contents
-    if chunks is not None:
-        array, contents = new_working(array, array.shape, array.dtype), contents.rechunk(chunks)
-    array._store.contents = contents.persist()
+    if chunks is not None and is_placeholder(array):
+        contents = array._store.contents.rechunk(chunks)
+        array = new_working(array, array.shape, array.dtype)
+        array._store.contents = contents
+    keep_together(array)
     return array
+
+
+def keep_together(*arrays: Any) -> None:
+    """The same for several, which may come from the same tasks."""
+    if stores := [array._store for array in arrays if is_placeholder(array)]:
+        persisted = sys.modules["dask"].persist(*(store.contents for store in stores))
+        for store, contents in zip(stores, persisted, strict=True):
+            store.contents = contents
+
+
+def new_on_host(shape: Sequence[int], dtype: Any) -> np.ndarray:
+    """For a result that must be NumPy's, of any size: it lies in a scratch file if memory is short."""
+    nbytes = math.prod(shape) * np.dtype(dtype).itemsize
+    return working_memory(nbytes).view(dtype).reshape(shape) if nbytes else np.empty(shape, dtype)
 
 
 def new_temporary(like: Any, shape: Sequence[int], dtype: Any) -> Any:

@@ -47,10 +47,7 @@ def run(op: Op, arguments: Arguments) -> Any:
 
 def launched(op: Op, arguments: Arguments) -> Any:
     """Run the op on placeholders, whose launches add tasks to a graph."""
-    beside, given = _chunked_arrays(op, arguments), dict(arguments)
-    for name in _array_names(op):
-        if name == op.arrays[0] or np.ndim(values_of(given[name])):
-            given[name] = mapped(given[name], lambda part: _placeholder(as_dask(part, beside)))
+    beside, given = _chunked_arrays(op, arguments), _with_placeholders(op, arguments)
     if op.output and _is_filled(output := given[op.output]):
         _write(_contents(op.run(given | {op.output: _placeholder_for(output)})), output)
         return output
@@ -60,6 +57,19 @@ def launched(op: Op, arguments: Arguments) -> Any:
         if result.shape == beside[0].shape
         else result
     )
+
+
+def at_once(op: Op, arguments: Arguments) -> Any:
+    """For an op that has Dask compute its working arrays, and makes its own result from them."""
+    return op.run(_with_placeholders(op, arguments) if _chunked_arrays(op, arguments) else arguments)
+
+
+def _with_placeholders(op: Op, arguments: Arguments) -> Arguments:
+    beside, given = _chunked_arrays(op, arguments), dict(arguments)
+    for name in _array_names(op):
+        if name == op.arrays[0] or np.ndim(values_of(given[name])):
+            given[name] = mapped(given[name], lambda part: _placeholder(as_dask(part, beside)))
+    return given
 
 
 def task(function: Callable[..., Any]) -> Callable[..., Any]:

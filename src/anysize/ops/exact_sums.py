@@ -21,24 +21,29 @@ _BIAS = 1075
 _RISING, _FALLING, _FIRST_DIGIT = 0, 1, 2
 
 
-def _span(lowest: int, highest: int) -> tuple[int, int]:
+def span_of(lowest: int, highest: int) -> tuple[int, int]:
+    """For floats with these exponent fields: that of their lowest digit, and the lanes that their sum needs."""
     # Digits begin at the same places in every span, so that none changes a rounding.
     lowest -= lowest % _DIGIT_BITS
     return lowest, _FIRST_DIGIT + (highest - lowest) // _DIGIT_BITS + 3
 
 
-FULL_SPAN = _span(1, _NOT_FINITE - 1)
+FULL_SPAN = span_of(1, _NOT_FINITE - 1)
 
 
 def digit_span(bits: Any) -> tuple[int, int]:
-    """For floats, given as int64: the exponent field of their lowest digit, and the lanes that their sum needs."""
+    """The same for an array of floats, given as int64."""
     highest = int(_exponent_or[len(bits)].reduce("max", bits, 1))
-    return _span(int(_exponent_or[len(bits)].reduce("min", bits, highest)), highest)
+    return span_of(int(_exponent_or[len(bits)].reduce("min", bits, highest)), highest)
 
 
 @az.kernel
 def _exponent_or(values: Any, otherwise: int) -> Any:
-    bits = values[az.index()]
+    return exponent_field(values[az.index()], otherwise)
+
+
+def exponent_field(bits: Any, otherwise: Any) -> Any:
+    """In a kernel: that of a float which has digits, as neither 0 nor an infinity nor NaN has."""
     field = bits >> _FRACTION_BITS & _NOT_FINITE
     return otherwise if field == _NOT_FINITE or bits << 1 == 0 else max(field, 1)
 

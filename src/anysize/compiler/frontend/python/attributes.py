@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+from collections.abc import Callable
 from functools import cached_property, reduce
 from operator import getitem
 from types import FunctionType
@@ -37,7 +38,12 @@ from anysize.compiler.ir.nodes import Const
 from anysize.compiler.ir.types import F32
 from anysize.language import VECTOR_LENGTHS
 
-_METHODS = {"conjugate": np.conjugate, "conj": np.conjugate, "bit_count": np.bitwise_count}
+_METHODS: dict[str, Callable[..., object]] = {
+    "conjugate": np.conjugate,
+    "conj": np.conjugate,
+    "bit_count": np.bitwise_count,
+    "view": np.generic.view,
+}
 _ARRAY_METHODS = {
     name: getattr(np, name)
     for name in [

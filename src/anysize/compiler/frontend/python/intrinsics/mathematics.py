@@ -256,6 +256,17 @@ def _invert(emit: Emitter, x: Value, /) -> Value:
     return _logical_not(emit, x) if is_bool else operators.unary(emit, "~", x)
 
 
+@meaning_of(np.generic.view)
+def _view(emit: Emitter, x: Value, dtype: Value, /) -> Value:
+    value, type = scalar(emit, x), element_type(emit, dtype)
+    if value.type.kind != "f" or value.weak or type.kind not in "iuf" or type.itemsize != value.type.itemsize:
+        raise emit.refuse(
+            "only a NumPy float has .view here, and the new type must be as wide",
+            "Write az.float32(x).view(az.uint32), or az.float64(x).view(az.int64).",
+        )
+    return widened(build.op("bitcast", value.expr, type=type))
+
+
 @meaning_of(np.bitwise_count)
 def _bit_count(emit: Emitter, x: Value, /) -> Value:
     def lane(value: Scalar) -> Scalar:
