@@ -7,6 +7,7 @@ library, or is a placeholder for a Dask array that its launches describe.
 import math
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from anysize.array.strided import StridedView
 from anysize.expression.inlining import prepare_for_loops
 from anysize.job.overlap import may_overlap
 from anysize.launch.deferral import has_temporaries, is_fusing, lock_views, run_recorded, run_writers_of
+from anysize.opkit import hardware
 from anysize.runtime.allocator import SMALL_BYTES, require_scratch, working_memory
 from anysize.runtime.foreign import Sliceable, can_be_sliced, is_instance, library_of
 from anysize.runtime.storage import HostArray, store_of
@@ -193,9 +195,18 @@ def new_on_host(shape: Sequence[int], dtype: Any) -> np.ndarray:
     return working_memory(nbytes).view(dtype).reshape(shape) if nbytes else np.empty(shape, dtype)
 
 
+def chain(source: Any) -> AbstractContextManager[Any]:
+    """A fused block, for launches that start from this array and pass results on in temporaries.
+
+    On a GPU that holds the array there is none, since the host would take longer over it than the launches do.
+    """
+    is_held = isinstance(source, az.Array) and source._is_resident and hardware.is_gpu()
+    return nullcontext() if is_held and hardware.has_room_for(source.nbytes) else az.fuse()
+
+
 def new_temporary(like: Any, shape: Sequence[int], dtype: Any) -> Any:
-    """Within `az.fuse`: an array that is never held whole."""
-    return _new(az.temporary, like, shape, dtype)
+    """An array that a fused block never holds whole. Outside one, it is a working array."""
+    return _new(az.temporary if is_fusing() else az.empty, like, shape, dtype)
 
 
 def _new(allocate: Callable[..., az.Array], like: Any, shape: Sequence[int], dtype: Any) -> az.Array:

@@ -13,7 +13,7 @@ from anysize.ndimage.morphology.results import of_fixed_type
 from anysize.ndimage.morphology.structures import reflected_origins
 from anysize.opkit import like_input, op
 from anysize.opkit.arguments import BadArgument, BadType, boundary_mode, filtered_axes, per_axis
-from anysize.opkit.arrays import laid_out_like, new_temporary, with_an_axis
+from anysize.opkit.arrays import chain, laid_out_like, new_temporary, with_an_axis
 from anysize.opkit.missing import PLAIN, Incomplete, Marking, mapped, marking_of, mask_of, values_of
 from anysize.ops.filters.order import checked_footprint, filter_extreme
 from anysize.ops.filters.selection import select_raised_extreme
@@ -109,7 +109,7 @@ def grey_opening(
     array([1, 1, 1, 1, 1])
     """
     element = _Element.of(input, size, footprint, structure, mode, cval, origin, axes)
-    with az.fuse():
+    with chain(values_of(input)):
         element.dilate(_applied(element.erode, input), output)
 
 
@@ -134,7 +134,7 @@ def grey_closing(
     array([5, 5, 5, 5, 5])
     """
     element = _Element.of(input, size, footprint, structure, mode, cval, origin, axes)
-    with az.fuse():
+    with chain(values_of(input)):
         element.erode(_applied(element.dilate, input), output)
 
 
@@ -159,7 +159,7 @@ def morphological_gradient(
     array([0, 0, 4, 4, 0])
     """
     element = _Element.of(input, size, footprint, structure, mode, cval, origin, axes)
-    with az.fuse():
+    with chain(values_of(input)):
         dilated, eroded = _applied(element.dilate, input), _applied(element.erode, input, output.dtype)
         _combine(_difference, output, dilated, eroded)
 
@@ -185,7 +185,7 @@ def morphological_laplace(
     array([ 0,  0,  4, -4,  0])
     """
     element = _Element.of(input, size, footprint, structure, mode, cval, origin, axes)
-    with az.fuse():
+    with chain(values_of(input)):
         dilated, eroded = _applied(element.dilate, input), _applied(element.erode, input, output.dtype)
         _combine(_laplace, output, dilated, eroded, input)
 
@@ -211,7 +211,7 @@ def white_tophat(
     array([0, 0, 8, 0, 0])
     """
     element = _Element.of(input, size, footprint, structure, mode, cval, origin, axes)
-    with az.fuse():
+    with chain(values_of(input)):
         opened = _applied(element.dilate, _applied(element.erode, input), output.dtype)
         _combine(_exclusive if input.dtype == output.dtype == bool else _difference, output, input, opened)
 
@@ -237,7 +237,7 @@ def black_tophat(
     array([0, 0, 3, 0, 0])
     """
     element = _Element.of(input, size, footprint, structure, mode, cval, origin, axes)
-    with az.fuse():
+    with chain(values_of(input)):
         closed = _applied(element.erode, _applied(element.dilate, input), output.dtype)
         _combine(_exclusive if input.dtype == output.dtype == bool else _difference, output, closed, input)
 

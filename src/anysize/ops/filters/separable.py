@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-import anysize.public as az
 from anysize.opkit import hardware
 from anysize.opkit.arrays import (
+    chain,
     is_off_host,
     laid_out_like,
     new_temporary,
@@ -46,7 +46,10 @@ def run_passes(source: Any, target: Any, whole: Stage) -> None:
             launches[0](source, target, None)
         return
     # The last launch reads the input again, for what was missing there.
-    with az.fuse(), apart(source, target if isinstance(source, Incomplete) else None) as original:
+    with (
+        chain(values_of(source)),
+        apart(source, target if isinstance(source, Incomplete) else None) as original,
+    ):
         source = original
         for launch in launches[:-1]:
             between = laid_out_like(new_temporary, values_of(source), target.shape, whole.kept)
