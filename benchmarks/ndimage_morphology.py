@@ -77,7 +77,13 @@ BINARY = [
 ]
 GREY = [
     Call("grey_erosion 5", lambda nd, a: nd.grey_erosion(a, 5), noise, shrink=4),
-    Call("grey_dilation, not flat", lambda nd, a: nd.grey_dilation(a, structure=_dome(a)), noise, 1e-7, 8),
+    Call(
+        "grey_dilation, not flat",
+        lambda nd, a: nd.grey_dilation(a, None, _dome(a) <= 0, _dome(a)),
+        noise,
+        1e-7,
+        8,
+    ),
     Call("grey_opening 5", lambda nd, a: nd.grey_opening(a, 5), BYTES, shrink=8),
     Call(
         "grey_closing, a ball of radius 2",

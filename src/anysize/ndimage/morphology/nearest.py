@@ -22,15 +22,15 @@ from anysize.ndimage.morphology.packing import Packing, packed, word_type
 from anysize.ndimage.morphology.spans import item_index, over_spans
 from anysize.opkit import hardware
 from anysize.opkit.arguments import MAX_RANK
-from anysize.opkit.arrays import is_placeholder, new_working, with_views
+from anysize.opkit.arrays import is_placeholder, new_working, require_room, with_views
 from anysize.ops.filters.lines import within
 from anysize.ops.filters.passes import moved
 from anysize.sizes import CACHE_LINE
 
 Norm = Literal["euclidean", "taxicab", "chessboard"]
 
-# The places of one level that lie between two of the level above.
-_RADIX = 32
+# The places of one level that lie between two of the level above. On a CPU they fill the vectors of one work item.
+_CPU_RADIX, _GPU_RADIX = 32, 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,6 +88,7 @@ class Search:
                 for each in (input, missing, distances, *indices)
             )
             indices += [new_working(input, input.shape, np.int32)] if indices else []
+        require_room(input, *self._working_bytes(input.shape, len(indices)))
         previous, found = self._first_pass(input, missing, bool(indices), -1 if absent is None else 0)
         order, last = list(range(previous.ndim)), previous.ndim - 1
         for axis in range(1, previous.ndim):
@@ -105,6 +106,18 @@ class Search:
             for source, target in zip(earlier, found[:-1], strict=True):
                 _take[lines.shape](source, found[-1], target)
 
+    def _working_bytes(self, shape: Sequence[int], indices: int) -> list[int]:
+        """Those of the large arrays that are held at once, at the worst time: what one pass reads and writes."""
+        costs = [np.dtype(self.metric.work).itemsize] * (len(shape) - 2)
+        itemsizes = [np.dtype(self._count_type).itemsize, *costs][-2:] + [4] * max(
+            indices - 1, 2 * indices - 3
+        )
+        return [math.prod(shape) * itemsize for itemsize in itemsizes]
+
+    @property
+    def _count_type(self) -> type:
+        return np.uint16 if self.far < 2**16 else np.int64
+
     def _first_pass(self, input: Any, missing: Any, has_indices: bool, absent: int) -> tuple[Any, list[Any]]:
         """Each element's count of steps to the nearest zero along the first axis, and the place of that zero."""
         rank = len(input.shape)
@@ -112,7 +125,7 @@ class Search:
         words = packed(input, packing, True)
         if missing is not None:
             _include[words.shape](words, packed(missing, packing, True))
-        count_type = np.uint16 if self.far < 2**16 else np.int64
+        count_type = self._count_type
         before, after = (new_working(input, words.shape, count_type) for _ in range(2))
         _count_across_words[words.shape[1:]](words, before, after, count_type(self.far))
         steps = _new_lines(input, count_type)
@@ -123,22 +136,22 @@ class Search:
 
     def _later_pass(self, axis: int, lines: Any, values: Any, found: Any, absent: Any) -> None:
         *others, length = lines.shape
-        span, is_last = 1 if hardware.is_gpu() else _RADIX, axis == lines.ndim - 1
+        radix, span = (_GPU_RADIX, 1) if hardware.is_gpu() else (_CPU_RADIX, _CPU_RADIX)
         spacings = *self.spacing, *(1.0,) * (MAX_RANK - len(self.spacing))
 
         def search(count: int, stride: int, bounds: Any, values: Any, found: Any, role: str) -> None:
-            kernel = _searcher(self.metric, span, axis == 1, role)
+            kernel = _searcher(self.metric, radix, span, axis == 1, role)
             given = stride, self.far, absent if role == "last" else None, spacings[axis], *spacings
             over_spans(kernel, (*others, count), len(others), span)(lines, bounds, values, found, *given)
 
         strides, bounds = list[int](), None
-        while (stride := _RADIX ** (len(strides) + 1)) < length:
+        while (stride := radix ** (len(strides) + 1)) < length:
             strides.append(stride)
         for stride in reversed(strides):
-            count = -(-length // (stride * _RADIX)) * _RADIX
+            count = -(-length // (stride * span)) * span
             coarser, bounds = bounds, new_working(lines, (*others, count), np.int32)
             search(count, stride, coarser, None, bounds, "bounds")
-        search(length, 1, bounds, values, found, "last" if is_last else "middle")
+        search(length, 1, bounds, values, found, "last" if axis == len(others) else "middle")
 
 
 def last_in_reach(search: Search, input: Any, missing: Any, indices: Sequence[Any]) -> None:
@@ -231,7 +244,7 @@ def _within_words(prefers_last: bool) -> Any:
 
 
 @lru_cache(maxsize=128)
-def _searcher(metric: Metric, span: int, reads_steps: bool, role: str) -> Any:
+def _searcher(metric: Metric, radix: int, span: int, reads_steps: bool, role: str) -> Any:
     """A work item takes `span` places of one level. The first pass leaves counts of steps, and the others costs."""
     is_float = np.issubdtype(metric.work, np.floating)
 
@@ -267,21 +280,19 @@ def _searcher(metric: Metric, span: int, reads_steps: bool, role: str) -> Any:
         *line, item = item_index(span)
         low, high = 0, lines.shape[-1] - 1
         if bounds is not None:
-            coarse = item * span // _RADIX
+            coarse = item * span // radix
             low = within(bounds[(*line, coarse)], high)
             following = within(bounds[(*line, min(coarse + 1, bounds.shape[-1] - 1))], high)
             high = following if coarse + 1 < bounds.shape[-1] else high
         count = (values if found is None else found).shape[-1]
         infinity = metric.work(np.inf) if is_float else metric.term(far, a)
         for k in range(item * span, min(item * span + span, count)):
-            x = metric.work(min(k * stride, lines.shape[-1] - 1) if role == "bounds" else k)
-            best, nearest = infinity, low
+            x = min(k * stride, lines.shape[-1] - 1) if role == "bounds" else k
+            best, nearest, steps = infinity, low, metric.work(np.int32(x - low))
             for j in range(low, high + 1):
-                cost = metric.cost(
-                    previous(lines[(*line, j)], far, a), metric.work(x - metric.work(j)), spacing
-                )
+                cost = metric.cost(previous(lines[(*line, j)], far, a), steps, spacing)
                 nearest = j if (cost <= best if metric.prefers_last else cost < best) else nearest
-                best = min(best, cost)
+                best, steps = min(best, cost), metric.work(steps - 1)
             if found is not None:
                 found[(*line, k)] = nearest if role == "bounds" or best < infinity else 0
             if values is not None:
