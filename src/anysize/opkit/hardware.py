@@ -22,6 +22,11 @@ def private_bytes() -> int:
     return cpu_private_bytes()
 
 
+def local_bytes() -> int:
+    """What the local arrays of a GPU's group may take."""
+    return az.device()._capabilities.dialect.local_bytes
+
+
 def largest_window() -> int:
     """The bytes of one array that a tile may hold, beside the other arrays and the next tile."""
     device = az.device()

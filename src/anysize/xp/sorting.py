@@ -7,19 +7,15 @@ from typing import Any
 import numpy as np
 
 import anysize.public as az
-from anysize import ops
 from anysize.compiler.frontend.traced import values
 from anysize.expression.elementwise import as_array, bare, converted, count, traced, where
-from anysize.opkit import hardware
 from anysize.opkit.arrays import read_once
 from anysize.opkit.nodata import complete
 from anysize.xp.elementwise import imag, real
 from anysize.xp.info import result_type
 from anysize.xp.manipulation import broadcast_to, moveaxis
+from anysize.xp.radix import BITS, mover
 
-# A pass of the radix sort orders the elements by this many bits of their keys.
-_BITS = 8
-_DIGITS = 2**_BITS
 # In a row that is no longer, it is quicker for each element to count those that go before it.
 _MOST_COUNTED = 96
 
@@ -66,7 +62,7 @@ def _sorted_rows(arrays: list[az.Array], descending: bool) -> list[az.Array]:
         if arrays[0].shape[1] <= _MOST_COUNTED:
             arrays = list(_by_counting(_keys(arrays[0], number, descending), arrays))
             continue
-        for shift in range(0, 8 * _keys(arrays[0], number, descending).itemsize, _BITS):
+        for shift in range(0, 8 * _keys(arrays[0], number, descending).itemsize, BITS):
             arrays = list(_by_digit((_keys(arrays[0], number, descending) >> shift).astype(np.uint8), arrays))
     return arrays
 
@@ -120,50 +116,12 @@ def _put_in_places(source: Any, places: Any, target: Any) -> None:
 
 
 def _by_digit(digits: az.Array, arrays: list[az.Array]) -> Iterator[az.Array]:
-    """Each block counts its digits. The running sum of those counts says where its elements with each digit go."""
-    (rows, length), digits = digits.shape, read_once(digits)
-    block = _block_for(rows * length)
-    counts = az.empty(
-        (rows, _DIGITS, blocks := -(-length // block)), np.int32 if length < 2**31 else np.int64
-    )
-    _count_digits[rows, blocks](digits, block, counts)
-    starts = ops.cumsum(counts.reshape(rows, -1), 1, counts.dtype, exclusive=True).reshape(counts.shape)
+    move = mover(digits.copy())
     for array in arrays:
         moved = az.empty(array.shape, array.dtype)
         for source, target in zip(_as_words(array), _as_words(moved), strict=True):
-            _distribute[rows, blocks](digits, block, starts, read_once(source), target)
+            move(read_once(source), target)
         yield moved
-
-
-def _block_for(size: int) -> int:
-    """It changes only the speed: there must be enough blocks to keep the device busy, and room for one."""
-    block = max(min(size // (2**17 if hardware.is_gpu() else 16), 2**17), 2 * _DIGITS)
-    while block > _DIGITS and not hardware.has_room_for(32 * block):
-        block //= 2
-    return block
-
-
-@az.kernel
-def _count_digits(digits: Any, block: int, counts: Any) -> None:
-    row, number = az.index()
-    own = az.private_array(_DIGITS, az.int32)
-    for k in range(number * block, min(number * block + block, digits.shape[1])):
-        own[digits[row, k]] += 1
-    for digit in range(_DIGITS):
-        counts[row, digit, number] = own[digit]
-
-
-@az.kernel
-def _distribute(digits: Any, block: int, starts: Any, source: Any, target: Any) -> None:
-    row, number = az.index()
-    places = az.private_array(_DIGITS, starts.dtype)
-    for digit in range(_DIGITS):
-        places[digit] = starts[row, digit, number]
-    for k in range(number * block, min(number * block + block, digits.shape[1])):
-        digit = digits[row, k]
-        place = places[digit]
-        target[row, place] = source[row, k]
-        places[digit] = place + 1
 
 
 def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) -> az.Array:
