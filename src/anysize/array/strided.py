@@ -11,6 +11,7 @@ import math
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import nullcontext
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +37,7 @@ class _Geometry(np.ndarray):
     __str__ = __repr__
 
 
+@lru_cache(maxsize=1024)
 def geometry_of(shape: Shape, dtype: np.dtype) -> np.ndarray:
     """An array in C order that serves only to take NumPy's views of."""
     strides = packed_strides(shape, tuple(range(len(shape))), dtype.itemsize)

@@ -139,10 +139,16 @@ class Graph:
 
 def one_kernel(root: Any, keeps: bool = True, by_rows: bool = False) -> Graph:
     """Its graph, once all is stored that must be. If it `keeps`, so is what an earlier kernel has computed."""
-    while True:
-        graph = Graph(root, by_rows)
-        if not (first := (keeps and graph.reused()) or graph.blocking()):
-            return graph
-        keeps = False
-        for node in first:
-            node.computed(keeps)
+    return settled(Graph(root, by_rows), keeps)
+
+
+def settled(graph: Graph, keeps: bool) -> Graph:
+    if keeps and (reused := graph.reused()):
+        for node in reused:
+            node.computed(keeps=False).allocation.kept_as = node.signature
+        graph = Graph(graph.root, graph.by_rows)
+    while blocking := graph.blocking():
+        for node in blocking:
+            node.computed(keeps=False)
+        graph = Graph(graph.root, graph.by_rows)
+    return graph

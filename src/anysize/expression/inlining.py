@@ -21,7 +21,7 @@ from anysize.expression import remote
 from anysize.expression.binding import Bound
 from anysize.expression.evaluation import store
 from anysize.expression.flattening import Input, View
-from anysize.expression.graph import Graph, one_kernel
+from anysize.expression.graph import Graph, one_kernel, settled
 from anysize.expression.sharing import is_worth_keeping
 from anysize.kernels.arguments import cluster
 from anysize.launch.deferral import is_fusing
@@ -35,14 +35,17 @@ _MOST_INLINED = 1500
 
 def prepare_for_loops(node: Node, keeps: bool = True) -> None:
     """Before an op's kernels take it in, each for a part of its elements."""
-    if node.has_borders:
-        # Tests of an index against a border go away only where the grid follows that index, and not in a loop.
+    graph = Graph(node)
+    # A loop's next value of an array that had to be kept will be needed again too. And tests of an index against a
+    # border go away only where the grid follows that index, so they are better not taken into a loop.
+    kept = {each.allocation.kept_as for each in graph.leaves if type(each) is Resident}
+    if found := [each for each in graph.nodes[1:] if each.has_borders or each.signature in kept]:
         held = {id(each._store) for each in latest_pending()}
-        found = (each for each in node.nodes() if each.has_borders and id(each) in held)
-        inner = min(found, key=lambda each: each.depth, default=None)
+        inner = min((each for each in found if id(each) in held), key=lambda each: each.depth, default=None)
         if inner and type(inner.what) is not View and is_worth_keeping(inner):
-            inner.computed(keeps)
-    one_kernel(node, keeps).note_used()
+            inner.computed(keeps).allocation.kept_as = inner.signature
+            graph = Graph(node)
+    settled(graph, keeps).note_used()
 
 
 def strides_of(node: Node) -> Shape:
@@ -88,7 +91,7 @@ def _pays_to_inline(node: Node, call: Call, position: int) -> bool:
     if call.stated or 0 in node.shape:
         return False
     count, is_repeated = _loads(call.program, position)
-    if count * node.count > _MOST_INLINED:
+    if count * node.count > _MOST_INLINED and count * len(list(node.nodes())) > _MOST_INLINED:
         return False
     # To store these takes a scratch file, or more memory than all that they are made from.
     is_large = node.reads_files or node.nbytes > 4 * sum(nbytes for _, nbytes in node.sources) + 2**24

@@ -47,7 +47,7 @@ def dear_nodes(root: Node) -> list[Node]:
     """Those that one kernel would compute so often that they are better stored first, in the order to store them."""
     nodes, costs = sorted(root.nodes(), key=lambda node: node.depth), dict[int, int]()
     for node in nodes:
-        within = sum(costs.get(id(each), 1) for each in node.inputs())
+        within = sum(1 if each is node.source else costs.get(id(each), 1) for each in node.inputs())
         costs[id(node)] = node.own_cost + within * _terms(node)
     # For each node: the ways in which it is reached, each with the count of times that it is taken.
     ways: dict[int, dict[Any, int]] = {id(root): {None: math.prod(root.shape)}}

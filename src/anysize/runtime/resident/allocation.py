@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 
 import numpy as np
@@ -86,6 +86,7 @@ class Allocation:
         self.is_shared = False
         self.is_temporary = False
         self.thread: int | None = None  # the only one that has used it, if only one has
+        self.kept_as: Hashable = None  # the operation that gave it, if it was stored for being needed twice
         self.has_readers = False  # expressions that have not been computed may read it
         # For a user's temporary, until all of it may have been written: views of the parts that may have been.
         self.written: list[np.ndarray] | None = None
@@ -130,6 +131,7 @@ class Allocation:
             contents="any",
             is_temporary=False,
             has_readers=False,
+            kept_as=None,
             written=None,
             problem=None,
         )
