@@ -24,7 +24,7 @@ def private_bytes() -> int:
 
 def local_bytes() -> int:
     """What the local arrays of a GPU's group may take."""
-    return az.device()._capabilities.dialect.local_bytes
+    return az.device()._capabilities.local_bytes
 
 
 def largest_window() -> int:

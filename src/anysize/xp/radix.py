@@ -62,7 +62,7 @@ def _by_items(block: int) -> tuple[Any, Any]:
         for digit in range(_DIGITS):
             counts[row, digit, number] = own[digit]
 
-    @az.kernel
+    @az.kernel(disjoint=["target"])
     def distribute(digits: Any, counts: Any, starts: Any, source: Any, target: Any) -> None:
         row, number, _ = az.index()
         places, held, done = az.private_array(_DIGITS, az.int32), az.private_array(block, source.dtype), 0
@@ -76,10 +76,9 @@ def _by_items(block: int) -> tuple[Any, Any]:
             places[digit] = place + 1
         for digit in range(_DIGITS):
             # The clamps change nothing, but prove every index, so that the run is copied in vectors.
-            size = min(max(counts[row, digit, number], 0), block, target.shape[1])
-            first = min(max(places[digit] - size, 0), block - size)
-            start = min(max(starts[row, digit, number], 0), target.shape[1] - size)
-            for k in range(size):
+            size, start = counts[row, digit, number], max(starts[row, digit, number], 0)
+            first = max(places[digit] - size, 0)
+            for k in range(min(size, block - first, target.shape[1] - start)):
                 target[row, start + k] = held[first + k]
 
     return count, distribute
@@ -99,7 +98,7 @@ def _count_in_group(digits: Any, counts: Any) -> None:
     counts[row, thread, number] = own[thread]
 
 
-@az.kernel(group=(1, 1, _DIGITS))
+@az.kernel(group=(1, 1, _DIGITS), disjoint=["target"])
 def _distribute_in_group(digits: Any, counts: Any, starts: Any, source: Any, target: Any) -> None:
     (row, number, _), thread = az.group_index(), az.local_index()[2]
     first, last = number * _GROUP_BLOCK, digits.shape[1] - 1

@@ -109,7 +109,7 @@ def _count_earlier(keys: Any, places: Any) -> None:
     )
 
 
-@az.kernel
+@az.kernel(disjoint=["target"])
 def _put_in_places(source: Any, places: Any, target: Any) -> None:
     row, own = az.index()
     target[row, places[row, own]] = source[row, own]
