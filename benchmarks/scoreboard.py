@@ -30,6 +30,7 @@ FAMILIES = {
     "pipelines": "Resident arrays and fused pipelines",
     "fused_loops": "Loops in a fused block",
     "expressions": "NumPy programs as they are",
+    "ocean_models": "The NumPy routines of pyhpc-benchmarks",
     "expression_files": "An expression from one Zarr array to another",
     "ops_filters": "Filters",
     "picture_filters": "Filters of pictures and volumes, in every type",

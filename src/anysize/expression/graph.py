@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from anysize.array.readers import latest_pending
 from anysize.array.resident import Resident
 from anysize.caches import Cache
 from anysize.expression.flattening import Flat, StoreFirst, View
@@ -104,15 +105,19 @@ class Graph:
 
     def note_used(self) -> None:
         for node in self.nodes:
-            node.is_used = True
+            node.uses += 1
 
     def reused(self) -> list[Node]:
-        """The outermost of those that an earlier kernel has computed, and that are worth storing for later ones."""
-        found = [
-            node
-            for node in self.nodes[1:]
-            if node.is_used and type(node.what) is not View and is_worth_keeping(node)
-        ]
+        """The outermost of those that kernels keep computing, and that are worth storing for later ones.
+
+        To store one costs about as much as to compute it once more, so that waits until it has been computed twice.
+        But in a loop, the next value of an array that came to be stored will come to be as well.
+        """
+        found = [node for node in self.nodes[1:] if node.uses > 1 and type(node.what) is not View]
+        if kept := {each.allocation.kept_as for each in self.leaves if type(each) is Resident} - {None}:
+            held = {id(each._store) for each in latest_pending()}
+            found += [node for node in self.nodes[1:] if id(node) in held and node.signature in kept]
+        found = list(filter(is_worth_keeping, found))
         inner = {id(each) for node in found for each in node.nodes() if each is not node}
         return [node for node in reversed(found) if id(node) not in inner]
 
@@ -138,17 +143,14 @@ class Graph:
 
 
 def one_kernel(root: Any, keeps: bool = True, by_rows: bool = False) -> Graph:
-    """Its graph, once all is stored that must be. If it `keeps`, so is what an earlier kernel has computed."""
-    return settled(Graph(root, by_rows), keeps)
-
-
-def settled(graph: Graph, keeps: bool) -> Graph:
+    """Its graph, once all is stored that must be. If it `keeps`, so is what later kernels will need."""
+    graph = Graph(root, by_rows)
     if keeps and (reused := graph.reused()):
         for node in reused:
             node.computed(keeps=False).allocation.kept_as = node.signature
-        graph = Graph(graph.root, graph.by_rows)
+        graph = Graph(root, by_rows)
     while blocking := graph.blocking():
         for node in blocking:
             node.computed(keeps=False)
-        graph = Graph(graph.root, graph.by_rows)
+        graph = Graph(root, by_rows)
     return graph

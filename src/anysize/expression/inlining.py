@@ -8,23 +8,17 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from anysize.array.array import Array
 from anysize.array.readers import latest_pending
-from anysize.array.resident import Resident
 from anysize.compiler.frontend.traced.formula import Gather
 from anysize.compiler.frontend.traced.programs import inlined_program
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.call import Call, Shape
 from anysize.compiler.ir.nodes import Body, For, Grid, Load, Loop, Program, Stmt
 from anysize.compiler.passes.outline import outline_of
-from anysize.expression import remote
 from anysize.expression.binding import Bound
-from anysize.expression.evaluation import store
 from anysize.expression.flattening import Input, View
-from anysize.expression.graph import Graph, one_kernel, settled
+from anysize.expression.graph import Graph, one_kernel
 from anysize.expression.sharing import is_worth_keeping
-from anysize.kernels.arguments import cluster
-from anysize.launch.deferral import is_fusing
 
 if TYPE_CHECKING:
     from anysize.expression.node import Node
@@ -35,17 +29,14 @@ _MOST_INLINED = 1500
 
 def prepare_for_loops(node: Node, keeps: bool = True) -> None:
     """Before an op's kernels take it in, each for a part of its elements."""
-    graph = Graph(node)
-    # A loop's next value of an array that had to be kept will be needed again too. And tests of an index against a
-    # border go away only where the grid follows that index, so they are better not taken into a loop.
-    kept = {each.allocation.kept_as for each in graph.leaves if type(each) is Resident}
-    if found := [each for each in graph.nodes[1:] if each.has_borders or each.signature in kept]:
+    if node.has_borders:
+        # Tests of an index against a border go away only where the grid follows that index, and not in a loop.
         held = {id(each._store) for each in latest_pending()}
-        inner = min((each for each in found if id(each) in held), key=lambda each: each.depth, default=None)
+        found = (each for each in node.nodes() if each.has_borders and id(each) in held)
+        inner = min(found, key=lambda each: each.depth, default=None)
         if inner and type(inner.what) is not View and is_worth_keeping(inner):
-            inner.computed(keeps).allocation.kept_as = inner.signature
-            graph = Graph(node)
-    settled(graph, keeps).note_used()
+            inner.computed(keeps)
+    one_kernel(node, keeps).note_used()
 
 
 def strides_of(node: Node) -> Shape:
@@ -73,16 +64,11 @@ def given_to(node: Node, call: Call, position: int) -> Call:
     is_input = position not in outline_of(call.program).written
     if is_input and _pays_to_inline(node, call, position):
         graph = one_kernel(node, keeps=not node.is_read_once)
-        if not node.resolved():
+        if not node.is_read_once:  # that has been noted, once for all the op's kernels
             graph.note_used()
+        if not node.resolved():
             return _inlined(graph, call, position)
-    if is_input and remote.is_remote(node):
-        lazy = Array(cluster().DaskArray(remote.placeholder_of(node)._store.contents))  # type: ignore[attr-defined]
-        return replace(call, arrays=[lazy if k == position else each for k, each in enumerate(call.arrays)])
-    if is_input and is_fusing() and node.is_streamed:  # the block takes each tile through both launches
-        store(node, stored := Resident.temporary(node.shape, node.dtype))
-    else:
-        stored = node.computed()
+    stored = node.computed()
     arrays = [stored.view if k == position else each for k, each in enumerate(call.arrays)]
     return replace(call, arrays=arrays, allocations={**call.allocations, position: stored.allocation})
 

@@ -57,7 +57,7 @@ class Node(Store):
     sources: frozenset[tuple[int, int]]
 
     stored: Resident | None = None
-    is_used = False  # a kernel has computed it already, on the way to something else
+    uses = 0  # how many kernels have computed it, on the way to something else
     has_offsets = False  # an expression in it may be needed at more than one index
     has_reductions = False
     has_borders = False  # it gathers at indices that follow from its own, as `pad` and `roll` do

@@ -65,15 +65,16 @@ def reduce(
     x = as_array(x)
     axes, counted, values = axes_of(x, axis), _counted(x, where), bare(x)
     if ufunc is np.multiply or (ufunc is np.add and dtype is not None):
-        values = converted(values, dtype := np.dtype(dtype or np.add.reduce(np.zeros(1, x.dtype)).dtype))
+        values = converted(values, dtype := np.dtype(dtype or _sum_dtype(x.dtype)))
     if counted is not None:
         if ufunc in (np.minimum, np.maximum) and where is not True and initial is UNSET:
             raise ValueError(
                 f"reduction operation '{ufunc.__name__}' has no identity, so to use `where` give `initial`"
             )
         values = chosen(counted, values, neutral(ufunc, values.dtype))
-    if initial is UNSET and axes and x.size:
-        own = np.dtype(dtype or (np.add.reduce(np.zeros(1, x.dtype)).dtype if ufunc is np.add else x.dtype))
+    own = _sum_dtype(values.dtype) if ufunc is np.add and dtype is None else values.dtype
+    starts_empty = initial is UNSET or (type(initial) in (bool, int) and initial == neutral(ufunc, own))
+    if starts_empty and axes and x.size:
         operand = values if values._is_resident or values._is_pending else values.astype(x.dtype)
         result = reduction(Reduction(ufunc, tuple(sorted(axes)), _by_op), operand, checked_dtype(own))
         result = (
@@ -90,6 +91,11 @@ def reduce(
     # A mean needs this count too, and shares its pass.
     has_any = sum(counted, axes, keepdims=keepdims) > 0 if x._declares_missing and initial is UNSET else None
     return on_axes_left(x, axes, result, has_any)
+
+
+@cache
+def _sum_dtype(dtype: np.dtype) -> np.dtype:
+    return np.add.reduce(np.zeros(1, dtype)).dtype
 
 
 def on_axes_left(x: az.Array, axes: tuple[int, ...], result: az.Array, valid: Any = None) -> az.Array:
@@ -191,6 +197,9 @@ def mean(
     return converted(_per(converted(total, wide), count_of(x, axis, keepdims, where)), result)
 
 
+_mean = mean
+
+
 def var(
     x: Any,
     /,
@@ -201,10 +210,13 @@ def var(
     keepdims: bool = False,
     where: Any = True,
     correction: float = 0.0,
+    mean: Any = None,
 ) -> az.Array:
     x = as_array(x)
     result, wide = _mean_dtypes(x, dtype)
-    gaps = x - bare(mean(x, axis, dtype if result == wide else wide, keepdims=True, where=where))
+    if mean is None:  # asked for as the user would, so that the two share a pass
+        mean = _mean(x, axis, dtype if result == wide else wide, keepdims=True, where=where)
+    gaps = x - bare(mean)
     squares = real(gaps) ** 2 + imag(gaps) ** 2 if x.dtype.kind == "c" else gaps**2
     # Only what was missing in `x` is left out, and not a NaN that an infinity has led to.
     counted = _counted(x, where)
@@ -228,8 +240,11 @@ def std(
     keepdims: bool = False,
     where: Any = True,
     correction: float = 0.0,
+    mean: Any = None,
 ) -> az.Array:
-    return apply(np.sqrt, var(x, axis, dtype, ddof=ddof or correction, keepdims=keepdims, where=where))
+    return apply(
+        np.sqrt, var(x, axis, dtype, ddof=ddof or correction, keepdims=keepdims, where=where, mean=mean)
+    )
 
 
 def _position_of(ufunc: np.ufunc, x: Any, axis: Any, keepdims: bool, where: Any = True) -> az.Array:

@@ -216,6 +216,9 @@ def _gains(model: CostModel) -> bool:
 def _one_row(bodies: Bodies, model: CostModel, schedule: Schedule) -> Bodies:
     longest = schedule.longest[schedule.order[-1]]
     lockstep = _lockstep(model, longest)
+    if lockstep and not lockstep.repeatable and longest < LONG_AXIS:
+        # Blocks cannot overlap, and what they leave of a short row runs an item at a time.
+        lockstep = _lockstep(model, max(longest // 4, _GATHERING_WIDTH))
     if not model.is_plain():
         return replace(bodies, lockstep=lockstep if _gains(model) else None)
     # The compiler's own vectors are as good, but for the stores past the cache, short rows, pixels and narrow lanes.
