@@ -113,7 +113,8 @@ FILTERS = [
 FOURIER = [
     _call("fourier_gaussian", lambda nd, a: nd.fourier_gaussian(a, 2), _spectrum),
     _call("fourier_uniform", lambda nd, a: nd.fourier_uniform(a, 9), _spectrum),
-    _call("fourier_ellipsoid", lambda nd, a: nd.fourier_ellipsoid(a, 9), _spectrum),
+    # CuPy takes the difference of a sine and a cosine in float32.
+    Call("fourier_ellipsoid", lambda nd, a: nd.fourier_ellipsoid(a, 9), _spectrum, 1e-4, 4),
     _call("fourier_shift", lambda nd, a: nd.fourier_shift(a, 2.5), _spectrum),
 ]
 

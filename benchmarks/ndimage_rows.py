@@ -10,6 +10,7 @@ With ANYSIZE_BENCH_ONLY set to a regular expression, only the rows that it finds
 import os
 import re
 import statistics
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -111,16 +112,20 @@ def _checked(work: str, call: Call, ours: Callable[[], Any], theirs: Callable[[]
     """Gives the peer's seconds."""
     kept: list[Any] = []
     seconds = once(lambda: kept.append(theirs()))
-    results, expected = _on_host(ours()), _on_host(kept.pop())
+    results, expected = ours(), kept.pop()
     if call.check:
-        call.check(results, expected)
+        call.check(_on_host(results), _on_host(expected))
         return seconds
-    for result, wanted in zip(_listed(results), _listed(expected), strict=True):
-        assert np.shape(result) == np.shape(wanted), work
-        if not np.array_equal(result, wanted):
+    for result, wanted in zip(_listed(_on_host(results)), _listed(expected), strict=True):
+        xp = (
+            sys.modules["cupy"] if hasattr(wanted, "__cuda_array_interface__") else np
+        )  # which compares sooner
+        result, wanted = xp.asarray(result), xp.asarray(wanted)
+        assert result.shape == wanted.shape, work
+        if not xp.array_equal(result, wanted):
             assert call.tolerance, f"{work}: the results differ"
-            error = np.abs(np.subtract(result, wanted, dtype=np.result_type(np.asarray(wanted), "f"))).max()
-            assert error <= call.tolerance * np.abs(wanted).max(), f"{work}: the results differ by {error}"
+            error = abs(result.astype(np.result_type(wanted.dtype, "f"), copy=False) - wanted).max()
+            assert error <= call.tolerance * abs(wanted).max(), f"{work}: the results differ by {error}"
     return seconds
 
 

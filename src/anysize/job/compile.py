@@ -227,7 +227,7 @@ def _new_variant(
         None if inside is findings else inside.narrowed(dialect.exact_division),
         speculative and binding.with_body(speculative).analyse(interior).narrowed(dialect.exact_division),
         is_vectorised,
-        tuple(candidate_patches(schedule.dimensions, binding.grid)) if is_patched else (),
+        tuple(candidate_patches(schedule.dimensions, binding.grid, interior)) if is_patched else (),
         schedule,
         tuple(maps.items()),
         dialect,

@@ -62,14 +62,18 @@ class Patch:
         return values
 
 
-def candidate_patches(dimensions: list[Shape], grid: Shape) -> Iterator[Patch]:
-    """The best first. Neighbouring rows share a stencil's loads, and keep a warp's coalesced if it fits in one."""
+def candidate_patches(dimensions: list[Shape], grid: Shape, interior: Box) -> Iterator[Patch]:
+    """The best first. Neighbouring rows share a stencil's loads, and keep a warp's coalesced if it fits in one.
+
+    The rows lie along the axis on which the stencil reaches furthest, as the margins of its `interior` tell.
+    """
     if math.prod(grid) < _LEAST_ITEMS or any(n > _LONGEST for n in grid):
         return
     axes = [axes[0] for axes in dimensions if len(axes) == 1]
-    rows = next(
+    rows = max(
         (axis for k, axis in enumerate(axes) if math.prod(grid[a] for a in axes[:k]) >= _WARP <= grid[axis]),
-        None,
+        key=lambda axis: grid[axis] - (interior[axis][1] - interior[axis][0]),
+        default=None,
     )
 
     def patch(counts: dict[int | None, int], spacing: int = 1, vectors: bool = False) -> Patch:

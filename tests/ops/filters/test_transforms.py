@@ -122,18 +122,23 @@ def test_the_model_prefers_transforms_for_large_windows_of_large_arrays():
     assert blocks.faster_blocks((64, 64), (31, 31), 31**2) is None
 
 
-def test_whole_in_tiles_and_on_dask(hardware, monkeypatch):
-    monkeypatch.setattr(blocks, "LEAST_DIRECT_TAPS", 0)
-    monkeypatch.setattr(blocks, "_DIRECT_TAP", 100)
-    image, weights = rng.standard_normal((96, 150)), rng.standard_normal((25, 24))
+def test_a_batch_of_dask_chunks(interpreter, transform):
+    transform((0, 1, 2), (1,), 3, (4,))
+    image, weights = rng.standard_normal((2, 2, 3, 2, 2)), rng.standard_normal((1, 1, 2, 1, 1))
+    result = ops.correlate(da.from_array(image, 2), weights).compute(scheduler="synchronous")
+    assert_array_equal(result, ops.correlate(image, weights))
+    assert_allclose(result, ndimage.correlate(image, weights), 0, 1e-14)
+
+
+def test_whole_and_in_tiles(hardware, transform):
+    transform((0,), (0,), 1, (4, 4))
+    image, weights = rng.standard_normal((96, 150)), rng.standard_normal((5, 4))
     image[40, 70] = np.nan
     expected = ndimage.correlate(image, weights)
     with az.using(hardware):
         whole = ops.correlate(image, weights)
-        chunked = ops.correlate(da.from_array(image, 60), weights).compute(scheduler="synchronous")
     with az.using(hardware.limited(max_alloc="64KiB"), host_memory="1MiB"):
         ops.correlate(image, weights, image)
-    assert_allclose(whole, expected, 0, 1e-12)
+    assert_allclose(whole, expected, 0, 1e-13)
     assert not np.array_equal(whole, expected, equal_nan=True)
-    assert_array_equal(chunked, whole)
     assert_array_equal(image, whole)

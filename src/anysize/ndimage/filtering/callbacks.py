@@ -12,7 +12,7 @@ import anysize.public as az
 from anysize.ndimage.filtering.one_axis import check_window
 from anysize.opkit import like_input, op
 from anysize.opkit.arguments import BadType, boundary_mode, filtered_axes, per_axis, real_cval
-from anysize.opkit.arrays import laid_out_like, new_temporary
+from anysize.opkit.arrays import chain, laid_out_like, new_temporary
 from anysize.opkit.missing import values_of
 from anysize.ops.filters.access import Access, is_valid, operands, store
 from anysize.ops.filters.order import checked_footprint
@@ -97,7 +97,7 @@ def generic_filter1d(
     access, (values, mask, _, results, shown) = operands(input, output)
     extend, finish = _line_kernels(access, along, mode, work)
     longer = moved(tuple(input.shape), along, input.shape[along] + filter_size - 1)
-    with az.fuse():
+    with chain(values_of(input)):
         lines, filled = (
             laid_out_like(new_temporary, values_of(input), each, work) for each in (longer, input.shape)
         )

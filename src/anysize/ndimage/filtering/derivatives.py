@@ -12,7 +12,7 @@ import anysize.public as az
 from anysize import ops
 from anysize.opkit import like_input, op
 from anysize.opkit.arguments import MAX_RANK, boundary_modes, filtered_axes, per_axis
-from anysize.opkit.arrays import laid_out_like, new_result, new_temporary
+from anysize.opkit.arrays import chain, laid_out_like, new_result, new_temporary
 from anysize.opkit.marks import marked, missing_mask
 from anysize.opkit.missing import PLAIN, marking_of, values_of
 from anysize.ops.filters.access import Access, is_valid, operands, store
@@ -94,7 +94,7 @@ def gaussian_laplace(
     if len(filtered) < len(input.shape):
         by_axis = dict(zip(filtered, sigmas, strict=True))
         sigmas = [by_axis.get(axis, 0) for axis in range(len(input.shape))]
-    with az.fuse():
+    with chain(values_of(input)):
         derivative = partial(_gaussian_derivative, 2, sigmas, kwargs)
         _add_derivatives(input, derivative, output, mode, cval, axes, new_temporary, squared=False)
 
@@ -119,7 +119,7 @@ def gaussian_gradient_magnitude(
     >>> ndimage.gaussian_gradient_magnitude(np.array([0.0, 0, 0, 1, 1, 1]), 1).round(2)
     array([0.01, 0.12, 0.36, 0.36, 0.12, 0.01])
     """
-    with az.fuse():
+    with chain(values_of(input)):
         derivative = partial(_gaussian_derivative, 1, sigma, kwargs)
         _add_derivatives(input, derivative, output, mode, cval, axes, new_temporary, squared=True)
 

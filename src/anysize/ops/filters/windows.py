@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import anysize.public as az
+from anysize.opkit import hardware
 from anysize.opkit.arguments import MAX_RANK, BadArgument, per_axis, window_start
 from anysize.opkit.arrays import with_an_axis
 from anysize.ops.filters.access import Access, beside, operands
@@ -13,7 +14,7 @@ from anysize.ops.filters.line_plan import is_large
 
 # (state, index in the window, context) -> state
 Visitor = Callable[[Any, Any, Any], Any]
-_MOST_UNROLLED = 49
+_MOST_UNROLLED, MOST_UNROLLED_ON_GPU = 49, 128
 
 
 class Footprint(NamedTuple):
@@ -72,11 +73,8 @@ def launch_windows(
     access, (values, mask, _, results, shown) = operands(source, target)
     padding = [0] * (MAX_RANK - len(starts))
     form = Form(len(starts))
-    if (
-        (count := int(np.count_nonzero(window))) <= _MOST_UNROLLED
-        and starts
-        and is_large(target.shape, count)
-    ):
+    count, most = int(np.count_nonzero(window)), MOST_UNROLLED_ON_GPU if hardware.is_gpu() else _MOST_UNROLLED
+    if count <= most and starts and is_large(target.shape, count):
         form = Form(len(starts), tuple(map(tuple, np.argwhere(window).tolist())), tuple(starts))
     kernel_for(access, form)[results.shape](
         values, mask, results, shown, beside(target, with_an_axis(window)), *rest, *starts, *padding

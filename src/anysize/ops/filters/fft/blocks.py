@@ -140,6 +140,11 @@ class Blocks:
         return after + _rounded_up(self.taps - 1), after
 
     @property
+    def numbers(self) -> int:
+        """In the largest working array."""
+        return 2 * math.prod(self.transforms) * self.points * self.lanes[0]
+
+    @property
     def nanoseconds(self) -> float:
         passes = sum(map(len, self.radices))
         numbers = 2 * math.prod(self.transforms) * self.points * sum(map(_rounded_up, self.lanes)) / 2

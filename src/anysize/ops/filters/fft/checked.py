@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 import anysize.public as az
+from anysize.opkit import hardware
 from anysize.opkit.arguments import MAX_RANK
 from anysize.opkit.arrays import with_views
 from anysize.opkit.missing import mapped
@@ -24,14 +25,18 @@ from anysize.ops.filters.copying import apart
 from anysize.ops.filters.fft.blocks import Blocks, Layout, Shape, faster_blocks
 from anysize.ops.filters.fft.counts import base_for, digit_for, highest_digit, must_count
 from anysize.ops.filters.fft.extremes import fraction, greatest, magnitude
-from anysize.ops.filters.fft.passes import correlated, gathered, load, tables_for
+from anysize.ops.filters.fft.passes import chained, correlated, gathered, load, tables_for
 from anysize.ops.filters.samples import converted
 from anysize.ops.filters.window_sums import window_sum
-from anysize.ops.filters.windows import Form, shifted
+from anysize.ops.filters.windows import MOST_UNROLLED_ON_GPU, Form, shifted
 
 # In units of 2⁻⁵³ times the weights' summed magnitudes times a block's greatest value, the transforms were measured to
-# be out by up to 6. The direct sum of n terms is out by about the root of n, which is added to this.
+# be out by up to 6. The direct sum of n terms is out by at most n, and by about its root, which is added to this.
 _ERROR_UNITS = 64
+# Up to here it is n that is added, so the results are the same either way, and a GPU may choose otherwise than a CPU.
+_MOST_PROVEN_TAPS = 512
+# Beside the transforms, a GPU's loop over a window takes this many times as long as a CPU's.
+_GPU_TAP = 4
 # No float64 is beyond doubt. One is kept if its bound is this share of what the window's own values could add up to.
 _FLOAT64_SHARE = 2.0**-36
 # Between these magnitudes, no sum of products overflows or loses digits to underflow.
@@ -48,6 +53,12 @@ def correlate_checked(
     stepped = _stepped_axes(shape, weights.shape)
     kept = [axis for axis in range(len(shape)) if axis not in stepped]
     window, taps = weights.squeeze(stepped), int(np.count_nonzero(weights))
+    if (
+        hardware.is_gpu()
+        and MOST_UNROLLED_ON_GPU < taps <= _MOST_PROVEN_TAPS
+        and result.dtype.char not in "dD"
+    ):
+        taps *= _GPU_TAP
     blocks = faster_blocks(tuple(shape[axis] for axis in kept), window.shape, taps, work)
     if blocks is None or not _LEAST < _summed_magnitudes(window) < _MOST:
         return False
@@ -82,11 +93,12 @@ def _correlate(
     tables, direct = tables_for(blocks, weights, result), beside(result, weights)
     ones = tables_for(blocks, (weights != 0) * 1.0, result) if must_count(image, result, cval) else None
     heaviest = tuple(map(int, np.unravel_index(np.abs(weights).argmax(), weights.shape)))
-    numbers = norm, norm * 2**-53 * (_ERROR_UNITS + math.sqrt(taps)), quantum, base
+    units = _ERROR_UNITS + (taps if taps <= _MOST_PROVEN_TAPS else math.sqrt(taps))
+    numbers = norm, norm * units * 2**-53, quantum, base
     gather = partial(gathered, blocks, image, starts, mode, cval, given=base)
     access, arrays = operands(image, result)
     kernel = _kernel(blocks.layout, access, mode, cval.dtype.type, blocks.is_complex)
-    with az.fuse():
+    with chained(image, result, (3 if ones else 2) * blocks.numbers * norm.itemsize):
         finite = gather(_finite)
         extremes = (
             greatest(blocks, finite, magnitude),

@@ -7,13 +7,15 @@ the frequencies are never put in order.
 
 import math
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import anysize.public as az
-from anysize.opkit.arrays import new_temporary
+from anysize.opkit import hardware
+from anysize.opkit.arrays import chain, is_off_host, is_placeholder, new_temporary
 from anysize.opkit.missing import Marking, marking_of, mask_of, values_of
 from anysize.ops.butterflies import butterfly
 from anysize.ops.filters.access import device_for_tables
@@ -22,6 +24,9 @@ from anysize.ops.filters.windows import shifted
 
 # (value, whether it is valid, a number of the caller's) -> what is to be summed for it
 Sample = Callable[[Any, Any, Any], Any]
+# In straight code, a GPU's neighbouring lanes share their loads.
+_MOST_UNROLLED = 64
+_MOST_WHOLE_BYTES = 2**30
 
 
 class Tables(NamedTuple):
@@ -65,6 +70,20 @@ def _spectrum(blocks: Blocks, window: np.ndarray) -> np.ndarray:
     return spectrum.reshape(blocks.points, blocks.taps)
 
 
+def chained(image: Any, result: Any, nbytes: int) -> AbstractContextManager[Any]:
+    """For launches whose temporaries take `nbytes` at a time.
+
+    No tile of whole blocks suits a CPU's caches. So where memory allows, whole arrays from the pool are faster.
+    """
+    parts = values_of(image), values_of(result)
+    in_memory = all(
+        type(each) is np.ndarray or (is_off_host(each) and not is_placeholder(each)) for each in parts
+    )
+    if in_memory and not hardware.is_gpu() and nbytes <= min(hardware.largest_window(), _MOST_WHOLE_BYTES):
+        return nullcontext()
+    return chain(parts[0])
+
+
 def gathered(
     blocks: Blocks, image: Any, starts: tuple[int, ...], mode: str, cval: Any, sample: Sample, given: Any
 ) -> Any:
@@ -88,7 +107,8 @@ def correlated(blocks: Blocks, source: Any, tables: Tables) -> Any:
     for number, radix in enumerate(radices):
         source = _pass(blocks, source, radix, tables.twiddles, number, is_transposed=False)
     target = _new(source, blocks, blocks.lanes[1], source.dtype)
-    _add_taps[*blocks.transforms, *target.shape[-2:]](source, target, tables.spectrum)
+    unrolled = blocks.taps if hardware.is_gpu() and blocks.taps <= _MOST_UNROLLED else None
+    _taps_kernel(unrolled)[*blocks.transforms, *target.shape[-2:]](source, target, tables.spectrum)
     for number, radix in reversed(list(enumerate(radices))):
         target = _pass(
             blocks, target, radix, tables.twiddles, (number - 1) % len(radices), is_transposed=True
@@ -190,10 +210,14 @@ def _pass_kernel(radix: int) -> Any:
     return transform_digit
 
 
-@az.kernel
-def _add_taps(source: Any, target: Any, spectrum: Any) -> None:
-    block, point, lane = az.index()[:-2], az.index()[-2], az.index()[-1]
-    total = spectrum.dtype.type(0)
-    for tap in range(spectrum.shape[1]):
-        total = _plus_product(total, load(source, block, point, lane + tap), spectrum[point, tap])
-    _store(target, block, point, lane, complex(total.real, -total.imag))
+@lru_cache(maxsize=16)
+def _taps_kernel(unrolled: int | None) -> Any:
+    @az.kernel
+    def add_taps(source: Any, target: Any, spectrum: Any) -> None:
+        block, point, lane = az.index()[:-2], az.index()[-2], az.index()[-1]
+        total = spectrum.dtype.type(0)
+        for tap in range(spectrum.shape[1]) if unrolled is None else tuple(range(unrolled)):
+            total = _plus_product(total, load(source, block, point, lane + tap), spectrum[point, tap])
+        _store(target, block, point, lane, complex(total.real, -total.imag))
+
+    return add_taps

@@ -7,13 +7,13 @@ import numpy as np
 
 import anysize.public as az
 from anysize.ops.filters.fft.blocks import Blocks, Layout, Shape
-from anysize.ops.filters.fft.passes import correlated, gathered, tables_for
+from anysize.ops.filters.fft.passes import chained, correlated, gathered, tables_for
 
 
 def correlate_unchecked(blocks: Blocks, image: Any, weights: np.ndarray, starts: Shape, result: Any) -> None:
     """In the real type of the weights, with zeros beyond the array."""
     tables, zero = tables_for(blocks, weights, result), weights.dtype.type(0)
-    with az.fuse():
+    with chained(image, result, 2 * blocks.numbers * zero.itemsize):
         sums = correlated(blocks, gathered(blocks, image, starts, "constant", zero, _as_it_is, zero), tables)
         _kernel(blocks.layout)[blocks.results](sums, result, blocks.sides[-1])
 
