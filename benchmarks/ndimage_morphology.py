@@ -157,6 +157,10 @@ def gpu_rows(board: Scoreboard) -> None:
 def _opencv_rows(board: Scoreboard) -> None:
     import cv2
 
+    def opened(picture: Any, window: Any, between: Any, out: Any, border: dict[str, Any]) -> None:
+        """`morphologyEx` takes several times as long, since it dilates in place through a new copy."""
+        cv2.dilate(cv2.erode(picture, window, between, **border), window, out, **border)
+
     cv2.setNumThreads(CORES)
     shape = SHAPES[1]
     windows = {
@@ -172,9 +176,7 @@ def _opencv_rows(board: Scoreboard) -> None:
         for described, window in windows.items():
             runs = {
                 "ours": partial(getattr(ndimage, name), picture, *ours.values(), window, output=out),
-                "theirs": partial(
-                    cv2.morphologyEx, given, cv2.MORPH_OPEN, np.uint8(window), filled, **theirs
-                ),
+                "theirs": partial(opened, given, np.uint8(window), np.zeros_like(given), filled, theirs),
             }
             times = medians(runs, 3)
             assert np.array_equal(out, expected)

@@ -41,7 +41,7 @@ def step_of(is_dilation: bool, window: Footprint, starts: tuple[int, ...], shape
         units = np.eye(len(shape), dtype=int)
         sides = zip(starts, window.shape, units, strict=True)
         tables = [np.outer(range(start, start + size), unit) for start, size, unit in sides if size > 1]
-    tables = [np.unique(each.clip(np.negative(shape), shape), axis=0).astype(np.int32) for each in tables]
+    tables = [np.unique(each.clip(np.negative(shape), shape), axis=0) for each in tables]
     reach = np.abs(np.concatenate(tables)).max(0, initial=0)
     return Step(is_dilation, tuple(tables), tuple(reach.tolist()), _undirected(window, starts))
 
@@ -50,6 +50,28 @@ def _undirected(window: Footprint, starts: tuple[int, ...]) -> np.ndarray | None
     excess = [2 * start + size - 1 for start, size in zip(starts, window.shape, strict=True)]
     centred = np.pad(window.mask, [(max(each, 0), max(-each, 0)) for each in excess])
     return centred if centred.flat[centred.size // 2] and np.array_equal(centred, np.flip(centred)) else None
+
+
+@lru_cache(maxsize=64)
+def _tables_of_runs(step: Step, axis: int, bits: int) -> list[np.ndarray]:
+    """Offsets that follow each other within a word make one run, for which the words are loaded once.
+
+    A run's row has its offset in words along each axis, its first bit, its length, and how often 1 must be doubled
+    to reach that.
+    """
+    tables = []
+    for offsets in step.tables:
+        runs: list[list[int]] = []
+        for *words, bit in sorted(
+            (*moved(o, axis, o[axis] // bits), o[axis] % bits) for o in offsets.tolist()
+        ):
+            if runs and runs[-1][:-2] == words and runs[-1][-2] + runs[-1][-1] == bit:
+                runs[-1][-1] += 1
+            else:
+                runs.append([*words, bit, 1])
+        rows = [[*run, (run[-1] - 1).bit_length()] for run in runs]
+        tables.append(np.array(rows, np.int32).reshape(-1, len(step.reach) + 3))
+    return tables
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +92,7 @@ class Steps:
         if self.missing is not None:
             _pass_over[words.shape](words, self.missing, flip)
         source = words
-        for table in step.tables:
+        for table in _tables_of_runs(step, packing.axis, packing.bits):
             target = packing.new_words(words)
             kernel(source, target, beside(target, table), flip, length, *packing.padded_margins)
             source = target
@@ -99,17 +121,20 @@ class Steps:
 def _eroder(axis: int, bits: int, along: int, span: int) -> Any:
     """A dilation is the erosion of the complement, for which `flip` has all its bits set.
 
-    A work item takes `span` words `along` a row, which share the work of finding each tap.
+    A work item takes `span` words `along` a row, which share the work of finding each run.
     """
-    places = bits.bit_length() - 1
+    wide = np.dtype(f"u{bits // 4}").type
 
-    def tap(source: Any, position: Any, offset: Any, margins: Any) -> Any:
-        wanted = moved(tuple(offset[k] for k in range(source.ndim)), axis, offset[axis] >> places)
+    def under_run(source: Any, position: Any, run: Any, margins: Any, flip: Any) -> Any:
         # This changes no offset, but shows the planner how far they go.
-        steps = tuple(min(max(each, -margins[k]), margins[k]) for k, each in enumerate(wanted))
+        steps = tuple(min(max(run[k], -margins[k]), margins[k]) for k in range(source.ndim))
         following = moved(steps, axis, min(steps[axis] + 1, margins[axis]))
-        pair = source[shifted(position, following)] << bits | source[shifted(position, steps)]
-        return source.dtype.type(pair >> (offset[axis] & bits - 1))
+        low, high = source[shifted(position, steps)] ^ flip, source[shifted(position, following)] ^ flip
+        pair, first, length = wide(wide(high) << bits | low), run[source.ndim], run[source.ndim + 1]
+        for doubling in range(run[source.ndim + 2]):
+            covered = 1 << (doubling & 7)
+            pair = wide(pair & pair >> (min(covered, length - covered) & bits - 1))
+        return source.dtype.type(pair >> (first & bits - 1))
 
     def copy(source: Any, target: Any, item: Any, start: Any, stop: Any) -> None:
         for x in range(start, stop):
@@ -117,7 +142,7 @@ def _eroder(axis: int, bits: int, along: int, span: int) -> Any:
 
     @az.kernel
     def erode(
-        source: Any, target: Any, offsets: Any, flip: Any, length: int, a: int, b: int, c: int, d: int, e: int
+        source: Any, target: Any, runs: Any, flip: Any, length: int, a: int, b: int, c: int, d: int, e: int
     ) -> None:
         item, margins = item_index(span), (a, b, c, d, e)
         first, margin = item[along] * span, margins[along]
@@ -131,8 +156,8 @@ def _eroder(axis: int, bits: int, along: int, span: int) -> Any:
         copy(source, target, item, max(inner_end, first), end)
         for x in range(max(first, margin), min(first + span, inner_end)):
             position, common = moved(item, along, x), (1 << bits) - 1
-            for k in range(len(offsets)):
-                common = source.dtype.type(common & (tap(source, position, offsets[k], margins) ^ flip))
+            for k in range(len(runs)):
+                common = source.dtype.type(common & under_run(source, position, runs[k], margins, flip))
             # The last word may end in bits of the border.
             count = min(max(length - (position[axis] - margins[axis]) * bits, 0), bits)
             word = source[position]
