@@ -2,7 +2,7 @@
 
 import tempfile
 import weakref
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -34,13 +34,17 @@ def fits_in_memory(nbytes: int, on_gpu: int = 0, promised: int = 0) -> bool:
         return True
     if limit:
         return nbytes <= max(limit, on_gpu) and _total(_limited) + promised + nbytes <= limit + on_gpu
+    if _total(_unlimited) + promised + nbytes <= on_gpu:
+        return True
     # The system counts as free the pages that earlier arrays have yet to touch.
     free, untouched = available_memory(), max(_total(_unlimited) - resident_memory(), 0)
     return nbytes <= max(free, on_gpu) and untouched + promised + nbytes <= free + on_gpu
 
 
-def require_scratch(sizes: Iterable[int], on_gpu: int = 0) -> None:
+def require_scratch(sizes: Sequence[int], on_gpu: int = 0) -> None:
     """Raise unless working arrays of these sizes, made in this order, would all find room in memory or on the disk."""
+    if fits_in_memory(sum(sizes), on_gpu):
+        return
     in_memory = on_disk = 0
     for nbytes in sizes:
         if fits_in_memory(nbytes, on_gpu, in_memory):

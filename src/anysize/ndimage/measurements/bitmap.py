@@ -17,8 +17,6 @@ from anysize.opkit.arrays import chunks_of, kept, new_zeros
 from anysize.opkit.missing import Marking, marking_of, mask_of, values_of
 
 WORD = 64
-# The most that a word's runs take in a table of int32, if each bit is a run of its own.
-_MOST_TABLE_BYTES = 4 * WORD
 # Contacts between strips take atomic operations, so a strip should be thick. Its least size is in words.
 _STRIPS_PER_CORE, _LEAST_STRIP, _LEAST_STRIP_THICKNESS = 4, 256, 8
 
@@ -52,33 +50,42 @@ class Layout:
 
 def layout_for(image: Any, offsets: np.ndarray) -> Layout:
     """`offsets` has a row for each neighbour of a pixel, and holds the opposite of each row too."""
-    shape = np.array(image.shape)
+    chunks = chunks_of(values_of(image))
+    limits = _most_words(), chunks and max(chunks[0]), 0 if hardware.is_gpu() else az.device().compute_units
+    return _layout(tuple(image.shape), tuple(map(tuple, offsets.tolist())), *limits)
+
+
+@lru_cache(maxsize=64)
+def _layout(
+    shape: tuple[int, ...], steps: tuple[Any, ...], most: int, chunk: int | None, cores: int
+) -> Layout:
+    """The size of a slab changes only the speed. Those of a Dask array are no thicker than a `chunk`."""
+    offsets = np.array(steps, np.int64).reshape(-1, len(shape))
     offsets = offsets[(abs(offsets) < shape).all(axis=1)]
-    padded = (shape + abs(offsets).max(axis=0, initial=0) * (np.arange(len(shape)) > 0)).tolist()
+    padded = (abs(offsets).max(axis=0, initial=0) * (np.arange(len(shape)) > 0) + shape).tolist()
     padded[-1] = -(-padded[-1] // WORD)
     joins_runs = bool((offsets == np.eye(len(shape))[-1]).all(axis=1).any())
-    words, slab, strips = _in_slabs(padded, _most_words(image, padded, joins_runs))
+    most = most if joins_runs else most // 2
+    if chunk:
+        most = min(most, chunk * math.prod(padded[1:]) if len(shape) > 1 else chunk // WORD)
+    words, slab, strips = _in_slabs(padded, max(most, 1), cores)
     pitches = [WORD * math.prod(words[axis + 1 :]) for axis in range(len(words) - 1)]
     distances = {int(each) for each in offsets @ [*pitches, 1] if each > 0}
-    return Layout(words, slab, 0 if hardware.is_gpu() else strips, joins_runs, _links(distances, joins_runs))
+    return Layout(words, slab, strips if cores else 0, joins_runs, _links(distances, joins_runs))
 
 
-def _most_words(image: Any, padded: list[int], joins_runs: bool) -> int:
-    """The size of a slab changes only the speed. Those of a Dask array are as thick as its chunks."""
-    most = min(hardware.largest_window() // 2, 2**32) // (_MOST_TABLE_BYTES >> joins_runs)
-    if chunks := chunks_of(values_of(image)):
-        thickness = max(chunks[0]) if len(padded) > 1 else -(-max(chunks[0]) // WORD)
-        most = min(most, thickness * math.prod(padded[1:]))
-    return max(most, 1)
+def _most_words() -> int:
+    """Those of a slab, if every other pixel may start a run, which takes an int32."""
+    return min(hardware.largest_window() // 2, 2**32) // (4 * WORD // 2)
 
 
-def _in_slabs(shape: list[int], most: int) -> tuple[tuple[int, ...], int, int]:
+def _in_slabs(shape: list[int], most: int, cores: int) -> tuple[tuple[int, ...], int, int]:
     """The shape, padded to whole slabs along the first axis whose slices fit one; a slab's words; and its strips."""
     axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= most)
     pitch = math.prod(shape[axis + 1 :])
     count = -(-shape[axis] // (most // pitch))
     thickness = -(-shape[axis] // count)
-    wanted = min(_STRIPS_PER_CORE * az.device().compute_units, thickness * pitch // _LEAST_STRIP)
+    wanted = min(_STRIPS_PER_CORE * cores, thickness * pitch // _LEAST_STRIP)
     strips = max(min(wanted, thickness // _LEAST_STRIP_THICKNESS), 1)
     thickness += -thickness % strips
     return (*shape[:axis], count * thickness, *shape[axis + 1 :]), thickness * pitch, strips

@@ -12,9 +12,18 @@ import numpy as np
 import anysize.public as az
 from anysize import ops
 from anysize.ndimage.measurements.bitmap import WORD, Layout, run_starts, visit_contacts
-from anysize.ndimage.measurements.forest import inherit_label, unite, unite_alone
+from anysize.ndimage.measurements.forest import attach, climb, climb_all, unite, unite_alone
 from anysize.ndimage.measurements.seams import joined, seam_bytes
-from anysize.opkit.arrays import chunks_of, kept, new_working, new_zeros, on_host, require_room
+from anysize.opkit.arrays import (
+    chunks_of,
+    is_placeholder,
+    kept,
+    new_working,
+    new_zeros,
+    on_host,
+    require_room,
+)
+from anysize.opkit.taped import repeatable
 
 # For no more words than this, it is quicker to give each all the slots that it may need than to count them.
 _FEW_WORDS = 2**12
@@ -33,16 +42,13 @@ def working_bytes(layout: Layout, slots: int = 1) -> list[int]:
 
 
 def components_of(bitmap: Any, layout: Layout) -> Components:
-    grid, joins_runs = (layout.slabs, layout.slab), layout.joins_runs
-    words = kept(bitmap.reshape(grid), (1, -1))
-    slots = WORD >> joins_runs
-    if layout.size > _FEW_WORDS or layout.slabs > 1:
-        _count_runs[grid](words, joins_runs, most := new_zeros(words, (1,), np.int32))
-        slots = max(int(on_host(most)[0]), 1)
+    words = kept(bitmap.reshape(layout.slabs, layout.slab), (1, -1))
+    slots = _slots_for(words, layout.joins_runs)
     require_room(bitmap, *working_bytes(layout, slots))
-    forest = _forest_of(words, layout, slots)
-    counts = _label_roots(words, joins_runs, slots, kept(forest))
-    _label_runs[grid](words, joins_runs, slots, forest)
+    # With all their arrays resident, the launches wait for nothing.
+    links = layout.links if is_placeholder(words) else az.asarray(layout.links)
+    forest, ends = _label_slabs(words, links, layout.joins_runs, slots, layout.strips, layout.reach)
+    counts = on_host(ends[:, -1])
     labels, total = joined(words, forest, counts, layout) if layout.slabs > 1 else (forest, int(counts[0]))
     labels = labels.reshape(*layout.shape[:-1], -1)
     if chunks := chunks_of(bitmap):
@@ -50,31 +56,47 @@ def components_of(bitmap: Any, layout: Layout) -> Components:
     return Components(bitmap, labels, slots, total)
 
 
-def _forest_of(words: Any, layout: Layout, slots: int) -> Any:
-    """Atomic operations are slow on a CPU, so there they serve only for the first words of each strip."""
-    slabs, strips, given = layout.slabs, layout.strips, (layout.links, layout.joins_runs, slots)
-    if not strips:
-        forest = new_zeros(words, (slabs, layout.slab * slots), np.int32)
-        _unite_runs[words.shape](words, *given, None, 0, forest)
-        return forest
-    forest, length = (
-        new_working(words, (slabs, strips, layout.slab // strips * slots), np.int32),
-        layout.slab // strips,
-    )
-    _unite_in_strips[slabs, strips].with_group((1, 1))(words.reshape(slabs, strips, -1), *given, forest)
-    forest, depth = forest.reshape(slabs, -1), min(layout.reach, length)
-    if strips > 1 and depth:
-        _unite_runs[slabs, (strips - 1) * depth](words, *given, length, depth, forest)
-    return forest
+def _slots_for(words: Any, joins_runs: bool) -> int:
+    if words.size <= _FEW_WORDS and len(words) == 1:
+        return WORD >> joins_runs
+    _count_runs[words.shape](words, joins_runs, most := new_zeros(words, (1,), np.int32))
+    return max(int(on_host(most)[0]), 1)
 
 
-def _label_roots(words: Any, joins_runs: bool, slots: int, forest: Any) -> np.ndarray:
-    """Gives the count of each slab's roots."""
+@repeatable
+def _label_slabs(words: Any, links: Any, joins_runs: bool, slots: int, strips: int, reach: int) -> Any:
+    """The labels of each slab's runs, counted from 1 in each, and the last new label up to each word."""
+    given = links, joins_runs, slots
+    forest = kept(_forest_by_strips(words, given, strips, reach) if strips else _forest_at_once(words, given))
     roots = new_working(words, words.shape, np.uint8)
     _count_roots[words.shape](words, joins_runs, slots, forest, roots)
     ends = kept(ops.cumsum(roots, axis=1, dtype=np.int32))
     _number_roots[words.shape](roots, ends, slots, forest)
-    return on_host(ends[:, -1])
+    if strips:
+        _label_runs[words.shape](words, joins_runs, slots, forest)
+    else:
+        climb_all[forest.shape](forest)
+    return forest, ends
+
+
+def _forest_at_once(words: Any, given: tuple[Any, bool, int]) -> Any:
+    """A GPU takes thousands of rows at once, so its unions would climb paths as long, unless those are flat first."""
+    forest = new_zeros(words, (len(words), words.shape[1] * given[2]), np.int32)
+    _attach_runs[words.shape](words, *given, forest)
+    climb_all[forest.shape](forest)
+    _unite_runs[words.shape](words, *given, None, 0, forest)
+    return forest
+
+
+def _forest_by_strips(words: Any, given: tuple[Any, bool, int], strips: int, reach: int) -> Any:
+    """Atomic operations are slow on a CPU, so there they serve only for the first words of each strip."""
+    slabs, length = len(words), words.shape[1] // strips
+    forest = new_working(words, (slabs, strips, length * given[2]), np.int32)
+    _unite_in_strips[slabs, strips].with_group((1, 1))(words.reshape(slabs, strips, -1), *given, forest)
+    forest, depth = forest.reshape(slabs, -1), min(reach, length)
+    if strips > 1 and depth:
+        _unite_runs[slabs, (strips - 1) * depth](words, *given, length, depth, forest)
+    return forest
 
 
 @az.kernel
@@ -91,6 +113,14 @@ def _unite_in_strips(words: Any, links: Any, joins_runs: bool, slots: int, fores
         visit_contacts(
             own_words[place], place, own_words, place, (links, joins_runs, slots), unite_alone, own_forest
         )
+
+
+@az.kernel
+def _attach_runs(words: Any, links: Any, joins_runs: bool, slots: int, forest: Any) -> None:
+    slab, place = az.index()
+    visit_contacts(
+        words[slab, place], place, words[slab], place, (links, joins_runs, slots), attach, forest[slab]
+    )
 
 
 @az.kernel
@@ -131,4 +161,4 @@ def _number_roots(roots: Any, ends: Any, slots: int, forest: Any) -> None:
 def _label_runs(words: Any, joins_runs: bool, slots: int, forest: Any) -> None:
     slab, place = az.index()
     for k in range(run_starts(words[slab, place], joins_runs).bit_count()):
-        inherit_label(forest[slab], place * slots + k)
+        climb(forest[slab], place * slots + k)

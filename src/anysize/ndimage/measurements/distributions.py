@@ -10,7 +10,7 @@ import numpy as np
 import anysize.public as az
 from anysize.ndimage.measurements.bitmap import word_grid
 from anysize.ndimage.measurements.extremes import has_lone_nan, key_range, ordered
-from anysize.ndimage.measurements.objects import Objects, at_hand, measurement
+from anysize.ndimage.measurements.objects import Lookup, Objects, at_hand, measurement
 from anysize.ndimage.measurements.runs import visit_runs
 from anysize.ndimage.measurements.statistics import extreme_key, key_function, values_from
 from anysize.ndimage.measurements.tables import tabulated
@@ -135,9 +135,7 @@ def _counted(objects: Objects, bin_of: Callable[..., Any], given: Any, bins: int
     require_room(objects.image, 8 * objects.count * bins)
     table = new_zeros(objects.image, (objects.count, bins), np.int64)
     if objects.image.size:
-        _counter(bin_of)[word_grid(objects.image.shape)](
-            objects.values, *objects.arguments, given, shift, table
-        )
+        _counter(bin_of)[word_grid(objects.image.shape)](objects.values, objects.lookup, given, shift, table)
     return kept(table)
 
 
@@ -151,18 +149,7 @@ def _counter(bin_of: Callable[..., Any]) -> Any:
                 table[slot, place] += 1
 
     @az.kernel
-    def count_into_bins(
-        values: Any,
-        labels: Any,
-        missing: Any,
-        listed: Any,
-        first: Any,
-        count: int,
-        given: Any,
-        shift: int,
-        table: Any,
-    ) -> None:
-        objects = labels, missing, listed, first, count
-        visit_runs(values.shape[-1], objects, count_run, (values, given, shift, table))
+    def count_into_bins(values: Any, lookup: Lookup, given: Any, shift: int, table: Any) -> None:
+        visit_runs(values.shape[-1], lookup, count_run, (values, given, shift, table))
 
     return count_into_bins

@@ -47,10 +47,27 @@ def _replace(forest: Any, node: Any, entry: Any) -> Any:
 
 
 @az.func
-def inherit_label(forest: Any, node: Any) -> None:
-    """Give a node the label of its root. Each step of the climb is stored, to shorten those of other items."""
+def attach(forest: Any, one: Any, earlier: Any) -> None:
+    """Make `earlier` the parent, unless there is an earlier one. The two must still be united."""
+    az.atomic_min(forest, one, earlier - one)
+
+
+@az.func
+def climb(forest: Any, node: Any) -> None:
+    """Give a node the label of its root, or if that has none yet, the root as its parent.
+
+    Each step is stored, so the items that climb a path together halve it with each.
+    """
     entry = az.atomic_load(forest, node)
     while entry < 0:
         above = az.atomic_load(forest, node + entry)
+        if above == 0:
+            break
         entry = entry + above if above < 0 else above
         az.atomic_exchange(forest, node, entry)
+
+
+@az.kernel
+def climb_all(forests: Any) -> None:
+    row, node = az.index()
+    climb(forests[row], node)

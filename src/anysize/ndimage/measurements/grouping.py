@@ -2,13 +2,12 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import anysize.public as az
-from anysize.ndimage.measurements.objects import Objects, measurement, slot_at
+from anysize.ndimage.measurements.objects import Lookup, Objects, measurement
 from anysize.opkit import hardware
 from anysize.opkit.arguments import BadArgument
 from anysize.opkit.arrays import (
@@ -140,7 +139,7 @@ class _Groups(NamedTuple):
         labels, missing = (
             None if each is None else flattened(each) for each in (objects.labels, objects.missing)
         )
-        given = *replace(objects, labels=labels, missing=missing).arguments, ignored
+        given = objects.lookup._replace(labels=labels, missing=missing), ignored
         block, dtype = _block_for(like.size, count), np.dtype(np.int32 if like.size < 2**31 else np.int64)
         blocks = max(-(-like.size // block), 1)
         require_room(like, dtype.itemsize * blocks * count, dtype.itemsize * like.size)
@@ -189,23 +188,13 @@ def _block_for(size: int, count: int) -> int:
 
 @az.kernel
 def _count_in_blocks(
-    labels: Any,
-    missing: Any,
-    listed: Any,
-    first: Any,
-    count: int,
-    ignored: Any,
-    size: int,
-    block: int,
-    counts: Any,
-    starts: Any,
-    places: Any,
+    lookup: Lookup, ignored: Any, size: int, block: int, counts: Any, starts: Any, places: Any
 ) -> None:
     """The second time, each element takes the count so far as its place in its group, which begins at `starts`."""
     own = counts[az.index()]
     for i in range(az.index() * block, min(az.index() * block + block, size)):
-        slot, place = slot_at(i, labels, missing, listed, first, count), -1
-        if slot >= 0 and not (ignored is not None and labels[i] == ignored):
+        slot, place = lookup.slot_at(i), -1
+        if slot >= 0 and not (ignored is not None and lookup.labels[i] == ignored):
             place = own[slot]
             own[slot] = place + 1
             place += 0 if starts is None else starts[slot]

@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,6 +26,39 @@ _MOST_ROWS_ON_HOST = 2**17
 def measurement(*arrays: str) -> Callable[[Any], Any]:
     """Declare an op that gives a table. On Dask arrays, it runs its tasks at once."""
     return op(*arrays, result=COUNTS, missing="handled", on_dask="anysize.opkit.graphs:at_once")
+
+
+class Lookup(NamedTuple):
+    """What a kernel is given of `Objects`."""
+
+    labels: Any
+    missing: Any
+    listed: Any
+    first: int | None
+    slots: int
+    # From an element to the next. If it is a constant, LLVM carries each load to the next trip, and uses no vectors.
+    step: int = 1
+
+    def slot_at(self, position: Any) -> Any:
+        """That of the object at this position, or -1."""
+        if self.labels is None:
+            slot = 0
+        elif self.listed is not None:
+            slot = _searched(self.listed, self.listed.dtype.type(self.labels[position]))
+        elif self.first is None:
+            slot = 0 if self.labels[position] > 0 else -1
+        else:
+            slot = az.int64(self.labels[position]) - self.first
+        is_missing = self.missing is not None and self.missing[position]
+        return slot if 0 <= slot < self.slots and not is_missing else -1
+
+
+def _searched(listed: Any, label: Any) -> Any:
+    low, high = 0, len(listed) - 1
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if listed[middle] < label else (low, middle)
+    return low if listed[low] == label else -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,9 +144,8 @@ class Objects:
         return self.labels if self.values is None else self.values
 
     @property
-    def arguments(self) -> tuple[Any, ...]:
-        """For a kernel that passes them on to `slot_at`."""
-        return self.labels, self.missing, self.listed, self.first, self.count
+    def lookup(self) -> Lookup:
+        return Lookup(self.labels, self.missing, self.listed, self.first, self.count)
 
     def labels_of(self, slots: Any) -> Any:
         return slots + self.first if self.listed is None else np.take(self.listed, on_host(slots))
@@ -149,25 +181,3 @@ def at_hand(table: Any) -> Any:
     if len(table) <= _MOST_ROWS_ON_HOST:
         return on_host(table)
     return az.asarray(on_host(table)) if is_placeholder(table) else table
-
-
-@az.func
-def slot_at(position: Any, labels: Any, missing: Any, listed: Any, first: Any, count: Any) -> Any:
-    """The slot of the object at this position, or -1."""
-    if labels is None:
-        slot = 0
-    elif listed is not None:
-        slot = _searched(listed, listed.dtype.type(labels[position]))
-    elif first is None:
-        slot = 0 if labels[position] > 0 else -1
-    else:
-        slot = az.int64(labels[position]) - first
-    return slot if 0 <= slot < count and not (missing is not None and missing[position]) else -1
-
-
-def _searched(listed: Any, label: Any) -> Any:
-    low, high = 0, len(listed) - 1
-    while low < high:
-        middle = (low + high) >> 1
-        low, high = (middle + 1, high) if listed[middle] < label else (low, middle)
-    return low if listed[low] == label else -1

@@ -8,26 +8,35 @@ from typing import Any
 
 import anysize.public as az
 from anysize.ndimage.measurements.bitmap import WORD
-from anysize.ndimage.measurements.objects import slot_at
+from anysize.ndimage.measurements.objects import Lookup
 
 
 @az.func
-def visit_runs(width: Any, objects: Any, visit: Any, context: Any) -> None:
+def visit_runs(width: Any, lookup: Lookup, visit: Any, context: Any) -> None:
     """Call `visit(context, slot, row, start, stop)` for each object's runs in the piece at this item's index."""
     *row, piece = az.index()
-    labels, missing = objects[:2]
     left, starts = piece * WORD, az.uint64(1)
     length = min(width - left, WORD)
-    for image in labels, missing:
+    for image in lookup.labels, lookup.missing:
         if image is not None:
-            for k in range(length):
-                starts |= az.uint64(image[(*row, left + k)] != image[(*row, left + max(k - 1, 0))]) << k
+            starts |= _changes(image[(*row,)], left, lookup.step)
     while starts:
         start = left + min(_lowest(starts), length - 1)
         starts &= starts - 1
-        slot = slot_at((*row, start), *objects)
+        slot = lookup.slot_at((*row, start))
         if slot >= 0:
             visit(context, slot, (*row,), start, left + min(_lowest(starts), length))
+
+
+def _changes(row: Any, left: Any, step: Any) -> Any:
+    """A bit for each element of a piece that differs from the one before.
+
+    One pair more than that is compared, since a loop of 64 leaves its vectors no remainder.
+    """
+    first, bits = max(left - 1, 0), az.uint64(0)
+    for k in range(min(len(row) - 1 - first, WORD)):
+        bits |= az.uint64(row[first + k + step] != row[first + k]) << k
+    return bits if left else bits << 1
 
 
 def _lowest(bits: Any) -> Any:

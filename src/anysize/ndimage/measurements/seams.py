@@ -11,7 +11,7 @@ import numpy as np
 import anysize.public as az
 from anysize import ops
 from anysize.ndimage.measurements.bitmap import Layout, visit_contacts
-from anysize.ndimage.measurements.forest import inherit_label, unite
+from anysize.ndimage.measurements.forest import climb_all, unite
 from anysize.opkit.arrays import kept, new_working, new_zeros, on_host
 
 
@@ -39,7 +39,7 @@ def joined(words: Any, labels: Any, counts: np.ndarray, layout: Layout) -> tuple
     _find_firsts[grid](is_node, nodes, kept(forest), counts, is_first)
     numbers, total = _numbered(is_first, dtype)
     _label_root_nodes[grid](is_node, is_first, nodes, numbers, forest)
-    _label_nodes[len(forest)](forest)
+    climb_all[1, len(forest)](forest[np.newaxis])
     _take_labels[grid](is_node, nodes, forest, numbers)
     result = labels if dtype is np.int32 else new_working(words, labels.shape, dtype)
     return _looked_up(labels, numbers, result), total
@@ -112,11 +112,6 @@ def _label_root_nodes(is_node: Any, is_first: Any, nodes: Any, numbers: Any, for
     p = az.index()
     if is_node[p] and is_first[p]:
         forest[nodes[p]] = numbers[p]
-
-
-@az.kernel
-def _label_nodes(forest: Any) -> None:
-    inherit_label(forest, az.index())
 
 
 @az.kernel

@@ -9,7 +9,7 @@ import anysize.public as az
 from anysize.ndimage.measurements.bitmap import layout_for, packed, unpack, word_grid
 from anysize.ndimage.measurements.components import working_bytes
 from anysize.ndimage.measurements.flooding import components_with
-from anysize.ndimage.measurements.objects import Objects, slot_at
+from anysize.ndimage.measurements.objects import Lookup, Objects
 from anysize.ndimage.measurements.results import with_axes, writing
 from anysize.ndimage.measurements.statistics import COUNT
 from anysize.ndimage.measurements.tables import tabulated
@@ -79,12 +79,10 @@ def _remove(ar: Any, least: int, connectivity: int, output: Any) -> Any:
         )
     is_large = tabulated(objects, [COUNT])[0] >= least
     with writing(output, ar) as values:
-        _keep_large[values.shape](*objects.arguments, is_large, values)
+        _keep_large[values.shape](objects.lookup, is_large, values)
 
 
 @az.kernel
-def _keep_large(
-    labels: Any, missing: Any, listed: Any, first: Any, count: int, is_large: Any, output: Any
-) -> None:
-    slot = slot_at(az.index(), labels, missing, listed, first, count)
-    output[az.index()] = output.dtype.type(labels[az.index()] if slot >= 0 and is_large[slot] else 0)
+def _keep_large(lookup: Lookup, is_large: Any, output: Any) -> None:
+    slot = lookup.slot_at(az.index())
+    output[az.index()] = output.dtype.type(lookup.labels[az.index()] if slot >= 0 and is_large[slot] else 0)

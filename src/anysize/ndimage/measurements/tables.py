@@ -13,7 +13,7 @@ import numpy as np
 
 import anysize.public as az
 from anysize.ndimage.measurements.bitmap import word_grid
-from anysize.ndimage.measurements.objects import Objects, at_hand
+from anysize.ndimage.measurements.objects import Lookup, Objects, at_hand
 from anysize.ndimage.measurements.runs import visit_runs
 from anysize.opkit.arrays import keep_together, new_zeros, on_host, require_room
 from anysize.ops.exact_sums import add_float, exponent_field, rounded_sums, span_of
@@ -74,7 +74,7 @@ def _tables(
     tables = sums, digits, peaks, beyond
     if like.size:
         _kernel(*groups)[word_grid(like.shape)](
-            objects.values, *objects.arguments, given, *fields, lowest, *tables
+            objects.values, objects.lookup, given, (*fields, lowest), tables
         )
         keep_together(*tables)
     if digits is not None:
@@ -117,24 +117,8 @@ def _kernel(*groups: tuple[Statistic, ...]) -> Any:
                 az.atomic_max(beyond, int(field > high), max(low - field, field - high))
 
     @az.kernel
-    def tabulate(
-        values: Any,
-        labels: Any,
-        missing: Any,
-        listed: Any,
-        first: Any,
-        count: int,
-        given: Any,
-        low: int,
-        high: int,
-        lowest: int,
-        sums: Any,
-        digits: Any,
-        peaks: Any,
-        beyond: Any,
-    ) -> None:
-        shape = labels.shape if values is None else values.shape
-        context = values, shape, given, (low, high, lowest), (sums, digits, peaks, beyond)
-        visit_runs(shape[-1], (labels, missing, listed, first, count), add_run, context)
+    def tabulate(values: Any, lookup: Lookup, given: Any, fields: Any, tables: Any) -> None:
+        shape = lookup.labels.shape if values is None else values.shape
+        visit_runs(shape[-1], lookup, add_run, (values, shape, given, fields, tables))
 
     return tabulate
