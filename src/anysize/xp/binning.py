@@ -7,7 +7,9 @@ import numpy as np
 
 import anysize.public as az
 from anysize import ops
+from anysize.compiler.ir.call import MAX_RANK
 from anysize.expression.elementwise import as_array, bare, valid_of, where, with_missing
+from anysize.opkit.arrays import read_once
 from anysize.xp.manipulation import unstack
 from anysize.xp.sorting import searchsorted
 
@@ -71,3 +73,15 @@ def histogramdd(
     if density:
         counts = counts / counts.sum() / math.prod(np.ix_(*map(np.diff, edges)))
     return counts.astype(float), list(map(as_array, edges))
+
+
+def counts_of(bins: az.Array, length: int) -> az.Array:
+    """How often each number below `length` occurs. A file keeps its axes, so that tiles can follow its chunks."""
+    bins = bins if 0 < bins.ndim <= MAX_RANK else bins.ravel()
+    _count[bins.shape](read_once(bins), counts := az.zeros(length, np.int64))
+    return counts
+
+
+@az.kernel
+def _count(bins: Any, counts: Any) -> None:
+    counts[bins[az.index()]] += 1

@@ -15,10 +15,10 @@ from anysize.array.creation import checked_shape
 from anysize.compiler.frontend.traced.values import Real
 from anysize.expression.elementwise import I64, as_array, converted, count, traced, unsupported, where
 from anysize.expression.gathering import elements_at, folded_into
+from anysize.xp.binning import counts_of
 from anysize.xp.creation import linspace
 from anysize.xp.indexing import at_positions
 from anysize.xp.manipulation import along_axis, broadcast_to, concat, moveaxis, rearranged, with_axes_of
-from anysize.xp.sorting import searchsorted
 
 # NumPy's names for the ways to pad, and the IR's.
 _FOLDS = {"wrap": "mod", "reflect": "mirror", "symmetric": "reflect"}
@@ -124,7 +124,9 @@ def repeat(x: Any, repeats: Any, /, axis: int | None = None) -> az.Array:
     if repeats.shape != (x.shape[axis],) or (repeats < 0).any():
         raise ValueError(f"repeats must be one count, or {x.shape[axis]} of them, and none may be negative")
     ends = ops.cumsum(repeats)
-    return at_positions(x, {axis: searchsorted(ends, count(int(ends[-1]) if ends.size else 0), side="right")})
+    total = int(ends[-1]) if ends.size else 0
+    # A result's element comes from as many places on as there are runs that have ended by then.
+    return at_positions(x, {axis: ops.cumsum(counts_of(ends, total + 1))[:total]})
 
 
 def resize(a: Any, /, new_shape: Any) -> az.Array:

@@ -8,7 +8,6 @@ import numpy as np
 
 import anysize.public as az
 from anysize.compiler.frontend.traced import values as traced_values
-from anysize.compiler.ir.call import MAX_RANK
 from anysize.expression.elementwise import (
     as_array,
     bare,
@@ -20,7 +19,7 @@ from anysize.expression.elementwise import (
     with_missing,
 )
 from anysize.expression.gathering import elements_at
-from anysize.opkit.arrays import read_once
+from anysize.xp.binning import counts_of
 from anysize.xp.indexing import take_along_axis
 from anysize.xp.info import result_type
 from anysize.xp.manipulation import moveaxis
@@ -132,7 +131,7 @@ def _ordered_rows(
     values = where(bare(x.valid), bare(x), np.nan) if x._declares_missing else bare(x)
     size = math.prod(x.shape[k] for k in axes)
     if size == x.size > _MOST_SORTED and x.dtype.kind != "c":
-        return _narrowed(values if x.ndim <= MAX_RANK else values.ravel(), places_among, x._declares_missing)
+        return _narrowed(values, places_among, x._declares_missing)
     rows = moveaxis(values, axes, range(-len(axes), 0))
     rows = rows.reshape(math.prod(rows.shape[: x.ndim - len(axes)]), size)
     counts = count_of(x, axes, False, True)
@@ -146,8 +145,7 @@ def _narrowed(x: az.Array, places_among: Callable[[Any], Any], skips_nan: bool) 
     def bins() -> az.Array:
         return traced(_bin, np.uint16, x, takes=np.float32, cost=3)
 
-    _count[x.shape](read_once(bins()), counts := az.zeros(_BINS, np.int64))
-    sizes = counts.numpy()
+    sizes = counts_of(bins(), _BINS).numpy()
     ends = np.cumsum(sizes)
     places = places_among(ends[-2] if skips_nan else ends[-1])
     low, high = (np.searchsorted(ends, rounded(places), "right") for rounded in (np.floor, np.ceil))
@@ -163,8 +161,3 @@ def _bin(x: Any) -> Any:
     return traced_values.where(
         x != x, _BINS - 1, bits ^ traced_values.where(x < 0, bits.like(0xFFFF), 0x8000)
     )
-
-
-@az.kernel
-def _count(bins: Any, counts: Any) -> None:
-    counts[bins[az.index()]] += 1

@@ -1,19 +1,24 @@
-"""The distinct values of an array, and sets of them. Each sorts it first."""
+"""The distinct values of an array, and sets of them. Small whole numbers are counted, and all others sorted."""
 
+import functools
+import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import anysize.public as az
 from anysize import ops
-from anysize.expression.elementwise import as_array, bare, converted, count, full
+from anysize.expression.elementwise import as_array, bare, converted, count, full, valid_of, with_missing
 from anysize.expression.gathering import elements_at
+from anysize.xp.binning import counts_of
 from anysize.xp.differences import diff
 from anysize.xp.indexing import take_along_axis
 from anysize.xp.info import result_type
-from anysize.xp.manipulation import concat, moveaxis, unstack
+from anysize.xp.manipulation import concat, moveaxis, unstack, with_axes_of
 from anysize.xp.selecting import flatnonzero, selected
 from anysize.xp.sorting import argsort, searchsorted, sort, sorted_with_order
+
+_LONGEST_TABLE, _MOST_COMPARED = 2**24, 8
 
 
 class UniqueAll(NamedTuple):
@@ -43,6 +48,8 @@ def unique(
     equal_nan: bool = True,
 ) -> Any:
     x = as_array(ar)
+    if not (return_index or x._declares_missing) and axis is None and (span := _span(x, x.size)):
+        return _unique_by_counting(x, span, return_inverse, return_counts)
     if along := axis is not None and x.ndim > 1:
         x = moveaxis(x, axis, 0)
         order = lexsort(x.reshape(len(x), x[0].size if len(x) else 1).T[::-1])
@@ -67,6 +74,33 @@ def unique(
     return tuple(results) if len(results) > 1 else results[0]
 
 
+def _span(x: az.Array, most: int) -> range | None:
+    """Of its values, if they are whole numbers that are few enough for a table with an entry for each."""
+    if x.dtype.kind not in "iu" or not x.size:
+        return None
+    if x.itemsize == 1:
+        return range(np.iinfo(x.dtype).min, np.iinfo(x.dtype).max + 1)
+    low, high = int(x.min()), int(x.max())
+    return range(low, high + 1) if high - low < min(most, _LONGEST_TABLE) else None
+
+
+def _entries(x: az.Array, span: range) -> az.Array:
+    """A value that lies outside the span gets one past its end."""
+    return converted(
+        np.minimum(converted(x - span.start, f"u{x.itemsize}"), min(len(span), 256**x.itemsize - 1)), np.int32
+    )
+
+
+def _unique_by_counting(x: az.Array, span: range, return_inverse: bool, return_counts: bool) -> Any:
+    counts = counts_of(_entries(bare(x), span), len(span))
+    results = [converted(flatnonzero(counts), x.dtype) + span.start]
+    if return_inverse:
+        results.append(with_axes_of(x, elements_at(ops.cumsum(counts > 0) - 1, [_entries(bare(x), span)])))
+    if return_counts:
+        results.append(selected(counts, counts > 0))
+    return tuple(results) if len(results) > 1 else results[0]
+
+
 def unique_all(x: Any, /) -> UniqueAll:
     return UniqueAll(*unique(x, True, True, True, equal_nan=False))
 
@@ -84,11 +118,19 @@ def unique_values(x: Any, /) -> az.Array:
 
 
 def isin(x1: Any, x2: Any, /, assume_unique: bool = False, invert: bool = False) -> az.Array:
-    x, table = as_array(x1), sort(x2, None)
+    x, table = as_array(x1), as_array(x2).ravel()
+    table = converted(table, result_type(x, table))
     if not table.size:
         return full(x.shape, invert, bool)
-    table = converted(table, result_type(x, table))
-    found = elements_at(table, [searchsorted(table, x).clip(max=table.size - 1)]) == x
+    if table.size <= _MOST_COMPARED:
+        found = functools.reduce(operator.or_, (x == each for each in table.numpy()))
+    elif span := _span(table, 8 * x.size):
+        is_there = counts_of(_entries(table, span), len(span) + 1) > 0
+        found = elements_at(is_there, [_entries(converted(bare(x), table.dtype), span)])
+        found = with_missing(found, valid_of(x), [x] if x._shown else [])
+    else:
+        table = sort(table)
+        found = elements_at(table, [searchsorted(table, x).clip(max=table.size - 1)]) == x
     return ~found if invert else found
 
 

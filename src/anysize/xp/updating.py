@@ -11,15 +11,24 @@ from numpy.lib.array_utils import normalize_axis_index
 import anysize.public as az
 from anysize import ops
 from anysize.expression.assignment import fill_output
-from anysize.expression.elementwise import as_array, bare, converted, copied, count, unsupported
+from anysize.expression.elementwise import as_array, bare, converted, copied, count, full, unsupported
 from anysize.opkit.nodata import complete
 from anysize.ops.block_reduction import combiner
+from anysize.reduction_order import neutral
 from anysize.xp.indexing import index_array, limited, lined_up, unravel_index
 from anysize.xp.info import result_type
 from anysize.xp.manipulation import along_axis
 from anysize.xp.padding import resize
 from anysize.xp.selecting import flatnonzero
 from anysize.xp.sorting import argsort
+
+# For `ufunc.at`: how the operands of one element may be combined among themselves.
+_GATHERED: dict[Any, Any] = {
+    np.add: np.add,
+    np.subtract: np.add,
+    np.maximum: np.maximum,
+    np.minimum: np.minimum,
+}
 
 
 def copyto(dst: Any, src: Any, /, casting: Any = "same_kind", where: Any = True) -> None:
@@ -83,8 +92,8 @@ def at(ufunc: Any, array: Any, index: Any, *operand: Any) -> None:
         return
     lengths = view.shape[: len(lines)]
     places: Any = sum(line * math.prod(lengths[k + 1 :]) for k, line in enumerate(lines))
-    if ufunc in (np.add, np.subtract) and _is_summed_by_bins(view, values):
-        ufunc(view, _sums_at(places, values, view.shape), out=view, casting="unsafe")
+    if ufunc in _GATHERED and _suits_bins(ufunc, view, values):
+        ufunc(view, _by_bins(_GATHERED[ufunc], places, values, view.shape), out=view, casting="unsafe")
         return
     order = argsort(converted(places, np.min_scalar_type(math.prod(lengths))))
     places = places[order]
@@ -93,28 +102,35 @@ def at(ufunc: Any, array: Any, index: Any, *operand: Any) -> None:
     view[own] = folded(ufunc, view[own], values[order], starts, np.append(starts[1:], len(places)))
 
 
-def _is_summed_by_bins(view: az.Array, values: az.Array) -> bool:
-    """That needs no sort, but takes a pass over the whole target."""
-    is_exact = values.dtype.kind == view.dtype.kind == "f" or np.can_cast(
-        values.dtype, view.dtype, "same_kind"
-    )
-    return is_exact and {view.dtype.kind, values.dtype.kind} <= set("iuf") and view.size <= 16 * values.size
+def _suits_bins(ufunc: np.ufunc, view: az.Array, values: az.Array) -> bool:
+    """To combine each element's operands first needs no sort, but takes a pass over the whole target."""
+    kinds = {view.dtype.kind, values.dtype.kind}
+    if not (kinds <= set("iu") or kinds == {"f"}) or view.size > 16 * values.size:
+        return False
+    return _GATHERED[ufunc] is np.add or kinds != {"f"} or not np.isnan(values).any()
 
 
-def _sums_at(places: az.Array, values: az.Array, shape: tuple[int, ...]) -> az.Array:
-    """Whole numbers add up alike in any order, and `bincount` adds floats exactly."""
-    rows = values.reshape(len(values), -1)
+def _by_bins(ufunc: np.ufunc, places: az.Array, values: az.Array, shape: tuple[int, ...]) -> az.Array:
+    """No order changes an extreme or a sum of whole numbers, and `bincount` adds floats exactly."""
+    rows, size = values.reshape(len(values), -1), math.prod(shape)
     bins = (places[:, np.newaxis] * rows.shape[1] + count(rows.shape[1])).ravel()
-    if values.dtype.kind == "f":
-        return ops.bincount(bins, rows.ravel().astype(values.dtype), math.prod(shape)).reshape(shape)
-    sums = az.zeros(math.prod(shape), values.dtype)
-    _add_at[len(bins)](bins, rows.ravel(), sums)
-    return sums.reshape(shape)
+    if ufunc is np.add and values.dtype.kind == "f":
+        return ops.bincount(bins, rows.ravel().astype(values.dtype), size).reshape(shape)
+    wide = np.dtype(f"{values.dtype.kind}{max(values.itemsize, 4)}")  # as atomics need
+    results = full((size,), neutral(ufunc, values.dtype), wide).copy()
+    _combine_at[len(bins)](bins, converted(rows.ravel(), wide) + 0, ufunc.__name__, results)
+    return converted(results, values.dtype).reshape(shape)
 
 
 @az.kernel
-def _add_at(bins: Any, values: Any, sums: Any) -> None:
-    sums[bins[az.index()]] += values[az.index()]
+def _combine_at(bins: Any, values: Any, how: str, results: Any) -> None:
+    place, value = bins[az.index()], values[az.index()]
+    if how == "add":
+        results[place] += value
+    elif how == "maximum":
+        az.atomic_max(results, place, value)
+    else:
+        az.atomic_min(results, place, value)
 
 
 def folded(ufunc: np.ufunc, first: az.Array, values: az.Array, starts: Any, stops: Any) -> az.Array:
