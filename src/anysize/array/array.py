@@ -29,7 +29,7 @@ from anysize.array.view import View
 from anysize.compiler.ir.call import Shape
 from anysize.launch import deferral
 from anysize.plan.windows import packed_strides
-from anysize.runtime.choice import current
+from anysize.runtime.choice import current, using
 from anysize.runtime.devices import Device
 from anysize.runtime.host import require_memory
 from anysize.runtime.resident.view import ResidentView
@@ -450,16 +450,19 @@ class Array(Operators, Conversions, ResidentView, Stored):
         return self.numpy().tolist()
 
     def to_device(self, device: Device | None, /, *, stream: Any = None) -> Array:
-        """The array itself, since a resident array goes to whichever device uses it.
+        """A copy on that device, or the array itself if it is there. It moves on to any other device that uses it.
 
         Parameters
         ----------
         device : Device
-            It is ignored. Choose a device with `az.using`.
+            One of `az.devices()`.
         stream : None
             There are none.
         """
-        return self
+        if device is None or device == self.device:
+            return self
+        with using(device):
+            return self.copy()
 
     def numpy(self) -> np.ndarray:
         """Wait for the launches that write it, and give its elements as a new NumPy array, as `np.asarray` does.

@@ -17,6 +17,9 @@ from anysize.launch.write_locks import past_lock
 from anysize.runtime.store import Store
 from anysize.warning import warn
 
+# To look through more waiting arrays would make a loop that keeps its results quadratic.
+_MOST_SEARCHED = 256
+
 
 def fill_output(out: Any, results: list[Array], name: str, casting: Any, mask: Any = True) -> Any:
     """`out=` of the function `name`. The first result is taken off its list, so that no write need wait for it."""
@@ -50,6 +53,8 @@ def _can_be_rebound(target: Array, result: Array) -> bool:
     """An expression that nothing else is a view of need not be stored to be changed: it becomes the new one."""
     node, new = target._store, result._store
     if target._settle() or _whole_of(node) is not node or (node.shape, node.order) != (new.shape, new.order):
+        return False
+    if len(PENDING) > _MOST_SEARCHED:
         return False
     others = (
         array for each in list(PENDING.values()) if (array := each()) is not None and array is not target

@@ -1,13 +1,10 @@
-"""New arrays. All but `empty` are expressions, which take no memory until they are stored.
-
-Their `device` is ignored, since an array goes to whichever device `az.using` has chosen when it is used.
-"""
+"""New arrays. All but `empty` are expressions, which take no memory until they are stored."""
 
 import math
 import operator
 from collections.abc import Callable
-from functools import partial
-from typing import Any
+from functools import partial, wraps
+from typing import Any, ParamSpec
 
 import numpy as np
 
@@ -25,7 +22,21 @@ from anysize.xp.manipulation import (
     with_axes_of,
 )
 
+P = ParamSpec("P")
 
+
+def on_device(create: Callable[P, az.Array]) -> Callable[P, az.Array]:
+    """It puts the result on the `device=`, if one is given."""
+
+    @wraps(create)
+    def placed(*args: P.args, **kwargs: P.kwargs) -> az.Array:
+        array, device = create(*args, **kwargs), kwargs.get("device")
+        return array.to_device(device) if isinstance(device, az.Device) else array
+
+    return placed
+
+
+@on_device
 def asarray(obj: Any, /, dtype: Any = None, *, device: Any = None, copy: bool | None = None) -> az.Array:
     if not isinstance(obj, az.Array):
         array = (
@@ -39,24 +50,29 @@ def asarray(obj: Any, /, dtype: Any = None, *, device: Any = None, copy: bool | 
     return obj.astype(obj.dtype if dtype is None else dtype, copy=bool(copy))
 
 
+@on_device
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> az.Array:
     if isinstance(x, az.Array):
         return asarray(x, copy=copy)
     return az.asarray(np.from_dlpack(x), copy=copy is not False)
 
 
+@on_device
 def empty(shape: Any, dtype: Any = None, *, device: Any = None) -> az.Array:
     return az.empty(shape, float if dtype is None else dtype)
 
 
+@on_device
 def zeros(shape: Any, dtype: Any = None, *, device: Any = None) -> az.Array:
     return full(shape, 0, float if dtype is None else dtype)
 
 
+@on_device
 def ones(shape: Any, dtype: Any = None, *, device: Any = None) -> az.Array:
     return full(shape, 1, float if dtype is None else dtype)
 
 
+@on_device
 def full(shape: Any, fill_value: Any, dtype: Any = None, *, device: Any = None) -> az.Array:
     if isinstance(fill_value, az.Array) or np.ndim(fill_value):
         spread = broadcast_to(fill_value, checked_shape(shape))
@@ -71,30 +87,35 @@ def _like(make: Callable[..., az.Array], x: Any, dtype: Any, shape: Any) -> az.A
     return with_axes_of(x, array) if isinstance(x, az.Array) and x.shape == array.shape else array
 
 
+@on_device
 def empty_like(
     x: Any, /, dtype: Any = None, order: Any = "K", *, shape: Any = None, device: Any = None
 ) -> az.Array:
     return _like(empty, x, dtype, shape)
 
 
+@on_device
 def zeros_like(
     x: Any, /, dtype: Any = None, order: Any = "K", *, shape: Any = None, device: Any = None
 ) -> az.Array:
     return _like(zeros, x, dtype, shape)
 
 
+@on_device
 def ones_like(
     x: Any, /, dtype: Any = None, order: Any = "K", *, shape: Any = None, device: Any = None
 ) -> az.Array:
     return _like(ones, x, dtype, shape)
 
 
+@on_device
 def full_like(
     x: Any, /, fill_value: Any, dtype: Any = None, order: Any = "K", *, shape: Any = None, device: Any = None
 ) -> az.Array:
     return _like(partial(full, fill_value=fill_value), x, dtype, shape)
 
 
+@on_device
 def arange(
     start: Any, /, stop: Any = None, step: Any = 1, dtype: Any = None, *, device: Any = None
 ) -> az.Array:
@@ -109,6 +130,7 @@ def arange(
         return first + converted(count(length), dtype) * (second - first if length > 1 else dtype.type(0))
 
 
+@on_device
 def linspace(
     start: Any,
     stop: Any,
@@ -147,6 +169,7 @@ def _above_diagonal(rows: int, columns: int) -> Any:
     return count(columns) - count(rows)[:, np.newaxis]
 
 
+@on_device
 def eye(
     n_rows: int, n_cols: int | None = None, /, k: int = 0, dtype: Any = None, *, device: Any = None
 ) -> az.Array:

@@ -24,7 +24,7 @@ def dtype_of(value: Any) -> Any:
 
 
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Any:
-    return x.astype(dtype, copy=copy)
+    return x.astype(dtype, copy=copy).to_device(device)
 
 
 def can_cast(from_: Any, to: Any, /, casting: Any = "safe") -> bool:

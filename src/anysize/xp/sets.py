@@ -85,10 +85,9 @@ def _span(x: az.Array, most: int) -> range | None:
 
 
 def _entries(x: az.Array, span: range) -> az.Array:
-    """A value that lies outside the span gets one past its end."""
-    return converted(
-        np.minimum(converted(x - span.start, f"u{x.itemsize}"), min(len(span), 256**x.itemsize - 1)), np.int32
-    )
+    """A value that lies outside the span gets the entry past its end."""
+    offsets = converted(x - span.start, f"u{x.itemsize}")  # which wraps those below it round to the top
+    return converted(offsets.clip(max=len(span)), np.int32)
 
 
 def _unique_by_counting(x: az.Array, span: range, return_inverse: bool, return_counts: bool) -> Any:
