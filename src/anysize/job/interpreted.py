@@ -19,7 +19,7 @@ from anysize.job.placement import Placement
 from anysize.job.prepare import candidate_groups
 from anysize.job.request import Request
 from anysize.job.resident import without_resident_arrays
-from anysize.job.specialise import specialise
+from anysize.job.specialise import analyses_for, specialise
 from anysize.job.views import realise
 from anysize.report.explain import precision
 from anysize.report.reports import Plan, Report
@@ -33,8 +33,9 @@ class WithoutDevice(Placement):
     def run(self, request: Request) -> Report:
         if items := math.prod(request.call.grid):
             call = without_resident_arrays(request.call)
-            if all(type(array) is np.ndarray for array in call.arrays):  # then one analysis serves both
-                call = replace(call, analyses={})
+            if all(type(array) is np.ndarray for array in call.arrays):  # then like calls share one analysis
+                key = Request(call, request.device, is_chosen=True).key(request.device)
+                call = replace(call, analyses={} if key is None else analyses_for((key, call.fold)))
             plan = _plan(call, request.scalars[0])
             _interpret(call)
         else:

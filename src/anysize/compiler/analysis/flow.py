@@ -46,6 +46,8 @@ from anysize.compiler.ir.simplify import drop_dead_code, drop_unread_arrays
 _MOST_TRIPS = 2**48
 # Guessing walks nested loops again and again. After this many statements, loops are walked once.
 _PATIENCE = 30_000
+# Well before that, a loop that is met again resumes from its last guesses, so its walks no longer multiply with depth.
+_FRESH_GUESSES = 1_000
 
 
 def analyse(program: Program, setting: Setting, box: Box) -> Findings:
@@ -73,6 +75,7 @@ class _Walker:
         self._exits: dict[str, list[State]] = {}
         self._trips: tuple[Atom, ...] = ()
         self._full_loops: set[Atom] = set()
+        self._proven: dict[tuple[int, str], Guess] = {}  # by the identity of a loop's body, and a variable
         self._walked = self._phase = 0
 
     def run(self, body: Body) -> Findings:
@@ -267,6 +270,8 @@ class _Walker:
             for var in carried_variables(body)
             if (first := entry.variables.get(var.name))
         }
+        if self._walked > _FRESH_GUESSES:
+            guesses = {name: g.resumed(self._proven.get((id(body), name))) for name, g in guesses.items()}
         changing = {var.name for var in walk.assigned(body)}
         fixed = {name: term for name, term in entry.variables.items() if name not in changing}
         undo = self._undoer()
@@ -284,6 +289,7 @@ class _Walker:
                 most = trip.bounds.high if end is None else end.facts.of_atom(trip).high
                 self._notes.trips.append((self._trips, most + 1))
                 self._trips = outer
+                self._proven |= {(id(body), name): guess for name, guess in guesses.items()}
                 return result, end
             guesses |= revised
             undo()

@@ -78,6 +78,21 @@ class Guess:
             return None
         return self._next("stays", self._wider(end), self.failures + 1)
 
+    def resumed(self, earlier: "Guess | None") -> "Guess":
+        """In place of a trial: what was proven when the loop was last met, but for bounds that came from outside it."""
+        if earlier is None:
+            return self
+        if earlier.kind == "moves":
+            is_own = earlier.bounds.single or earlier.bounds.within(Range(-1, 1))
+            return self._next("moves", earlier.bounds) if is_own else self
+        (low, high, _), limits = earlier.bounds, type_range(self.type)
+        has_fallen = low < earlier.start.low and low in (0, limits.low)
+        has_risen = high > earlier.start.high and high == limits.high
+        if not (has_fallen or has_risen):
+            return self._next("stays", self.start)
+        low = min(low, self.start.low) if has_fallen else self.start.low
+        return self._next("stays", Range(low, high if has_risen else self.start.high))
+
     def _next(self, kind: Literal["moves", "stays"], bounds: Range, failures: int = 0) -> "Guess":
         return Guess(kind, self.type, self.first, self.start, bounds, failures)
 
