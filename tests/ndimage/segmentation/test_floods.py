@@ -83,7 +83,7 @@ def test_missing_elements_stop_the_water(interpreter):
     [
         ("dilation", np.uint8, {}),
         ("erosion", np.float32, {"footprint": LOPSIDED}),
-        ("dilation", np.float16, {"footprint": np.ones((2, 2)), "offset": np.array([0, 1])}),
+        ("dilation", np.float16, {}),
     ],
 )
 def test_a_reconstruction_is_scikit_images(small_blocks, method, dtype, options):
@@ -92,6 +92,11 @@ def test_a_reconstruction_is_scikit_images(small_blocks, method, dtype, options)
     seed = np.where(markers, mask, mask.min() if method == "dilation" else mask.max())
     expected = morphology.reconstruction(seed, mask, method, **options)
     assert_array_equal(ndimage.reconstruction(seed, mask, method, **options), expected, strict=True)
+
+
+def test_the_offset_of_a_reconstruction(interpreter):
+    found = ndimage.reconstruction([[0, 4, 0], [0, 0, 0]], np.full((2, 3), 3) + np.eye(2, 3, 1), "dilation", np.ones((2, 2)), (0, 1))
+    assert found.tolist() == [[3, 4, 0], [3, 3, 0]]
 
 
 def test_a_forest_without_ties_is_scipys(small_blocks):
