@@ -1,4 +1,4 @@
-"""A binary heap for kernels. It lies in two arrays, whose entries are ordered by `levels`, and then by `words`."""
+"""A binary heap for kernels. It lies in two arrays, of `keys` and of the `cells` that have them."""
 
 from typing import Any
 
@@ -6,32 +6,23 @@ import anysize.public as az
 
 
 @az.func
-def is_less(first: Any, second: Any) -> Any:
-    """As Python compares tuples, but with no branch, since a processor cannot guess the answer."""
-    less = first[-1] < second[-1]
-    for a, b in zip(first[-2::-1], second[-2::-1]):  # noqa: B905
-        less = (a < b) | ((a == b) & less)
-    return less
-
-
-@az.func
-def sift_up(levels: Any, words: Any, hole: Any, level: Any, word: Any) -> None:
+def sift_up(keys: Any, cells: Any, hole: Any, key: Any, cell: Any) -> None:
     """Put an entry in the hole, or above it. To add one to a heap, give its size as the hole."""
     while hole > 0:
         parent = (hole - 1) >> 1
-        if not is_less((level, word), (levels[parent], words[parent])):
+        if not key < keys[parent]:
             break
-        levels[hole], words[hole] = levels[parent], words[parent]
+        keys[hole], cells[hole] = keys[parent], cells[parent]
         hole = parent
-    levels[hole], words[hole] = level, word
+    keys[hole], cells[hole] = key, cell
 
 
 @az.func
-def drop_least(levels: Any, words: Any, last: Any) -> None:
-    """The hole sinks all the way, which takes one comparison at each level, and the last entry rises from there."""
+def drop_least(keys: Any, cells: Any, last: Any) -> None:
+    """The hole sinks all the way, which takes no branch that is hard to guess, and the last entry rises from there."""
     hole, child = 0, 1
     while child < last:
-        child += int(is_less((levels[child + 1], words[child + 1]), (levels[child], words[child])))
-        levels[hole], words[hole] = levels[child], words[child]
+        child += int(keys[child + 1] < keys[child])
+        keys[hole], cells[hole] = keys[child], cells[child]
         hole, child = child, 2 * child + 1
-    sift_up(levels, words, hole, levels[last], words[last])
+    sift_up(keys, cells, hole, keys[last], cells[last])

@@ -68,5 +68,4 @@ def reconstruct(seeds: Any, limits: Any, method: str, steps: np.ndarray, output:
     floats = np.float32 if output.dtype == np.float32 else float_for(seeds.dtype, limits.dtype)
     rule = Reconstruction(_SIGNS[method])
     flood = Flood(rule, (seeds, limits, None), steps, (floats, np.int32))
-    flood.settle(rule)
     flood.store(rule, output)

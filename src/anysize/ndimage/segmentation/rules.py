@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import anysize.public as az
-from anysize.ndimage.segmentation.queues import is_less
 
 # A cell's floats. The height comes last, and is NaN where the cell may not change: in the halo, and outside the mask.
 LEVEL, BEFORE, HEIGHT = 0, 1, -1
@@ -141,33 +140,30 @@ class Watershed(Rule):
         return tuple(block[1][cell, LABEL + k] for k in range(1 + self.axes))
 
     def starts(self, block: Any, cell: Any) -> Any:
+        found = False
         if block[1][cell, LABEL] != 0:
             for offset in block[2]:
-                if 0 <= cell + offset < len(block[0]) and self._update(block, cell, cell + offset)[0] >= 0:
-                    return True
-        return False
+                if 0 <= cell + offset < len(block[0]):
+                    offer, own = self.offer(block, cell, cell + offset), key(block, cell + offset)
+                    found |= is_less(offer, own) | (is_same(offer, own) & (not self.have_one_owner(block, cell, cell + offset)))
+        return found
 
     def pass_on(self, block: Any, cell: Any, neighbour: Any) -> Any:
-        parent, offer = self._update(block, cell, neighbour)
-        if parent < 0:
-            return False
+        offer, own = self.offer(block, cell, neighbour), key(block, neighbour)
+        parent = cell
+        if not is_less(offer, own):
+            if not is_same(offer, own) or self.have_one_owner(block, cell, neighbour):
+                return False
+            parent = self.parent(block, neighbour)
+            if self.have_one_owner(block, parent, neighbour):
+                return False
+        if offer[1] >= _MOST_STEPS:
+            raise OverflowError("the water would take over a billion steps across one plateau: add markers")
         floats, integers = block[:2]
         floats[neighbour, LEVEL], integers[neighbour, STEPS], floats[neighbour, BEFORE] = offer
         for k in range(1 + self.axes):
             integers[neighbour, LABEL + k] = integers[parent, LABEL + k]
         return True
-
-    def _update(self, block: Any, cell: Any, neighbour: Any) -> Any:
-        """The neighbour's new parent and key. The parent is -1 if it stays as it is."""
-        offer = self.offer(block, cell, neighbour)
-        if not offer[0] <= block[0][neighbour, LEVEL]:
-            return -1, offer
-        if is_less(offer, key(block, neighbour)):
-            return cell, offer
-        if is_same(offer, key(block, neighbour)) and not self.have_one_owner(block, cell, neighbour):
-            parent = self.parent(block, neighbour)
-            return -1 if self.have_one_owner(block, parent, neighbour) else parent, offer
-        return -1, offer
 
     def offer(self, block: Any, cell: Any, neighbour: Any) -> Any:
         level, steps, before = key(block, cell)
@@ -311,3 +307,12 @@ def is_same(first: Any, second: Any) -> Any:
     for a, b in zip(first, second):  # noqa: B905
         same &= a == b
     return same
+
+
+@az.func
+def is_less(first: Any, second: Any) -> Any:
+    """As Python compares tuples, but with no branch, since a processor cannot guess the answer."""
+    less = first[-1] < second[-1]
+    for a, b in zip(first[-2::-1], second[-2::-1]):  # noqa: B905
+        less = (a < b) | ((a == b) & less)
+    return less

@@ -3,17 +3,15 @@
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 import anysize.public as az
 from anysize.ndimage.segmentation.blocks import block_kernel, flat, row_start
-from anysize.ndimage.segmentation.queues import drop_least, is_less, sift_up
+from anysize.ndimage.segmentation.queues import drop_least, sift_up
 from anysize.ndimage.segmentation.rules import Rule
 
 # What a block has to do in a round.
 IDLE, LISTEN, SCAN = 0, 1, 2
-
-# A word of the heap has a count above the number of a cell.
-_CELL_BITS = 32
-MOST_CELLS = 2**31
 
 
 @cache
@@ -67,45 +65,47 @@ def visitor(rule: Rule, is_gpu: bool, capacity: int) -> Any:
         tasks: Any,
         heard: Any,
         told: Any,
+        changes: Any,
         floats: Any,
         integers: Any,
         floats_in: Any,
         integers_in: Any,
         floats_out: Any,
         integers_out: Any,
-        heap_levels: Any,
-        heap_words: Any,
-        lakes: Any,
+        heap_keys: Any,
+        queued: Any,
         offsets: Any,
         starts: Any,
         halo: Any,
         shell: Any,
         compactness: float,
     ) -> None:
+        """`told` gets the lowest priority of the cells that have changed along each face."""
         b = az.index()
         if tasks[b] == IDLE:
             return
         block = (floats[b], _row(integers, b), offsets, compactness)
-        if lakes is None:
-            levels = az.private_array(capacity, floats.dtype)
-            words, lake = az.private_array(capacity, az.int64), az.private_array(capacity, az.int32)
+        if queued is None:
+            keys = az.private_array(capacity, told.dtype)
+            cells, lake = az.private_array(capacity, az.int32), az.private_array(capacity, az.int32)
         else:
-            levels, words, lake = heap_levels[b], heap_words[b], lakes[b]
+            keys, cells, lake = heap_keys[b], queued[b, 0], queued[b, 1]
         size, must_scan = 0, tasks[b] == SCAN
         for face in range(len(starts) - 1):
             if heard[b, face]:
                 for slot in range(starts[face], starts[face + 1]):
                     if _copy(rule, block, halo[slot], (floats_in[b], _row(integers_in, b)), slot):
-                        must_scan |= size == len(lake)
-                        size = _pushed(rule, block, halo[slot], levels, words, size)
-        is_changed = _settle(rule, block, levels, words, lake, size, must_scan)
-        told[b, -1] = is_changed
-        for face in range(len(starts) - 1):
-            is_new = tasks[b] == SCAN
-            if is_new or is_changed:
+                        must_scan |= size == len(keys)
+                        size = _pushed(keys, cells, size, _key(rule, block, halo[slot], keys), halo[slot])
+        changes[b] = count = _settle(rule, block, keys, cells, lake, size, must_scan)
+        if count or tasks[b] == SCAN:
+            for face in range(len(starts) - 1):
+                least = told[b, face]
                 for slot in range(starts[face], starts[face + 1]):
-                    is_new |= _copy(rule, (floats_out[b], _row(integers_out, b)), slot, block, shell[slot])
-            told[b, face] = is_new
+                    outbox = (floats_out[b], _row(integers_out, b))
+                    if _copy(rule, outbox, slot, block, shell[slot]) | (tasks[b] == SCAN):
+                        least = min(least, _key(rule, block, shell[slot], keys))
+                told[b, face] = least
 
     return block_kernel(visit, is_gpu)
 
@@ -126,60 +126,63 @@ def _copy(rule: Rule, target: Any, to: Any, source: Any, of: Any) -> Any:
     return differs
 
 
-def _settle(rule: Rule, block: Any, levels: Any, words: Any, lake: Any, size: Any, must_scan: Any) -> Any:
-    """Pass changes on until there are none, and say whether there were any. `size` cells are in the heap.
+def _settle(rule: Rule, block: Any, keys: Any, cells: Any, lake: Any, size: Any, must_scan: Any) -> Any:
+    """Pass changes on until there are none, and count them. `size` cells are in the heap.
 
-    A cell that a queue has no room for is found again by a scan of the block.
+    Cells at the water's present level need no heap, and wait in `lake`, which is a ring. A cell that has room in
+    neither is found again by a scan of the block.
     """
-    is_changed = False
-    while size > 0 or must_scan:
-        if must_scan:
-            must_scan = False
-            for cell in range(len(block[0])):
-                if rule.starts(block, cell):
-                    is_changed = True
-                    must_scan |= size == len(lake)
-                    size = _pushed(rule, block, cell, levels, words, size)
-        # The cells at the water's present level need no heap. They wait in `lake`, which is a ring.
-        head = tail = 0
-        while size > 0 or head != tail:
-            cell = lake[head]
-            if head != tail and (size == 0 or is_less(_entry(rule, block, cell), (levels[0], words[0]))):
-                head = _next(head, lake)
-            else:
-                level, word = levels[0], words[0]
-                cell, size = word & (2**_CELL_BITS - 1), size - 1
-                drop_least(levels, words, size)
-                if is_less(_entry(rule, block, cell), (level, word)):
-                    continue  # it was queued again, and has had its turn
-            level = rule.priority(block, cell)[0]
-            for offset in block[2]:
-                neighbour = cell + offset
-                if 0 <= neighbour < len(block[0]) and rule.pass_on(block, cell, neighbour):
-                    is_changed = True
-                    if rule.priority(block, neighbour)[0] == level and _next(tail, lake) != head:
-                        lake[tail], tail = neighbour, _next(tail, lake)
-                    else:
-                        must_scan |= size == len(lake)
-                        size = _pushed(rule, block, neighbour, levels, words, size)
-    return is_changed
+    count = head = tail = 0
+    scanned = len(block[0])
+    while True:
+        if size == 0 and head == tail:
+            if scanned == len(block[0]):
+                if not must_scan:
+                    return count
+                scanned, must_scan = 0, False
+            while scanned < len(block[0]) and 2 * size < len(keys):
+                if rule.starts(block, scanned):
+                    count += 1
+                    size = _pushed(keys, cells, size, _key(rule, block, scanned, keys), scanned)
+                scanned += 1
+            continue
+        cell = lake[head]
+        if head != tail and (size == 0 or _key(rule, block, cell, keys) <= keys[0]):
+            head = _next(head, lake)
+        else:
+            key, cell, size = keys[0], cells[0], size - 1
+            drop_least(keys, cells, size)
+            if _key(rule, block, cell, keys) < key:
+                continue  # it was queued again, and has had its turn
+        level = rule.priority(block, cell)[0]
+        for offset in block[2]:
+            neighbour = cell + offset
+            if 0 <= neighbour < len(block[0]) and rule.pass_on(block, cell, neighbour):
+                count += 1
+                if rule.priority(block, neighbour)[0] == level and _next(tail, lake) != head:
+                    lake[tail], tail = neighbour, _next(tail, lake)
+                else:
+                    must_scan |= size == len(keys)
+                    size = _pushed(keys, cells, size, _key(rule, block, neighbour, keys), neighbour)
 
 
 def _next(place: Any, ring: Any) -> Any:
     return place + 1 if place + 1 < len(ring) else 0
 
 
-def _entry(rule: Rule, block: Any, cell: Any) -> Any:
+def _key(rule: Rule, block: Any, cell: Any, keys: Any) -> Any:
+    """A cell's priority as one finite float, which is quick to compare. The count goes into its last bits."""
     level, count = rule.priority(block, cell)
-    return level, count << _CELL_BITS | cell
+    limits = np.finfo(keys.dtype)
+    key = min(max(keys.dtype.type(level), limits.min / 2), limits.max / 2)
+    return min(key + (abs(key) * limits.eps + limits.tiny) * count, limits.max)
 
 
-def _pushed(rule: Rule, block: Any, cell: Any, levels: Any, words: Any, size: Any) -> Any:
+def _pushed(keys: Any, cells: Any, size: Any, key: Any, cell: Any) -> Any:
     """The heap's size once it has the cell, if there is room."""
-    if size == len(levels):
+    if size == len(keys):
         return size
-    level, word = _entry(rule, block, cell)
-    sift_up(levels, words, size, level, word)
+    sift_up(keys, cells, size, key, cell)
     return size + 1
 
 

@@ -73,13 +73,11 @@ def watershed(
         if compactness > 0:
             rule: rules.Watershed = rules.CompactWatershed(heights.ndim)
             flood = Flood(rule, inputs, steps, (np.float64, integers), compactness)
-            flood.settle(rule)
             while flood.settle(rules.Draining(rule)):
                 flood.settle(rule)
         else:
             rule = rules.Watershed()
             flood = Flood(rule, inputs, steps, (float_for(heights.dtype), integers))
-            flood.settle(rule)
             if watershed_line:
                 flood.settle(rules.Lines(), is_reversed=True)
         flood.store(rules.Lines() if watershed_line else rule, with_an_axis(output))
@@ -145,5 +143,4 @@ def watershed_ift(input: Any, markers: Any, structure: Any = None, output: Any =
     if values.size:
         rule, steps = rules.ForestWatershed(values.ndim), neighbours(np.atleast_1d(structure), None, values.ndim)
         flood = Flood(rule, (values, labels, None), steps, (np.float32, _integers_for(labels)))
-        flood.settle(rule)
         flood.store(rule, with_an_axis(output))
