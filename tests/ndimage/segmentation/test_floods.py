@@ -46,7 +46,9 @@ def test_a_watershed_without_ties_is_scikit_images(small_blocks, shape, options)
 @pytest.mark.parametrize("shape", [(6, 7), (1, 30)])
 def test_evenly_spaced_markers(interpreter, shape):
     image, _, mask = scene(shape)
-    assert_array_equal(ndimage.watershed(image, 4, mask=mask), segmentation.watershed(image, 4, mask=mask), strict=True)
+    assert_array_equal(
+        ndimage.watershed(image, 4, mask=mask), segmentation.watershed(image, 4, mask=mask), strict=True
+    )
 
 
 def test_markers_at_the_minima(interpreter):
@@ -95,14 +97,18 @@ def test_a_reconstruction_is_scikit_images(small_blocks, method, dtype, options)
 
 
 def test_the_offset_of_a_reconstruction(interpreter):
-    found = ndimage.reconstruction([[0, 4, 0], [0, 0, 0]], np.full((2, 3), 3) + np.eye(2, 3, 1), "dilation", np.ones((2, 2)), (0, 1))
+    found = ndimage.reconstruction(
+        [[0, 4, 0], [0, 0, 0]], np.full((2, 3), 3) + np.eye(2, 3, 1), "dilation", np.ones((2, 2)), (0, 1)
+    )
     assert found.tolist() == [[3, 4, 0], [3, 3, 0]]
 
 
 def test_a_forest_without_ties_is_scipys(small_blocks):
     image, markers, _ = scene((60,), 5)
     image = (image**2 * 60000).astype(np.uint16)
-    assert_array_equal(ndimage.watershed_ift(image, markers), scipy.ndimage.watershed_ift(image, markers), strict=True)
+    assert_array_equal(
+        ndimage.watershed_ift(image, markers), scipy.ndimage.watershed_ift(image, markers), strict=True
+    )
 
 
 @pytest.mark.parametrize("options", [{"watershed_line": True}, {"compactness": 0.01}], ids=str)
@@ -131,7 +137,11 @@ def test_no_tiling_changes_a_tie(hardware, options):
         (lambda a, m: ndimage.reconstruction(a, a, "opening"), ValueError, "method"),
         (lambda a, m: ndimage.watershed_ift(a, m), TypeError, "uint8"),
         (lambda a, m: ndimage.watershed_ift(a.astype("u1"), a), RuntimeError, "integer"),
-        (lambda a, m: ndimage.watershed_ift(a.astype("u1"), m * 99, output=np.int8), RuntimeError, "do not fit"),
+        (
+            lambda a, m: ndimage.watershed_ift(a.astype("u1"), m * 99, output=np.int8),
+            RuntimeError,
+            "do not fit",
+        ),
     ],
 )
 def test_refusals(interpreter, call, error, cause):

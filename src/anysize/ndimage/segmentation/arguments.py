@@ -31,7 +31,9 @@ def real_array(value: Any) -> az.Array:
 def beside(image: Any, value: Any, name: str) -> az.Array:
     """An array that goes with the image, in which a missing element is 0."""
     if (shape := np.shape(values_of(value))) != (expected := np.shape(values_of(image))):
-        raise ValueError(f"{name} has the shape {shape}, and must have the same shape as the image, {expected}")
+        raise ValueError(
+            f"{name} has the shape {shape}, and must have the same shape as the image, {expected}"
+        )
     return real_array(value if marking_of(value) is PLAIN else filled(value, value.dtype.type(0)))
 
 
@@ -47,10 +49,14 @@ def neighbours(footprint: Any, offset: Any, rank: int) -> np.ndarray:
         raise ValueError(f"the footprint has {footprint.ndim} dimensions, and the image has {rank}")
     if offset is None:
         if not math.prod(footprint.shape) % 2:
-            raise ValueError(f"the footprint's sides, {footprint.shape}, must all be odd, or else give its centre as offset")
+            raise ValueError(
+                f"the footprint's sides, {footprint.shape}, must all be odd, or else give its centre as offset"
+            )
         offset = np.array(footprint.shape) // 2
     centre = np.array([operator.index(each) for each in np.ravel(offset)])
     if len(centre) != rank or not ((centre >= 0) & (centre < footprint.shape)).all():
-        raise ValueError(f"offset must be a place inside the footprint, whose shape is {footprint.shape}: got {offset}")
+        raise ValueError(
+            f"offset must be a place inside the footprint, whose shape is {footprint.shape}: got {offset}"
+        )
     steps = np.argwhere(footprint) - centre
     return steps[steps.any(axis=1)]

@@ -50,7 +50,9 @@ class Blocks:
         # Whether there is a block to hear what each one tells through each face.
         self.is_heard = np.zeros((*self.grid, len(directions)), bool)
         for k, each in enumerate(directions):
-            self.is_heard[(*(slice(max(e, 0), n + min(e, 0)) for e, n in zip(each, self.grid, strict=True)), k)] = 1
+            self.is_heard[
+                (*(slice(max(e, 0), n + min(e, 0)) for e, n in zip(each, self.grid, strict=True)), k)
+            ] = 1
         self.is_heard = self.is_heard.reshape(self.count, len(directions))
 
     def _halo(self, direction: np.ndarray) -> np.ndarray:

@@ -33,7 +33,9 @@ def in_one_task(op: Op, arguments: Arguments) -> Any:
     values = _in_chunks(found, "values", like, sample.dtype)
     if not isinstance(sample, Incomplete):
         return values
-    return replace(sample, values=values, mask=None if sample.mask is None else _in_chunks(found, "mask", like, bool))
+    return replace(
+        sample, values=values, mask=None if sample.mask is None else _in_chunks(found, "mask", like, bool)
+    )
 
 
 def at_once(op: Op, arguments: Arguments) -> Any:

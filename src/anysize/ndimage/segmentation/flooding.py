@@ -6,7 +6,6 @@ only as much as it changes.
 """
 
 import math
-import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,6 +15,7 @@ import anysize.public as az
 from anysize.ndimage.segmentation import visits
 from anysize.ndimage.segmentation.blocks import Blocks
 from anysize.ndimage.segmentation.rules import Rule
+from anysize.ndimage.segmentation.visits import NO_NEWS
 from anysize.opkit import hardware
 from anysize.opkit.arrays import new_working, require_room, run_recorded
 
@@ -29,7 +29,6 @@ _LAUNCH_BYTES = 2**23
 _ROUND_CHANGES = 8000
 _SHARE = 4
 _LEAST = 4
-LOG = []
 
 
 class Flood:
@@ -39,12 +38,19 @@ class Flood:
     """
 
     def __init__(
-        self, rule: Rule, inputs: Sequence[Any], offsets: np.ndarray, types: tuple[Any, Any], compactness: float = 0
+        self,
+        rule: Rule,
+        inputs: Sequence[Any],
+        offsets: np.ndarray,
+        types: tuple[Any, Any],
+        compactness: float = 0,
     ) -> None:
         self._like, self._types, self._compactness = inputs[0], types, float(compactness)
         self._is_gpu, self._cell_bytes = hardware.is_gpu(), self._bytes((rule.floats, rule.integers))
         shape, room = tuple(self._like.shape), hardware.largest_window() // self._cell_bytes
-        self._fill(rule, inputs, Blocks(shape, offsets, min(_GPU_CELLS if self._is_gpu else _CPU_CELLS, room)))
+        self._fill(
+            rule, inputs, Blocks(shape, offsets, min(_GPU_CELLS if self._is_gpu else _CPU_CELLS, room))
+        )
         # Water that winds from block to block and back is quicker in one block, on one core.
         is_last_resort = self._is_gpu or not self._is_at_hand or self._blocks.count == 1
         patience = math.inf if is_last_resort else 3 * math.prod(shape) + 2**20
@@ -73,11 +79,9 @@ class Flood:
         self._is_at_hand = nbytes <= hardware.largest_window()
         self._cells = self._new(blocks.cells, (rule.floats, rule.integers))
         self._inbox, self._outbox = self._new(slots, changing), self._new(slots, changing)
-        if self._is_at_hand and not self._is_gpu:
-            self._queues = [
-                new_working(self._like, (blocks.count, 2 * blocks.cells), np.float64),
-                new_working(self._like, (blocks.count, 2, 2 * blocks.cells), np.int32),
-            ]
+        if blocks.count == 1 and blocks.cells > _CPU_CELLS:
+            length = 1 << blocks.cells.bit_length()
+            self._queues = [new_working(self._like, (1, length), each) for each in (np.int64, np.int32)]
         self._tables = [az.asarray(each, np.int32) for each in (blocks.starts, blocks.halo, blocks.shell)]
         pack = visits.packer(rule, self._is_gpu, len(blocks.grid))
         pack[blocks.grid](*self._cells, *blocks.shapes(), *inputs)
@@ -92,21 +96,32 @@ class Flood:
         """Gives the time so far after each, in changes that one core makes."""
         blocks, cost, self._is_changed = self._blocks, 0.0, False
         offsets = az.asarray(-blocks.offsets if is_reversed else blocks.offsets, np.int32)
-        capacity = _GPU_CELLS if self._is_gpu else min(_CPU_CELLS, hardware.private_bytes() // _QUEUE_BYTES)
-        visit = visits.visitor(rule, self._is_gpu, capacity)
+        capacity = (
+            _GPU_CELLS // 2
+            if self._is_gpu
+            else 1 << min(_CPU_CELLS // 2, hardware.private_bytes() // 16).bit_length() - 1
+        )
+        visit = visits.visitor(
+            rule,
+            self._is_gpu,
+            capacity,
+            31 if self._queues[0] is not None else max(blocks.cells - 1, _CPU_CELLS - 1).bit_length(),
+        )
         tasks = np.full(blocks.count, visits.SCAN, np.int8)
         # By block and face, the lowest priority in the news that waits. The last column keeps the array from being empty.
-        news = np.full((blocks.count, len(blocks.faces) + 1), math.inf, self._types[0] if self._is_gpu else float)
+        news = np.full((blocks.count, len(blocks.faces) + 1), NO_NEWS)
         while tasks.any():
-            heard, told, changes = news < math.inf, np.full_like(news, math.inf), np.zeros(blocks.count, np.int64)
-            t0 = time.process_time()
+            heard, told, changes = (
+                news < NO_NEWS,
+                np.full_like(news, NO_NEWS),
+                np.zeros(blocks.count, np.int64),
+            )
             arrays = [tasks, heard, told, changes, *self._cells, *self._inbox, *self._outbox, *self._queues]
             for run in self._runs(tasks):
                 visit[run.stop - run.start](*_rows(arrays, run), offsets, *self._tables, self._compactness)
             run_recorded()
-            LOG.append((int((tasks > 0).sum()), changes.sum(), time.process_time() - t0))
-            news[tasks != visits.IDLE] = math.inf
-            self._deliver(np.where(blocks.is_heard, told[:, :-1], math.inf), news)
+            news[tasks != visits.IDLE] = NO_NEWS
+            self._deliver(np.where(blocks.is_heard, told[:, :-1], NO_NEWS), news)
             tasks = self._next_tasks(news.min(axis=1))
             self._is_changed |= bool(changes.any())
             cost += _ROUND_CHANGES + max(changes.max(), changes.sum() / az.device().compute_units)
@@ -114,19 +129,19 @@ class Flood:
 
     def _next_tasks(self, lowest: np.ndarray) -> np.ndarray:
         """The lowest news goes first, since what it changes would undo the work that higher news causes."""
-        waiting = np.sort(lowest[lowest < math.inf])
+        waiting = np.sort(lowest[lowest < NO_NEWS])
         enough = max(len(waiting) // _SHARE, az.device().compute_units * (256 if self._is_gpu else _LEAST))
-        limit = waiting[min(enough, len(waiting)) - 1] if len(waiting) else -math.inf
+        limit = waiting[min(enough, len(waiting)) - 1] if len(waiting) else -1
         return np.where(lowest <= limit, visits.LISTEN, visits.IDLE).astype(np.int8)
 
     def _deliver(self, told: np.ndarray, news: np.ndarray) -> None:
         """Copy what has changed along each face to the block beyond it."""
-        for number in np.flatnonzero((told < math.inf).any(axis=0)):
+        for number in np.flatnonzero((told < NO_NEWS).any(axis=0)):
             shift, slots = self._blocks.faces[number]
             senders = slice(max(shift, 0), len(told) + min(shift, 0))
             receivers = slice(senders.start - shift, senders.stop - shift)
             news[receivers, number] = np.minimum(news[receivers, number], told[senders, number])
-            is_told = told[senders, number] < math.inf
+            is_told = told[senders, number] < NO_NEWS
             boxes = [*_rows(self._outbox, (senders, slots)), *_rows(self._inbox, (receivers, slots))]
             for run in self._runs(is_told):
                 visits.deliverer(self._is_gpu)[run.stop - run.start](*_rows([is_told, *boxes], run))

@@ -52,7 +52,14 @@ def _seen(labels: Any, footprint: Any, step: Any, boxes: Any) -> Any:
 
 @az.kernel
 def _find_tops(
-    image: Any, labels: Any, footprint: Any, steps: Any, greatest: Any, boxes: Any, is_top: Any, is_varied: Any
+    image: Any,
+    labels: Any,
+    footprint: Any,
+    steps: Any,
+    greatest: Any,
+    boxes: Any,
+    is_top: Any,
+    is_varied: Any,
 ) -> None:
     p = az.index()
     value, label = image[p], labels[p]

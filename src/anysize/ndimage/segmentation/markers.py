@@ -15,7 +15,9 @@ from anysize.ndimage.segmentation.reconstructing import reconstruct
 def at_minima(image: az.Array, mask: Any, steps: np.ndarray) -> Any:
     """A label for each plateau that has no lower neighbour, or for each part of it that is in the mask."""
     if abs(steps).max(initial=0) > 1:
-        raise ValueError("markers=None needs a connectivity that reaches only the adjacent elements: give markers")
+        raise ValueError(
+            "markers=None needs a connectivity that reaches only the adjacent elements: give markers"
+        )
     structure = np.zeros((3,) * image.ndim, bool)
     structure[tuple((1 + np.concatenate([steps, -steps, [[0] * image.ndim]])).T)] = True
     floats = float_for(image.dtype)
@@ -25,7 +27,9 @@ def at_minima(image: az.Array, mask: Any, steps: np.ndarray) -> Any:
         return az.zeros(image.shape, np.int32)
     # Water that runs from all the slopes covers every other plateau exactly, and stands above the minima.
     levels = az.empty(image.shape, floats)
-    reconstruct(xp.where(has_lower, heights, math.inf), heights, "erosion", np.argwhere(structure) - 1, levels)
+    reconstruct(
+        xp.where(has_lower, heights, math.inf), heights, "erosion", np.argwhere(structure) - 1, levels
+    )
     is_minimum = levels > heights
     return measurements.label(is_minimum if mask is None else is_minimum & (mask != 0), structure)[0]
 

@@ -18,7 +18,13 @@ from anysize.opkit.missing import PLAIN, marking_of
 from anysize.warning import warn
 
 
-@op("image", "labels", result=COUNTS, missing="handled", on_dask="anysize.ndimage.segmentation.chunked:at_once")
+@op(
+    "image",
+    "labels",
+    result=COUNTS,
+    missing="handled",
+    on_dask="anysize.ndimage.segmentation.chunked:at_once",
+)
 def peak_local_max(
     image: Any,
     min_distance: int = 1,
@@ -64,11 +70,17 @@ def peak_local_max(
     window = _window(footprint, min_distance, values.shape)
     margins = _margins(exclude_border, min_distance, values.ndim)
     if min(num_peaks, num_peaks_per_label) < 0 or not p_norm >= 1:
-        raise ValueError("num_peaks and num_peaks_per_label must not be negative, and p_norm must be at least 1")
+        raise ValueError(
+            "num_peaks and num_peaks_per_label must not be negative, and p_norm must be at least 1"
+        )
     regions = None if labels is None else beside(image, labels, "labels")
     if regions is not None and regions.dtype.kind not in "biu":
-        raise TypeError(f"labels must be integers, and have the dtype {regions.dtype}: convert them with astype")
-    inner = tuple(slice(each, max(length - each, 0)) for each, length in zip(margins, values.shape, strict=True))
+        raise TypeError(
+            f"labels must be integers, and have the dtype {regions.dtype}: convert them with astype"
+        )
+    inner = tuple(
+        slice(each, max(length - each, 0)) for each, length in zip(margins, values.shape, strict=True)
+    )
     if not values[inner].size:
         return az.zeros((0, values.ndim), np.int64)
     values = values.view(np.uint8) if values.dtype == bool else values
@@ -81,7 +93,11 @@ def peak_local_max(
     else:
         regions = (regions if valid is None else regions * valid)[inner]
         regions = regions.view(np.uint8) if regions.dtype == bool else regions
-        is_top = regions > 0 if window.size == 1 else maxima_by_label(values[inner], regions, window, _lowest(values))
+        is_top = (
+            regions > 0
+            if window.size == 1
+            else maxima_by_label(values[inner], regions, window, _lowest(values))
+        )
         is_peak = is_top & is_high[inner]
     rows = _listed(is_peak, values[inner], regions, min_distance, p_norm, num_peaks, num_peaks_per_label)
     return az.asarray(rows[:, 1:] + np.array(margins))
@@ -96,7 +112,9 @@ def _window(footprint: Any, min_distance: int, shape: tuple[int, ...]) -> np.nda
         return np.broadcast_to(True, [2 * min(min_distance, length) + 1 for length in shape])
     window = on_host(footprint) != 0
     if window.ndim != len(shape) or not window.any():
-        raise ValueError(f"footprint must have the image's {len(shape)} dimensions, and an element that is true")
+        raise ValueError(
+            f"footprint must have the image's {len(shape)} dimensions, and an element that is true"
+        )
     return window
 
 
@@ -107,8 +125,12 @@ def _margins(exclude_border: Any, min_distance: int, rank: int) -> list[int]:
         exclude_border = (exclude_border,) * rank
     if not isinstance(exclude_border, tuple):
         raise TypeError(f"exclude_border must be a bool, an int or a tuple of ints: got {exclude_border!r}")
-    if len(exclude_border) != rank or not all(isinstance(k, int | np.integer) and k >= 0 for k in exclude_border):
-        raise ValueError(f"exclude_border needs an int that is not negative for each of {rank} axes: got {exclude_border}")
+    if len(exclude_border) != rank or not all(
+        isinstance(k, int | np.integer) and k >= 0 for k in exclude_border
+    ):
+        raise ValueError(
+            f"exclude_border needs an int that is not negative for each of {rank} axes: got {exclude_border}"
+        )
     return list(map(int, exclude_border))
 
 
@@ -136,7 +158,13 @@ def _maxima(values: az.Array, valid: Any, window: np.ndarray, is_high: az.Array)
 
 
 def _listed(
-    is_peak: az.Array, values: az.Array, regions: Any, spacing: float, p_norm: float, most: float, most_each: float
+    is_peak: az.Array,
+    values: az.Array,
+    regions: Any,
+    spacing: float,
+    p_norm: float,
+    most: float,
+    most_each: float,
 ) -> az.Array:
     """A row for each peak that is kept: its label, and then its place."""
 
@@ -146,7 +174,11 @@ def _listed(
         if most == math.inf and regions is not None:
             order = order[xp.argsort(rows[:, 0][order])]
         rows = az.asarray(rows[order])
-        return spaced(rows, values.shape, spacing, p_norm, most) if spacing > 1 else rows[: int(min(most, len(rows)))]
+        return (
+            spaced(rows, values.shape, spacing, p_norm, most)
+            if spacing > 1
+            else rows[: int(min(most, len(rows)))]
+        )
 
     places = xp.nonzero(is_peak)
     groups = xp.zeros_like(places[0]) if regions is None else regions[places].astype(np.int64)

@@ -1,4 +1,4 @@
-"""A binary heap for kernels. It lies in two arrays, of `keys` and of the `cells` that have them."""
+"""A binary heap of integers for kernels, which lies at the start of an array."""
 
 from typing import Any
 
@@ -6,23 +6,26 @@ import anysize.public as az
 
 
 @az.func
-def sift_up(keys: Any, cells: Any, hole: Any, key: Any, cell: Any) -> None:
-    """Put an entry in the hole, or above it. To add one to a heap, give its size as the hole."""
-    while hole > 0:
-        parent = (hole - 1) >> 1
-        if not key < keys[parent]:
-            break
-        keys[hole], cells[hole] = keys[parent], cells[parent]
-        hole = parent
-    keys[hole], cells[hole] = key, cell
+def push(heap: Any, size: Any, entry: Any) -> Any:
+    """Gives the new size. A full heap stays as it is."""
+    if not 0 <= size < len(heap):
+        return size
+    _sift_up(heap, size, entry)
+    return size + 1
 
 
 @az.func
-def drop_least(keys: Any, cells: Any, last: Any) -> None:
+def drop_least(heap: Any, last: Any) -> None:
     """The hole sinks all the way, which takes no branch that is hard to guess, and the last entry rises from there."""
     hole, child = 0, 1
-    while child < last:
-        child += int(keys[child + 1] < keys[child])
-        keys[hole], cells[hole] = keys[child], cells[child]
-        hole, child = child, 2 * child + 1
-    sift_up(keys, cells, hole, keys[last], cells[last])
+    while 0 <= child < min(last, len(heap) - 1):
+        left, right = heap[child], heap[child + 1]
+        heap[hole], hole = min(left, right), child + int(right < left)
+        child = 2 * hole + 1
+    _sift_up(heap, hole, heap[last])
+
+
+def _sift_up(heap: Any, hole: Any, entry: Any) -> None:
+    while hole > 0 and entry < heap[(hole - 1) >> 1]:
+        heap[hole], hole = heap[(hole - 1) >> 1], (hole - 1) >> 1
+    heap[hole] = entry

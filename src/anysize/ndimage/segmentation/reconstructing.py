@@ -16,7 +16,13 @@ from anysize.opkit.missing import Incomplete, values_of
 _SIGNS = {"dilation": -1, "erosion": 1}
 
 
-@op("seed", "mask", result=ALIGNED, missing="handled", on_dask="anysize.ndimage.segmentation.chunked:in_one_task")
+@op(
+    "seed",
+    "mask",
+    result=ALIGNED,
+    missing="handled",
+    on_dask="anysize.ndimage.segmentation.chunked:in_one_task",
+)
 def reconstruction(
     seed: Any, mask: Any, method: str = "dilation", footprint: Any = None, offset: Any = None
 ) -> Any:
@@ -59,7 +65,9 @@ def reconstruction(
     if seeds.size:
         if xp.any(seeds > limits if method == "dilation" else seeds < limits):
             bound = "at most" if method == "dilation" else "at least"
-            raise ValueError(f"for a reconstruction by {method}, the seed must be {bound} the mask everywhere")
+            raise ValueError(
+                f"for a reconstruction by {method}, the seed must be {bound} the mask everywhere"
+            )
         reconstruct(seeds, limits, method, steps, with_an_axis(output))
     return marked(output, missing, lacking[0], None) if lacking else output
 

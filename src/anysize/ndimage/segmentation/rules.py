@@ -40,10 +40,21 @@ class Rule:
 
     def starts(self, block: Any, cell: Any) -> Any:
         """Whether the cell has something to pass on, when nothing is known of what has changed."""
+        found = False
+        if self.is_reached(block, cell):
+            for offset in block[2]:
+                found |= self.may_change(block, cell, within(block, cell + offset))
+        return found
+
+    def is_reached(self, block: Any, cell: Any) -> Any:
+        return block[1][cell, LABEL] != 0
+
+    def may_change(self, block: Any, cell: Any, neighbour: Any) -> Any:
+        """A test with no branch, which most neighbours of a cell that has changed fail."""
         raise NotImplementedError
 
     def pass_on(self, block: Any, cell: Any, neighbour: Any) -> Any:
-        """Bring the neighbour of a cell that has changed up to date, and say whether that changed it."""
+        """Bring one that passed it up to date, and say whether that changed it."""
         raise NotImplementedError
 
 
@@ -71,23 +82,16 @@ class Reconstruction(Rule):
     def priority(self, block: Any, cell: Any) -> Any:
         return block[0][cell, LEVEL], 0
 
-    def starts(self, block: Any, cell: Any) -> Any:
-        found = False
-        for offset in block[2]:
-            if 0 <= cell + offset < len(block[0]):
-                found |= self._lowers(block, cell, cell + offset)
-        return found
+    def is_reached(self, block: Any, cell: Any) -> Any:
+        return block[0][cell, LEVEL] < math.inf
 
-    def pass_on(self, block: Any, cell: Any, neighbour: Any) -> Any:
-        floats = block[0]
-        if not self._lowers(block, cell, neighbour):
-            return False
-        floats[neighbour, LEVEL] = max(floats[cell, LEVEL], floats[neighbour, HEIGHT])
-        return True
-
-    def _lowers(self, block: Any, cell: Any, neighbour: Any) -> Any:
+    def may_change(self, block: Any, cell: Any, neighbour: Any) -> Any:
         level = block[0][neighbour, LEVEL]
         return (block[0][cell, LEVEL] < level) & (block[0][neighbour, HEIGHT] < level)
+
+    def pass_on(self, block: Any, cell: Any, neighbour: Any) -> Any:
+        block[0][neighbour, LEVEL] = max(block[0][cell, LEVEL], block[0][neighbour, HEIGHT])
+        return True
 
 
 @dataclass(frozen=True)
@@ -139,22 +143,30 @@ class Watershed(Rule):
         """What a cell inherits: the label, and perhaps the marker's place."""
         return tuple(block[1][cell, LABEL + k] for k in range(1 + self.axes))
 
+    def may_change(self, block: Any, cell: Any, neighbour: Any) -> Any:
+        """What an offer needs to be no greater than the key, whatever the height."""
+        (level, steps, _), (own_level, own_steps, before) = key(block, cell), key(block, neighbour)
+        is_lower = (level < own_level) & ((own_steps != 1) | (level <= before))
+        return is_open(block, neighbour) & (is_lower | ((level == own_level) & (steps < own_steps)))
+
     def starts(self, block: Any, cell: Any) -> Any:
+        """Exactly, since a scan that queued cells in vain would flood the block again."""
         found = False
-        if block[1][cell, LABEL] != 0:
+        if self.is_reached(block, cell):
             for offset in block[2]:
-                if 0 <= cell + offset < len(block[0]):
-                    offer, own = self.offer(block, cell, cell + offset), key(block, cell + offset)
-                    found |= is_less(offer, own) | (is_same(offer, own) & (not self.have_one_owner(block, cell, cell + offset)))
+                found |= self._contests(block, cell, within(block, cell + offset))
         return found
 
+    def _contests(self, block: Any, cell: Any, neighbour: Any) -> Any:
+        is_foreign = not self.have_one_owner(block, cell, neighbour)
+        return is_less(self.offer(block, cell, neighbour), key(block, neighbour), is_foreign)
+
     def pass_on(self, block: Any, cell: Any, neighbour: Any) -> Any:
-        offer, own = self.offer(block, cell, neighbour), key(block, neighbour)
-        parent = cell
-        if not is_less(offer, own):
-            if not is_same(offer, own) or self.have_one_owner(block, cell, neighbour):
-                return False
-            parent = self.parent(block, neighbour)
+        if not self._contests(block, cell, neighbour):
+            return False
+        offer, parent = self.offer(block, cell, neighbour), cell
+        if is_same(offer, key(block, neighbour)):
+            parent = within(block, self.parent(block, neighbour))
             if self.have_one_owner(block, parent, neighbour):
                 return False
         if offer[1] >= _MOST_STEPS:
@@ -175,12 +187,11 @@ class Watershed(Rule):
         """-1 if no neighbour offers the cell's key."""
         best = -1
         for offset in block[2]:
-            other = cell - offset
+            other = within(block, cell - offset)
             if (
-                0 <= other < len(block[0])
-                and block[1][other, LABEL] != 0
+                self.is_reached(block, other)
                 and is_same(self.offer(block, other, cell), key(block, cell))
-                and (best < 0 or is_less(self.rank(block, other), self.rank(block, best)))
+                and (best < 0 or is_less(self.rank(block, other), self.rank(block, within(block, best))))
             ):
                 best = other
         return best
@@ -245,6 +256,9 @@ class Draining(Rule):
         integers[cell, STEPS], integers[cell, LABEL] = _MOST_STEPS, 0
         return True
 
+    def may_change(self, block: Any, cell: Any, neighbour: Any) -> Any:
+        return self.is_reached(block, neighbour)
+
     def pass_on(self, block: Any, cell: Any, neighbour: Any) -> Any:
         return self.starts(block, neighbour)
 
@@ -270,8 +284,8 @@ class Lines(Rule):
             return False
         is_on_line = False
         for offset in block[2]:
-            other = cell - offset
-            if 0 <= other < len(integers) and self._differ(block, cell, other):
+            other = within(block, cell - offset)
+            if self._differ(block, cell, other):
                 steps = integers[other, STEPS]
                 is_earlier = is_less(self._rank(block, other), self._rank(block, cell))
                 is_on_line |= steps >= 0 if is_earlier else max(steps, ~steps) == 0
@@ -280,8 +294,11 @@ class Lines(Rule):
         integers[cell, STEPS] = ~integers[cell, STEPS]
         return True
 
+    def may_change(self, block: Any, cell: Any, neighbour: Any) -> Any:
+        return self._differ(block, neighbour, cell)
+
     def pass_on(self, block: Any, cell: Any, neighbour: Any) -> Any:
-        return self._differ(block, neighbour, cell) and self.starts(block, neighbour)
+        return self.starts(block, neighbour)
 
     def _differ(self, block: Any, cell: Any, other: Any) -> Any:
         label = block[1][other, LABEL]
@@ -310,9 +327,15 @@ def is_same(first: Any, second: Any) -> Any:
 
 
 @az.func
-def is_less(first: Any, second: Any) -> Any:
+def is_less(first: Any, second: Any, if_same: Any = False) -> Any:
     """As Python compares tuples, but with no branch, since a processor cannot guess the answer."""
-    less = first[-1] < second[-1]
-    for a, b in zip(first[-2::-1], second[-2::-1]):  # noqa: B905
+    less = if_same
+    for a, b in zip(first[::-1], second[::-1]):  # noqa: B905
         less = (a < b) | ((a == b) & less)
     return less
+
+
+@az.func
+def within(block: Any, cell: Any) -> Any:
+    """A step from the halo may leave the block, and then ends in a corner of the halo. This also spares the checks."""
+    return min(max(cell, 0), len(block[0]) - 1)

@@ -82,7 +82,9 @@ def _near_one(point: Any, batch: Any, heads: Any, links: Any, reach: Any, powers
 
 
 @az.kernel
-def _keep_in_turn(batch: Any, heads: Any, links: Any, reach: int, powers: Any, bound: float, is_kept: Any) -> None:
+def _keep_in_turn(
+    batch: Any, heads: Any, links: Any, reach: int, powers: Any, bound: float, is_kept: Any
+) -> None:
     near = -1
     for k in range(len(batch)):
         # On a plateau, the point that ruled out the last one mostly rules out this one.

@@ -7,11 +7,12 @@ import numpy as np
 
 import anysize.public as az
 from anysize.ndimage.segmentation.blocks import block_kernel, flat, row_start
-from anysize.ndimage.segmentation.queues import drop_least, sift_up
-from anysize.ndimage.segmentation.rules import Rule
+from anysize.ndimage.segmentation.queues import drop_least, push
+from anysize.ndimage.segmentation.rules import Rule, within
 
 # What a block has to do in a round.
 IDLE, LISTEN, SCAN = 0, 1, 2
+NO_NEWS = 2**63 - 1
 
 
 @cache
@@ -23,9 +24,9 @@ def packer(rule: Rule, is_gpu: bool, rank: int) -> Any:
         for row in range(outer.size // outer.shape[-1]):
             start = row_start(row, outer.shape)
             for x in range(outer.shape[-1]):
-                within = tuple(k - each for k, each in zip((*start, x), reach))  # noqa: B905
-                place, cell = _place(within, inner), row * outer.shape[-1] + x
-                rule.fill(block, cell, (first, second, third), place, _has(first, place), _has(inner, within))
+                inside = tuple(k - each for k, each in zip((*start, x), reach))  # noqa: B905
+                place, cell = _place(inside, inner), row * outer.shape[-1] + x
+                rule.fill(block, cell, (first, second, third), place, _has(first, place), _has(inner, inside))
 
     return block_kernel(pack, is_gpu, rank)
 
@@ -46,8 +47,8 @@ def unpacker(rule: Rule, is_gpu: bool, rank: int) -> Any:
     return block_kernel(unpack, is_gpu, rank)
 
 
-def _place(within: Any, inner: Any) -> Any:
-    return tuple(block * side + k for block, side, k in zip(az.index(), inner.shape, within))  # noqa: B905
+def _place(inside: Any, inner: Any) -> Any:
+    return tuple(block * side + k for block, side, k in zip(az.index(), inner.shape, inside))  # noqa: B905
 
 
 def _has(array: Any, place: Any) -> Any:
@@ -58,8 +59,8 @@ def _has(array: Any, place: Any) -> Any:
 
 
 @cache
-def visitor(rule: Rule, is_gpu: bool, capacity: int) -> Any:
-    """Its queues hold `capacity` cells each, unless it is given arrays for them."""
+def visitor(rule: Rule, is_gpu: bool, capacity: int, cell_bits: int) -> Any:
+    """Its queues hold `capacity` cells each, unless it is given arrays for them. A cell's number has `cell_bits`."""
 
     def visit(
         tasks: Any,
@@ -72,39 +73,39 @@ def visitor(rule: Rule, is_gpu: bool, capacity: int) -> Any:
         integers_in: Any,
         floats_out: Any,
         integers_out: Any,
-        heap_keys: Any,
-        queued: Any,
+        heaps: Any,
+        lakes: Any,
         offsets: Any,
         starts: Any,
         halo: Any,
         shell: Any,
         compactness: float,
     ) -> None:
-        """`told` gets the lowest priority of the cells that have changed along each face."""
+        """`told` gets the least entry of the cells that have changed along each face."""
         b = az.index()
         if tasks[b] == IDLE:
             return
         block = (floats[b], _row(integers, b), offsets, compactness)
-        if queued is None:
-            keys = az.private_array(capacity, told.dtype)
-            cells, lake = az.private_array(capacity, az.int32), az.private_array(capacity, az.int32)
-        else:
-            keys, cells, lake = heap_keys[b], queued[b, 0], queued[b, 1]
+        heap = az.private_array(capacity, az.int64) if heaps is None else heaps[b]
+        lake = az.private_array(capacity, az.int32) if lakes is None else lakes[b]
         size, must_scan = 0, tasks[b] == SCAN
         for face in range(len(starts) - 1):
             if heard[b, face]:
                 for slot in range(starts[face], starts[face + 1]):
-                    if _copy(rule, block, halo[slot], (floats_in[b], _row(integers_in, b)), slot):
-                        must_scan |= size == len(keys)
-                        size = _pushed(keys, cells, size, _key(rule, block, halo[slot], keys), halo[slot])
-        changes[b] = count = _settle(rule, block, keys, cells, lake, size, must_scan)
+                    cell = within(block, halo[slot])
+                    if _copy(rule, block, cell, (floats_in[b], _row(integers_in, b)), slot):
+                        must_scan |= size == len(heap)
+                        size = push(heap, size, _entry(rule, block, cell, cell_bits))
+        changes[b] = count = _settle(rule, block, heap, lake, size, must_scan, cell_bits)
         if count or tasks[b] == SCAN:
             for face in range(len(starts) - 1):
-                least = told[b, face]
+                least = NO_NEWS
                 for slot in range(starts[face], starts[face + 1]):
-                    outbox = (floats_out[b], _row(integers_out, b))
-                    if _copy(rule, outbox, slot, block, shell[slot]) | (tasks[b] == SCAN):
-                        least = min(least, _key(rule, block, shell[slot], keys))
+                    cell = within(block, shell[slot])
+                    if _copy(rule, (floats_out[b], _row(integers_out, b)), slot, block, cell) | (
+                        tasks[b] == SCAN
+                    ):
+                        least = min(least, _entry(rule, block, cell, cell_bits))
                 told[b, face] = least
 
     return block_kernel(visit, is_gpu)
@@ -126,64 +127,61 @@ def _copy(rule: Rule, target: Any, to: Any, source: Any, of: Any) -> Any:
     return differs
 
 
-def _settle(rule: Rule, block: Any, keys: Any, cells: Any, lake: Any, size: Any, must_scan: Any) -> Any:
+def _settle(rule: Rule, block: Any, heap: Any, lake: Any, size: Any, must_scan: Any, cell_bits: Any) -> Any:
     """Pass changes on until there are none, and count them. `size` cells are in the heap.
 
     Cells at the water's present level need no heap, and wait in `lake`, which is a ring. A cell that has room in
     neither is found again by a scan of the block.
     """
     count = head = tail = 0
-    scanned = len(block[0])
+    scanned, ring = len(block[0]), len(lake) - 1
+    chosen = az.private_array(block[2].shape[0] + 1, az.int32)
     while True:
         if size == 0 and head == tail:
             if scanned == len(block[0]):
                 if not must_scan:
                     return count
                 scanned, must_scan = 0, False
-            while scanned < len(block[0]) and 2 * size < len(keys):
-                if rule.starts(block, scanned):
-                    count += 1
-                    size = _pushed(keys, cells, size, _key(rule, block, scanned, keys), scanned)
-                scanned += 1
+            while scanned < len(block[0]) and 2 * size < len(heap):
+                cell, scanned = within(block, scanned), scanned + 1
+                if rule.starts(block, cell):
+                    count, size = count + 1, push(heap, size, _entry(rule, block, cell, cell_bits))
             continue
-        cell = lake[head]
-        if head != tail and (size == 0 or _key(rule, block, cell, keys) <= keys[0]):
-            head = _next(head, lake)
+        cell = within(block, lake[head & ring])
+        if head != tail and (
+            size == 0 or _entry(rule, block, cell, cell_bits) >> cell_bits <= heap[0] >> cell_bits
+        ):
+            head += 1
         else:
-            key, cell, size = keys[0], cells[0], size - 1
-            drop_least(keys, cells, size)
-            if _key(rule, block, cell, keys) < key:
+            entry, size = heap[0], size - 1
+            cell = within(block, entry & (1 << cell_bits) - 1)
+            drop_least(heap, size)
+            if _entry(rule, block, cell, cell_bits) < entry:
                 continue  # it was queued again, and has had its turn
-        level = rule.priority(block, cell)[0]
+        # With no branch between them, the neighbours are all fetched from memory at once.
+        number, level = 0, rule.priority(block, cell)[0]
         for offset in block[2]:
-            neighbour = cell + offset
-            if 0 <= neighbour < len(block[0]) and rule.pass_on(block, cell, neighbour):
+            chosen[number] = neighbour = within(block, cell + offset)
+            number += int(rule.may_change(block, cell, neighbour))
+        for k in range(number):
+            neighbour = within(block, chosen[k])
+            if rule.pass_on(block, cell, neighbour):
                 count += 1
-                if rule.priority(block, neighbour)[0] == level and _next(tail, lake) != head:
-                    lake[tail], tail = neighbour, _next(tail, lake)
+                if rule.priority(block, neighbour)[0] == level and tail - head <= ring:
+                    lake[tail & ring], tail = neighbour, tail + 1
                 else:
-                    must_scan |= size == len(keys)
-                    size = _pushed(keys, cells, size, _key(rule, block, neighbour, keys), neighbour)
+                    must_scan |= size == len(heap)
+                    size = push(heap, size, _entry(rule, block, neighbour, cell_bits))
 
 
-def _next(place: Any, ring: Any) -> Any:
-    return place + 1 if place + 1 < len(ring) else 0
-
-
-def _key(rule: Rule, block: Any, cell: Any, keys: Any) -> Any:
-    """A cell's priority as one finite float, which is quick to compare. The count goes into its last bits."""
+def _entry(rule: Rule, block: Any, cell: Any, cell_bits: Any) -> Any:
+    """An integer in about the order of the cell's priority, with the cell's number as its last bits."""
     level, count = rule.priority(block, cell)
-    limits = np.finfo(keys.dtype)
-    key = min(max(keys.dtype.type(level), limits.min / 2), limits.max / 2)
-    return min(key + (abs(key) * limits.eps + limits.tiny) * count, limits.max)
-
-
-def _pushed(keys: Any, cells: Any, size: Any, key: Any, cell: Any) -> Any:
-    """The heap's size once it has the cell, if there is room."""
-    if size == len(keys):
-        return size
-    sift_up(keys, cells, size, key, cell)
-    return size + 1
+    # The count must not outweigh the level. A block that is the whole array has only 0 and 1 in its heap.
+    most_count = 2**24 if cell_bits <= 24 else 1
+    bits = level.view(np.int64) if block[0].dtype == np.float64 else level.view(np.int32) << 32
+    ordered = bits ^ (bits >> 63 & NO_NEWS)
+    return (ordered >> cell_bits) + min(count, most_count) << cell_bits | cell
 
 
 @cache

@@ -91,7 +91,9 @@ def _labels(image: Any, markers: Any, heights: Any, inside: Any, steps: np.ndarr
         return on_grid(heights.shape, inside, markers)
     labels = beside(image, markers, "markers")
     if labels.dtype.kind not in "biu":
-        raise TypeError(f"markers must be integers, and have the dtype {labels.dtype}: convert them with astype")
+        raise TypeError(
+            f"markers must be integers, and have the dtype {labels.dtype}: convert them with astype"
+        )
     return labels
 
 
@@ -141,6 +143,9 @@ def watershed_ift(input: Any, markers: Any, structure: Any = None, output: Any =
     if not _holds(output.dtype, labels):
         raise BadArgument(f"some markers do not fit an output of {output.dtype}: use {labels.dtype}")
     if values.size:
-        rule, steps = rules.ForestWatershed(values.ndim), neighbours(np.atleast_1d(structure), None, values.ndim)
+        rule, steps = (
+            rules.ForestWatershed(values.ndim),
+            neighbours(np.atleast_1d(structure), None, values.ndim),
+        )
         flood = Flood(rule, (values, labels, None), steps, (np.float32, _integers_for(labels)))
         flood.store(rule, with_an_axis(output))
