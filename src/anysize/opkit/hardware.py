@@ -4,6 +4,7 @@ from typing import Any
 
 import anysize.public as az
 from anysize.job.groups import cpu_private_bytes
+from anysize.runtime.allocator import fits_in_memory
 from anysize.runtime.host import host_memory_limit
 
 
@@ -31,6 +32,12 @@ def largest_window() -> int:
     """The bytes of one array that a tile may hold, beside the other arrays and the next tile."""
     device = az.device()
     return min(device.max_alloc, device.memory // 4, host_memory_limit() // 4)
+
+
+def can_hold(nbytes: int) -> bool:
+    """Whether further working arrays of so many bytes would stay where the device computes, and not be copied there."""
+    device = az.device()
+    return nbytes <= device.memory // 2 and fits_in_memory(nbytes, device.memory if device.staged else 0)
 
 
 def has_room_for(item_bytes: int) -> bool:

@@ -26,7 +26,7 @@ class Face(NamedTuple):
 
 
 class Blocks:
-    """Blocks of at most `most_cells`, if that leaves room for the `offsets`, which go from an element to its neighbours."""
+    """Blocks of at most `most_cells`, if the `offsets` allow, which lead from an element to its neighbours."""
 
     def __init__(self, shape: Shape, offsets: np.ndarray, most_cells: int) -> None:
         offsets = offsets[(abs(offsets) < shape).all(axis=1)]

@@ -15,20 +15,16 @@ import anysize.public as az
 from anysize.ndimage.segmentation import visits
 from anysize.ndimage.segmentation.blocks import Blocks
 from anysize.ndimage.segmentation.rules import Rule
-from anysize.ndimage.segmentation.visits import NO_NEWS
+from anysize.ndimage.segmentation.visits import IDLE, LISTEN, NO_NEWS, SCAN
 from anysize.opkit import hardware
 from anysize.opkit.arrays import new_working, require_room, run_recorded
 
-_CPU_CELLS = 2**16
-_GPU_CELLS = 2**10
-# For a cell in each queue: a key and a number in the heap, and a number in the ring.
-_QUEUE_BYTES = 16
-# Where blocks are copied to be visited, a launch costs about as much as copying this.
-_LAUNCH_BYTES = 2**23
+# A larger block is flooded again less often. A CPU's should stay in its cache, and a GPU needs very many.
+_CPU_CELLS, _GPU_CELLS = 2**16, 2**10
+# Where blocks are copied to be visited, and few are busy, a launch takes about this much.
+_BATCH_BYTES = 2**23
 # A round costs the host about as much as so many changes cost a core.
 _ROUND_CHANGES = 8000
-_SHARE = 4
-_LEAST = 4
 
 
 class Flood:
@@ -47,15 +43,17 @@ class Flood:
     ) -> None:
         self._like, self._types, self._compactness = inputs[0], types, float(compactness)
         self._is_gpu, self._cell_bytes = hardware.is_gpu(), self._bytes((rule.floats, rule.integers))
-        shape, room = tuple(self._like.shape), hardware.largest_window() // self._cell_bytes
+        shape, usual = tuple(self._like.shape), _GPU_CELLS if self._is_gpu else _CPU_CELLS
+        whole = Blocks(shape, offsets, 2**31 - 1) if math.prod(shape) < 2**30 else None
+        nbytes = whole.cells * self._cell_bytes if whole else math.inf
+        may_join = not self._is_gpu and nbytes <= az.device().max_alloc and hardware.can_hold(3 * int(nbytes))
         self._fill(
-            rule, inputs, Blocks(shape, offsets, min(_GPU_CELLS if self._is_gpu else _CPU_CELLS, room))
+            rule, inputs, Blocks(shape, offsets, min(usual, hardware.largest_window() // self._cell_bytes))
         )
         # Water that winds from block to block and back is quicker in one block, on one core.
-        is_last_resort = self._is_gpu or not self._is_at_hand or self._blocks.count == 1
-        patience = math.inf if is_last_resort else 3 * math.prod(shape) + 2**20
-        if not all(cost < patience for cost in self._rounds(rule, is_reversed=False)):
-            self._fill(rule, inputs, Blocks(shape, offsets, min(room, 2**31 - 1)))
+        patience = 3 * math.prod(shape) + 2**20 if may_join and self._blocks.count > 1 else math.inf
+        if not all(cost < patience for cost in self._rounds(rule, is_reversed=False)) and whole:
+            self._fill(rule, inputs, whole, has_queues=True)
             self.settle(rule)
 
     def settle(self, rule: Rule, is_reversed: bool = False) -> bool:
@@ -71,17 +69,19 @@ class Flood:
     def _bytes(self, counts: tuple[int, int]) -> int:
         return sum(count * np.dtype(each).itemsize for count, each in zip(counts, self._types, strict=True))
 
-    def _fill(self, rule: Rule, inputs: Sequence[Any], blocks: Blocks) -> None:
+    def _fill(self, rule: Rule, inputs: Sequence[Any], blocks: Blocks, has_queues: bool = False) -> None:
         self._blocks, self._cells, self._queues = blocks, [], [None, None]
-        nbytes, slots = blocks.count * blocks.cells * self._cell_bytes, max(len(blocks.halo), 1)
-        changing = (rule.changing_floats, rule.changing_integers)
-        require_room(self._like, nbytes, *[blocks.count * slots * self._bytes(changing)] * 2)
-        self._is_at_hand = nbytes <= hardware.largest_window()
+        changing, slots = (rule.changing_floats, rule.changing_integers), max(len(blocks.halo), 1)
+        sizes = [blocks.cells * self._cell_bytes, *[slots * self._bytes(changing)] * 2]
+        require_room(self._like, *(blocks.count * each for each in sizes))
+        nbytes = blocks.count * sum(sizes)
+        self._is_at_hand = hardware.can_hold(nbytes) and nbytes <= 16 * az.device().max_alloc
+        self._batch = max(min(_BATCH_BYTES, hardware.largest_window()) // sum(sizes), 1)
         self._cells = self._new(blocks.cells, (rule.floats, rule.integers))
         self._inbox, self._outbox = self._new(slots, changing), self._new(slots, changing)
-        if blocks.count == 1 and blocks.cells > _CPU_CELLS:
-            length = 1 << blocks.cells.bit_length()
-            self._queues = [new_working(self._like, (1, length), each) for each in (np.int64, np.int32)]
+        if has_queues:
+            shape = (blocks.count, _power_of_two(blocks.cells))
+            self._queues = [new_working(self._like, shape, each) for each in (np.int64, np.int32)]
         self._tables = [az.asarray(each, np.int32) for each in (blocks.starts, blocks.halo, blocks.shell)]
         pack = visits.packer(rule, self._is_gpu, len(blocks.grid))
         pack[blocks.grid](*self._cells, *blocks.shapes(), *inputs)
@@ -92,23 +92,19 @@ class Flood:
             for count, dtype in zip(counts, self._types, strict=True)
         ]
 
+    def _visitor(self, rule: Rule) -> Any:
+        if self._queues[0] is not None:
+            return visits.visitor(rule, self._is_gpu, 0, 31)
+        usual = _GPU_CELLS if self._is_gpu else _CPU_CELLS
+        capacity = _power_of_two(min(usual // 2, hardware.private_bytes() // 16))
+        return visits.visitor(rule, self._is_gpu, capacity, (max(self._blocks.cells, usual) - 1).bit_length())
+
     def _rounds(self, rule: Rule, is_reversed: bool) -> Iterator[float]:
         """Gives the time so far after each, in changes that one core makes."""
-        blocks, cost, self._is_changed = self._blocks, 0.0, False
+        blocks, visit, cost, self._is_changed = self._blocks, self._visitor(rule), 0.0, False
         offsets = az.asarray(-blocks.offsets if is_reversed else blocks.offsets, np.int32)
-        capacity = (
-            _GPU_CELLS // 2
-            if self._is_gpu
-            else 1 << min(_CPU_CELLS // 2, hardware.private_bytes() // 16).bit_length() - 1
-        )
-        visit = visits.visitor(
-            rule,
-            self._is_gpu,
-            capacity,
-            31 if self._queues[0] is not None else max(blocks.cells - 1, _CPU_CELLS - 1).bit_length(),
-        )
-        tasks = np.full(blocks.count, visits.SCAN, np.int8)
-        # By block and face, the lowest priority in the news that waits. The last column keeps the array from being empty.
+        tasks = np.full(blocks.count, SCAN, np.int8)
+        # By block and face, the lowest priority in the news that waits. One more column keeps it from being empty.
         news = np.full((blocks.count, len(blocks.faces) + 1), NO_NEWS)
         while tasks.any():
             heard, told, changes = (
@@ -116,11 +112,10 @@ class Flood:
                 np.full_like(news, NO_NEWS),
                 np.zeros(blocks.count, np.int64),
             )
-            arrays = [tasks, heard, told, changes, *self._cells, *self._inbox, *self._outbox, *self._queues]
-            for run in self._runs(tasks):
-                visit[run.stop - run.start](*_rows(arrays, run), offsets, *self._tables, self._compactness)
+            news[tasks != IDLE] = NO_NEWS
+            arrays = [heard, told, changes, *self._cells, *self._inbox, *self._outbox, *self._queues]
+            self._launch(visit, tasks, arrays, offsets, *self._tables, self._compactness)
             run_recorded()
-            news[tasks != visits.IDLE] = NO_NEWS
             self._deliver(np.where(blocks.is_heard, told[:, :-1], NO_NEWS), news)
             tasks = self._next_tasks(news.min(axis=1))
             self._is_changed |= bool(changes.any())
@@ -129,10 +124,12 @@ class Flood:
 
     def _next_tasks(self, lowest: np.ndarray) -> np.ndarray:
         """The lowest news goes first, since what it changes would undo the work that higher news causes."""
-        waiting = np.sort(lowest[lowest < NO_NEWS])
-        enough = max(len(waiting) // _SHARE, az.device().compute_units * (256 if self._is_gpu else _LEAST))
-        limit = waiting[min(enough, len(waiting)) - 1] if len(waiting) else -1
-        return np.where(lowest <= limit, visits.LISTEN, visits.IDLE).astype(np.int8)
+        is_chosen = lowest < NO_NEWS
+        count = int(is_chosen.sum())
+        enough = max(count // 4, az.device().compute_units * (256 if self._is_gpu else 4))
+        if self._is_at_hand and enough < count:
+            is_chosen = lowest <= np.partition(lowest, enough - 1)[enough - 1]
+        return np.where(is_chosen, LISTEN, IDLE).astype(np.int8)
 
     def _deliver(self, told: np.ndarray, news: np.ndarray) -> None:
         """Copy what has changed along each face to the block beyond it."""
@@ -141,21 +138,26 @@ class Flood:
             senders = slice(max(shift, 0), len(told) + min(shift, 0))
             receivers = slice(senders.start - shift, senders.stop - shift)
             news[receivers, number] = np.minimum(news[receivers, number], told[senders, number])
-            is_told = told[senders, number] < NO_NEWS
             boxes = [*_rows(self._outbox, (senders, slots)), *_rows(self._inbox, (receivers, slots))]
-            for run in self._runs(is_told):
-                visits.deliverer(self._is_gpu)[run.stop - run.start](*_rows([is_told, *boxes], run))
+            self._launch(visits.deliverer(self._is_gpu), told[senders, number] < NO_NEWS, boxes)
 
-    def _runs(self, is_busy: np.ndarray) -> Iterator[slice]:
-        """Stretches of blocks that hold all the busy ones. An idle one costs nothing unless it must be copied."""
-        if self._is_at_hand:
-            yield slice(0, len(is_busy))
+    def _launch(self, kernel: Any, tasks: np.ndarray, arrays: Sequence[Any], *shared: Any) -> None:
+        """An idle block costs nothing unless it must be copied. Batches that skip those are alike, and share a job."""
+        busy = np.flatnonzero(tasks)
+        firsts = np.unique(busy // self._batch) * self._batch
+        if self._is_at_hand or 2 * len(firsts) * self._batch > len(tasks):
+            kernel[len(tasks)](tasks, *arrays, *shared)
             return
-        busy = np.flatnonzero(is_busy)
-        gaps = np.flatnonzero(np.diff(busy) * self._blocks.cells * self._cell_bytes > _LAUNCH_BYTES)
-        for run in np.split(busy, gaps + 1):
-            yield slice(int(run[0]), int(run[-1]) + 1)
+        for first in firsts.tolist():
+            start = min(first, len(tasks) - self._batch)
+            own = tasks[start : start + self._batch].copy()
+            own[: first - start] = IDLE
+            kernel[self._batch](own, *_rows(arrays, slice(start, start + self._batch)), *shared)
 
 
 def _rows(arrays: Sequence[Any], index: Any) -> list[Any]:
     return [None if each is None else each[index] for each in arrays]
+
+
+def _power_of_two(most: int) -> int:
+    return 1 << most.bit_length() - 1

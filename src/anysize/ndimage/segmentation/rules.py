@@ -20,7 +20,7 @@ _MOST_STEPS = 2**31 - 1
 
 @dataclass(frozen=True)
 class Rule:
-    """Its methods are given a `block`: its floats and integers by cell, the offsets of neighbours, and the compactness."""
+    """A `block` is its floats and its integers by cell, the offsets of neighbours, and the compactness."""
 
     # How many floats and integers a cell has, and how many of those, from the first, can change.
     floats, changing_floats = 3, 2
@@ -144,7 +144,9 @@ class Watershed(Rule):
         return tuple(block[1][cell, LABEL + k] for k in range(1 + self.axes))
 
     def may_change(self, block: Any, cell: Any, neighbour: Any) -> Any:
-        """What an offer needs to be no greater than the key, whatever the height."""
+        if self.axes:
+            return self._contests(block, cell, neighbour)
+        # Where a height is the same from every side, this quicker test passes few more.
         (level, steps, _), (own_level, own_steps, before) = key(block, cell), key(block, neighbour)
         is_lower = (level < own_level) & ((own_steps != 1) | (level <= before))
         return is_open(block, neighbour) & (is_lower | ((level == own_level) & (steps < own_steps)))
@@ -239,7 +241,7 @@ class ForestWatershed(Watershed):
 
 @dataclass(frozen=True)
 class Draining(Rule):
-    """Takes the water out of each cell whose parent has gone over to another marker, and no longer offers its key."""
+    """Dries each cell whose parent has gone over to another marker, and no longer offers its key."""
 
     flood: Watershed
 
@@ -265,9 +267,9 @@ class Draining(Rule):
 
 @dataclass(frozen=True)
 class Lines(Rule):
-    """A cell is on a line if it touches another label: in an earlier cell that is not on one, or in a later marker.
+    """A cell is on a line if it touches another label: in an earlier cell that is on none, or a later marker.
 
-    The bits of its steps are then inverted. The offsets are reversed, since they lead to the cells that look at this one.
+    The bits of its steps are then inverted. The offsets are reversed, to lead to the cells that look at this one.
     """
 
     def result(self, block: Any, cell: Any) -> Any:
