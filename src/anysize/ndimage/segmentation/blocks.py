@@ -48,12 +48,10 @@ class Blocks:
             for k, each in enumerate(directions)
         ]
         # Whether there is a block to hear what each one tells through each face.
-        self.is_heard = np.zeros((*self.grid, len(directions)), bool)
+        self.is_heard = np.zeros((self.count, len(directions)), bool)
         for k, each in enumerate(directions):
-            self.is_heard[
-                (*(slice(max(e, 0), n + min(e, 0)) for e, n in zip(each, self.grid, strict=True)), k)
-            ] = 1
-        self.is_heard = self.is_heard.reshape(self.count, len(directions))
+            senders = tuple(slice(max(e, 0), n + min(e, 0)) for e, n in zip(each, self.grid, strict=True))
+            self.is_heard.reshape(*self.grid, -1)[..., k][senders] = True
 
     def _halo(self, direction: np.ndarray) -> np.ndarray:
         lines = [
