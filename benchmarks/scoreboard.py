@@ -25,6 +25,7 @@ import anysize as az
 FAMILIES = {
     "user_kernels": "Kernels as users write them",
     "user_loops": "Scatters, inner loops, reductions and functions in users' kernels",
+    "simulations": "Simulations with vectors, matrices and records",
     "gpu_schedules": "Reductions, histograms, long loops and narrow types on a GPU",
     "main_job": "The main job",
     "pipelines": "Resident arrays and fused pipelines",

@@ -102,3 +102,26 @@ def test_an_update_that_rounds_its_sum_is_not_regrouped(hardware):
     with az.using(hardware):
         halves[100_000](out)
     assert out.tolist() == [-50_000, 3]
+
+
+@az.kernel
+def add_rows(points, labels, sums, counts):
+    i = az.index()
+    if labels[i] != 3:
+        sums[labels[i]] += points[i]
+        counts[labels[i], 1:] -= (points[i, 1:] > 4) + 1
+
+
+@pytest.mark.parametrize("length", [3, 11])
+def test_rows_that_are_added_where_the_data_say(hardware, length):
+    random = np.random.default_rng(0)
+    points, labels = (
+        random.integers(0, 9, (100_003, length)).astype(np.float32),
+        random.integers(-7, 7, 100_003),
+    )
+    sums, counts = np.zeros((7, length), np.float32), np.zeros((7, length), np.int32)
+    with az.using(hardware):
+        add_rows[len(points)](points, labels, sums, counts)
+    rows = [points[(labels % 7 == k) & (labels != 3)] for k in range(7)]
+    np.testing.assert_array_equal(sums, [own.sum(axis=0) for own in rows])
+    np.testing.assert_array_equal(counts, [[0, *-((own[:, 1:] > 4) + 1).sum(axis=0)] for own in rows])

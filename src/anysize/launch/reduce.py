@@ -16,6 +16,7 @@ from anysize.compiler.ir.call import Call, Fold, Shape
 from anysize.compiler.ir.nodes import (
     Array,
     Assign,
+    Check,
     Expr,
     For,
     Grid,
@@ -52,7 +53,7 @@ _LEAST_FOLDED_ITEMS = 2**18
 _LONGEST_BLOCK = 2**30
 # One core combines this many partial results in the time that another launch would take.
 _CPU_BLOCK = 2**16
-_ONE_CORE_WORK = 2**20  # in statements
+_ONE_CORE_WORK = 2**21  # in statements
 # Combining the partial results takes this many times their memory.
 _COPIES = 2
 
@@ -178,10 +179,12 @@ def _suits_vectors(call: Call, tree: Tree) -> bool:
 @lru_cache(maxsize=256)
 def _straight_statements(program: Program) -> int | None:
     """None if it has loops, or needs a group."""
-    outline = outline_of(program)
-    statements = list(walk.statements(outline.simplified.body))
+    outline = outline_of(
+        _storing_program(program, None)
+    )  # or what only the results need would count as dead code
+    statements = [stmt for stmt in walk.statements(outline.simplified.body) if not isinstance(stmt, Check)]
     is_straight = not (outline.group_user or any(isinstance(stmt, For | Loop) for stmt in statements))
-    return len(statements) + 1 if is_straight else None
+    return len(statements) if is_straight else None
 
 
 def _block_for(length: int, wanted: int) -> int:

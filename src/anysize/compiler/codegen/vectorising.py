@@ -8,6 +8,7 @@ from dataclasses import replace
 from anysize.compiler.codegen.addressing import AddressMap
 from anysize.compiler.codegen.expressions import Library
 from anysize.compiler.codegen.loops import Bodies
+from anysize.compiler.codegen.repeated_loads import without_repeated_loads
 from anysize.compiler.codegen.simd.channels import with_flat_channels
 from anysize.compiler.codegen.simd.cost_model import CostModel, is_atomic
 from anysize.compiler.codegen.simd.inner_loops import with_inner_loops
@@ -113,9 +114,15 @@ def _model(
     """None if the items cannot run in lockstep."""
     if schedule.longest[schedule.order[-1]] < _GATHERING_WIDTH or not _may_run_together(body, maps):
         return None
+    body = without_repeated_loads(body, _is_of_short_row, {})
     return _in_lanes(
         with_promoted_elements(with_merged_stores(body), maps), schedule.order[-1], maps, library
     )
+
+
+def _is_of_short_row(load: Load) -> bool:
+    """As `pos[i, 0]` is. Lanes gather such elements, under a mask that keeps LLVM from seeing that it has them."""
+    return load.array.space == "global" and len(load.index) > 1 and isinstance(load.index[-1], Const)
 
 
 def _in_lanes(body: Body, axis: int, maps: Mapping[str, AddressMap], library: Library) -> CostModel | None:

@@ -13,12 +13,12 @@ from anysize.compiler.codegen.cooperative.queries import (
 )
 from anysize.compiler.codegen.cooperative.spans import Target, copy_of
 from anysize.compiler.codegen.cooperative.trips import is_long
+from anysize.compiler.codegen.repeated_loads import Elements, without_repeated_loads
 from anysize.compiler.codegen.unroll_and_jam import without_plain_update
 from anysize.compiler.ir import build, walk
 from anysize.compiler.ir.linear import expanded_form
 from anysize.compiler.ir.nodes import (
     Access,
-    Array,
     Assign,
     Body,
     Expr,
@@ -35,8 +35,6 @@ from anysize.compiler.ir.simplify import drop_dead_code
 
 _MOST_FORMULA_SIZE = 64
 
-Elements = dict[tuple[Array, tuple[Expr, ...]], Var]
-
 
 def tidied(body: Body, target: Target) -> Body:
     """Indices and bounds mention the grid and the counters themselves, and a loop holds only the accesses that move."""
@@ -44,9 +42,9 @@ def tidied(body: Body, target: Target) -> Body:
     def with_certain_loads(stmt: Stmt) -> Body:
         if not (isinstance(stmt, For) and is_long(stmt, target)):
             return (stmt,)
-        loop = replace(stmt, body=_without_repeated_loads(stmt.body, {}))
+        loop = replace(stmt, body=_without_repeated_loads(stmt.body))
         loads = _conditional_loads(loop, target)
-        return (replace(loop, body=_without_repeated_loads((*loads, *loop.body), {})),)
+        return (replace(loop, body=_without_repeated_loads((*loads, *loop.body))),)
 
     body = walk.rewrite(body, without_plain_update)
     body = walk.rewrite(_with_formulas(body, {}, plain_variables(body)), with_certain_loads)
@@ -74,30 +72,9 @@ def _with_formulas(body: Body, known: dict[Expr, Expr], variables: Set[Expr]) ->
     return tuple(out)
 
 
-def _without_repeated_loads(body: Body, held: Elements) -> Body:
+def _without_repeated_loads(body: Body) -> Body:
     """In `if a[k] > most: most = a[k]`, the second load would otherwise stay under its branch."""
-    out: list[Stmt] = []
-    held, used = (
-        dict(held),
-        {each for (_, index), var in held.items() for each in walk.subexpressions((var, *index))},
-    )
-    for stmt in body:
-        earlier = held.get((stmt.array, stmt.index)) if isinstance(stmt, Load) else None
-        changed, written = set[Expr](walk.assigned((stmt,))), written_arrays((stmt,))
-        if written or not used.isdisjoint(changed):
-            held = {
-                (array, index): var
-                for (array, index), var in held.items()
-                if array not in written and not mentions((var, *index), changed)
-            }
-        if isinstance(stmt, Load) and earlier:
-            out.append(Assign(stmt.target, earlier, stmt.at))
-            continue
-        out.append(walk.with_bodies(stmt, lambda part: _without_repeated_loads(part, held)))  # noqa: B023
-        if isinstance(stmt, Load) and not mentions(stmt.index, changed):
-            held[stmt.array, stmt.index] = stmt.target
-            used.update(walk.subexpressions((stmt.target, *stmt.index)))
-    return tuple(out)
+    return without_repeated_loads(body, lambda load: True, {})
 
 
 def _conditional_loads(loop: For, target: Target) -> Iterator[Load]:

@@ -151,7 +151,9 @@ def _is_simple(loop: Stmt) -> bool:
         all(isinstance(stmt, Assign | Access | Check | If | For | Block | Exit) for stmt in inside)
         and all(stmt.label in labels for stmt in inside if isinstance(stmt, Exit))
         and not any(is_atomic(stmt) or stmt.array.space == "local" or stmt.array.texture for stmt in accesses)
-        and {isinstance(stmt, Load) for stmt in accesses} == {False, True}
+        and not all(isinstance(stmt, Load) for stmt in accesses)
+        # A loop that only fills an array is left to LLVM, unless it has as much to work out as a random draw.
+        and (any(isinstance(stmt, Load) for stmt in accesses) or len(inside) > _CROWDED // 2)
     )
 
 

@@ -61,7 +61,7 @@ class Walk:
         return not all(isinstance(each, Load) for each in self.accesses)
 
 
-class _Values:
+class Values:
     """What the integer variables hold as a body runs, in terms of their values at its start and of unknowns."""
 
     def __init__(self) -> None:
@@ -118,14 +118,13 @@ class Runs:
 
     def _find_runs(self, body: Body) -> None:
         """A run is loaded at its first access and stored at its last, so nothing between may tell the difference."""
-        values = _Values()
+        values = Values()
         groups: dict[tuple[str, bool, Hashable], dict[Access, int]] = {}
         for stmt in body:
             own = None
             if isinstance(stmt, Load | Store) and self._is_scattered(stmt):
-                form = linear_form(position(values.resolved(stmt), self._maps))
-                offset = (form.pop(None, 0) + 2**31) % 2**32 - 2**31
-                own = stmt.array.name, isinstance(stmt, Store), frozenset(form.items())
+                start, offset = place_of(values.resolved(stmt), self._maps)
+                own = stmt.array.name, isinstance(stmt, Store), start
                 groups.setdefault(own, {})[stmt] = offset
             touched = {each.array.name for each in walk.accesses((stmt,))}
             written = {each.array.name for each in walk.accesses((stmt,)) if not isinstance(each, Load)}
@@ -139,15 +138,14 @@ class Runs:
             self._add_runs(group)
 
     def _add_runs(self, offsets: Mapping[Access, int]) -> None:
-        for part in _stretches(offsets.values()):
-            run = Run({access: offset - part.start for access, offset in offsets.items() if offset in part})
+        for run in runs_of(offsets):
             self.of |= dict.fromkeys(run.places, run)
 
     def _find_walks(self, loop: For) -> list[Walk]:
         is_counted = loop.direction and loop.step == Const(loop.direction, loop.counter.type)
         if not is_counted or any(map(self._may_leave, loop.body)):
             return []
-        values, assigned = _Values(), set(walk.assigned(loop.body))
+        values, assigned = Values(), set(walk.assigned(loop.body))
         walks: dict[Hashable, Walk] = {}
         for stmt in loop.body:
             is_taken = stmt in self.of or stmt in self._lanes.masked
@@ -161,6 +159,20 @@ class Runs:
                     walks.setdefault(key, Walk(element)).accesses.append(stmt)
             values.run(stmt)
         return [each for each in walks.values() if _is_alone(each, loop)][:_MOST_WALKS]
+
+
+def place_of(access: Access, maps: Mapping[str, AddressMap]) -> tuple[Hashable, int]:
+    """Its position, as what is the same for all the accesses of a run, and a constant."""
+    form = linear_form(position(access, maps))
+    offset = (form.pop(None, 0) + 2**31) % 2**32 - 2**31
+    return frozenset(form.items()), offset
+
+
+def runs_of(offsets: Mapping[Access, int]) -> list[Run]:
+    return [
+        Run({access: offset - part.start for access, offset in offsets.items() if offset in part})
+        for part in _stretches(offsets.values())
+    ]
 
 
 def _is_alone(found: Walk, loop: For) -> bool:

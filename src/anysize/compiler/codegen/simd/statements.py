@@ -13,6 +13,7 @@ from anysize.compiler.codegen.simd.if_conversion import may_if_convert
 from anysize.compiler.codegen.simd.memory import Addresses, Memory
 from anysize.compiler.codegen.simd.runs import LONGEST_RUN, Run, Runs, Walk
 from anysize.compiler.codegen.simd.speculation import SpeculationFailed
+from anysize.compiler.codegen.simd.summed_rows import summed_rows
 from anysize.compiler.codegen.simd.transposition import Transposer
 from anysize.compiler.codegen.simd.uniformity import Uniformity
 from anysize.compiler.codegen.statements import Context, Writer, braced, own_variables
@@ -77,6 +78,9 @@ class BlockWriter(Writer):
         self._held: dict[Run | Walk, str] = {}  # the array of vectors for each
         self._places: dict[Walk, str] = {}  # which of those is the trip's
         self._accumulations = blind_accumulations(lockstep.body)
+        self._rows = summed_rows(
+            lockstep.body, self._lanes, context.maps, self._accumulations, context.copies
+        )
         self._scalar = Writer(context, unroll=False)
         self._end = context.symbols.label()
         self._resume = ""  # where to go when no lane is left running
@@ -164,6 +168,8 @@ class BlockWriter(Writer):
                 return self._load(stmt, stmt.target)
             case Store() if varies(*walk.operands(stmt)) or stmt.array.space == "private":
                 return self._store(stmt)
+            case Update() if stmt in self._rows:
+                return self._in_summed_row(stmt, self._rows[stmt])
             case Update() if stmt in self._accumulations and (stmt.atomic or self._collides(stmt)):
                 return self._accumulate(stmt, self._accumulations[stmt])
             case Update() if stmt.atomic or (
@@ -380,6 +386,24 @@ class BlockWriter(Writer):
         return braced(
             "", [*lines, "#pragma unroll", *braced(f"for (int k = 0; k < {vectors.width}; k++)", each)]
         )
+
+    def _in_summed_row(self, stmt: Update, run: Run) -> list[str]:
+        """The row is filled up to a power of two with what adds nothing, which a copy has room for past its end."""
+        vectors, type, length = self._vectors, stmt.array.type, 1 << (run.length - 1).bit_length()
+        lines = [] if run in self._held else [self._hold(run, stmt, length)]
+        held, offset = self._held[run], run.places[stmt]
+        lines.append(f"{held}[{offset}] = {vectors(build.cast(self._accumulations[stmt].operand, type))};")
+        if stmt is not list(run.places)[-1]:
+            return lines
+        lines += [f"{held}[{k}] = {vectors(neutral('add', type))};" for k in range(run.length, length)]
+        addresses = self._addresses(stmt)
+        positions = f"({addresses.positions} - {offset})"
+        if addresses.mask:  # as in `_into_copy`
+            positions = vectors.select(
+                "active", positions, vectors(build.const(self._context.copies[stmt.array.name], I32)), I32
+            )
+        first = Addresses(addresses.pointer, addresses.last, positions, None, "", None)
+        return lines + Transposer(vectors, replace(stmt.array, space="private"), first).add(length, held)
 
     def _lane_by_lane(self, stmt: Update) -> list[str]:
         """Through arrays, since a vector in registers would be stored anew for each lane that is read."""

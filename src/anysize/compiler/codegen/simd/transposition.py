@@ -13,7 +13,7 @@ _AHEAD = 1024  # bytes
 
 
 class Transposer:
-    """For the runs of one global array that start near `addresses`."""
+    """For the runs of one array that start near `addresses`."""
 
     def __init__(self, vectors: Vectors, array: Array, addresses: Addresses) -> None:
         self._vectors, self._width, self._addresses, self._step = (
@@ -49,16 +49,25 @@ class Transposer:
             at, offset = f"({at} + {offset}) & {addresses.mask}", 0
         return [f"{function}({addresses.pointer} + {offset + k}, {at}, {held} + {k});" for k in starts]
 
+    def add(self, length: int, held: str) -> list[str]:
+        """To a private copy, lane after lane. `length` is a power of two, and the addresses have no step."""
+        piece, addresses = min(length, self._width), self._addresses
+        function = self._define("sums", piece, True, self._store(piece, "+="))
+        return [
+            f"{function}({addresses.pointer} + {k}, {addresses.positions}, {held} + {k});"
+            for k in range(0, length, piece)
+        ]
+
     def _define(self, what: str, length: int, stores: bool, lines: list[str]) -> str:
         step = str(self._step).replace("-", "back")
         name = f"az_{'store' if stores else 'load'}_{what}{length}_by{step}_{self._vector}"
-        pointer = f"__global {'' if stores else 'const '}{self._element} *memory"
+        pointer = f"__{self._array.space} {'' if stores else 'const '}{self._element} *memory"
         at = f"{'long' if self._step else self._vectors.type(I32)} at"
         return self._vectors.define(name, "void", [pointer, at, f"{self._vector} *held"], lines)
 
     def _run(self, lane: int, length: int) -> str:
         place = f"at + {lane * self._step}" if self._step else f"(uint)at[{lane}]"
-        return f"*(__global run{length} *)(memory + {place})"
+        return f"*(__{self._array.space} run{length} *)(memory + {place})"
 
     def _run_type(self, length: int) -> str:
         attributes = f"ext_vector_type({length}), aligned({self._array.type.itemsize}), may_alias"
@@ -82,7 +91,7 @@ class Transposer:
             parts = [_shuffled(a, b, range(odd, 2 * width, 2)) for odd in (0, 1) for a, b in pairs]
         return lines + [f"held[{k}] = {part};" for k, part in enumerate(parts)]
 
-    def _store(self, length: int) -> list[str]:
+    def _store(self, length: int, operator: str = "=") -> list[str]:
         """The same backwards."""
         width, lines = self._width, [self._run_type(length)]
         parts = [f"held[{k}]" for k in range(length)]
@@ -93,7 +102,7 @@ class Transposer:
         for lane in range(width):
             part, start = divmod(lane * length, width)
             run = _shuffled(parts[part], parts[part], range(start, start + length))
-            lines.append(f"{self._run(lane, length)} = {run};")
+            lines.append(f"{self._run(lane, length)} {operator} {run};")
         return lines
 
     def _woven(self, length: int) -> list[str]:

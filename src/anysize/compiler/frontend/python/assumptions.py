@@ -23,6 +23,7 @@ class Assumptions:
         self._arrays: Sequence[Any] = ()
         self._answers: dict[Expr, Number | None] = {}
         self._overlaps: dict[tuple[int, int], bool] = {}
+        self._axes: dict[Expr, Expr] = {}
         self._fitting_shapes: list[Any] = []
 
     def __bool__(self) -> bool:
@@ -48,6 +49,15 @@ class Assumptions:
         """`fixed`, if that takes no further assumption."""
         answer = self._answers.get(expr) if self._answers else None
         return expr if answer is None else build.const(answer, expr.type)
+
+    def shared(self, length: Expr) -> Expr:
+        """The first axis asked about that is as long, so that `a[j:k]` and `b[j:k]` work out their bounds once."""
+        if not isinstance(length, Extent):
+            return length
+        if length not in self._axes:
+            equal = (each for each in self._axes.values() if self.holds(build.op("eq", each, length)))
+            self._axes[length] = next(equal, length)
+        return self._axes[length]
 
     def holds(self, condition: Expr) -> bool:
         return self.fixed(condition) == build.TRUE

@@ -1,6 +1,7 @@
 """Tuples, named tuples and frozen dataclasses as arguments. A launch sees only the numbers and arrays inside them."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -29,13 +30,15 @@ def parts_of(structure: Any) -> tuple[Any, ...]:
 
 
 def is_structure(value: Any) -> bool:
+    kind: Any = type(value)
+    return _is_kind_of_structure(kind)
+
+
+@functools.lru_cache(maxsize=1024)
+def _is_kind_of_structure(kind: Any) -> bool:
     """An array or a function may be a dataclass too."""
-    kind: type = type(value)
-    return fields_of(kind) is not None and not (
-        callable(value)
-        or hasattr(kind, "__array__")
-        or (hasattr(kind, "__getitem__") and not isinstance(value, tuple))
-    )
+    is_more = not {"__call__", "__array__", "__getitem__"}.isdisjoint(dir(kind))
+    return issubclass(kind, tuple) or (fields_of(kind) is not None and not is_more)
 
 
 def flatten(value: Any, leaves: list[Any]) -> Layout | None:

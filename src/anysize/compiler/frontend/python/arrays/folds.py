@@ -99,7 +99,11 @@ def _fold(emit: Emitter, name: str, shape: Index, item: Item, start: Numeric, is
             combine(total, stretch(first, emit.pin(build.op("min", build.op("add", first, block), length))))
         ]
 
-    return _looped(emit, (ZERO, length, block), [start], add_block)[0]
+    if emit.is_uniform(length):
+        return _looped(emit, (ZERO, length, block), [start], add_block)[0]
+    # Rows whose lengths vary are mostly short, so the first block has a plain loop of its own.
+    first = numeric(emit, stretch(ZERO, emit.pin(build.op("min", length, block))))
+    return _looped(emit, (block, length, block), [first], add_block)[0]
 
 
 def _require_elements(emit: Emitter, name: str, shape: Index) -> None:

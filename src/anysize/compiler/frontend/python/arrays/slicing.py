@@ -169,7 +169,7 @@ def _bounds(emit: Emitter, cut: Slice, length: Expr) -> tuple[Expr, Expr, int]:
     """The first index, the count and the step. As in Python, bounds past the ends are moved to the ends."""
     if cut == WHOLE:
         return ZERO, length, 1
-    step = step_of(emit, cut)
+    step, length = step_of(emit, cut), emit.assumed.shared(length)
     low, high = (ZERO, length) if step > 0 else (build.const(-1), build.op("sub", length, ONE))
 
     def clamped(bound: Value, default: Expr) -> Expr:
