@@ -5,10 +5,12 @@ snapshot, with the item's own earlier stores forwarded to it. `a[k] += v` become
 Items whose writes conflict (see `conflicts`) run one after another, or else those writes are checked as they run.
 """
 
+import functools
 import itertools
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from anysize.compiler.analysis.accumulation import accumulation
 from anysize.compiler.analysis.collisions import (
     follows_in_same_item,
     meet_in_other_items,
@@ -121,6 +123,18 @@ def _rival_writes(
 ) -> dict[Site, list[Site]]:
     """For each write that may meet some of another item's: those. `untouched` load the starting contents."""
     rivals: dict[Site, list[Site]] = {}
+
+    @functools.cache
+    def meet(a: Site, b: Site) -> bool:
+        return meet_in_other_items(a, b, findings.items) and not (
+            need_other_contents(a, b, untouched) or proven_apart(a, b, findings.items)
+        )
+
+    def are_atomic_alike(a: Site, b: Site) -> bool:
+        """As the 27 additions around a particle are. Whether those also meet each other changes nothing."""
+        ours, theirs = (accumulation(s.stmt) if isinstance(s.stmt, Update) else None for s in (a, b))
+        return bool(ours and theirs and ours.operation == theirs.operation) and meet(a, a) and meet(b, b)
+
     # An unrolled loop has many pairs with one distance between them, and most lie apart on any path.
     may_meet: dict[Hashable, bool] = {}
     for a, b in itertools.combinations_with_replacement(writes, 2):
@@ -129,9 +143,7 @@ def _rival_writes(
             may_meet[form] = meet_in_other_items(
                 replace(a, facts=Facts()), replace(b, facts=Facts()), findings.items
             )
-        if not (may_meet[form] and meet_in_other_items(a, b, findings.items)):
-            continue
-        if not (need_other_contents(a, b, untouched) or proven_apart(a, b, findings.items)):
+        if may_meet[form] and (are_atomic_alike(a, b) or meet(a, b)):
             rivals.setdefault(a, []).append(b)
             if a is not b:
                 rivals.setdefault(b, []).append(a)
