@@ -1,6 +1,5 @@
 """The filter whose function reduces its window along the axes that it is told."""
 
-import math
 import warnings
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -50,22 +49,23 @@ def _prepare(names: tuple[str, ...], arguments: dict[str, Any]) -> dict[str, Any
     image = arguments["input"] = input_array(arguments["input"], allow_complex=True)
     if not callable(arguments["function"]):
         raise BadArgument("`function` must be a callable, such as np.mean")
+    _check_settings(*(arguments[name] for name in ("mode", "cval", "origin", "batch_memory")))
     window = _window(len(image.shape), *(arguments[name] for name in ("size", "footprint", "origin", "axes")))
-    _check_settings(
-        window, image.dtype, *(arguments[name] for name in ("mode", "cval", "origin", "batch_memory"))
-    )
-    shape = list(image.shape)
-    for axis, size in (
-        zip(window.axes, window.mask.shape, strict=True) if arguments["mode"] == "valid" else ()
-    ):
-        if size > shape[axis]:
-            raise BadArgument(f"a window of {size} is longer than axis {axis}: use a mode other than 'valid'")
-        shape[axis] -= size - 1
+    if arguments["batch_memory"] < window.mask.size * image.dtype.itemsize:
+        raise BadArgument("`batch_memory` is insufficient for minimum chunk size, which is one window")
+    shape = _valid_shape(image.shape, window) if arguments["mode"] == "valid" else None
     dtype = getattr(arguments["output"], "dtype", None)
     if not isinstance(dtype, np.dtype):
         dtype = _result_type(arguments["function"], window, _window_type(image))
-    arguments["output"] = output_array(arguments["output"], image, dtype, tuple(shape))
+    arguments["output"] = output_array(arguments["output"], image, dtype, shape)
     return arguments
+
+
+def _valid_shape(shape: tuple[int, ...], window: _Window) -> tuple[int, ...]:
+    sizes = dict(zip(window.axes, window.mask.shape, strict=True))
+    if any(size > shape[axis] for axis, size in sizes.items()):
+        raise BadArgument(f"no window of {window.mask.shape} fits the array: use a mode other than 'valid'")
+    return tuple(length + 1 - sizes.get(axis, 1) for axis, length in enumerate(shape))
 
 
 @op("input", result=Result(labels.resized, ("output",), prepare=_prepare), missing="handled")
@@ -157,7 +157,7 @@ def _listed(value: Any, count: int) -> list[Any]:
     return list(value) if np.iterable(value) else [value] * count
 
 
-def _check_settings(window: _Window, dtype: np.dtype, mode: Any, cval: Any, origin: Any, memory: Any) -> None:
+def _check_settings(mode: Any, cval: Any, origin: Any, memory: Any) -> None:
     if mode not in _MODES:
         raise BadArgument(f"`mode` must be one of {', '.join(_MODES)}, and is {mode!r}")
     if mode == "valid" and np.any(origin):
@@ -168,5 +168,3 @@ def _check_settings(window: _Window, dtype: np.dtype, mode: Any, cval: Any, orig
         raise BadArgument(f"`cval` must include only numbers, and only one, but is {cval!r}")
     if not isinstance(memory, int | float | np.integer | np.floating) or not memory > 0:
         raise BadArgument(f"`batch_memory` must be positive number of bytes, and is {memory!r}")
-    if memory < math.prod(window.mask.shape) * dtype.itemsize:
-        raise BadArgument("`batch_memory` is insufficient for minimum chunk size, which is one window")
