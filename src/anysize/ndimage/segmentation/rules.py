@@ -219,7 +219,7 @@ class CompactWatershed(Watershed):
 
 @dataclass(frozen=True)
 class ForestWatershed(Watershed):
-    """SciPy's: the water must climb the difference between two cells, and later markers and positive ones come first."""
+    """SciPy's: the water climbs the difference between two cells, and positive and later markers come first."""
 
     axes: int = 0
 
