@@ -14,6 +14,7 @@ from anysize.ops.filters.folds import footprint_window, in_lines
 from anysize.ops.filters.line_plan import choose_axes, suits_lines
 from anysize.ops.filters.passes import Kind, Pass, Stage, combined, extended, neutral
 from anysize.ops.filters.ranks import run_network
+from anysize.ops.filters.running_ranks import run_heaps
 from anysize.ops.filters.samples import converted, converted_cval
 from anysize.ops.filters.windows import Footprint, Form, launch_windows, over_window, shifted
 
@@ -76,7 +77,8 @@ def select_rank(
 ) -> None:
     """Where elements are missing, the rank keeps its proportion to the count of the others."""
     work: type = target.dtype.type
-    if math.prod(target.shape) and not run_network(source, target, mask, starts, rank, mode, cval):
+    given = source, target, mask, starts, rank, mode, cval
+    if math.prod(target.shape) and not (run_heaps(*given) or run_network(*given)):
         kernel = partial(_bisecting_kernel, mode, work)
         ends = neutral("max", work), neutral("min", work)
         launch_windows(kernel, source, target, mask, starts, cval, *ends, rank, int(mask.sum()))
