@@ -41,7 +41,7 @@ from anysize.compiler.ir.nodes import (
     Update,
     Var,
 )
-from anysize.compiler.ir.simplify import drop_dead_code
+from anysize.compiler.ir.simplify import constant_trips, drop_dead_code
 from anysize.compiler.ir.types import I64
 from anysize.plan.schedule import Schedule
 from anysize.sizes import CACHE_LINE
@@ -182,6 +182,8 @@ def _in_lockstep(
     read = {stmt.array for stmt in accesses if not isinstance(stmt, Store)}
     repeatable = not any(stmt.array in read for stmt in accesses if not isinstance(stmt, Load))
     width = _best_width(model, has_loops=bool(inner))
+    if (trips := len(constant_trips(loop) or ())) >= _LEAST_WIDTH:  # no wider block would ever run
+        width = min(width, 1 << trips.bit_length() - 1)
     widths = (width, _SHORT_WIDTH) if width > 2 * _SHORT_WIDTH else (width,)
     non_temporal = tuple(
         stmt
