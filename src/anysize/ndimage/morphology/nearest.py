@@ -43,7 +43,7 @@ class Metric:
 
     def term(self, steps: Any, spacing: Any) -> Any:
         if self.norm != "euclidean":
-            return self.work(abs(steps))
+            return max(self.work(steps), self.work(-steps))  # `abs` of the least int16 would need wider lanes
         length = steps * spacing if np.issubdtype(self.work, np.floating) else steps
         return self.work(length * length)
 
@@ -65,8 +65,12 @@ class Search:
     ) -> "Search":
         is_euclidean = norm == "euclidean"
         far = math.isqrt(sum(length**2 for length in shape)) + 1 if is_euclidean else sum(shape)
-        is_whole = 2 * far ** (1 + is_euclidean) < 2**31 and all(each == 1 for each in spacing)
-        return cls(Metric(norm, np.int32 if is_whole else np.float64, prefers_last), tuple(spacing), far)
+        work: type = np.int32 if 2 * far ** (1 + is_euclidean) < 2**31 else np.float64
+        if any(each != 1 for each in spacing):
+            work = np.float64
+        elif not is_euclidean and 2 * far < 2**15:
+            work = np.int16
+        return cls(Metric(norm, work, prefers_last), tuple(spacing), far)
 
     def run(
         self,
@@ -136,13 +140,18 @@ class Search:
 
     def _later_pass(self, axis: int, lines: Any, values: Any, found: Any, absent: Any) -> None:
         *others, length = lines.shape
-        radix, span = (_GPU_RADIX, 1) if hardware.is_gpu() else (_CPU_RADIX, _CPU_RADIX)
+        radix = _GPU_RADIX if hardware.is_gpu() else _CPU_RADIX
+        span = 1 if hardware.is_gpu() or length < radix else radix
         spacings = *self.spacing, *(1.0,) * (MAX_RANK - len(self.spacing))
 
         def search(count: int, stride: int, bounds: Any, values: Any, found: Any, role: str) -> None:
             kernel = _searcher(self.metric, radix, span, axis == 1, role)
             given = stride, self.far, absent if role == "last" else None, spacings[axis], *spacings
-            over_spans(kernel, (*others, count), len(others), span)(lines, bounds, values, found, *given)
+            # Every span is whole, so a last one may overlap the others.
+            for start, places in [(0, count - count % span)] + [(count - span, span)] * (count % span > 0):
+                over_spans(kernel, (*others, places), len(others), span)(
+                    lines, bounds, values, found, start, *given
+                )
 
         strides, bounds = list[int](), None
         while (stride := radix ** (len(strides) + 1)) < length:
@@ -247,6 +256,7 @@ def _within_words(prefers_last: bool) -> Any:
 def _searcher(metric: Metric, radix: int, span: int, reads_steps: bool, role: str) -> Any:
     """A work item takes `span` places of one level. The first pass leaves counts of steps, and the others costs."""
     is_float = np.issubdtype(metric.work, np.floating)
+    place = np.int32 if is_float else metric.work
 
     def previous(element: Any, far: Any, spacing: Any) -> Any:
         if not reads_steps:
@@ -257,7 +267,7 @@ def _searcher(metric: Metric, radix: int, span: int, reads_steps: bool, role: st
         if role != "last":
             return best
         if absent is None:
-            outside = sum(metric.term(place + (k == 0), spacings[k]) for k, place in enumerate(position))
+            outside = sum(metric.term(at + (k == 0), spacings[k]) for k, at in enumerate(position))
             return math.sqrt(best if has_zero else metric.work(outside))
         return (math.sqrt(best) if metric.norm == "euclidean" else best) if has_zero else absent
 
@@ -267,6 +277,7 @@ def _searcher(metric: Metric, radix: int, span: int, reads_steps: bool, role: st
         bounds: Any,
         values: Any,
         found: Any,
+        start: int,
         stride: int,
         far: int,
         absent: Any,
@@ -278,20 +289,20 @@ def _searcher(metric: Metric, radix: int, span: int, reads_steps: bool, role: st
         e: float,
     ) -> None:
         *line, item = item_index(span)
-        low, high = 0, lines.shape[-1] - 1
+        first, low, high = start + item * span, 0, lines.shape[-1] - 1
         if bounds is not None:
-            coarse = item * span // radix
-            low = within(bounds[(*line, coarse)], high)
-            following = within(bounds[(*line, min(coarse + 1, bounds.shape[-1] - 1))], high)
-            high = following if coarse + 1 < bounds.shape[-1] else high
-        count = (values if found is None else found).shape[-1]
+            above = (first + span - 1) // radix + 1
+            low = within(bounds[(*line, first // radix)], high)
+            following = within(bounds[(*line, min(above, bounds.shape[-1] - 1))], high)
+            high = following if above < bounds.shape[-1] else high
         infinity = metric.work(np.inf) if is_float else metric.term(far, a)
-        for k in range(item * span, min(item * span + span, count)):
+        for lane in range(span):
+            k = first + lane
             x = min(k * stride, lines.shape[-1] - 1) if role == "bounds" else k
-            best, nearest, steps = infinity, low, metric.work(np.int32(x - low))
+            best, nearest, steps = infinity, place(low), metric.work(np.int32(x - low))
             for j in range(low, high + 1):
                 cost = metric.cost(previous(lines[(*line, j)], far, a), steps, spacing)
-                nearest = j if (cost <= best if metric.prefers_last else cost < best) else nearest
+                nearest = place(j) if (cost <= best if metric.prefers_last else cost < best) else nearest
                 best, steps = min(best, cost), metric.work(steps - 1)
             if found is not None:
                 found[(*line, k)] = nearest if role == "bounds" or best < infinity else 0
