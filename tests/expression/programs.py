@@ -17,7 +17,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import anysize as az
-from anysize.expression import binding, folds
+from anysize.expression import binding, folds, node
 
 DTYPES = [np.dtype(code) for code in "?bBhHiIlLefdFD"]
 ERRORS = (TypeError, IndexError, OverflowError, ValueError)
@@ -29,7 +29,12 @@ BINARY = (
 )
 INEXACT_IF_COMPLEX = {"abs", "sign", "square", "sqrt", "multiply", "true_divide", "less", "greater_equal"}
 # With these, small arrays take the ways that are meant for large ones.
-AS_IF_LARGE = [(folds, "LEAST_ELEMENTS", 1), (folds, "LEAST_RESULTS", 2), (binding, "LEAST_JOINED", 1)]
+AS_IF_LARGE = [
+    (node, "_MOST_KEPT_SHARE", 2**62),
+    (folds, "LEAST_ELEMENTS", 1),
+    (folds, "LEAST_RESULTS", 2),
+    (binding, "LEAST_JOINED", 1),
+]
 NUMBERS = ["3", "-2", "300", "0.25", "True", "np.int16(5)", "np.float32(1.5)", "np.uint64(2)"]
 
 
@@ -73,7 +78,7 @@ class Program:
         shape = rng.integers(self.one_in(12) == 0, (longest if rank < 4 else 3) + 1, rank)
         for name in "abc":
             values = self.values(tuple(shape), self.pick(DTYPES))
-            kind = self.pick(["resident"] * 5 + ["borrowed", "expression", "fortran", "npy", "zarr"])
+            kind = self.pick(["resident"] * 4 + ["borrowed", "expression", "fortran", "npy", "zarr"])
             self.theirs[name], self.ours[name] = both_of(values, kind, folder / name)
             self.lines.append(f"{name} = {kind} {values.dtype} {values.shape}")
 

@@ -12,7 +12,9 @@ from scipy import ndimage
 import anysize as az
 from anysize import ops
 from anysize.distribute.cluster import DaskArray
+from anysize.expression import node
 from anysize.io.zarr.store import ZarrStore
+from anysize.launch.dispatch import recording
 from anysize.runtime.scratch import Scratch
 
 rng = np.random.default_rng(0)
@@ -44,6 +46,21 @@ def test_an_expression_goes_through_a_wide_filter_in_tiles(hardware, tmp_path, n
     with az.using(hardware, host_memory="4MiB"), az.create(tmp_path / "out.npy", like=values) as out:
         ops.gaussian_filter(np.exp(np.sin(az.open(tmp_path / "in.npy"))), 3, output=out)
     assert_allclose(out, ndimage.gaussian_filter(np.exp(np.sin(values)), 3), rtol=1e-5)
+
+
+def test_borders_and_classes_of_an_expression_need_no_scratch(interpreter, tmp_path, monkeypatch):
+    np.save(tmp_path / "in.npy", values := rng.random((2, 7, 9)))
+    monkeypatch.setattr(node, "_MOST_KEPT_SHARE", 2**62)
+
+    def program(a):
+        first, second = a.astype(np.float32) * a[0, :1]
+        return np.digitize(
+            np.gradient(first + 1, axis=0) + np.pad(second.T, 1, "edge").T[2:, :-2], [0.1, 0.4]
+        )
+
+    with recording() as reports:
+        assert_array_equal(program(az.open(tmp_path / "in.npy")), program(values))
+    assert len(reports) == 1
 
 
 def test_dask_arrays_are_computed_only_by_tasks(interpreter, tmp_path, monkeypatch):

@@ -82,8 +82,9 @@ def store_into(target: Array | np.ndarray, source: Array | Store) -> None:
             raise ValueError(
                 f"could not broadcast input array from shape {store.shape} into shape {shape}"
             ) from None
-    if isinstance(target, Array) and not target.writable and (target._is_resident or not target.size):
-        raise ValueError("assignment destination is read-only")
+    if isinstance(target, Array) and not target.writable:
+        cure = f": {target._store.name} is open for reading. Write `a = a + b` for `a += b`, or write to az.create(...)"
+        raise ValueError("assignment destination is read-only" + cure * bool(target._store.root.origin))
     if isinstance(target, np.ndarray):
         before_writing(target, None)
     elif not (target._is_resident or target._is_pending):

@@ -13,6 +13,8 @@ from anysize.opkit.arrays import read_once
 from anysize.xp.manipulation import unstack
 from anysize.xp.sorting import searchsorted
 
+_MOST_COMPARED = 16
+
 
 def _for_an_op(value: Any) -> az.Array:
     """An op gives an `az.Array` only for one that the user gave as such."""
@@ -36,7 +38,13 @@ def digitize(x: Any, bins: Any, /, right: bool = False) -> az.Array:
     values, edges = as_array(x), np.asarray(bins)
     np.digitize(np.empty(0, values.dtype), edges)  # for its errors
     is_falling = len(edges) and edges[0] > edges[-1]
-    found = searchsorted(edges[::-1] if is_falling else edges, values, "left" if right else "right")
+    rising = edges[::-1] if is_falling else edges
+    if 0 < len(edges) <= _MOST_COMPARED:  # which stays an expression
+        found: Any = len(edges) - sum(
+            bare(values) <= edge if right else bare(values) < edge for edge in rising
+        )
+    else:
+        found = searchsorted(rising, values, "left" if right else "right")
     found = len(edges) - found if is_falling else found
     return with_missing(found, valid_of(values), [values]) if values._shown else found
 
