@@ -120,6 +120,7 @@ FOURIER = [
 
 
 def cpu_rows(board: Scoreboard) -> None:
+    _compiled_for_scipy()
     beside_scipy(board, "Filters", FILTERS)
     beside_scipy(board, "Fourier filters", FOURIER)
 

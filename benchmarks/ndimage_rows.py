@@ -26,8 +26,8 @@ Shape = tuple[int, ...]
 SHAPES: tuple[Shape, ...] = sized(((256, 512, 512), (8192, 8192)), ((32, 128, 128), (512, 1024)))
 # The targets: for the geometric mean of a family, and for each of its rows.
 _BESIDE_SCIPY, _BESIDE_CUPY = (10, 1.5), (2, 0.8)
-# A peer that takes longer is timed once.
-_SLOW_SECONDS = 0.3
+# A peer that takes longer than the first is timed twice, and longer than the second once.
+_SLOW_SECONDS, _ONCE_SECONDS = 0.3, 2
 # An array of fewer elements, such as weights, is NumPy's for us, as a user would give it.
 _LEAST_RESIDENT = 2**15
 
@@ -66,6 +66,8 @@ def beside_scipy(board: Scoreboard, family: str, calls: Sequence[Call]) -> None:
     for work, call, arrays in _cases(calls, shrinks=True):
         ours, theirs = partial(call.run, ndimage, *arrays), partial(call.run, peer, *arrays)
         seconds = _checked(work, call, ours, theirs)
+        if _SLOW_SECONDS < seconds < _ONCE_SECONDS:  # a first call may have waited for new memory
+            seconds = min(seconds, once(theirs))
         times = medians({"ours": ours} | ({} if seconds > _SLOW_SECONDS else {"theirs": theirs}), 3)
         board.faster(work, times["ours"], "SciPy", times.get("theirs", seconds), _BESIDE_SCIPY[1])
     _mean_row(board, first, family, "SciPy", _BESIDE_SCIPY[0])

@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import anysize as az
 from anysize import ndimage
+from anysize.ndimage.filtering import line_callbacks
 
 pytestmark = pytest.mark.usefixtures("interpreter")
 
@@ -64,6 +65,11 @@ def test_generic_filter_of_other_shapes(image, options):
     check("generic_filter", image, np.sum, **options)
 
 
+@pytest.fixture(autouse=True)
+def short_private_lines(monkeypatch):
+    monkeypatch.setattr(line_callbacks, "_ROOM_STEP", 4)
+
+
 def by_slices(line, results, weight):
     results[...] = line[:-2] + weight * line[1:-1] - line[2:]
 
@@ -80,6 +86,7 @@ def by_a_loop(line, results, weight):
         (IMAGE, {"axis": 0, "origin": -1}),
         (IMAGE[0].astype(np.int16), {"mode": "constant", "cval": 7}),
         (IMAGE.reshape(2, 3, 2), {"axis": 1, "mode": "wrap"}),
+        (IMAGE.reshape(2, 2, 3), {"origin": 1}),
         (IMAGE[:0], {}),
     ],
 )

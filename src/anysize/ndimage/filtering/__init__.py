@@ -1,6 +1,6 @@
 """Filters, those of Fourier transforms, and deconvolution."""
 
-from anysize.ndimage.filtering.callbacks import generic_filter, generic_filter1d
+from anysize.ndimage.filtering.callbacks import generic_filter
 from anysize.ndimage.filtering.deconvolution import richardson_lucy
 from anysize.ndimage.filtering.derivatives import (
     gaussian_gradient_magnitude,
@@ -16,6 +16,7 @@ from anysize.ndimage.filtering.fourier import (
     fourier_shift,
     fourier_uniform,
 )
+from anysize.ndimage.filtering.line_callbacks import generic_filter1d
 from anysize.ndimage.filtering.one_axis import (
     convolve1d,
     correlate1d,

@@ -1,4 +1,4 @@
-"""The filters that take a function of the user's, which is compiled into their kernels."""
+"""The filter that calls a function of the user's on each window. The function is compiled into its kernel."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -6,17 +6,12 @@ from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 import anysize.public as az
-from anysize.ndimage.filtering.one_axis import check_window
 from anysize.opkit import like_input, op
 from anysize.opkit.arguments import BadType, boundary_mode, filtered_axes, per_axis, real_cval
-from anysize.opkit.arrays import chain, laid_out_like, new_temporary
-from anysize.opkit.missing import values_of
-from anysize.ops.filters.access import Access, is_valid, operands, store
+from anysize.ops.filters.access import Access, is_valid
 from anysize.ops.filters.order import checked_footprint
-from anysize.ops.filters.passes import moved
 from anysize.ops.filters.samples import widest_float
 from anysize.ops.filters.windows import (
     Form,
@@ -60,55 +55,11 @@ def generic_filter(
     mask, origins = spread_window(mask, origin, filtered, rank, "footprint")
     starts, work = window_starts(mask.shape, origins), widest_float(input.dtype, output.dtype)
     kernel = partial(window_kernel, boundary_mode(mode), work, (int(mask.sum()),), None, (0,) * rank)
-    callback = _with_extras(function, extra_arguments, extra_keywords)
+    callback = with_extras(function, extra_arguments, extra_keywords)
     launch_windows(kernel, input, output, mask, starts, work(real_cval(cval)), *callback)
 
 
-@op("input", result=like_input(), missing="handled")
-def generic_filter1d(
-    input: Any,
-    function: Callable[..., Any],
-    filter_size: int,
-    axis: int = -1,
-    output: Any = None,
-    mode: str = "reflect",
-    cval: float = 0.0,
-    origin: int = 0,
-    extra_arguments: Sequence[Any] = (),
-    extra_keywords: Mapping[str, Any] | None = None,
-) -> Any:
-    """Call `function(line, results, *extra_arguments, **extra_keywords)` to fill each line along one axis.
-
-    Both are float64 arrays, and `line` is extended by `filter_size - 1` elements. The function is compiled, as in
-    `generic_filter`.
-
-    Examples
-    --------
-    >>> def slope(line, results):
-    ...     results[:] = line[2:] - line[:-2]
-    >>> ndimage.generic_filter1d(np.array([0, 1, 4, 9]), slope, 3)
-    array([1, 4, 8, 5])
-    """
-    along, start = normalize_axis_index(axis, len(input.shape)), check_window(filter_size, origin)
-    mode, work = boundary_mode(mode), widest_float(input.dtype, output.dtype)
-    outside, callback = work(real_cval(cval)), _with_extras(function, extra_arguments, extra_keywords)
-    if not math.prod(input.shape):
-        return
-    access, (values, mask, _, results, shown) = operands(input, output)
-    extend, finish = _line_kernels(access, along, mode, work)
-    longer = moved(tuple(input.shape), along, input.shape[along] + filter_size - 1)
-    with chain(values_of(input)):
-        lines, filled = (
-            laid_out_like(new_temporary, values_of(input), each, work) for each in (longer, input.shape)
-        )
-        extend[longer](values, mask, lines, outside, start)
-        order = [*(k for k in range(len(longer)) if k != along), along]
-        rows = [each.transpose(order) if each.ndim > 1 else each[np.newaxis] for each in (lines, filled)]
-        _call_on_lines[rows[0].shape[:-1]](*rows, *callback)
-        finish[input.shape](values, mask, results, shown, filled)
-
-
-def _with_extras(function: Any, arguments: Sequence[Any], keywords: Any) -> tuple[Any, tuple[Any, ...]]:
+def with_extras(function: Any, arguments: Sequence[Any], keywords: Any) -> tuple[Any, tuple[Any, ...]]:
     """As a kernel's arguments. A new value of a keyword is compiled in, and one of an argument is not."""
     if not callable(function):
         raise BadType(
@@ -119,7 +70,7 @@ def _with_extras(function: Any, arguments: Sequence[Any], keywords: Any) -> tupl
 
 
 @az.func
-def _sample(source: Any, position: Any, mode: str, cval: Any, work: Any) -> Any:
+def sample(source: Any, position: Any, mode: str, cval: Any, work: Any) -> Any:
     value = work(az.at(source[0], position, mode, cval))
     return value if source[2].is_plain or is_valid(source, position, mode) else work(math.nan)
 
@@ -144,7 +95,7 @@ def window_kernel(
         (taken, is_whole), (source, footprint, corner, cval, window) = state, context
         if form.taps is None and not footprint[index]:
             return state
-        window[min(taken, count - 1)] = _sample(source, shifted(corner, index), mode, cval, work)
+        window[min(taken, count - 1)] = sample(source, shifted(corner, index), mode, cval, work)
         return taken + 1, is_whole & is_valid(source, shifted(corner, index), mode)
 
     take_all = over_window(take, form)
@@ -175,24 +126,3 @@ def window_kernel(
         access.output.store(results, shown, position, results.dtype.type(value), value, has_result)
 
     return call_on_windows
-
-
-@lru_cache(maxsize=64)
-def _line_kernels(access: Access, axis: int, mode: str, work: type) -> tuple[Any, Any]:
-    @az.kernel
-    def extend_lines(values: Any, mask: Any, lines: Any, cval: Any, start: int) -> None:
-        source, position = access.ends(values, mask, None, None, None)[0], (*az.index(),)
-        lines[position] = _sample(source, moved(position, axis, position[axis] + start), mode, cval, work)
-
-    @az.kernel
-    def finish_lines(values: Any, mask: Any, results: Any, shown: Any, filled: Any) -> None:
-        target, value = access.ends(values, mask, None, results, shown)[1], filled[az.index()]
-        store(target, az.index(), results.dtype.type(value), value, access.input.is_plain or value == value)
-
-    return extend_lines, finish_lines
-
-
-@az.kernel
-def _call_on_lines(lines: Any, results: Any, function: Any, extras: Any) -> None:
-    results[az.index()][:] = 0
-    function(lines[az.index()], results[az.index()], *extras)
