@@ -55,6 +55,13 @@ def test_lines_of_three_levels(hardware):
             check("edt", sparse((20, 1100), zeros), return_indices=True)
 
 
+def test_a_line_that_is_longer_than_memory(hardware, tmp_path):
+    np.save(tmp_path / "line.npy", line := sparse(100_003, 7))
+    with az.using(hardware, host_memory="64KiB"):
+        distances = ndimage.distance_transform_edt(az.open(tmp_path / "line.npy"))
+        assert_array_equal(distances.numpy(), scipy_ndimage.distance_transform_edt(line))
+
+
 def test_sampling_whole_and_in_tiles(opencl):
     check("edt", sparse((45, 100), 12), (0.7, 0.3))
 

@@ -18,7 +18,7 @@ from typing import Any, Literal
 import numpy as np
 
 import anysize.public as az
-from anysize.ndimage.morphology.packing import Packing, packed, word_type
+from anysize.ndimage.morphology.first_axis import count_steps
 from anysize.ndimage.morphology.spans import item_index, over_spans
 from anysize.opkit import hardware
 from anysize.opkit.arguments import MAX_RANK
@@ -93,7 +93,10 @@ class Search:
             )
             indices += [new_working(input, input.shape, np.int32)] if indices else []
         require_room(input, *self._working_bytes(input.shape, len(indices)))
-        previous, found = self._first_pass(input, missing, bool(indices), -1 if absent is None else 0)
+        previous = _new_lines(input, self._count_type)
+        found = [_new_lines(input, np.int32) for _ in indices[:1]]
+        given = self._count_type(self.far), -1 if absent is None else 0, self.metric.prefers_last
+        count_steps(input, missing, previous, found[0] if found else None, *given)
         order, last = list(range(previous.ndim)), previous.ndim - 1
         for axis in range(1, previous.ndim):
             if kept is not None:
@@ -121,22 +124,6 @@ class Search:
     @property
     def _count_type(self) -> type:
         return np.uint16 if self.far < 2**16 else np.int64
-
-    def _first_pass(self, input: Any, missing: Any, has_indices: bool, absent: int) -> tuple[Any, list[Any]]:
-        """Each element's count of steps to the nearest zero along the first axis, and the place of that zero."""
-        rank = len(input.shape)
-        packing = Packing(tuple(input.shape), 0, word_type(), (0,) * rank, tuple(range(rank)))
-        words = packed(input, packing, True)
-        if missing is not None:
-            _include[words.shape](words, packed(missing, packing, True))
-        count_type = self._count_type
-        before, after = (new_working(input, words.shape, count_type) for _ in range(2))
-        _count_across_words[words.shape[1:]](words, before, after, count_type(self.far))
-        steps = _new_lines(input, count_type)
-        found = _new_lines(input, np.int32) if has_indices else None
-        kernel = _within_words(self.metric.prefers_last)[words.shape]
-        kernel(words, before, after, steps, found, count_type(self.far), absent)
-        return steps, [] if found is None else [found]
 
     def _later_pass(self, axis: int, lines: Any, values: Any, found: Any, absent: Any) -> None:
         *others, length = lines.shape
@@ -201,55 +188,6 @@ def _new_lines(like: Any, dtype: type) -> Any:
     if length % (4 * line) or is_placeholder(like):
         return new_working(like, like.shape, dtype)
     return new_working(like, (*others, length + line), dtype)[..., :length]
-
-
-@az.kernel
-def _include(words: Any, others: Any) -> None:
-    words[az.index()] |= others[az.index()]
-
-
-@az.func
-def _steps_after(word: Any, bit: Any, steps: Any, far: Any) -> Any:
-    """From the last zero, once this bit has been passed."""
-    return min(steps + 1, far) if word & 1 << bit else 0
-
-
-@az.kernel
-def _count_across_words(words: Any, before: Any, after: Any, far: Any) -> None:
-    """For each word, how far the element just before it is from a zero before that, and the same after it."""
-    line, bits = (*az.index(),), np.iinfo(words.dtype).bits
-    steps = far
-    for number in range(len(words)):
-        before[(number, *line)], word = steps, words[(number, *line)]
-        for bit in tuple(range(bits)):
-            steps = _steps_after(word, bit, steps, far)
-    steps = far
-    for number in range(len(words) - 1, -1, -1):
-        after[(number, *line)], word = steps, words[(number, *line)]
-        for bit in tuple(range(bits - 1, -1, -1)):
-            steps = _steps_after(word, bit, steps, far)
-
-
-@lru_cache
-def _within_words(prefers_last: bool) -> Any:
-    @az.kernel
-    def count_within_words(
-        words: Any, before: Any, after: Any, steps: Any, found: Any, far: Any, absent: int
-    ) -> None:
-        (number, *line), bits = az.index(), np.iinfo(words.dtype).bits
-        word, back = words[az.index()], before[az.index()]
-        aheads: Any = (after[az.index()],)
-        for bit in tuple(range(bits - 1, -1, -1)):
-            aheads = (_steps_after(word, bit, aheads[0], far), *aheads)
-        for bit in tuple(range(bits)):
-            place, back, ahead = number * bits + bit, _steps_after(word, bit, back, far), aheads[bit]
-            if place < len(steps):
-                steps[(place, *line)] = min(back, ahead)
-                if found is not None:
-                    nearest = place + ahead if ahead < back + prefers_last else place - back
-                    found[(place, *line)] = nearest if min(back, ahead) < far else absent
-
-    return count_within_words
 
 
 @lru_cache(maxsize=128)
