@@ -44,8 +44,8 @@ def test_a_volume_is_standardised_in_three_passes(hardware, tmp_path, monkeypatc
 def test_an_expression_goes_through_a_wide_filter_in_tiles(hardware, tmp_path, no_scratch):
     np.save(tmp_path / "in.npy", values := rng.random((1500, 1000), np.float32))
     with az.using(hardware, host_memory="4MiB"), az.create(tmp_path / "out.npy", like=values) as out:
-        ops.gaussian_filter(np.exp(np.sin(az.open(tmp_path / "in.npy"))), 3, output=out)
-    assert_allclose(out, ndimage.gaussian_filter(np.exp(np.sin(values)), 3), rtol=1e-5)
+        ops.correlate(np.exp(np.sin(az.open(tmp_path / "in.npy"))), np.ones((7, 7)), output=out)
+    assert_allclose(out, ndimage.correlate(np.exp(np.sin(values)), np.ones((7, 7))), rtol=1e-5)
 
 
 def test_borders_and_classes_of_an_expression_need_no_scratch(interpreter, tmp_path, monkeypatch):
@@ -76,6 +76,8 @@ def test_dask_arrays_are_computed_only_by_tasks(interpreter, tmp_path, monkeypat
         for program in programs:
             assert_allclose(program(a), program(values))
         assert float((a * a).sum()) == float((az.asarray(values) ** 2).sum())
+        ops.correlate(np.exp(np.sin(a)), np.ones((7, 7)), output=(sums := np.empty(a.shape)))
+        assert_allclose(sums, ndimage.correlate(np.exp(np.sin(values)), np.ones((7, 7))))
         for name in ("out.zarr", "out.npy"):
             az.save(tmp_path / name, programs[0](a))
             assert_allclose(az.open(tmp_path / name), programs[0](values))

@@ -8,17 +8,23 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
+from anysize.array.array import Array
 from anysize.array.readers import latest_pending
+from anysize.array.resident import Resident
 from anysize.compiler.frontend.traced.formula import Gather
 from anysize.compiler.frontend.traced.programs import inlined_program
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.call import Call, Shape
 from anysize.compiler.ir.nodes import Body, For, Grid, Load, Loop, Program, Stmt
 from anysize.compiler.passes.outline import outline_of
+from anysize.expression import remote
 from anysize.expression.binding import Bound
+from anysize.expression.evaluation import store
 from anysize.expression.flattening import Input, View
 from anysize.expression.graph import Graph, one_kernel
 from anysize.expression.sharing import is_worth_keeping
+from anysize.kernels.arguments import cluster
+from anysize.launch.deferral import is_fusing
 
 if TYPE_CHECKING:
     from anysize.expression.node import Node
@@ -68,7 +74,13 @@ def given_to(node: Node, call: Call, position: int) -> Call:
             graph.note_used()
         if not node.resolved():
             return _inlined(graph, call, position)
-    stored = node.computed()
+    if is_input and remote.is_remote(node):
+        lazy = Array(cluster().DaskArray(remote.placeholder_of(node)._store.contents))  # type: ignore[attr-defined]
+        return replace(call, arrays=[lazy if k == position else each for k, each in enumerate(call.arrays)])
+    if is_input and is_fusing() and node.is_streamed:  # the block takes each tile through both launches
+        store(node, stored := Resident.temporary(node.shape, node.dtype))
+    else:
+        stored = node.computed()
     arrays = [stored.view if k == position else each for k, each in enumerate(call.arrays)]
     return replace(call, arrays=arrays, allocations={**call.allocations, position: stored.allocation})
 
