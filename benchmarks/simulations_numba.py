@@ -21,9 +21,9 @@ _LOOPS = """
 def loop(grid, {names}):
     first = second = 0.0
     for outer in numba.prange(grid[0]):
-        i = np.int64(outer)
-        for j in range({lengths[1]}):
-            for k in range({lengths[2]}):
+        index0 = np.int64(outer)
+        for index1 in range({lengths[1]}):
+            for index2 in range({lengths[2]}):
                 result = item({index}, {names})
                 {total}
     return first, second
@@ -46,7 +46,7 @@ class Kernel:
         scope["item"] = _njit(scope["item"])
         names, lengths = ", ".join(inspect.signature(self._function).parameters), ["1"] * 3
         lengths[:rank] = (f"grid[{axis}]" for axis in range(rank))
-        index = f"({', '.join('ijk'[:rank])})"
+        index = f"({', '.join(f'index{axis}' for axis in range(rank))})"
         exec(_LOOPS.format(names=names, lengths=lengths, index=index, total=_TOTALS[self._results]), scope)
         return numba.njit(scope["loop"], parallel=name not in _SERIAL, fastmath=True, error_model="numpy")
 

@@ -81,6 +81,10 @@ PROGRAMS = [
     "x, y = a[i, :2] * 2\nreturn x - y",
     "part = a[i, :1]\nif i > 1:\n  part = a[i, 1:i]\nelse:\n  part = a[i, i:]\nreturn part.sum()",
     "part = a[i, i:] - 1\nreturn (part * part).sum()",
+    "w = m[i, max(i - 1, 0) : i + 2, i : i + 2].flatten()\nw.sort()\nreturn w[len(w) // 2] if len(w) else 0",
+    "w = m[0, max(i - 1, 0) : i + 2, :2]\nreturn np.median(abs(w - np.median(w))) + np.percentile(m[i], 10)",
+    "u, v = np.zeros(i + 1), a[i, : i + 1] * 2\nu[: len(v)] = v\nv[0] = 1\nu, v = v, u\nreturn u.sum() - v.max()",
+    "v = a[i].copy()\nd = v[: i + 1] * 2\nv[:] = 0\nreturn d.sum() + d[d > 0].sum()",
     "def scaled(v):\n  return v * i\nreturn scaled(a[i]) + (lambda v: v[0])(b[i])",
 ]
 HELPERS = """

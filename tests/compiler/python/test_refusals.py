@@ -48,7 +48,6 @@ CASES = [
     ("a[i] = a.norm()", "a.norm", "np.linalg.norm(a)"),
     ("a[i] = math.nope", "math.nope", "'math' has no attribute 'nope'"),
     ("a[i] = np.random.rand()", "np.random.rand()", "az.random_uniform"),
-    ("x = np.zeros(i)\nx[0] = 1", "x[0]", "same size for every work item"),
     ("a[i] = math.sqrt(1, 2)", "math.sqrt(1, 2)", "takes 1 argument"),
     ("a[i] = az.at(a)", "az.at(a)", "missing a required argument: 'index'"),
     ("a[i] = az.at(a, i, mode='edge')", "az.at(a, i, mode='edge')", "'nearest'"),

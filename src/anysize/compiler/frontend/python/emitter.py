@@ -109,6 +109,7 @@ class Emitter:
         self.has_copies = bool(findings.forms)
         self.before_write: Callable[[View], None] = lambda place: None
         self.evaluated: dict[Hashable, Any] = {}  # the elements of formulas, while one is being evaluated
+        self.bounds: dict[Expr, Expr] = {}  # see `bound`
         self.draws: list[Any] = []  # see `draws`
         self.steps = 0
         self._temporaries: set[str] = set()
@@ -207,7 +208,21 @@ class Emitter:
         """A temporary that holds the value which `expr` has now."""
         target = self.temporary(expr.type)
         self.assign(target, expr)
+        self.share_bound(target, expr)
         return target
+
+    def bound(self, length: Expr) -> Expr | None:
+        """What a length that differs between items is expected not to pass. Only a check makes it certain."""
+        if self.is_uniform(length):
+            return length
+        if isinstance(length, Op) and length.name == "mul":
+            a, b = map(self.bound, length.args)
+            return a and b and build.op("mul", a, b)
+        return self.bounds.get(length)
+
+    def share_bound(self, target: Expr, length: Expr) -> None:
+        if self.bounds and (bound := self.bound(length)):
+            self.bounds[target] = bound
 
     def pin(self, expr: Expr) -> Expr:
         """`expr` in a form that is cheap to mention several times."""

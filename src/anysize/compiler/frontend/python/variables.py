@@ -167,7 +167,10 @@ class Scope:
                 rows = [
                     self._store_number((*path, "row", k), Scalar(i)) for k, i in enumerate(value.numbers())
                 ]
-                return value.with_numbers([parts(row)[0].expr for row in rows])
+                numbers = [parts(row)[0].expr for row in rows]
+                for pair in list(zip(numbers, value.numbers(), strict=True))[len(value.prefix) :]:
+                    self._emit.share_bound(*pair)
+                return value.with_numbers(numbers)
             case Range(start, stop, step) if all(map(self._emit.is_uniform, (start, stop, step))):
                 return value
             case Range() | Stream():

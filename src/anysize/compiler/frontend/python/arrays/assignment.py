@@ -48,7 +48,7 @@ def in_memory(emit: Emitter, array: AnyArray) -> View:
 
 def keep_in_buffer(emit: Emitter, array: LazyArray) -> None:
     """Returns only if that cannot be done."""
-    if elements.is_uniform(emit, array.shape) and array.variable not in emit.findings.buffered:
+    if array.variable not in emit.findings.buffered:
         emit.findings.buffered.add(array.variable)
         raise Restart
 
@@ -96,13 +96,7 @@ def assign(emit: Emitter, place: View, value: Value, symbol: str | None = None) 
         and ONE not in value.shape
     ):
         # The lengths have been checked, so those of a window such as a[i : i + 3] are the value's.
-        axes = [
-            axis._replace(source=k, length=n, step=1)
-            for k, (axis, n) in enumerate(zip(place.spanned(), value.shape, strict=True))
-        ]
-        elements.fill(
-            emit, in_memory(emit, slicing.rearranged(emit, place, [ZERO] * len(axes), axes)), value, write
-        )
+        elements.fill(emit, in_memory(emit, slicing.corner(emit, place, value.shape)), value, write)
     else:
         _assign_in_loops(emit, place, value, write)
 

@@ -102,8 +102,8 @@ class Buffers:
             dtype, weak = _common_type(emit, [value], form)
             return self._filled(path, value, Form(form.shape, dtype, weak, False), bindings)
         if isinstance(value, LazyArray):
-            is_wanted = key in emit.findings.buffered or value.has_loop or not value.reads
-            if not (is_wanted and elements.is_uniform(emit, value.shape)):
+            is_dear = value.has_loop and elements.is_uniform(emit, value.shape)
+            if value.reads and not is_dear and key not in emit.findings.buffered:
                 emit.has_copies = True
                 return replace(value, variable=value.variable or key)
         elif not isinstance(value, SmallArray):
@@ -121,7 +121,7 @@ class Buffers:
             if is_exposed and elements.is_small(array.shape):
                 return elements.loaded(self._emit, array)
             is_pending = is_exposed or (isinstance(array, LazyArray) and array.reads and not array.variable)
-            can_store = names is not None and elements.is_uniform(self._emit, array.shape)
+            can_store = names is not None and (is_exposed or elements.is_uniform(self._emit, array.shape))
             if not (is_pending and can_store):
                 return array
             # Nothing else can reach the copy, so it is a value like any new array.
@@ -174,7 +174,9 @@ class Buffers:
 
     def _filled(self, path: Path, value: Value, form: Form, bindings: Bindings) -> View:
         emit, names = self._emit, self._emit.findings.buffer_names
-        if (key := (self._scope, path, form)) not in names:
+        if (
+            key := (self._scope, path, elements.room_for(emit, form.shape), form.dtype, form.weak)
+        ) not in names:
             names[key] = emit.findings.unique("_".join(map(str, path))) + ".buffer"
         buffer = elements.new_buffer(emit, names[key], form.shape, form.dtype, form.weak)
         if buffer.array.name in self._owners:
@@ -237,7 +239,7 @@ def before_write(emit: Emitter, place: View, scopes: Sequence[Bindings]) -> None
                     emit.assumed.may_overlap(read.view.array, place.array) for read in array.reads
                 ):
                     problem = f"'{name}' is computed from '{place.name}', which has changed since"
-                    cure = f"Use '{name}' before the change, or copy it into a part of an np.empty of a fixed size."
+                    cure = f"Use '{name}' before the change."
                     bindings[name] = Unusable(
                         problem, cure, partial(assignment.keep_in_buffer, emit, array), True
                     )

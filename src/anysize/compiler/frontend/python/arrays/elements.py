@@ -22,11 +22,12 @@ from anysize.compiler.frontend.python.conversions import (
     numeric,
     stored_element,
 )
-from anysize.compiler.frontend.python.emitter import Emitter, NotConstantError
+from anysize.compiler.frontend.python.emitter import Emitter
 from anysize.compiler.frontend.python.memory import ONE, ZERO
 from anysize.compiler.frontend.python.values import (
     HALF,
     AnyArray,
+    Axis,
     Complex,
     Index,
     Kind,
@@ -51,6 +52,7 @@ from anysize.compiler.ir.types import F32, I64
 from anysize.errors import KernelError
 
 MOST_UNROLLED = 64
+ROOM_FOR_VARYING = 1024  # elements, where nothing says how long an array may be
 
 
 class ShapeError(KernelError, ValueError):
@@ -311,12 +313,6 @@ def new_array(
     emit: Emitter, name: str, shape: Index, dtype: np.dtype, space: Literal["local", "private"] = "private"
 ) -> View:
     """Its elements are not set. `name` is unique, and what messages call the array comes before any dot or @."""
-    if not is_uniform(emit, shape):
-        raise emit.refuse(
-            "an array that is kept must have the same size for every work item",
-            "Compute its size from constants, scalar arguments and shapes. To use a part of it, slice it: buffer[:n].",
-            NotConstantError,
-        )
     extents = shape + (build.const(2),) * (dtype.kind == "c")
     array = Array(name, stored_element(dtype), len(extents), space, extents)
     return View(
@@ -326,8 +322,26 @@ def new_array(
 
 def new_buffer(emit: Emitter, name: str, shape: Index, dtype: np.dtype, weak: bool) -> View:
     """A private array that the user did not ask for, and which becomes variables where it can."""
-    view = new_array(emit, name, shape, dtype)
-    return replace(view, array=replace(view.array, is_value=True), weak=weak)
+    room = room_for(emit, shape)
+    view = new_array(emit, name, room, dtype)
+    view = replace(view, array=replace(view.array, is_value=True), weak=weak)
+    if room == shape:
+        return view
+    message = (
+        "an array whose length differs between work items has room for {} along this axis, and needs {}. "
+        "Make it with np.empty of the greatest length, and use a slice of that"
+    )
+    for most, length in zip(room, shape, strict=True):
+        emit.check(build.op("le", length, most), ValueError, message, most, length)
+    axes = (Axis(k, n if emit.is_uniform(n) else emit.copy(n)) for k, n in enumerate(shape))
+    return replace(view, prefix=(ZERO,) * len(shape), axes=tuple(axes))
+
+
+def room_for(emit: Emitter, shape: Index) -> Index:
+    """The shape of a private array, which is the same for every work item, that should hold one of this shape."""
+    bounds = list(map(emit.bound, shape))
+    usual = round(ROOM_FOR_VARYING ** (1 / max(bounds.count(None), 1)))
+    return tuple(bound or build.const(usual) for bound in bounds)
 
 
 def fill(emit: Emitter, view: View, value: Value, store: Callable[[View, Value], None]) -> None:

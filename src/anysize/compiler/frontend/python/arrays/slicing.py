@@ -26,7 +26,8 @@ from anysize.compiler.frontend.python.values import (
     describe,
 )
 from anysize.compiler.ir import build
-from anysize.compiler.ir.nodes import Expr, If
+from anysize.compiler.ir.linear import linear_form
+from anysize.compiler.ir.nodes import Const, Expr, If, Op
 from anysize.compiler.ir.types import BOOL, I64
 
 _ELLIPSIS, WHOLE = Static(Ellipsis), Slice(NONE, NONE, NONE)
@@ -95,9 +96,8 @@ def whole_mask(emit: Emitter, array: AnyArray, index: Value) -> AnyArray:
 def _masked(emit: Emitter, array: AnyArray, mask: AnyArray) -> View:
     """The chosen elements, at the start of a buffer that has room for all."""
     shape = shape_of(emit, array)
-    buffer = elements.new_buffer(
-        emit, emit.fresh("array"), (elements.size_of(shape),), array.dtype, array.weak
-    )
+    size = emit.pin(elements.size_of(shape))
+    buffer = elements.new_buffer(emit, emit.fresh("array"), (size,), array.dtype, array.weak)
     array, mask, count = elements.held_array(emit, array), elements.held_array(emit, mask), emit.copy(ZERO)
 
     def take(index: Index) -> None:
@@ -108,6 +108,7 @@ def _masked(emit: Emitter, array: AnyArray, mask: AnyArray) -> View:
         emit.add(If(is_chosen, tuple(then), (), emit.at))
 
     elements.in_loops(emit, shape, take)
+    emit.bounds[count] = buffer.array.shape[0]
     return replace(buffer, prefix=(ZERO,), axes=(Axis(0, count),))
 
 
@@ -181,7 +182,39 @@ def _bounds(emit: Emitter, cut: Slice, length: Expr) -> tuple[Expr, Expr, int]:
     start, stop = clamped(cut.start, low if step > 0 else high), clamped(cut.stop, high if step > 0 else low)
     span = build.op("sub", stop, start) if step > 0 else build.op("sub", start, stop)
     count = build.op("floordiv", build.op("add", span, build.const(abs(step) - 1)), build.const(abs(step)))
-    return start, emit.pin(build.op("max", count, ZERO)), step
+    count = emit.pin(build.op("max", count, ZERO))
+    if not emit.is_uniform(count) and (bound := _width(emit, cut, step) or _short_bound(emit, length)):
+        emit.bounds[count] = bound
+    return start, count, step
+
+
+def _short_bound(emit: Emitter, length: Expr) -> Expr | None:
+    bound = emit.bound(length)
+    return bound if isinstance(bound, Const) else None
+
+
+def _width(emit: Emitter, cut: Slice, step: int) -> Expr | None:
+    """Of a window such as `i - r : i + r + 1`, or `max(i - 1, 0) : i + 2`, away from the array's ends."""
+
+    def unclamped(expr: Expr) -> Expr:
+        is_clamp = isinstance(expr, Op) and expr.name in ("min", "max")
+        free = (
+            [arg for arg in expr.args if not emit.is_uniform(arg)]
+            if isinstance(expr, Op) and is_clamp
+            else []
+        )
+        return unclamped(free[0]) if len(free) == 1 else expr
+
+    if not (isinstance(cut.start, Scalar) and isinstance(cut.stop, Scalar) and step == 1):
+        return None
+    width: Expr = ZERO
+    for part, weight in linear_form(
+        Op("sub", (unclamped(cut.stop.expr), unclamped(cut.start.expr)), I64)
+    ).items():
+        if part and not emit.is_uniform(part):
+            return None
+        width = build.op("add", width, build.op("mul", build.cast(part or ONE, I64), build.const(weight)))
+    return None if isinstance(width, Const) and width.value <= 0 else build.op("max", width, ZERO)
 
 
 def rearranged(emit: Emitter, array: AnyArray, origin: Sequence[Expr], axes: Sequence[Axis]) -> AnyArray:
@@ -208,6 +241,11 @@ def rearranged(emit: Emitter, array: AnyArray, origin: Sequence[Expr], axes: Seq
 
     shape = tuple(emit.hold(axis.length) for axis in axes)
     return replace(lazy, element=moved, shape=shape, reads=elements.reads_of(emit, [lazy]))
+
+
+def corner(emit: Emitter, array: AnyArray, shape: Index) -> AnyArray:
+    """The first elements along each axis, which must have that many."""
+    return rearranged(emit, array, [ZERO] * len(shape), [Axis(*each) for each in enumerate(shape)])
 
 
 def transposed(emit: Emitter, array: AnyArray, order: Sequence[int]) -> AnyArray:

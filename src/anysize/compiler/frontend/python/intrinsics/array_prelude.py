@@ -18,6 +18,10 @@ def ranked_pair(a: Any, rank: Any, has_nan: Any) -> Any:
     """The element of this rank, and the next if there is one. NaNs come last. A handler gives it its meaning."""
 
 
+def filling_its_room(a: Any) -> Any:
+    """The window with the shape that it has away from the array's ends. A handler gives it its meaning."""
+
+
 def mean(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
     # A sum of narrow integers is exact, and quicker than one of floats.
     terms = as_floats(a) if a.itemsize == 8 else a
@@ -179,23 +183,24 @@ def _is_before(x: Any, y: Any) -> Any:
     return x < y or (y != y and x == x)
 
 
-def _goes_before(j: Any, k: Any, keys: Any) -> Any:
-    if keys is None:
-        return _is_before(j, k)
-    return _is_before(keys[j], keys[k]) or (j < k and not _is_before(keys[k], keys[j]))
-
-
-def shell_sort(a: Any, keys: Any) -> None:
-    """With `keys`, the elements are indices of those. Each pass is an insertion sort of elements a gap apart."""
+def shell_sort(a: Any, order: Any) -> None:
+    """Each pass is an insertion sort of elements a gap apart. `order`, unless None, moves with them and breaks ties."""
     gap = len(a)
     while gap > 1:
         gap = 1 if gap < 12 else gap * 5 // 13 | 1
         for start in range(gap, len(a)):
-            item, k = a[start], start
-            while k >= gap and _goes_before(item, a[k - gap], keys):
-                a[k] = a[k - gap]
+            item, number, k = a[start], 0 if order is None else order[start], start
+            while k >= gap:
+                other, other_number = a[k - gap], 0 if order is None else order[k - gap]
+                if not (_is_before(item, other) | ((number < other_number) & (not _is_before(other, item)))):
+                    break
+                a[k] = other
+                if order is not None:
+                    order[k] = other_number
                 k -= gap
             a[k] = item
+            if order is not None:
+                order[k] = number
 
 
 def sorted_copy(a: Any) -> Any:
@@ -206,7 +211,7 @@ def sorted_copy(a: Any) -> Any:
 
 def argsort(a: Any) -> Any:
     order = np.arange(np.size(a))
-    shell_sort(order, a)
+    shell_sort(a.copy(), order)
     return order
 
 
@@ -219,36 +224,40 @@ def selected_pair(a: Any, rank: Any) -> Any:
 
     The candidate is the one with the least hash of its position, which is as good as a random one.
     """
-    pivot = low = high = a[len(a) // 2]
+    planes = a[(None,) * (3 - a.ndim)]
+    pivot = low = high = a[tuple(length // 2 for length in a.shape)]
     has_low = has_high = False
     while True:
-        below = equal = 0
+        below = above = hash = 0
         left = right = following = pivot
-        left_hash = right_hash = 2**32
-        for k in range(len(a)):
-            x, hash = a[k], (k + 1) * 2654435761 & 0xFFFFFFFF
-            is_below, is_above = _is_before(x, pivot), _is_before(pivot, x)
-            below += is_below
-            equal += not (is_below or is_above)
-            following = (
-                x
-                if is_above and (x < following or not _is_before(pivot, following) or following != following)
-                else following
-            )
-            if is_below and hash < left_hash and (not has_low or _is_before(low, x)):
-                left, left_hash = x, hash
-            if is_above and hash < right_hash and (not has_high or _is_before(x, high)):
-                right, right_hash = x, hash
+        left_hash = right_hash = 2**30
+        for plane in planes:
+            for row in plane:
+                for x in row:
+                    hash = hash + 663608943 & 2**30 - 1
+                    is_below, is_above = _is_before(x, pivot), _is_before(pivot, x)
+                    following = x if is_above & ((above == 0) | _is_before(x, following)) else following
+                    below, above = below + is_below, above + is_above
+                    is_left = is_below & (hash < left_hash) & (_is_before(low, x) | (not has_low))
+                    is_right = is_above & (hash < right_hash) & (_is_before(x, high) | (not has_high))
+                    left, left_hash = (x, hash) if is_left else (left, left_hash)
+                    right, right_hash = (x, hash) if is_right else (right, right_hash)
         if rank < below:
             high, has_high, pivot = pivot, True, left
-        elif rank >= below + equal:
+        elif rank >= np.size(a) - above:
             low, has_low, pivot = pivot, True, right
         else:
-            return pivot, pivot if rank + 1 < below + equal else following
+            return pivot, pivot if rank + 1 < np.size(a) - above else following
+
+
+def of_window(function: Any, a: Any, *rest: Any) -> Any:
+    if a.shape == filling_its_room(a).shape:
+        return function(filling_its_room(a), *rest)
+    return function(a, *rest)
 
 
 def median(a: Any, skips_nan: Any) -> Any:
-    length = np.sum(a == a) if skips_nan else len(a)
+    length = np.sum(a == a) if skips_nan else np.size(a)
     if length == 0:
         return math.nan
     low, high = ranked_pair(a, (length - 1) // 2, skips_nan)
@@ -259,7 +268,7 @@ def median(a: Any, skips_nan: Any) -> Any:
 def quantile(a: Any, q: Any, skips_nan: Any) -> Any:
     if not 0 <= q <= 1:
         raise ValueError("a quantile must be from 0 to 1, and a percentile from 0 to 100")
-    length = np.sum(a == a) if skips_nan else len(a)
+    length = np.sum(a == a) if skips_nan else np.size(a)
     if length == 0:
         return math.nan
     position = (length - 1) * q

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from anysize.compiler.frontend.python import arithmetic
-from anysize.compiler.frontend.python.arrays import assignment, elements
+from anysize.compiler.frontend.python.arrays import assignment, elements, slicing
 from anysize.compiler.frontend.python.arrays.elements import ShapeError, as_array
 from anysize.compiler.frontend.python.conversions import constant_text, pinned, scalar, select
 from anysize.compiler.frontend.python.emitter import Emitter
@@ -86,15 +86,30 @@ def _argsort(emit: Emitter, a: Value, *, kind: Value = NONE) -> WrittenInPython:
 def _ranked_pair(emit: Emitter, a: Value, rank: Value, has_nan: Value) -> WrittenInPython:
     if isinstance(array := elements.loaded(emit, a), SmallArray):
         ordered = _through_network(emit, array, _extremes if has_nan == number(False) else _with_nan_last)
-        return WrittenInPython(array_prelude.pair_at, [ordered, rank])
+        return WrittenInPython(
+            array_prelude.pair_at, [replace(ordered, shape=(elements.size_of(array.shape),)), rank]
+        )
     return WrittenInPython(array_prelude.selected_pair, [array, rank])
+
+
+@meaning_of(array_prelude.filling_its_room)
+def _filling_its_room(emit: Emitter, a: Value) -> Value:
+    array = as_array(emit, a)
+    return slicing.corner(emit, array, elements.room_for(emit, elements.shape_of(emit, array)))
 
 
 def _register_rank(written: Callable[..., Any], function: object, skips_nan: bool) -> None:
     def handler(emit: Emitter, a: Value, axis: Value, *rest: Value) -> WrittenInPython:
         array = whole(emit, a, axis)
-        elements.shape_of(emit, array)  # so that its length is constant there
-        return WrittenInPython(written, [array, *rest, number(skips_nan)])
+        array, given = (
+            slicing.flat(emit, array) if len(array.shape) > 3 else array,
+            [*rest, number(skips_nan)],
+        )
+        # A window is cut short only at the array's ends. Elsewhere it has a constant shape, which suits a network.
+        shape = elements.shape_of(emit, array)
+        if not elements.is_small(shape) and elements.is_small(elements.room_for(emit, shape)):
+            return WrittenInPython(array_prelude.of_window, [Static(written), array, *given])
+        return WrittenInPython(written, [array, *given])
 
     if written is array_prelude.median:
         meaning_of(function)(lambda emit, a, axis=NONE: handler(emit, a, axis))

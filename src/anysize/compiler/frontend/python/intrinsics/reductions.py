@@ -83,18 +83,18 @@ def _register_position(name: str, function: object) -> None:
     def handler(emit: Emitter, a: Value, axis: Value = NONE) -> Value:
         array = _operand(emit, a)
         if len(axes := axes_of(emit, array, axis)) > 1:
-            array, axes = whole(emit, array, axis), [0]
+            array, axes = slicing.flat(emit, whole(emit, array, axis)), [0]
         return folds.position_of_extreme(emit, name, array, axes[0])
 
 
 def whole(emit: Emitter, a: Value, axis: Value) -> AnyArray:
-    """The array along one axis, for a function that takes all its elements at once."""
+    """The array, for a function that takes all its elements at once."""
     array = _operand(emit, a)
     if len(axes_of(emit, array, axis)) < len(array.shape):
         raise emit.refuse(
             "in a kernel this function takes all the axes of an array", "Call it for each row, in a loop."
         )
-    return slicing.flat(emit, array)
+    return array
 
 
 def _register_prelude(written: Callable[..., Any], functions: tuple[object, ...]) -> None:
