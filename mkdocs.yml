@@ -58,6 +58,7 @@ nav:
       - reference/expressions.md
       - reference/opencl-c.md
       - reference/filters.md
+      - reference/ndimage-filtering.md
       - reference/ndimage-morphology.md
       - reference/ndimage-interpolation.md
       - reference/array-operations.md

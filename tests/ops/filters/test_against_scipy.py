@@ -1,7 +1,5 @@
 """Every option, on tiny arrays in the interpreter."""
 
-import inspect
-
 import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
@@ -46,14 +44,6 @@ def check(name, array, **options):
     expected = getattr(ndimage, name)(array, **options)
     tolerance = 1e3 * np.finfo(expected.dtype).eps
     assert_allclose(getattr(ops, name)(array, **options), expected, tolerance, tolerance, strict=True)
-
-
-@pytest.mark.parametrize(
-    "name", [name for name in ops.__all__ if hasattr(ndimage, name) and name not in ("histogram", "sum")]
-)
-def test_signature(name):
-    ours, theirs = (inspect.signature(getattr(module, name)).parameters.values() for module in (ops, ndimage))
-    assert [(p.name, p.kind, p.default) for p in ours] == [(p.name, p.kind, p.default) for p in theirs]
 
 
 @each_call

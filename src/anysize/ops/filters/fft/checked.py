@@ -30,10 +30,10 @@ from anysize.ops.filters.samples import converted
 from anysize.ops.filters.window_sums import window_sum
 from anysize.ops.filters.windows import MOST_UNROLLED_ON_GPU, Form, shifted
 
-# In units of 2⁻⁵³ times the weights' summed magnitudes times a block's greatest value, the transforms were measured to
-# be out by up to 6. The direct sum of n terms is out by at most n, and by about its root, which is added to this.
-_ERROR_UNITS = 64
-# Up to here it is n that is added, so the results are the same either way, and a GPU may choose otherwise than a CPU.
+# In units of 2⁻⁵³ times the weights' summed magnitudes times a block's greatest value, the transforms were out by up to
+# 36, on constants, square waves, spikes and random signs. A sum of n terms is out by at most n, and by about its root.
+_ERROR_UNITS = 96
+# Up to here the bound has all of n, so the results are the same either way, and a GPU may choose otherwise than a CPU.
 _MOST_PROVEN_TAPS = 512
 # Beside the transforms, a GPU's loop over a window takes this many times as long as a CPU's.
 _GPU_TAP = 4
@@ -93,7 +93,7 @@ def _correlate(
     tables, direct = tables_for(blocks, weights, result), beside(result, weights)
     ones = tables_for(blocks, (weights != 0) * 1.0, result) if must_count(image, result, cval) else None
     heaviest = tuple(map(int, np.unravel_index(np.abs(weights).argmax(), weights.shape)))
-    units = _ERROR_UNITS + (taps if taps <= _MOST_PROVEN_TAPS else math.sqrt(taps))
+    units = _ERROR_UNITS + blocks.taps + (taps if taps <= _MOST_PROVEN_TAPS else math.sqrt(taps))
     numbers = norm, norm * units * 2**-53, quantum, base
     gather = partial(gathered, blocks, image, starts, mode, cval, given=base)
     access, arrays = operands(image, result)
