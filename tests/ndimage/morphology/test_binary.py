@@ -85,6 +85,13 @@ def test_missing_elements_are_passed_over(interpreter):
     assert ndimage.binary_dilation(image, iterations=-1).tolist() == [1, 1, None, 1, 1, None, 0, 0]
 
 
+def test_a_no_data_value_needs_a_wider_type(interpreter):
+    image = xr.DataArray(np.uint8([1, 255, 0, 0]), attrs={"_FillValue": 255})
+    with pytest.raises(TypeError, match="uint8"):
+        ndimage.binary_dilation(image)
+    assert ndimage.binary_dilation(image, output=np.uint8).data.tolist() == [1, 255, 0, 0]
+
+
 def test_a_structure_follows_the_names_of_its_axes(interpreter):
     image = xr.DataArray(bits((4, 5), 0.2), dims=("y", "x"))
     result = ndimage.binary_dilation(image, [[1], [1], [0]], axes=("x", "y"))
