@@ -61,6 +61,7 @@ nav:
       - reference/ndimage-filtering.md
       - reference/ndimage-morphology.md
       - reference/ndimage-interpolation.md
+      - reference/ndimage-segmentation.md
       - reference/array-operations.md
       - reference/numerical-operations.md
       - reference/formats.md

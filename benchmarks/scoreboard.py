@@ -40,6 +40,7 @@ FAMILIES = {
     "missing_elements": "Filters with missing elements",
     "ndimage_morphology": "Morphology and distance transforms",
     "ndimage_interpolation": "`ndimage`: interpolation",
+    "ndimage_segmentation": "`ndimage`: watersheds, reconstruction and peaks",
     "ops_arrays": "Array operations",
     "ops_numerical": "Numerical operations",
     "several_devices": "Several devices",

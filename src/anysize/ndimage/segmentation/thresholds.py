@@ -72,8 +72,10 @@ def _histogram(image: Any, nbins: int, least: Any, most: Any) -> tuple[np.ndarra
         edges = np.histogram_bin_edges(np.array([least, most], image.dtype), nbins)
         return on_host(ops.histogram(image, edges)[0]), (edges[:-1] + edges[1:]) / 2.0
     if int(most) - int(least) < _MOST_BINS and max(-int(least), int(most)) < 2**52:
-        edges = np.arange(int(least), int(most) + 2)
-        return on_host(ops.histogram(image, edges)[0]), edges[:-1]
+        centres = np.arange(int(least), int(most) + 1)
+        # Even edges of floats need no search, and float32 holds those of the narrow types.
+        edges = np.append(centres, centres[-1] + 1).astype(np.promote_types(image.dtype, np.float32))
+        return on_host(ops.histogram(image, edges)[0]), centres
     image = mapped(image, az.asarray)
     present = image if marking_of(image) is PLAIN else image.values[~missing_mask(image)]
     values, counts = xp.unique_counts(values_of(present))
