@@ -54,6 +54,7 @@ def test_ways_to_write_one_chain(one, other):
             lambda a: scipy.percentile_filter(a, 25, (1, 3), mode="nearest"),
         ),
         ("correlate:weights=[[1,2,0]],laplace", lambda a: scipy.laplace(scipy.correlate(a, [[1, 2, 0]]))),
+        ("gaussian_laplace:1:truncate=2,negative", lambda a: -scipy.gaussian_laplace(a, 1, truncate=2)),
         ("sobel:axis=y", lambda a: scipy.sobel(a, 0)),
         ("zoom:2:order=1", lambda a: scipy.zoom(a, 2, order=1)),
         ("rotate:90,box:1x3", lambda a: scipy.uniform_filter(scipy.rotate(a, 90), (1, 3))),
@@ -115,7 +116,9 @@ def test_a_zoom_changes_the_spacing(anysize, interpreter):
         ("gaussian:sigma=(1,2", 2, "brackets"),
         ("box,gaussian:mode=edge", 1, "gaussian: boundary mode 'edge'"),
         ("threshold:high", 1, "a number or otsu"),
-        ("histogram", 1, "anysize measure"),
+        ("zoom:0.01", 1, "would leave nothing"),
+        ("transpose", 1, "on the same axes"),
+        ("center_of_mass", 1, "anysize measure"),
         ("convolve:weights=none.npy", 1, "none.npy"),
     ],
 )

@@ -1,7 +1,9 @@
 """Calling a filter's function, and learning beforehand what it will give."""
 
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,12 +17,13 @@ from anysize.cli.filter_syntax import Neighbourhood
 from anysize.cli.mistakes import naming_mistakes
 from anysize.compiler.ir.call import Shape
 from anysize.launch.dispatch import recording
+from anysize.opkit import labels
 
 # The parameters whose array goes with the image, element by element.
 _PAIRED = ("mask", "markers")
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Call:
     """A filter whose arguments are as its function takes them, for pages with so many axes."""
 
@@ -54,29 +57,32 @@ class Call:
         return result[0] if isinstance(result, tuple) else result
 
     def shape(self, page: Shape) -> Shape:
-        if not (shape_of := self.filter.declaration and self.filter.declaration.result.shape_of):
+        if not (shape_of := self.filter.shape_of):
             return page
         with naming_mistakes(self.filter.name):
-            bound = self.filter.declaration.signature.bind(np.broadcast_to(0, page), **self.arguments)
+            bound = inspect.signature(self.filter.function).bind(np.broadcast_to(0, page), **self.arguments)
             bound.apply_defaults()
             return shape_of(bound.arguments)
 
     def dtype(self, given: np.dtype) -> Any:
         """The function is tried on an empty array, which also finds most mistakes before any work is done."""
-        if self.filter.declaration and self.filter.declaration.result.shape_of:  # which may not be empty
+        if self.filter.shape_of:  # its result need not be empty
             with naming_mistakes(self.filter.name):
                 return np.dtype(self.arguments.get("output", given))
         nothing = (0,) * self.rank
         others = {key: np.empty(nothing, each.dtype) for key, each in self.paired.items()}
-        with az.using("python"), recording():  # which keeps the trial out of the summary
-            result = self(np.empty(nothing, given), **others)
+        declaration = self.filter.declaration
+        result: Any = None
+        if not declaration or declaration.result.label is labels.same:
+            with az.using("python"), recording():  # which keeps the trial out of the summary
+                result = self(np.empty(nothing, given), **others)
         if getattr(result, "shape", None) != nothing or result.dtype.kind not in "biuf":
             raise az.Error(
-                f"{self.filter.name} gives no image of real numbers. For a table, use `anysize measure`"
+                f"{self.filter.name} gives no real image on the same axes. For a table, use `anysize measure`"
             )
         return np.dtype(result.dtype)
 
-    @property
+    @cached_property
     def keeps_units(self) -> bool:
         """Whether its results are values of the same kind as the image's, as neither labels nor a mask are."""
         by_default = replace(

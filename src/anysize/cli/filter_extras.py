@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+import anysize as az
 from anysize import ndimage
 
 
@@ -17,8 +18,20 @@ def threshold(image: Any, level: float | str = "otsu") -> Any:
 
 
 def negative(image: Any) -> Any:
-    """Upside down, as a watershed needs a distance. Unsigned integers count down from their greatest."""
-    return ~image if image.dtype.kind in "bu" else -image
+    """Upside down, as a watershed needs a distance. A mask is inverted."""
+    return ~image if image.dtype.kind == "b" else -image.astype(np.promote_types(image.dtype, np.float32))
+
+
+def peaks(
+    image: Any, min_distance: int = 1, threshold_abs: float | None = None, exclude_border: Any = True
+) -> Any:
+    """True at the places that `peak_local_max` lists."""
+    if not image.size:
+        return np.zeros(image.shape, bool)
+    found = az.zeros(image.shape, bool)
+    places = ndimage.peak_local_max(image, min_distance, threshold_abs, exclude_border=exclude_border)
+    found[tuple(np.asarray(places).T)] = True
+    return found
 
 
 def as_shades(mask: Any) -> Any:
@@ -26,4 +39,4 @@ def as_shades(mask: Any) -> Any:
     return mask.astype(np.uint8) * np.uint8(255)
 
 
-EXTRAS = {"threshold": threshold, "negative": negative}
+EXTRAS = {"threshold": threshold, "negative": negative, "peak_local_max": peaks}

@@ -33,6 +33,11 @@ class Filter:
     def command(self) -> Command | None:
         return _command(self.function)
 
+    @property
+    def shape_of(self) -> Callable[[dict[str, Any]], tuple[int, ...]] | None:
+        """For one that resamples: the result's shape, from all its arguments."""
+        return self.declaration.result.shape_of if self.declaration else None
+
     def takes(self, name: str) -> bool:
         return name in inspect.signature(self.function).parameters
 
@@ -92,7 +97,9 @@ def _advice(name: str, known: list[str]) -> str:
 
 def _settings(function: Function) -> dict[str, inspect.Parameter]:
     _, *others = inspect.signature(function).parameters.values()
-    return {each.name: each for each in others if each.name not in _RESERVED}
+    return {
+        each.name: each for each in others if each.name not in _RESERVED and each.kind is not each.VAR_KEYWORD
+    }
 
 
 def _arguments(written: Written, function: Function) -> dict[str, Any]:
@@ -103,7 +110,9 @@ def _arguments(written: Written, function: Function) -> dict[str, Any]:
     arguments: dict[str, Any] = {}
     for key, text in written.arguments:
         key = key or next((each for each in settings if each not in arguments), text)
-        if key not in settings:
+        if key not in settings and (
+            key in _RESERVED or not inspect.getfullargspec(inspect.unwrap(function)).varkw
+        ):
             hint = "Use --axes" if key == "axes" else listed
             raise typer.BadParameter(f"{name} has no setting {key!r}. {hint}")
         if key in arguments:

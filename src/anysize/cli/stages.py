@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+import anysize as az
 from anysize.array.axes import Role
 from anysize.array.metadata import Metadata
 from anysize.cli.filter_calls import Call
@@ -59,7 +60,7 @@ def plan_stages(
 def _streams(call: Call) -> bool:
     """Whether it fills an output of any type with values like the image's, and can leave pages and channels apart."""
     declaration = call.filter.declaration
-    if "output" in call.arguments or call.paired or not declaration or declaration.result.shape_of:
+    if "output" in call.arguments or call.paired or not declaration or call.filter.shape_of:
         return False
     return bool(
         declaration.command or (declaration.result.prepare and call.filter.takes("axes") and call.keeps_units)
@@ -80,6 +81,10 @@ def _of_whole_pages(call: Call, before: Product, roles: Sequence[Role]) -> Produ
     axes = [k for k in map(before.metadata.find, roles) if k is not None]
     dtype, shape = call.dtype(before.dtype), np.array(before.shape)
     shape[axes] = call.shape(tuple(before.shape[k] for k in axes))
+    if not shape.all():
+        raise az.Error(
+            f"{call.filter.name} would leave nothing: its result has the shape {tuple(shape.tolist())}"
+        )
     after = replace(before, shape=tuple(shape.tolist()), is_exact=False)
     if after.shape != before.shape:
         after = replace(after, metadata=_resized(call, before, after.shape))
@@ -94,13 +99,7 @@ def _of_whole_pages(call: Call, before: Product, roles: Sequence[Role]) -> Produ
 
 def _with_offsets(call: Call, metadata: Metadata) -> Metadata:
     """A packed value's offset passes through a filter as a flat picture does, so a derivative has none."""
-    declaration = call.filter.declaration
-    if (
-        not any(band.offset for band in metadata.bands)
-        or not declaration
-        or call.paired
-        or declaration.result.shape_of
-    ):
+    if not any(band.offset for band in metadata.bands) or call.paired or call.filter.shape_of:
         return metadata
     gain = round(call.gain(), 9)
     return metadata.with_bands(lambda band: replace(band, offset=band.offset * gain + 0.0))
