@@ -16,7 +16,7 @@ from anysize.array.axes import Axis
 from anysize.array.metadata import Colours, Metadata, picture_metadata
 from anysize.io import FileError
 from anysize.io.blueprint import Blueprint
-from anysize.io.files import saving_grey
+from anysize.io.files import saving_picture
 from anysize.io.formats import format_of_name
 from anysize.io.layout import Layout
 from anysize.io.output import Output
@@ -147,7 +147,7 @@ def test_read_only_file_is_not_replaced(tmp_path, monkeypatch):
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, RuntimeError])
 def test_failure_leaves_the_old_file_alone(tmp_path, failure):
     (tmp_path / "a.png").write_text("old")
-    with pytest.raises(failure), saving_grey(tmp_path / "a.png") as write:
+    with pytest.raises(failure), saving_picture(tmp_path / "a.png") as write:
         write(np.zeros((5, 7), np.uint8))
         raise failure
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

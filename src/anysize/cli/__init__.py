@@ -11,12 +11,13 @@ from typing import Annotated
 import typer
 
 from anysize import __version__
-from anysize.cli import bench, compile, conformance, demo, devices, doctor, filter, info
+from anysize.cli import bench, compile, conformance, demo, devices, doctor, filter, info, measure
 from anysize.cli.terminal import fail
 from anysize.errors import Error
 
 _COMMANDS: dict[str, Callable[..., None]] = {
     "filter": filter.run,
+    "measure": measure.run,
     "info": info.run,
     "demo": demo.run,
     "devices": devices.run,
@@ -60,7 +61,7 @@ def _anysize(
         bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
-    """Filter images of any size, on any OpenCL device."""
+    """Filter and measure images of any size, on any OpenCL device."""
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import numpy as np
 
 from anysize.array.array import Array
 from anysize.array.axes import Role
-from anysize.array.metadata import picture_metadata
+from anysize.array.metadata import Colours, picture_metadata
 from anysize.compiler.ir.call import Shape
 from anysize.files.atomic import Staging
 from anysize.files.errors import failing_to
@@ -42,8 +42,8 @@ def in_order_of(format: Format, blueprint: Blueprint) -> tuple[Blueprint, Shape]
 
 
 @contextmanager
-def saving_grey(path: Path) -> Iterator[Callable[[np.ndarray], None]]:
-    """A function that writes a picture from memory.
+def saving_picture(path: Path) -> Iterator[Callable[[np.ndarray], None]]:
+    """A function that writes a grey or RGB picture from memory.
 
     A place that cannot be written is refused on entry. The encoder is not needed until the function is called.
     """
@@ -54,7 +54,8 @@ def saving_grey(path: Path) -> Iterator[Callable[[np.ndarray], None]]:
     trial.discard()
 
     def write(pixels: np.ndarray) -> None:
-        blueprint, back = in_order_of(format, Blueprint(pixels.shape, pixels.dtype, picture_metadata(1)))
+        metadata = picture_metadata(1) if pixels.ndim == 2 else picture_metadata(3, Colours.RGB)
+        blueprint, back = in_order_of(format, Blueprint(pixels.shape, pixels.dtype, metadata))
         (array,) = unfinished.enter_context(Output(path, format, [blueprint])).arrays
         array.transpose(back)[...] = pixels
 

@@ -8,12 +8,13 @@ from typing import Annotated
 import typer
 
 import anysize as az
-from anysize.cli.demo import arrays, eigenvalues, fission, fluid, options, overlay, paths, sobel
+from anysize.cli.demo import arrays, cells, eigenvalues, fission, fluid, options, overlay, paths, sobel
 from anysize.cli.options import DeviceOption, MaxAllocOption, MemoryOption, chosen_device
 
 # A demo's parameters are the options that it takes, with their defaults.
 _DEMOS: dict[str, Callable[..., None]] = {
     "sobel": sobel.run,
+    "cells": cells.run,
     "scan": arrays.scan,
     "transpose": arrays.transpose,
     "box": arrays.box,
@@ -43,7 +44,7 @@ def run(
     output: Annotated[
         Path | None,
         typer.Option(
-            "--output", "-o", readable=False, help="sobel, options, fluid, fission: the file to write."
+            "--output", "-o", readable=False, help="sobel, cells, options, fluid, fission: the file to write."
         ),
     ] = None,
     device: DeviceOption = None,

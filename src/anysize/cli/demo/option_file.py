@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from anysize.cli.demo import cells
+from anysize.cli import csv_cells
 from anysize.files.errors import Unsuitable, failing_to
 
 _REQUIRED = ("spot", "strike", "years", "rate", "volatility")
@@ -75,9 +75,9 @@ class OptionFile:
             title = f"new {title}"
         text = io.StringIO()
         writer = csv.writer(text, delimiter=self._delimiter, lineterminator="\n")
-        writer.writerow([*map(cells.inert, self._header), title])
+        writer.writerow([*map(csv_cells.inert, self._header), title])
         for (_, row), price in zip(self._rows, prices, strict=True):
-            writer.writerow([*map(cells.inert, row), f"{price:.10g}".replace(".", self._mark or ".")])
+            writer.writerow([*map(csv_cells.inert, row), f"{price:.10g}".replace(".", self._mark or ".")])
         return text.getvalue()
 
     def _name(self, name: str) -> str:
@@ -96,13 +96,16 @@ class OptionFile:
     def _decimal_mark(self) -> str | None:
         """That of the first number which can be read only one way. Between commas, a point needs no such proof."""
         numeric = [at for name, at in self._positions.items() if name in (*_REQUIRED, *_SHARES)]
-        marks = (cells.decimal_mark(row[at]) for _, row in self._rows for at in numeric)
+        marks = (csv_cells.decimal_mark(row[at]) for _, row in self._rows for at in numeric)
         return next(filter(None, marks), "." if self._delimiter == "," else None)
 
     def _column(self, name: str) -> np.ndarray:
-        words: dict[str, Callable[[str], object]] = {"kind": cells.kind, "american": cells.is_american}
-        read = words.get(name, lambda text: cells.number(text, self._mark, percent=name in _SHARES))
-        read = cells.steps if name == "steps" else read
+        words: dict[str, Callable[[str], object]] = {
+            "kind": csv_cells.kind,
+            "american": csv_cells.is_american,
+        }
+        read = words.get(name, lambda text: csv_cells.number(text, self._mark, percent=name in _SHARES))
+        read = csv_cells.steps if name == "steps" else read
         if name not in self._positions:
             return np.full(len(self._rows), read(self._defaults[name]))
         values = []

@@ -13,7 +13,7 @@ from anysize.cli.demo.sobel_check import TOLERANCE, count_wrong
 from anysize.cli.summary import Summary
 from anysize.cli.terminal import progress_bar
 from anysize.io import require_memory
-from anysize.io.files import saving_grey
+from anysize.io.files import saving_picture
 from anysize.launch.dispatch import recording
 from anysize.runtime.devices import Device
 from anysize.sizes import format_size
@@ -31,7 +31,7 @@ def run(size: int = 12000, output: Path = Path("anysize-demo.png")) -> None:
     array_bytes = size * size * np.dtype(np.float32).itemsize
     require_memory(2 * array_bytes, f"a picture of {size}×{size} pixels")
     small = az.device()
-    with saving_grey(output) as write:
+    with saving_picture(output) as write:
         say("Picture", f"{size}×{size} float32: {format_size(array_bytes)} in, and as much out")
         say("Limits", f"{format_size(small.max_alloc)} in one buffer, {format_size(small.memory)} in all")
         picture, edges = _draw_and_filter(size)
