@@ -4,16 +4,11 @@ The files go in the temporary folder, which needs 11 GB. Set TMPDIR to choose th
 """
 
 import math
-import os
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
 
 import h5py
 import mrcfile
@@ -22,6 +17,7 @@ import nibabel
 import numpy as np
 import tifffile
 import zarr
+from child_process import Figures, run_python
 from harness import Scoreboard, show_time, sized
 from scipy import ndimage
 
@@ -55,12 +51,6 @@ import sys, pyvips
 image = pyvips.Image.new_from_file(sys.argv[1]).sobel()
 image.tiffsave(sys.argv[2], tile=True, tile_width=256, tile_height=256, bigtiff=True)
 """
-# A child's peak starts from its parent's, so a small process stands between this one and each command.
-MEASURE = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
-"""
 
 # What each op is asked, and the same of NumPy on the file's memory map. `out` is a file of the input's size.
 OPS = {
@@ -77,11 +67,6 @@ device, call, source, target, result = sys.argv[1:]
 with az.using(device, host_memory="256MiB"), az.open(source) as a, az.create(target, like=a) as out:
     np.save(result, np.asarray(eval(call)))
 """
-
-
-class Figures(NamedTuple):
-    seconds: float
-    peak: float
 
 
 def cpu_rows(board: Scoreboard) -> None:
@@ -142,10 +127,7 @@ def _tiles(side: int) -> Iterator[np.ndarray]:
 
 def _run(arguments: list, target: Path) -> Figures:
     target.unlink(missing_ok=True)
-    os.sync()  # or this run would wait for the last one's output to reach the disk
-    started = time.perf_counter()
-    peak = subprocess.check_output([sys.executable, "-c", MEASURE, sys.executable, *arguments])
-    return Figures(time.perf_counter() - started, int(peak))
+    return run_python(arguments)
 
 
 def _check(source: Path, target: Path, side: int) -> None:
