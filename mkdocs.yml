@@ -34,9 +34,11 @@ nav:
       - index.md
       - install.md
       - Tutorial: tutorial.md
+      - Count cells: tutorial-cells.md
   - How to:
       - how-to/numpy-code.md
       - how-to/from-numba-and-cupy.md
+      - how-to/from-scipy-ndimage.md
       - how-to/devices.md
       - how-to/sum-and-count.md
       - how-to/indices-from-data.md
@@ -73,6 +75,7 @@ nav:
       - api/anysize.md
       - api/language.md
       - api/ops.md
+      - api/ndimage.md
   - Speed:
       - scoreboard.md
       - performance.md

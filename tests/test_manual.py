@@ -23,7 +23,14 @@ DOCS = PROJECT / "docs"
 # The architecture page quotes the source, so its blocks are not programs.
 PAGES = [PROJECT / "README.md", *sorted(set(DOCS.rglob("*.md")) - {DOCS / "architecture.md"})]
 # The other pages run on the interpreter, which builds no programs.
-ON_HARDWARE = {"README.md", "tutorial.md", "indices-from-data.md", "speed.md", "several-devices.md"}
+ON_HARDWARE = {
+    "README.md",
+    "tutorial.md",
+    "tutorial-cells.md",
+    "indices-from-data.md",
+    "speed.md",
+    "several-devices.md",
+}
 
 
 @dataclass
