@@ -232,3 +232,23 @@ def test_explaining_and_showing_run_nothing_that_is_large():
         assert "it takes 2 kernels" in str(plan) and az.explain(a[1:] - a[:-1]).tiles >= 1
     assert not reports and "<expression of (5000, 5000) float32>" in shown and "<svg" in shown
     assert repr(az.asarray([1, 2]) * 2).endswith("[2 4]") and f"{az.asarray([1, 2]).sum()}" == "3"
+
+
+def test_rolls_and_borders_of_an_expression_are_one_kernel():
+    def program(a):
+        return np.roll(np.roll(a.T * 2, 3, 0), -1, 1)[1:] + np.pad(a[1:, 2:].T + 1, ((1, 0), (0, 1)), "edge")
+
+    with recording() as reports:
+        assert_array_equal(program(az.asarray(VALUES)), program(VALUES))
+    assert len(reports) == 1
+
+
+def test_a_loop_computes_each_value_once_where_it_looks_at_each():
+    u, launches = az.asarray(VALUES), []
+    for _ in range(8):
+        with recording() as reports:
+            new = np.cos(u) + 1
+            float(abs(new - u).max())
+        u = new
+        launches.append((len(reports), new._is_resident or new._settle()))
+    assert launches[4:] == [(2, True)] * 4

@@ -42,7 +42,7 @@ class Bound:
             elif what is None:
                 self.numbers[len(self.scalars)] = number = next(inputs)
                 self.scalars += parts_of(number)
-            elif type(what) is Gather:
+            elif type(what) is Gather and what.earlier is None:
                 arrays[k] = next(inputs)
             elif type(what) is Fold:
                 steps[k] = (what._replace(axis=what.axis - merged), *rest)

@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from anysize.array.resident import Resident
-from anysize.compiler.frontend.traced.formula import Gather
 from anysize.compiler.frontend.traced.programs import Margins, storing_program
 from anysize.compiler.ir.call import MAX_RANK, Call
 from anysize.expression import remote
 from anysize.expression.binding import Bound, batches, merge_axes, parts_of
-from anysize.expression.flattening import Input, input_of
+from anysize.expression.flattening import input_of
 from anysize.expression.graph import Graph, one_kernel
 from anysize.job.memory_maps import in_one_mapping
 from anysize.job.request import Request
@@ -68,8 +67,13 @@ def store(
         old and old.place,
     ]
     allocations = [*graph.allocations, target.allocation, *([old.allocation] if old else ())]
-    numbers = graph.numbers
-    _repeats.launch_on(key + graph.places, allocations, numbers, numbers, lambda: next(requests()), started)
+
+    def bind() -> Request:
+        request = next(requests())
+        request.is_repeatable = graph.is_current
+        return request
+
+    _repeats.launch_on(key + graph.places, allocations, graph.numbers, graph.numbers, bind, started)
 
 
 def requests_for(
@@ -78,10 +82,7 @@ def requests_for(
     """One, unless more axes resist merging than a grid can have."""
     flat, target = graph.flat, input_of(store)
     dtype, by_rows = target.array.dtype.newbyteorder("="), flat.rank < len(graph.root.shape)
-    shaped = [target]
-    shaped += [
-        each for each in flat.inputs if type(each) is Input and each.kind is not Gather and each.array.shape
-    ]
+    shaped = [target, *flat.on_grid]
     rank = flat.rank if margins else merge_axes(shaped, flat.rank)
     for _ in batches(shaped, rank):
         grid = target.array.shape[: min(rank, MAX_RANK)]

@@ -34,10 +34,11 @@ class View(NamedTuple):
 class Input:
     """An array that a step reads: NumPy's view of it, or its store. For a count, it is the geometry."""
 
-    __slots__ = ("allocation", "array", "kind", "start")
+    __slots__ = ("allocation", "array", "follows_grid", "kind", "start")
 
     def __init__(self, kind: Any, array: Any, allocation: Allocation | None = None, start: int = 0) -> None:
         self.kind, self.array, self.allocation, self.start = kind, array, allocation, start
+        self.follows_grid = kind is not Gather
 
     def change(self, change: Callable[[Any], Any]) -> None:
         array = self.array
@@ -79,6 +80,13 @@ class Flat:
         self._known: dict[Any, Any] = {}
         self._visit(root, None)
 
+    @property
+    def on_grid(self) -> list[Input]:
+        """The inputs whose first axes are the grid's."""
+        return [
+            each for each in self.inputs if type(each) is Input and each.follows_grid and each.array.shape
+        ]
+
     def _visit(self, node: Any, views: _Views) -> int:
         """The step that gives its element."""
         key = id(node) if views is None else (id(node), id(views))
@@ -112,9 +120,20 @@ class Flat:
                 positions.append(
                     self._visit(operand, self._broadcast(shape, views) if operand.shape else None)
                 )
-        if source is not None:
+        if source is not None and node.takes_in_source:
+            what = Gather(self._elsewhere(source))
+        elif source is not None:
             self.inputs.append(input_of(_stored(source), Gather))
         return self._add(what, node.dtype, tuple(positions))
+
+    def _elsewhere(self, node: Any) -> int:
+        """The step that gives its element at indices of its own, which are not the grid's."""
+        known, first, self._known = self._known, len(self.inputs), {}
+        position, self._known = self._visit(node, None), known
+        for each in self.inputs[first:]:
+            if type(each) is Input:
+                each.follows_grid = False
+        return position
 
     def _view(self, node: Node, view: View, views: _Views) -> int:
         parent: Any = node.operands[0]

@@ -80,13 +80,3 @@ def _checker(axis: int, at: Location) -> Callable[[Real, Real], Real]:
         return wide.op("from_end", length)
 
     return check
-
-
-def folded_into(index: Array, length: int, mode: str) -> Array:
-    """An index past either end as one within the axis: by "mod", "reflect" or "mirror", as the IR has them."""
-    return traced(_folder(mode), I64, index, np.int64(length))
-
-
-@lru_cache
-def _folder(mode: str) -> Callable[[Real, Real], Real]:
-    return lambda index, length: index.op(mode, length)

@@ -89,6 +89,11 @@ class Graph:
         return self._flat
 
     @property
+    def is_current(self) -> bool:
+        """False if another thread has stored a part of it since it was listed."""
+        return not any(node.stored for node in self.nodes)
+
+    @property
     def places(self) -> list[Hashable]:
         """Where its arrays lie."""
         return [
@@ -127,7 +132,7 @@ class Graph:
         if not (kind := _kinds.get(key)):
             positions = {id(node): k for k, node in enumerate(self.nodes)}
             kind = Kind([positions[id(node)] for node in self._find_blocking()])
-            if key:
+            if key and self.is_current:
                 _kinds.keep(key, kind)
         self.kind = kind
         return [self.nodes[k] for k in kind.first]

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 from anysize.array.array import Array
 from anysize.array.readers import latest_pending
 from anysize.array.resident import Resident
-from anysize.compiler.frontend.traced.formula import Gather
 from anysize.compiler.frontend.traced.programs import inlined_program
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.call import Call, Shape
@@ -20,7 +19,7 @@ from anysize.compiler.passes.outline import outline_of
 from anysize.expression import remote
 from anysize.expression.binding import Bound
 from anysize.expression.evaluation import store
-from anysize.expression.flattening import Input, View
+from anysize.expression.flattening import View
 from anysize.expression.graph import Graph, one_kernel
 from anysize.expression.sharing import is_worth_keeping
 from anysize.kernels.arguments import cluster
@@ -53,12 +52,7 @@ def strides_of(node: Node) -> Shape:
     strides, shape = list(node.geometry.strides), node.shape
     axes = sorted((k for k, n in enumerate(shape) if n > 1 and strides[k]), key=lambda k: abs(strides[k]))
     if len(axes) > 1 and 0 not in shape:
-        inputs = one_kernel(node, keeps=False).flat.inputs
-        found = [
-            each.array.strides
-            for each in inputs
-            if isinstance(each, Input) and each.kind is not Gather and each.array.shape
-        ]
+        found = [each.array.strides for each in one_kernel(node, keeps=False).flat.on_grid]
         gap = 1
         for inner, outer in itertools.pairwise(axes):
             gap += any(own[outer] != own[inner] * shape[inner] for own in found)

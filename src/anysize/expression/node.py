@@ -124,7 +124,8 @@ class Node(Store):
                 continue
             like = like or (operand.shape == shape and operand is not self.source and operand)
         if self.source and not any(getattr(each, "reads", 1) for each in self.operands):
-            self.has_borders, self.own_cost = True, 0
+            self.has_borders = self.has_offsets = True
+            self.own_cost = 0
         elif not reads and self.own_cost < _MOST_FOR_INDICES:
             self.own_cost = 0
         self.depth, self.count, self.reads, self.sources = depth + 1, count, reads, sources
@@ -138,6 +139,18 @@ class Node(Store):
         nodes = list(self.nodes())
         leaves = {id(each) for node in nodes for each in node.inputs() if not each.is_pending}
         self.count, self.reads = len(nodes), len(leaves)
+
+    @property
+    def takes_in_source(self) -> bool:
+        """Whether it gathers from an expression, at indices that follow from its own."""
+        source: Any = self.source
+        if (
+            not (self.has_borders and source and source.is_pending)
+            or source.has_reductions
+            or source.resolved()
+        ):
+            return False
+        return not any(getattr(each, "reads", 1) for each in self.operands)
 
     @property
     def nbytes(self) -> int:

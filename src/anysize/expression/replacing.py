@@ -18,6 +18,7 @@ from anysize.expression.graph import Graph
 from anysize.expression.sharing import source_of
 from anysize.launch.deferral import OPEN
 from anysize.runtime.resident.allocation import MOVING
+from anysize.runtime.resident.tape import TAPE
 from anysize.runtime.store import Store
 
 # Margins are compiled in, so each new one costs a build.
@@ -27,7 +28,8 @@ _WIDEST_MARGIN = 8
 def replaced(target: Resident, source: Store) -> bool:
     """False, with nothing done, if the target is better written where it is."""
     allocation = target.allocation
-    if OPEN or allocation.is_shared or allocation.is_temporary or not allocation.has_readers:
+    # Recorded launches and tapes know an array by the memory that it has now.
+    if OPEN or TAPE.get() or allocation.is_shared or allocation.is_temporary or not allocation.has_readers:
         return False
     order = sorted(range(len(target.shape)), key=lambda axis: -target.strides[axis])
     if order != sorted(order):

@@ -63,6 +63,8 @@ def dear_nodes(root: Node) -> list[Node]:
         if type(node.what) is not View and node.operands and (is_slow or len(own) > _MOST_COPIES):
             dear.append(node)
             own = {id(node): size}
+        if node.takes_in_source:
+            ways.setdefault(id(node.source), {}).update({(id(node), way): n for way, n in own.items()})
         for operand in node.operands:
             if isinstance(operand, Store) and operand.is_pending:
                 ways.setdefault(id(operand), {}).update(_ways_to(operand, node, own))

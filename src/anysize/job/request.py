@@ -27,8 +27,8 @@ class Request:
     """It also gathers what must last from one attempt at it to the next, on whichever devices."""
 
     __slots__ = (
-        "call", "device", "errors", "is_chosen", "outline", "progress", "queued", "scalars", "snapshots", "started",
-        "stores",
+        "call", "device", "errors", "is_chosen", "is_repeatable", "outline", "progress", "queued", "scalars",
+        "snapshots", "started", "stores",
     )  # fmt: skip
     is_fused = False
 
@@ -43,6 +43,7 @@ class Request:
         """A device that the user has chosen is never left for another."""
         self.call, self.device, self.is_chosen, self.progress = call, device, is_chosen, progress
         self.started = started or time.perf_counter()
+        self.is_repeatable = True  # False if its caller's key turns out not to describe it
         self.outline = outline_of(call.program)
         self.scalars: Scalars = (self.outline.all_scalars(call),)
         self.snapshots: dict[View, Any] = {}  # taken once, before any result lands

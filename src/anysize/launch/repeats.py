@@ -142,7 +142,7 @@ class Repeats:
             if repeat.known.replay.enqueue(allocations, repeat.packed, repeat.variation):
                 return record(Report._of(repeat.plan, time.perf_counter() - started))
         report = launch(request := bind())
-        if request.queued:
+        if request.queued and request.is_repeatable:
             self._known.keep(found, [repeat := Repeat.of(request, *request.queued, numbers)])
             if (call := repeat.known.call).scalars_of and call.scalars_of(args) is None:
                 call.scalars_of = None  # the program may be for a number's unusual value

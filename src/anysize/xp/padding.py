@@ -14,7 +14,7 @@ from anysize import ops
 from anysize.array.creation import checked_shape
 from anysize.compiler.frontend.traced.values import Real
 from anysize.expression.elementwise import I64, as_array, converted, count, traced, unsupported, where
-from anysize.expression.gathering import elements_at, folded_into
+from anysize.expression.gathering import elements_at
 from anysize.xp.binning import counts_of
 from anysize.xp.creation import linspace
 from anysize.xp.indexing import at_positions
@@ -38,7 +38,7 @@ def roll(x: Any, /, shift: Any, axis: Any = None) -> az.Array:
     # The least shift of that effect, so that most elements lie where the analysis sees no wrapping.
     least = {k: (by + x.shape[k] // 2) % x.shape[k] - x.shape[k] // 2 for k, by in shifts.items()}
     rolled = at_positions(
-        x, {k: folded_into(count(x.shape[k]) - by, x.shape[k], "mod") for k, by in least.items()}
+        x, {k: _inside(x.shape[k], by, x.shape[k], "wrap") for k, by in least.items() if by}
     )
     return with_axes_of(x, rolled)
 
@@ -64,10 +64,8 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> a
     pairs = {k: pair for k, pair in enumerate(widths.tolist()) if any(pair)}
     counts = {k: count(before + x.shape[k] + after) for k, (before, after) in pairs.items()}
     if x.size:
-        inside = _inside(mode)
-        result = at_positions(
-            x, {k: traced(inside, I64, counts[k], pairs[k][0], x.shape[k], takes=I64) for k in pairs}
-        )
+        places = {k: _inside(len(counts[k]), pairs[k][0], x.shape[k], mode) for k in pairs}
+        result = at_positions(x, places)
     else:
         result = az.empty(tuple(len(counts[k]) if k in pairs else n for k, n in enumerate(x.shape)), x.dtype)
     ends = np.broadcast_to(constant_values, (x.ndim, 2)).astype(x.dtype)
@@ -96,8 +94,12 @@ def _extended(x: az.Array, axis: int, widths: list[int], mode: str, options: dic
     return concat([moveaxis(each, 0, axis) for each in (borders[0], lines, borders[1][::-1])], axis)
 
 
+def _inside(places: int, before: int, length: int, mode: str) -> az.Array:
+    return traced(_folder(mode), I64, count(places), before, length, takes=I64)
+
+
 @cache
-def _inside(mode: str) -> Callable[[Real, Real, Real], Real]:
+def _folder(mode: str) -> Callable[[Real, Real, Real], Real]:
     """From an index along a padded axis, the width before it and its length, to an index of the array."""
     if mode in _FOLDS:
         return lambda index, before, length: (index - before).op(_FOLDS[mode], length)

@@ -8,16 +8,15 @@ import numpy as np
 
 import anysize.public as az
 from anysize.compiler.frontend.traced import values
-from anysize.expression.elementwise import as_array, bare, converted, count, traced, where
+from anysize.expression.elementwise import apply, as_array, bare, converted, count, traced, where
+from anysize.expression.gathering import elements_at
 from anysize.opkit.arrays import read_once
 from anysize.opkit.nodata import complete
 from anysize.xp.elementwise import imag, real
 from anysize.xp.info import result_type
 from anysize.xp.manipulation import broadcast_to, moveaxis
 from anysize.xp.radix import BITS, mover
-
-# In a row that is no longer, it is quicker for each element to count those that go before it.
-_MOST_COUNTED = 96
+from anysize.xp.row_order import order_of_rows
 
 
 def sort(
@@ -59,8 +58,8 @@ def _sorted(x: Any, axis: int | None, descending: bool, with_order: bool) -> lis
 def _sorted_rows(arrays: list[az.Array], descending: bool) -> list[az.Array]:
     """All in the order of the first. The least significant part of its keys is taken first."""
     for number in range(2 if arrays[0].dtype.kind == "c" else 1):
-        if arrays[0].shape[1] <= _MOST_COUNTED:
-            arrays = list(_by_counting(_keys(arrays[0], number, descending), arrays))
+        if (order := order_of_rows(_keys(arrays[0], number, descending))) is not None:
+            arrays = [_in_order(each, order) for each in arrays]
             continue
         for shift in range(0, 8 * _keys(arrays[0], number, descending).itemsize, BITS):
             arrays = list(_by_digit((_keys(arrays[0], number, descending) >> shift).astype(np.uint8), arrays))
@@ -90,29 +89,9 @@ def _as_words(x: az.Array) -> list[az.Array]:
     return [x.real, x.imag] if x.dtype.kind == "c" else [x.view(np.uint16) if x.dtype.char == "e" else x]
 
 
-def _by_counting(keys: az.Array, arrays: list[az.Array]) -> Iterator[az.Array]:
-    places = az.empty(keys.shape, np.uint8)
-    _count_earlier[keys.shape](keys, places)
-    for array in arrays:
-        moved = az.empty(array.shape, array.dtype)
-        for source, target in zip(_as_words(array), _as_words(moved), strict=True):
-            _put_in_places[keys.shape](source, places, target)
-        yield moved
-
-
-@az.kernel
-def _count_earlier(keys: Any, places: Any) -> None:
-    row, own = az.index()
-    key = keys[row, own]
-    places[row, own] = sum(
-        int((keys[row, k] < key) | ((keys[row, k] == key) & (k < own))) for k in range(keys.shape[1])
-    )
-
-
-@az.kernel(disjoint=["target"])
-def _put_in_places(source: Any, places: Any, target: Any) -> None:
-    row, own = az.index()
-    target[row, places[row, own]] = source[row, own]
+def _in_order(array: az.Array, order: az.Array) -> az.Array:
+    rows, length = order.shape
+    return elements_at(array, [count(rows)[:, np.newaxis], apply(np.minimum, order, length - 1)])
 
 
 def _by_digit(digits: az.Array, arrays: list[az.Array]) -> Iterator[az.Array]:

@@ -30,6 +30,7 @@ _MOST_UNROLLED, _CHEAP = 160, 5
 class Elements:
     def __init__(self, formula: Formula, parameters: Parameters, trace: Trace) -> None:
         self._formula, self._own, self._trace = formula, parameters.by_step, trace
+        self._parameters = parameters
         self._axes: list[set[int]] = []  # along which each step varies
         for what, _, operands in formula:
             self._axes.append(_axes_of(what, {axis for k in operands for axis in self._axes[k]}))
@@ -38,8 +39,8 @@ class Elements:
         # The loops that are being written, the outermost first, each with its statements so far.
         self._open: list[tuple[Var | None, list[Stmt]]] = [(None, trace.body)]
 
-    def at(self, index: Index) -> Any:
-        return self._value(len(self._formula) - 1, index)
+    def at(self, index: Index, step: int = -1) -> Value:
+        return self._value(step % len(self._formula), index)  # type: ignore[no-any-return]
 
     def loop(self, start: Expr, stop: Expr, trip: Callable[[Expr], object]) -> None:
         with self._trace.loop(start, stop) as counter:
@@ -79,7 +80,10 @@ class Elements:
         if isinstance(what, Read):
             return trace.load(own, _place_of(what, index), dtype)
         if isinstance(what, Gather):
-            return trace.load(own, tuple(each.to(I64).expr for each in operands), dtype)
+            place = tuple(each.to(I64).expr for each in operands)
+            if what.earlier is None:
+                return trace.load(own, place, dtype)
+            return Elements(self._formula, self._parameters, trace).at(place, what.earlier)
         if isinstance(what, Position):
             terms = (
                 build.op("mul", i, k) for i, k in zip(index, own[1:], strict=False) if k != build.const(0)

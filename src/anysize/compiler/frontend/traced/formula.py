@@ -43,7 +43,9 @@ class Position(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Gather:
-    """The element of the next array at the operands, which are in range."""
+    """The element at the operands, which are in range: of the next array, or of what an `earlier` step gives."""
+
+    earlier: int | None = None
 
 
 class Fold(NamedTuple):
@@ -79,7 +81,7 @@ class Parameters:
             self.by_step.append(self._declare(*step))
 
     def _declare(self, what: Any, dtype: np.dtype, operands: tuple[int, ...]) -> Any:
-        if isinstance(what, Read) and what.earlier is not None:
+        if isinstance(what, Read | Gather) and what.earlier is not None:
             return self.by_step[what.earlier]
         if isinstance(what, Read | Gather):
             rank = len(what.axes if isinstance(what, Read) else operands) + (dtype.kind == "c")

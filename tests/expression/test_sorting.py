@@ -1,0 +1,22 @@
+"""Each way to sort, at the lengths that choose it."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import anysize as az
+
+
+@pytest.mark.parametrize("shape", [(4, 30), (3, 700), (2, 33001)])
+@pytest.mark.parametrize("is_gpu", [False, True])
+def test_the_order_is_stable(shape, is_gpu, hardware, as_gpu):
+    values = np.random.default_rng(0).normal(size=shape).astype(np.float32).round(2)
+    values[0, :3] = np.nan, np.inf, -0.0
+    with az.using(as_gpu if is_gpu else hardware):
+        assert_array_equal(np.argsort(az.asarray(values)), np.argsort(values, kind="stable"))
+
+
+def test_a_row_beyond_the_device_s_memory(hardware):
+    values = np.random.default_rng(0).integers(-3000, 3000, 20000, np.int16)
+    with az.using(hardware.limited(max_alloc="8KiB", memory="32KiB", staged=True)):
+        assert_array_equal(np.sort(az.asarray(values)), np.sort(values))
