@@ -50,10 +50,9 @@ def store(
         return remote.fill(target, remote.placeholder_of(root, target.dtype))
     started, graph = time.perf_counter(), one_kernel(root, keeps, by_rows=not margins)
     graph.note_used()
-    requests = partial(requests_for, graph, target, old, margins)
     is_plain = graph.is_resident and type(target) is Resident and len(root.shape) <= MAX_RANK
     if OPEN or CHOICE.get().progress or not is_plain:
-        for request in requests():
+        for request in requests_for(graph.with_flat(), target, old, margins):
             launch(request)
         return
     key = [
@@ -69,8 +68,8 @@ def store(
     allocations = [*graph.allocations, target.allocation, *([old.allocation] if old else ())]
 
     def bind() -> Request:
-        request = next(requests())
-        request.is_repeatable = graph.is_current
+        request = next(requests_for(own := graph.with_flat(), target, old, margins))
+        request.is_repeatable = own is graph and graph.is_current
         return request
 
     _repeats.launch_on(key + graph.places, allocations, graph.numbers, graph.numbers, bind, started)

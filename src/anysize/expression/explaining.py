@@ -60,5 +60,5 @@ def _plan_to_store(node: Node, plans: list[Plan], keeps: bool) -> Resident:
     allocation = allocate(node.nbytes, "any", current()[0], may_go_unused=True)
     allocation.whole = np.ndarray(node.shape, node.dtype, allocation.host)
     values = Resident(allocation, allocation.whole)
-    plans += map(plan, requests_for(one_kernel(node, keeps, by_rows=True), values))
+    plans += map(plan, requests_for(one_kernel(node, keeps, by_rows=True).with_flat(), values))
     return values

@@ -88,6 +88,15 @@ class Graph:
         self._flat = self._flat or Flat(self.root, self.by_rows)
         return self._flat
 
+    def with_flat(self) -> Graph:
+        """Itself, unless it differs from the others of its kind in having one more part to store."""
+        try:
+            self.flat  # noqa: B018
+        except StoreFirst as error:
+            error.node.computed(keeps=False)
+            return one_kernel(self.root, False, self.by_rows).with_flat()
+        return self
+
     @property
     def is_current(self) -> bool:
         """False if another thread has stored a part of it since it was listed."""

@@ -52,7 +52,7 @@ def strides_of(node: Node) -> Shape:
     strides, shape = list(node.geometry.strides), node.shape
     axes = sorted((k for k, n in enumerate(shape) if n > 1 and strides[k]), key=lambda k: abs(strides[k]))
     if len(axes) > 1 and 0 not in shape:
-        found = [each.array.strides for each in one_kernel(node, keeps=False).flat.on_grid]
+        found = [each.array.strides for each in one_kernel(node, keeps=False).with_flat().flat.on_grid]
         gap = 1
         for inner, outer in itertools.pairwise(axes):
             gap += any(own[outer] != own[inner] * shape[inner] for own in found)
@@ -63,7 +63,7 @@ def strides_of(node: Node) -> Shape:
 def given_to(node: Node, call: Call, position: int) -> Call:
     is_input = position not in outline_of(call.program).written
     if is_input and _pays_to_inline(node, call, position):
-        graph = one_kernel(node, keeps=not node.is_read_once)
+        graph = one_kernel(node, keeps=not node.is_read_once).with_flat()
         if not node.is_read_once:  # that has been noted, once for all the op's kernels
             graph.note_used()
         if not node.resolved():

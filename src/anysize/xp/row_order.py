@@ -68,12 +68,12 @@ def _in_item(most: int) -> Any:
                 places[digit] = 0
             for k in range(length):
                 places[held[k] >> shift & 255] += 1
-            done: Any = az.int32(0)
+            done = 0
             for digit in range(256):
                 places[digit], done = done, done + places[digit]
             for k in range(length):
                 index = indices[side & 1, k]
-                digit = az.int32(held[index & most - 1] >> shift & 255)
+                digit = int(held[index & most - 1] >> shift & 255)
                 place = places[digit]
                 indices[~side & 1, place & most - 1], places[digit] = index, place + 1
             side ^= 1
