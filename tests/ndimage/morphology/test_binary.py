@@ -74,6 +74,13 @@ def test_until_nothing_changes(interpreter, name, border, structure):
     check(name, image, structure, 0, mask=bits((9, 8), 0.6, 1), border_value=border)
 
 
+def test_a_structure_without_its_centre_settles_or_is_refused(interpreter):
+    check("binary_dilation", np.arange(9) == 0, [0, 0, 1], -1)
+    for cycling in ([1, 0, 1], [0, 1, 0, 0, 1]):
+        with pytest.raises(ValueError, match="never stops changing"):
+            ndimage.binary_dilation(np.arange(9) == 4, cycling, -1)
+
+
 def test_a_long_path_takes_no_launch_for_each_step(interpreter, monkeypatch):
     monkeypatch.delattr("anysize.ndimage.morphology.packed_steps.Steps.take")
     assert ndimage.binary_dilation(np.arange(200) == 0, iterations=-1).all()

@@ -11,6 +11,7 @@ import anysize.public as az
 from anysize.ndimage.morphology.packing import Packing
 from anysize.ndimage.morphology.spans import item_index, over_spans
 from anysize.opkit import hardware
+from anysize.opkit.arguments import BadArgument
 from anysize.opkit.arrays import is_placeholder, kept
 from anysize.ops.filters.access import beside
 from anysize.ops.filters.passes import moved
@@ -29,6 +30,7 @@ class Step:
     # The offsets, a row for each. There is one table, or for a box one for each axis, which follow each other.
     tables: tuple[np.ndarray, ...]
     reach: tuple[int, ...]
+    has_centre: bool  # so that elements change only one way
     # The offsets as a structure about its centre, if they include 0 and the opposite of each.
     undirected: np.ndarray | None
 
@@ -43,7 +45,8 @@ def step_of(is_dilation: bool, window: Footprint, starts: tuple[int, ...], shape
         tables = [np.outer(range(start, start + size), unit) for start, size, unit in sides if size > 1]
     tables = [np.unique(each.clip(np.negative(shape), shape), axis=0) for each in tables]
     reach = np.abs(np.concatenate(tables)).max(0, initial=0)
-    return Step(is_dilation, tuple(tables), tuple(reach.tolist()), _undirected(window, starts))
+    has_centre = bool(window.mask[tuple(-start for start in starts)])
+    return Step(is_dilation, tuple(tables), tuple(reach.tolist()), has_centre, _undirected(window, starts))
 
 
 def _undirected(window: Footprint, starts: tuple[int, ...]) -> np.ndarray | None:
@@ -102,6 +105,8 @@ class Steps:
 
     def repeat(self, step: Step, words: Any, iterations: int) -> Any:
         """With `iterations` below 1, until nothing changes."""
+        if iterations < 1 and not step.has_centre:
+            return self._settled(step, words)
         count = 0
         while count < iterations or iterations < 1:
             before, words, count = words, self.take(step, words), count + 1
@@ -110,6 +115,19 @@ class Steps:
             if is_worth_a_look and count.bit_count() == 1 and self._are_equal(before, words):
                 break
         return words
+
+    def _settled(self, step: Step, words: Any) -> Any:
+        """Such steps may go round in a cycle, which Brent's method finds."""
+        count, earlier = 0, words
+        while not self._are_equal(words, following := self.take(step, words)):
+            if self._are_equal(earlier, following):
+                raise BadArgument(
+                    "the image goes round in a cycle and never stops changing, since the structure lacks its centre: "
+                    "set that element, or give iterations of 1 or more"
+                )
+            count, words = count + 1, following
+            earlier = words if count.bit_count() == 1 else earlier
+        return following
 
     def _are_equal(self, before: Any, after: Any) -> bool:
         given = kept(before), kept(after), self.missing
