@@ -63,6 +63,13 @@ def test_other_ranks_and_planes(interpreter):
     check("zoom", noise(3, 4, 3), (2, 0.5, 1), order=1, mode="grid-wrap", grid_mode=True)
 
 
+@pytest.mark.parametrize("cval", [0, 7])
+def test_a_volume_is_zoomed_one_axis_at_a_time_unless_cval_would_be_rounded(interpreter, cval):
+    options = {"order": 2, "cval": cval, "prefilter": False}
+    check("affine_transform", noise(3, 4, 2), (0.7, 1.2, 0.5), -0.1, (4, 3, 3), **options)
+    assert ndimage.shift(noise(2, 3, 3), 0.3, **options)[0, 1, 1] == cval
+
+
 def test_an_axis_that_does_not_move_mixes_nothing(interpreter):
     picture = noise(4, 2)
     picture[:, 1] = np.nan

@@ -237,7 +237,14 @@ def _scaled(scalings: Sequence[Scaling], stays: Sequence[int]) -> Mapping:
         for axis, (before, scale, after) in enumerate(scalings)
         if axis not in stays or scale != 1 or before != -after
     )
-    return Mapping(_by_scalings(axes), np.array([scalings[axis] for axis in axes]), axes)
+    return _along(axes, np.array([scalings[axis] for axis in axes]))
+
+
+def _along(axes: tuple[int, ...], table: np.ndarray) -> Mapping:
+    def split() -> tuple[Mapping, Mapping]:
+        return _along(axes[:1], table[:1]), _along(axes[1:], table[1:])
+
+    return Mapping(_by_scalings(axes), table, axes, split)
 
 
 def _linear(matrix: np.ndarray, offsets: np.ndarray, stays: Sequence[int]) -> Mapping:

@@ -1,6 +1,7 @@
 """The steps that every geometric transform shares: the prefilter, the sampling, and missing elements."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ import numpy as np
 
 import anysize.public as az
 from anysize.ndimage.interpolation.prefilter import PADDING, coefficients_of, working_type
-from anysize.ndimage.interpolation.sampling import Locate, Spline, rounded, sampler
+from anysize.ndimage.interpolation.sampling import MOST_UNROLLED, Locate, Spline, rounded, sampler
 from anysize.ndimage.interpolation.splines import MODES, checked_mode, checked_order
 from anysize.opkit import hardware
 from anysize.opkit.arguments import MAX_RANK, BadArgument, real_cval
@@ -25,6 +26,8 @@ class Mapping:
     locate: Locate
     data: Any  # for `locate`: a table of numbers, or a tuple of any arguments
     axes: tuple[int, ...]  # of the input, for which `locate` gives coordinates
+    # If each axis moves by itself: gives the mapping of the first, and that of the others.
+    split: Callable[[], tuple["Mapping", "Mapping"]] | None = None
 
 
 def output_shape_of(input: Any, shape: Any) -> tuple[int, ...]:
@@ -63,8 +66,18 @@ def _interpolate(
     if prefilter and order > 1:
         values = coefficients_of(values, mapping.axes, order, mode, outside)
         padding = PADDING if MODES[mode].is_padded else 0
-    kernel = sampler(mapping.locate, Spline(order, mode, mapping.axes, padding, work))
-    kernel[output.shape](values, output, outside, _as_argument(mapping.data, values, output))
+
+    def sample(source: Any, target: Any, by: Mapping) -> None:
+        kernel = sampler(by.locate, Spline(order, mode, by.axes, padding, work))
+        kernel[target.shape](source, target, outside, _as_argument(by.data, source, target))
+
+    # One axis at a time takes far fewer taps. But a later pass would round any constant other than 0.
+    takes_passes = order > 1 and (not cval or "constant" not in mode)
+    while takes_passes and mapping.split and (order + 1) ** len(mapping.axes) > MOST_UNROLLED:
+        first, mapping = mapping.split()
+        shape = [output.shape[axis] if axis in first.axes else n for axis, n in enumerate(values.shape)]
+        sample(values, values := new_working(values, shape, outside.dtype), first)
+    sample(values, output, mapping)
 
 
 def _interpolate_valid(

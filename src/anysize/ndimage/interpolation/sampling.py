@@ -21,8 +21,9 @@ Locate = Callable[[Any, Any], Any]
 
 # Past this, a float64 has no fraction and skips whole numbers, so it names no place in a repeated array.
 _FARTHEST = 2.0**53
+_MARGIN = 2.0**-10
 # With more taps than this, the outer axes are loops, which keeps the program small.
-_MOST_UNROLLED = 16
+MOST_UNROLLED = 16
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,22 +44,30 @@ def sampler(locate: Locate, spline: Spline) -> Any:
     extension = MODES[mode].taps
     evaluate = _nearest_value(spline) if order == 0 else _weighted_sum(spline)
 
+    def on_every_axis(test: Any, values: Any, place: Any) -> Any:
+        """With `all`, each axis would be a branch of its own."""
+        holds = True
+        for k, axis in enumerate(axes):
+            holds = holds & test(place[k], values.shape[axis], order, mode)
+        return holds
+
     @az.kernel
     def resample(values: Any, output: Any, cval: Any, data: Any) -> None:
         p = tuple(az.index())
         place = locate(p, data)
         if padding:
             place = tuple(coordinate + padding for coordinate in place)
-        is_covered = True
-        for k, axis in enumerate(axes):
-            is_covered = is_covered & _is_covered(place[k], values.shape[axis], order, mode)
-        if is_covered:
-            value, dtype = evaluate(values, p, place, extension, cval), output.dtype.type
+        dtype = output.dtype.type
+        # Away from the edges, the taps of a row are plain neighbours, which load together.
+        if order and on_every_axis(_is_well_inside, values, place):
+            output[p] = rounded(evaluate(values, p, place, None, cval), dtype)
+        elif on_every_axis(_is_covered, values, place):
+            value = evaluate(values, p, place, extension, cval)
             output[p] = (
                 rounded(value, dtype) if order or values.dtype.kind == "f" else converted(value, dtype)
             )
         else:
-            output[p] = rounded(cval, output.dtype.type)
+            output[p] = rounded(cval, dtype)
 
     return resample
 
@@ -77,19 +86,15 @@ def _nearest_value(spline: Spline) -> Callable[..., Any]:
 
 
 def _weighted_sum(spline: Spline) -> Callable[..., Any]:
-    """Where all the taps are inside the array, those of a row are plain neighbours, which load together."""
+    """With no `extension`, all the taps must lie inside the array."""
     order, mode, axes, work = spline.order, spline.mode, spline.axes, spline.work
     polynomials, add_taps = tap_polynomials(order), _over_taps(spline)
 
-    def evaluate(values: Any, p: Any, place: Any, extension: str, cval: Any) -> Any:
-        taps = tuple(_first_tap(place[k], values.shape[axis], order, mode) for k, axis in enumerate(axes))
+    def evaluate(values: Any, p: Any, place: Any, extension: str | None, cval: Any) -> Any:
+        at_edges = None if extension is None else mode
+        taps = tuple(_first_tap(place[k], values.shape[axis], order, at_edges) for k, axis in enumerate(axes))
         firsts = tuple(first for first, _ in taps)
         weights = tuple(_weights(work(fraction), polynomials) for _, fraction in taps)
-        is_inside = True
-        for k, axis in enumerate(axes):
-            is_inside = is_inside & (firsts[k] >= 0) & (firsts[k] + order < values.shape[axis])
-        if is_inside:
-            return add_taps(work(0), (), (), firsts, weights, (values, p, None, cval))
         return add_taps(work(0), (), (), firsts, weights, (values, p, extension, cval))
 
     return evaluate
@@ -122,7 +127,7 @@ def _over_taps(spline: Spline) -> Callable[..., Any]:
         return complex(parts[0], parts[1]) if len(parts) == 2 else parts[0]
 
     def around(inner: Any, k: int) -> Any:
-        steps = taps if len(taps) ** (len(spline.axes) - k) <= _MOST_UNROLLED else range(len(taps))
+        steps = taps if len(taps) ** (len(spline.axes) - k) <= MOST_UNROLLED else range(len(taps))
 
         def level(total: Any, index: Any, outer: Any, firsts: Any, weights: Any, source: Any) -> Any:
             for tap in steps:
@@ -160,6 +165,12 @@ def _merged(index: Any, p: Any, slots: Any, rank: int) -> Any:
     return tuple(p[axis] if slots[axis] is None else index[slots[axis]] for axis in range(rank))
 
 
+def _is_well_inside(coordinate: Any, length: int, order: int, mode: str) -> Any:
+    """The analysis takes `<` of floats for `<=`, so it needs a margin to prove that the last tap is inside."""
+    reach = (order - 1) / 2
+    return (coordinate >= reach) & (coordinate <= length - (1 + reach + _MARGIN))
+
+
 def _is_covered(coordinate: Any, length: int, order: int, mode: str) -> Any:
     """Otherwise the result is `cval`, as it is for NaN."""
     if mode == "constant":
@@ -171,7 +182,7 @@ def _is_covered(coordinate: Any, length: int, order: int, mode: str) -> Any:
     return (coordinate >= -_FARTHEST) & (coordinate <= _FARTHEST)
 
 
-def _first_tap(coordinate: Any, length: int, order: int, mode: str) -> Any:
+def _first_tap(coordinate: Any, length: int, order: int, mode: str | None) -> Any:
     """Its index, which may lie outside the array, and the fraction that gives all the taps their weights."""
     if mode == "nearest":  # from there on, every tap is the edge
         coordinate = min(max(coordinate, -float(order)), float(length + order))
