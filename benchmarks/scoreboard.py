@@ -42,6 +42,7 @@ FAMILIES = {
     "ndimage_interpolation": "`ndimage`: interpolation",
     "ndimage_segmentation": "`ndimage`: watersheds, reconstruction and peaks",
     "segmentation_job": "From a raw volume to a table of objects, beyond memory",
+    "ndimage_measurements": "`ndimage`: labels and measurements",
     "ops_arrays": "Array operations",
     "ops_numerical": "Numerical operations",
     "several_devices": "Several devices",
