@@ -7,13 +7,15 @@ from scipy import ndimage as scipy
 
 import anysize as az
 from anysize import ndimage
-from anysize.ndimage.measurements import bitmap
+from anysize.ndimage.measurements import bitmap, seams
 
 
 @pytest.fixture
 def random(slab, monkeypatch, interpreter):
     """A generator, for a test whose slabs have at most `slab` words."""
     monkeypatch.setattr(bitmap, "_most_words", lambda *_: slab)
+    monkeypatch.setattr(seams.hardware, "largest_window", lambda: 64 * slab)
+    monkeypatch.setattr(bitmap, "_layout", bitmap._layout.__wrapped__)
     monkeypatch.setattr(bitmap, "_LEAST_STRIP", 1)
     monkeypatch.setattr(bitmap, "_LEAST_STRIP_THICKNESS", 2)
     return np.random.default_rng(slab)

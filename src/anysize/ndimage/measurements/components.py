@@ -13,7 +13,7 @@ import anysize.public as az
 from anysize import ops
 from anysize.ndimage.measurements.bitmap import WORD, Layout, run_starts, visit_contacts
 from anysize.ndimage.measurements.forest import attach, climb, climb_all, unite, unite_alone
-from anysize.ndimage.measurements.seams import joined, seam_bytes
+from anysize.ndimage.measurements.seams import joined
 from anysize.opkit.arrays import (
     chunks_of,
     is_placeholder,
@@ -38,7 +38,7 @@ class Components(NamedTuple):
 
 def working_bytes(layout: Layout, slots: int = 1) -> list[int]:
     """The sizes of the arrays that `components_of` makes. How many slots it needs is not known before it starts."""
-    return [4 * slots * layout.size, layout.size, 4 * layout.size, *seam_bytes(layout, slots)]
+    return [4 * slots * layout.size, layout.size, 4 * layout.size]
 
 
 def components_of(bitmap: Any, layout: Layout) -> Components:
