@@ -64,6 +64,7 @@ nav:
       - reference/ndimage-morphology.md
       - reference/ndimage-interpolation.md
       - reference/ndimage-segmentation.md
+      - reference/ndimage-measurements.md
       - reference/array-operations.md
       - reference/numerical-operations.md
       - reference/formats.md

@@ -6,10 +6,12 @@ import signal
 import dask.array as da
 import numpy as np
 import pytest
+import scipy.ndimage
 import zarr
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_task_stream
 
 import anysize as az
+from anysize import ndimage
 from anysize.distribute.cluster import placed
 
 PICTURE = np.random.default_rng(0).random((41, 53), np.float32)
@@ -93,3 +95,16 @@ def test_a_worker_is_killed_while_it_writes_shards(client, expected, tmp_path, m
     smear[PICTURE.shape](source, stored)
     assert marker.exists()
     assert np.array_equal(stored[...], expected)
+
+
+def test_objects_are_labelled_and_measured_by_all_the_workers(client):
+    values = np.random.default_rng(0).random((150, 200), np.float32)
+    chunked, (expected, count) = da.from_array(values, (40, 101)), scipy.ndimage.label(values < 0.59)
+    index = np.arange(1, count + 1)
+    with get_task_stream(client) as stream:
+        labels, found = ndimage.label(chunked < 0.59)
+        means = ndimage.mean(chunked, labels, index)
+    assert found == count and labels.chunks == chunked.chunks and np.array_equal(labels.compute(), expected)
+    assert np.array_equal(means.compute(), ndimage.mean(values, expected, index))
+    for kernel, least in ("unite_in_strips-", 4), ("label_runs-", 4), ("tabulate-", 8):
+        assert sum(str(task["key"][0]).startswith(kernel) for task in stream.data) >= least

@@ -1,5 +1,7 @@
 """Labelling, and what is made from it, against SciPy. Small slabs stand for an image that passes the memory."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -111,3 +113,22 @@ class TestInInterpreter:
         output = az.create(tmp_path / "two.zarr", (1, 5), np.uint8, nodata=2)
         with output, pytest.raises(RuntimeError, match="no-data value, 2"):
             ndimage.label(image, output=output)
+
+
+@pytest.mark.parametrize("function", [ndimage.label, ndimage.binary_fill_holes, ndimage.remove_small_objects])
+def test_too_little_scratch_space_is_an_error_before_the_work(function, tmp_path, monkeypatch):
+    class Unread:
+        shape, dtype = (2**12, 2**14), np.dtype(bool)
+
+        def __getitem__(self, index):
+            part = np.broadcast_to(False, self.shape)[index]
+            assert not part.size, "the work has started"
+            return part
+
+    # There is room for any one of the working arrays, and not for all.
+    disk = SimpleNamespace(f_blocks=1, f_bavail=10, f_frsize=2**20)
+    monkeypatch.setattr("os.fstatvfs", lambda _: disk)
+    output = {"out" if function is ndimage.remove_small_objects else "output": np.empty(Unread.shape, bool)}
+    with az.using(host_memory="1MiB", scratch=tmp_path), pytest.raises(az.TooLargeError, match="only 10"):
+        function(Unread(), **output)
+    assert not list(tmp_path.iterdir())

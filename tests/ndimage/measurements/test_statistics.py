@@ -132,7 +132,8 @@ def test_labeled_comprehension():
     assert found.tolist() == [(DISTINCT[LABELS == 2][0], np.argmax(LABELS == 2)), None]
 
 
-def test_find_objects():
+def test_find_objects(monkeypatch):
+    monkeypatch.setattr("anysize.ndimage.measurements.boxes._SHORT", 1)
     labels = np.where(LABELS == 2, -1, LABELS).reshape(3, 3, 23)
     assert ndimage.find_objects(labels) == scipy.find_objects(labels)
     assert ndimage.find_objects(az.asarray(labels), 2) == scipy.find_objects(labels, 2)
@@ -144,4 +145,15 @@ def test_remove_small_objects(image, most):
     assert 0 < np.count_nonzero(expected) < np.count_nonzero(image)
     assert_array_equal(
         ndimage.remove_small_objects(image, connectivity=2, max_size=most), expected, strict=True
+    )
+
+
+@pytest.mark.parametrize("scale", [1, 10**9], ids=["in a range", "far apart"])
+def test_tables_that_no_tile_holds(monkeypatch, scale):
+    monkeypatch.setattr("anysize.opkit.hardware.largest_window", lambda: 48)
+    values, labels = DISTINCT[:, :4], scale * np.array([[1, 1, 2, 0], [3, 1, 4, 4], [7, 7, 1, 0]])
+    index = scale * np.array([7, 1, 2, 3, 4])
+    assert_same(ndimage.mean(values, labels, index), scipy.mean(values, labels, index))
+    assert_same(
+        *(each.labeled_comprehension(values, labels, index, np.ptp, int, 0) for each in (ndimage, scipy))
     )

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from anysize.ndimage.measurements.objects import Objects, measurement
+from anysize.ndimage.measurements.objects import Objects, measurement, tuples_of
 from anysize.ndimage.measurements.statistics import bounds_from, margins
 from anysize.ndimage.measurements.tables import tabulated
 from anysize.opkit.arguments import BadArgument
 from anysize.opkit.arrays import on_host
+
+_SHORT = 16
 
 
 @measurement("input")
@@ -58,8 +60,17 @@ def find_objects(input: Any, max_label: int = 0) -> list[tuple[slice, ...] | Non
 def slices_from(bounds: Sequence[np.ndarray]) -> list[tuple[slice, ...]]:
     """From the starts along each axis, and then the stops."""
     rank = len(bounds) // 2
-    return list(zip(*(_slices(bounds[axis], bounds[rank + axis]) for axis in range(rank)), strict=True))
+    return tuples_of(map(_slices, bounds[:rank], bounds[rank:]))
 
 
 def _slices(starts: np.ndarray, stops: np.ndarray) -> list[slice]:
-    return list(map(slice, starts.tolist(), stops.tolist()))
+    """Making a slice takes longer than finding the object. Many small objects have equal ones, and share those."""
+    lengths, end = stops - starts, int(stops.max()) + 1
+    if len(starts) < end * _SHORT:
+        return list(map(slice, starts.tolist(), stops.tolist()))
+    short = np.fromiter(
+        (slice(start, start + length) for start in range(end) for length in range(_SHORT)), object
+    )
+    slices, is_long = short.take(starts * _SHORT + lengths, mode="clip"), lengths >= _SHORT
+    slices[is_long] = np.fromiter(map(slice, starts[is_long].tolist(), stops[is_long].tolist()), object)
+    return list(slices.tolist())

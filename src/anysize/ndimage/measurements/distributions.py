@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 import anysize.public as az
-from anysize.ndimage.measurements.bitmap import word_grid
 from anysize.ndimage.measurements.extremes import has_lone_nan, key_range, ordered
 from anysize.ndimage.measurements.objects import Lookup, Objects, at_hand, measurement
-from anysize.ndimage.measurements.runs import visit_runs
+from anysize.ndimage.measurements.runs import parts, visit_runs
 from anysize.ndimage.measurements.statistics import extreme_key, key_function, values_from
 from anysize.ndimage.measurements.tables import tabulated
 from anysize.opkit.arrays import kept, new_working, new_zeros, on_host, require_room
@@ -43,7 +42,7 @@ def histogram(input: Any, min: Any, max: Any, bins: int, labels: Any = None, ind
         raise ValueError("index without defined labels: give labels too")
     objects = ordered(Objects.of(input, labels, index))
     # One more bin takes all other values, and so tells an object without elements.
-    counts = on_host(objects.picked(at_hand(_counted(objects, _bin_of_value, edges, bins + 1))))
+    counts = on_host(objects.picked(at_hand(_counted(objects, _bin_of_value, bins + 1, edges))))
     if index is None:
         return counts[0, :-1]
     results = np.fromiter(counts[:, :-1], object, len(counts))
@@ -88,7 +87,7 @@ def _lower_middles(objects: Objects, counts: Any, least: Any, greatest: Any) -> 
     found = np.stack([least, ((counts - 1) // 2).astype(np.uint64), (counts // 2).astype(np.uint64)], axis=1)
     for shift in range(passes)[::-1]:
         bits = -(-width // passes)
-        table = _counted(objects, _bin_of_key(like.dtype), found, 2**bits, shift * bits)
+        table = _counted(objects, _bin_of_key(like.dtype), 2**bits, shift * bits, found)
         narrowed = new_working(like, found.shape, np.uint64)
         _narrow[count](table, found, shift * bits, narrowed)
         found = at_hand(narrowed)
@@ -110,14 +109,14 @@ def _narrow(table: Any, found: Any, shift: int, narrowed: Any) -> None:
 def _bin_of_key(dtype: np.dtype) -> Callable[..., Any]:
     key_of = key_function(dtype)
 
-    def bin_of(value: Any, found: Any, slot: Any, shift: Any, bins: Any) -> Any:
-        key, least = key_of(value), found[slot, 0]
+    def bin_of(value: Any, bins: Any, shift: Any, found: Any) -> Any:
+        key, least = key_of(value), found[0]
         return az.int64(min((key - least) >> (shift & 63), bins)) if key >= least else bins
 
     return bin_of
 
 
-def _bin_of_value(value: Any, edges: Any, _slot: Any, _shift: Any, bins: Any) -> Any:
+def _bin_of_value(value: Any, bins: Any, edges: Any, _row: Any) -> Any:
     """Arithmetic comes within one of the bin, unless the edges are too close to tell apart. They alone decide."""
     value, last = az.float64(value), bins - 2
     if not edges[0] <= value <= edges[-1] or last < 0:
@@ -130,26 +129,29 @@ def _bin_of_value(value: Any, edges: Any, _slot: Any, _shift: Any, bins: Any) ->
     return place
 
 
-def _counted(objects: Objects, bin_of: Callable[..., Any], given: Any, bins: int, shift: int = 0) -> Any:
-    """A table with a row of counts for each slot. `bin_of` gives `bins` for a value that is not to be counted."""
+def _counted(objects: Objects, bin_of: Callable[..., Any], bins: int, given: Any, rows: Any = None) -> Any:
+    """A table with a row of counts for each slot.
+
+    `bin_of` takes a value, `bins`, `given` and the object's row of `rows`. It gives `bins` for a value to pass over.
+    """
     require_room(objects.image, 8 * objects.count * bins)
     table = new_zeros(objects.image, (objects.count, bins), np.int64)
-    if objects.image.size:
-        _counter(bin_of)[word_grid(objects.image.shape)](objects.values, objects.lookup, given, shift, table)
+    for part in parts(objects, 8 * (bins + (0 if rows is None else rows.shape[1]))):
+        _counter(bin_of)[part.grid](part.values, part.lookup, given, part.of(rows), part.of(table))
     return kept(table)
 
 
 @cache
 def _counter(bin_of: Callable[..., Any]) -> Any:
     def count_run(context: Any, slot: Any, row: Any, start: Any, stop: Any) -> None:
-        values, given, shift, table = context
+        values, given, rows, table = context
         for x in range(start, stop):
-            place = bin_of(values[(*row, x)], given, slot, shift, table.shape[1])
+            place = bin_of(values[(*row, x)], table.shape[1], given, None if rows is None else rows[slot])
             if 0 <= place < table.shape[1]:
                 table[slot, place] += 1
 
     @az.kernel
-    def count_into_bins(values: Any, lookup: Lookup, given: Any, shift: int, table: Any) -> None:
-        visit_runs(values.shape[-1], lookup, count_run, (values, given, shift, table))
+    def count_into_bins(values: Any, lookup: Lookup, given: Any, rows: Any, table: Any) -> None:
+        visit_runs(values.shape[-1], lookup, count_run, (values, given, rows, table))
 
     return count_into_bins

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from anysize.ndimage.measurements.objects import Objects, measurement
+from anysize.ndimage.measurements.objects import Objects, measurement, tuples_of
 from anysize.ndimage.measurements.statistics import COUNT, extreme_key, first_with_key, values_from
 from anysize.ndimage.measurements.tables import tabulated
 from anysize.opkit.arrays import on_host
@@ -131,6 +131,6 @@ class _Extremes(NamedTuple):
         for column in tabulated(objects, statistics, self.keys):
             rest, size = on_host(objects.picked(column)).astype(np.int64), max(objects.image.size, 1)
             shape = [max(length, 1) for length in objects.shape or (1,)]
-            rows = list(zip(*np.unravel_index(-rest % size, shape), strict=True))
+            rows = tuples_of(np.unravel_index(-rest % size, shape))
             results.append(rows if objects.index_shape else rows[0][: len(objects.shape)])
         return results

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import anysize.public as az
-from anysize.ndimage.measurements.objects import Lookup, Objects, measurement
+from anysize.ndimage.measurements.objects import Lookup, Objects, measurement, tuples_of
 from anysize.opkit import hardware
 from anysize.opkit.arguments import BadArgument
 from anysize.opkit.arrays import (
@@ -24,7 +25,7 @@ from anysize.opkit.missing import values_of
 
 # Each block of the image has a count for every object. Together those take about one for so many elements at most.
 _ELEMENTS_PER_COUNT = 2
-_LEAST_BLOCK = 1024
+_LEAST_BLOCK, _SLOT_BYTES = 1024, 16
 
 
 @measurement("arr")
@@ -56,11 +57,11 @@ def value_indices(arr: Any, *, ignore_value: Any = None) -> dict[Any, tuple[np.n
     ignored = None if ignore_value is None else dtype.type(ignore_value)
     groups = _Groups.of(objects, ignored)
     slots = np.flatnonzero(groups.sizes)
-    parts = list(map(slice, (groups.ends - groups.sizes)[slots].tolist(), groups.ends[slots].tolist()))
-    axes = [
-        map(groups.coordinates(objects.shape, axis).__getitem__, parts) for axis in range(len(objects.shape))
-    ]
-    places = zip(*axes, strict=True) if axes else [()] * len(slots)
+    starts, ends = (groups.ends - groups.sizes)[slots].tolist(), groups.ends[slots].tolist()
+    coordinates = [groups.coordinates(objects.shape, axis) for axis in range(len(objects.shape))]
+    places = tuples_of(map(each.__getitem__, map(slice, starts, ends)) for each in coordinates) or [()] * len(
+        slots
+    )
     return dict(zip(objects.labels_of(slots).astype(dtype.type), places, strict=True))
 
 
@@ -135,25 +136,37 @@ class _Groups(NamedTuple):
 
     @classmethod
     def of(cls, objects: Objects, ignored: Any = None) -> "_Groups":
-        like, count = objects.image, objects.count
+        like, sizes = objects.image, np.zeros(objects.count, np.int64)
+        if not like.size:
+            return cls(None, sizes, sizes)
         labels, missing = (
             None if each is None else flattened(each) for each in (objects.labels, objects.missing)
         )
-        given = objects.lookup._replace(labels=labels, missing=missing), ignored
-        block, dtype = _block_for(like.size, count), np.dtype(np.int32 if like.size < 2**31 else np.int64)
-        blocks = max(-(-like.size // block), 1)
-        require_room(like, dtype.itemsize * blocks * count, dtype.itemsize * like.size)
-        counts, places = new_zeros(like, (blocks, count), dtype), new_working(like, (like.size,), dtype)
-        sizes = new_zeros(like, (count,), np.int64)
-        if like.size:
-            _count_in_blocks[blocks](*given, like.size, block, counts, None, None)
-            _count_earlier_blocks[count](counts, sizes)
-        keep_together(counts, sizes)
-        sizes = on_host(sizes)
-        ends = np.cumsum(sizes)
-        if like.size:
-            _count_in_blocks[blocks](*given, like.size, block, counts, ends - sizes, places)
-        return cls(kept(places), sizes, ends)
+        objects = replace(objects, labels=labels, missing=missing)
+        # A work item holds a count for each slot, so slots that no tile has room for take turns.
+        width = min(max(hardware.largest_window() // _SLOT_BYTES, 1), objects.count)
+        block, dtype = _block_for(like.size, width), np.dtype(np.int32 if like.size < 2**31 else np.int64)
+        blocks = -(-like.size // block)
+        require_room(like, dtype.itemsize * like.size, dtype.itemsize * blocks * width)
+        places = new_working(like, (like.size,), dtype)
+        for start in range(0, objects.count, width):
+            rows = slice(start, min(start + width, objects.count))
+            given = (
+                (objects if width == objects.count else objects.within(rows)).lookup,
+                ignored,
+                like.size,
+                block,
+            )
+            counts = new_zeros(like, (blocks, rows.stop - start), dtype)
+            _count_in_blocks[blocks](*given, counts, None, None, None)
+            _count_earlier_blocks[counts.shape[1]](
+                counts, totals := new_working(like, counts.shape[1:], dtype)
+            )
+            keep_together(counts, totals)
+            sizes[rows] = on_host(totals)
+            starts = sizes[:start].sum() + np.cumsum(sizes[rows]) - sizes[rows]
+            _count_in_blocks[blocks](*given, counts, starts, places, None if start else -1)
+        return cls(kept(places), sizes, np.cumsum(sizes))
 
     def gathered(self, values: Any) -> np.ndarray:
         result = new_on_host((int(self.ends[-1]),), values.dtype)
@@ -188,18 +201,18 @@ def _block_for(size: int, count: int) -> int:
 
 @az.kernel
 def _count_in_blocks(
-    lookup: Lookup, ignored: Any, size: int, block: int, counts: Any, starts: Any, places: Any
+    lookup: Lookup, ignored: Any, size: int, block: int, counts: Any, starts: Any, places: Any, otherwise: Any
 ) -> None:
     """The second time, each element takes the count so far as its place in its group, which begins at `starts`."""
     own = counts[az.index()]
     for i in range(az.index() * block, min(az.index() * block + block, size)):
-        slot, place = lookup.slot_at(i), -1
+        slot = lookup.slot_at(i)
         if slot >= 0 and not (ignored is not None and lookup.labels[i] == ignored):
-            place = own[slot]
-            own[slot] = place + 1
-            place += 0 if starts is None else starts[slot]
-        if places is not None:
-            places[i] = place
+            if places is not None:
+                places[i] = starts[slot] + own[slot]
+            own[slot] += 1
+        elif otherwise is not None:
+            places[i] = otherwise
 
 
 @az.kernel

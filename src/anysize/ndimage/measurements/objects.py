@@ -1,8 +1,9 @@
 """The objects that a measurement is about, and the slot that each has in a table."""
 
+import gc
 import math
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -36,6 +37,7 @@ class Lookup(NamedTuple):
     listed: Any
     first: int | None
     slots: int
+    top: int = 0  # where a launch's grid starts along the first axis
     # From an element to the next. If it is a constant, LLVM carries each load to the next trip, and uses no vectors.
     step: int = 1
 
@@ -147,6 +149,13 @@ class Objects:
     def lookup(self) -> Lookup:
         return Lookup(self.labels, self.missing, self.listed, self.first, self.count)
 
+    def within(self, rows: slice) -> "Objects":
+        """Those in these slots."""
+        count = rows.stop - rows.start
+        if self.first is None:
+            return replace(self, count=count, listed=self.listed[rows])
+        return replace(self, count=count, first=self.first + rows.start)
+
     def labels_of(self, slots: Any) -> Any:
         return slots + self.first if self.listed is None else np.take(self.listed, on_host(slots))
 
@@ -181,3 +190,14 @@ def at_hand(table: Any) -> Any:
     if len(table) <= _MOST_ROWS_ON_HOST:
         return on_host(table)
     return az.asarray(on_host(table)) if is_placeholder(table) else table
+
+
+def tuples_of(columns: Iterable[Iterable[Any]]) -> list[tuple[Any, ...]]:
+    """One for each object. They hold no cycles, and the garbage collector would take most of the time to see that."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        return list(zip(*columns, strict=True))
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from anysize.ndimage.measurements.objects import Objects, measurement
+from anysize.ndimage.measurements.objects import Objects, measurement, tuples_of
 from anysize.ndimage.measurements.statistics import COUNT, SQUARES, kind_of_sum, total, weighted_places
 from anysize.ndimage.measurements.tables import Kind, Statistic, tabulated
 from anysize.opkit.arguments import BadArgument
@@ -122,7 +122,7 @@ def center_of_mass(input: Any, labels: Any = None, index: Any = None) -> Any:
     centres = [on_host(objects.picked(quotient(moment, mass))) for moment in moments]
     if len(objects.index_shape) > 1:
         return [tuple(each) for each in np.reshape(centres, (-1, *objects.index_shape)).T]
-    rows = list(zip(*centres, strict=True))
+    rows = tuples_of(centres)
     return rows if objects.index_shape else rows[0]
 
 

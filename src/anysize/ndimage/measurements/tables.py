@@ -12,9 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import anysize.public as az
-from anysize.ndimage.measurements.bitmap import word_grid
 from anysize.ndimage.measurements.objects import Lookup, Objects, at_hand
-from anysize.ndimage.measurements.runs import visit_runs
+from anysize.ndimage.measurements.runs import parts, visit_runs
 from anysize.opkit.arrays import keep_together, new_zeros, on_host, require_room
 from anysize.ops.exact_sums import add_float, exponent_field, rounded_sums, span_of
 
@@ -66,17 +65,18 @@ def _tables(
     """A table for each kind of statistic; or none, and the exponent fields that the floats turned out to need."""
     like, count, (lowest, lanes) = objects.image, objects.count, span_of(*fields)
     integers, floats, greatest = map(len, groups)
-    require_room(like, *(8 * count * width for width in (integers, floats * lanes, greatest, floats)))
+    widths = [
+        8 * each for each in (integers, floats * lanes, greatest, 0 if given is None else given.shape[1])
+    ]
+    require_room(like, *(count * width for width in (*widths[:3], 8 * floats)))
     sums = new_zeros(like, (count, integers), np.int64) if integers else None
     digits = new_zeros(like, (count, floats, lanes), np.int64) if floats else None
     peaks = new_zeros(like, (count, greatest), np.uint64) if greatest else None
     beyond = new_zeros(like, (2,), np.int32) if floats else None
-    tables = sums, digits, peaks, beyond
-    if like.size:
-        _kernel(*groups)[word_grid(like.shape)](
-            objects.values, objects.lookup, given, (*fields, lowest), tables
-        )
-        keep_together(*tables)
+    for part in parts(objects, sum(widths)):
+        tables = part.of(sums), part.of(digits), part.of(peaks), beyond
+        _kernel(*groups)[part.grid](part.values, part.lookup, part.of(given), (*fields, lowest), tables)
+    keep_together(sums, digits, peaks, beyond)
     if digits is not None:
         below, above = on_host(beyond).tolist()
         if below or above:
