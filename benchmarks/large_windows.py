@@ -33,7 +33,7 @@ def gpu_rows(board: Scoreboard) -> None:
         "CuPy": lambda: (fftconvolve(*given, "same"), cupy.cuda.Device().synchronize())[0],
     }
     assert np.allclose(runs["ours"]().numpy(), runs["CuPy"]().get(), 0, 1e-5)
-    times = medians(runs, 7)
+    times = {name: medians({name: run}, 7)[name] for name, run in runs.items()}
     work = f"convolve 31×31, {_described(picture)}, resident"
     board.faster(work, times["ours"], "CuPy's fftconvolve", times["CuPy"], 0.7)
 

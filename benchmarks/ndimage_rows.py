@@ -86,7 +86,8 @@ def beside_cupy(board: Scoreboard, family: str, calls: Sequence[Call]) -> None:
             _waited, partial(run, peer, *map(cupy.asarray, arrays)), cupy.cuda.Device().synchronize
         )
         _checked(work, call, ours, theirs)
-        times = medians({"ours": ours, "theirs": theirs}, 3)
+        # They do not take turns, since a GPU is slow to change between OpenCL and CUDA.
+        times = medians({"ours": ours}, 5) | medians({"theirs": theirs}, 3)
         board.faster(f"{work}, resident", times["ours"], "CuPy", times["theirs"], _BESIDE_CUPY[1])
     _mean_row(board, first, family, "CuPy", _BESIDE_CUPY[0])
 

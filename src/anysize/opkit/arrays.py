@@ -168,6 +168,16 @@ def chunks_of(array: Any) -> tuple[tuple[int, ...], ...] | None:
     return array._store.contents.chunks if is_placeholder(array) else None
 
 
+def in_chunks(array: Any, chunk: Sequence[int]) -> Any:
+    """Have Dask compute a new placeholder in chunks of this shape. Any other array is returned as it is."""
+    if is_placeholder(array):
+        sizes = zip(array.shape, chunk, strict=True)
+        array._store.required_chunks = tuple(
+            tuple(min(side, length - start) for start in range(0, length, side)) for length, side in sizes
+        )
+    return array
+
+
 def kept(array: Any, chunks: Any = None) -> Any:
     """For an op that looks at its data between launches: have Dask compute a placeholder now, and only once.
 

@@ -277,3 +277,7 @@ def test_bad_arguments_raise_as_in_scipy_and_leave_the_output(name, options):
     with pytest.raises(theirs.type):
         getattr(ops, name)(output=output, **options)
     assert (output == 7).all()
+
+
+def test_a_window_with_too_many_taps_to_unroll(route):
+    check("correlate", noise(2, 3), weights=noise(5, 11), mode="nearest")

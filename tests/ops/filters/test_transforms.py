@@ -8,6 +8,7 @@ from scipy import ndimage
 
 import anysize as az
 from anysize import ops
+from anysize.opkit import hardware as device_kind
 from anysize.ops.filters.fft import blocks, checked
 
 rng = np.random.default_rng(0)
@@ -50,6 +51,14 @@ def test_every_layout(interpreter, transform, shape, window, layout, options):
     result = ops.convolve(image, weights, **options)
     assert_allclose(result, expected, 0, 1e-14)
     assert not np.array_equal(result, expected)  # as they would be, had every item fallen back on its window
+
+
+def test_a_gpus_lanes_have_the_same_bits(interpreter, transform, monkeypatch):
+    transform((0,), (0,), 1, (4,))
+    image, weights = rng.standard_normal((3, 7)), rng.standard_normal((2, 3))
+    expected = ops.correlate(image, weights)
+    monkeypatch.setattr(device_kind, "is_gpu", lambda: True)
+    assert_array_equal(ops.correlate(image, weights), expected)
 
 
 @pytest.mark.parametrize("kinds", ["cc", "cf", "fc"])

@@ -14,7 +14,7 @@ from anysize.ops.filters.line_plan import is_large
 
 # (state, index in the window, context) -> state
 Visitor = Callable[[Any, Any, Any], Any]
-_MOST_UNROLLED, MOST_UNROLLED_ON_GPU = 49, 128
+_MOST_UNROLLED = 49
 
 
 class Footprint(NamedTuple):
@@ -38,6 +38,7 @@ class Form(NamedTuple):
     rank: int
     taps: tuple[tuple[int, ...], ...] | None = None  # the indices at which it is not zero
     starts: tuple[int, ...] | None = None
+    row: int | None = None  # its last side, if only that is. A GPU is slow to start a short loop.
 
 
 def spread_window(
@@ -73,9 +74,11 @@ def launch_windows(
     access, (values, mask, _, results, shown) = operands(source, target)
     padding = [0] * (MAX_RANK - len(starts))
     form = Form(len(starts))
-    count, most = int(np.count_nonzero(window)), MOST_UNROLLED_ON_GPU if hardware.is_gpu() else _MOST_UNROLLED
-    if count <= most and starts and is_large(target.shape, count):
-        form = Form(len(starts), tuple(map(tuple, np.argwhere(window).tolist())), tuple(starts))
+    if starts and is_large(target.shape, count := int(np.count_nonzero(window))):
+        if count <= _MOST_UNROLLED:
+            form = Form(len(starts), tuple(map(tuple, np.argwhere(window).tolist())), tuple(starts))
+        elif hardware.is_gpu() and window.shape[-1] <= _MOST_UNROLLED:
+            form = Form(len(starts), row=window.shape[-1])
     kernel_for(access, form)[results.shape](
         values, mask, results, shown, beside(target, with_an_axis(window)), *rest, *starts, *padding
     )
@@ -94,7 +97,9 @@ def over_window(visit: Visitor, form: Form) -> Callable[[Any, Any, Any], Any]:
 
     def around(inner: Any, axis: int) -> Any:
         def loop(state: Any, index: Any, window: Any, context: Any) -> Any:
-            for k in range(window.shape[axis]):
+            for k in (
+                tuple(range(form.row)) if form.row and axis == form.rank - 1 else range(window.shape[axis])
+            ):
                 state = inner(state, (*index, k), window, context)
             return state
 

@@ -18,8 +18,8 @@ import numpy as np
 import anysize.public as az
 from anysize.opkit import hardware
 from anysize.opkit.arguments import MAX_RANK
-from anysize.opkit.arrays import with_views
-from anysize.opkit.missing import mapped
+from anysize.opkit.arrays import is_placeholder, with_views
+from anysize.opkit.missing import mapped, values_of
 from anysize.ops.filters.access import Access, beside, operands, store
 from anysize.ops.filters.copying import apart
 from anysize.ops.filters.fft.blocks import Blocks, Layout, Shape, faster_blocks
@@ -28,15 +28,15 @@ from anysize.ops.filters.fft.extremes import fraction, greatest, magnitude
 from anysize.ops.filters.fft.passes import chained, correlated, gathered, load, tables_for
 from anysize.ops.filters.samples import converted
 from anysize.ops.filters.window_sums import window_sum
-from anysize.ops.filters.windows import MOST_UNROLLED_ON_GPU, Form, shifted
+from anysize.ops.filters.windows import Form, shifted
 
 # In units of 2⁻⁵³ times the weights' summed magnitudes times a block's greatest value, the transforms were out by up to
 # 36, on constants, square waves, spikes and random signs. A sum of n terms is out by at most n, and by about its root.
 _ERROR_UNITS = 96
-# Up to here the bound has all of n, so the results are the same either way, and a GPU may choose otherwise than a CPU.
+# Up to here the bound has all of n, so the results are the same either way, and a GPU or Dask may choose otherwise.
 _MOST_PROVEN_TAPS = 512
 # Beside the transforms, a GPU's loop over a window takes this many times as long as a CPU's.
-_GPU_TAP = 4
+_GPU_TAP = 2
 # No float64 is beyond doubt. One is kept if its bound is this share of what the window's own values could add up to.
 _FLOAT64_SHARE = 2.0**-36
 # Between these magnitudes, no sum of products overflows or loses digits to underflow.
@@ -53,12 +53,8 @@ def correlate_checked(
     stepped = _stepped_axes(shape, weights.shape)
     kept = [axis for axis in range(len(shape)) if axis not in stepped]
     window, taps = weights.squeeze(stepped), int(np.count_nonzero(weights))
-    if (
-        hardware.is_gpu()
-        and MOST_UNROLLED_ON_GPU < taps <= _MOST_PROVEN_TAPS
-        and result.dtype.char not in "dD"
-    ):
-        taps *= _GPU_TAP
+    if taps <= _MOST_PROVEN_TAPS and result.dtype.char not in "dD":
+        taps = 0 if is_placeholder(values_of(image)) else taps * _GPU_TAP if hardware.is_gpu() else taps
     blocks = faster_blocks(tuple(shape[axis] for axis in kept), window.shape, taps, work)
     if blocks is None or not _LEAST < _summed_magnitudes(window) < _MOST:
         return False

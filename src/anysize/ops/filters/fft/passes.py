@@ -15,7 +15,7 @@ import numpy as np
 
 import anysize.public as az
 from anysize.opkit import hardware
-from anysize.opkit.arrays import chain, is_off_host, is_placeholder, new_temporary
+from anysize.opkit.arrays import chain, in_chunks, is_off_host, is_placeholder, new_temporary
 from anysize.opkit.missing import Marking, marking_of, mask_of, values_of
 from anysize.ops.butterflies import butterfly
 from anysize.ops.filters.access import device_for_tables
@@ -25,8 +25,9 @@ from anysize.ops.filters.windows import shifted
 # (value, whether it is valid, a number of the caller's) -> what is to be summed for it
 Sample = Callable[[Any, Any, Any], Any]
 # In straight code, a GPU's neighbouring lanes share their loads.
-_MOST_UNROLLED = 64
+_MOST_UNROLLED, _GPU_LANES = 64, 3
 _MOST_WHOLE_BYTES = 2**30
+_CHUNK_NUMBERS, _LEAST_CHUNK_LANES = 2**21, 128
 
 
 class Tables(NamedTuple):
@@ -108,7 +109,9 @@ def correlated(blocks: Blocks, source: Any, tables: Tables) -> Any:
         source = _pass(blocks, source, radix, tables.twiddles, number, is_transposed=False)
     target = _new(source, blocks, blocks.lanes[1], source.dtype)
     unrolled = blocks.taps if hardware.is_gpu() and blocks.taps <= _MOST_UNROLLED else None
-    _taps_kernel(unrolled)[*blocks.transforms, *target.shape[-2:]](source, target, tables.spectrum)
+    width = _GPU_LANES if unrolled else 1
+    grid = *blocks.transforms, blocks.points, -(-blocks.lanes[1] // width)
+    _taps_kernel(unrolled, width)[grid](source, target, tables.spectrum)
     for number, radix in reversed(list(enumerate(radices))):
         target = _pass(
             blocks, target, radix, tables.twiddles, (number - 1) % len(radices), is_transposed=True
@@ -117,9 +120,17 @@ def correlated(blocks: Blocks, source: Any, tables: Tables) -> Any:
 
 
 def _new(like: Any, blocks: Blocks, lanes: int, dtype: Any) -> Any:
-    return new_temporary(
-        like, (2 * blocks.transforms[0], *blocks.transforms[1:], blocks.points, lanes), dtype
+    """On Dask a chunk has whole transforms, so that a pass needs no other."""
+    first, *others = blocks.transforms
+    width = max(_CHUNK_NUMBERS // (2 * blocks.points), 4 * blocks.taps, _LEAST_CHUNK_LANES)
+    width = -(-blocks.lanes[0] // max(blocks.lanes[1] // width, 1))
+    chunk = (
+        2 * max(_CHUNK_NUMBERS // (2 * blocks.points * width), 1),
+        *[1] * len(others),
+        blocks.points,
+        width,
     )
+    return in_chunks(new_temporary(like, (2 * first, *others, blocks.points, lanes), dtype), chunk)
 
 
 def _pass(blocks: Blocks, source: Any, radix: int, twiddles: Any, number: int, is_transposed: bool) -> Any:
@@ -211,13 +222,29 @@ def _pass_kernel(radix: int) -> Any:
 
 
 @lru_cache(maxsize=16)
-def _taps_kernel(unrolled: int | None) -> Any:
+def _taps_kernel(unrolled: int | None, width: int) -> Any:
+    """An item gives `width` lanes side by side. Those take `unrolled` taps, if they are more than one."""
+
+    def give(target: Any, lane: Any, total: Any) -> None:
+        _store(target, az.index()[:-2], az.index()[-2], lane, complex(total.real, -total.imag))
+
     @az.kernel
     def add_taps(source: Any, target: Any, spectrum: Any) -> None:
-        block, point, lane = az.index()[:-2], az.index()[-2], az.index()[-1]
-        total = spectrum.dtype.type(0)
-        for tap in range(spectrum.shape[1]) if unrolled is None else tuple(range(unrolled)):
-            total = _plus_product(total, load(source, block, point, lane + tap), spectrum[point, tap])
-        _store(target, block, point, lane, complex(total.real, -total.imag))
+        block, point, first = az.index()[:-2], az.index()[-2], az.index()[-1] * width
+        if unrolled is None:
+            total = spectrum.dtype.type(0)
+            for tap in range(spectrum.shape[1]):
+                total = _plus_product(total, load(source, block, point, first + tap), spectrum[point, tap])
+            give(target, first, total)
+            return
+        last, totals = source.shape[-1] - 1, tuple(spectrum.dtype.type(0) for _ in range(width))
+        values = tuple(load(source, block, point, min(first + k, last)) for k in range(width - 1))
+        for tap in tuple(range(unrolled)):
+            values = (*values, load(source, block, point, min(first + len(values), last)))
+            weight = spectrum[point, tap]
+            totals = tuple(_plus_product(total, values[tap + k], weight) for k, total in enumerate(totals))
+        for k, total in enumerate(totals):
+            if first + k < target.shape[-1]:
+                give(target, first + k, total)
 
     return add_taps
