@@ -321,6 +321,21 @@ def in_place(p, a, b, _):
     return p.pick(forms)
 
 
+def loop(p, a, *_):
+    """Its later trips reuse what the first has worked out, with other numbers or in other places."""
+    if a.dtype.kind in "bc" or not (a.flags.writeable and a.ndim and a.size):
+        return "{new} = {a}.copy()"
+    inner, later = (", ".join([each] * a.ndim) for each in ("1:-1", "2:"))
+    bodies = [
+        f"{{a}}[{inner}] = {{a}}[{later}] + {{a}}[{inner}] + k",
+        "{new} = {a} * 1; {a}[1:] = {a}[:-1] - k",
+        "{a}[k % len({a}), ...] += {a}[-1, ...]",
+        "{a}[...] = {a} - {a}.max(-1, keepdims=True) + k",
+        "{new} = ({new} if k else {a})[::-1] + {a}; {a} += k",
+    ]
+    return f"for k in range(3): {p.pick(bodies)}"
+
+
 def launch(p, a, b, _):
     """A kernel reads an expression, and writes what others read, perhaps in a fused block."""
     if not (a.flags.writeable and 0 < a.ndim <= 4 and a.dtype.char not in "eFD"):
@@ -343,7 +358,7 @@ STEPS = [
         ordering,
         launch,
     ],
-    *[binary, assignment, in_place] * 2,
+    *[binary, assignment, in_place, loop] * 2,
     *[view] * 3,
 ]
 
