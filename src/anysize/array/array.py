@@ -515,7 +515,8 @@ class Array(Operators, Conversions, ResidentView, Stored):
         if (whole := basic_index(index)) is None:
             return above("xp.indexing").gathered(self, index)
         part = self._changed(lambda view: view[whole])
-        return part if part.shape or whole is index or index is ... else part.numpy()[()]
+        has_dots = index is ... or (type(index) is tuple and len(index) == len(whole))
+        return part if part.shape or has_dots else part.numpy()[()]
 
     def __setitem__(self, index: Any, values: Any) -> None:
         if isinstance(index, str) and self.dtype.names:
@@ -524,7 +525,8 @@ class Array(Operators, Conversions, ResidentView, Stored):
             return above("xp.indexing").scatter(self, index, values)  # type: ignore[no-any-return]
         assign(self._changed(lambda view: view[whole]), values)
 
-    __hash__ = object.__hash__
+    def __hash__(self) -> int:
+        return hash(self._scalar()) if self._is_scalar else object.__hash__(self)
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:

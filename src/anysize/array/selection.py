@@ -17,6 +17,9 @@ def basic_index(index: Any) -> tuple[Any, ...] | None:
     """The index with a `...`, so that it always gives a view. None for one that has arrays or bools."""
     items, has_dots = index if isinstance(index, tuple) else (index,), False
     for item in items:
+        if type(item) not in _BASIC and getattr(item, "_is_scalar", False) and item.dtype.kind in "iu":
+            # Such as an `argmax`, which NumPy gives as a scalar, so that it picks a view.
+            return basic_index(tuple(int(each) if each is item else each for each in items))
         has_dots |= item is ...
         if type(item) not in _BASIC and (isinstance(item, bool) or not isinstance(item, int | np.integer)):
             return None
