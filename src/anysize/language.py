@@ -831,6 +831,7 @@ def random_normal(seed: Any, index: Any, draw: Any = 0, dtype: Any = None) -> An
     """Give a random float from the normal distribution with mean 0 and standard deviation 1.
 
     The generator is Philox4x32-10. `seed`, `index` and `draw` alone decide the number, so no tiling changes it.
+    It is independent of what `random_uniform` gives for the same three.
 
     Parameters
     ----------

@@ -91,7 +91,7 @@ def define(source, language):
     """The function `kernel`, with its source kept where a notebook keeps a cell's."""
     file = f"<generated {sha256(source.encode()).hexdigest()[:12]}>"
     linecache.cache[file] = len(source), None, source.splitlines(keepends=True), file
-    names = {"az": language, "math": math}
+    names = {"az": language, "math": math, "np": np}
     exec(compile(source, file, "exec"), names)
     return names["kernel"]
 

@@ -93,7 +93,7 @@ MODES = ["nearest", "reflect", "mirror", "wrap", "constant"]
 
 def draw_python_kernel(rng, pieces=3, plain=False, reducing=False):
     """With `plain`, it does only what Python does alike: no value wraps, and there are no groups."""
-    return _Writer(rng, plain, reducing).kernel(pieces)
+    return Writer(rng, plain, reducing).kernel(pieces)
 
 
 class _Expressions(Templates):
@@ -178,7 +178,7 @@ class _Expressions(Templates):
         return position
 
 
-class _Writer(_Expressions):
+class Writer(_Expressions):
     def __init__(self, rng, plain, reducing):
         super().__init__(rng, plain)
         self.reducing, self.loop_depth, self.names = reducing, 0, itertools.count()

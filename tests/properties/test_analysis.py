@@ -11,6 +11,7 @@ from functools import partial
 from properties.c_kernels import draw_c_kernel
 from properties.plain_python import check_plain
 from properties.python_kernels import draw_python_kernel
+from properties.row_kernels import draw_row_kernel
 from properties.search import search
 from properties.specialised import check_analysis
 
@@ -24,6 +25,11 @@ def test_analysis_of_python_kernels_is_sound():
 def test_analysis_of_c_kernels_is_sound():
     share = search("analysis of C", draw_c_kernel, check_analysis, kernels=15)
     assert share["refused"] < 0.2 and share["tiled"] > 0.3
+
+
+def test_analysis_of_slices_and_vectors_is_sound():
+    share = search("analysis of rows", draw_row_kernel, check_analysis, kernels=15)
+    assert share["refused"] < 0.3 and share["tiled"] > 0.3
 
 
 def test_the_interpreter_agrees_with_plain_python():

@@ -9,6 +9,7 @@ import pytest
 from properties.c_kernels import draw_c_kernel
 from properties.on_devices import check_devices
 from properties.python_kernels import draw_python_kernel
+from properties.row_kernels import draw_row_kernel
 from properties.search import search
 
 
@@ -24,6 +25,12 @@ def check(hardware, monkeypatch, eager_compiler):
 def test_python_kernels_give_one_answer(check):
     share = search("Python on devices", partial(draw_python_kernel, pieces=5), check, kernels=7)
     assert share["refused"] < 0.3 and share["tiled"] > 0.4
+
+
+@pytest.mark.parametrize(("reducing", "kernels"), [(False, 3), (True, 2)])
+def test_kernels_with_slices_and_vectors_give_one_answer(check, reducing, kernels):
+    share = search("rows on devices", partial(draw_row_kernel, reducing=reducing), check, kernels=kernels)
+    assert share["finished"] > 0.3
 
 
 def test_c_kernels_give_one_answer(check):

@@ -42,6 +42,11 @@ EXPRESSIONS = [
     "np.nanmean(holes[i])", "np.nansum(holes[i])", "np.nanstd(holes[i])", "np.nanmin(holes[i])",
     "np.nanmax(holes[i])", "np.nanmedian(holes[i])", "np.median(holes[i])", "holes[i].max()",
     "holes[i].argmin()", "np.sort(holes[i])",
+    "np.cumprod(a[i])", "np.linspace(i, 2, n)", "np.polyval(a[i], b[i, 0])", "np.polyval([1, i], a[i])",
+    "np.flatnonzero(k[i] > 2).sum()", "np.vdot(a[i] * 1j, b[i])", "np.inner(m[i], a[i])", "np.nan_to_num(holes[i])",
+    "np.isclose(a[i], a[1] + 1e-9)", "np.allclose(a[i], a[1])", "np.mean(k[i], dtype=np.float64) + np.shape(a)[1]",
+    "sum(m[i][p] for p in np.ndindex(2, n))", "np.partition(a[i], 1)[1]", "np.multiply(a[i], 2, np.zeros([n]))",
+    "np.roll(m[i], i)", "a[i, 1 :: 2 * i - 3].sum()", "(a[i] + 1)[:: i + 1][::-1][0]",
 ]  # fmt: skip
 SHORT_EXPRESSIONS = [
     "np.cross(a[i, :3], b[i, :3])", "a[i] if i % 2 else -b[i]", "(a[0], b[1] + 1, a[2] * 2)[i % 3]",

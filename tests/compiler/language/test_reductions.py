@@ -1,5 +1,6 @@
 """`.reduce` of several values, of complex values and of positions; `out=`; and the promise of `disjoint=`."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -137,5 +138,7 @@ def test_disjoint_rows_are_changed_in_place(device):
 def test_the_interpreter_checks_the_promise():
     with pytest.raises(az.KernelError, match="disjoint= promises"):
         normalise_rows[3](np.array([0, 3, 2, 5]), np.ones(5))
+    with pytest.raises(az.KernelError, match=re.escape('@az.kernel(disjoint=["values"])')):
+        az.kernel(normalise_rows.__wrapped__)[2](np.array([0, 2, 5]), np.ones(5))
     with pytest.raises(ValueError, match="disjoint= names 'value'"):
         az.kernel(disjoint=["value"])(normalise_rows.__wrapped__)

@@ -60,9 +60,9 @@ class Grammar:
         return first + "".join(makers[part[0]]() + part[1:] for part in rest)
 
 
-JUMPS = ["break", "continue", "if $E: break", "if $E: continue"]
+JUMPS = ["break", "continue", "if $E: break", "if $E: continue", "if $V[1] % 2: break"]
 CONTROL = [
-    *JUMPS,
+    *JUMPS[:4],
     *("$V = $E", "$V, $V = $E, $E", "$V = $V = $E", "$V += $E", "if $E:\n$B", "if $E:\n$B\nelse:\n$B"),
     *(
         "for $V in range($E % 4):\n$B",
@@ -233,6 +233,90 @@ def test_integer_programs_give_what_python_gives():
         out = np.zeros(5, np.int64)
         run(kernel, 5, a, out, 3)
         assert out.tolist() == [kernel.__globals__["item"](a.tolist(), i, 3) for i in range(5)], text
+
+
+# Each $V is a row of integers, so NumPy gives the right answer, down to which rows share their memory.
+ROWS = {
+    "atoms": ["$V", "$V", "$V", "a[i]", "a[2 - i]", "np.arange(len(x))", "np.ones_like(x)"],
+    "expressions": [
+        *(
+            "($E + $E) % 9",
+            "$E - $E[0]",
+            "$E[::-1]",
+            "$E.copy()",
+            "np.maximum($E, $E)",
+            "$E * 0 + $E.sum() % 5",
+        ),
+        *(
+            "same($E)",
+            "doubled($E)",
+            "np.where($E > 2, $E, i)",
+            "np.sort($E)",
+            "either($E, $E, i)",
+            "$E.ravel()",
+        ),
+    ],
+    "statements": [
+        *("$V = $E", "$V = $E", "$V, $V = $E, $E", "$V = $V = $E", "$V += $E", "$V[i] = 7", "$V[:] = $E"),
+        *(
+            "$V[1:] = $E[:-1]",
+            "$V[:i] -= $E[1 : i + 1]",
+            "a[i] = $E",
+            "a[i, 0] += 1",
+            "raised($V)",
+            "$V.sort()",
+        ),
+        *(
+            "if i == 1:\n$B",
+            "if $V[0] % 2:\n$B\nelse:\n$B",
+            "for _ in range(i):\n$B",
+            "for _ in range(2):\n$B",
+        ),
+        "if $V[1] % 2: break",
+    ],
+}
+AROUND_ROWS = """
+def same(v):
+    return v
+
+def doubled(v):
+    w = v + 0
+    w[1] *= 2
+    return w
+
+def either(u, v, i):
+    if i % 2:
+        return u
+    return v
+
+def raised(v):
+    v += 1
+
+def item(a, i):
+ x, y, z = a[0] + 0, a[1] * 2, a[i].copy()
+{}
+ return x + 3 * y + 7 * z
+
+def kernel(a, out):
+ out[az.index()] = item(a[az.index()], az.index())
+"""
+
+
+def test_programs_on_rows_give_what_numpy_gives_or_ask_for_a_copy():
+    accepted = 0
+    for seed in range(100 * SCALE):
+        text = AROUND_ROWS.format(Grammar(seed, **ROWS).block(2, " "))
+        a = np.random.default_rng(seed).integers(0, 9, (3, 3, 3 if seed % 3 else 17))
+        kernel, out, expected = define(text), np.zeros_like(a[:, 0]), a.copy()
+        try:
+            run(kernel, 3, a, out)
+        except KernelError as error:
+            assert ".copy()" in str(error), text
+            continue
+        accepted += 1
+        assert out.tolist() == [kernel.__globals__["item"](expected[i], i).tolist() for i in range(3)], text
+        assert a.tolist() == expected.tolist(), text
+    assert accepted > 60 * SCALE
 
 
 def known_functions():

@@ -194,7 +194,8 @@ def _isolate_update(
                 f"other work items may store to this element of '{update.stmt.array.name}' "
                 f"(line {rival.stmt.at.line}) while this one updates it",
                 "Set the array before the launch, or in a kernel of its own, and only update it here. "
-                "To store where a counter points, take the place from az.atomic_add.",
+                "To store where a counter points, take the place from az.atomic_add."
+                + _unless_disjoint(update.stmt.array),
             )
     changes.atomic.add(update.stmt)
 
@@ -233,9 +234,18 @@ def _isolate_load(
                 f"this read of '{name}' may follow the work item's own write (line {write.stmt.at.line}), "
                 "and other work items may write the same element",
                 "Read from one array and write to another, or keep the value in a variable. To read and write "
-                "in one step, use what az.atomic_add, az.atomic_max or az.atomic_cas returns.",
+                "in one step, use what az.atomic_add, az.atomic_max or az.atomic_cas returns."
+                + _unless_disjoint(load.stmt.array),
             )
     changes.redirected[load.stmt] = own
+
+
+def _unless_disjoint(array: Array) -> str:
+    """Nothing for the array into which arguments that overlap have been merged."""
+    option = f'@az.kernel(disjoint=["{array.name}"])'
+    return (
+        "" if " " in array.name else f" If no two items ever touch one element, promise that with {option}."
+    )
 
 
 def _barrier_between(first: Site, second: Site, findings: Findings) -> bool:

@@ -43,6 +43,8 @@ _METHODS: dict[str, Callable[..., object]] = {
     "conj": np.conjugate,
     "bit_count": np.bitwise_count,
     "view": np.generic.view,
+    "astype": np.ndarray.astype,
+    "item": np.asarray,
 }
 _ARRAY_METHODS = {
     name: getattr(np, name)
@@ -157,7 +159,7 @@ def component(emit: Emitter, array: AnyArray, name: str) -> Scalar:
 
 
 def attribute(emit: Emitter, captures: Captures, owner: Value, name: str) -> Value:
-    cure = "A kernel has no such attribute or method."
+    cure = "Work it out before the launch, and pass the result."
     match owner:
         case Static(thing):
             if (found := captures.attribute(thing, name)) is not MISSING:
@@ -191,6 +193,10 @@ def attribute(emit: Emitter, captures: Captures, owner: Value, name: str) -> Val
             return _part(emit, owner, name)
         case Scalar() | Complex() if name in _METHODS:
             return Bound(_METHODS[name], owner)
+        case Scalar() | Complex():
+            cure = f"A number has .real, .imag, and the methods {', '.join(_METHODS)}."
+        case Tuple():
+            cure = "Write np.array() around it, for NumPy's attributes and methods."
     raise emit.refuse(f"{describe(owner)} has no attribute '{name}'", cure)
 
 

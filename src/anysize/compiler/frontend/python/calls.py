@@ -9,9 +9,11 @@ from dataclasses import dataclass
 from types import FunctionType, MethodType
 from typing import Any
 
+import numpy as np
+
 from anysize import language
 from anysize.compiler.frontend.python import intrinsics, source, structures
-from anysize.compiler.frontend.python.arrays import elements
+from anysize.compiler.frontend.python.arrays import assignment, elements
 from anysize.compiler.frontend.python.captures import Captures
 from anysize.compiler.frontend.python.emitter import Emitter, LimitError
 from anysize.compiler.frontend.python.generators import STARTS, Generators
@@ -118,6 +120,11 @@ class Translator(Generators):
         self, node: ast.expr, function: object, args: Sequence[Value], kwargs: dict[str, Value]
     ) -> Value:
         emit = self.emit
+        function = source.without_compiler(function)
+        if isinstance(function, np.ufunc) and (
+            "out" in kwargs or len(args) == function.nargs == function.nin + 1
+        ):
+            return self._into_output(node, function, [*args, *kwargs.values()])
         if intrinsics.is_elementwise(function) and any(isinstance(arg, AnyArray) for arg in args):
             return elements.elementwise(
                 emit, lambda *items: self._apply(node, function, items, kwargs), *args
@@ -146,18 +153,25 @@ class Translator(Generators):
         if isinstance(function, MethodType):
             args = (self.capture(function.__self__, "self"), *args)
             function = function.__func__
-        function = source.without_compiler(function)
         if not isinstance(function, FunctionType) or _is_foreign(function):
             raise emit.refuse(
                 f"a kernel cannot call {describe(Static(function))}", intrinsics.advice(function)
             )
         return self._inline(node, function, args, kwargs)
 
+    def _into_output(self, node: ast.expr, function: np.ufunc, args: Sequence[Value]) -> Value:
+        *operands, out = args
+        if len(operands) != function.nin or not isinstance(out, AnyArray):
+            raise self.emit.refuse(f"wrong arguments for {function.__name__}()", "Assign its result instead.")
+        place = assignment.in_memory(self.emit, out)
+        assignment.assign(self.emit, place, self._apply(node, function, operands, {}))
+        return place
+
     def _construct(self, kind: type, args: Sequence[Value], kwargs: dict[str, Value]) -> Value:
         """A named tuple or a frozen dataclass."""
         maker: Any = kind.__new__ if issubclass(kind, tuple) else kind.__init__
         fields = structures.fields_of(kind) or ()
-        given = self._parameters(maker, (NONE, *args), kwargs, kind.__name__)
+        given = self._parameters(maker, (NONE, *args), kwargs, f"{kind.__name__}()")
         if hasattr(kind, "__post_init__") or tuple(given)[1:] != fields:
             problem = f"a kernel cannot make a {kind.__name__}, whose fields are not simply its arguments"
             raise self.emit.refuse(
@@ -170,7 +184,9 @@ class Translator(Generators):
     ) -> Value:
         found, parameters = (
             self._source_of(function),
-            self._parameters(function, args, kwargs, function.__name__),
+            self._parameters(
+                function, args, kwargs, "this function" if self.in_library else f"{function.__name__}()"
+            ),
         )
         key, names = (self.scope.key_for(node), function), local_names(function, found.definition)
         scope = Scope(self.emit, key, function, names, caller=self.scope)
@@ -240,11 +256,11 @@ class Translator(Generators):
             given = signature.bind(*args, **kwargs).arguments
         except TypeError as error:
             takes = f"It takes ({', '.join(signature.parameters)})."
-            raise self.emit.refuse(f"wrong arguments for {label}(): {error}", takes) from None
+            raise self.emit.refuse(f"wrong arguments for {label}: {error}", takes) from None
         values: dict[str, Value] = {}
         for name, parameter in signature.parameters.items():
             if parameter.kind is parameter.VAR_KEYWORD:
-                problem = f"a kernel cannot call {label}(), which takes **{name}"
+                problem = f"a kernel cannot call {label}, which takes **{name}"
                 raise self.emit.refuse(problem, "Name each of its parameters.")
             if parameter.kind is parameter.VAR_POSITIONAL:
                 values[name] = Tuple(given.get(name, ()))

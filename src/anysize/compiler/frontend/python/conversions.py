@@ -173,7 +173,8 @@ def truth(emit: Emitter, value: Value) -> Expr:
         case Static(thing) if thing is None or isinstance(thing, str) or callable(thing):
             return Const(thing is not None and thing != "", BOOL)
     raise emit.refuse(
-        f"{describe(value)} is neither true nor false", "Test one element, or use any() or all()."
+        f"{describe(value)} is neither true nor false",
+        "Test one element, or use any() or all(). To choose for each element, use np.where().",
     )
 
 
@@ -182,7 +183,8 @@ def numeric(emit: Emitter, value: Value) -> Numeric:
         return value
     if isinstance(value, AnyArray):
         index = ", ".join("0" * len(value.shape)) or "()"
-        cure = f"Take one element of it, as with [{index}], or reduce it, as with .sum()."
+        cure = f"Take one element of it, as with [{index}], or reduce it, as with .sum(). "
+        cure += "NumPy's functions take arrays."
     else:
         cure = "Use an int, a float or a bool."
     raise emit.refuse(f"a number is needed here, not {describe(value)}", cure)

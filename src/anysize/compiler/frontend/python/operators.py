@@ -80,7 +80,7 @@ def _on_tuples(emit: Emitter, symbol: str, a: Value, b: Value) -> Tuple:
         require_short(emit, len(a.items) + len(b.items))
         return Tuple(a.items + b.items)
     repeated, count = (a, b) if isinstance(a, Tuple) else (b, a)
-    if symbol == "*" and isinstance(repeated, Tuple) and isinstance(count, Scalar):
+    if symbol == "*" and isinstance(repeated, Tuple) and isinstance(count, Scalar) and count.type.kind != "f":
         times = max(constant_integer(emit, count, "the number of repeats"), 0)
         require_short(emit, len(repeated.items) * times)
         return Tuple(repeated.items * times)

@@ -50,7 +50,9 @@ def adopt(function: FunctionType, text: str) -> None:
 
 
 def without_compiler(function: object) -> object:
-    """The Python function inside what Numba's or Taichi's decorator gave. Anything else is given as it is."""
+    """The Python function inside what Numba's or Taichi's decorator gave. Numba's `prange` is `range`."""
+    if function is getattr(sys.modules.get("numba"), "prange", range):
+        return range
     if type(function).__module__.partition(".")[0] == "numba":
         return getattr(getattr(function, "_dispatcher", function), "py_func", function)
     return (

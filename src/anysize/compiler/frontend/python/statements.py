@@ -133,7 +133,7 @@ class Statements(Flow):
 
     def _assignment(self, targets: Sequence[ast.expr], node: ast.expr) -> None:
         self.emit.name_for_array = targets[0].id if isinstance(targets[0], ast.Name) else ""
-        value = self.iterable(node) if isinstance(targets[0], ast.Tuple | ast.List) else self.evaluate(node)
+        value = self.iterable(node) if not isinstance(targets[0], ast.Name) else self.evaluate(node)
         if len(targets) > 1:
             value = self.scope.detach(pinned_value(self.emit, value), assigned_names(targets, lanes=True))
         for target in targets:

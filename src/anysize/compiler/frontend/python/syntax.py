@@ -22,7 +22,10 @@ _OUTSIDE = "Define it outside the kernel; the kernel can call it."
 _OUTPUT = "Write results to an array argument."
 
 _REFUSALS: dict[tuple[type[ast.AST], ...], tuple[str, str]] = {
-    (ast.List, ast.ListComp): ("build a list", FIXED_SIZE),
+    (ast.List, ast.ListComp): (
+        "build a list",
+        "Write np.array() around it. For a list that would grow, fill an np.zeros(9).",
+    ),
     (ast.Dict, ast.DictComp): ("build a dict", FIXED_SIZE),
     (ast.Set, ast.SetComp): ("build a set", FIXED_SIZE),
     (ast.GeneratorExp,): (

@@ -75,12 +75,12 @@ class Axis(NamedTuple):
 
     source: int | None
     length: Expr
-    step: int = 1
+    step: Expr = Const(1, I64)
 
     def advanced(self, position: Index, steps: Expr) -> Index:
         if self.source is None:
             return position
-        moved = build.op("add", position[self.source], build.op("mul", steps, build.const(self.step)))
+        moved = build.op("add", position[self.source], build.op("mul", steps, self.step))
         return (*position[: self.source], moved, *position[self.source + 1 :])
 
 
@@ -123,18 +123,21 @@ class View:
 
     def numbers(self) -> Index:
         """All that may differ at run time between views that are alike."""
-        return self.prefix + tuple(axis.length for axis in self.axes or () if _varies(axis.length))
+        return self.prefix + tuple(
+            n for axis in self.axes or () for n in (axis.length, axis.step) if _varies(n)
+        )
 
     def with_numbers(self, numbers: Sequence[Expr]) -> View:
-        lengths = iter(numbers[len(self.prefix) :])
-        axes = self.axes and tuple(
-            a._replace(length=next(lengths)) if _varies(a.length) else a for a in self.axes
+        rest = iter(numbers[len(self.prefix) :])
+        axes = (
+            Axis(a.source, *(next(rest) if _varies(n) else n for n in (a.length, a.step)))
+            for a in self.axes or ()
         )
-        return replace(self, prefix=tuple(numbers[: len(self.prefix)]), axes=axes, was=None)
+        return replace(self, prefix=tuple(numbers[: len(self.prefix)]), axes=tuple(axes) or None, was=None)
 
     def is_like(self, other: View) -> bool:
         def outline(view: View) -> object:
-            axes = [(a.source, a.step, _varies(a.length) or a.length) for a in view.axes or ()]
+            axes = [(a.source, *(_varies(n) or n for n in (a.length, a.step))) for a in view.axes or ()]
             return view.array, len(view.prefix), axes
 
         return outline(self) == outline(other)
@@ -144,7 +147,7 @@ class View:
 
 
 def _varies(length: Expr) -> bool:
-    """A length that differs between work items is always put in a variable."""
+    """A length or a step that differs between work items is always put in a variable."""
     return isinstance(length, Var)
 
 
@@ -312,7 +315,7 @@ def map_expressions(value: Value, change: Callable[[Expr], Expr]) -> Value:
         case Tuple():
             return replace(value, items=tuple(map_expressions(item, change) for item in value.items))
         case View():
-            axes = value.axes and tuple(axis._replace(length=change(axis.length)) for axis in value.axes)
+            axes = value.axes and tuple(Axis(a.source, change(a.length), change(a.step)) for a in value.axes)
             return replace(value, prefix=tuple(map(change, value.prefix)), axes=axes)
         case SmallArray():
             return replace(value, items=tuple(map_expressions(item, change) for item in value.items))  # type: ignore[misc]

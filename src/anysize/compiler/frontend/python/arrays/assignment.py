@@ -85,7 +85,7 @@ def assign(emit: Emitter, place: View, value: Value, symbol: str | None = None) 
     if symbol and place.dtype.kind in "biu" and (symbol == "/" or _holds_floats(value)):
         raise emit.refuse(
             f"{describe(place)} holds {place.dtype}, so {symbol}= cannot give it floats",
-            f"Make it an array of floats, or write a = a {symbol} b to make a new one.",
+            f"Write the assignment out, as in a[i] = a[i] {symbol} b, or make it an array of floats.",
         )
     if elements.is_small(shape_of(emit, place)):
         elements.fill(emit, place, value, write)
@@ -152,9 +152,9 @@ def _distance(place: View, read: Read) -> Expr | None:
     pairs = [(place.origin()[a.source], read.view.origin()[a.source]) for a in ours if a.source is not None]
     if all(written == seen for written, seen in pairs):
         return ZERO
-    if len(ours) > 1 or abs(ours[0].step) > 1:
+    if len(ours) > 1 or ours[0].step not in (ONE, build.const(-1)):
         return None
-    return build.op("mul", build.op("sub", pairs[0][1], pairs[0][0]), build.const(ours[0].step))
+    return build.op("mul", build.op("sub", pairs[0][1], pairs[0][0]), ours[0].step)
 
 
 def _assign_in_safe_order(emit: Emitter, place: View, value: Value, shifts: list[Expr], write: Write) -> None:

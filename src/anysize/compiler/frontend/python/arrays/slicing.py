@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from anysize.compiler.frontend.python import memory
 from anysize.compiler.frontend.python.arrays import elements
 from anysize.compiler.frontend.python.arrays.elements import element, shape_of
-from anysize.compiler.frontend.python.conversions import constant_integer, integer, truth
+from anysize.compiler.frontend.python.conversions import integer, truth
 from anysize.compiler.frontend.python.emitter import Emitter
 from anysize.compiler.frontend.python.memory import ONE, ZERO
 from anysize.compiler.frontend.python.values import (
@@ -159,19 +160,17 @@ def _without_ellipsis(emit: Emitter, array: AnyArray, items: Sequence[Value]) ->
     return [each for item in items for each in ([WHOLE] * spare if item == _ELLIPSIS else [item])]
 
 
-def step_of(emit: Emitter, cut: Slice) -> int:
-    step = 1 if cut.step == NONE else constant_integer(emit, cut.step, "the step of a slice")
-    if step == 0:
-        raise emit.refuse("the step of a slice cannot be zero", "Leave it out, for a step of 1.")
-    return step
-
-
-def _bounds(emit: Emitter, cut: Slice, length: Expr) -> tuple[Expr, Expr, int]:
+def _bounds(emit: Emitter, cut: Slice, length: Expr) -> tuple[Expr, Expr, Expr]:
     """The first index, the count and the step. As in Python, bounds past the ends are moved to the ends."""
     if cut == WHOLE:
-        return ZERO, length, 1
-    step, length = step_of(emit, cut), emit.assumed.shared(length)
-    low, high = (ZERO, length) if step > 0 else (build.const(-1), build.op("sub", length, ONE))
+        return ZERO, length, ONE
+    step = ONE if cut.step == NONE else emit.pin(integer(emit, cut.step, "the step of a slice"))
+    emit.check(build.op("ne", step, ZERO), ValueError, "the step of a slice cannot be zero")
+    length, by_direction = (
+        emit.assumed.shared(length),
+        partial(build.op, "select", build.op("gt", step, ZERO)),
+    )
+    low, high = by_direction(ZERO, build.const(-1)), by_direction(length, build.op("sub", length, ONE))
 
     def clamped(bound: Value, default: Expr) -> Expr:
         if bound == NONE:
@@ -179,9 +178,14 @@ def _bounds(emit: Emitter, cut: Slice, length: Expr) -> tuple[Expr, Expr, int]:
         position = build.op("from_end", emit.pin(integer(emit, bound, "a bound of a slice")), length)
         return emit.pin(build.op("max", build.op("min", position, high), low))
 
-    start, stop = clamped(cut.start, low if step > 0 else high), clamped(cut.stop, high if step > 0 else low)
-    span = build.op("sub", stop, start) if step > 0 else build.op("sub", start, stop)
-    count = build.op("floordiv", build.op("add", span, build.const(abs(step) - 1)), build.const(abs(step)))
+    start, stop = clamped(cut.start, by_direction(low, high)), clamped(cut.stop, by_direction(high, low))
+    span, size = (
+        by_direction(build.op("sub", stop, start), build.op("sub", start, stop)),
+        build.op("abs", step),
+    )
+    count = build.op(
+        "floordiv", build.op("add", span, build.op("sub", size, ONE)), build.op("max", size, ONE)
+    )
     count = emit.pin(build.op("max", count, ZERO))
     if not emit.is_uniform(count) and (bound := _width(emit, cut, step) or _short_bound(emit, length)):
         emit.bounds[count] = bound
@@ -193,7 +197,7 @@ def _short_bound(emit: Emitter, length: Expr) -> Expr | None:
     return bound if isinstance(bound, Const) else None
 
 
-def _width(emit: Emitter, cut: Slice, step: int) -> Expr | None:
+def _width(emit: Emitter, cut: Slice, step: Expr) -> Expr | None:
     """Of a window such as `i - r : i + r + 1`, or `max(i - 1, 0) : i + 2`, away from the array's ends."""
 
     def unclamped(expr: Expr) -> Expr:
@@ -205,7 +209,7 @@ def _width(emit: Emitter, cut: Slice, step: int) -> Expr | None:
         )
         return unclamped(free[0]) if len(free) == 1 else expr
 
-    if not (isinstance(cut.start, Scalar) and isinstance(cut.stop, Scalar) and step == 1):
+    if not (isinstance(cut.start, Scalar) and isinstance(cut.stop, Scalar) and step == ONE):
         return None
     width: Expr = ZERO
     for part, weight in linear_form(
@@ -227,11 +231,16 @@ def rearranged(emit: Emitter, array: AnyArray, origin: Sequence[Expr], axes: Seq
         composed = tuple(
             axis
             if axis.source is None
-            else Axis(own[axis.source].source, axis.length, own[axis.source].step * axis.step)
+            else Axis(
+                own[axis.source].source,
+                axis.length,
+                emit.pin(build.op("mul", own[axis.source].step, axis.step)),
+            )
             for axis in axes
         )
         return replace(array, prefix=prefix, axes=composed or None, was=None)
     lazy, start = array, tuple(map(emit.hold, origin))
+    axes = [Axis(axis.source, emit.hold(axis.length), emit.hold(axis.step)) for axis in axes]
 
     def moved(index: Index) -> Value:
         position = start
@@ -239,7 +248,7 @@ def rearranged(emit: Emitter, array: AnyArray, origin: Sequence[Expr], axes: Seq
             position = axis.advanced(position, k)
         return element(emit, lazy, position)
 
-    shape = tuple(emit.hold(axis.length) for axis in axes)
+    shape = tuple(axis.length for axis in axes)
     return replace(lazy, element=moved, shape=shape, reads=elements.reads_of(emit, [lazy]))
 
 
@@ -252,6 +261,16 @@ def transposed(emit: Emitter, array: AnyArray, order: Sequence[int]) -> AnyArray
     return rearranged(emit, array, [ZERO] * len(order), [Axis(k, array.shape[k]) for k in order])
 
 
+def unravelled(emit: Emitter, number: Expr, shape: Index) -> Index:
+    """The index of the element with this number in C order."""
+    position: list[Expr] = []
+    for length in shape[:0:-1]:
+        number = emit.pin(number)
+        position.insert(0, build.op("mod", number, length))
+        number = build.op("floordiv", number, length)
+    return number, *position
+
+
 def reshaped(emit: Emitter, array: AnyArray, shape: Index) -> Value:
     """A copy of the same size, in C order."""
     old = tuple(map(emit.hold, shape_of(emit, array)))
@@ -261,12 +280,7 @@ def reshaped(emit: Emitter, array: AnyArray, shape: Index) -> Value:
         flat: Expr = ZERO
         for k, length in zip(index, shape, strict=True):
             flat = build.op("add", build.op("mul", flat, length), k)
-        position: list[Expr] = []
-        for length in old[:0:-1]:
-            flat = emit.pin(build.cast(flat, I64))
-            position.insert(0, build.op("mod", flat, length))
-            flat = build.op("floordiv", flat, length)
-        return element(emit, source, (flat, *position))
+        return element(emit, source, unravelled(emit, flat, old))
 
     result = elements.computed(emit, shape, [array], moved)
     return replace(result, dtype=array.dtype) if isinstance(result, SmallArray | LazyArray) else result

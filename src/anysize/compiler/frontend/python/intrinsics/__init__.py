@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -48,21 +49,23 @@ _ELEMENTWISE = {
     id(function)
     for function in (
         *(abs, pow, np.where, np.clip, np.round, np.around, np.real, np.imag, np.angle, np.sinc, np.fix),
-        *(language.saturate, language.fma),
+        *(np.isclose, np.nan_to_num, language.saturate, language.fma),
     )
 }
 _TAKE_ITERABLES = {
     id(function)
     for function in (
         *(tuple, zip, enumerate, reversed, len, min, max, sorted, math.dist, math.hypot),
+        *(itertools.product, np.zeros, np.ones, np.empty, np.full, np.reshape, np.hstack, np.polyval),
         *(np.array, np.asarray, np.stack, np.vstack, np.column_stack, np.concatenate, np.diag),
         *(np.dot, np.cross, np.linalg.norm, np.sum, np.mean, np.median, np.min, np.max, np.argmin, np.argmax),
     )
 }
 _ADVICE = {
+    **dict.fromkeys(("nonzero", "argwhere"), "Use np.flatnonzero(mask), or a[mask]."),
     **dict.fromkeys(("list", "dict", "set", "append"), FIXED_SIZE),
     **dict.fromkeys(("random", "rand", "uniform"), "Use az.random_uniform(seed, i, draw)."),
-    **dict.fromkeys(("randn", "normal", "gauss"), "Use az.random_normal(seed, i, draw)."),
+    **dict.fromkeys(("randn", "normal", "gauss", "standard_normal"), "Use az.random_normal(seed, i, draw)."),
     **dict.fromkeys(
         ("randint", "randrange"), "Use low + int((high - low) * az.random_uniform(seed, i, draw))."
     ),

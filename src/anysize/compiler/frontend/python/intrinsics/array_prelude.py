@@ -22,9 +22,9 @@ def filling_its_room(a: Any) -> Any:
     """The window with the shape that it has away from the array's ends. A handler gives it its meaning."""
 
 
-def mean(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
+def mean(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False) -> Any:
     # A sum of narrow integers is exact, and quicker than one of floats.
-    terms = as_floats(a) if a.itemsize == 8 else a
+    terms = a.astype(dtype) if dtype is not None else as_floats(a) if a.itemsize == 8 else a
     return np.sum(terms, axis, keepdims=keepdims) / count(a, axis)
 
 
@@ -88,6 +88,50 @@ def cumsum(a: Any) -> Any:
     for k in range(1, len(sums)):
         sums[k] += sums[k - 1]
     return sums
+
+
+def cumprod(a: Any) -> Any:
+    products = a.ravel() * 1
+    for k in range(1, len(products)):
+        products[k] *= products[k - 1]
+    return products
+
+
+def linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
+    counts = np.arange(num)
+    points = counts * ((stop - start) / max(num - endpoint, 1)) + start
+    return np.where((counts == num - 1) & (endpoint and num > 1), stop, points)
+
+
+def polyval(p: Any, x: Any) -> Any:
+    total = x * 0
+    for coefficient in p:
+        total = total * x + coefficient
+    return total
+
+
+def roll(a: Any, shift: Any) -> Any:
+    return a.ravel()[(np.arange(a.size) - shift) % max(a.size, 1)].reshape(a.shape)
+
+
+def flatnonzero(a: Any) -> Any:
+    return np.arange(a.size)[a.ravel() != 0]
+
+
+def vdot(a: Any, b: Any, /) -> Any:
+    return np.conjugate(a.ravel()) @ np.ravel(b)
+
+
+def inner(a: Any, b: Any, /) -> Any:
+    return a @ np.transpose(b)
+
+
+def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
+    return np.all(np.isclose(a, b, rtol, atol))
+
+
+def shape(a: Any) -> Any:
+    return a.shape
 
 
 def diff(a: Any) -> Any:

@@ -1,6 +1,7 @@
 """Python's functions of sequences, and the questions about types that are answered during translation."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable
 from functools import reduce
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from anysize.compiler.frontend.python import attributes, sequences
-from anysize.compiler.frontend.python.arrays import records
+from anysize.compiler.frontend.python.arrays import elements, records, slicing
 from anysize.compiler.frontend.python.conversions import element_type, integer, truth
 from anysize.compiler.frontend.python.emitter import Emitter
 from anysize.compiler.frontend.python.flow import MAX_UNROLL
@@ -26,6 +27,7 @@ from anysize.compiler.frontend.python.values import (
     number,
 )
 from anysize.compiler.ir import build
+from anysize.compiler.ir.nodes import Expr
 
 _ZERO, _FALSE, _EMPTY = number(0), number(False), Tuple(())
 
@@ -84,6 +86,24 @@ def _enumerate(emit: Emitter, iterable: Value, start: Value = _ZERO) -> Value:
         return Tuple(tuple(map(Tuple, zip(counts, items, strict=True))))
     source = sequences.stream(emit, iterable)
     return Stream(source.length, lambda k: Tuple((Scalar(emit.op("add", first, k)), source.item(k))))
+
+
+@meaning_of(itertools.product)
+def _product(emit: Emitter, *iterables: Value) -> Value:
+    sources = [sequences.stream(emit, sequences.as_sequence(iterable)) for iterable in iterables]
+    lengths = tuple(emit.pin(source.length) for source in sources)
+
+    def item(number: Expr) -> Value:
+        index = slicing.unravelled(emit, number, lengths) if sources else ()
+        return Tuple(tuple(source.item(emit.pin(k)) for source, k in zip(sources, index, strict=True)))
+
+    return Stream(emit.pin(elements.size_of(lengths)), item)
+
+
+@meaning_of(np.ndindex)
+def _ndindex(emit: Emitter, *shape: Value) -> Value:
+    lengths = slicing.items_of(shape[0]) if len(shape) == 1 else shape
+    return _product(emit, *(_range(emit, length) for length in lengths))
 
 
 @meaning_of(reversed)

@@ -26,7 +26,7 @@ from anysize.compiler.frontend.python.conversions import (
     truth,
 )
 from anysize.compiler.frontend.python.emitter import Emitter
-from anysize.compiler.frontend.python.intrinsics import prelude
+from anysize.compiler.frontend.python.intrinsics import array_prelude, prelude
 from anysize.compiler.frontend.python.intrinsics.registry import (
     HANDLERS,
     Handler,
@@ -85,6 +85,10 @@ _IN_PRELUDE: dict[Callable[..., Any], tuple[object, ...]] = {
     prelude.modf: (math.modf, np.modf),
     prelude.frexp: (math.frexp, np.frexp),
     prelude.isclose: (math.isclose, cmath.isclose),
+    prelude.numpy_isclose: (np.isclose,),
+    prelude.nan_to_num: (np.nan_to_num,),
+    array_prelude.linspace: (np.linspace,),
+    array_prelude.polyval: (np.polyval,),
     prelude.dist: (math.dist,),
     prelude.gcd: (math.gcd, np.gcd),
     prelude.lcm: (math.lcm, np.lcm),

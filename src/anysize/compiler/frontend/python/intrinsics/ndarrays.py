@@ -110,6 +110,10 @@ def _arange(
     emit: Emitter, start: Value, stop: Value = NONE, step: Value = NONE, dtype: Value = NONE
 ) -> Value:
     given = (number(0), start) if stop == NONE else (start, stop)
+    if any(isinstance(each, Scalar) and arithmetic.any_float(each) for each in (*given, step)):
+        raise emit.refuse(
+            "in a kernel, np.arange counts in integers", "Use np.linspace, or scale the result."
+        )
     first, last, stride = (scalar(emit, each) for each in (*given, number(1) if step == NONE else step))
     bounds = (integer(emit, each, "an argument of np.arange") for each in (first, last, stride))
     length = sequences.stream(emit, Range(*bounds)).length
@@ -205,7 +209,7 @@ def _flip(emit: Emitter, m: Value, axis: Value = NONE) -> Value:
     flipped, origin, axes = axes_of(emit, array, axis), [], []
     for k, length in enumerate(array.shape):
         origin.append(build.op("add", length, build.const(-1)) if k in flipped else ZERO)
-        axes.append(Axis(k, length, -1 if k in flipped else 1))
+        axes.append(Axis(k, length, build.const(-1 if k in flipped else 1)))
     return slicing.rearranged(emit, array, origin, axes)
 
 
@@ -242,6 +246,12 @@ def _concatenate(emit: Emitter, arrays: Value) -> Value:
     parts = [as_array(emit, each) for each in sequences.items_of(emit, arrays)]
     rows = [row for each in parts for row in sequences.items_of(emit, each)]
     return _array(emit, Tuple(tuple(rows)))
+
+
+@meaning_of(np.hstack)
+def _hstack(emit: Emitter, tup: Value) -> Value:
+    columns = Tuple(tuple(transpose(emit, each) for each in sequences.items_of(emit, tup)))
+    return transpose(emit, _concatenate(emit, columns))
 
 
 @meaning_of(np.size)

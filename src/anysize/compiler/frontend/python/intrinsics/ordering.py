@@ -68,6 +68,9 @@ def _sorted(emit: Emitter, a: Value) -> Value | WrittenInPython:
     return WrittenInPython(array_prelude.sorted_copy, [array])
 
 
+meaning_of(np.partition)(lambda emit, a, kth: _sorted(emit, a))
+
+
 @meaning_of(np.ndarray.sort)
 def _sort(emit: Emitter, a: Value) -> Value | WrittenInPython:
     view = assignment.in_memory(emit, _vector(emit, a))
@@ -80,6 +83,9 @@ def _sort(emit: Emitter, a: Value) -> Value | WrittenInPython:
 @meaning_of(np.argsort)
 def _argsort(emit: Emitter, a: Value, *, kind: Value = NONE) -> WrittenInPython:
     return WrittenInPython(array_prelude.argsort, [_vector(emit, a)])
+
+
+meaning_of(np.argpartition)(lambda emit, a, kth: _argsort(emit, a))
 
 
 @meaning_of(array_prelude.ranked_pair)

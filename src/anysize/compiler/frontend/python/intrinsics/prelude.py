@@ -130,6 +130,15 @@ def isclose(a: Any, b: Any, *, rel_tol: Any = 1e-9, abs_tol: Any = 0.0) -> Any:
     return a == b or (math.isfinite(gap) and gap <= max(rel_tol * max(abs(a), abs(b)), abs_tol))
 
 
+def numpy_isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8) -> Any:
+    return a == b or (math.isfinite(abs(b)) and abs(a - b) <= atol + rtol * abs(b))
+
+
+def nan_to_num(x: Any, /, *, nan: Any = 0.0) -> Any:
+    largest = np.finfo(np.array((x * 1.0,)).dtype).max
+    return np.where(x == x, np.clip(x, -largest, largest), nan)
+
+
 def dist(p: Any, q: Any, /) -> Any:
     return math.hypot(*(a - b for a, b in zip(p, q, strict=True)))
 

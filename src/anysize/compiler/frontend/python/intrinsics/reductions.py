@@ -1,6 +1,5 @@
 """NumPy's reductions, products and linear algebra."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -29,26 +28,13 @@ from anysize.compiler.ir import build
 
 _FALSE = number(False)
 
-_IN_PRELUDE: dict[Callable[..., Any], tuple[object, ...]] = {
-    array_prelude.mean: (np.mean,),
-    array_prelude.average: (np.average,),
-    array_prelude.var: (np.var,),
-    array_prelude.std: (np.std,),
-    array_prelude.ptp: (np.ptp,),
-    array_prelude.count_nonzero: (np.count_nonzero,),
-    array_prelude.nansum: (np.nansum,),
-    array_prelude.nanmean: (np.nanmean,),
-    array_prelude.nanvar: (np.nanvar,),
-    array_prelude.nanstd: (np.nanstd,),
-    array_prelude.nanmin: (np.nanmin,),
-    array_prelude.nanmax: (np.nanmax,),
-    array_prelude.cumsum: (np.cumsum,),
-    array_prelude.diff: (np.diff,),
-    array_prelude.array_equal: (np.array_equal,),
-    array_prelude.outer: (np.outer,),
-    array_prelude.trace: (np.trace,),
-    array_prelude.norm: (np.linalg.norm,),
-}
+# NumPy's functions that `array_prelude` has by the same name, and whose first argument is an array.
+_IN_PRELUDE = (
+    *(np.mean, np.average, np.var, np.std, np.ptp, np.count_nonzero, np.cumsum, np.cumprod, np.diff),
+    *(np.nansum, np.nanmean, np.nanvar, np.nanstd, np.nanmin, np.nanmax),
+    *(np.array_equal, np.allclose, np.flatnonzero, np.roll, np.shape),
+    *(np.outer, np.inner, np.vdot, np.trace, np.linalg.norm),
+)
 
 
 def _operand(emit: Emitter, value: Value) -> AnyArray:
@@ -69,7 +55,7 @@ def _with_axes_kept(emit: Emitter, result: Value, rank: int, axes: list[int], ke
 def _register_fold(name: str, *functions: object) -> None:
     @meaning_of(*functions)
     def handler(
-        emit: Emitter, a: Value, axis: Value = NONE, *, dtype: Value = NONE, keepdims: Value = _FALSE
+        emit: Emitter, a: Value, axis: Value = NONE, dtype: Value = NONE, *, keepdims: Value = _FALSE
     ) -> Value:
         array = _operand(emit, a)
         if dtype != NONE:
@@ -97,12 +83,12 @@ def whole(emit: Emitter, a: Value, axis: Value) -> AnyArray:
     return array
 
 
-def _register_prelude(written: Callable[..., Any], functions: tuple[object, ...]) -> None:
-    @meaning_of(*functions)
+def _register_prelude(function: Any) -> None:
+    @meaning_of(function)
     def handler(emit: Emitter, a: Value, /, *args: Value, **kwargs: Value) -> WrittenInPython:
         array = _operand(emit, a)
         shape_of(emit, array)  # so that `.shape` is constant there
-        return WrittenInPython(written, (array, *args), kwargs)
+        return WrittenInPython(getattr(array_prelude, function.__name__), (array, *args), kwargs)
 
 
 @meaning_of(array_prelude.count)
@@ -190,5 +176,5 @@ _register_fold("min", np.min, np.amin)
 _register_fold("max", np.max, np.amax)
 _register_position("min", np.argmin)
 _register_position("max", np.argmax)
-for _written, _functions in _IN_PRELUDE.items():
-    _register_prelude(_written, _functions)
+for _function in _IN_PRELUDE:
+    _register_prelude(_function)
