@@ -121,8 +121,7 @@ def _result_type(function: Callable[..., Any], window: _Window, dtype: type) -> 
     """What NumPy makes of one window."""
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        found = np.asarray(function(np.ones(window.shape, dtype), axis=window.axis)).dtype
-    return np.promote_types(found, np.float32) if found.kind == "f" else found
+        return np.asarray(function(np.ones(window.shape, dtype), axis=window.axis)).dtype
 
 
 def _window(rank: int, size: Any, footprint: Any, origin: Any, axes: Any) -> _Window:
