@@ -14,6 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import anysize as az
 from anysize import ops, xp
+from anysize.compiler.frontend.traced.programs import storing_program
 from anysize.io.raw import RawStore
 from anysize.launch.dispatch import recording
 
@@ -241,6 +242,16 @@ def test_rolls_and_borders_of_an_expression_are_one_kernel():
     with recording() as reports:
         assert_array_equal(program(az.asarray(VALUES)), program(VALUES))
     assert len(reports) == 1
+
+
+@pytest.mark.parametrize("step", [lambda u: u * 0.5, lambda u: np.roll(u, 1)])
+def test_a_loop_that_looks_at_products_has_few_programs(step, interpreter):
+    u, v, before = az.asarray(VALUES[0]), az.asarray(VALUES[1]), storing_program.cache_info().misses
+    expected = VALUES[0]
+    for _ in range(60):
+        u, expected = step(u), step(expected)
+        assert_allclose((u * v).sum(), (expected * VALUES[1]).sum(), 1e-6)
+    assert storing_program.cache_info().misses - before < 6
 
 
 def test_a_loop_computes_each_value_once_where_it_looks_at_each():

@@ -127,13 +127,15 @@ class Graph:
         To store one costs about as much as to compute it once more, so that waits until it has been computed twice.
         But in a loop, the next value of an array that came to be stored will come to be as well.
         """
-        found = [node for node in self.nodes[1:] if node.uses > 1 and type(node.what) is not View]
+        used = [node for node in self.nodes[1:] if node.uses > 1 and type(node.what) is not View]
+        used = list(filter(is_worth_keeping, used))
+        inner = {id(each) for node in used for each in node.nodes() if each is not node}
+        found = [node for node in reversed(used) if id(node) not in inner]
         if kept := {each.allocation.kept_as for each in self.leaves if type(each) is Resident} - {None}:
-            held = {id(each._store) for each in latest_pending()}
-            found += [node for node in self.nodes[1:] if id(node) in held and node.signature in kept]
-        found = list(filter(is_worth_keeping, found))
-        inner = {id(each) for node in found for each in node.nodes() if each is not node}
-        return [node for node in reversed(found) if id(node) not in inner]
+            held = {id(each._store) for each in latest_pending()} - inner
+            alike = (node for node in self.nodes[1:] if id(node) in held and _operation_of(node) in kept)
+            found += sorted(filter(is_worth_keeping, alike), key=lambda node: node.depth)
+        return found
 
     def blocking(self) -> list[Node]:
         """Those that one kernel cannot take in, or would compute too often, in the order to store them."""
@@ -156,12 +158,17 @@ class Graph:
         return []
 
 
+def _operation_of(node: Node) -> Hashable:
+    return node.signature, *(isinstance(each, np.generic) for each in node.operands)
+
+
 def one_kernel(root: Any, keeps: bool = True, by_rows: bool = False) -> Graph:
     """Its graph, once all is stored that must be. If it `keeps`, so is what later kernels will need."""
     graph = Graph(root, by_rows)
     if keeps and (reused := graph.reused()):
-        for node in reused:
-            node.computed(keeps=False).allocation.kept_as = node.signature
+        for node in dict.fromkeys(reused):
+            operation = _operation_of(node)
+            node.computed(keeps=False).allocation.kept_as = operation
         graph = Graph(root, by_rows)
     while blocking := graph.blocking():
         for node in blocking:

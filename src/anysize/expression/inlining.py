@@ -34,10 +34,10 @@ _MOST_INLINED = 1500
 
 def prepare_for_loops(node: Node, keeps: bool = True) -> None:
     """Before an op's kernels take it in, each for a part of its elements."""
-    if node.has_borders:
+    if node.borders:
         # Tests of an index against a border go away only where the grid follows that index, and not in a loop.
         held = {id(each._store) for each in latest_pending()}
-        found = (each for each in node.nodes() if each.has_borders and id(each) in held)
+        found = (each for each in node.nodes() if each.borders and id(each) in held)
         inner = min(found, key=lambda each: each.depth, default=None)
         if inner and type(inner.what) is not View and is_worth_keeping(inner):
             inner.computed(keeps)

@@ -38,6 +38,7 @@ Operand: TypeAlias = Store | np.generic
 _DEEPEST, _MOST_NODES, _MOST_READS, _MOST_SOURCES = 128, 600, 64, 16
 # Arithmetic on indices alone, up to this cost, mostly ends up in addresses and in the bounds of the interior.
 _MOST_FOR_INDICES = 5
+_MOST_BORDERS = 3  # one for each axis of a volume
 _MOST_KEPT_SHARE = 4  # of `host_memory`
 _NO_SOURCES: frozenset[tuple[int, int]] = frozenset()
 _storing = threading.Lock()
@@ -60,7 +61,7 @@ class Node(Store):
     uses = 0  # how many kernels have computed it, on the way to something else
     has_offsets = False  # an expression in it may be needed at more than one index
     has_reductions = False
-    has_borders = False  # it gathers at indices that follow from its own, as `pad` and `roll` do
+    borders = 0  # how deeply it nests gathers at indices that follow from its own, as `pad` and `roll` are
     reads_files = False
     source: Store | None = None  # what a gather reads, at the indices that its operands are
     guide: Store | None = None  # a file in it that has its shape, and whose chunks it takes for its own
@@ -95,12 +96,13 @@ class Node(Store):
     def _measure(self) -> None:
         """It takes the graph for a tree, so `count`, `reads` and `cost` may be too high."""
         depth, count, reads, cost, sources, shape, like = 0, 1, 0, 0, _NO_SOURCES, self.shape, None
+        borders = 0
         for operand in (*self.operands, self.source) if self.source else self.operands:
             if type(operand) is Node and operand.stored:
                 operand = operand.stored
             if type(operand) is Node:
                 self.has_reductions |= operand.has_reductions
-                self.has_borders |= operand.has_borders
+                borders = max(borders, operand.borders)
                 depth, count, reads = max(depth, operand.depth), count + operand.count, reads + operand.reads
                 cost, sources = cost + operand.cost, sources | operand.sources if sources else operand.sources
                 if operand.has_offsets or (
@@ -124,12 +126,11 @@ class Node(Store):
                 continue
             like = like or (operand.shape == shape and operand is not self.source and operand)
         if self.source and not any(getattr(each, "reads", 1) for each in self.operands):
-            self.has_borders = self.has_offsets = True
-            self.own_cost = 0
+            self.has_offsets, self.own_cost, borders = True, 0, borders + 1
         elif not reads and self.own_cost < _MOST_FOR_INDICES:
             self.own_cost = 0
         self.depth, self.count, self.reads, self.sources = depth + 1, count, reads, sources
-        self.cost = cost + self.own_cost
+        self.cost, self.borders = cost + self.own_cost, borders
         if like and len(shape) > 1:  # as NumPy lays out a ufunc's result
             self.order = like.order if like.is_pending else _order_of(like)
         if self.guide:
@@ -144,11 +145,9 @@ class Node(Store):
     def takes_in_source(self) -> bool:
         """Whether it gathers from an expression, at indices that follow from its own."""
         source: Any = self.source
-        if (
-            not (self.has_borders and source and source.is_pending)
-            or source.has_reductions
-            or source.resolved()
-        ):
+        if not (source and source.is_pending and source.borders < _MOST_BORDERS):
+            return False
+        if source.has_reductions or source.resolved():
             return False
         return not any(getattr(each, "reads", 1) for each in self.operands)
 
