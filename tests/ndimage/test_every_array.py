@@ -12,6 +12,7 @@ Each subpackage's folder has a file, every_array.py, with three names:
 import inspect
 import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -19,6 +20,12 @@ from array_kinds import KINDS, as_kind, assert_same_bits
 
 import anysize as az
 from anysize import ndimage
+from anysize.compiler.ir import walk
+from anysize.compiler.ir.builtins import BUILTINS
+from anysize.compiler.ir.nodes import Op, Update
+from anysize.job.interpreted import WithoutDevice
+from anysize.job.request import Request
+from anysize.job.resident import without_resident_arrays
 
 FILES = {
     path.parent.name: runpy.run_path(str(path))
@@ -61,3 +68,27 @@ def test_every_kind(tmp_path, case, is_lazy):
 def test_in_tiles(hardware, tmp_path, case, is_lazy):
     limited = hardware.limited(max_alloc="12KiB")
     check(case, is_lazy, KINDS, tmp_path, hardware, device=limited, host_memory="64KiB")
+
+
+@pytest.mark.parametrize(("case", "is_lazy"), cases("CASES"))
+def test_no_kernel_needs_float64_or_its_atomics(hardware, monkeypatch, case, is_lazy):
+    """The interpreter runs each launch, once its program has been generated for a device that lacks those."""
+    lesser, interpret = hardware.limited(fp64=False, atomics64=False, staged=True), WithoutDevice.run
+
+    def run(placement, request):
+        body = request.call.program.body
+        has_function = any(isinstance(e, Op) and not BUILTINS[e.name].exact for e in walk.expressions(body))
+        has_update = any(isinstance(stmt, Update) for stmt in walk.accesses(body))
+        if (has_function or has_update) and 0 not in request.call.grid:  # plain arithmetic runs anywhere
+            Request(without_resident_arrays(request.call), lesser, True).prepare(
+                lesser, lesser._budget.limits
+            )
+        return interpret(placement, request)
+
+    monkeypatch.setattr(WithoutDevice, "run", run)
+    monkeypatch.setattr(
+        "anysize.job.prepare.programs.build", lambda *_: SimpleNamespace(max_group=256, key="")
+    )
+    call, *arrays = case
+    with az.using(az.device("python").limited(fp64=False, atomics64=False)):
+        call(*(each.astype(np.float32) if each.dtype == float else each for each in arrays))

@@ -126,3 +126,16 @@ def test_float16_is_converted_as_numpy_converts_it(hardware):
     with az.using(hardware), np.errstate(over="ignore"):
         for values, dtype in ((halves, np.float32), (singles, np.float16)):
             assert_array_equal(ops.transpose(values, out=np.empty(len(values), dtype)), values.astype(dtype))
+
+
+@pytest.mark.parametrize("name", ops.__all__)
+def test_without_float64_or_its_atomics(hardware, name):
+    call, *arrays = CASES[name]
+    arrays = [each.astype(np.float32) if each.dtype == float else each for each in arrays]
+    with az.using(hardware):
+        expected = call(*arrays)
+    with az.using(hardware.limited(fp64=False, atomics64=False)):
+        results = call(*arrays)
+    for pair in zip(results, expected, strict=True) if type(results) is tuple else [(results, expected)]:
+        # Some ops add in float32 there.
+        np.testing.assert_allclose(*pair, rtol=1e-5, atol=1e-6, strict=True)

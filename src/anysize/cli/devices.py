@@ -18,7 +18,7 @@ from anysize.runtime.setup import missing_runtime_advice
 from anysize.sizes import format_size
 
 _FIELDS = ("id", "name", "kind", "platform", "driver", "compute_units")
-_LIMITS = ("memory", "max_alloc", "max_group", "fp64", "images")
+_LIMITS = ("memory", "max_alloc", "max_group", "fp64", "atomics64", "images")
 _HEADINGS = ("Id", "Kind", "Name", "Units", "Memory", "Buffer", "Group", "fp64")
 
 

@@ -143,7 +143,7 @@ def step_for(arrangement: Arrangement, call: Call, device: Device, fixed: Shape 
     outline, binding = outline_of(call.program), arrangement.binding
     group_limits = limits_before_building(device, binding.program.body, binding.group)
     capabilities, strips = device._capabilities, not (device.staged or fixed)
-    offered = {*[FP64] * device.fp64, *[WIDE_ATOMICS] * capabilities.has_wide_atomics}
+    offered = {*[FP64] * device.fp64, *capabilities.dialect.wide_atomics}
 
     def step_with(local_bytes: int) -> JobStep:
         dialect = replace(capabilities.dialect, local_bytes=local_bytes)
@@ -234,7 +234,7 @@ def check_support(call: Call, compiled: Compiled, device: Device) -> None:
             f"the kernel '{name}' computes in float64, and {device.name} has no fp64 (cl_khr_fp64 or cl_amd_fp64).\n"
             f"Pass float32 arrays{option}, or choose a device that has it."
         )
-    if WIDE_ATOMICS in compiled.source.needs and not device._capabilities.has_wide_atomics:
+    if WIDE_ATOMICS in compiled.source.needs and not device.atomics64:
         raise Unsupported(
             f"the kernel '{name}' updates 64-bit elements atomically, and {device.name} has no {WIDE_ATOMICS}.\n"
             "Use a 32-bit array, or choose a device that has it."

@@ -13,8 +13,7 @@ class Capabilities:
     max_group_along: Shape  # in OpenCL's order of dimensions
     local_bytes: int
     streams: int  # how many queues may run at once
-    has_wide_atomics: bool
     has_watchdog: bool  # whether the system may kill a long kernel, to keep a display alive
-    # Whether it computes in the very memory that a buffer wraps, however buffers overlap. Only PoCL is known to.
+    # Whether it computes in the very memory that a buffer wraps, however buffers overlap. PoCL and Intel's CPU do.
     computes_in_place: bool
     cache_bytes: int  # of the last cache before its memory

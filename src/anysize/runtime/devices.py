@@ -10,6 +10,7 @@ from functools import cache, cached_property, lru_cache
 from numbers import Integral
 from typing import Any
 
+from anysize.compiler.codegen.expressions import EXTENDED_ATOMICS, WIDE_ATOMICS
 from anysize.errors import DeviceError
 from anysize.runtime.budget import Budget
 from anysize.runtime.capabilities import Capabilities
@@ -35,7 +36,7 @@ _LIMITS: dict[str, Any] = {
     "max_alloc": parse_size,
     "memory": parse_size,
     "max_group": int,
-    **dict.fromkeys(("fp64", "images", "staged"), lambda value: _FLAGS[value.lower()]),
+    **dict.fromkeys(("fp64", "atomics64", "images", "staged"), lambda value: _FLAGS[value.lower()]),
 }
 _IMAGE_EXTENSIONS = ("cl_khr_3d_image_writes", "cl_khr_image2d_from_buffer")
 _FP64_EXTENSIONS = ("cl_khr_fp64", "cl_amd_fp64")
@@ -63,8 +64,8 @@ class Device:
         The bytes that it holds in all, and in one buffer.
     max_group : int
         The number of work items in its largest work-group.
-    fp64, images : bool
-        Whether it has float64, and images of its own.
+    fp64, atomics64, images : bool
+        Whether it has float64, atomic updates of 64-bit elements, and images of its own.
     staged : bool
         Whether data is copied to it and back.
     """
@@ -79,6 +80,7 @@ class Device:
     max_alloc: int
     max_group: int
     fp64: bool
+    atomics64: bool
     images: bool
     staged: bool
     _hardware: Driver | None = field(default=None)
@@ -90,6 +92,7 @@ class Device:
         memory: int | str | None = None,
         max_group: int | None = None,
         fp64: bool | None = None,
+        atomics64: bool | None = None,
         images: bool | None = None,
         staged: bool | None = None,
     ) -> Device:
@@ -101,8 +104,8 @@ class Device:
             The size of the largest buffer, and of all buffers together, in bytes or as in "256MiB".
         max_group : int, optional
             The number of work items in the largest work-group.
-        fp64, images : bool, optional
-            False takes away float64, or images.
+        fp64, atomics64, images : bool, optional
+            False takes away float64, 64-bit atomics, or images.
         staged : bool, optional
             True makes a CPU copy data in and out, and lay out its work items, as a GPU does.
 
@@ -124,6 +127,7 @@ class Device:
             max_alloc=min(least_alloc, least_memory),
             max_group=min(self.max_group, int(max_group or self.max_group)),
             fp64=self.fp64 and (fp64 is None or bool(fp64)),
+            atomics64=self.atomics64 and (atomics64 is None or bool(atomics64)),
             images=self.images and (images is None or bool(images)),
             staged=self.staged or bool(staged),
         )
@@ -177,14 +181,15 @@ class Device:
     def _capabilities(self) -> Capabilities:
         driver = self._driver
         return Capabilities(
-            replace(driver.dialect, fp64=self.fp64),
+            replace(
+                driver.dialect, fp64=self.fp64, wide_atomics=driver.dialect.wide_atomics * self.atomics64
+            ),
             driver.device.max_work_group_size,
             driver.max_group_along,
             driver.device.local_mem_size,
             driver.streams,
-            has_wide_atomics="cl_khr_int64_base_atomics" in driver.extensions,
             has_watchdog=driver.has_watchdog,
-            computes_in_place=driver.is_pocl_cpu,
+            computes_in_place=driver.computes_in_place,
             cache_bytes=driver.device.global_mem_cache_size,
         )
 
@@ -209,13 +214,14 @@ class Device:
         hardware = self._hardware
         extensions = set(hardware.extensions if hardware else _FP64_EXTENSIONS[:1])
         extensions -= {*(() if self.fp64 else _FP64_EXTENSIONS), *(() if self.images else _IMAGE_EXTENSIONS)}
+        extensions -= set() if self.atomics64 else {WIDE_ATOMICS, EXTENDED_ATOMICS}
         flags = [*sorted(extensions), "__ENDIAN_LITTLE__", *["__IMAGE_SUPPORT__"] * self.images]
         version = hardware.opencl_version if hardware else 120
         return (("__OPENCL_VERSION__", str(version)), *((flag, "1") for flag in flags))
 
 
 INTERPRETER = Device(
-    "python", "python", "python", "anysize", "", 1, _UNLIMITED, _UNLIMITED, 2**20, True, False, False
+    "python", "python", "python", "anysize", "", 1, _UNLIMITED, _UNLIMITED, 2**20, True, True, False, False
 )
 
 
@@ -240,6 +246,7 @@ def _describe(hardware: Driver) -> Device:
             reported.max_mem_alloc_size,
             reported.max_work_group_size,
             not hardware.extensions.isdisjoint(_FP64_EXTENSIONS),
+            WIDE_ATOMICS in hardware.extensions,
             bool(reported.image_support),
             hardware.kind != "cpu",
             hardware,

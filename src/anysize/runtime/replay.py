@@ -56,9 +56,9 @@ def spans_of(tile: Tile) -> tuple[tuple[int, int], ...]:
 
 def wrapped(device: Device, tiling: Tiling, k: int, address: int, window: Window) -> list[Source]:
     """For a window in the memory of an array whose first element is at `address`. The buffers own no memory."""
-    context, is_written = device._driver.context, window.written is not None
+    driver, is_written = device._driver, window.written is not None
     return [
-        Fixed(wrap(context, address + window.start + start, nbytes, is_written))
+        Fixed(wrap(driver, address + window.start + start, nbytes, is_written))
         for start, nbytes in (tiling.segments_of(k, window) if window.nbytes else ())
     ]
 
@@ -247,7 +247,7 @@ class Replay:
 
     def _moved_buffer(self, k: int, span: tuple[int, int]) -> Buffer:
         is_written = self._tiles[0][0].windows[k].written is not None
-        self._moved[k] = wrap(self._driver.context, self._addresses[k] + span[0], span[1], is_written)
+        self._moved[k] = wrap(self._driver, self._addresses[k] + span[0], span[1], is_written)
         return self._moved[k]
 
 

@@ -1,12 +1,13 @@
 """Atomic updates: the device's own instruction where there is one, and otherwise compare-and-swap."""
 
-from anysize.compiler.analysis.accumulation import accumulation
-from anysize.compiler.codegen.expressions import C_TYPES, Expressions
+from anysize.compiler.analysis.accumulation import accumulation, blind_accumulations
+from anysize.compiler.codegen.expressions import C_TYPES, EXTENDED_ATOMICS, WIDE_ATOMICS, Expressions
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.nodes import Body, Expr, Op, Stmt, Update, Var
 from anysize.compiler.ir.types import F32, U32, is_float, is_integer, unsigned
 
 _COMMUTATIVE = ("add", "and", "or", "xor", "min", "max")
+_EXTENDED = ("and", "or", "xor", "min", "max")  # on 64 bits, these have an extension of their own
 _MODULAR = ("add", "sub", "and", "or", "xor")
 # NVIDIA's addition of float32 takes subnormal numbers for zero. With an addend this large, that changes nothing.
 _LEAST_EXACT_ADDEND = "0x1p-100f"
@@ -14,8 +15,12 @@ _LEAST_EXACT_ADDEND = "0x1p-100f"
 
 def atomic_update(stmt: Update, element: str, old: str, emit: Expressions) -> list[str]:
     """Statements that update `element` and leave its earlier value in the variable `old`."""
-    general = _portable_update(stmt, element, old, emit)
     found, type = accumulation(stmt), stmt.array.type
+    if found and stmt.array.name in emit.added_in_halves:
+        return _addition_in_halves(stmt.array.space, element, emit(found.operand))
+    if type.itemsize == 8:
+        emit.needs.add(WIDE_ATOMICS)
+    general = _portable_update(stmt, element, old, emit)
     if not (
         emit.library.ptx
         and is_float(type)
@@ -35,6 +40,25 @@ def atomic_update(stmt: Update, element: str, old: str, emit: Expressions) -> li
     return [f"if ({is_exact}) {addition}", f"else {general[0]}", *general[1:]]
 
 
+def only_added_to(body: Body) -> set[str]:
+    """The arrays of 64-bit integers whose atomic updates are all additions that nothing looks at."""
+    atomics = [stmt for stmt in walk.accesses(body) if isinstance(stmt, Update) and stmt.atomic]
+    additions = {stmt for stmt, found in blind_accumulations(body).items() if found.operation == "add"}
+    wide = {s.array.name for s in atomics if is_integer(s.array.type) and s.array.type.itemsize == 8}
+    return wide - {stmt.array.name for stmt in atomics if stmt not in additions}
+
+
+def _addition_in_halves(space: str, element: str, addend: str) -> list[str]:
+    """Whoever wraps the low half carries into the high one, so the sum is right once all have finished."""
+    lines = [
+        f"volatile __{space} uint *halves = (volatile __{space} uint *)&{element};",
+        f"const ulong addend = {addend};",
+        "const uint carried = (addend + atomic_add(halves, (uint)addend)) >> 32;",
+        "if (carried) atomic_add(halves + 1, carried);",
+    ]
+    return ["{", *(f"    {line}" for line in lines), "}"]
+
+
 def whole_word(stmt: Update, element: str) -> str:
     """The element, such that it is loaded or stored just where the code says, and in one piece."""
     return f"*(volatile __{stmt.array.space} {C_TYPES[stmt.array.type]} *)&{element}"
@@ -52,7 +76,10 @@ def _portable_update(stmt: Update, element: str, old: str, emit: Expressions) ->
     prefix = "atom" if type.itemsize == 8 else "atomic"
     if stmt.value == stmt.old and type.itemsize >= 4:  # an atomic load
         return [f"{old} = {whole_word(stmt, element)};"]
-    if found := instruction(stmt):
+    found = instruction(stmt)
+    extension = {EXTENDED_ATOMICS} if found and type.itemsize == 8 and found[0] in _EXTENDED else set()
+    if found and extension.issubset(emit.library.wide_atomics):
+        emit.needs |= extension
         name, operands = found
         values = ", ".join(f"({C_TYPES[type]}){emit(operand)}" for operand in operands)
         return [f"{old} = {prefix}_{name}(({space} {C_TYPES[type]} *)&{element}, {values});"]

@@ -14,7 +14,8 @@ from anysize.compiler.ir.builtins import BUILTINS
 from anysize.compiler.ir.nodes import Const, Expr, Extent, Grid, Op, Var
 from anysize.compiler.ir.types import BOOL, F32, F64, I32, LIMITS, TYPES, U32, Type, unsigned
 
-FP64, WIDE_ATOMICS = "cl_khr_fp64", "cl_khr_int64_base_atomics"
+FP64 = "cl_khr_fp64"
+WIDE_ATOMICS, EXTENDED_ATOMICS = "cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"
 
 C_TYPES: dict[Type, str] = dict(
     zip(
@@ -115,6 +116,7 @@ class Library:
     fp64: bool
     whole_answers: bool = False  # whether a float64 answer that is a whole number must be exact, as in Python
     ptx: bool = False  # whether NVIDIA's assembly may stand in the code
+    wide_atomics: tuple[str, ...] = (WIDE_ATOMICS, EXTENDED_ATOMICS)  # those that the device has
 
     def expansion(self, op: Op) -> Expansion | None:
         is_exact = self.whole_answers and op.name in _WITH_WHOLE_ANSWERS and op.type == F64
@@ -142,7 +144,9 @@ class Expressions:
         # Set where an item carries on after a failed check, so that what the check proved may be false.
         self.guard_divisions = False
         self.sampler_call: Callable[[Op], str] | None = None
-        self.library, self.expansion, self.vector_bytes = library, library.expansion, library.vector_bytes
+        # The arrays to whose 64-bit elements an atomic addition may go as two of 32 bits.
+        self.added_in_halves: set[str] = set()
+        self.library, self.vector_bytes = library, library.vector_bytes
         self._leaf, self._compiler_builtins = leaf, library.compiler_builtins
         self._wraps = False
 
@@ -151,6 +155,9 @@ class Expressions:
         if type == F64:
             self.needs.add(FP64)
         return C_TYPES[type]
+
+    def expansion(self, op: Op) -> Expansion | None:
+        return self.library.expansion(op)
 
     @contextmanager
     def wrapping(self) -> Iterator[None]:

@@ -8,10 +8,12 @@ from anysize.compiler.analysis.accumulation import without_atomics
 from anysize.compiler.codegen.addressing import AddressMap
 from anysize.compiler.codegen.cooperative.choice import cooperating
 from anysize.compiler.codegen.cooperative.spans import Cooperative, Sizes, Target
+from anysize.compiler.codegen.expressions import FP64
 from anysize.compiler.codegen.loops import Bodies
 from anysize.compiler.codegen.patches import in_patches
 from anysize.compiler.codegen.program import Dialect, Source, emit_opencl
 from anysize.compiler.codegen.regions import split_at_barriers
+from anysize.compiler.codegen.software_float64 import may_emulate
 from anysize.compiler.codegen.vectorising import vectorised, with_vector_loops
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.nodes import Barrier, Body, Program
@@ -53,6 +55,14 @@ class Task:
 @lru_cache(maxsize=256)
 def generate(task: Task) -> tuple[Schedule, Source]:
     """The schedule, with what was chosen for it, and the source."""
+    schedule, source = _generated(task)
+    if FP64 in source.needs and not task.dialect.fp64 and may_emulate(task.program):
+        dialect = replace(task.dialect, emulates_fp64=True, ptx=False)
+        return _generated(replace(task, vectorises=False, dialect=dialect))
+    return schedule, source
+
+
+def _generated(task: Task) -> tuple[Schedule, Source]:
     schedule = task.schedule
     maps = {name: replace(where, collides=name in schedule.accumulators) for name, where in task.maps}
     interior, speculative = (
@@ -86,7 +96,11 @@ def generate(task: Task) -> tuple[Schedule, Source]:
             replace(schedule, whole_groups=True),
             Bodies(regions.body, None, regions=regions.independent),
         )
-    elif task.dialect.compiler_builtins and set(schedule.group) == {1} and not task.program.volatile:
+    elif (
+        task.dialect.compiler_builtins
+        and set(schedule.group) == {1}
+        and not (task.program.volatile or task.dialect.emulates_fp64)
+    ):
         bodies = with_vector_loops(bodies, schedule, maps, task.dialect.library(task.program))
     elif patched := in_patches(bodies.inside, task.patches, schedule.order[-1], maps, task.dialect.ptx):
         schedule, bodies = replace(schedule, patch=patched.patch), replace(bodies, patched=patched)
@@ -99,7 +113,7 @@ def _in_groups(task: Task, cooperative: Cooperative) -> tuple[Schedule, Source]:
     _checkpoint("cooperate", task, cooperative.body)
     flat = Schedule("groups", (0,), wide=True, group=(THREADS,), span=cooperative.span)
     program = replace(task.program, body=cooperative.body)
-    flat, source = generate(Task(program, None, None, False, (), flat, task.maps, task.dialect))
+    flat, source = _generated(Task(program, None, None, False, (), flat, task.maps, task.dialect))
     schedule = replace(task.schedule, span=cooperative.span, repeats=cooperative.repeats)
     return replace(schedule, whole_groups=flat.whole_groups), source
 

@@ -5,7 +5,7 @@ The copy takes the name of the array's pointer, so the body's updates reach it a
 
 from anysize.compiler.analysis.accumulation import Accumulation, accumulation, neutral
 from anysize.compiler.codegen.atomics import atomic_update
-from anysize.compiler.codegen.expressions import C_TYPES, WIDE_ATOMICS
+from anysize.compiler.codegen.expressions import C_TYPES
 from anysize.compiler.codegen.statements import Context, braced
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.nodes import Body, Update, Var
@@ -27,8 +27,6 @@ def _with_copy(strip: list[str], update: Update, count: int, context: Context) -
     name, c_type, bits = context.maps[update.array.name].name, emit.type(type), C_TYPES[unsigned(type)]
     old, part = Var("(copy) old", type), Var("(copy) part", type)
     merged = Accumulation(found.operation, part).applied(old, part)
-    if type.itemsize == 8:
-        emit.needs.add(WIDE_ATOMICS)
     merge = atomic_update(
         Update(old, update.array, (), merged, True, update.at), f"{name}_shared[k]", emit(old), emit
     )

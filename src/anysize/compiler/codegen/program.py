@@ -7,9 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from anysize.compiler.analysis.divergence import check_barriers
+from anysize.compiler.codegen import software_float64
 from anysize.compiler.codegen.addressing import AddressMap
-from anysize.compiler.codegen.expressions import FP64, WIDE_ATOMICS, Expressions, Library
+from anysize.compiler.codegen.atomics import only_added_to
+from anysize.compiler.codegen.expressions import EXTENDED_ATOMICS, FP64, WIDE_ATOMICS, Expressions, Library
 from anysize.compiler.codegen.loops import Bodies, schedule_code
+from anysize.compiler.codegen.software_float64 import SOFTWARE_FP64, SoftwareExpressions
 from anysize.compiler.codegen.statements import REPORT_FAULT, Context, braced, indented
 from anysize.compiler.codegen.symbols import Symbols, declaration, identifier, stored_type
 from anysize.compiler.codegen.textures import image_parameter, sampler_call
@@ -40,6 +43,8 @@ class Dialect:
     # Intel's compiler for CPUs vectorises a loop's sum or product of floats, though nothing has allowed it to.
     reorders_floats: bool = False
     ptx: bool = False  # whether it takes NVIDIA's assembly, for Volta or a later GPU
+    wide_atomics: tuple[str, ...] = (WIDE_ATOMICS, EXTENDED_ATOMICS)  # those of these that it has
+    emulates_fp64: bool = False  # set for a program that is to compute float64 in integers
     local_bytes: int = 0  # that a cooperative schedule may use. Without any, there is none.
 
     def library(self, program: Program) -> Library:
@@ -52,6 +57,7 @@ class Dialect:
             self.fp64,
             program.isolated and not program.fastmath,
             self.ptx,
+            self.wide_atomics,
         )
 
 
@@ -75,7 +81,7 @@ class Source:
     scalar_format: struct.Struct
     checks: tuple[Check, ...]
     parameters_in_buffer: bool  # they are too many to pass by value
-    needs: frozenset[str]  # of FP64 and WIDE_ATOMICS
+    needs: frozenset[str]  # the extensions that it uses, and SOFTWARE_FP64
     fastmath: bool
     has_item_state: (
         bool  # private arrays or barriers, for which a CPU's driver must copy memory for each item
@@ -90,7 +96,11 @@ def emit_opencl(
     kinds = {type(stmt) for stmt in walk.statements(bodies.general)}
     out_of_line = _is_out_of_line(kinds, schedule, dialect)
     symbols = Symbols(program, schedule, {name: where.name for name, where in maps.items()}, out_of_line)
-    emit = Expressions(symbols.leaf, dialect.library(program))
+    emit = (SoftwareExpressions if dialect.emulates_fp64 else Expressions)(
+        symbols.leaf, dialect.library(program)
+    )
+    emit.needs |= {SOFTWARE_FP64} if dialect.emulates_fp64 else set()
+    emit.added_in_halves = set() if dialect.wide_atomics else only_added_to(program.body)
     emit.sampler_call = partial(sampler_call, maps, emit)
     emit.guard_divisions = Barrier in kinds and Check in kinds
     divergent = check_barriers(bodies.general).statements if emit.guard_divisions else set()
@@ -120,9 +130,11 @@ def emit_opencl(
     arguments |= {"parameters": "__global const Parameters *"} if in_buffer else {"p": "const Parameters "}
     members = [f"long {', '.join(symbols.fields)};"]
     members += [f"{stored_type(var.type)} {symbols.scalars[var]};" for var in scalars]
+    # Mesa leaves out the padding that C would add at the end.
+    members += [f"char padding[{padding}];"] * bool(padding and not dialect.compiler_builtins)
 
     def declared(space: str) -> list[str]:
-        return [declaration(a, symbols.name("array", a.name)) for a in _arrays(bodies, space)]
+        return [declaration(a, symbols.name("array", a.name), emit) for a in _arrays(bodies, space)]
 
     name = f"az_{identifier(program.name, 0).removesuffix('_0x')}_kernel"
     start = ["const Parameters p = *parameters;"] if in_buffer else []
@@ -142,7 +154,7 @@ def emit_opencl(
         taken = arguments | local | dict.fromkeys(symbols.queries, "size_t ")
         # Into a static function LLVM would move the arrays' addresses, before PoCL gives each group its own.
         lines += braced(f"{'static ' * (not local)}{_OUT_OF_LINE} az_item({_declared(taken)})", body)
-        lines = _for_avx512(lines) if dialect.avx512 else lines
+        lines = _for_avx512(lines) if dialect.avx512 and not dialect.reorders_floats else lines
         constants = [symbols.name("array", array.name) for array in _arrays(bodies, "constant")]
         item = Item(
             "\n".join(lines), ("Parameters", *constants, *emit.helpers, "az_item"), tuple(symbols.queries)
@@ -202,9 +214,10 @@ def _array_arguments(
 
 def with_pragmas(text: str, needs: Set[str], fp64_extension: str = FP64, fastmath: bool = False) -> str:
     extensions = [fp64_extension] * (FP64 in needs)
-    extensions += [WIDE_ATOMICS, "cl_khr_int64_extended_atomics"] * (WIDE_ATOMICS in needs)
+    extensions += [each for each in (WIDE_ATOMICS, EXTENDED_ATOMICS) if each in needs]
     pragmas = [f"#pragma OPENCL EXTENSION {extension} : enable" for extension in extensions]
-    return "\n".join([*pragmas, contraction(fastmath), "", text, ""])
+    software = [software_float64.definitions()] if SOFTWARE_FP64 in needs else []
+    return "\n".join([*pragmas, contraction(fastmath), *software, "", text, ""])
 
 
 def contraction(fastmath: bool) -> str:

@@ -7,7 +7,8 @@ from typing import assert_never
 
 from anysize.compiler.codegen.addressing import AddressMap, in_32_bits, position
 from anysize.compiler.codegen.atomics import atomic_update, blind_exchanges, whole_word
-from anysize.compiler.codegen.expressions import C_TYPES, WIDE_ATOMICS, Expressions
+from anysize.compiler.codegen.expressions import C_TYPES, Expressions
+from anysize.compiler.codegen.printing import print_statements
 from anysize.compiler.codegen.symbols import Symbols, declaration, fixed_shape
 from anysize.compiler.ir import walk
 from anysize.compiler.ir.nodes import (
@@ -35,7 +36,7 @@ from anysize.compiler.ir.nodes import (
     Var,
 )
 from anysize.compiler.ir.simplify import constant_trips, unrolled_size
-from anysize.compiler.ir.types import BOOL, F32, F64, is_integer, unsigned
+from anysize.compiler.ir.types import BOOL, unsigned
 
 BARRIER = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
 _FENCE = "mem_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);"
@@ -95,7 +96,7 @@ def declarations(body: Body, context: Context) -> list[str]:
         by_type.setdefault(C_TYPES[var.type], []).append(f"{context.emit(var)} = 0")
     return [
         *(f"{c_type} {', '.join(names)};" for c_type, names in by_type.items()),
-        *(declaration(array, symbols.name("array", array.name)) for array in private),
+        *(declaration(array, symbols.name("array", array.name), context.emit) for array in private),
     ]
 
 
@@ -134,7 +135,7 @@ class Writer:
             case Barrier():
                 return [BARRIER]
             case Print():
-                return [self._print(stmt)]
+                return print_statements(stmt, emit)
             case Fence():
                 return [_FENCE]
             case Breakpoint():
@@ -150,8 +151,6 @@ class Writer:
         elif isinstance(stmt, Update) and stmt in self._blind:
             lines = [f"{whole_word(stmt, element)} = {self._emit(stmt.value)};"]
         elif isinstance(stmt, Update) and stmt.atomic:
-            if stmt.array.type.itemsize == 8:
-                self._emit.needs.add(WIDE_ATOMICS)
             lines = atomic_update(stmt, element, self._emit(stmt.old), self._emit)
         else:
             lines = [f"{self._emit(stmt.old)} = {fetched};"] if isinstance(stmt, Update) else []
@@ -237,25 +236,6 @@ class Writer:
         head = f"for ({wide} trip{tag} = 0; trip{tag} < trips{tag}; trip{tag}++)"
         return braced("", [bounds, count, *self._in_order(loop), *braced(head, [advance, *body])])
 
-    def _print(self, stmt: Print) -> str:
-        text, args, formats = "", [], iter(stmt.formats)
-        for part in stmt.parts:
-            if isinstance(part, str):
-                text += part.replace("%", "%%")
-                continue
-            conversion = next(formats, None)
-            text += _widened(conversion, part) if conversion else _conversion(part)
-            is_word = part.type == BOOL and not conversion
-            args.append(f'{self._emit(part)} ? "True" : "False"' if is_word else self._emit(part))
-        # Escaping every byte but letters keeps the user's text out of the code, trigraphs included.
-        escaped = "".join(
-            chr(byte)
-            if chr(byte).isascii() and (chr(byte).isalnum() or chr(byte) in " %.")
-            else f"\\{byte:03o}"
-            for byte in text.encode(errors="replace").replace(b"\0", b"")
-        )
-        return f"printf({', '.join([f'{chr(34)}{escaped}{chr(34)}', *args])});"
-
 
 def carries_floats(loop: For | Loop) -> bool:
     """Whether a trip may use a float that an earlier one made, in a variable or in an array."""
@@ -307,15 +287,3 @@ def _stores_down_a_column(loop: For) -> bool:
 
 def _clamped(address: str, last: object, type: str = "ulong") -> str:
     return f"min(({type})({address}), ({type}){last})"
-
-
-def _widened(conversion: str, value: Expr) -> str:
-    """With the length modifier that a 64-bit integer needs."""
-    is_long = is_integer(value.type) and value.type.itemsize == 8 and conversion[-2] != "l"
-    return f"{conversion[:-1]}l{conversion[-1]}" if is_long else conversion
-
-
-def _conversion(value: Expr) -> str:
-    if value.type.kind in "bf":
-        return {BOOL: "%s", F32: "%.9g", F64: "%.17g"}[value.type]
-    return f"%{'l' if value.type.itemsize == 8 else ''}{'d' if value.type.kind == 'i' else 'u'}"

@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
-from anysize.compiler.codegen.expressions import C_TYPES, literal
-from anysize.compiler.ir.nodes import TILE_SCALAR, Array, Check, Const, Extent, Grid, Program, Var
+from anysize.compiler.codegen.expressions import C_TYPES
+from anysize.compiler.ir.nodes import TILE_SCALAR, Array, Check, Const, Expr, Extent, Grid, Program, Var
 from anysize.compiler.ir.types import BOOL, Type
 from anysize.plan.schedule import Schedule
 from anysize.sizes import CACHE_LINE
@@ -32,14 +32,14 @@ def fixed_shape(array: Array) -> list[int]:
     return [int(extent.value) for extent in array.shape if isinstance(extent, Const)]
 
 
-def declaration(array: Array, name: str) -> str:
+def declaration(array: Array, name: str, emit: Callable[[Expr], str]) -> str:
     """For a local, private or constant array."""
     # Whole words, for the atomics on 8- and 16-bit elements.
     count = max(-(-math.prod(fixed_shape(array)) * array.type.itemsize // 4) * 4 // array.type.itemsize, 1)
     text = f"__{array.space} {stored_type(array.type)} {name}[{count}]"
     if array.space == "constant":
         values = np.frombuffer(array.values, array.type).tolist() or [0]
-        return f"{text} = {{{', '.join(literal(value, array.type) for value in values)}}};"
+        return f"{text} = {{{', '.join(emit(Const(value, array.type)) for value in values)}}};"
     if array.space == "local":  # a GPU reads four neighbours at once only if it knows them to be aligned
         return f"{text} __attribute__((aligned(16)));"
     if count * array.type.itemsize >= _LEAST_ALIGNED_BYTES:

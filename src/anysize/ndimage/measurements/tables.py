@@ -71,11 +71,16 @@ def _tables(
     require_room(like, *(count * width for width in (*widths[:3], 8 * floats)))
     sums = new_zeros(like, (count, integers), np.int64) if integers else None
     digits = new_zeros(like, (count, floats, lanes), np.int64) if floats else None
+    # Without atomics of 64 bits, one pass finds the greatest high half, and another the greatest low one beside it.
+    in_halves = bool(greatest) and not az.device().atomics64
     peaks = new_zeros(like, (count, greatest), np.uint64) if greatest else None
+    raised = peaks.view(np.uint32).reshape(count, greatest, 2) if peaks is not None and in_halves else peaks
     beyond = new_zeros(like, (2,), np.int32) if floats else None
     for part in parts(objects, sum(widths)):
-        tables = part.of(sums), part.of(digits), part.of(peaks), beyond
-        _kernel(*groups)[part.grid](part.values, part.lookup, part.of(given), (*fields, lowest), tables)
+        arguments = part.values, part.lookup, part.of(given), (*fields, lowest)
+        _kernel(*groups)[part.grid](*arguments, (part.of(sums), part.of(digits), part.of(raised), beyond))
+        if in_halves:
+            _kernel((), (), groups[2], half=0)[part.grid](*arguments, (None, None, part.of(raised), None))
     keep_together(sums, digits, peaks, beyond)
     if digits is not None:
         below, above = on_host(beyond).tolist()
@@ -86,7 +91,7 @@ def _tables(
 
 
 @lru_cache(maxsize=64)
-def _kernel(*groups: tuple[Statistic, ...]) -> Any:
+def _kernel(*groups: tuple[Statistic, ...], half: int = 1) -> Any:
     folds = tuple(dict.fromkeys(each.fold for group in groups for each in group if each.fold))
     dtypes, steps = tuple(fold.dtype for fold in folds), tuple(fold.step for fold in folds)
     # Each statistic's function, with the place of its fold's result. That of no fold is a 0 at the end.
@@ -106,8 +111,11 @@ def _kernel(*groups: tuple[Statistic, ...]) -> Any:
             sums[slot, k] += of_run(results[place], *run)
         for k, (of_run, place) in enumerate(greatest):
             peak = az.uint64(of_run(results[place], *run))
-            if peak:
-                az.atomic_max(peaks, (slot, k), peak)
+            if peaks.ndim == 2:
+                if peak:
+                    az.atomic_max(peaks, (slot, k), peak)
+            elif half == 1 or az.uint32(peak >> 32) == peaks[slot, k, 1]:
+                az.atomic_max(peaks, (slot, k, half), az.uint32(peak >> 32 * half))
         for k, (of_run, place) in enumerate(floats):
             bits = az.float64(of_run(results[place], *run)).view(az.int64)
             field = exponent_field(bits, low)

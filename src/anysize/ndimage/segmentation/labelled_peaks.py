@@ -19,7 +19,7 @@ def maxima_by_label(image: az.Array, labels: az.Array, footprint: np.ndarray, lo
         greatest = ops.maximum_filter(xp.where(labels > 0, image, lowest), footprint.shape, mode="nearest")
     else:
         # A label's bounding box is extended by its nearest elements, which adds nothing to a window that is a box.
-        boxes = az.zeros((count, image.ndim, 2), np.int64)
+        boxes = az.zeros((count, image.ndim, 2), np.int32 if max(image.shape) < 2**31 else np.int64)
         _bound[image.shape](labels, boxes)
     is_top, is_varied = az.empty(image.shape, bool), az.zeros(count, bool)
     _find_tops[image.shape](image, labels, footprint, steps, greatest, boxes, is_top, is_varied)

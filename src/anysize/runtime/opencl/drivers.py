@@ -4,7 +4,7 @@ import contextlib
 import os
 import re
 import threading
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from typing import Any, TypeAlias
@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyopencl as cl
 
+from anysize.compiler.codegen.expressions import EXTENDED_ATOMICS, WIDE_ATOMICS
 from anysize.compiler.codegen.program import Dialect
 from anysize.compiler.codegen.statements import FAULT_WORDS
 from anysize.errors import DeviceError
@@ -19,6 +20,7 @@ from anysize.runtime.opencl import waiting
 from anysize.runtime.opencl.cache_folders import redirect_other_caches
 from anysize.runtime.opencl.internals import download, stand_in_cpu
 from anysize.runtime.opencl.per_thread import keep_for_thread
+from anysize.runtime.opencl.runtimes import missing_vendors_as_empty
 from anysize.runtime.setup import POCL
 from anysize.runtime.threads import host_threads
 
@@ -26,6 +28,9 @@ Buffer: TypeAlias = cl.Buffer
 DriverError: TypeAlias = cl.Error
 
 KINDS = {"gpu": cl.device_type.GPU, "accelerator": cl.device_type.ACCELERATOR, "cpu": cl.device_type.CPU}
+
+# A GPU may be listed by one of these too, beside its maker's own driver, whose compiler is the better.
+_LAYERED = ("rusticl", "Clover", "OpenCLOn12", "clvk", POCL)
 
 _discovery = threading.Lock()
 _is_forked = False
@@ -46,11 +51,11 @@ class Driver:
         self.extensions = frozenset(device.extensions.split())
         self.max_group_along = tuple(device.max_work_item_sizes)
         self.compute_units = device.max_compute_units
-        # PoCL computes in the very memory that a buffer wraps, so a result needs no mapping to be seen.
         self.is_pocl_cpu = self.platform == POCL and self.kind == "cpu"
         self.is_older_pocl = self.is_pocl_cpu and bool(re.match(r"[0-5]\.", self.driver))
-        # Oclgrind aborts if two of its queues run at once.
-        self.streams = 1 if self.platform == "Oclgrind" else host_threads()
+        self.is_intel_cpu = self.platform.startswith("Intel") and self.kind == "cpu"
+        # Oclgrind aborts if two of its queues run at once, and rusticl's lose each other's atomic updates.
+        self.streams = 1 if self.platform in ("Oclgrind", "rusticl") else host_threads()
         self.title = self.name  # as users see it, which tells sub-devices apart
         self.parent: Driver | None = None
         self.first_unit = 0
@@ -93,17 +98,28 @@ class Driver:
             return channel
 
     @cached_property
+    def computes_in_place(self) -> bool:
+        """Whether a buffer is the very memory that it wraps, so that a result needs no mapping to be seen."""
+        return self.is_pocl_cpu or (self.is_intel_cpu and self._shares_unaligned_memory())
+
+    def _shares_unaligned_memory(self) -> bool:
+        """OpenCL promises nothing here, so we look whether a buffer sees what the host changes behind its back."""
+        memory, seen = np.zeros(4096, np.uint8)[1:], np.zeros(1, np.uint8)
+        buffer = cl.Buffer(self.context, cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR, hostbuf=memory)
+        for value in (1, 2):  # a driver that copies may do so at the first use
+            memory[0] = value
+            self.channel.download(buffer, 0, seen)
+        return bool(seen[0] == memory[0])
+
+    @cached_property
     def dialect(self) -> Dialect:
         fp64 = "cl_khr_fp64" if "cl_khr_fp64" in self.extensions else "cl_amd_fp64"
         is_recent_pocl = self.is_pocl_cpu and not self.is_older_pocl
-        has_avx512 = (
-            self.is_pocl_cpu
-            and "x86_64" in self.device.version
-            and self.device.native_vector_width_float == 16
-        )
+        is_x86 = self.is_intel_cpu or (self.is_pocl_cpu and "x86_64" in self.device.version)
+        has_avx512 = is_x86 and self.device.native_vector_width_float == 16
         is_exact = bool(self.device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT)
         return Dialect(
-            self.is_pocl_cpu,
+            self.is_pocl_cpu or self.is_intel_cpu,
             self.device.max_parameter_size,
             fp64,
             is_recent_pocl,
@@ -111,6 +127,7 @@ class Driver:
             exact_division=is_exact,
             reorders_floats=self.kind != "gpu" and self.platform.startswith("Intel"),
             ptx=self.platform.startswith("NVIDIA") and self.device.compute_capability_major_nv >= 7,
+            wide_atomics=tuple(each for each in (WIDE_ATOMICS, EXTENDED_ATOMICS) if each in self.extensions),
         )
 
     @cached_property
@@ -151,6 +168,8 @@ class Channel:
         # PoCL lists a sub-device's parent in its context, so the default would be the whole device.
         self.queue = cl.CommandQueue(self._context, driver.device, properties)
         self._faults: cl.Buffer | None = None
+        self.launches: deque[cl.Event] = deque()  # whose outcome has not been looked at
+        self._looking = threading.Lock()
 
     def fault_buffer(self) -> cl.Buffer:
         if self._faults is None:
@@ -164,11 +183,24 @@ class Channel:
             waiting.finish(self.queue, polls=self._driver.kind == "gpu")
         elif not by_a_read:
             self.queue.finish()
+        self._check_launches()
+
+    def _check_launches(self) -> None:
+        """A wait for the queue succeeds even if a kernel was aborted. Only the status of its event tells."""
+        with self._looking:
+            while self.launches and (status := self.launches[0].command_execution_status) <= 0:
+                self.launches.popleft()
+                if status:
+                    reason = cl.status_code.to_string(status, "the status %d")
+                    raise DeviceError(
+                        f"{self._driver.name} aborted a kernel, with {reason}.\nRun `anysize doctor`."
+                    )
 
     def take_fault(self) -> list[int] | None:
         """Wait for the queue. If a check failed, give its number and values."""
         report = np.empty(FAULT_WORDS, np.int64)
         self.download(self.fault_buffer(), 0, report)
+        self._check_launches()
         if not report[0]:
             return None
         self._faults = None
@@ -178,6 +210,7 @@ class Channel:
         """After an error: the device must be done with the host's memory before that can be freed."""
         self._faults = None
         waiting.outlast_queue(self.queue)
+        self.launches.clear()
 
     def upload(self, buffer: cl.Buffer, offset: int, data: np.ndarray) -> None:
         cl.enqueue_copy(self.queue, buffer, data, dst_offset=offset)
@@ -195,7 +228,9 @@ class Channel:
     def mapped(self, buffers: Iterable[cl.Buffer], to_write: bool) -> Iterator[None]:
         """A driver may work on a copy of the host's memory, which mapping brings into step with it."""
         flags = cl.map_flags.WRITE_INVALIDATE_REGION if to_write else cl.map_flags.READ
-        mappings = [] if self._driver.is_pocl_cpu else [self.map(buffer, flags).base for buffer in buffers]
+        mappings = (
+            [] if self._driver.computes_in_place else [self.map(buffer, flags).base for buffer in buffers]
+        )
         try:
             yield
         finally:
@@ -209,7 +244,7 @@ class Channel:
 
 
 def drivers() -> tuple[Driver, ...]:
-    """Best first: GPUs, with discrete ones before those that share the host's memory; then by size."""
+    """Best first: GPUs, with discrete ones before those that share the host's memory; then by runtime and size."""
     refuse_if_forked()
     with _discovery:
         return _discover()
@@ -227,7 +262,9 @@ def refuse_if_forked() -> None:
 def _discover() -> tuple[Driver, ...]:
     redirect_other_caches()
     found: dict[tuple, Driver] = {}
-    for p, platform in enumerate(_listed(cl.get_platforms)):
+    with missing_vendors_as_empty():
+        platforms = _listed(cl.get_platforms)
+    for p, platform in enumerate(platforms):
         twins: Counter[str] = Counter()
         for d, device in enumerate(_listed(platform.get_devices)):
             # One driver may be installed twice. Two GPUs of one model, under one driver, are two devices.
@@ -241,7 +278,11 @@ def _discover() -> tuple[Driver, ...]:
 
 
 def rank(driver: Driver) -> tuple:
-    return list(KINDS).index(driver.kind), bool(driver.device.host_unified_memory), -driver.compute_units
+    """Runtimes count units as they like: Mesa's claims 8 on two cores. So those that are known to be fast lead."""
+    kind, is_shared = list(KINDS).index(driver.kind), bool(driver.device.host_unified_memory)
+    if driver.kind == "cpu":
+        return kind, not driver.is_pocl_cpu, not driver.is_intel_cpu, -driver.compute_units
+    return kind, is_shared, driver.platform in _LAYERED, -driver.compute_units
 
 
 def _listed(query: Callable[[], Sequence[Any]]) -> Sequence[Any]:

@@ -33,10 +33,12 @@ def is_shortage(error: BaseException) -> bool:
     return isinstance(error, cl.Error) and getattr(error, "code", None) in _SHORTAGES
 
 
-def wrap(context: cl.Context, address: int, nbytes: int, writable: bool) -> cl.Buffer:
+def wrap(driver: Driver, address: int, nbytes: int, writable: bool) -> cl.Buffer:
     """A buffer that is the host's memory itself. The caller keeps that memory alive."""
     memory: Any = _AnyLength.from_address(address)
-    return cl.Buffer(context, _WRITE_HOST if writable else _READ_HOST, nbytes, memory)
+    # Intel's runtime copies a read-only buffer that is not aligned to 128 bytes, and never a writable one.
+    flags = _WRITE_HOST if writable or (driver.is_intel_cpu and driver.computes_in_place) else _READ_HOST
+    return cl.Buffer(driver.context, flags, nbytes, memory)
 
 
 def constant_buffer(context: cl.Context, contents: bytes) -> cl.Buffer:
@@ -46,10 +48,10 @@ def constant_buffer(context: cl.Context, contents: bytes) -> cl.Buffer:
 class Ledger:
     """The buffers of one launch. It holds them to the device's limits, as a driver would."""
 
-    __slots__ = ("_context", "_device", "_lock", "held", "largest", "peak")
+    __slots__ = ("_device", "_driver", "_lock", "held", "largest", "peak")
 
     def __init__(self, device: Device, driver: Driver) -> None:
-        self._device, self._context = device, driver.context
+        self._device, self._driver = device, driver
         self.held = self.peak = self.largest = 0
         self._lock = threading.Lock()
 
@@ -70,11 +72,11 @@ class Ledger:
             self.held -= nbytes
 
     def wrap(self, address: int, nbytes: int, writable: bool) -> cl.Buffer:
-        return self._create(nbytes, lambda: wrap(self._context, address, nbytes, writable))
+        return self._create(nbytes, lambda: wrap(self._driver, address, nbytes, writable))
 
     def allocate(self, nbytes: int, channel: Channel) -> cl.Buffer:
         def touched() -> cl.Buffer:
-            buffer = cl.Buffer(self._context, _FLAGS.READ_WRITE, nbytes)
+            buffer = cl.Buffer(self._driver.context, _FLAGS.READ_WRITE, nbytes)
             # Drivers allocate at first use, so that is when they refuse.
             cl.enqueue_copy(channel.queue, buffer, _ONE_BYTE)
             return buffer

@@ -90,10 +90,13 @@ class Stage:
         else:
             set_bytes(kernel, position, numbers + scalars)
         if self.built.minds_wider_grids:
-            return widest_grid(self.built.key, local_size).enqueue(
+            event = widest_grid(self.built.key, local_size).enqueue(
                 channel, kernel, global_size, local_size, after
             )
-        return cl.enqueue_nd_range_kernel(channel.queue, kernel, global_size, local_size, None, after)
+        else:
+            event = cl.enqueue_nd_range_kernel(channel.queue, kernel, global_size, local_size, None, after)
+        channel.launches.append(event)
+        return event
 
     @property
     def is_plain(self) -> bool:

@@ -124,7 +124,7 @@ class DeviceQueue:
             for batch in earlier:
                 for watch in batch.watches.values():
                     watch.note_failure(self._spare)
-        except DriverError as error:
+        except (DriverError, DeviceError) as error:
             self._forget(earlier)
             raise DeviceError(f"{self.driver.name} failed during an earlier launch: {error}") from error
         self._forget(earlier)

@@ -220,7 +220,7 @@ class Vectors:
         self._scalars.helpers[function] = intrinsic(function, op.name, op.type, count, names)
         union = f"union {{ {self.type(op.type)} whole; {part} parts[{self.width // count}]; }}"
         lines = [
-            "#ifdef __AVX__",
+            "#if defined(__AVX__) || defined(__SPIR__)",  # Intel's compiler for CPUs has the second as its target
             f"{union} {', '.join(f'{name}s = {{{name}}}' for name in names)};",
             *(
                 f"as.parts[{k}] = {function}({', '.join(f'{name}s.parts[{k}]' for name in names)});"

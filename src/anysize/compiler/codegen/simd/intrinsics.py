@@ -31,4 +31,6 @@ def intrinsic(function: str, name: str, type: Type, count: int, parameters: str)
         return named
     call = "__builtin_ia32_" + INTRINSICS[name].format(kind="ps" if type == F32 else "pd")
     defined = f"static inline __attribute__((always_inline)) {head} {{ return {call}; }}"
-    return "\n".join(["#ifdef __AVX512F__", named, "#else", defined, "#endif"])
+    return "\n".join(
+        ["#if defined(__AVX512F__) || defined(__SPIR__)", named, "#elif defined(__AVX__)", defined, "#endif"]
+    )
