@@ -21,8 +21,11 @@ Shape = tuple[int, ...]
 class Face(NamedTuple):
     """A side, edge or corner of a block, through which it hears from one neighbour."""
 
-    shift: int  # from the number of the block to that of the neighbour
     slots: slice  # of `Blocks.halo` and `Blocks.shell`
+    # The blocks that tell and that hear, pair by pair, and whether the two touch or lie at opposite ends.
+    senders: slice
+    receivers: slice
+    is_joined: np.ndarray
 
 
 class Blocks:
@@ -43,15 +46,16 @@ class Blocks:
         self.halo = np.concatenate([np.empty(0, int), *halos])
         jumps = [(each * self.sides) @ _strides(self.padded) for each in directions]
         self.shell = self.halo - np.repeat(np.array(jumps, int), np.diff(self.starts))
-        self.faces = [
-            Face(int(each @ _strides(self.grid)), slice(*map(int, self.starts[k : k + 2])))
-            for k, each in enumerate(directions)
-        ]
-        # Whether there is a block to hear what each one tells through each face.
-        self.is_heard = np.zeros((self.count, len(directions)), bool)
-        for k, each in enumerate(directions):
-            senders = tuple(slice(max(e, 0), n + min(e, 0)) for e, n in zip(each, self.grid, strict=True))
-            self.is_heard.reshape(*self.grid, -1)[..., k][senders] = True
+        self.faces = [self._face(each, *self.starts[k : k + 2].tolist()) for k, each in enumerate(directions)]
+
+    def _face(self, direction: np.ndarray, start: int, stop: int) -> Face:
+        def with_block_before(step: int, count: int) -> slice:
+            return slice(max(step, 0), count + min(step, 0))
+
+        shift, is_joined = int(direction @ _strides(self.grid)), np.zeros(self.grid, bool)
+        is_joined[tuple(map(with_block_before, direction, self.grid))] = True
+        senders, receivers = with_block_before(shift, self.count), with_block_before(-shift, self.count)
+        return Face(slice(start, stop), senders, receivers, is_joined.ravel()[senders])
 
     def _halo(self, direction: np.ndarray) -> np.ndarray:
         lines = [
@@ -105,10 +109,5 @@ def flat(place: Any, shape: Any) -> Any:
 
 
 @az.func
-def row_start(row: Any, shape: Any) -> Any:
-    """The place of a row along all axes but the last."""
-    place: Any = ()
-    for length in reversed(shape[:-1]):
-        place = (row % length, *place)
-        row //= length
-    return place
+def cells_of(floats: Any, integers: Any, number: Any) -> Any:
+    return floats[number], None if integers is None else integers[number]

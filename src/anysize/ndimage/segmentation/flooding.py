@@ -6,16 +6,17 @@ only as much as it changes.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 import anysize.public as az
-from anysize.ndimage.segmentation import visits
-from anysize.ndimage.segmentation.blocks import Blocks
+from anysize.ndimage.segmentation.blocks import Blocks, Face
+from anysize.ndimage.segmentation.packing import pack_kernel, unpack_kernel
 from anysize.ndimage.segmentation.rules import Rule
-from anysize.ndimage.segmentation.visits import IDLE, LISTEN, NO_NEWS, SCAN
+from anysize.ndimage.segmentation.schedule import Schedule
+from anysize.ndimage.segmentation.visits import IDLE, NOTHING, Visitor, delivery_kernel, visit_kernel
 from anysize.opkit import hardware
 from anysize.opkit.arrays import new_working, require_room, run_recorded
 
@@ -23,8 +24,6 @@ from anysize.opkit.arrays import new_working, require_room, run_recorded
 _CPU_CELLS, _GPU_CELLS = 2**16, 2**10
 # Where blocks are copied to be visited, and few are busy, a launch takes about this much.
 _BATCH_BYTES = 2**23
-# A round costs the host about as much as so many changes cost a core.
-_ROUND_CHANGES = 8000
 
 
 class Flood:
@@ -43,28 +42,35 @@ class Flood:
     ) -> None:
         self._like, self._types, self._compactness = inputs[0], types, float(compactness)
         self._is_gpu, self._cell_bytes = hardware.is_gpu(), self._bytes((rule.floats, rule.integers))
-        shape, usual = tuple(self._like.shape), _GPU_CELLS if self._is_gpu else _CPU_CELLS
-        whole = Blocks(shape, offsets, 2**31 - 1) if math.prod(shape) < 2**30 else None
-        nbytes = whole.cells * self._cell_bytes if whole else math.inf
-        may_join = not self._is_gpu and nbytes <= az.device().max_alloc and hardware.can_hold(3 * int(nbytes))
-        self._fill(
-            rule, inputs, Blocks(shape, offsets, min(usual, hardware.largest_window() // self._cell_bytes))
-        )
-        # Water that winds from block to block and back is quicker in one block, on one core.
-        patience = 3 * math.prod(shape) + 2**20 if may_join and self._blocks.count > 1 else math.inf
-        if not all(cost < patience for cost in self._rounds(rule, is_reversed=False)) and whole:
+        self._usual_cells, shape = _GPU_CELLS if self._is_gpu else _CPU_CELLS, tuple(self._like.shape)
+        blocks = Blocks(shape, offsets, min(self._usual_cells, hardware.largest_window() // self._cell_bytes))
+        whole = self._as_one_block(offsets) if blocks.count > 1 else None
+        self._fill(rule, inputs, blocks)
+        schedule = Schedule(blocks, self._is_at_hand, may_defer=True)
+        self._run(rule, schedule, blocks.offsets, may_give_up=whole is not None)
+        if whole and not schedule.is_done:
             self._fill(rule, inputs, whole, has_queues=True)
             self.settle(rule)
 
     def settle(self, rule: Rule, is_reversed: bool = False) -> bool:
         """Apply a rule until nothing changes, and say whether anything did."""
-        for _ in self._rounds(rule, is_reversed):
-            pass
-        return self._is_changed
+        schedule = Schedule(self._blocks, self._is_at_hand, may_defer=False)
+        self._run(
+            rule, schedule, -self._blocks.offsets if is_reversed else self._blocks.offsets, may_give_up=False
+        )
+        return schedule.changes > 0
 
     def store(self, rule: Rule, output: Any) -> None:
         grid = self._blocks.grid
-        visits.unpacker(rule, self._is_gpu, len(grid))[grid](*self._cells, *self._blocks.shapes(), output)
+        unpack_kernel(rule, self._is_gpu, len(grid))[grid](*self._cells, *self._blocks.shapes(), output)
+
+    def _as_one_block(self, offsets: np.ndarray) -> Blocks | None:
+        """For water that winds from block to block and back, which is quicker so, if a CPU has the room."""
+        if self._is_gpu or math.prod(self._like.shape) >= 2**30:
+            return None
+        whole = Blocks(tuple(self._like.shape), offsets, 2**31 - 1)
+        nbytes = whole.cells * self._cell_bytes
+        return whole if nbytes <= az.device().max_alloc and hardware.can_hold(3 * nbytes) else None
 
     def _bytes(self, counts: tuple[int, int]) -> int:
         return sum(count * np.dtype(each).itemsize for count, each in zip(counts, self._types, strict=True))
@@ -79,12 +85,13 @@ class Flood:
         self._batch = max(min(_BATCH_BYTES, hardware.largest_window()) // sum(sizes), 1)
         self._cells = self._new(blocks.cells, (rule.floats, rule.integers))
         self._inbox, self._outbox = self._new(slots, changing), self._new(slots, changing)
+        self._boxes = [self._boxes_of(face) for face in blocks.faces]
         if has_queues:
             shape = (blocks.count, _power_of_two(blocks.cells))
             self._queues = [new_working(self._like, shape, each) for each in (np.int64, np.int32)]
-        self._tables = [az.asarray(each, np.int32) for each in (blocks.starts, blocks.halo, blocks.shell)]
-        pack = visits.packer(rule, self._is_gpu, len(blocks.grid))
-        pack[blocks.grid](*self._cells, *blocks.shapes(), *inputs)
+        pack_kernel(rule, self._is_gpu, len(blocks.grid))[blocks.grid](
+            *self._cells, *blocks.shapes(), *inputs
+        )
 
     def _new(self, length: int, counts: tuple[int, int]) -> list[Any]:
         return [
@@ -92,60 +99,38 @@ class Flood:
             for count, dtype in zip(counts, self._types, strict=True)
         ]
 
-    def _visitor(self, rule: Rule) -> Any:
+    def _boxes_of(self, face: Face) -> list[Any]:
+        """Where its news comes from and goes to, with one row for each pair of blocks."""
+        boxes = _rows(self._outbox, (face.senders, face.slots)) + _rows(
+            self._inbox, (face.receivers, face.slots)
+        )
+        return [None if each is None else each.reshape(len(each), -1) for each in boxes]
+
+    def _visitor(self, rule: Rule) -> Visitor:
         if self._queues[0] is not None:
-            return visits.visitor(rule, self._is_gpu, 0, 31)
-        usual = _GPU_CELLS if self._is_gpu else _CPU_CELLS
-        capacity = _power_of_two(min(usual // 2, hardware.private_bytes() // 16))
-        return visits.visitor(rule, self._is_gpu, capacity, (max(self._blocks.cells, usual) - 1).bit_length())
+            return Visitor(rule, self._is_gpu, None, 31)
+        # A cell in each queue takes 12 bytes.
+        capacity = _power_of_two(min(self._usual_cells // 2, hardware.private_bytes() // 16))
+        return Visitor(
+            rule, self._is_gpu, capacity, (max(self._blocks.cells, self._usual_cells) - 1).bit_length()
+        )
 
-    def _rounds(self, rule: Rule, is_reversed: bool) -> Iterator[float]:
-        """Gives the time so far after each, in changes that one core makes."""
-        blocks, visit, cost, self._is_changed = self._blocks, self._visitor(rule), 0.0, False
-        offsets = az.asarray(-blocks.offsets if is_reversed else blocks.offsets, np.int32)
-        tasks = np.full(blocks.count, SCAN, np.int8)
-        # By block and face, the lowest priority in the news that waits. One more column keeps it from being empty.
-        news = np.full((blocks.count, len(blocks.faces) + 1), NO_NEWS)
-        while tasks.any():
-            heard, told, changes = (
-                news < NO_NEWS,
-                np.full_like(news, NO_NEWS),
-                np.zeros(blocks.count, np.int64),
-            )
-            news[tasks != IDLE] = NO_NEWS
-            arrays = [heard, told, changes, *self._cells, *self._inbox, *self._outbox, *self._queues]
-            self._launch(visit, tasks, arrays, offsets, *self._tables, self._compactness)
+    def _run(self, rule: Rule, schedule: Schedule, offsets: np.ndarray, may_give_up: bool) -> None:
+        blocks, visit = self._blocks, visit_kernel(self._visitor(rule))
+        tables = [az.asarray(each, np.int32) for each in (offsets, blocks.starts, blocks.halo, blocks.shell)]
+        arrays = [*self._cells, *self._inbox, *self._outbox, *self._queues]
+        while not (schedule.is_done or (may_give_up and schedule.is_winding)):
+            tasks, orders = schedule.next_round()
+            report = np.full_like(orders, NOTHING)
+            self._launch(visit, tasks, [orders, report, *arrays], *tables, self._compactness)
             run_recorded()
-            self._deliver(np.where(blocks.is_heard, told[:, :-1], NO_NEWS), news)
-            tasks = self._next_tasks(news.min(axis=1))
-            self._is_changed |= bool(changes.any())
-            cost += _ROUND_CHANGES + max(changes.max(), changes.sum() / az.device().compute_units)
-            yield cost
-
-    def _next_tasks(self, lowest: np.ndarray) -> np.ndarray:
-        """The lowest news goes first, since what it changes would undo the work that higher news causes."""
-        is_chosen = lowest < NO_NEWS
-        count = int(is_chosen.sum())
-        enough = max(count // 4, az.device().compute_units * (256 if self._is_gpu else 4))
-        if self._is_at_hand and enough < count:
-            is_chosen = lowest <= np.partition(lowest, enough - 1)[enough - 1]
-        return np.where(is_chosen, LISTEN, IDLE).astype(np.int8)
-
-    def _deliver(self, told: np.ndarray, news: np.ndarray) -> None:
-        """Copy what has changed along each face to the block beyond it."""
-        for number in np.flatnonzero((told < NO_NEWS).any(axis=0)):
-            shift, slots = self._blocks.faces[number]
-            senders = slice(max(shift, 0), len(told) + min(shift, 0))
-            receivers = slice(senders.start - shift, senders.stop - shift)
-            news[receivers, number] = np.minimum(news[receivers, number], told[senders, number])
-            boxes = [*_rows(self._outbox, (senders, slots)), *_rows(self._inbox, (receivers, slots))]
-            self._launch(visits.deliverer(self._is_gpu), told[senders, number] < NO_NEWS, boxes)
+            for number, is_told in schedule.take_in(tasks, report):
+                self._launch(delivery_kernel(self._is_gpu), is_told, self._boxes[number])
 
     def _launch(self, kernel: Any, tasks: np.ndarray, arrays: Sequence[Any], *shared: Any) -> None:
         """An idle block costs nothing unless it must be copied. Batches that skip those are alike, and share a job."""
-        busy = np.flatnonzero(tasks)
-        firsts = np.unique(busy // self._batch) * self._batch
-        if self._is_at_hand or 2 * len(firsts) * self._batch > len(tasks):
+        firsts = None if self._is_at_hand else np.unique(np.flatnonzero(tasks) // self._batch) * self._batch
+        if firsts is None or 2 * len(firsts) * self._batch > len(tasks):
             kernel[len(tasks)](tasks, *arrays, *shared)
             return
         for first in firsts.tolist():

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import anysize.public as az
+from anysize.ndimage.segmentation.blocks import flat
 
 # A cell's floats. The height comes last, and is NaN where the cell may not change: in the halo, and outside the mask.
 LEVEL, BEFORE, HEIGHT = 0, 1, -1
-# A cell's integers. If the rule has `axes`, its marker's place comes next, and then its own.
+# A cell's integers. Some rules add the place of its marker.
 STEPS, LABEL, SOURCE = 0, 1, 2
 
 _MOST_STEPS = 2**31 - 1
@@ -106,7 +107,10 @@ class Watershed(Rule):
     queue that has the markers in it first.
     """
 
-    axes = 0
+    sources = 0  # how many integers say which marker the water is from
+    has_one_height = True  # whether a cell's is the same from every side
+
+    integers = changing_integers = property(lambda self: 2 + self.sources)
 
     def fill(self, block: Any, cell: Any, inputs: Any, place: Any, is_inside: Any, is_own: Any) -> None:
         floats, integers = block[:2]
@@ -120,11 +124,10 @@ class Watershed(Rule):
         floats[cell, HEIGHT] = self.stored_height(height, is_own) if is_open else math.nan
         integers[cell, STEPS] = 0 if label != 0 else _MOST_STEPS
         integers[cell, LABEL] = label
-        for axis in range(self.axes):
-            integers[cell, SOURCE + axis] = integers[cell, SOURCE + self.axes + axis] = place[axis]
+        self.locate(integers[cell], place, image.shape)
 
-    integers = property(lambda self: 2 + 2 * self.axes)
-    changing_integers = property(lambda self: 2 + self.axes)
+    def locate(self, integers: Any, place: Any, shape: Any) -> None:
+        """Set the further integers of a cell."""
 
     def marker_level(self, height: Any) -> Any:
         return height
@@ -141,12 +144,12 @@ class Watershed(Rule):
 
     def owner(self, block: Any, cell: Any) -> Any:
         """What a cell inherits: the label, and perhaps the marker's place."""
-        return tuple(block[1][cell, LABEL + k] for k in range(1 + self.axes))
+        return tuple(block[1][cell, LABEL + k] for k in range(1 + self.sources))
 
     def may_change(self, block: Any, cell: Any, neighbour: Any) -> Any:
-        if self.axes:
+        if not self.has_one_height:
             return self._contests(block, cell, neighbour)
-        # Where a height is the same from every side, this quicker test passes few more.
+        # This quicker test passes few more.
         (level, steps, _), (own_level, own_steps, before) = key(block, cell), key(block, neighbour)
         is_lower = (level < own_level) & ((own_steps != 1) | (level <= before))
         return is_open(block, neighbour) & (is_lower | ((level == own_level) & (steps < own_steps)))
@@ -175,7 +178,7 @@ class Watershed(Rule):
             raise OverflowError("the water would take over a billion steps across one plateau: add markers")
         floats, integers = block[:2]
         floats[neighbour, LEVEL], integers[neighbour, STEPS], floats[neighbour, BEFORE] = offer
-        for k in range(1 + self.axes):
+        for k in range(1 + self.sources):
             integers[neighbour, LABEL + k] = integers[parent, LABEL + k]
         return True
 
@@ -206,13 +209,20 @@ class Watershed(Rule):
 class CompactWatershed(Watershed):
     """A cell is the higher, the further it is from the marker whose water comes."""
 
-    axes: int = 0
+    sources: int = 0  # one for each axis. The cell's own coordinates follow the marker's.
+    has_one_height = False
+
+    integers = property(lambda self: 2 + 2 * self.sources)
+
+    def locate(self, integers: Any, place: Any, shape: Any) -> None:
+        for axis in range(self.sources):
+            integers[SOURCE + axis] = integers[SOURCE + self.sources + axis] = place[axis]
 
     def height(self, block: Any, cell: Any, neighbour: Any) -> Any:
         floats, integers, _, compactness = block
         squares = 0.0
-        for axis in range(self.axes):
-            apart = float(integers[neighbour, SOURCE + self.axes + axis] - integers[cell, SOURCE + axis])
+        for axis in range(self.sources):
+            apart = float(integers[neighbour, SOURCE + self.sources + axis] - integers[cell, SOURCE + axis])
             squares += apart * apart
         return floats[neighbour, HEIGHT] + compactness * math.sqrt(squares)
 
@@ -221,7 +231,10 @@ class CompactWatershed(Watershed):
 class ForestWatershed(Watershed):
     """SciPy's: the water climbs the difference between two cells, and positive and later markers come first."""
 
-    axes: int = 0
+    sources, has_one_height = 1, False
+
+    def locate(self, integers: Any, place: Any, shape: Any) -> None:
+        integers[SOURCE] = flat(place, shape)
 
     def marker_level(self, height: Any) -> Any:
         return 0.0
@@ -235,8 +248,8 @@ class ForestWatershed(Watershed):
         return abs(there - max(here, -1 - here)) if there >= 0 else math.nan
 
     def rank(self, block: Any, cell: Any) -> Any:
-        label, *source = self.owner(block, cell)
-        return (block[0][cell, LEVEL], int(label < 0), *tuple(k if label < 0 else -k for k in source))
+        label, source = self.owner(block, cell)
+        return (block[0][cell, LEVEL], int(label < 0), source if label < 0 else -source)
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,7 @@ def watershed(
     labels = _labels(image, markers, heights, inside, steps)
     output = new_result(values_of(image), np.shape(values_of(image)), labels.dtype.newbyteorder("="))
     if heights.size:
-        inputs, integers = (heights, labels, inside), _integers_for(labels)
+        inputs, integers = (heights, labels, inside), _integers_for(labels, max(labels.shape))
         if compactness > 0:
             rule: rules.Watershed = rules.CompactWatershed(heights.ndim)
             flood = Flood(rule, inputs, steps, (np.float64, integers), compactness)
@@ -97,9 +97,9 @@ def _labels(image: Any, markers: Any, heights: Any, inside: Any, steps: np.ndarr
     return labels
 
 
-def _integers_for(labels: Any) -> type:
-    """The type of a cell's integers, which are labels and coordinates."""
-    return np.int32 if _holds(np.int32, labels) and max(labels.shape) < 2**29 else np.int64
+def _integers_for(labels: Any, places: int) -> type:
+    """The type of a cell's integers, which are labels and places."""
+    return np.int32 if _holds(np.int32, labels) and places < 2**30 else np.int64
 
 
 def _holds(dtype: Any, labels: Any) -> bool:
@@ -143,9 +143,6 @@ def watershed_ift(input: Any, markers: Any, structure: Any = None, output: Any =
     if not _holds(output.dtype, labels):
         raise BadArgument(f"some markers do not fit an output of {output.dtype}: use {labels.dtype}")
     if values.size:
-        rule, steps = (
-            rules.ForestWatershed(values.ndim),
-            neighbours(np.atleast_1d(structure), None, values.ndim),
-        )
-        flood = Flood(rule, (values, labels, None), steps, (np.float32, _integers_for(labels)))
+        rule, steps = rules.ForestWatershed(), neighbours(np.atleast_1d(structure), None, values.ndim)
+        flood = Flood(rule, (values, labels, None), steps, (np.float32, _integers_for(labels, labels.size)))
         flood.store(rule, with_an_axis(output))
