@@ -54,6 +54,12 @@ def test_the_spacing_may_come_from_the_image_or_the_option(measured):
     assert numbers(measured("labels.npy", "--spacing", "2x1x1", "--properties", "area")["area"]) == [24, 2]
 
 
+@pytest.mark.parametrize(("dots", "unit"), [(72, "pixels"), (600, "in")])
+def test_a_screens_resolution_is_no_spacing(measured, dots, unit):
+    tifffile.imwrite("labels.tif", LABELS[0], resolution=(dots, dots), resolutionunit="inch")
+    assert measured("labels.tif", "--properties", "area")["unit"] == [unit]
+
+
 def test_each_plane_alone(measured):
     table = measured(save("labels.npy", LABELS), "--axes", "yx", "--properties", "area")
     assert list(table) == ["z", "label", "area", "unit"]

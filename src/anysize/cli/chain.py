@@ -67,9 +67,9 @@ def run_chain(
     bar: Bar,
 ) -> None:
     """Without checkpoints, the results between stages are working arrays."""
-    if not stages[-1].is_streamed and cuts_chunks(output, roles):
-        stages = [*stages, Stage((), True, stages[-1].product)]
     done, values = checkpoints.latest() if checkpoints else 0, picture
+    if done == len(stages) or (not stages[-1].is_streamed and cuts_chunks(output, roles)):
+        stages = [*stages, Stage((), True, stages[-1].product)]
     if checkpoints and done:
         values = _as_product(az.open(checkpoints.path(done)), stages[done - 1].product)
     try:

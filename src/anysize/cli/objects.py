@@ -24,6 +24,7 @@ Columns = dict[str, Any]
 _OF_SHAPE = ("area", "bbox", "centroid", "axis_major_length", "axis_minor_length")
 _OF_INTENSITY = ("intensity_mean", "intensity_std", "intensity_min", "intensity_max")
 _NO_UNIT = "pixels"
+_SCREEN_DOTS_PER_INCH = 72, 96
 
 
 @dataclass(frozen=True, slots=True)
@@ -166,7 +167,10 @@ def _given_spacing(text: str, rank: int) -> tuple[float, ...]:
 
 
 def _has_spacing(axes: Sequence[Axis]) -> bool:
-    return any(axis.spacing for axis in axes)
+    """Most programs write a screen's resolution into a picture that has none, which says nothing of the scene."""
+    inches = [units.converted(axis.spacing, axis.unit, "in") or 0 for axis in axes[-2:]]
+    is_screens = any(np.allclose(inches, 1 / dots, rtol=1e-3) for dots in _SCREEN_DOTS_PER_INCH)
+    return any(axis.spacing for axis in axes) and not is_screens
 
 
 def _in_one_unit(axes: Sequence[Axis]) -> tuple[tuple[float, ...], str, tuple[str, ...]]:
@@ -176,7 +180,7 @@ def _in_one_unit(axes: Sequence[Axis]) -> tuple[tuple[float, ...], str, tuple[st
         axis.spacing if axis.unit == unit else units.converted(axis.spacing, axis.unit, unit or "")
         for axis in axes
     ]
-    if all(steps):
+    if all(steps) and _has_spacing(axes):
         return (
             tuple(filter(None, steps)),
             unit or ("the file's unit" if tuple(steps) != ones else _NO_UNIT),
