@@ -7,6 +7,7 @@ import zarr
 from numpy.testing import assert_array_equal
 
 import anysize as az
+from anysize.io.zarr import chunk_files
 from anysize.io.zarr.chunk_files import ChunkFiles
 
 VALUES = np.arange(7 * 10).reshape(7, 10) * (np.arange(10) > 3)
@@ -27,7 +28,9 @@ OTHERS = {
 
 
 @pytest.mark.parametrize("name", [*PLAIN, *OTHERS])
-def test_each_reads_what_the_other_writes(name, tmp_path):
+def test_each_reads_what_the_other_writes(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(chunk_files, "available_memory", lambda: 0)
+    monkeypatch.setattr(chunk_files, "_BYTES_BEHIND", 0)
     options = {"dtype": "f4"} | (PLAIN | OTHERS)[name]
     array = zarr.create_array(path := tmp_path / "a.zarr", shape=VALUES.shape, chunks=(4, 4), **options)
     array[:4] = VALUES[:4]

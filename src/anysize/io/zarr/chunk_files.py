@@ -6,6 +6,9 @@ is compressed lightly. So where a chunk is one file, of its elements in C order,
 
 import os
 import uuid
+from collections import deque
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,8 +17,11 @@ import numpy as np
 import zarr
 
 from anysize.compiler.ir.call import Shape
+from anysize.runtime.host import available_memory
 
 _SHUFFLES = ("noshuffle", "shuffle", "bitshuffle")  # in the order of Blosc's numbers
+_MOST_CACHED_SHARE = 4  # of the memory that is free
+_BYTES_BEHIND = 2**27  # which have reached the disk by the time that as many more are written
 
 
 class ChunkFiles:
@@ -25,6 +31,7 @@ class ChunkFiles:
             array.chunks,
             np.array(0 if array.fill_value is None else array.fill_value, array.dtype),
         )
+        self._nbytes, self._written = array.nbytes, deque[Path]()
 
     @classmethod
     def of(cls, array: zarr.Array, folder: Path) -> Self | None:
@@ -88,3 +95,20 @@ class ChunkFiles:
         except BaseException:
             partial.unlink(missing_ok=True)
             raise
+        if self._is_too_large_to_cache:
+            self._write_behind(path, whole.nbytes)
+
+    @cached_property
+    def _is_too_large_to_cache(self) -> bool:
+        return hasattr(os, "posix_fadvise") and self._nbytes > available_memory() // _MOST_CACHED_SHARE
+
+    def _write_behind(self, path: Path, nbytes: int) -> None:
+        """Have the system write this chunk now, and forget an earlier one, whose pages then serve the next.
+
+        Otherwise the output would push the input out of the system's cache, and wait for the disk only at its end.
+        """
+        self._written.append(path)
+        earlier = [self._written.popleft()] if len(self._written) > _BYTES_BEHIND // nbytes + 1 else []
+        for each in (path, *earlier):
+            with suppress(OSError), each.open("rb", buffering=0) as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
