@@ -58,7 +58,7 @@ class ChunkFiles:
             return cls(array, folder, None)
         name, options = (described := compressor.to_dict())["name"], dict(described.get("configuration", {}))
         if name == "blosc":
-            del options["typesize"]  # which it takes from the elements
+            options.pop("typesize", None)  # which it takes from the elements
             options["shuffle"] = _SHUFFLES.index(options["shuffle"])
         return (
             cls(array, folder, numcodecs.get_codec({"id": name, **options}))
