@@ -33,6 +33,11 @@ class ChainCut:
         layouts = [each if each.pages else replace(each, mappable=False) for each in problem.layouts]
         self._judged = _AllCopied(problem.footprints, layouts, problem.limits)
         self._judged.largest = problem.largest
+        # A temporary is computed anew for each tile, even where neighbouring tiles need the same part of it.
+        self._judged.axes = [
+            axes | set(range(len(self._sample))) if axes and role == "scratch" else axes
+            for axes, role in zip(self._judged.axes, chain.roles, strict=True)
+        ]
 
     def best(self, may_grow: bool, most_waste: float = SLIGHT) -> Cut | None:
         """The smallest tiles that waste little, or else the largest, if they waste no more than `most_waste`."""

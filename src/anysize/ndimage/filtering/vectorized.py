@@ -10,7 +10,7 @@ import numpy as np
 
 from anysize.ndimage.filtering.callbacks import window_kernel
 from anysize.opkit import labels, op
-from anysize.opkit.arguments import BadArgument, boundary_mode, filtered_axes, input_array, output_array
+from anysize.opkit.arguments import BadArgument, boundary_mode, checked_input, filtered_axes, output_array
 from anysize.opkit.arrays import with_views
 from anysize.opkit.missing import PLAIN, mapped, marking_of
 from anysize.opkit.results import Result
@@ -46,7 +46,7 @@ class _Window(NamedTuple):
 
 
 def _prepare(names: tuple[str, ...], arguments: dict[str, Any]) -> dict[str, Any]:
-    image = arguments["input"] = input_array(arguments["input"], allow_complex=True)
+    image = arguments["input"] = checked_input(arguments["input"], allow_complex=True)
     if not callable(arguments["function"]):
         raise BadArgument("`function` must be a callable, such as np.mean")
     _check_settings(*(arguments[name] for name in ("mode", "cval", "origin", "batch_memory")))

@@ -94,7 +94,7 @@ def _correlate(
     gather = partial(gathered, blocks, image, starts, mode, cval, given=base)
     access, arrays = operands(image, result)
     kernel = _kernel(blocks.layout, access, mode, cval.dtype.type, blocks.is_complex)
-    with chained(image, result, (3 if ones else 2) * blocks.numbers * norm.itemsize):
+    with chained(image, result, (4 if ones else 3) * blocks.numbers * norm.itemsize):
         finite = gather(_finite)
         extremes = (
             greatest(blocks, finite, magnitude),
