@@ -22,16 +22,19 @@ from anysize.opkit.arguments import MAX_RANK
 Shape = tuple[int, ...]
 
 # Each is a program, so there are few.
-RADICES = (16, 12, 8, 6, 4)
+_RADICES = (16, 12, 8, 6, 4)
+_RADIX_SHARE = 0.05
 _MOST_PASSES = 5  # along one axis
 LANE_STEP, _BLOCK_LANES = 16, 32
-# Nanoseconds on two cores of an AMD EPYC. On an NVIDIA H200 their ratios are the same to within a factor of two.
+# Nanoseconds on two cores of an AMD EPYC. On an NVIDIA H200 a pass takes a hundredth as long.
 _DIRECT_TAP = 0.017
-_COMPLEX_TAPS = 8  # for the time of one complex tap, which has no line buffers
+_COMPLEX_TAPS = 10  # for the time of one complex tap, which has no line buffers
 _PASS, _TAP, _CROSSING = 0.6, 0.03, 2.0  # for each number of the blocks
 _LAUNCH = 8e5
 # A larger block takes more memory than the caches have, and its tables take long to make.
 _USUAL_POINTS, _MOST_TABLE = 2**14, 2**22
+# A larger array goes through the passes in tiles, whose rows are the shorter the larger a block is.
+_MOST_WHOLE, _USUAL_POINTS_IN_TILES = 2**25, 2**12
 # Less work takes less time than the passes take to build.
 LEAST_DIRECT_TAPS = 2**28
 
@@ -151,10 +154,11 @@ class Blocks:
         along = self.layout.along
         stride = self.steps[-1] if along is None else math.prod(self.shape[along + 1 :])
         crossing = _CROSSING * min((stride - 1) / LANE_STEP, 1)
-        size: float = max(self.points / _USUAL_POINTS, 1) ** 0.25
-        return numbers * ((2 * passes + 4) * _PASS * size + self.taps * _TAP + crossing) + _LAUNCH * (
-            2 * passes + 5
-        )
+        is_whole = math.prod(self.shape) <= _MOST_WHOLE
+        usual, power = (_USUAL_POINTS, 0.25) if is_whole else (_USUAL_POINTS_IN_TILES, 0.5)
+        slowdown: float = max(self.points / usual, 1) ** power
+        launches = 2 * passes + 4
+        return numbers * (launches * _PASS * slowdown + self.taps * _TAP + crossing) + launches * _LAUNCH
 
 
 def _rounded_up(lanes: int) -> int:
@@ -168,8 +172,13 @@ def faster_blocks(shape: Shape, window: Shape, taps: int, work: type = np.float6
     direct = taps * _DIRECT_TAP * (_COMPLEX_TAPS if is_complex else 1) / share
     if math.prod(shape) * taps < LEAST_DIRECT_TAPS or direct < 6 * _PASS:
         return None
-    best = min(_candidates(shape, window, is_complex), key=lambda each: each.nanoseconds, default=None)
+    best = min(_candidates(shape, window, is_complex), key=_cost, default=None)
     return best if best and best.nanoseconds < math.prod(shape) * direct else None
+
+
+def _cost(blocks: Blocks) -> float:
+    """Each radix is more programs to build, and must be worth some time."""
+    return blocks.nanoseconds * (1 + _RADIX_SHARE * len(set().union(*blocks.radices)))
 
 
 def _candidates(shape: Shape, window: Shape, is_complex: bool) -> Iterator[Blocks]:
@@ -190,9 +199,9 @@ def _radices_for(length: int, size: int) -> list[Shape]:
     """For each useful side of a block, the fewest passes that make it."""
     found: dict[int, Shape] = {}
     for count in range(1, _MOST_PASSES + 1):
-        for radices in combinations_with_replacement(RADICES, count):
+        for radices in combinations_with_replacement(_RADICES, count):
             side = math.prod(radices)
-            if size + size // 4 <= side <= max(min(20 * size, 2 * (length + size)), RADICES[-1]):
+            if size + size // 4 <= side <= max(min(20 * size, 2 * (length + size)), _RADICES[-1]):
                 found[side] = min(
                     found.get(side, radices), radices, key=lambda each: (len(each), len(set(each)))
                 )

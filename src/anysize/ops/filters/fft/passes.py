@@ -26,6 +26,7 @@ from anysize.ops.filters.windows import shifted
 Sample = Callable[[Any, Any, Any], Any]
 # In straight code, a GPU's neighbouring lanes share their loads.
 _MOST_UNROLLED, _GPU_LANES = 64, 3
+# Of the temporaries that a CPU holds whole, and of their chunks on Dask.
 _MOST_WHOLE_BYTES = 2**30
 _CHUNK_NUMBERS, _LEAST_CHUNK_LANES = 2**21, 128
 
@@ -210,13 +211,8 @@ def _pass_kernel(radix: int) -> Any:
             point = item * write_item + k * write
             factor = twiddles[number, point]
             real = az.fma(value.real, factor.real, -value.imag * factor.imag)
-            _store(
-                target,
-                block,
-                point,
-                lane,
-                complex(real, az.fma(value.real, factor.imag, value.imag * factor.real)),
-            )
+            imaginary = az.fma(value.real, factor.imag, value.imag * factor.real)
+            _store(target, block, point, lane, complex(real, imaginary))
 
     return transform_digit
 
