@@ -3,10 +3,11 @@
 import linecache
 import statistics
 import sys
+import uuid
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -137,10 +138,24 @@ def _check(program: Program, runners: dict[str, Runner]) -> None:
         assert (abs(other - first) <= program.tolerance * abs(first).max()).mean() > 0.999, program.name
 
 
+def _with_new_names() -> Any:
+    """anysize, but each kernel gets a name that no cache has seen, so that its first call builds it."""
+
+    def kernel(function: Any = None, **options: Any) -> Any:
+        if function is None:
+            return partial(kernel, **options)
+        function.__name__ += uuid.uuid4().hex[:8]
+        return az.kernel(function, **options)
+
+    library = ModuleType("az")
+    vars(library).update({name: getattr(az, name) for name in az.__all__}, kernel=kernel)
+    return library
+
+
 def cpu_rows(board: Scoreboard) -> None:
     speedups = []
     for program in programs():
-        example = loaded(program.name)
+        example = loaded(program.name, _with_new_names())
         arguments = program.prepare(example)
         examples = {"ours": example, **_peers(program, example)}
         if program.has_vectors:
