@@ -115,7 +115,7 @@ def loaded(name: str, library: Any = az, scalar: bool = False) -> Any:
 class Runner:
     """One way to run a program, with arrays of its own."""
 
-    def __init__(self, program: Program, example: Any, arguments: tuple, move: Callable = np.copy) -> None:
+    def __init__(self, program: Program, example: Any, arguments: tuple, move: Callable) -> None:
         def moved(value: Any) -> Any:
             if isinstance(value, tuple):
                 return example.Scene(*map(move, value))
@@ -160,7 +160,9 @@ def cpu_rows(board: Scoreboard) -> None:
         examples = {"ours": example, **_peers(program, example)}
         if program.has_vectors:
             examples["scalars"] = loaded(program.name, scalar=True)
-        runners = {name: Runner(program, each, arguments) for name, each in examples.items()}
+        # A simulation keeps its state in the library's own arrays.
+        moves = dict.fromkeys(examples, np.copy) | {"ours": az.asarray, "scalars": az.asarray}
+        runners = {name: Runner(program, each, arguments, moves[name]) for name, each in examples.items()}
         first = {name: once(runner) for name, runner in runners.items()}
         times = medians({name: runner for name, runner in runners.items() if name != NUMBA}, 5)
         if NUMBA in runners:

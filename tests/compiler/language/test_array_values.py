@@ -46,6 +46,7 @@ EXPRESSIONS = [
     "np.flatnonzero(k[i] > 2).sum()", "np.vdot(a[i] * 1j, b[i])", "np.inner(m[i], a[i])", "np.nan_to_num(holes[i])",
     "np.isclose(a[i], a[1] + 1e-9)", "np.allclose(a[i], a[1])", "np.mean(k[i], dtype=np.float64) + np.shape(a)[1]",
     "sum(m[i][p] for p in np.ndindex(2, n))", "np.partition(a[i], 1)[1]", "np.multiply(a[i], 2, np.zeros([n]))",
+    "len(np.unique(k[i])) + np.unique(k[i])[-1] + np.unique(holes[i]).size", "sorted(a[i])[1]",
     "np.roll(m[i], i)", "a[i, 1 :: 2 * i - 3].sum()", "(a[i] + 1)[:: i + 1][::-1][0]",
 ]  # fmt: skip
 SHORT_EXPRESSIONS = [

@@ -103,6 +103,8 @@ def apply(function, a, out, *, extra=()):
         (lambda w: w.max() - w.min(), ()),
         (functools.partial(np.std, ddof=1), ()),
         (np.percentile, (75,)),
+        (functools.partial(lambda w, **kw: np.astype(np.var(w, **kw), w[0].dtype) * kw["ddof"], ddof=2), ()),
+        (functools.partial(lambda w, **kw: kw.get("low", 7) + kw.get("high") * ("high" in kw), high=2), ()),
         (lambda w, inner, type: inner(type(w[0])), (math.cos, np.float32)),
     ],
 )

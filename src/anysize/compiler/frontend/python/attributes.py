@@ -13,13 +13,14 @@ from anysize.compiler.frontend.images.code import Pixels
 from anysize.compiler.frontend.python import arithmetic, memory, sequences, structures
 from anysize.compiler.frontend.python.arrays import elements, records, slicing
 from anysize.compiler.frontend.python.captures import MISSING, Captures, is_too_large
-from anysize.compiler.frontend.python.conversions import ELEMENT_TYPES, coerce, scalar
+from anysize.compiler.frontend.python.conversions import ELEMENT_TYPES, coerce, dtype_of, scalar
 from anysize.compiler.frontend.python.emitter import Emitter
 from anysize.compiler.frontend.python.values import (
     HALF,
     AnyArray,
     Bound,
     Complex,
+    Keywords,
     Kind,
     Range,
     Records,
@@ -161,6 +162,10 @@ def component(emit: Emitter, array: AnyArray, name: str) -> Scalar:
 def attribute(emit: Emitter, captures: Captures, owner: Value, name: str) -> Value:
     cure = "Work it out before the launch, and pass the result."
     match owner:
+        case Static(Keywords()):
+            if name == "get":
+                return Bound(dict.get, owner)
+            cure = 'Read a keyword by its name, as in kwargs["axis"] or kwargs.get("axis").'
         case Static(thing):
             if (found := captures.attribute(thing, name)) is not MISSING:
                 return captured(emit, found, name)
@@ -191,10 +196,12 @@ def attribute(emit: Emitter, captures: Captures, owner: Value, name: str) -> Val
             cure = "Name lanes as in .x, .zyx, .s0, .s3a, .lo, .hi, .even or .odd."
         case Scalar() | Complex() if name in ("real", "imag"):
             return _part(emit, owner, name)
+        case Scalar() | Complex() if name == "dtype":
+            return Static(dtype_of(emit, kind_of(owner)))
         case Scalar() | Complex() if name in _METHODS:
             return Bound(_METHODS[name], owner)
         case Scalar() | Complex():
-            cure = f"A number has .real, .imag, and the methods {', '.join(_METHODS)}."
+            cure = f"A number has .real, .imag, .dtype, and the methods {', '.join(_METHODS)}."
         case Tuple():
             cure = "Write np.array() around it, for NumPy's attributes and methods."
     raise emit.refuse(f"{describe(owner)} has no attribute '{name}'", cure)

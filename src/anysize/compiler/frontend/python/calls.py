@@ -18,7 +18,16 @@ from anysize.compiler.frontend.python.captures import Captures
 from anysize.compiler.frontend.python.emitter import Emitter, LimitError
 from anysize.compiler.frontend.python.generators import STARTS, Generators
 from anysize.compiler.frontend.python.intrinsics import WrittenInPython, prelude, printing
-from anysize.compiler.frontend.python.values import NONE, AnyArray, Bound, Static, Tuple, Value, describe
+from anysize.compiler.frontend.python.values import (
+    NONE,
+    AnyArray,
+    Bound,
+    Keywords,
+    Static,
+    Tuple,
+    Value,
+    describe,
+)
 from anysize.compiler.frontend.python.variables import Scope, assigned_names
 from anysize.errors import KernelError
 
@@ -85,6 +94,8 @@ class Translator(Generators):
             value = self.evaluate(keyword.value)
             if keyword.arg:
                 found[keyword.arg] = value
+            elif isinstance(value, Static) and isinstance(value.value, Keywords):
+                found |= value.value.values
             elif isinstance(value, Static) and isinstance(value.value, dict):
                 found |= self._captured_items(value.value)
             else:
@@ -260,9 +271,8 @@ class Translator(Generators):
         values: dict[str, Value] = {}
         for name, parameter in signature.parameters.items():
             if parameter.kind is parameter.VAR_KEYWORD:
-                problem = f"a kernel cannot call {label}, which takes **{name}"
-                raise self.emit.refuse(problem, "Name each of its parameters.")
-            if parameter.kind is parameter.VAR_POSITIONAL:
+                values[name] = Static(Keywords(given.get(name, {})))
+            elif parameter.kind is parameter.VAR_POSITIONAL:
                 values[name] = Tuple(given.get(name, ()))
             elif name in given:
                 values[name] = given[name]

@@ -13,6 +13,7 @@ from anysize.compiler.frontend.python.arrays import buffers, elements, folds, re
 from anysize.compiler.frontend.python.captures import MISSING, Captures
 from anysize.compiler.frontend.python.conversions import (
     constant_integer,
+    constant_text,
     convert,
     pinned_value,
     select,
@@ -24,6 +25,7 @@ from anysize.compiler.frontend.python.values import (
     NONE,
     AnyArray,
     Bound,
+    Keywords,
     Records,
     Scalar,
     Slice,
@@ -182,6 +184,10 @@ class Expressions(ABC):
             raise emit.refuse(f"{name} is an image, and cannot be indexed", "Use az.read and az.write.")
         if isinstance(owner, Static) and type(owner.value) is dict:
             return self._look_up(owner.value, self.evaluate(index), name)
+        if isinstance(owner, Static) and isinstance(owner.value, Keywords):
+            key = constant_text(emit, self.evaluate(index), "a keyword")
+            missing = Unusable(f"{name} has no key {key!r}", "Pass it in the call.")
+            return owner.value.values.get(key, missing)
         if isinstance(owner, Static):
             cure = "Pass an array, or use a tuple of constants."
             raise emit.refuse(f"{name} is {describe(owner)}, and cannot be indexed", cure)

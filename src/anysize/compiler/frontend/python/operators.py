@@ -20,6 +20,7 @@ from anysize.compiler.frontend.python.conversions import (
 from anysize.compiler.frontend.python.emitter import Emitter, LimitError
 from anysize.compiler.frontend.python.values import (
     Complex,
+    Keywords,
     Kind,
     Numeric,
     Range,
@@ -215,6 +216,8 @@ def _contains(emit: Emitter, container: Value, item: Value) -> Expr:
         case Range(start, stop, Const(1)), Scalar() if not arithmetic.any_float(item):
             above = arithmetic.compare(emit, ">=", item, Scalar(start))
             return emit.op("and", above, arithmetic.compare(emit, "<", item, Scalar(stop)))
+        case Static(Keywords(values)), Static(str() as key):
+            return Const(key in values, BOOL)
         case Static(str() as text), Static(str() as part):
             return Const(part in text, BOOL)
     problem = f"`in` cannot look for {describe(item)} in {describe(container)}"

@@ -228,6 +228,13 @@ class Static:
         return a is b or (type(a) is type(b) and isinstance(a, str | np.dtype) and a == b)
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Keywords:
+    """What the `Static` of a helper's `**kwargs` holds."""
+
+    values: dict[str, Value]
+
+
 @dataclass(frozen=True, slots=True)
 class Bound:
     """A method of a number or an array, with its owner."""

@@ -118,6 +118,13 @@ def flatnonzero(a: Any) -> Any:
     return np.arange(a.size)[a.ravel() != 0]
 
 
+def unique(ar: Any) -> Any:
+    ordered = np.sort(ar.ravel())
+    before = np.roll(ordered, 1)
+    # NaNs come last, and count as one.
+    return ordered[(ordered != before) & (before == before) | (np.arange(ordered.size) == 0)]
+
+
 def vdot(a: Any, b: Any, /) -> Any:
     return np.conjugate(a.ravel()) @ np.ravel(b)
 

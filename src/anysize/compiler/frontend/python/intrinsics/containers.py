@@ -10,13 +10,15 @@ import numpy as np
 
 from anysize.compiler.frontend.python import attributes, sequences
 from anysize.compiler.frontend.python.arrays import elements, records, slicing
-from anysize.compiler.frontend.python.conversions import element_type, integer, truth
+from anysize.compiler.frontend.python.conversions import constant_text, element_type, integer, truth
 from anysize.compiler.frontend.python.emitter import Emitter
 from anysize.compiler.frontend.python.flow import MAX_UNROLL
 from anysize.compiler.frontend.python.intrinsics.registry import meaning_of
 from anysize.compiler.frontend.python.memory import ONE, ZERO
 from anysize.compiler.frontend.python.values import (
+    NONE,
     AnyArray,
+    Keywords,
     Range,
     Scalar,
     Static,
@@ -128,6 +130,13 @@ def _replace(emit: Emitter, structure: Value, /, **changes: Value) -> Value:
 
 
 meaning_of(records.values_of)(records.values_of)
+
+
+@meaning_of(dict.get)
+def _get(emit: Emitter, keywords: Value, key: Value, default: Value = NONE, /) -> Value:
+    if not (isinstance(keywords, Static) and isinstance(keywords.value, Keywords)):
+        raise emit.refuse("in a kernel, only **kwargs has .get()", "Index the dict with [].")
+    return keywords.value.values.get(constant_text(emit, key, "a keyword"), default)
 
 
 @meaning_of(isinstance)

@@ -136,7 +136,7 @@ def _array(emit: Emitter, object: Value, dtype: Value = NONE) -> Value:
     return elements.converted(emit, array, array.dtype if dtype == NONE else element_type(emit, dtype))
 
 
-@meaning_of(np.ndarray.astype)
+@meaning_of(np.astype, np.ndarray.astype)
 def _astype(emit: Emitter, a: Value, dtype: Value, copy: Value = _TRUE) -> Value:
     return _array(emit, a, dtype)
 

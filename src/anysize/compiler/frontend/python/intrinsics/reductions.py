@@ -32,7 +32,7 @@ _FALSE = number(False)
 _IN_PRELUDE = (
     *(np.mean, np.average, np.var, np.std, np.ptp, np.count_nonzero, np.cumsum, np.cumprod, np.diff),
     *(np.nansum, np.nanmean, np.nanvar, np.nanstd, np.nanmin, np.nanmax),
-    *(np.array_equal, np.allclose, np.flatnonzero, np.roll, np.shape),
+    *(np.array_equal, np.allclose, np.flatnonzero, np.unique, np.roll, np.shape),
     *(np.outer, np.inner, np.vdot, np.trace, np.linalg.norm),
 )
 
