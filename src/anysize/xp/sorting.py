@@ -1,7 +1,6 @@
 """Sorting and searching. Every sort is stable, and puts NaN last, so that all devices and tilings give one order."""
 
 import math
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from anysize.expression.elementwise import apply, as_array, bare, converted, cou
 from anysize.expression.gathering import elements_at
 from anysize.opkit.arrays import read_once
 from anysize.opkit.nodata import complete
+from anysize.opkit.taped import repeatable
 from anysize.xp.elementwise import imag, real
 from anysize.xp.info import result_type
 from anysize.xp.manipulation import broadcast_to, moveaxis
@@ -62,7 +62,8 @@ def _sorted_rows(arrays: list[az.Array], descending: bool) -> list[az.Array]:
             arrays = [_in_order(each, order) for each in arrays]
             continue
         for shift in range(0, 8 * _keys(arrays[0], number, descending).itemsize, BITS):
-            arrays = list(_by_digit((_keys(arrays[0], number, descending) >> shift).astype(np.uint8), arrays))
+            moved = _by_digit(arrays[0], (number, descending, shift), *arrays[1:])
+            arrays = list(moved) if arrays[1:] else [moved]
     return arrays
 
 
@@ -94,13 +95,16 @@ def _in_order(array: az.Array, order: az.Array) -> az.Array:
     return elements_at(array, [count(rows)[:, np.newaxis], apply(np.minimum, order, length - 1)])
 
 
-def _by_digit(digits: az.Array, arrays: list[az.Array]) -> Iterator[az.Array]:
-    move = mover(digits.copy())
-    for array in arrays:
-        moved = az.empty(array.shape, array.dtype)
-        for source, target in zip(_as_words(array), _as_words(moved), strict=True):
+@repeatable
+def _by_digit(x: az.Array, digit: tuple[int, bool, int], *others: az.Array) -> Any:
+    """The arrays in the order of one digit of the first one's keys. A single array is given by itself."""
+    number, descending, shift = digit
+    move = mover((_keys(x, number, descending) >> shift).astype(np.uint8).copy())
+    moved = tuple(az.empty(each.shape, each.dtype) for each in (x, *others))
+    for array, result in zip((x, *others), moved, strict=True):
+        for source, target in zip(_as_words(array), _as_words(result), strict=True):
             move(read_once(source), target)
-        yield moved
+    return moved if others else moved[0]
 
 
 def searchsorted(x1: Any, x2: Any, /, side: str = "left", sorter: Any = None) -> az.Array:
