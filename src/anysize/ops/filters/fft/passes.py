@@ -24,7 +24,7 @@ from anysize.ops.filters.windows import shifted
 
 # (value, whether it is valid, a number of the caller's) -> what is to be summed for it
 Sample = Callable[[Any, Any, Any], Any]
-# In straight code, a GPU's neighbouring lanes share their loads.
+# In straight code, a GPU's neighbouring lanes share their loads. An odd count of them meets no bank conflict.
 _MOST_UNROLLED, _GPU_LANES = 64, 3
 # Of the temporaries that a CPU holds whole, and of their chunks on Dask.
 _MOST_WHOLE_BYTES = 2**30
