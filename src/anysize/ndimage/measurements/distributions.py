@@ -60,7 +60,8 @@ def median(input: Any, labels: Any = None, index: Any = None) -> Any:
     array([4., 1.])
     """
     objects = ordered(Objects.of(input, labels, index))
-    return objects.result(medians(objects))
+    is_half = getattr(input, "dtype", None) == np.float16
+    return objects.result(medians(objects).astype(np.float16) if is_half else medians(objects))
 
 
 def medians(objects: Objects) -> Any:

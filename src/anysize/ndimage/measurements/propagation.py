@@ -19,13 +19,14 @@ from anysize.ndimage.measurements.components import working_bytes
 from anysize.ndimage.measurements.flooding import components_with
 from anysize.ndimage.measurements.results import with_axes, writing
 from anysize.ndimage.morphology.binary import binary_dilation
+from anysize.ndimage.morphology.results import of_fixed_type
 from anysize.ndimage.morphology.structures import generate_binary_structure
-from anysize.opkit import like_input, op
+from anysize.opkit import op
 from anysize.opkit.arguments import BadArgument, filtered_axes, per_axis, window_start
 from anysize.opkit.arrays import new_working, new_zeros, require_room
 from anysize.opkit.missing import values_of
 
-_RESULT = like_input(bool)
+_RESULT = of_fixed_type(bool)
 
 
 @op("input", result=_RESULT, missing="handled")
