@@ -1,6 +1,7 @@
 """Labelling and measuring objects: beside SciPy, the packages that do one of these jobs, and CuPy."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -60,10 +61,10 @@ def _measuring(name: str, arrays: Callable[[Shape], Any] = _objects, **options: 
 
 
 def _calls(most: int | None) -> list[Call]:
-    """Of the functions that give a Python object for each label, the `most` labels."""
+    """The functions in which CuPy's time grows with the objects are given the `most` labels."""
 
-    def few(shape: Shape) -> tuple[np.ndarray, ...]:
-        *images, index = _distinct(shape)
+    def few(shape: Shape, arrays: Callable[[Shape], Any] = _objects) -> tuple[np.ndarray, ...]:
+        *images, index = arrays(shape)
         return *images, index[:most]
 
     return [
@@ -85,12 +86,15 @@ def _calls(most: int | None) -> list[Call]:
             lambda shape: blob_labels(shape)[0] % 8,
             check=_same,
         ),
-        *(_measuring(name, tolerance=1e-5) for name in ("sum_labels", "mean")),
-        *(_measuring(name, tolerance=1e-5, shrink=4) for name in ("variance", "standard_deviation")),
+        *(_measuring(name, few, tolerance=1e-5) for name in ("sum_labels", "mean")),
+        *(_measuring(name, few, tolerance=1e-5, shrink=4) for name in ("variance", "standard_deviation")),
         *(_measuring(name, shrink=8) for name in ("minimum", "maximum")),
         _measuring("median", shrink=16),
         _measuring("center_of_mass", few, shrink=4, check=_close),
-        *(_measuring(name, few, shrink=8, check=_same) for name in ("minimum_position", "extrema")),
+        *(
+            _measuring(name, partial(few, arrays=_distinct), shrink=8, check=_same)
+            for name in ("minimum_position", "extrema")
+        ),
         Call(
             "histogram, 16 bins",
             lambda nd, a, *by: nd.histogram(a, 0, 1, 16, *by),
@@ -116,7 +120,8 @@ def cpu_rows(board: Scoreboard) -> None:
 
 
 def gpu_rows(board: Scoreboard) -> None:
-    beside_cupy(board, "Measurements", _calls(_FEW))
+    calls = [each if each.work.startswith("label,") else replace(each, ranks=(2,)) for each in _calls(_FEW)]
+    beside_cupy(board, "Measurements", calls)
     _winding_rows(board, az.asarray, ", resident")
 
 

@@ -143,6 +143,12 @@ def lowest_bits(count: Any) -> Any:
 
 
 @az.func
+def lowest_bit(word: Any) -> Any:
+    """The place of the lowest that is set, or 64."""
+    return (~word & word - 1).bit_count()
+
+
+@az.func
 def run_starts(word: Any, joins_runs: Any) -> Any:
     """The first bit of each run."""
     return word & ~(word << 1) if joins_runs else word

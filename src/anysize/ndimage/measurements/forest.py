@@ -16,9 +16,12 @@ def unite(forest: Any, one: Any, other: Any) -> None:
 
 
 @az.func
-def unite_alone(forest: Any, one: Any, other: Any) -> None:
-    """For a forest that no other item touches."""
-    _splice(forest, one, other, _load, _replace)
+def unite_alone(forest: Any, one: Any, earlier: Any) -> None:
+    """For a forest that no other item touches. The usual case stores to a place that no load decides, so none waits."""
+    if _load(forest, one) == 0:
+        forest[az.uint32(one)] = earlier + _load(forest, earlier) - one
+    else:
+        _splice(forest, one, earlier, _load, _replace)
 
 
 def _splice(forest: Any, one: Any, other: Any, load: Any, lower: Any) -> None:
@@ -38,11 +41,12 @@ def _splice(forest: Any, one: Any, other: Any, load: Any, lower: Any) -> None:
 
 
 def _load(forest: Any, node: Any) -> Any:
-    return forest[node]
+    """An unsigned index cannot count from the end, which saves a test."""
+    return forest[az.uint32(node)]
 
 
 def _replace(forest: Any, node: Any, entry: Any) -> Any:
-    old, forest[node] = forest[node], entry
+    old, forest[az.uint32(node)] = forest[az.uint32(node)], entry
     return old
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 import anysize.public as az
-from anysize.ndimage.measurements.bitmap import WORD, layout_for, packed, run_starts, word_grid
+from anysize.ndimage.measurements.bitmap import WORD, layout_for, lowest_bit, packed, run_starts, word_grid
 from anysize.ndimage.measurements.components import components_of, working_bytes
 from anysize.ndimage.measurements.results import with_axes, writing
 from anysize.ndimage.morphology.structures import generate_binary_structure
@@ -14,6 +14,8 @@ from anysize.opkit import hardware, like_input, op
 from anysize.opkit.arguments import BadArgument
 from anysize.opkit.arrays import is_array, require_room, without_tensor
 from anysize.opkit.missing import values_of
+
+_FEW_RUNS = 4
 
 
 class AsymmetricStructure(BadArgument, AssertionError):
@@ -112,17 +114,24 @@ def _paint_pixels(bitmap: Any, labels: Any, joins_runs: bool, slots: int, output
 
 @az.kernel
 def _paint_words(bitmap: Any, labels: Any, joins_runs: bool, slots: int, output: Any) -> None:
-    """Most words of most images have one run at most, and those take vector instructions."""
+    """Most words of most images have few runs, and those take vector instructions."""
     *row, column = az.index()
     word, own, pixels = bitmap[az.index()], labels[(*row,)], output[(*row,)]
     starts, count = run_starts(word, joins_runs), min(len(pixels) - column * WORD, WORD)
-    if starts & starts - 1 == 0:
-        label = own[column * slots]
+    if starts.bit_count() <= _FEW_RUNS:
+        runs = ()
+        for k in range(_FEW_RUNS):
+            runs += ((az.int32(lowest_bit(starts)), own[column * slots + min(k, slots - 1)]),)
+            starts &= starts - 1
         for bit in range(count):
+            label = runs[0][1]
+            for start, other in runs[1:]:
+                label = other if bit >= start else label
             pixels[column * WORD + bit] = output.dtype.type(label if word >> bit & 1 else 0)
     else:
-        run = -1
+        run, starts = 0, starts & starts - 1
         for bit in range(count):
-            run += int(starts >> bit & 1)
-            label = own[column * slots + min(max(run, 0), slots - 1)]
-            pixels[column * WORD + bit] = output.dtype.type(label * int(word >> bit & 1))
+            run += int(starts & 1)
+            label = own[column * slots + min(run, slots - 1)]
+            pixels[column * WORD + bit] = output.dtype.type(label & -int(word & 1))
+            starts, word = starts >> 1, word >> 1

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import anysize.public as az
-from anysize.ndimage.measurements.bitmap import WORD, word_grid
+from anysize.ndimage.measurements.bitmap import WORD, lowest_bit, word_grid
 from anysize.ndimage.measurements.objects import Lookup, Objects
 from anysize.opkit import hardware
 from anysize.opkit.arrays import new_zeros, on_host
@@ -79,11 +79,11 @@ def visit_runs(width: Any, lookup: Lookup, visit: Any, context: Any) -> None:
         if image is not None:
             starts |= _changes(image[(*row,)], left, lookup.step)
     while starts:
-        start = left + min(_lowest(starts), length - 1)
+        start = left + min(lowest_bit(starts), length - 1)
         starts &= starts - 1
         slot = lookup.slot_at((*row, start))
         if slot >= 0:
-            visit(context, slot, (*row,), start, left + min(_lowest(starts), length))
+            visit(context, slot, (*row,), start, left + min(lowest_bit(starts), length))
 
 
 def _changes(row: Any, left: Any, step: Any) -> Any:
@@ -95,8 +95,3 @@ def _changes(row: Any, left: Any, step: Any) -> Any:
     for k in range(min(len(row) - 1 - first, WORD)):
         bits |= az.uint64(row[first + k + step] != row[first + k]) << k
     return bits if left else bits << 1
-
-
-def _lowest(bits: Any) -> Any:
-    """The place of the lowest set bit, or 64."""
-    return (~bits & bits - 1).bit_count()
