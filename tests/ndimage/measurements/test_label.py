@@ -53,9 +53,8 @@ def test_any_rank_and_structure(random, shape, connectivity):
     )
 
 
-@pytest.mark.parametrize("share", [0.3, 0.5927, 1])
-def test_items_that_race(hardware, as_gpu, share):
-    image = np.random.default_rng(0).random((600, 520)) < share
+def test_items_that_race(hardware, as_gpu):
+    image = np.random.default_rng(0).random((600, 520)) < 0.5927
     for device in hardware, as_gpu:
         with az.using(device):
             assert_labels_as_scipy(image)

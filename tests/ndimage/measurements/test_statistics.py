@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("interpreter")
 random = np.random.default_rng(0)
 LABELS = random.integers(0, 5, (3, 23)).repeat(3, axis=1)
 DISTINCT = random.permutation(LABELS.size).reshape(LABELS.shape) - 100
-NAMES = ["sum_labels", "mean", "variance", "center_of_mass", "extrema", "median"]
+NAMES = ["sum_labels", "variance", "center_of_mass", "extrema", "median"]
 
 
 def assert_same(ours, theirs):

@@ -60,8 +60,7 @@ def median(input: Any, labels: Any = None, index: Any = None) -> Any:
     array([4., 1.])
     """
     objects = ordered(Objects.of(input, labels, index))
-    is_half = getattr(input, "dtype", None) == np.float16
-    return objects.result(medians(objects).astype(np.float16) if is_half else medians(objects))
+    return objects.result(medians(objects).astype(objects.dtype if objects.dtype.kind == "f" else float))
 
 
 def medians(objects: Objects) -> Any:

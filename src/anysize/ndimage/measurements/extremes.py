@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from anysize import ops
 from anysize.ndimage.measurements.objects import Objects, measurement, tuples_of
 from anysize.ndimage.measurements.statistics import COUNT, extreme_key, first_with_key, values_from
 from anysize.ndimage.measurements.tables import tabulated
 from anysize.opkit.arrays import on_host
-from anysize.opkit.missing import values_of
 
 _MEASUREMENT = measurement("input", "labels")
 
@@ -23,7 +23,7 @@ def minimum(input: Any, labels: Any = None, index: Any = None) -> Any:
     >>> ndimage.minimum([4, 2, 3, 1], labels=[1, 1, 0, 2], index=[1, 2])
     array([2, 1])
     """
-    return _Extremes.of(input, labels, index, [True]).values()[0]
+    return _extreme(input, labels, index, True)
 
 
 @_MEASUREMENT
@@ -35,7 +35,7 @@ def maximum(input: Any, labels: Any = None, index: Any = None) -> Any:
     >>> ndimage.maximum([4, 2, 3, 1], labels=[1, 1, 0, 2], index=[1, 2])
     array([4, 1])
     """
-    return _Extremes.of(input, labels, index, [False]).values()[0]
+    return _extreme(input, labels, index, False)
 
 
 @_MEASUREMENT
@@ -47,7 +47,7 @@ def minimum_position(input: Any, labels: Any = None, index: Any = None) -> Any:
     >>> print(*ndimage.minimum_position(np.array([[4, 1], [1, 3]])))
     0 1
     """
-    return _Extremes.of(input, labels, index, [True]).positions()[0]
+    return _Extremes.of(Objects.of(input, labels, index), [True]).positions()[0]
 
 
 @_MEASUREMENT
@@ -59,7 +59,7 @@ def maximum_position(input: Any, labels: Any = None, index: Any = None) -> Any:
     >>> print(*ndimage.maximum_position(np.array([[2, 1], [4, 4]])))
     1 0
     """
-    return _Extremes.of(input, labels, index, [False]).positions()[0]
+    return _Extremes.of(Objects.of(input, labels, index), [False]).positions()[0]
 
 
 @_MEASUREMENT
@@ -72,8 +72,15 @@ def extrema(input: Any, labels: Any = None, index: Any = None) -> Any:
     >>> print(least, greatest, low, high)
     2 7 1 2
     """
-    found = _Extremes.of(input, labels, index, [True, False])
+    found = _Extremes.of(Objects.of(input, labels, index), [True, False])
     return *found.values(), *found.positions()
+
+
+def _extreme(input: Any, labels: Any, index: Any, is_least: bool) -> Any:
+    objects = ordered(Objects.of(input, labels, index))
+    if objects.is_whole:
+        return objects.dtype.type(on_host((ops.min if is_least else ops.max)(objects.values)))
+    return _Extremes.of(objects, [is_least]).values()[0]
 
 
 def ordered(objects: Objects) -> Objects:
@@ -100,12 +107,10 @@ class _Extremes(NamedTuple):
     objects: Objects
     counts: Any
     keys: list[Any]
-    dtype: np.dtype
 
     @classmethod
-    def of(cls, input: Any, labels: Any, index: Any, are_least: Sequence[bool]) -> "_Extremes":
-        objects = ordered(Objects.of(input, labels, index))
-        dtype = objects.values.dtype
+    def of(cls, objects: Objects, are_least: Sequence[bool]) -> "_Extremes":
+        dtype = ordered(objects).values.dtype
         if objects.index_shape and len(are_least) == 1:
             counts, found = tabulated(objects, [COUNT, extreme_key(dtype, are_least[0])])
             least, greatest = ~found, found
@@ -117,12 +122,13 @@ class _Extremes(NamedTuple):
             )
         least = greatest if has_lone_nan(objects, greatest) else least
         keys = [least if is_least else greatest for is_least in are_least]
-        return cls(objects, counts, keys, getattr(values_of(input), "dtype", dtype).newbyteorder("="))
+        return cls(objects, counts, keys)
 
     def values(self) -> list[Any]:
         found = (values_from(keys, self.objects.values.dtype) for keys in self.keys)
         return [
-            self.objects.result(np.where(self.counts > 0, each, False).astype(self.dtype)) for each in found
+            self.objects.result(np.where(self.counts > 0, each, False).astype(self.objects.dtype))
+            for each in found
         ]
 
     def positions(self) -> list[Any]:

@@ -21,7 +21,6 @@ from anysize.opkit.arrays import (
     require_room,
 )
 from anysize.opkit.assignment import flattened
-from anysize.opkit.missing import values_of
 
 # Each block of the image has a count for every object. Together those take about one for so many elements at most.
 _ELEMENTS_PER_COUNT = 2
@@ -106,9 +105,7 @@ def labeled_comprehension(
     if index is not None:
         _check_index(on_host(index), objects.labels.dtype)
     groups = _Groups.of(objects)
-    values = groups.gathered(objects.values).astype(
-        getattr(values_of(input), "dtype", objects.values.dtype), copy=False
-    )
+    values = groups.gathered(objects.values).astype(objects.dtype, copy=False)
     arrays = [values, groups.coordinates((objects.image.size,), 0)] if pass_positions else [values]
     if index is None:
         return func(*arrays)

@@ -71,6 +71,7 @@ class Objects:
     labels: Any  # None if all elements are one object
     missing: Any  # true for the elements that belong to none, or None
     shape: tuple[int, ...]  # of the images, as the caller gave them
+    dtype: np.dtype  # of the first, likewise: `values` has float32 for float16
     count: int = 1  # of the slots
     first: int | None = None  # the label of the first slot, if the others follow it
     listed: Any = (
@@ -88,6 +89,7 @@ class Objects:
         except ValueError:
             shapes = " and ".join(str(each.shape) for each in given)
             raise BadArgument(f"input and labels must have the same shape, and have {shapes}") from None
+        dtype = given[0].dtype.newbyteorder("=")
         given = [mapped(each, lambda part: _for_kernels(part, shape)) for each in given]
         lacking = [each for each in given if marking_of(each) is not PLAIN and math.prod(shape)]
         whole = cls(
@@ -95,6 +97,7 @@ class Objects:
             None if labels is None else values_of(given[-1]),
             missing_mask(*lacking) if lacking else None,
             shape,
+            dtype,
         )
         if whole.labels is not None and whole.labels.dtype.kind == "c":
             raise TypeError("labels cannot be complex: use an integer type")
@@ -144,6 +147,11 @@ class Objects:
     def image(self) -> Any:
         """The one that working arrays are made like."""
         return self.labels if self.values is None else self.values
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the one object is all of an image, which a reduction then takes at the memory's speed."""
+        return self.labels is None and self.missing is None and self.image.size > 0
 
     @property
     def lookup(self) -> Lookup:

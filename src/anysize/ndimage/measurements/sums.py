@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from anysize import ops
 from anysize.ndimage.measurements.objects import Objects, measurement, tuples_of
 from anysize.ndimage.measurements.statistics import COUNT, SQUARES, kind_of_sum, total, weighted_places
 from anysize.ndimage.measurements.tables import Kind, Statistic, tabulated
 from anysize.opkit.arguments import BadArgument
 from anysize.opkit.arrays import on_host
-from anysize.opkit.missing import values_of
 
 _MEASUREMENT = measurement("input", "labels")
 
@@ -42,9 +42,12 @@ def sum_labels(input: Any, labels: Any = None, index: Any = None) -> Any:
     """
     objects = Objects.of(input, labels, index)
     # A lone sum has the type that NumPy gives it.
-    dtype = np.dtype(np.float64 if objects.index_shape else np.zeros(0, _dtype_of(input)).sum().dtype)
+    dtype = np.dtype(np.float64 if objects.index_shape else np.zeros(0, objects.dtype).sum().dtype)
     kind = Kind.INTEGER if dtype.kind in "iu" else kind_of_sum(_parts(objects)[0], 0)
-    (sums,) = _summed(objects, [total(kind)])
+    if objects.is_whole:
+        sums = _joined([_whole_sum(part, kind) for part in _parts(objects)])
+    else:
+        (sums,) = _summed(objects, [total(kind)])
     with np.errstate(over="ignore"):
         return objects.result(sums if sums.dtype.kind == "c" and objects.index_shape else sums.astype(dtype))
 
@@ -132,10 +135,6 @@ def quotient(dividend: Any, divisor: Any) -> Any:
         return dividend / divisor
 
 
-def _dtype_of(input: Any) -> np.dtype:
-    return getattr(values_of(input), "dtype", None) or np.asarray(input).dtype
-
-
 def _parts(objects: Objects) -> list[Objects]:
     """With real values: the real and the imaginary parts of complex ones."""
     values = objects.values
@@ -151,9 +150,17 @@ def _summed(objects: Objects, statistics: list[Statistic]) -> list[Any]:
     return list(map(_joined, zip(*(tabulated(part, statistics) for part in _parts(objects)), strict=True)))
 
 
+def _whole_sum(objects: Objects, kind: Kind) -> np.ndarray:
+    return on_host(ops.sum(objects.values, dtype=np.int64 if kind is Kind.INTEGER else np.float64)).reshape(1)
+
+
 def _means(objects: Objects) -> tuple[Any, Any]:
     """The counts, and the means."""
-    counts, sums = tabulated(objects, [COUNT, total(kind_of_sum(objects, 0))])
+    kind = kind_of_sum(objects, 0)
+    if objects.is_whole:
+        counts, sums = objects.image.size, _whole_sum(objects, kind)
+    else:
+        counts, sums = tabulated(objects, [COUNT, total(kind)])
     return counts, quotient(sums, counts)
 
 
