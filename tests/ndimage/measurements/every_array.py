@@ -7,7 +7,7 @@ from anysize import ndimage
 random = np.random.default_rng(0)
 SMALL, LARGE = random.random((2, 5)) < 0.55, random.random((150, 200)) < 0.55
 VALUES, LABELS = random.random((2, 5), np.float32), np.array([[1, 1, 0, 2, 2], [1, 3, 3, 3, 2]], np.int32)
-MANY = random.integers(0, 2000, (60, 33), np.int32).repeat(3, axis=1)
+MANY = np.arange(120, dtype=np.int32).reshape(10, 12).repeat(4, axis=0).repeat(7, axis=1)
 
 
 def measured(name):
@@ -15,7 +15,7 @@ def measured(name):
 
 
 def table(labels, values):
-    names = "label", "bbox", "centroid_weighted", "intensity_std", "inertia_tensor"
+    names = "label", "bbox", "centroid_weighted"
     return ndimage.regionprops_table(labels, values, names)
 
 

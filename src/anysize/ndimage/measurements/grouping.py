@@ -12,6 +12,8 @@ from anysize.ndimage.measurements.objects import Lookup, Objects, measurement, t
 from anysize.opkit import hardware
 from anysize.opkit.arguments import BadArgument
 from anysize.opkit.arrays import (
+    is_ours,
+    is_placeholder,
     keep_together,
     kept,
     new_on_host,
@@ -28,7 +30,7 @@ _LEAST_BLOCK, _SLOT_BYTES = 1024, 16
 
 
 @measurement("arr")
-def value_indices(arr: Any, *, ignore_value: Any = None) -> dict[Any, tuple[np.ndarray, ...]]:
+def value_indices(arr: Any, *, ignore_value: Any = None) -> dict[Any, tuple[Any, ...]]:
     """Find where each distinct value of an integer array lies.
 
     Parameters
@@ -57,7 +59,8 @@ def value_indices(arr: Any, *, ignore_value: Any = None) -> dict[Any, tuple[np.n
     groups = _Groups.of(objects, ignored)
     slots = np.flatnonzero(groups.sizes)
     starts, ends = (groups.ends - groups.sizes)[slots].tolist(), groups.ends[slots].tolist()
-    coordinates = [groups.coordinates(objects.shape, axis) for axis in range(len(objects.shape))]
+    is_resident = is_ours(objects.labels) and not is_placeholder(objects.labels)
+    coordinates = [groups.coordinates(objects.shape, axis, is_resident) for axis in range(len(objects.shape))]
     places = tuples_of(map(each.__getitem__, map(slice, starts, ends)) for each in coordinates) or [()] * len(
         slots
     )
@@ -178,9 +181,9 @@ class _Groups(NamedTuple):
                 _scatter_values[len(self.places)](self.places, *each)
         return result
 
-    def coordinates(self, shape: tuple[int, ...], axis: int) -> np.ndarray:
+    def coordinates(self, shape: tuple[int, ...], axis: int, is_resident: bool = False) -> Any:
         """Those along one axis, if the image has this shape."""
-        result = new_on_host((int(self.ends[-1]),), np.intp)
+        result = (az.empty if is_resident else new_on_host)((int(self.ends[-1]),), np.intp)
         if result.size:
             places = self.places.reshape(math.prod(shape[:axis]), shape[axis], -1)
             _scatter_coordinates[places.shape](places, result)
