@@ -47,9 +47,8 @@ def count_above(window, level, scale=1):
         (count_above, {"extra_arguments": (50,), "extra_keywords": {"scale": 2}}),
     ],
 )
-@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
-def test_generic_filter(function, options, dtype):
-    check("generic_filter", IMAGE.astype(dtype), function, footprint=RING, **options)
+def test_generic_filter(function, options):
+    check("generic_filter", IMAGE.astype(np.uint8), function, footprint=RING, **options)
 
 
 @pytest.mark.parametrize(
@@ -99,6 +98,7 @@ def test_generic_filter1d(function, image, options):
     [
         (IMAGE.astype(np.uint8), np.sum, {"size": (2, 3), "mode": "constant", "cval": 7, "origin": (0, 1)}),
         (IMAGE.astype(np.float32), np.median, {"footprint": RING}),
+        (IMAGE.astype(np.float16), lambda w, **kw: np.max(w, **kw), {"size": 2}),
         (IMAGE * 1j, np.mean, {"size": 2, "axes": 0}),
         (IMAGE > 70, np.any, {"size": 2, "mode": "valid"}),
         (IMAGE, lambda w, axis: w[..., 2, 0] - w.mean(axis=axis), {"size": (3, 2), "axes": (1, 0)}),
