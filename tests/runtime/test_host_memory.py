@@ -6,6 +6,7 @@ import pytest
 import anysize as az
 from anysize.errors import TooLargeError
 from anysize.runtime import host
+from anysize.runtime.allocator import working_memory
 
 GIB = 2**30
 
@@ -48,3 +49,12 @@ def test_streaming_takes_a_share_of_the_container_unless_told(container):
     assert 2**20 <= host.host_memory_limit() <= GIB // 2
     with az.using(host_memory="3GiB"):
         assert host.host_memory_limit() == 3 * GIB
+
+
+@pytest.mark.parametrize(("held", "left"), [(16, 512), (200, 256), (400, 128)])
+def test_streaming_has_what_working_arrays_leave(held, left):
+    with az.using(host_memory="512MiB"):
+        array = working_memory(held * 2**20)
+        assert host.host_memory_limit() == left * 2**20
+        del array
+        assert host.host_memory_limit() == 512 * 2**20

@@ -17,6 +17,7 @@ from anysize.errors import TooLargeError
 from anysize.files.errors import failure
 from anysize.io.cache import CACHE
 from anysize.io.store import FileStore, describe
+from anysize.runtime.choice import CHOICE
 from anysize.runtime.storage import part_of
 from anysize.runtime.store import Ranges
 from anysize.sizes import format_size
@@ -93,10 +94,12 @@ class ChunkedStore(FileStore):
         return max(_LEAST_CACHE_BYTES, self._chunk_bytes * int(_CACHED_ALONG_AN_AXIS ** min(cut_axes, 3)))
 
     def allow_memory(self, limit: int) -> int:
-        if self._chunk_bytes > max(2 * limit, _SMALL_CHUNK_BYTES):
+        # Whether a file can be read must not depend on the working arrays of the moment.
+        stated = CHOICE.get().host_memory or 2 * limit
+        if self._chunk_bytes > max(stated, _SMALL_CHUNK_BYTES):
             raise TooLargeError(
                 f"{self.name} is stored in chunks of {format_size(self._chunk_bytes)}, each of which must be "
-                f"held whole, and the limit on the host's memory is {format_size(2 * limit)}\n"
+                f"held whole, and the limit on the host's memory is {format_size(stated)}\n"
                 "Raise host_memory (--host-memory), or store it in smaller chunks."
             )
         self._most_drafts = limit // 4 // max(self._chunk_bytes + self._chunk_bytes // self.dtype.itemsize, 1)

@@ -8,7 +8,7 @@ from contextlib import suppress
 import numpy as np
 
 from anysize.runtime.choice import CHOICE
-from anysize.runtime.host import available_memory, resident_memory
+from anysize.runtime.host import LIMITED, Arrays, available_memory, bytes_in, resident_memory
 from anysize.runtime.scratch import Scratch, require_disk
 
 # What OpenCL asks of a buffer, and more than JAX needs to share memory.
@@ -18,10 +18,8 @@ SMALL_BYTES = 2**20
 # Without a limit, less than this is taken to fit: asking the system would cost more than a launch on it.
 _SURELY_FREE = 32 * 2**20
 
-_Arrays = weakref.WeakValueDictionary[int, np.ndarray]
-# The working arrays in memory that were made under `using(host_memory=)`, and the others.
-_limited: _Arrays = weakref.WeakValueDictionary()
-_unlimited: _Arrays = weakref.WeakValueDictionary()
+# The working arrays in memory that were made with no `using(host_memory=)`.
+_unlimited: Arrays = weakref.WeakValueDictionary()
 
 
 def fits_in_memory(nbytes: int, on_gpu: int = 0, promised: int = 0) -> bool:
@@ -33,7 +31,7 @@ def fits_in_memory(nbytes: int, on_gpu: int = 0, promised: int = 0) -> bool:
     if nbytes < (SMALL_BYTES if limit else _SURELY_FREE):
         return True
     if limit:
-        return nbytes <= max(limit, on_gpu) and _total(_limited) + promised + nbytes <= limit + on_gpu
+        return nbytes <= max(limit, on_gpu) and _total(LIMITED) + promised + nbytes <= limit + on_gpu
     if _total(_unlimited) + promised + nbytes <= on_gpu:
         return True
     # The system counts as free the pages that earlier arrays have yet to touch.
@@ -63,7 +61,7 @@ def working_memory(
         with suppress(MemoryError):
             memory = (np.zeros if zeroed else np.empty)(nbytes + ALIGNMENT, np.uint8)
             if nbytes >= SMALL_BYTES and (CHOICE.get().host_memory or not may_go_unused):
-                (_limited if CHOICE.get().host_memory else _unlimited)[id(memory)] = memory
+                (LIMITED if CHOICE.get().host_memory else _unlimited)[id(memory)] = memory
             return memory[-memory.ctypes.data % ALIGNMENT :][:nbytes]
     return scratch_memory(nbytes, may_go_unused)
 
@@ -80,5 +78,5 @@ def scratch_folder() -> str:
     return CHOICE.get().scratch or tempfile.gettempdir()
 
 
-def _total(arrays: _Arrays) -> int:
-    return sum(array.nbytes - ALIGNMENT for ref in arrays.valuerefs() if (array := ref()) is not None)
+def _total(arrays: Arrays) -> int:
+    return bytes_in(arrays) - ALIGNMENT * len(arrays)

@@ -1,10 +1,13 @@
 """How much of the host's memory a job may take."""
 
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path, PurePosixPath
+
+import numpy as np
 
 from anysize.errors import TooLargeError
 from anysize.runtime.choice import CHOICE
@@ -14,14 +17,29 @@ _MEMBERSHIP = Path("/proc/self/cgroup")
 _CGROUPS = Path("/sys/fs/cgroup")
 # The rest of what is free is for the user's own arrays, and for the system's cache of the files.
 _DEFAULT_SHARE = 4
+# However much working arrays hold, streaming keeps this much, and a quarter of the limit.
+_LEAST_FOR_STREAMING = 64 * 2**20
+
+Arrays = weakref.WeakValueDictionary[int, np.ndarray]
+# The working arrays in memory that were made under `using(host_memory=)`.
+LIMITED: Arrays = weakref.WeakValueDictionary()
 
 
 def host_memory_limit() -> int:
     """The bytes that streaming may hold: half for the tiles in flight, and half for the files' chunks.
 
-    Without `using(host_memory=)` it is a share of what is free, as a power of two so that plans can be reused.
+    That is what working arrays leave of `using(host_memory=)`, or without it a share of what is free. It moves in steps
+    of a factor of two, so that plans can be reused.
     """
-    return CHOICE.get().host_memory or _default_limit(int(time.monotonic()))
+    if not (limit := CHOICE.get().host_memory):
+        return _default_limit(int(time.monotonic()))
+    if limit <= _LEAST_FOR_STREAMING or (held := bytes_in(LIMITED)) <= limit // 8:
+        return limit
+    return max(limit // (2 if held <= limit // 2 else 4), _LEAST_FOR_STREAMING)
+
+
+def bytes_in(arrays: Arrays) -> int:
+    return sum(array.nbytes for ref in arrays.valuerefs() if (array := ref()) is not None)
 
 
 @lru_cache(maxsize=1)
