@@ -46,7 +46,7 @@ class Flood:
         blocks = Blocks(shape, offsets, min(self._usual_cells, hardware.largest_window() // self._cell_bytes))
         whole = self._as_one_block(offsets) if blocks.count > 1 else None
         self._fill(rule, inputs, blocks)
-        schedule = Schedule(blocks, self._is_at_hand, may_defer=True)
+        schedule = Schedule(blocks, self._is_at_hand, is_first=True)
         self._run(rule, schedule, blocks.offsets, may_give_up=whole is not None)
         if whole and not schedule.is_done:
             self._fill(rule, inputs, whole, has_queues=True)
@@ -54,7 +54,7 @@ class Flood:
 
     def settle(self, rule: Rule, is_reversed: bool = False) -> bool:
         """Apply a rule until nothing changes, and say whether anything did."""
-        schedule = Schedule(self._blocks, self._is_at_hand, may_defer=False)
+        schedule = Schedule(self._blocks, self._is_at_hand, is_first=False)
         self._run(
             rule, schedule, -self._blocks.offsets if is_reversed else self._blocks.offsets, may_give_up=False
         )
@@ -130,7 +130,7 @@ class Flood:
     def _launch(self, kernel: Any, tasks: np.ndarray, arrays: Sequence[Any], *shared: Any) -> None:
         """An idle block costs nothing unless it must be copied. Batches that skip those are alike, and share a job."""
         firsts = None if self._is_at_hand else np.unique(np.flatnonzero(tasks) // self._batch) * self._batch
-        if firsts is None or 2 * len(firsts) * self._batch > len(tasks):
+        if firsts is None or len(firsts) * self._batch > 0.75 * len(tasks):
             kernel[len(tasks)](tasks, *arrays, *shared)
             return
         for first in firsts.tolist():

@@ -58,6 +58,10 @@ class Rule:
         """Bring one that passed it up to date, and say whether that changed it."""
         raise NotImplementedError
 
+    def is_urgent(self, block: Any, cell: Any) -> Any:
+        """Whether a cell that has changed may change one of another block, for all that the halo shows."""
+        return True
+
 
 @dataclass(frozen=True)
 class Reconstruction(Rule):
@@ -119,7 +123,8 @@ class Watershed(Rule):
         height = value if value == value else math.inf
         is_open = is_inside if mask is None else is_inside & (az.at(mask, place, "nearest") != 0)
         label = integers.dtype.type(az.at(markers, place, "nearest")) if is_open else 0
-        level = self.marker_level(height) if label != 0 else math.inf
+        # No water is low enough for a cell outside the mask.
+        level = self.marker_level(height) if label != 0 else math.inf if is_open else -math.inf
         floats[cell, LEVEL] = floats[cell, BEFORE] = level
         floats[cell, HEIGHT] = self.stored_height(height, is_own) if is_open else math.nan
         integers[cell, STEPS] = 0 if label != 0 else _MOST_STEPS
@@ -149,10 +154,21 @@ class Watershed(Rule):
     def may_change(self, block: Any, cell: Any, neighbour: Any) -> Any:
         if not self.has_one_height:
             return self._contests(block, cell, neighbour)
-        # This quicker test passes few more.
+        return is_open(block, neighbour) & self._is_low_enough(block, cell, neighbour)
+
+    def is_urgent(self, block: Any, cell: Any) -> Any:
+        found = not self.has_one_height
+        if self.has_one_height and self.is_reached(block, cell):
+            for offset in block[2]:
+                neighbour = within(block, cell + offset)
+                found |= (not is_open(block, neighbour)) & self._is_low_enough(block, cell, neighbour)
+        return found
+
+    def _is_low_enough(self, block: Any, cell: Any, neighbour: Any) -> Any:
+        """For its offer to be no greater than the neighbour's key. This needs no height, and passes few in vain."""
         (level, steps, _), (own_level, own_steps, before) = key(block, cell), key(block, neighbour)
         is_lower = (level < own_level) & ((own_steps != 1) | (level <= before))
-        return is_open(block, neighbour) & (is_lower | ((level == own_level) & (steps < own_steps)))
+        return is_lower | ((level == own_level) & (steps < own_steps))
 
     def starts(self, block: Any, cell: Any) -> Any:
         """Exactly, since a scan that queued cells in vain would flood the block again."""

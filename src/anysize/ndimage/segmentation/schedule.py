@@ -13,6 +13,7 @@ from anysize.ndimage.segmentation.visits import (
     FLOOR,
     LOWEST,
     NOTHING,
+    QUIET,
 )
 from anysize.opkit import hardware
 
@@ -23,23 +24,25 @@ _SAME_LEVEL = 2**30
 class Schedule:
     """The lowest news goes first, since what it changes would undo the work that higher news causes.
 
-    That takes more rounds, so it is done only if idle blocks cost nothing, which `is_at_hand` says. With `may_defer`, a
-    block also leaves a high lake until its turn.
+    That takes more rounds, so it is done only if idle blocks cost nothing, which `is_at_hand` says. In the first flood
+    of its cells, a block also leaves a high lake until its turn. A later one begins with the news that is unread.
     """
 
-    def __init__(self, blocks: Blocks, is_at_hand: bool, may_defer: bool) -> None:
+    def __init__(self, blocks: Blocks, is_at_hand: bool, is_first: bool) -> None:
         self._blocks, self._rounds, self.changes = blocks, 0, 0
         enough = az.device().compute_units * (256 if hardware.is_gpu() else 4)
         self._fewest = enough if is_at_hand else blocks.count
-        self._may_defer = may_defer and self._fewest < blocks.count
+        self._may_defer = is_first and self._fewest < blocks.count
         # By block, the least entry that waits at each face, and within it.
         self._waiting = np.full((blocks.count, len(blocks.faces) + 2), NOTHING)
         self._waiting[:, FLOOR] = LOWEST
         self._lowest = self._waiting[:, FLOOR].copy()
+        for number, face in enumerate([] if is_first else blocks.faces):
+            self._waiting[face.receivers, number] = np.where(face.is_joined, QUIET, NOTHING)
 
     @property
     def is_done(self) -> bool:
-        return bool(self._lowest.min() == NOTHING)
+        return bool(self._lowest.min() >= QUIET)
 
     @property
     def is_winding(self) -> bool:
@@ -49,9 +52,9 @@ class Schedule:
 
     def next_round(self) -> tuple[np.ndarray, np.ndarray]:
         """Each block's task, and its orders."""
-        count = int((self._lowest < NOTHING).sum())
+        count = int((self._lowest < QUIET).sum())
         chosen = max(count // 2, self._fewest)
-        limit = int(np.partition(self._lowest, chosen - 1)[chosen - 1]) if chosen < count else NOTHING - 1
+        limit = int(np.partition(self._lowest, chosen - 1)[chosen - 1]) if chosen < count else QUIET - 1
         is_chosen, resumes = self._lowest <= limit, self._waiting[:, FLOOR] <= limit
         orders = self._waiting.copy()
         orders[~resumes, FLOOR] = NOTHING

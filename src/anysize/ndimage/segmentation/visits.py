@@ -15,6 +15,8 @@ from anysize.ndimage.segmentation.rules import Rule, within
 IDLE, AGAIN, FIRST = 0, 1, 2
 # Below and above every entry of a heap.
 LOWEST, NOTHING = -(2**63), 2**63 - 1
+# In place of an entry, for news that is no reason for a visit.
+QUIET = NOTHING - 1
 # A block's orders and its report have a column for each face, and then two more.
 FLOOR, CEILING = -2, -1
 BACKLOG, CHANGES = -2, -1
@@ -177,7 +179,8 @@ def visit_kernel(visitor: Visitor) -> Any:
                 for slot in range(starts[face], starts[face + 1]):
                     cell = within(block, shell[slot])
                     if visitor.copy(cells_of(floats_out, integers_out, b), slot, block, cell) | is_first:
-                        least = min(least, visitor.entry(block, cell))
+                        is_urgent = visitor.rule.is_urgent(block, cell)
+                        least = min(least, visitor.entry(block, cell) if is_urgent else QUIET)
                 report[b, face] = least
 
     return block_kernel(visit, visitor.is_gpu)
