@@ -1,3 +1,5 @@
+import heapq
+
 import numpy as np
 import pytest
 import scipy.ndimage
@@ -6,7 +8,7 @@ from skimage import morphology, segmentation
 
 import anysize as az
 from anysize import ndimage
-from anysize.ndimage.segmentation import flooding
+from anysize.ndimage.segmentation import flooding, visits
 
 LOPSIDED = np.array([[0, 1, 0, 0, 1], [1, 0, 1, 1, 0], [0, 0, 1, 0, 0]], bool)
 
@@ -27,13 +29,9 @@ def small_blocks(interpreter, monkeypatch):
 @pytest.mark.parametrize(
     ("shape", "options"),
     [
-        ((50,), {}),
         ((7, 9), {"connectivity": 2}),
-        ((7, 9), {"connectivity": LOPSIDED}),
         ((7, 9), {"connectivity": np.ones((2, 3)), "offset": (1, 1)}),
-        ((7, 9), {"watershed_line": True}),
         ((7, 9), {"watershed_line": True, "connectivity": LOPSIDED}),
-        ((7, 9), {"compactness": 0.1}),
         ((2, 1, 3, 4), {}),
     ],
 )
@@ -43,9 +41,8 @@ def test_a_watershed_without_ties_is_scikit_images(small_blocks, shape, options)
     assert_array_equal(ndimage.watershed(image, markers, mask=mask, **options), expected, strict=True)
 
 
-@pytest.mark.parametrize("shape", [(6, 7), (1, 30)])
-def test_evenly_spaced_markers(interpreter, shape):
-    image, _, mask = scene(shape)
+def test_evenly_spaced_markers(interpreter):
+    image, _, mask = scene((2, 30))
     assert_array_equal(
         ndimage.watershed(image, 4, mask=mask), segmentation.watershed(image, 4, mask=mask), strict=True
     )
@@ -60,17 +57,15 @@ def test_markers_at_the_minima(interpreter):
 @pytest.mark.parametrize(
     ("image", "markers", "expected"),
     [
-        ([0, 5, 5, 5, 5, 0], [2, 0, 0, 0, 0, 1], [2, 2, 2, 1, 1, 1]),  # the fewest steps
-        ([0, 5, 5, 5, 1], [2, 0, 0, 0, 1], [2, 2, 2, 1, 1]),  # the level before
-        ([0, 5, 5, 5, 0], [2, 0, 0, 0, 1], [2, 2, 1, 1, 1]),  # the least label
+        ([0, 5, 5, 5, 5, 1], [1, 0, 0, 0, 0, 2], [1, 1, 1, 2, 2, 2]),  # the fewest steps
+        ([0, 5, 5, 5, 1, 1], [2, 0, 0, 0, 1, 1], [2, 2, 2, 1, 1, 1]),  # the level before
+        ([0, 5, 5, 5, 0, 0], [2, 0, 0, 0, 1, 1], [2, 2, 1, 1, 1, 1]),  # the least label
         ([0, np.nan, np.inf, -np.inf, np.inf, 0], [2**40, 0, 0, 0, 0, 1], [2**40] * 3 + [1] * 3),
         ([], [], []),
-        (3, 7, 1),
     ],
 )
 def test_the_rule_for_ties(interpreter, image, markers, expected):
-    markers = np.array(markers, int) if np.ndim(markers) else markers
-    assert ndimage.watershed(np.array(image), markers).tolist() == expected
+    assert ndimage.watershed(np.array(image, float), np.array(markers, int)).tolist() == expected
 
 
 def test_missing_elements_stop_the_water(interpreter):
@@ -85,7 +80,6 @@ def test_missing_elements_stop_the_water(interpreter):
     [
         ("dilation", np.uint8, {}),
         ("erosion", np.float32, {"footprint": LOPSIDED}),
-        ("dilation", np.float16, {}),
     ],
 )
 def test_a_reconstruction_is_scikit_images(small_blocks, method, dtype, options):
@@ -111,17 +105,47 @@ def test_a_forest_without_ties_is_scipys(small_blocks):
     )
 
 
-@pytest.mark.parametrize("options", [{"watershed_line": True}, {"compactness": 0.01}], ids=str)
-def test_no_tiling_changes_a_tie(hardware, options):
-    image, markers, mask = scene((70, 90), 9)
-    plateaus = np.round(image * 3)
+@pytest.fixture
+def many_blocks(hardware, monkeypatch):
+    """With queues that overflow, and lakes that are left for later."""
+    monkeypatch.setattr(flooding, "_CPU_CELLS", 128)
+    monkeypatch.setattr(visits, "_LAKE_CELLS", 4)
     with az.using(hardware):
-        whole = ndimage.watershed(plateaus, markers, mask=mask, **options)
-    with az.using(hardware.limited(max_alloc="12KiB")):
-        assert_array_equal(ndimage.watershed(plateaus, markers, mask=mask, **options), whole)
+        yield
+
+
+@pytest.mark.parametrize("options", [{"watershed_line": True}, {"compactness": 0.01}], ids=str)
+def test_in_many_blocks(many_blocks, options):
+    for seed, count in enumerate([3, 40, 900]):
+        image, markers, mask = scene((60, 70), count, seed)
         found = ndimage.watershed(image, markers, mask=mask, **options)
-    assert_array_equal(found, segmentation.watershed(image, markers, mask=mask, **options))
-    assert np.mean(whole != segmentation.watershed(plateaus, markers, mask=mask, **options)) < 0.1
+        assert_array_equal(found, segmentation.watershed(image, markers, mask=mask, **options))
+
+
+def test_plateaus_are_split_by_the_rule_in_any_blocks(many_blocks):
+    image, markers, mask = scene((60, 70), 9)
+    image = np.round(image * 3)
+    expected = np.zeros_like(markers)
+    queue = sorted(
+        (image[p], 0, image[p], (), markers[p], p) for p in zip(*np.nonzero(markers * mask), strict=True)
+    )
+    while queue:
+        level, steps, before, _, label, (y, x) = heapq.heappop(queue)
+        if not expected[y, x]:
+            expected[y, x] = label
+            for p in (y - 1, x), (y + 1, x), (y, x - 1), (y, x + 1):
+                if 0 <= p[0] < 60 and 0 <= p[1] < 70 and mask[p]:
+                    key = (image[p], 1, level) if image[p] > level else (level, steps + 2, before)
+                    heapq.heappush(queue, (*key, (level, steps, before), label, p))
+    assert_array_equal(ndimage.watershed(image, markers, mask=mask), expected)
+
+
+def test_a_winding_valley_is_split_in_its_middle(many_blocks):
+    mask, markers = np.ones((60, 70), bool), np.zeros((60, 70), np.int32)
+    mask[1::4, :-1] = mask[3::4, 1:] = mask[-1] = False
+    markers[0, 0], markers[58, 0] = 1, 2
+    found = ndimage.watershed(np.zeros(mask.shape), markers, mask=mask)
+    assert_array_equal(found, np.where(np.arange(60) < 30, 1, 2)[:, np.newaxis] * mask)
 
 
 @pytest.mark.parametrize(

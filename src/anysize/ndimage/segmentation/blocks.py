@@ -17,6 +17,8 @@ from anysize.opkit import hardware
 
 Shape = tuple[int, ...]
 
+_GPU_GROUP = 64
+
 
 class Face(NamedTuple):
     """A side, edge or corner of a block, through which it hears from one neighbour."""
@@ -97,7 +99,7 @@ def _directions(offsets: np.ndarray) -> list[np.ndarray]:
 
 def block_kernel(function: Callable[..., None], is_gpu: bool, rank: int = 1) -> Any:
     """Each item has much to do, and does it in its own way, so a CPU's threads should take them singly."""
-    return az.kernel(group=hardware.teams(rank, 64 if is_gpu else 1))(function)
+    return az.kernel(group=hardware.teams(rank, _GPU_GROUP if is_gpu else 1))(function)
 
 
 @az.func
