@@ -66,8 +66,11 @@ def test_an_expression_computes_float64_in_software(lesser):
     assert_allclose(
         (np.exp(-a) + np.log(a) * np.cos(a)).numpy(), np.exp(-values) + np.log(values) * np.cos(values), 1e-13
     )
+    far = np.array([-710.2, 0.3, 709.5, 800])
+    with np.errstate(over="ignore"):
+        assert_allclose(np.hypot(np.sinh(az.asarray(far)), 2).numpy(), np.hypot(np.sinh(far), 2), 1e-14)
     with pytest.raises(az.DeviceError, match="has no fp64"):
-        np.sinh(a).numpy()
+        np.arcsinh(a).numpy()
 
 
 @az.kernel

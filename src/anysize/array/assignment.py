@@ -12,6 +12,7 @@ from anysize.array.valid import marked, usual_nodata
 from anysize.job.overlap import may_overlap
 from anysize.launch import deferral
 from anysize.runtime.foreign import Sliceable, can_be_sliced, library_of, unmasked
+from anysize.runtime.gpu_arrays import is_on_gpu, store_on_gpu
 from anysize.runtime.resident.view import is_resident
 from anysize.runtime.storage import store_of
 from anysize.runtime.store import all_of, slices_of
@@ -24,6 +25,8 @@ _COMPUTED = "?bBhHiIlLqQefdFD"  # the dtypes that an expression may have
 
 def assign(target: Array, values: Any) -> None:
     """`target[...] = values`, with NumPy's broadcasting."""
+    if not isinstance(values, np.ndarray | type(target)) and is_on_gpu(values):
+        values = type(target)(store_on_gpu(values))
     is_array = isinstance(values, type(target))
     is_same = (
         is_array and target._is_resident and values._is_resident and target._identify() == values._identify()

@@ -5,15 +5,9 @@ from typing import Any
 import numpy as np
 
 from anysize.array.array import Array
-from anysize.errors import KernelError
 from anysize.launch.write_locks import is_locked
 from anysize.runtime.foreign import Sliceable, can_be_sliced, library_of, unmasked
-
-_DLPACK_HOSTS = (1, 3)  # kDLCPU, and kDLCUDAHost for a pinned tensor
-
-
-class BadTensor(KernelError, TypeError):
-    pass
+from anysize.runtime.gpu_arrays import BadTensor, is_on_gpu, store_on_gpu
 
 
 def as_argument(value: Any, label: str) -> Any:
@@ -25,7 +19,7 @@ def as_argument(value: Any, label: str) -> Any:
 
 
 def without_tensor(value: Any) -> Any:
-    """For an op: a tensor as a NumPy array, and a packed array with its true dtype. Anything else stays as it is."""
+    """For an op: a tensor as an array, and a packed array with its true dtype. Anything else stays as it is."""
     value = _from_tensor(value)
     if _is_foreign(value) and library_of(value) != "dask":
         store = Sliceable(value)
@@ -38,12 +32,12 @@ def _is_foreign(value: Any) -> bool:
 
 
 def _from_tensor(value: Any) -> Any:
-    """For a tensor of PyTorch, JAX or the like, a NumPy array in the same memory."""
+    """For a tensor of PyTorch, JAX or the like, a NumPy array in the same memory. On a GPU, an `az.Array`."""
     if isinstance(value, np.ndarray | Array) or not hasattr(type(value), "__dlpack__"):
         return value
     name = f"{type(value).__module__.partition('.')[0]} {type(value).__name__}"
-    if value.__dlpack_device__()[0] not in _DLPACK_HOSTS:
-        raise BadTensor(f"this {name} is not in the host's memory: move it to the CPU first")
+    if is_on_gpu(value):
+        return Array(store_on_gpu(value))
     try:
         array = np.from_dlpack(value)
     except (BufferError, RuntimeError) as error:

@@ -20,6 +20,7 @@ import numpy as np
 
 from anysize.job.memory_maps import file_id, is_on_heap, mapping_of
 from anysize.runtime.foreign import NETCDF_LOCK, Sliceable, is_instance, library_of
+from anysize.runtime.gpu_arrays import GpuArray
 from anysize.runtime.resident.view import is_resident
 from anysize.runtime.storage import HostArray
 from anysize.runtime.store import Store, own_store
@@ -54,6 +55,8 @@ def changes_elsewhere(written: Any, other: Any) -> bool:
     ours, theirs = _store_of_file(written), _store_of_file(other)
     if ours and theirs and ours.root.identity == theirs.root.identity:
         return ours.overlaps(theirs)
+    if ours and theirs and isinstance(ours.root, GpuArray):
+        return ours.root.overlaps(theirs)
     return any(itertools.starmap(_meet, itertools.product(_parts(written), _parts(other))))
 
 

@@ -12,6 +12,7 @@ import anysize.public as az
 from anysize.array.creation import checked_shape
 from anysize.expression import elementwise
 from anysize.expression.elementwise import apply, as_array, as_operand, converted, copied, count, where
+from anysize.runtime.gpu_arrays import is_on_gpu
 from anysize.xp.info import result_type
 from anysize.xp.manipulation import (
     along_axis,
@@ -54,6 +55,8 @@ def asarray(obj: Any, /, dtype: Any = None, *, device: Any = None, copy: bool | 
 def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> az.Array:
     if isinstance(x, az.Array):
         return asarray(x, copy=copy)
+    if copy is not False and is_on_gpu(x):
+        return az.asarray(x)
     return az.asarray(np.from_dlpack(x), copy=copy is not False)
 
 

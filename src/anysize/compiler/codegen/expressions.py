@@ -198,16 +198,17 @@ class Expressions:
         if expansion is None:
             return self._general(op, args)
 
-        def spelled(expr: Expr) -> str:
-            if isinstance(expr, Op):
-                return self.operation(expr, [spelled(arg) for arg in expr.args])
-            return expr.name if isinstance(expr, Var) else self(expr)
-
         def unless(ordinary: str) -> str:
             return f"if (!{ordinary}) return {self._general(op, [var.name for var in expansion.parameters])};"
 
-        lines = expansion_lines(expansion, self.type, spelled, unless)
+        lines = expansion_lines(expansion, self.type, self.spelled, unless)
         return self._helper(f"own_{op.name}", op.type, op.type, "\n    ".join(["", *lines]), args)
+
+    def spelled(self, expr: Expr) -> str:
+        """Inside a helper, whose variables have their own names in C."""
+        if isinstance(expr, Op):
+            return self.operation(expr, [self.spelled(arg) for arg in expr.args])
+        return expr.name if isinstance(expr, Var) else self(expr)
 
     def _general(self, op: Op, args: list[str]) -> str:
         name, operand = op.name, op.args[0].type

@@ -175,6 +175,13 @@ static ulong az_soft_floordiv(ulong a, ulong b) {
     return az_soft_gt(az_soft_sub(quotient, whole), one_half) ? az_soft_add(whole, AZ_ONE) : whole;
 }
 
+static ulong az_soft_hypot(ulong a, ulong b) {
+    if (az_soft_isinf(a) || az_soft_isinf(b)) return AZ_INF;
+    const int scale = az_scale(max(az_soft_abs(a), az_soft_abs(b)));
+    const ulong x = az_soft_ldexp(a, -scale), y = az_soft_ldexp(b, -scale);
+    return az_soft_ldexp(az_soft_sqrt(az_soft_fma(x, x, az_soft_mul(y, y))), scale);
+}
+
 static ulong az_soft_from_unsigned(ulong n) { return az_packed(0, n, 0); }
 static ulong az_soft_from_signed(long n) { return az_packed(n, n < 0 ? -(ulong)n : (ulong)n, 0); }
 static ulong az_soft_from_float(float x) {

@@ -14,14 +14,14 @@ from anysize.compiler.codegen.expressions import C_TYPES, FP64, Expressions, lit
 from anysize.compiler.codegen.functions import expansion_for
 from anysize.compiler.codegen.functions.expansions import Expansion
 from anysize.compiler.ir import build
-from anysize.compiler.ir.nodes import Const, Expr, Op, Program
+from anysize.compiler.ir.nodes import Const, Expr, Op, Program, Var
 from anysize.compiler.ir.types import BOOL, F32, F64, LIMITS, U64, Type
 
 SOFTWARE_FP64 = "float64 in software"  # among a source's needs
 
 _PACKAGE = Path(__file__).parents[2]
-# Past 2**40 their expansions would turn to the driver's functions. Here they give NaN.
-_CIRCULAR = ("sin", "cos", "tan")
+# Their expansions leave huge operands to the driver: angles past 2**40, and powers within a factor of 4 of overflow.
+_PARTIAL = ("sin", "cos", "tan", "expm1", "sinh", "cosh")
 
 
 def may_emulate(program: Program) -> bool:
@@ -54,7 +54,7 @@ class SoftwareExpressions(Expressions):
         if op.args[0].type != F64:
             return super().expansion(op)
         found = None if op.name in _defined() else expansion_for(op.name, F64)
-        return found if found and (found.ordinary == build.TRUE or op.name in _CIRCULAR) else None
+        return found if found and (found.ordinary == build.TRUE or op.name in _PARTIAL) else None
 
     def _general(self, op: Op, args: list[str]) -> str:
         name, operand = op.name, op.args[0].type
@@ -64,11 +64,21 @@ class SoftwareExpressions(Expressions):
             return _converted(args[0], operand, op.type)
         if name == "bitcast":
             return f"as_{C_TYPES[U64 if op.type == F64 else op.type]}({args[0]})"
-        if name in _CIRCULAR:
-            return "AZ_NAN"
+        if name in _PARTIAL:
+            return self._for_huge(name, args[0])
         if name not in _defined():
             self.needs.add(FP64)
         return f"az_soft_{name}({', '.join(args)})"
+
+    def _for_huge(self, name: str, a: str) -> str:
+        """No angle is known so far out. A power is the square of that of half the operand, which is in range."""
+        if name in ("sin", "cos", "tan"):
+            return "AZ_NAN"
+        x = Var(a, F64)
+        root = build.op("exp", build.op("mul", build.op("abs", x), build.const(0.5, F64)))
+        factor = build.op("mul", root, build.const(1.0 if name == "expm1" else 0.5, F64))
+        power = build.op("mul", factor, root)
+        return self.spelled(build.op("copysign", power, x) if name == "sinh" else power)
 
 
 def _converted(value: str, source: Type, type: Type) -> str:

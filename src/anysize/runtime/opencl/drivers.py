@@ -191,9 +191,8 @@ class Channel:
             while self.launches and (status := self.launches[0].command_execution_status) <= 0:
                 self.launches.popleft()
                 if status:
-                    reason = cl.status_code.to_string(status, "the status %d")
                     raise DeviceError(
-                        f"{self._driver.name} aborted a kernel, with {reason}.\nRun `anysize doctor`."
+                        f"{self._driver.name} aborted a kernel, with the status {status}.\nRun `anysize doctor`."
                     )
 
     def take_fault(self) -> list[int] | None:
