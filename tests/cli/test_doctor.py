@@ -6,7 +6,7 @@ import sys
 import pytest
 
 import anysize as az
-from anysize.diagnostics import doctor, findings, icd
+from anysize.diagnostics import doctor, findings, icd, trials
 from anysize.runtime.setup import missing_runtime_advice
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="ICD files are Linux's")
@@ -18,6 +18,24 @@ def test_healthy_machine(anysize):
     outcome = anysize("doctor")
     assert outcome.status == 0
     assert outcome.out.count("runs a kernel") == len(az.devices())
+    assert outcome.out.count(f"answers: {', '.join(trials.TRIALS)}.") == len(az.devices())
+
+
+def test_a_crash_in_one_op_is_told_from_the_others(anysize, monkeypatch):
+    def ask(verb, *arguments):
+        if "sum" in arguments:
+            findings.run_python("-c", "import os; os._exit(134)")
+        return {"list": [GPU], "default": GPU}.get(verb) or dict.fromkeys(arguments[1:], "")
+
+    monkeypatch.setattr(doctor, "_ask", ask)
+    outcome = anysize("doctor")
+    assert outcome.status == 1
+    assert "sum fails: the process crashed" in outcome.out and "median_filter, cumsum" in outcome.out
+
+
+def test_a_wrong_answer_is_found(monkeypatch, hardware):
+    monkeypatch.setitem(trials.TRIALS, "sum", lambda: 1 + (az.device() == hardware))
+    assert "not the interpreter's" in trials.problem_with("sum", hardware)
 
 
 def test_bad_setting(anysize, monkeypatch):

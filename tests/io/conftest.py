@@ -1,4 +1,5 @@
 import pytest
+from open_files import files_are_closed_first  # noqa: F401
 from pictures import read_pictures
 
 

@@ -11,7 +11,7 @@ _MARGIN = 9
 
 
 def run() -> None:
-    """Run a tiny kernel on each device, and say how to fix what is wrong."""
+    """Try a spread of ops on each device, and say how to fix what is wrong."""
     console = Console(soft_wrap=True)
     failed = False
     for finding in examine():

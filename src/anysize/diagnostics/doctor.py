@@ -48,7 +48,25 @@ def _check_device(device: dict[str, str]) -> Finding:
     except ChildFailed as failure:
         cure = "Until that is cured, choose another device with --device or ANYSIZE_DEVICE."
         return Finding("failed", f"{title} cannot run a kernel:\n{failure}", cure)
-    return Finding("ok", f"{title} runs a kernel")
+    from anysize.diagnostics.trials import TRIALS  # whose ops would slow the start of every command
+
+    problems = _problems(device["id"], list(TRIALS))
+    working = ", ".join(name for name, problem in problems.items() if not problem)
+    text = f"{title} runs a kernel" + f"\nThese give the interpreter's answers: {working}." * bool(working)
+    if failures := [f"{name} fails: {problem}" for name, problem in problems.items() if problem]:
+        cure = "Update its driver, or choose another device with --device or ANYSIZE_DEVICE."
+        return Finding("failed", "\n".join([text, *failures]), cure)
+    return Finding("ok", text)
+
+
+def _problems(device: str, trials: list[str]) -> dict[str, str]:
+    """One process runs them all. If that crashes or hangs, each gets its own, to tell which is to blame."""
+    try:
+        return dict(_ask("try", device, *trials))
+    except ChildFailed as failure:
+        if len(trials) == 1:
+            return {trials[0]: str(failure)}
+        return {name: _problems(device, [name])[name] for name in trials}
 
 
 def _check_default() -> Finding:

@@ -1,6 +1,6 @@
 """The doctor's child process: everything that touches a driver. It prints one line of JSON, or fails.
 
-python -m anysize.diagnostics.doctor_child list | default | run ID
+python -m anysize.diagnostics.doctor_child list | default | run ID | try ID TRIAL...
 """
 
 import json
@@ -11,6 +11,7 @@ import numpy as np
 
 from anysize import public as az
 from anysize.diagnostics.identity import identity
+from anysize.diagnostics.trials import problem_with
 from anysize.runtime.devices import Device
 from anysize.runtime.setup import linker_problem
 
@@ -40,6 +41,8 @@ def _answer(question: list[str]) -> object:
         case ["run", selector]:
             _run(az.device(selector))
             return True
+        case ["try", selector, *names]:
+            return {name: problem_with(name, az.device(selector)) for name in names}
     raise SystemExit(__doc__)
 
 

@@ -106,7 +106,9 @@ class Staging:
         target = self.target
         if not target.parent.is_dir():
             raise Unsuitable(f"there is no folder {target.parent}")
-        if not target.exists():
+        try:
+            target.stat()  # `exists` would hide that the name is too long
+        except FileNotFoundError:
             return
         if self._is_zarr:
             if not target.is_dir() or (any(target.iterdir()) and not zarr_layout.is_node(target)):

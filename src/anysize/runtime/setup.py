@@ -20,7 +20,7 @@ _CONDA = "`conda install -c conda-forge pyopencl pocl`"
 
 def missing_runtime_advice() -> str:
     if sys.platform == "win32":
-        return "Install your GPU's driver, or Intel's CPU Runtime for OpenCL Applications."
+        return "For the CPU, run `pip install '.[intel]'` in anysize's checkout. For a GPU, install its maker's driver."
     if sys.platform == "darwin":
         return f"macOS's own OpenCL lists no device here. For the CPU, run {_CONDA}."
     if platform.machine() == "x86_64":

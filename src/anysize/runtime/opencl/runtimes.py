@@ -19,6 +19,7 @@ def register_installed() -> None:
     os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(dict.fromkeys([*listed, str(_INTEL)]))
     if sys.platform == "win32":
         os.add_dll_directory(str(_INTEL.parent))
+        os.environ["PATH"] += f"{os.pathsep}{_INTEL.parent}"  # where the runtime looks for its own libraries
 
 
 @contextlib.contextmanager
