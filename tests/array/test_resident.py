@@ -198,6 +198,8 @@ def test_any_mix_of_launches_and_assignments_under_pressure(hardware):
 
 @pytest.mark.parametrize("staged", [False, True])
 def test_an_error_is_raised_by_whatever_waits(hardware, staged):
+    if not (staged or hardware.staged or hardware._capabilities.computes_in_place):
+        pytest.skip("the driver copies the host's memory, so every launch waits")
     with az.using(hardware.limited(staged=staged)):
         table, out = az.asarray(numbers(10)), az.empty(3, np.int32)
         good, bad = az.asarray(np.int32([1, 2, 3])), az.asarray(np.int32([1, 77, 3]))

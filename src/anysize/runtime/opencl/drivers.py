@@ -54,7 +54,7 @@ class Driver:
         self.is_pocl_cpu = self.platform == POCL and self.kind == "cpu"
         self.is_older_pocl = self.is_pocl_cpu and bool(re.match(r"[0-5]\.", self.driver))
         self.is_intel_cpu = self.platform.startswith("Intel") and self.kind == "cpu"
-        # Oclgrind aborts if two of its queues run at once, and rusticl's lose each other's atomic updates.
+        # Oclgrind aborts if two of its queues run at once, and rusticl's have lost each other's atomic updates.
         self.streams = 1 if self.platform in ("Oclgrind", "rusticl") else host_threads()
         self.title = self.name  # as users see it, which tells sub-devices apart
         self.parent: Driver | None = None
@@ -159,14 +159,21 @@ class Driver:
         return int(match[1]) * 100 + int(match[2]) * 10 if match else 120
 
 
+class _QueueOfMesa(cl.CommandQueue):
+    def finish(self) -> None:
+        """In rusticl 22.3, `clFinish` does not wait for commands that have been flushed already."""
+        cl.enqueue_marker(self).wait()
+
+
 class Channel:
     """A queue, and the buffer in which the kernels on it report a failed check."""
 
     def __init__(self, driver: Driver, timed: bool = False) -> None:
         self._driver, self._context = driver, driver.context
         properties: Any = cl.command_queue_properties.PROFILING_ENABLE if timed else 0
+        kind = _QueueOfMesa if driver.platform == "rusticl" else cl.CommandQueue
         # PoCL lists a sub-device's parent in its context, so the default would be the whole device.
-        self.queue = cl.CommandQueue(self._context, driver.device, properties)
+        self.queue = kind(self._context, driver.device, properties)
         self._faults: cl.Buffer | None = None
         self.launches: deque[cl.Event] = deque()  # whose outcome has not been looked at
         self._looking = threading.Lock()

@@ -17,6 +17,7 @@ import numpy as np
 import pyopencl as cl
 
 from anysize.compiler.ir.call import Shape
+from anysize.runtime.opencl.cache_folders import require_room_to_compile
 from anysize.runtime.setup import POCL
 
 _OLDEST_PYOPENCL, _NEWEST_PYOPENCL = (2025, 1), (2026, 1)
@@ -106,6 +107,8 @@ def build_program(context: cl.Context, device: cl.Device, code: str | bytes, opt
     `Program.build` adds options of its own, such as a folder of headers whose path PoCL 3 splits at any space. It also
     warns of the log that NVIDIA always gives, which cannot be silenced for one thread alone.
     """
+    if device.platform.name == POCL:
+        require_room_to_compile()
     given: Any = (code,) if isinstance(code, str) else ([device], [code])
     program = None
     try:
