@@ -54,5 +54,5 @@ def test_jax_is_read_and_never_written():
         pytest.skip("it has no GPU: see JAX_PLATFORMS")
     double[3000](tensor := jax.numpy.asarray(VALUES), out := np.zeros_like(VALUES))
     assert_array_equal(out, 2 * VALUES)
-    with pytest.raises(az.Error, match="read-only"):
+    with pytest.raises(az.Error, match="cannot be assigned to"):
         double[3000](VALUES, tensor)

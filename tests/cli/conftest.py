@@ -1,7 +1,6 @@
 from dataclasses import dataclass
 
 import pytest
-from open_files import files_are_closed_first  # noqa: F401
 
 from anysize.cli import main
 

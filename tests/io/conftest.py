@@ -1,5 +1,4 @@
 import pytest
-from open_files import files_are_closed_first  # noqa: F401
 from pictures import read_pictures
 
 

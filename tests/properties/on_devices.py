@@ -7,6 +7,7 @@ from properties.cases import Memory
 from properties.reference import error_of, expected_of
 
 import anysize as az
+from anysize.job.prepare import Unsupported
 
 _PLANNED = ("device", "strategy", "tiles", "group", "bytes_in", "bytes_out")
 
@@ -60,6 +61,9 @@ def _check_device(case, device, expected, reduced):
     memory = Memory(case)
     try:
         error, _, returned = _run(case, device, memory)
+    except Unsupported:
+        assert not (device.fp64 and device.atomics64), "a device that has every feature refuses a kernel"
+        return {"unsupported"}
     except az.TooLargeError:
         assert device.max_alloc < 2**20, "a small launch is too large for a device without limits"
         if not case.reduction:

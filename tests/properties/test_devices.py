@@ -19,6 +19,8 @@ def check(hardware, monkeypatch, eager_compiler):
     monkeypatch.setattr("anysize.launch.reduce._LEAST_FOLDED_ITEMS", 100)
     monkeypatch.setattr("anysize.runtime.opencl.streams._PAGEABLE_BYTES", 256)
     monkeypatch.setattr("anysize.runtime.residence.PORTION_BYTES", 256)
+    # So that a device without float64 runs these kernels too.
+    monkeypatch.setattr("anysize.compiler.codegen.generate.may_emulate", lambda program: True)
     return partial(check_devices, hardware=hardware)
 
 

@@ -1,14 +1,17 @@
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
+import pyopencl as cl
 import pytest
 from kernels import double, numbers
 
 import anysize as az
 from anysize.runtime import devices
 from anysize.runtime.budget import AllocationRefused
+from anysize.runtime.opencl.drivers import rank
 from anysize.runtime.opencl.memory import Ledger
 from anysize.sizes import parse_size
 
@@ -76,6 +79,50 @@ def test_limits_only_go_down_and_are_enforced():
     ledger.allocate(100, channel)
     with pytest.raises(AllocationRefused, match="out of device memory"):
         ledger.allocate(51, channel)
+
+
+def _run(script, **settings):
+    return subprocess.run(
+        [sys.executable, "-c", script], env=os.environ | settings, capture_output=True, text=True
+    )
+
+
+def test_a_missing_folder_of_drivers_hides_no_other(tmp_path):
+    script = "import anysize as az; print(az.devices())"
+    assert (
+        _run(script, OCL_ICD_VENDORS=f"{tmp_path}/gone").stdout
+        == _run(script, OCL_ICD_VENDORS=str(tmp_path)).stdout
+        != ""
+    )
+
+
+def test_no_room_for_the_compilers_files_is_an_error_not_a_crash(tmp_path):
+    if not az.device("cpu")._hardware.is_pocl_cpu:
+        pytest.skip("only PoCL is known to compile through files")
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))"
+    script = f"import anysize as az; {limit}; az.ops.transpose([[1, 2], [3, 4]])"
+    result = _run(script, ANYSIZE_DEVICE="cpu", ANYSIZE_CACHE=str(tmp_path), POCL_CACHE_DIR=str(tmp_path))
+    assert result.returncode == 1 and "DeviceError: PoCL cannot write" in result.stderr
+
+
+def test_a_kernel_that_the_driver_aborts_is_an_error(hardware):
+    """Its event is all that says so."""
+    aborted = cl.UserEvent(hardware._hardware.context)
+    aborted.set_status(cl.status_code.OUT_OF_RESOURCES)
+    hardware._hardware.channel.launches.append(aborted)
+    with az.using(hardware), pytest.raises(az.DeviceError, match="aborted a kernel, with the status -5"):
+        double[9](numbers(9), np.zeros(9, np.int32))
+
+
+def test_runtimes_rank_by_what_is_known_of_them_and_not_by_their_units():
+    def driver(platform, kind, units):
+        known = {"is_pocl_cpu": platform == "PoCL", "is_intel_cpu": (platform, kind) == ("Intel", "cpu")}
+        device = SimpleNamespace(host_unified_memory=True)
+        return SimpleNamespace(platform=platform, kind=kind, compute_units=units, device=device, **known)
+
+    gpus = [driver("Intel", "gpu", 24), driver("rusticl", "gpu", 96)]
+    ranked = [*gpus, driver("PoCL", "cpu", 2), driver("Intel", "cpu", 4), driver("rusticl", "cpu", 8)]
+    assert sorted(ranked[3:] + ranked[1:3] + ranked[:1], key=rank) == ranked
 
 
 def test_a_missing_linker_is_an_error_not_a_crash(tmp_path):

@@ -114,7 +114,11 @@ def _spool(path: Path, name: Path, shape: tuple[int, int, int], layout: Layout) 
 
 
 def _loaded(path: Path, name: Path, files: ExitStack) -> pyvips.Image:
-    return open_image(files.enter_context(closing(Handle(path, name))), "tiffload_source")
+    image = open_image(files.enter_context(closing(Handle(path, name))), "tiffload_source")
+    files.callback(
+        image.invalidate
+    )  # libvips' cache would keep the file open, and Windows could not remove it
+    return image
 
 
 def _spool_alpha(staging: Staging, mask: Array, layout: Layout) -> bool:

@@ -16,7 +16,7 @@ from anysize.compiler.ir.nodes import Store
 from anysize.compiler.passes.outline import outline_of
 from anysize.job.overlap import changes
 from anysize.launch.like_launches import PLAIN
-from anysize.runtime.foreign import Sliceable, is_instance, library_of
+from anysize.runtime.foreign import Sliceable, is_instance, library_of, refuse_query_planning
 from anysize.runtime.resident.allocation import Allocation
 from anysize.runtime.resident.view import is_resident
 from anysize.runtime.storage import HostArray
@@ -96,6 +96,7 @@ def cluster() -> ModuleType:
             raise
         message = ".lazy needs Dask. In anysize's checkout, run: pip install '.[dask]'"
         raise ModuleNotFoundError(message, name="dask") from None
+    refuse_query_planning()
     return cluster
 
 

@@ -20,7 +20,7 @@ from anysize.job.overlap import may_overlap
 from anysize.launch.deferral import has_temporaries, is_fusing, lock_views, run_recorded, run_writers_of
 from anysize.opkit import hardware
 from anysize.runtime.allocator import SMALL_BYTES, require_scratch, working_memory
-from anysize.runtime.foreign import Sliceable, can_be_sliced, is_instance, library_of
+from anysize.runtime.foreign import Sliceable, can_be_sliced, is_instance, library_of, refuse_query_planning
 from anysize.runtime.storage import HostArray, store_of
 
 __all__ = [
@@ -69,7 +69,9 @@ def is_streamed(value: Any) -> bool:
 
 
 def is_dask(value: Any) -> bool:
-    return is_instance(value, "dask.array", "Array")
+    if found := is_instance(value, "dask.array", "Array"):
+        refuse_query_planning()
+    return found
 
 
 def is_labelled(value: Any) -> bool:

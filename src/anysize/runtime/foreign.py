@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from anysize.errors import KernelError
+from anysize.errors import Error, KernelError
 from anysize.runtime.store import Ranges, Store
 
 # The NetCDF library is not thread-safe, even on different files, and netCDF4 lets go of the GIL to call it.
@@ -34,6 +34,23 @@ def library_of(value: Any) -> str:
 def is_instance(value: Any, module: str, name: str) -> bool:
     """Without importing the module, since no instance can exist before that."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def refuse_query_planning() -> None:
+    """Under that setting, `dask.array.Array` is another class, which cannot be made from a graph of tasks."""
+    if "_array_expr" in getattr(sys.modules.get("dask.array"), "Array", object).__module__:
+        raise Error(
+            "anysize cannot use Dask's arrays under its setting array.query-planning.\n"
+            'Call dask.config.set({"array.query-planning": False}) before dask.array is imported.'
+        )
+
+
+def _regular_chunks(source: Any) -> tuple[int, ...] | None:
+    with contextlib.suppress(NotImplementedError):  # Zarr's, for a rectilinear grid
+        chunks = getattr(source, "chunks", None)
+        if isinstance(chunks, tuple) and all(isinstance(n, int) for n in chunks):
+            return chunks
+    return None
 
 
 def unmasked(value: Any, label: str) -> Any:
@@ -71,10 +88,9 @@ class Sliceable(Store):
         shape = tuple(map(int, source.shape))
         super().__init__(name, shape, dtype or self._sliced_dtype(), hasattr(source, "__setitem__"))
         self.is_lossy |= library_of(source) == "netCDF4" or self.dtype != source.dtype.newbyteorder("=")
-        chunks = getattr(source, "chunks", None)
-        self.chunks = (
-            chunks if isinstance(chunks, tuple) and all(isinstance(n, int) for n in chunks) else None
-        )
+        self.chunks = _regular_chunks(source)
+        if library_of(source) == "dask":
+            refuse_query_planning()
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_lock": None}

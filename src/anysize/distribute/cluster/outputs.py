@@ -12,7 +12,7 @@ from dask.array.core import slices_from_chunks
 
 from anysize.distribute.cluster.chunking import Chunks, chunks_beside
 from anysize.distribute.cluster.parts import slices_of
-from anysize.errors import KernelError
+from anysize.errors import Error, KernelError
 from anysize.job.overlap import changes
 from anysize.runtime.foreign import is_instance
 from anysize.runtime.host import host_memory_limit
@@ -36,7 +36,13 @@ def is_shared(target: Any) -> bool:
 
 
 def stored_chunks(target: Any, beside: Sequence[Any]) -> Chunks:
-    return chunks_beside(beside, target.shape, target.dtype, target.shards or target.chunks)
+    try:
+        blocks = target.shards or target.chunks
+    except NotImplementedError:
+        raise Error(
+            "Dask's tasks cannot share a Zarr array with rectilinear chunks.\nWrite to one whose chunks are all alike."
+        ) from None
+    return chunks_beside(beside, target.shape, target.dtype, blocks)
 
 
 def storing(array: Any, target: Any) -> Any:

@@ -13,6 +13,7 @@ import zarr
 
 from anysize.array.array import Array
 from anysize.compiler.ir.call import Shape
+from anysize.files.errors import Unsuitable
 from anysize.files.zarr_layout import is_array, is_group, nodes_of
 from anysize.io.cf.read import as_stored, members_of
 from anysize.io.cf.tree import Attributes, Tree, Variable
@@ -165,5 +166,8 @@ def _variable(origin: Origin, path: str, array: zarr.Array, folder: Path) -> Var
         tuple(names) if isinstance(names, list | tuple) and len(names) == array.ndim else (None,) * array.ndim
     )
     store = partial(ZarrStore, origin, array, folder) if dtype.kind in "biufc" else None
-    chunks: Shape = array.chunks
+    try:
+        chunks: Shape = array.chunks
+    except NotImplementedError:
+        raise Unsuitable("its chunks are rectilinear. Open it with zarr.open, and pass that array") from None
     return Variable(path, dims, array.shape, dtype, attributes, array, store, chunks, bool(array.compressors))
