@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import anysize.public as az
+from anysize.expression.elementwise import as_array
 
 VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 _DTYPES = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float32 float64 complex64 complex128"
@@ -24,7 +25,7 @@ def dtype_of(value: Any) -> Any:
 
 
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: Any = None) -> Any:
-    return x.astype(dtype, copy=copy).to_device(device)
+    return as_array(x).astype(dtype, copy=copy).to_device(device)
 
 
 def can_cast(from_: Any, to: Any, /, casting: Any = "safe") -> bool:

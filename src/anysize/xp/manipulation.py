@@ -135,10 +135,11 @@ def concat(
 ) -> az.Array:
     given = [as_array(each) if axis is not None else ravel(each) for each in arrays]
     along = 0 if axis is None else operator.index(axis)
-    # NumPy judges the shapes, on arrays whose elements take no memory.
-    shape = np.concatenate([np.empty(each.shape, []) for each in given], along).shape
-    along = normalize_axis_index(along, len(shape))
-    dtype = np.concatenate([np.empty(0, each.dtype) for each in given], dtype=dtype, casting=casting).dtype
+    along = normalize_axis_index(along, given[0].ndim) if given and given[0].ndim else along
+    # NumPy judges the shapes and types, on arrays with no elements.
+    empty = [np.empty([n * (k != along) for k, n in enumerate(each.shape)], each.dtype) for each in given]
+    dtype = np.concatenate(empty, along, dtype=dtype, casting=casting).dtype
+    shape = (*given[0].shape[:along], sum(each.shape[along] for each in given), *given[0].shape[along + 1 :])
 
     def joined(*parts: az.Array) -> az.Array:
         result = az.empty(shape, result_type(*parts))

@@ -1,4 +1,7 @@
-"""The elements that a mask selects, and their positions. Each block's count says where its elements go."""
+"""The elements that a mask selects, and their positions.
+
+The mask is packed into words. The running count of their bits says where each word's elements go.
+"""
 
 from typing import Any
 
@@ -11,7 +14,7 @@ from anysize.expression.elementwise import as_array, bare, converted, count
 from anysize.opkit.arrays import is_streamed, read_once
 from anysize.xp.manipulation import rearranged
 
-_BLOCK, _LEAST_ROW = 256, 32
+_BITS, _LEAST_ROW = 64, 32
 
 
 def selected(x: az.Array, mask: az.Array) -> az.Array:
@@ -21,18 +24,16 @@ def selected(x: az.Array, mask: az.Array) -> az.Array:
         1 < x.ndim <= MAX_RANK and x.shape[-1] >= _LEAST_ROW and (is_streamed(x) or is_streamed(mask))
     )
     shape = x.shape if keeps_axes else (1, x.size)
-    is_set = read_once(converted(bare(mask), bool).reshape(shape))
-    counts = az.empty((*shape[:-1], -(-shape[-1] // _BLOCK)), np.int64)
-    _count_set[counts.shape](is_set, counts)
-    ends = ops.cumsum(counts.reshape(-1))
+    words = az.empty((*shape[:-1], -(-shape[-1] // _BITS)), np.uint64)
+    _mark[words.shape](read_once(converted(bare(mask), bool).reshape(shape)), words)
+    ends = ops.cumsum(np.bitwise_count(words).reshape(-1), dtype=np.int64)
     total = int(ends[-1]) if len(ends) else 0
 
     def packed(values: az.Array) -> az.Array:
         result = az.empty(total, values.dtype)
         if total:
-            starts = ends.reshape(counts.shape) - counts
             for source, target in zip(_parts(values.reshape(shape)), _parts(result), strict=True):
-                _pack[counts.shape](is_set, read_once(source), starts, target)
+                _pack[words.shape](words, ends.reshape(words.shape), read_once(source), target)
         return result
 
     return rearranged(packed, x)
@@ -46,20 +47,22 @@ def _parts(x: az.Array) -> list[az.Array]:
 
 
 @az.kernel
-def _count_set(is_set: Any, counts: Any) -> None:
-    *row, block = az.index()
-    stop = min(block * _BLOCK + _BLOCK, is_set.shape[-1])
-    counts[az.index()] = sum(int(is_set[(*row, k)]) for k in range(block * _BLOCK, stop))
+def _mark(is_set: Any, words: Any) -> None:
+    *row, number = az.index()
+    word = az.uint64(0)
+    for bit in range(min(_BITS, is_set.shape[-1] - number * _BITS)):
+        word |= az.uint64(is_set[(*row, number * _BITS + bit)]) << az.uint64(bit)
+    words[az.index()] = word
 
 
 @az.kernel
-def _pack(is_set: Any, values: Any, starts: Any, result: Any) -> None:
-    *row, block = az.index()
-    place = starts[az.index()]
-    for k in range(block * _BLOCK, min(block * _BLOCK + _BLOCK, is_set.shape[-1])):
-        if is_set[(*row, k)]:
-            result[place] = values[(*row, k)]
-            place += 1
+def _pack(words: Any, ends: Any, values: Any, result: Any) -> None:
+    *row, number = az.index()
+    word, one = words[az.index()], az.uint64(1)
+    for left in range(min(int(word.bit_count()), _BITS), 0, -1):
+        lowest = int((~word & (word - one)).bit_count()) % _BITS
+        result[ends[az.index()] - left] = values[(*row, min(number * _BITS + lowest, values.shape[-1] - 1))]
+        word &= word - one
 
 
 def flatnonzero(a: Any) -> az.Array:
