@@ -45,6 +45,7 @@ FAMILIES = {
     "ndimage_measurements": "`ndimage`: labels and measurements",
     "ops_arrays": "Array operations",
     "ops_numerical": "Numerical operations",
+    "runtimes": "Intel's runtime for CPUs, beside PoCL",
     "several_devices": "Several devices",
     "large_files": "Files larger than memory",
     "cluster": "Dask, on two worker processes",

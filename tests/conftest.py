@@ -25,6 +25,8 @@ def pytest_runtest_makereport(item, call):
             "has no fp64": not device.fp64,
             "has no cl_khr_int64": not device.atomics64,
             "no way to split": True,
+            "where llvmpipe ends them": True,
+            "the limit is 32 (the built": device.name.startswith("llvmpipe"),
         }
         if any(is_lacking and words in message for words, is_lacking in lacking.items()):
             report.outcome, report.longrepr = "skipped", (str(item.path), 0, message.splitlines()[0])

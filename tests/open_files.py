@@ -12,6 +12,11 @@ import anysize
 
 _PACKAGE = str(Path(anysize.__file__).parent)
 _PLUMBING = str(Path(os.__file__).parent / "pathlib")
+# These keep an array open while its file is replaced. On Windows, that is an error which loses nothing.
+_HELD_BY_THE_TEST = (
+    "test_an_output_may_replace_its_input_and_a_failure_replaces_nothing",
+    "test_the_later_of_two_writers_wins_and_the_other_is_told",
+)
 
 
 def open_paths():
@@ -31,7 +36,7 @@ def _caller_in_anysize():
 
 
 @pytest.fixture(autouse=sys.platform == "linux")
-def files_are_closed_first(monkeypatch):
+def files_are_closed_first(monkeypatch, request):
     faults = []
 
     def watched(function, count):
@@ -53,4 +58,4 @@ def files_are_closed_first(monkeypatch):
     ]:
         monkeypatch.setattr(module, name, watched(getattr(module, name), count))
     yield
-    assert not faults, "\n".join(faults)
+    assert not faults or request.node.originalname in _HELD_BY_THE_TEST, "\n".join(faults)

@@ -8,6 +8,7 @@ import sys
 import numpy as np
 import pytest
 import tifffile
+from open_files import files_are_closed_first  # noqa: F401
 
 import anysize as az
 

@@ -12,6 +12,7 @@ import tifffile
 import zarr
 from folders import IMAGES
 from numpy.testing import assert_array_equal
+from open_files import files_are_closed_first  # noqa: F401
 from PIL import Image
 
 import anysize as az

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import tifffile
 from numpy.testing import assert_allclose, assert_array_equal
+from open_files import files_are_closed_first  # noqa: F401
 from pictures import read_pictures
 from PIL import Image
 

@@ -114,6 +114,23 @@ def test_without_the_extended_atomics_a_loop_swaps(hardware, monkeypatch):
     assert most[0] == values[-1] and "atom_cmpxchg" in source and "extended" not in source
 
 
+def test_a_long_loop_runs_to_its_end_or_raises(hardware):
+    @az.kernel
+    def churn(state, trips):
+        value = state[0]
+        for _ in range(trips):
+            value = az.uint32(value * 5 + 2)
+        state[0] = value
+
+    with az.using(hardware):
+        if hardware.name.startswith("llvmpipe"):
+            with pytest.raises(az.DeviceError, match="65,535 trips"):
+                churn[1](np.ones(1, np.uint32), 10**5)
+        else:
+            churn[1](state := np.ones(1, np.uint32), 10**5)
+            assert state[0] == (3 * 5**10**5 - 1) // 2 % 2**32
+
+
 def test_weights_are_still_added_exactly(lesser):
     rng = np.random.default_rng(0)
     keys, weights = rng.integers(0, 5, 9000, np.uint8), rng.normal(size=9000).astype(np.float32)

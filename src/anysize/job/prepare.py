@@ -142,7 +142,8 @@ def job_with_group(
 def step_for(arrangement: Arrangement, call: Call, device: Device, fixed: Shape | None) -> JobStep:
     outline, binding = outline_of(call.program), arrangement.binding
     group_limits = limits_before_building(device, binding.program.body, binding.group)
-    capabilities, strips = device._capabilities, not (device.staged or fixed)
+    capabilities = device._capabilities
+    strips = not (device.staged or fixed or capabilities.dialect.cuts_loops)
     offered = {*[FP64] * device.fp64, *capabilities.dialect.wide_atomics}
 
     def step_with(local_bytes: int) -> JobStep:

@@ -9,7 +9,9 @@ from anysize.runtime.host import host_memory_limit
 
 
 def is_gpu() -> bool:
-    return az.device().kind not in ("cpu", "python")
+    """Whether it wants many short work items, as does Mesa's imitation of a GPU."""
+    device = az.device()
+    return device.kind != "python" and (device.kind != "cpu" or device._capabilities.dialect.cuts_loops)
 
 
 def divides_exactly() -> bool:

@@ -16,9 +16,10 @@ from anysize.compiler.codegen.software_float64 import SOFTWARE_FP64, SoftwareExp
 from anysize.compiler.codegen.statements import REPORT_FAULT, Context, braced, indented
 from anysize.compiler.codegen.symbols import Symbols, declaration, identifier, stored_type
 from anysize.compiler.codegen.textures import image_parameter, sampler_call
-from anysize.compiler.ir import walk
+from anysize.compiler.ir import build, walk
 from anysize.compiler.ir.nodes import Array, Barrier, Body, Check, Load, Print, Program, Texture, Var
 from anysize.compiler.ir.types import Type
+from anysize.errors import DeviceError
 from anysize.plan.schedule import Schedule
 
 Arguments = dict[str, str]  # each one's type in C, by its name
@@ -44,6 +45,7 @@ class Dialect:
     reorders_floats: bool = False
     ptx: bool = False  # whether it takes NVIDIA's assembly, for Volta or a later GPU
     wide_atomics: tuple[str, ...] = (WIDE_ATOMICS, EXTENDED_ATOMICS)  # those of these that it has
+    cuts_loops: bool = False  # Mesa's llvmpipe ends all loops, in silence, after 65,535 trips between them
     emulates_fp64: bool = False  # set for a program that is to compute float64 in integers
     local_bytes: int = 0  # that a cooperative schedule may use. Without any, there is none.
 
@@ -117,6 +119,8 @@ def emit_opencl(
     )
     code = schedule_code(schedule, bodies, context, program.rank)
 
+    ending = _check_of_loops(program, symbols) if dialect.cuts_loops else []
+
     arguments, tables = _array_arguments(program, bodies.general, maps, Barrier in kinds)
     arguments |= {"fault": "__global long *"} if symbols.checks else {}
     # The widest first, so that neither C nor `struct` pads between them.
@@ -159,7 +163,7 @@ def emit_opencl(
         item = Item(
             "\n".join(lines), ("Parameters", *constants, *emit.helpers, "az_item"), tuple(symbols.queries)
         )
-        body = [f"az_item({', '.join([*arguments, *local, *symbols.queries.values()])});"]
+        body = [f"az_item({', '.join([*arguments, *local, *symbols.queries.values()])});", *ending]
     body = [*("volatile " * program.volatile + line for line in declared("local")), *body]
     lines = [*([REPORT_FAULT] if symbols.checks else []), *lines, *_kernel(name, arguments, body)]
     for array in (*program.arrays, *(stmt.array for stmt in walk.accesses(bodies.general))):
@@ -186,7 +190,18 @@ def _is_out_of_line(kinds: set[type], schedule: Schedule, dialect: Dialect) -> b
     is_alone = schedule.kind != "items" and (schedule.whole_groups or math.prod(schedule.group) == 1)
     # PoCL 3 crashes on a `printf` in a function that is not inlined.
     gains = dialect.compiler_builtins and is_alone and Print not in kinds
-    return (dialect.bodies_out_of_line or gains) and Barrier not in kinds
+    return dialect.cuts_loops or ((dialect.bodies_out_of_line or gains) and Barrier not in kinds)
+
+
+def _check_of_loops(program: Program, symbols: Symbols) -> list[str]:
+    """Once the driver has cut a loop short, it allows every later one a single trip. So one more loop tells."""
+    message = "a work item's loops take over 65,535 trips, where llvmpipe ends them. Choose another device"
+    symbols.checks.append(Check(build.FALSE, DeviceError, message, (), program.at))
+    return [
+        "uint trips = 0;",
+        "while (trips <= get_work_dim()) trips++;",
+        f"if (trips == 1) az_fail(fault, {len(symbols.checks)}, 0, 0, 0, 0);",
+    ]
 
 
 def _local_pointer(array: Array, program: Program) -> str:
