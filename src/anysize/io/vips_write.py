@@ -114,11 +114,15 @@ def _spool(path: Path, name: Path, shape: tuple[int, int, int], layout: Layout) 
 
 
 def _loaded(path: Path, name: Path, files: ExitStack) -> pyvips.Image:
-    image = open_image(files.enter_context(closing(Handle(path, name))), "tiffload_source")
-    files.callback(
-        image.invalidate
-    )  # libvips' cache would keep the file open, and Windows could not remove it
-    return image
+    files.callback(_empty_cache)
+    return open_image(files.enter_context(closing(Handle(path, name))), "tiffload_source")
+
+
+def _empty_cache() -> None:
+    """That of libvips' operations would keep the file open, and Windows could not remove it."""
+    most = pyvips.cache_get_max()
+    pyvips.cache_set_max(0)
+    pyvips.cache_set_max(most)
 
 
 def _spool_alpha(staging: Staging, mask: Array, layout: Layout) -> bool:

@@ -142,8 +142,7 @@ def job_with_group(
 def step_for(arrangement: Arrangement, call: Call, device: Device, fixed: Shape | None) -> JobStep:
     outline, binding = outline_of(call.program), arrangement.binding
     group_limits = limits_before_building(device, binding.program.body, binding.group)
-    capabilities = device._capabilities
-    strips = not (device.staged or fixed or capabilities.dialect.cuts_loops)
+    capabilities, strips = device._capabilities, not (device._wants_short_items or fixed)
     offered = {*[FP64] * device.fp64, *capabilities.dialect.wide_atomics}
 
     def step_with(local_bytes: int) -> JobStep:

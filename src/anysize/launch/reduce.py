@@ -155,7 +155,7 @@ def _in_one_item(call: Call, tree: Tree) -> Call | None:
     statements, length, device = _straight_statements(call.program), call.grid[tree.axis], tree.device
     block = _block_for(length, _LONGEST_BLOCK)
     if (
-        device.staged
+        device._wants_short_items
         or not statements
         or math.prod(call.grid) // length * block * statements > _ONE_CORE_WORK
     ):
@@ -170,7 +170,11 @@ def _in_one_item(call: Call, tree: Tree) -> Call | None:
 
 def _suits_vectors(call: Call, tree: Tree) -> bool:
     """Whether a CPU should run a block's own indices together, rather than neighbouring blocks."""
-    if tree.device.staged or tree.axis < len(call.grid) - 1 or not _straight_statements(call.program):
+    if (
+        tree.device._wants_short_items
+        or tree.axis < len(call.grid) - 1
+        or not _straight_statements(call.program)
+    ):
         return False
     arrays = (each for each in call.arrays if isinstance(each, np.ndarray) and each.ndim > 1)
     return all(abs(each.strides[-1]) <= abs(each.strides[0]) for each in arrays)
@@ -209,7 +213,7 @@ def _is_too_large(call: Call, device: Device) -> bool:
 
 def _combined(call: Call, tree: Tree) -> list[Placed]:
     """Aligned blocks are subtrees of the one tree, so each pass may take any length of them."""
-    partials, wanted = _partials_of(call, tree), CHUNK if tree.device.staged else _CPU_BLOCK
+    partials, wanted = _partials_of(call, tree), CHUNK if tree.device._wants_short_items else _CPU_BLOCK
     while (values := partials[0].view).size > 1:
         length = values.shape[tree.axis]
         # Rows whose length is a power of two are subtrees of one flat tree.

@@ -194,6 +194,11 @@ class Device:
         )
 
     @cached_property
+    def _wants_short_items(self) -> bool:
+        """As a GPU does, where a CPU gains from long loops."""
+        return self.staged or bool(self._hardware and self._hardware.dialect.cuts_loops)
+
+    @cached_property
     def _budget(self) -> Budget:
         assert self._hardware
         if self._hardware.parent:

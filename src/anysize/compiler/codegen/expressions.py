@@ -12,7 +12,7 @@ from anysize.compiler.codegen.functions.expansions import Expansion
 from anysize.compiler.ir import build
 from anysize.compiler.ir.builtins import BUILTINS
 from anysize.compiler.ir.nodes import Const, Expr, Extent, Grid, Op, Var
-from anysize.compiler.ir.types import BOOL, F32, F64, I32, LIMITS, TYPES, U32, Type, unsigned
+from anysize.compiler.ir.types import BOOL, F32, F64, I32, I64, LIMITS, TYPES, U32, Type, unsigned
 
 FP64 = "cl_khr_fp64"
 WIDE_ATOMICS, EXTENDED_ATOMICS = "cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"
@@ -176,6 +176,7 @@ class Expressions:
         if isinstance(expr, Op) and expr.name == "sampled" and self.sampler_call:
             return self.sampler_call(expr)
         if isinstance(expr, Op):
+            expr = expr if self._compiler_builtins or self.library.ptx else _without_widening(expr)
             return self.operation(expr, [self(arg) for arg in expr.args])
         return self._leaf(expr)
 
@@ -282,6 +283,19 @@ class Expressions:
         # NaN comes first, since NVIDIA's compiler may answer a later comparison without regard for it.
         body = f"return {'a != a ? 0 : ' if low else ''}{clamped};"
         return self._helper(f"to_{C_TYPES[type]}_from", type, source, body, [value])
+
+
+def _without_widening(op: Op) -> Op:
+    """Mesa 22.3 drops all that follows a loop that counts an int down while `(long)k > 0`."""
+    if op.name not in ("lt", "le", "gt", "ge") or op.args[0].type != I64:
+        return op
+    narrow: list[Expr] = []
+    for arg in op.args:
+        if isinstance(arg, Op) and arg.name == "cast" and arg.args[0].type == I32:
+            narrow.append(arg.args[0])
+        elif isinstance(arg, Const) and abs(arg.value) < 2**31:
+            narrow.append(Const(arg.value, I32))
+    return Op(op.name, tuple(narrow), BOOL) if len(narrow) == 2 else op
 
 
 def _disguised_abs(type: Type) -> str:
