@@ -88,7 +88,7 @@ class TestInInterpreter:
     def test_nan_and_tiny_values_are_objects(self):
         assert_labels_as_scipy(np.array([np.nan, 0, 1e-320, -0.0, -np.inf]))
 
-    @pytest.mark.parametrize(("dtype", "most"), [(bool, 1), (np.int8, 127), (np.uint8, 255)])
+    @pytest.mark.parametrize(("dtype", "most"), [(bool, 1), (np.int8, 127), (np.float16, 2048)])
     def test_a_narrow_output_is_an_error(self, dtype, most):
         image, output = np.arange(2 * most + 2) % 2, np.zeros(2 * most + 2, dtype)
         assert ndimage.label(image[:-2], output=dtype)[0].max() == most

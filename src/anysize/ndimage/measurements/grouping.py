@@ -61,9 +61,8 @@ def value_indices(arr: Any, *, ignore_value: Any = None) -> dict[Any, tuple[Any,
     starts, ends = (groups.ends - groups.sizes)[slots].tolist(), groups.ends[slots].tolist()
     is_resident = is_ours(objects.labels) and not is_placeholder(objects.labels)
     coordinates = [groups.coordinates(objects.shape, axis, is_resident) for axis in range(len(objects.shape))]
-    places = tuples_of(map(each.__getitem__, map(slice, starts, ends)) for each in coordinates) or [()] * len(
-        slots
-    )
+    views = [map(each.__getitem__, map(slice, starts, ends)) for each in coordinates]
+    places = tuples_of(views) if views else [()] * len(slots)
     return dict(zip(objects.labels_of(slots).astype(dtype.type), places, strict=True))
 
 
@@ -151,17 +150,14 @@ class _Groups(NamedTuple):
         places = new_working(like, (like.size,), dtype)
         for start in range(0, objects.count, width):
             rows = slice(start, min(start + width, objects.count))
-            given = (
-                (objects if width == objects.count else objects.within(rows)).lookup,
-                ignored,
-                like.size,
-                block,
+            own = objects if width == objects.count else objects.within(rows)
+            given = own.lookup, ignored, like.size, block
+            counts, totals = (
+                new_zeros(like, (blocks, own.count), dtype),
+                new_working(like, (own.count,), dtype),
             )
-            counts = new_zeros(like, (blocks, rows.stop - start), dtype)
             _count_in_blocks[blocks](*given, counts, None, None, None)
-            _count_earlier_blocks[counts.shape[1]](
-                counts, totals := new_working(like, counts.shape[1:], dtype)
-            )
+            _count_earlier_blocks[own.count](counts, totals)
             keep_together(counts, totals)
             sizes[rows] = on_host(totals)
             starts = sizes[:start].sum() + np.cumsum(sizes[rows]) - sizes[rows]
@@ -171,14 +167,7 @@ class _Groups(NamedTuple):
     def gathered(self, values: Any) -> np.ndarray:
         result = new_on_host((int(self.ends[-1]),), values.dtype)
         if result.size:
-            source = flattened(values)
-            pairs = (
-                [(source.real, result.real), (source.imag, result.imag)]
-                if values.dtype.kind == "c"
-                else [(source, result)]
-            )
-            for each in pairs:
-                _scatter_values[len(self.places)](self.places, *each)
+            _scatter_values[len(self.places)](self.places, flattened(values), result)
         return result
 
     def coordinates(self, shape: tuple[int, ...], axis: int, is_resident: bool = False) -> Any:

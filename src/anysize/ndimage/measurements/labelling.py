@@ -50,8 +50,11 @@ def label(input: Any, structure: Any = None, output: Any = None) -> Any:
     (array([1, 1, 0, 2, 0, 3], dtype=int32), 3)
     """
     counts: list[int] = []
-    labels = _label(input, structure, output, counts)
-    return counts[0] if is_array(without_tensor(output)) else (labels, counts[0])
+    is_filled = is_array(given := without_tensor(output))
+    labels = _label(
+        input, structure, output, np.dtype(given.dtype if is_filled else given) == np.float16, counts
+    )
+    return counts[0] if is_filled else (labels, counts[0])
 
 
 def _default_dtype(arguments: dict[str, Any]) -> Any:
@@ -59,8 +62,8 @@ def _default_dtype(arguments: dict[str, Any]) -> Any:
 
 
 @op("input", result=like_input(_default_dtype), missing="handled")
-def _label(input: Any, structure: Any, output: Any, counts: list[int]) -> Any:
-    """The number of objects is appended to `counts`."""
+def _label(input: Any, structure: Any, output: Any, is_half: bool, counts: list[int]) -> Any:
+    """The number of objects is appended to `counts`. If `is_half`, `output` will be rounded to float16."""
     offsets = _offsets(structure, len(input.shape))
     input, output = with_axes(input, output)
     if 0 in input.shape:
@@ -69,7 +72,9 @@ def _label(input: Any, structure: Any, output: Any, counts: list[int]) -> Any:
     layout = layout_for(input, offsets)
     require_room(values_of(input), 8 * layout.size, *working_bytes(layout))
     found = components_of(packed(input, layout), layout)
-    _check_fits(found.total, output)
+    _check_fits(
+        found.total, np.dtype(np.float16 if is_half else output.dtype), getattr(output, "nodata", None)
+    )
     with writing(output, input) as values:
         paint = _paint_pixels[values.shape] if hardware.is_gpu() else _paint_words[word_grid(values.shape)]
         paint(found.bitmap, found.labels, layout.joins_runs, found.slots, values)
@@ -87,8 +92,7 @@ def _offsets(structure: Any, rank: int) -> np.ndarray:
     return np.argwhere(np.atleast_1d(structure)) - min(rank, 1)
 
 
-def _check_fits(count: int, output: Any) -> None:
-    dtype, nodata = output.dtype, getattr(output, "nodata", None)
+def _check_fits(count: int, dtype: np.dtype, nodata: Any) -> None:
     whole = 1 if dtype.kind == "b" else 2 ** (8 * dtype.itemsize - (dtype.kind == "i")) - 1
     most = 2 ** (np.finfo(dtype).nmant + 1) if dtype.kind == "f" else whole
     if count > most:
@@ -119,7 +123,7 @@ def _paint_words(bitmap: Any, labels: Any, joins_runs: bool, slots: int, output:
     word, own, pixels = bitmap[az.index()], labels[(*row,)], output[(*row,)]
     starts, count = run_starts(word, joins_runs), min(len(pixels) - column * WORD, WORD)
     if starts.bit_count() <= _FEW_RUNS:
-        runs = ()
+        runs: Any = ()
         for k in range(_FEW_RUNS):
             runs += ((az.int32(lowest_bit(starts)), own[column * slots + min(k, slots - 1)]),)
             starts &= starts - 1

@@ -44,7 +44,7 @@ class Lookup(NamedTuple):
     def slot_at(self, position: Any) -> Any:
         """That of the object at this position, or -1."""
         if self.labels is None:
-            slot = 0
+            slot: Any = 0
         elif self.listed is not None:
             slot = _searched(self.listed, self.listed.dtype.type(self.labels[position]))
         elif self.first is None:

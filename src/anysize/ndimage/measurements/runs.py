@@ -71,8 +71,7 @@ def _widen(context: Any, slot: Any, *_: Any) -> None:
 @az.func
 def visit_runs(width: Any, lookup: Lookup, visit: Any, context: Any) -> None:
     """Call `visit(context, slot, row, start, stop)` for each object's runs in the piece of this item."""
-    outermost, *others = az.index()
-    *row, piece = lookup.top + outermost, *others
+    *row, piece = tuple(place + (lookup.top if axis == 0 else 0) for axis, place in enumerate(az.index()))
     left, starts = piece * WORD, az.uint64(1)
     length = min(width - left, WORD)
     for image in lookup.labels, lookup.missing:
