@@ -81,6 +81,8 @@ def test_a_launch_moves_to_a_device_that_can_hold_it(default_gpu, hardware):
 
 
 def test_float64_moves_to_a_device_that_has_it(default_gpu, hardware):
+    if not hardware.fp64:
+        pytest.skip("the real device has no float64")
     default_gpu(fp64=False)
     a, b = np.arange(5.0), np.zeros(5)
     with pytest.warns(RuntimeWarning, match="fp64"):

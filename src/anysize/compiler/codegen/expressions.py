@@ -117,6 +117,7 @@ class Library:
     whole_answers: bool = False  # whether a float64 answer that is a whole number must be exact, as in Python
     ptx: bool = False  # whether NVIDIA's assembly may stand in the code
     wide_atomics: tuple[str, ...] = (WIDE_ATOMICS, EXTENDED_ATOMICS)  # those that the device has
+    most_lanes: int = 256
 
     def expansion(self, op: Op) -> Expansion | None:
         is_exact = self.whole_answers and op.name in _WITH_WHOLE_ANSWERS and op.type == F64

@@ -39,12 +39,16 @@ class Dialect:
     fp64_extension: str = "cl_khr_fp64"
     bodies_out_of_line: bool = False  # whether every body that can must stand in a function of its own
     avx512: bool = False
+    has_cpu_target: bool = (
+        True  # whether Clang compiles straight for the CPU, where Intel's goes through SPIR
+    )
     fp64: bool = True  # whether the code may use it for its own ends
     exact_division: bool = True  # whether float32 quotients and square roots are correctly rounded
     # Intel's compiler for CPUs vectorises a loop's sum or product of floats, though nothing has allowed it to.
     reorders_floats: bool = False
     ptx: bool = False  # whether it takes NVIDIA's assembly, for Volta or a later GPU
     wide_atomics: tuple[str, ...] = (WIDE_ATOMICS, EXTENDED_ATOMICS)  # those of these that it has
+    most_lanes: int = 256  # of a vector. Intel's library has no conversions for more than 64.
     cuts_loops: bool = False  # Mesa's llvmpipe ends all loops, in silence, after 65,535 trips between them
     emulates_fp64: bool = False  # set for a program that is to compute float64 in integers
     local_bytes: int = 0  # that a cooperative schedule may use. Without any, there is none.
@@ -60,6 +64,7 @@ class Dialect:
             program.isolated and not program.fastmath,
             self.ptx,
             self.wide_atomics,
+            self.most_lanes,
         )
 
 
@@ -158,7 +163,7 @@ def emit_opencl(
         taken = arguments | local | dict.fromkeys(symbols.queries, "size_t ")
         # Into a static function LLVM would move the arrays' addresses, before PoCL gives each group its own.
         lines += braced(f"{'static ' * (not local)}{_OUT_OF_LINE} az_item({_declared(taken)})", body)
-        lines = _for_avx512(lines) if dialect.avx512 and not dialect.reorders_floats else lines
+        lines = _for_avx512(lines) if dialect.avx512 and dialect.has_cpu_target else lines
         constants = [symbols.name("array", array.name) for array in _arrays(bodies, "constant")]
         item = Item(
             "\n".join(lines), ("Parameters", *constants, *emit.helpers, "az_item"), tuple(symbols.queries)

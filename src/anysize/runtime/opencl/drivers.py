@@ -127,6 +127,8 @@ class Driver:
             exact_division=is_exact,
             reorders_floats=self.kind != "gpu" and self.platform.startswith("Intel"),
             ptx=self.platform.startswith("NVIDIA") and self.device.compute_capability_major_nv >= 7,
+            has_cpu_target=not self.is_intel_cpu,
+            most_lanes=64 if self.is_intel_cpu else 256,
             cuts_loops=self.name.startswith("llvmpipe"),
             wide_atomics=tuple(each for each in (WIDE_ATOMICS, EXTENDED_ATOMICS) if each in self.extensions),
         )

@@ -49,7 +49,7 @@ from anysize.sizes import CACHE_LINE
 _LEAST_GAIN = 1.2
 # Loops too short for the widest block take blocks of this width, and shorter ones run a trip at a time.
 _SHORT_WIDTH = 16
-_LEAST_WIDTH, _MOST_WIDTH = 8, 256
+_LEAST_WIDTH = 8
 # A body with more operations than this has enough to do at once, and no registers to spare.
 _CROWDED = 48
 _MOST_STREAMS = 8
@@ -282,7 +282,7 @@ def _best_width(model: CostModel, has_loops: bool) -> int:
     )
     vectors = 4 if has_loops else 1 if operations > _CROWDED else 2
     width = vectors * model.library.vector_bytes // widest_lane(model.body, model.lanes)
-    return min(max(width, _LEAST_WIDTH), _MOST_WIDTH)
+    return min(max(width, _LEAST_WIDTH), model.library.most_lanes)
 
 
 class _TripWriter(BlockWriter):
