@@ -8,7 +8,7 @@ import tifffile
 from PIL import Image
 
 import anysize as az
-from anysize import ndimage
+from anysize.cli.demo import cells
 
 LABELS = np.zeros((2, 5, 6), np.int32)
 LABELS[:, 1:3, 1:4], LABELS[1, 4, 5] = 1, 7
@@ -113,5 +113,5 @@ def test_the_demo_finds_its_cells_and_draws_them(anysize, monkeypatch):
     picture = Image.open("anysize-cells.png")
     assert (picture.mode, picture.size) == ("RGB", (3 * 96 + 16, 96))
 
-    monkeypatch.setattr(ndimage, "watershed", lambda image, markers, mask: mask.astype(np.int32))
+    monkeypatch.setattr(cells, "segment", lambda volume: (None, az.asarray(np.ones(volume.shape, np.int32))))
     assert "cells differ" in anysize("demo", "cells", "--size", 96).error
