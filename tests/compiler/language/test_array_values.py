@@ -180,3 +180,15 @@ def test_short_rows_become_scalars_and_each_length_gets_its_own_program():
     body = outline_of(pull[20]._call((pos, force), {}, None).program).simplified.body
     assert {stmt.array.space for stmt in walk.accesses(body)} == {"global"}
     assert sum(isinstance(stmt, For) for stmt in walk.statements(body)) == 1
+
+
+def test_an_array_may_be_used_only_for_the_length_of_a_slice(hardware):
+    @az.kernel
+    def measure(source, result):
+        result[az.index()] = int(source[-3:8].size * 16.0)
+
+    for n in (2, 9):
+        result = np.zeros(130, np.int64)
+        with az.using(hardware):
+            measure[130](np.zeros(n), result)
+        assert (result == 16 * np.zeros(n)[-3:8].size).all()

@@ -129,6 +129,8 @@ CASES = [
         "az.int32",
         "t = az.local_array(4, az.int32)",
     ),
+    ("az.atomic_add(b, i, 1)", "az.atomic_add(b, i, 1)", "b[k] += values", "b[i] += 1"),
+    ("a[i] = Mutable(1, 2).x", "Mutable(1, 2)", "a NamedTuple", "a[i] = Pair(1, 2).x"),
     ("az.atomic_or(a, i, 1)", "az.atomic_or(a, i, 1)", "array of int32", "az.atomic_or(b, (i, 0), 1)"),
     ("v = az.float4(1, 2)", "az.float4(1, 2)", "one for all its lanes", "v = az.float4(1)"),
     (
@@ -145,9 +147,8 @@ CASES = [
 
 
 def translated(body, **options):
-    function = define(
-        PREAMBLE + "".join(f"    {line}\n" for line in body.split("\n")), Pair=namedtuple("Pair", "x y")
-    )
+    classes = {"Pair": namedtuple("Pair", "x y"), "Mutable": type("Mutable", (), {})}
+    function = define(PREAMBLE + "".join(f"    {line}\n" for line in body.split("\n")), **classes)
     return bind(function, 4, np.zeros(4, np.float32), np.zeros((4, 4), np.int32), 3, **options)
 
 

@@ -50,9 +50,16 @@ class _Verifier:
             self._arrays[array.name] = array
         for var in program.scalars:
             self._parameter(var)
+        arguments = self._arrays
         for var, formula in program.derived:
+            # The host works it out from the call, so it may measure an array that the body has no use for.
+            measured = (
+                expr.array for expr in walk.subexpressions([formula]) if isinstance(expr, nodes.Extent)
+            )
+            self._arrays = {array.name: array for array in measured} | arguments
             self._expect(formula, var.type)
             self._parameter(var)
+        self._arrays = arguments
         self._body(program.body)
 
     def _require(self, holds: bool, problem: str) -> None:

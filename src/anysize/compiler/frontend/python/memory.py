@@ -116,14 +116,6 @@ def narrow(emit: Emitter, view: View, index: Value) -> View:
     return view
 
 
-def element(emit: Emitter, view: View, index: Value) -> View:
-    """`narrow`, for a subscript that must leave no axis."""
-    place = narrow(emit, view, index)
-    if place.shape:
-        raise wrong_rank(emit, view, len(view.shape) - len(place.shape))
-    return place
-
-
 def row(view: View, position: Expr) -> View:
     """`view[position]`, for a position that is known to be in range."""
     if view.axes:

@@ -4,6 +4,7 @@ import functools
 import inspect
 import itertools
 import math
+import sys
 from collections.abc import Sequence
 
 import numpy as np
@@ -61,6 +62,7 @@ _TAKE_ITERABLES = {
         *(np.dot, np.cross, np.linalg.norm, np.sum, np.mean, np.median, np.min, np.max, np.argmin, np.argmax),
     )
 }
+_LIBRARIES = {"numpy", "scipy", *sys.stdlib_module_names} - {"__main__"}
 _ADVICE = {
     **dict.fromkeys(("nonzero", "argwhere"), "Use np.flatnonzero(mask), or a[mask]."),
     **dict.fromkeys(("list", "dict", "set", "append"), FIXED_SIZE),
@@ -104,6 +106,8 @@ def is_elementwise(function: object) -> bool:
 
 def advice(function: object) -> str:
     """What to write in place of a call that a kernel cannot make."""
+    if isinstance(function, type) and function.__module__.partition(".")[0] not in _LIBRARIES:
+        return "Make the class a NamedTuple, or a dataclass with frozen=True."
     default = "Write it as a plain Python function, with loops, math and NumPy's usual functions."
     return _ADVICE.get(str(getattr(function, "__name__", "")), default)
 

@@ -100,7 +100,13 @@ def _atomic_place(emit: Emitter, array: Value, index: Value, integers_only: bool
             f"this atomic operation works on {wanted}, but '{view.name}' holds {view.dtype}",
             "Use an array of int32, for one.",
         )
-    return memory.element(emit, view, index)
+    place = memory.narrow(emit, view, index)
+    if place.shape:
+        raise emit.refuse(
+            f"an atomic operation works on one element, but this index gives a row of '{view.name}'",
+            f"Give one index for each dimension, or add to the row with {view.name}[k] += values, which is atomic too.",
+        )
+    return place
 
 
 def _operand(emit: Emitter, place: View, value: Value, clamp: bool = False) -> Expr:
