@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from dataclasses import replace
@@ -10,6 +11,8 @@ import anysize as az
 os.environ.setdefault("ANYSIZE_VERIFY", "1")
 # The tests of DLPack need tensors in the host's memory, even on a machine with a GPU.
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
+# The compiler's caches come to hold millions of objects, and walking them as often as usual takes a tenth of the time.
+gc.set_threshold(50_000, 20, 50)
 # ANYSIZE_DEVICE=gpu runs the suite on a GPU.
 HARDWARE = os.environ.get("ANYSIZE_DEVICE", "cpu")
 TINY = {"max_alloc": 4096, "max_group": 16}

@@ -10,12 +10,12 @@ import pytest
 import tifffile
 from PIL import Image
 
-from anysize.cli import filter_file
+from anysize.cli import chain
 
 
 @pytest.fixture
 def no_filtering(monkeypatch):
-    monkeypatch.setattr(filter_file, "filter_channels", lambda *_, **__: pytest.fail("work began"))
+    monkeypatch.setattr(chain, "filter_channels", lambda *_, **__: pytest.fail("work began"))
 
 
 @pytest.mark.parametrize(

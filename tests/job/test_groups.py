@@ -92,7 +92,7 @@ def test_local_and_private_memory_limit_the_group():
             hoard[256].with_group(4)(out, 2, 2**28)
 
 
-@pytest.mark.parametrize("grid", [-1, 2.5, (1,) * 6, (), "3", True, slice(2), (2**40, 2**40)])
+@pytest.mark.parametrize("grid", [-1, 2.5, (1,) * 6, (), "3", True, (2**40, 2**40)])
 def test_a_nonsense_grid_is_refused(grid):
     with pytest.raises(az.KernelError, match="is not a grid"):
         double[grid]

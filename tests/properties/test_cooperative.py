@@ -122,7 +122,7 @@ def as_rewritten(launch, arrays, device, monkeypatch):
     binding, variant = found.value.args
     with monkeypatch.context() as patch:
         patch.setattr(generate, "_in_groups", lambda _, cooperative: [cooperative])
-        cooperative = generate.generate.__wrapped__(variant.task)[0]
+        cooperative = generate._generated(variant.task)[0]
     if not hasattr(cooperative, "body"):
         return None
     numbers = {"strip": 2}

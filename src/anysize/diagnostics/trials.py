@@ -13,7 +13,7 @@ from anysize.runtime.devices import Device
 _PICTURE = np.random.default_rng(0).random((13, 37), np.float32)
 
 
-@az.kernel(group=[(16,), (1,)])
+@az.kernel(group=[16, 1])
 def _reverse_groups(values: Any, gain: Any, out: Any) -> None:
     held = az.local_array(16, az.float32)
     held[az.local_index()] = values[az.index()] * gain

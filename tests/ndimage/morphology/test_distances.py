@@ -62,17 +62,20 @@ def test_a_line_that_is_longer_than_memory(hardware, tmp_path):
         assert_array_equal(distances.numpy(), scipy_ndimage.distance_transform_edt(line))
 
 
-def test_sampling_whole_and_in_tiles(opencl):
-    check("edt", sparse((45, 100), 12), (0.7, 0.3))
+def test_sampling(hardware):
+    with az.using(hardware):
+        check("edt", sparse((45, 100), 12), (0.7, 0.3))
 
 
-def test_wide_words_and_a_place_for_each_item(as_gpu):
+def test_a_gpus_words_and_spans(as_gpu, monkeypatch):
+    monkeypatch.setattr("anysize.ndimage.morphology.line_search._LEAST_ITEMS", 1)
     with az.using(as_gpu):
-        check("edt", sparse((70, 90), 9))
+        check("edt", sparse((70, 61), 9))
 
 
-def test_a_chamfer_whole_and_in_tiles(opencl):
-    check("cdt", sparse((20, 50), 40), LOPSIDED, return_distances=False, return_indices=True)
+def test_a_chamfer_in_tiles(hardware):
+    with az.using(hardware.limited(max_alloc=4096, staged=True)):
+        check("cdt", sparse((20, 50), 40), LOPSIDED, return_distances=False, return_indices=True)
 
 
 def test_a_metric_of_any_type(interpreter):

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from scipy import ndimage as scipy_ndimage
 
+import anysize as az
 from anysize import ndimage
 
 NAMES = [
@@ -33,8 +34,9 @@ def test_any_window(interpreter, name, window):
     check(name, values((4, 5), dtype), mode=MODES[window + 1], cval=50, origin=(-1, 1), **WINDOWS[window])
 
 
-def test_heights_whole_and_in_tiles(opencl):
-    check("white_tophat", values((50, 70), np.int16), **WINDOWS[2])
+def test_heights_in_tiles(hardware):
+    with az.using(hardware.limited(max_alloc=4096)):
+        check("white_tophat", values((50, 70), np.int16), **WINDOWS[2])
 
 
 def test_axes_bools_and_outputs(interpreter):

@@ -11,10 +11,11 @@ import numpy as np
 
 import anysize.public as az
 from anysize.ndimage.morphology.chamfer import chamfer
-from anysize.ndimage.morphology.nearest import Norm, Search, last_in_reach
+from anysize.ndimage.morphology.line_search import Norm
+from anysize.ndimage.morphology.nearest import Search, last_in_reach
 from anysize.ndimage.morphology.structures import generate_binary_structure
 from anysize.opkit import labels, op
-from anysize.opkit.arguments import MAX_RANK, BadArgument, input_array, output_array, per_axis
+from anysize.opkit.arguments import BadArgument, input_array, output_array, per_axis
 from anysize.opkit.arrays import is_array, with_an_axis, with_views, without_tensor
 from anysize.opkit.labels import Arguments
 from anysize.opkit.marks import marked, missing_mask
@@ -200,8 +201,7 @@ def _distances(input: Any, transform: _Transform, output: Any, nearest: Any) -> 
         return
     target = with_an_axis(values_of(output))
     if nearest is not None:
-        padding = MAX_RANK - len(spacing)
-        _lengths[target.shape](target, *spacing, *[0.0] * padding, *with_views(nearest), *[None] * padding)
+        _lengths[target.shape](tuple(with_views(nearest)), spacing, target)
     elif transform.norm is None:
         assert transform.structure is not None
         chamfer(values, missing, transform.structure, target, [])
@@ -237,12 +237,9 @@ def _parts(input: Any) -> tuple[Any, Any]:
 
 
 @az.kernel
-def _lengths(
-    distances: Any, a: float, b: float, c: float, d: float, e: float, v: Any, w: Any, x: Any, y: Any, z: Any
-) -> None:
-    """Each axis has a spacing, and an array of indices."""
+def _lengths(nearest: Any, spacing: Any, distances: Any) -> None:
     total = 0.0
     for axis, place in enumerate(az.index()):
-        length = ((v, w, x, y, z)[axis][az.index()] - place) * (a, b, c, d, e)[axis]
+        length = (nearest[axis][az.index()] - place) * spacing[axis]
         total += length * length
     distances[az.index()] = math.sqrt(total)

@@ -97,7 +97,7 @@ class Steps:
         source = words
         for table in _tables_of_runs(step, packing.axis, packing.bits):
             target = packing.new_words(words)
-            kernel(source, target, beside(target, table), flip, length, *packing.padded_margins)
+            kernel(source, target, beside(target, table), flip, length, packing.margins)
             source = target
         if self.mask is not None:
             _restore[words.shape](source, words, self.mask)
@@ -159,10 +159,8 @@ def _eroder(axis: int, bits: int, along: int, span: int) -> Any:
             target[moved(item, along, x)] = source[moved(item, along, x)]
 
     @az.kernel
-    def erode(
-        source: Any, target: Any, runs: Any, flip: Any, length: int, a: int, b: int, c: int, d: int, e: int
-    ) -> None:
-        item, margins = item_index(span), (a, b, c, d, e)
+    def erode(source: Any, target: Any, runs: Any, flip: Any, length: int, margins: Any) -> None:
+        item = item_index(span)
         first, margin = item[along] * span, margins[along]
         end, inner_end = min(first + span, source.shape[along]), source.shape[along] - margin
         if not all(

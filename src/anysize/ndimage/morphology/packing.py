@@ -11,7 +11,6 @@ import numpy as np
 
 import anysize.public as az
 from anysize.opkit import hardware
-from anysize.opkit.arguments import MAX_RANK
 from anysize.opkit.arrays import new_working
 from anysize.ops.filters.passes import moved
 
@@ -31,11 +30,6 @@ class Packing(NamedTuple):
     def bits(self) -> int:
         return 8 * np.dtype(self.word).itemsize
 
-    @property
-    def padded_margins(self) -> tuple[int, ...]:
-        """As the last five arguments of a kernel."""
-        return self.margins + (0,) * (MAX_RANK - len(self.margins))
-
     def full(self, value: Any) -> Any:
         """A word all of whose bits are the truth of `value`."""
         return self.word((1 << self.bits) - 1 if value else 0)
@@ -43,11 +37,8 @@ class Packing(NamedTuple):
     def new_words(self, like: Any) -> Any:
         inner = moved(self.shape, self.axis, -(-self.shape[self.axis] // self.bits))
         words = new_working(like, [inner[axis] + 2 * self.margins[axis] for axis in self.order], self.word)
-        return (
-            words
-            if list(self.order) == sorted(self.order)
-            else words.transpose(np.argsort(self.order).tolist())
-        )
+        back = np.argsort(self.order).tolist()
+        return words if back == sorted(back) else words.transpose(back)
 
 
 def word_type() -> type:
@@ -71,19 +62,19 @@ def packing_of(array: Any, reach: tuple[int, ...]) -> Packing:
 def packed(array: Any, packing: Packing, border: Any) -> Any:
     """A bit is set where the element is not zero, and beyond the array if `border` is true."""
     words = packing.new_words(array)
-    _packer(packing.axis, packing.bits)[words.shape](array, words, bool(border), *packing.padded_margins)
+    _packer(packing.axis, packing.bits)[words.shape](array, words, bool(border), packing.margins)
     return words
 
 
 def unpack(words: Any, packing: Packing, output: Any) -> None:
-    _unpacker(packing.axis, packing.bits)[packing.shape](words, output, *packing.padded_margins)
+    _unpacker(packing.axis, packing.bits)[packing.shape](words, output, packing.margins)
 
 
 @cache
 def _packer(axis: int, bits: int) -> Any:
     @az.kernel
-    def pack(array: Any, words: Any, border: bool, a: int, b: int, c: int, d: int, e: int) -> None:
-        inner = tuple(place - (a, b, c, d, e)[k] for k, place in enumerate(az.index()))
+    def pack(array: Any, words: Any, border: bool, margins: Any) -> None:
+        inner = tuple(place - margins[k] for k, place in enumerate(az.index()))
         first, word = inner[axis] * bits, 0
         for bit in tuple(range(bits)):
             position = moved(inner, axis, first + bit)
@@ -99,10 +90,10 @@ def _packer(axis: int, bits: int) -> Any:
 @cache
 def _unpacker(axis: int, bits: int) -> Any:
     @az.kernel
-    def unpack(words: Any, output: Any, a: int, b: int, c: int, d: int, e: int) -> None:
+    def unpack(words: Any, output: Any, margins: Any) -> None:
         position = (*az.index(),)
         inner = moved(position, axis, position[axis] // bits)
-        word = words[tuple(place + (a, b, c, d, e)[k] for k, place in enumerate(inner))]
+        word = words[tuple(place + margins[k] for k, place in enumerate(inner))]
         output[position] = word & 1 << position[axis] % bits != 0
 
     return unpack
