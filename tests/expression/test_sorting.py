@@ -20,3 +20,18 @@ def test_a_row_beyond_the_device_s_memory(hardware):
     values = np.random.default_rng(0).integers(-3000, 3000, 20000, np.int16)
     with az.using(hardware.limited(max_alloc="8KiB", memory="32KiB", staged=True)):
         assert_array_equal(np.sort(az.asarray(values)), np.sort(values))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint64])
+def test_many_rows_go_through_a_network(hardware, dtype):
+    for length in 129, 250, 512:
+        values = np.random.default_rng(0).integers(-40, 40, (19, length)).astype(dtype)
+        with az.using(hardware):
+            assert_array_equal(np.argsort(az.asarray(values)), np.argsort(values, kind="stable"))
+
+
+def test_integers_take_only_the_passes_that_their_span_needs(hardware):
+    for low, high in (-300, 300), (7, 8), (-(2**63), 2**63):
+        values = np.random.default_rng(0).integers(low, high, 40000)
+        with az.using(hardware):
+            assert_array_equal(np.sort(az.asarray(values)), np.sort(values))

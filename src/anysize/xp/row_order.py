@@ -17,16 +17,22 @@ from anysize.xp.group_sort import (
     sort_by_half,
     working_arrays,
 )
+from anysize.xp.network_sort import network_sort
 
 # In a row that is no longer, it is quicker for each element to count those that go before it.
 _MOST_COUNTED = 96
 _PRIVATE_LENGTHS = (2**10, 2**15)
+# A CPU takes neighbouring rows through a network together, in the lanes of its vectors.
+_NETWORK_LENGTHS, _LEAST_NETWORK_ROWS = (2**7, 2**9, 2**12), 16
 
 
 def order_of_rows(keys: az.Array) -> az.Array | None:
     """The keys are unsigned integers, and equal ones keep their order. None if the rows are too long."""
     (rows, length), grid = keys.shape, keys.shape
-    if length <= _MOST_COUNTED:
+    if _suits_network(keys):
+        kernel, grid = network_sort(next(n for n in _NETWORK_LENGTHS if n >= length)), (rows,)
+        keys = read_once(keys)
+    elif length <= _MOST_COUNTED:
         kernel = _by_counting
     elif not hardware.has_room_for(16 * length):
         return None
@@ -39,6 +45,14 @@ def order_of_rows(keys: az.Array) -> az.Array | None:
         return None
     kernel[grid](keys, order := az.empty(keys.shape, np.uint16))
     return order
+
+
+def _suits_network(keys: az.Array) -> bool:
+    """Narrow keys take a radix sort only a pass or two, which is quicker for long rows."""
+    rows, length = keys.shape
+    longest = min(_NETWORK_LENGTHS[-1 if keys.itemsize >= 4 else -2], hardware.private_bytes() // 128)
+    is_filled = rows >= _LEAST_NETWORK_ROWS and _LEAST_NETWORK_ROWS < length <= longest
+    return is_filled and hardware.has_room_for(128 * length) and not hardware.is_gpu()
 
 
 @az.kernel(disjoint=["order"])

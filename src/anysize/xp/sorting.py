@@ -61,10 +61,19 @@ def _sorted_rows(arrays: list[az.Array], descending: bool) -> list[az.Array]:
         if (order := order_of_rows(_keys(arrays[0], number, descending))) is not None:
             arrays = [_in_order(each, order) for each in arrays]
             continue
-        for shift in range(0, 8 * _keys(arrays[0], number, descending).itemsize, BITS):
-            moved = _by_digit(arrays[0], (number, descending, shift), *arrays[1:])
+        least, bits = _span(_keys(arrays[0], number, descending), arrays[0].dtype)
+        for shift in range(0, bits, BITS):
+            moved = _by_digit(arrays[0], (number, descending, least, shift), *arrays[1:])
             arrays = list(moved) if arrays[1:] else [moved]
     return arrays
+
+
+def _span(keys: az.Array, dtype: np.dtype) -> tuple[int, int]:
+    """The least key, and the bits that the others take above it. Wide integers, such as labels, mostly need few."""
+    if dtype.kind not in "iu" or dtype.itemsize < 4:
+        return 0, 8 * keys.itemsize
+    least, greatest = int(keys.min()), int(keys.max())
+    return least, max((greatest - least).bit_length(), 1)
 
 
 def _keys(x: az.Array, number: int, descending: bool) -> Any:
@@ -96,10 +105,10 @@ def _in_order(array: az.Array, order: az.Array) -> az.Array:
 
 
 @repeatable
-def _by_digit(x: az.Array, digit: tuple[int, bool, int], *others: az.Array) -> Any:
+def _by_digit(x: az.Array, digit: tuple[int, bool, int, int], *others: az.Array) -> Any:
     """The arrays in the order of one digit of the first one's keys. A single array is given by itself."""
-    number, descending, shift = digit
-    move = mover((_keys(x, number, descending) >> shift).astype(np.uint8).copy())
+    number, descending, least, shift = digit
+    move = mover((_keys(x, number, descending) - least >> shift).astype(np.uint8).copy())
     moved = tuple(az.empty(each.shape, each.dtype) for each in (x, *others))
     for array, result in zip((x, *others), moved, strict=True):
         for source, target in zip(_as_words(array), _as_words(result), strict=True):
