@@ -30,7 +30,7 @@ def transformed(lines: az.Array, sign: int) -> az.Array:
         left = length // (done * radix)
         joined = az.empty((before, left, radix, done, after), lines.dtype)
         turns = count(radix)[:, np.newaxis] * count(done)
-        twiddles = _roots(turns, done * radix, sign, lines.dtype) if done > 1 else None
+        twiddles = roots(turns, done * radix, sign, lines.dtype) if done > 1 else None
         _pass(radix, sign)[before, left, done, after](
             lines.reshape(before, radix, left, done, after), twiddles, joined
         )
@@ -46,7 +46,7 @@ def _radices(length: int) -> list[int] | None:
     return found if length == 1 else None
 
 
-def _roots(turns: Any, whole: int, sign: int, dtype: np.dtype) -> az.Array:
+def roots(turns: Any, whole: int, sign: int, dtype: np.dtype) -> az.Array:
     """`exp(sign * 2πi turns / whole)`. The angle is kept within half a circle, where it has the most digits."""
     nearest = (turns + whole // 2) % whole - whole // 2
     angle = converted(nearest, np.float64 if az.device().fp64 else np.float32) * (sign * math.tau / whole)
@@ -58,7 +58,7 @@ def _by_convolution(lines: az.Array, sign: int) -> az.Array:
     padded = min(odd << ((2 * length - 2) // odd).bit_length() for odd in (1, 3, 5, 9))
 
     def chirp(k: Any, sign: int) -> az.Array:
-        return _roots(k * k % (2 * length), 2 * length, sign, lines.dtype)[np.newaxis, :, np.newaxis]
+        return roots(k * k % (2 * length), 2 * length, sign, lines.dtype)[np.newaxis, :, np.newaxis]
 
     own = chirp(count(length), sign).copy()
     weights = transformed(chirp(np.minimum(count(padded), padded - count(padded)), -sign), -1)
