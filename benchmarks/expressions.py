@@ -5,6 +5,7 @@ import statistics
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
 
@@ -69,12 +70,15 @@ def _cpu_peers(program: Callable[..., Any], arrays: list[np.ndarray]) -> Runs:
 
 
 def _timed(ours: Callable[[], Any], peers: Runs) -> dict[str, float]:
-    result = ours().numpy()
-    for peer in peers.values():
-        theirs = peer()
-        theirs = theirs.get() if hasattr(theirs, "get") else theirs
-        np.testing.assert_allclose(result, theirs, 1e-4, 1e-5 * np.abs(result).max())
-    return medians({"ours": ours} | peers, 7)
+    is_gpu = az.device().kind == "gpu"
+    xp = import_module("cupy") if is_gpu else np  # which compares sooner
+    result = xp.asarray(ours().numpy())
+    for name, peer in peers.items():
+        assert xp.allclose(result, xp.asarray(peer()), 1e-4, 1e-5 * float(abs(result).max())), name
+    runs = {"ours": ours} | peers
+    if is_gpu:  # which is slow to change between OpenCL and CUDA, so they do not take turns
+        return {name: medians({name: run}, 7)[name] for name, run in runs.items()}
+    return medians(runs, 7)
 
 
 def _title(program: Callable[..., Any], arrays: list[np.ndarray]) -> str:

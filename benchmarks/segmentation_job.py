@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 from child_process import Figures, run_python
-from harness import Scoreboard, show_time, sized
+from harness import Scoreboard, medians, once, show_time, sized
 
 import anysize as az
 from anysize import ndimage
@@ -37,7 +37,39 @@ def job(source: Path, target: Path) -> None:
         az.save(target, labels)
 
 
+def _table(volume: np.ndarray) -> dict[str, np.ndarray]:
+    return ndimage.regionprops_table(segment(volume)[1], volume, PROPERTIES)
+
+
+def _table_by_peers(volume: np.ndarray) -> dict[str, np.ndarray]:
+    """The steps of `segment`."""
+    import scipy.ndimage
+    from skimage import feature, filters, measure, segmentation
+
+    smooth = scipy.ndimage.gaussian_filter(volume, 1.5)
+    mask = scipy.ndimage.binary_opening(smooth > filters.threshold_otsu(smooth))
+    mask = scipy.ndimage.binary_fill_holes(mask)
+    depth = scipy.ndimage.distance_transform_edt(mask)
+    peaks = feature.peak_local_max(depth, min_distance=6, exclude_border=False)
+    markers = np.zeros(volume.shape, np.int32)
+    markers[tuple(peaks.T)] = np.arange(1, len(peaks) + 1)
+    return measure.regionprops_table(segmentation.watershed(-depth, markers, mask=mask), volume, PROPERTIES)
+
+
+def _in_memory(board: Scoreboard) -> None:
+    shape = sized((128, 512, 512), (32, 128, 128))
+    volume, tables = np.asarray(Specimen.of(shape).draw(az.empty(shape, np.uint16))), []
+    seconds = once(lambda: tables.append(_table_by_peers(volume)))
+    # SciPy truncates the blurred integers, so an element on a cell's edge may fall on the other side.
+    np.testing.assert_allclose(*(np.sort(table["area"]) for table in (_table(volume), *tables)), rtol=0.02)
+    work = f"segment and measure {'×'.join(map(str, shape))} uint16, in memory"
+    board.faster(
+        work, medians({"ours": lambda: _table(volume)}, 3)["ours"], "SciPy and scikit-image", seconds
+    )
+
+
 def cpu_rows(board: Scoreboard) -> None:
+    _in_memory(board)
     shapes = [_shape(share / SCALE) for share in (0.1, 1)]
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 HERE = Path(__file__).resolve().parent
 FIGURES = {"blur": ("picture", "smooth"), "edges": ("slopes", "edges"), "loop": ("result",)}
 CELLS = {
+    "cells": ("volume", "depth", "labels"),  # for the README
     "cells-raw": ("volume", "smooth"),
     "cells-mask": ("bright", "mask"),
     "cells-labels": ("clumps", "depth", "labels"),

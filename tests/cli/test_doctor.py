@@ -39,6 +39,7 @@ def test_a_wrong_answer_is_found(monkeypatch, hardware):
 
 
 def test_bad_setting(anysize, monkeypatch):
+    monkeypatch.setattr(trials, "TRIALS", {})
     monkeypatch.setenv("ANYSIZE_DEVICE", "abacus")
     outcome = anysize("doctor")
     assert outcome.status == 1
