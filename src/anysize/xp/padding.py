@@ -12,6 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index
 import anysize.public as az
 from anysize import ops
 from anysize.array.creation import checked_shape
+from anysize.compiler.frontend.traced import values
 from anysize.compiler.frontend.traced.values import Real
 from anysize.expression.elementwise import I64, as_array, converted, count, traced, unsupported, where
 from anysize.expression.gathering import elements_at
@@ -38,7 +39,7 @@ def roll(x: Any, /, shift: Any, axis: Any = None) -> az.Array:
     # The least shift of that effect, so that most elements lie where the analysis sees no wrapping.
     least = {k: (by + x.shape[k] // 2) % x.shape[k] - x.shape[k] // 2 for k, by in shifts.items()}
     rolled = at_positions(
-        x, {k: _inside(x.shape[k], by, x.shape[k], "wrap") for k, by in least.items() if by}
+        x, {k: _inside(count(x.shape[k]), by, x.shape[k], "wrap") for k, by in least.items() if by}
     )
     return with_axes_of(x, rolled)
 
@@ -60,19 +61,33 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> a
         for k, pair in enumerate(widths.tolist()):
             x = _extended(x, k, pair, mode, options)
         return x
-    constant_values = options.get("constant_values", 0)
-    pairs = {k: pair for k, pair in enumerate(widths.tolist()) if any(pair)}
-    counts = {k: count(before + x.shape[k] + after) for k, (before, after) in pairs.items()}
+    shape = [n + sum(pair) for n, pair in zip(x.shape, widths.tolist(), strict=True)]
+    places = [along_axis(count(n), k, x.ndim) for k, n in enumerate(shape)]
+    befores = {k: pair[0] for k, pair in enumerate(widths.tolist()) if any(pair)}
     if x.size:
-        places = {k: _inside(len(counts[k]), pairs[k][0], x.shape[k], mode) for k in pairs}
-        result = at_positions(x, places)
+        picks = [
+            _inside(place, befores[k], x.shape[k], mode) if k in befores else place
+            for k, place in enumerate(places)
+        ]
+        result = rearranged(lambda x: elements_at(x, picks), x)
     else:
-        result = az.empty(tuple(len(counts[k]) if k in pairs else n for k, n in enumerate(x.shape)), x.dtype)
-    ends = np.broadcast_to(constant_values, (x.ndim, 2)).astype(x.dtype)
-    for k, (before, _) in pairs.items() if mode == "constant" else ():
-        place = along_axis(counts[k], k, x.ndim)
-        result = where(place < before, ends[k, 0], where(place >= before + x.shape[k], ends[k, 1], result))
+        result = az.empty(shape, x.dtype)
+    ends = np.broadcast_to(options.get("constant_values", 0), (x.ndim, 2)).astype(x.dtype)
+    for k, before in befores.items() if mode == "constant" else ():
+        result = _bordered(result, places[k], before, x.shape[k], ends[k])
     return result
+
+
+def _bordered(x: az.Array, place: az.Array, before: int, length: int, ends: np.ndarray) -> az.Array:
+    """With the two `ends` on either side of the `length` places that follow those `before`."""
+    if x._shown:  # so that the border is not missing
+        return where(place < before, ends[0], where(place >= before + length, ends[1], x))
+    types = (I64, I64, I64, *(x.dtype,) * 3)
+    return traced(_or_border, x.dtype, place, before, before + length, x, *ends, takes=types, cost=2)
+
+
+def _or_border(place: Real, start: Real, stop: Real, value: Any, first: Any, last: Any) -> Any:
+    return values.where(place < start, first, values.where(place >= stop, last, value))
 
 
 def _extended(x: az.Array, axis: int, widths: list[int], mode: str, options: dict[str, Any]) -> az.Array:
@@ -94,8 +109,8 @@ def _extended(x: az.Array, axis: int, widths: list[int], mode: str, options: dic
     return concat([moveaxis(each, 0, axis) for each in (borders[0], lines, borders[1][::-1])], axis)
 
 
-def _inside(places: int, before: int, length: int, mode: str) -> az.Array:
-    return traced(_folder(mode), I64, count(places), before, length, takes=I64)
+def _inside(place: az.Array, before: int, length: int, mode: str) -> az.Array:
+    return traced(_folder(mode), I64, place, before, length, takes=I64)
 
 
 @cache

@@ -12,6 +12,7 @@ import numpy as np
 
 import anysize.public as az
 from anysize.expression.elementwise import converted, count
+from anysize.opkit.taped import repeatable
 from anysize.ops.butterflies import butterfly
 from anysize.xp.elementwise import make_complex
 from anysize.xp.padding import pad
@@ -22,20 +23,26 @@ _RADICES = (16, 8, 9, 4, 5, 3, 2, 7, 11, 13)
 
 def transformed(lines: az.Array, sign: int) -> az.Array:
     """Along the second of three axes, with `exp(sign * 2πi jk / n)` and no scaling."""
-    (before, length, after), radices = lines.shape, _radices(lines.shape[1])
-    if radices is None:
+    if (radices := _radices(lines.shape[1])) is None:
         return _by_convolution(lines, sign)
     done = 1  # the length of the transforms so far
     for radix in radices:
-        left = length // (done * radix)
-        joined = az.empty((before, left, radix, done, after), lines.dtype)
-        turns = count(radix)[:, np.newaxis] * count(done)
-        twiddles = roots(turns, done * radix, sign, lines.dtype) if done > 1 else None
-        _pass(radix, sign)[before, left, done, after](
-            lines.reshape(before, radix, left, done, after), twiddles, joined
-        )
-        lines, done = joined.reshape(before, length, after), done * radix
+        lines, done = _joined(lines, radix, done, sign), done * radix
     return lines
+
+
+@repeatable
+def _joined(lines: az.Array, radix: int, done: int, sign: int) -> az.Array:
+    """One pass, which makes one transform of each `radix` that have the length `done`."""
+    before, length, after = lines.shape
+    left = length // (done * radix)
+    joined = az.empty((before, left, radix, done, after), lines.dtype)
+    turns = count(radix)[:, np.newaxis] * count(done)
+    twiddles = roots(turns, done * radix, sign, lines.dtype) if done > 1 else None
+    _pass(radix, sign)[before, left, done, after](
+        lines.reshape(before, radix, left, done, after), twiddles, joined
+    )
+    return joined.reshape(lines.shape)
 
 
 def _radices(length: int) -> list[int] | None:

@@ -115,7 +115,7 @@ class TestInInterpreter:
 
 
 @pytest.mark.parametrize("function", [ndimage.label, ndimage.binary_fill_holes, ndimage.remove_small_objects])
-def test_too_little_scratch_space_is_an_error_before_the_work(function, tmp_path, monkeypatch):
+def test_too_little_scratch_space_is_an_error_before_the_work(function, hardware, tmp_path, monkeypatch):
     class Unread:
         shape, dtype = (2**12, 2**14), np.dtype(bool)
 
@@ -128,6 +128,7 @@ def test_too_little_scratch_space_is_an_error_before_the_work(function, tmp_path
     disk = SimpleNamespace(f_blocks=1, f_bavail=10, f_frsize=2**20)
     monkeypatch.setattr("os.fstatvfs", lambda _: disk)
     output = {"out" if function is ndimage.remove_small_objects else "output": np.empty(Unread.shape, bool)}
-    with az.using(host_memory="1MiB", scratch=tmp_path), pytest.raises(az.TooLargeError, match="only 10"):
+    limits = az.using(hardware.limited(memory="1MiB"), host_memory="1MiB", scratch=tmp_path)
+    with limits, pytest.raises(az.TooLargeError, match="only 10"):
         function(Unread(), **output)
     assert not list(tmp_path.iterdir())

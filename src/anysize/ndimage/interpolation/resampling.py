@@ -67,11 +67,8 @@ def _interpolate(
         values = coefficients_of(values, mapping.axes, order, mode, outside)
         padding = PADDING if MODES[mode].is_padded else 0
 
-    # On a GPU, a warp waits for any thread that is at an edge, and in a volume many are. Short code serves them better.
-    unrolls_edges = not hardware.is_gpu() or len(values.shape) < 3
-
     def sample(source: Any, target: Any, by: Mapping) -> None:
-        kernel = sampler(by.locate, Spline(order, mode, by.axes, padding, work, unrolls_edges))
+        kernel = sampler(by.locate, Spline(order, mode, by.axes, padding, work))
         kernel[target.shape](source, target, outside, _as_argument(by.data, source, target))
 
     # One axis at a time takes far fewer taps. But a later pass would round any constant other than 0.

@@ -35,7 +35,6 @@ class Spline:
     axes: tuple[int, ...]  # along the others, each result comes from its own index
     padding: int  # how far the coefficients reach past each end of these axes
     work: type  # of the weights
-    unrolls_edges: bool
 
 
 @lru_cache(maxsize=256)
@@ -89,21 +88,19 @@ def _nearest_value(spline: Spline) -> Callable[..., Any]:
 def _weighted_sum(spline: Spline) -> Callable[..., Any]:
     """With no `extension`, all the taps must lie inside the array."""
     order, mode, axes, work = spline.order, spline.mode, spline.axes, spline.work
-    polynomials, add_inner_taps = tap_polynomials(order), _over_taps(spline, MOST_UNROLLED)
-    add_any_taps = _over_taps(spline, MOST_UNROLLED if spline.unrolls_edges else 0)
+    polynomials, add_taps = tap_polynomials(order), _over_taps(spline)
 
     def evaluate(values: Any, p: Any, place: Any, extension: str | None, cval: Any) -> Any:
         at_edges = None if extension is None else mode
         taps = tuple(_first_tap(place[k], values.shape[axis], order, at_edges) for k, axis in enumerate(axes))
         firsts = tuple(first for first, _ in taps)
         weights = tuple(_weights(work(fraction), polynomials) for _, fraction in taps)
-        add_taps = add_inner_taps if extension is None else add_any_taps
         return add_taps(work(0), (), (), firsts, weights, (values, p, extension, cval))
 
     return evaluate
 
 
-def _over_taps(spline: Spline, most_unrolled: int) -> Callable[..., Any]:
+def _over_taps(spline: Spline) -> Callable[..., Any]:
     """A kernel function that adds each tap to a total. It has one level for each axis, since it cannot recurse."""
     taps, slots, work = tuple(range(spline.order + 1)), _slots(spline), spline.work
     # Integers are often exactly halfway between two results, and then only SciPy's own order rounds as it does.
@@ -130,7 +127,7 @@ def _over_taps(spline: Spline, most_unrolled: int) -> Callable[..., Any]:
         return complex(parts[0], parts[1]) if len(parts) == 2 else parts[0]
 
     def around(inner: Any, k: int) -> Any:
-        steps = taps if len(taps) ** (len(spline.axes) - k) <= most_unrolled else range(len(taps))
+        steps = taps if len(taps) ** (len(spline.axes) - k) <= MOST_UNROLLED else range(len(taps))
 
         def level(total: Any, index: Any, outer: Any, firsts: Any, weights: Any, source: Any) -> Any:
             for tap in steps:

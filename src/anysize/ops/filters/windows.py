@@ -1,6 +1,5 @@
 """Windows that are not separable: an array of weights, or a footprint."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -39,7 +38,7 @@ class Form(NamedTuple):
     rank: int
     taps: tuple[tuple[int, ...], ...] | None = None  # the indices at which it is not zero
     starts: tuple[int, ...] | None = None
-    sides: tuple[int, ...] = ()  # or else only its last sides. A GPU is slow to start a short loop.
+    row: int | None = None  # its last side, if only that is. A GPU is slow to start a short loop.
 
 
 def spread_window(
@@ -78,11 +77,8 @@ def launch_windows(
     if starts and is_large(target.shape, count := int(np.count_nonzero(window))):
         if count <= _MOST_UNROLLED:
             form = Form(len(starts), tuple(map(tuple, np.argwhere(window).tolist())), tuple(starts))
-        elif hardware.is_gpu():
-            suffixes = (window.shape[axis:] for axis in range(1, window.ndim + 1))
-            form = Form(
-                len(starts), sides=next(each for each in suffixes if math.prod(each) <= _MOST_UNROLLED)
-            )
+        elif hardware.is_gpu() and window.shape[-1] <= _MOST_UNROLLED:
+            form = Form(len(starts), row=window.shape[-1])
     kernel_for(access, form)[results.shape](
         values, mask, results, shown, beside(target, with_an_axis(window)), *rest, *starts, *padding
     )
@@ -100,10 +96,10 @@ def over_window(visit: Visitor, form: Form) -> Callable[[Any, Any, Any], Any]:
         return visit(state, index, context)
 
     def around(inner: Any, axis: int) -> Any:
-        side = dict(zip(reversed(range(form.rank)), reversed(form.sides), strict=False)).get(axis)
-
         def loop(state: Any, index: Any, window: Any, context: Any) -> Any:
-            for k in tuple(range(side)) if side else range(window.shape[axis]):
+            for k in (
+                tuple(range(form.row)) if form.row and axis == form.rank - 1 else range(window.shape[axis])
+            ):
                 state = inner(state, (*index, k), window, context)
             return state
 

@@ -36,7 +36,7 @@ _ERROR_UNITS = 96
 # Up to here the bound has all of n, so the results are the same either way, and a GPU or Dask may choose otherwise.
 _MOST_PROVEN_TAPS = 512
 # Beside the transforms, a GPU's loop over a window takes this many times as long as a CPU's.
-_GPU_TAP = 2
+_GPU_TAP = 3
 # No float64 is beyond doubt. One is kept if its bound is this share of what the window's own values could add up to.
 _FLOAT64_SHARE = 2.0**-36
 # Between these magnitudes, no sum of products overflows or loses digits to underflow.
