@@ -1,7 +1,7 @@
 """A bitonic sort of each row. It has no branch on the data, so a CPU takes neighbouring rows in the lanes of a vector.
 
-An *entry* is a key with its index, which breaks ties. The two share a word, unless the key fills one. Entries are loaded
-eight at a time, and go through three steps of the network before they are stored again.
+An *entry* is a key with its index, which breaks ties. The two share a word, unless the key fills one. Entries are
+loaded eight at a time, and go through three steps of the network before they are stored again.
 """
 
 from functools import cache

@@ -61,7 +61,7 @@ def pad(array: Any, pad_width: Any, mode: str = "constant", **options: Any) -> a
         for k, pair in enumerate(widths.tolist()):
             x = _extended(x, k, pair, mode, options)
         return x
-    shape = [n + sum(pair) for n, pair in zip(x.shape, widths.tolist(), strict=True)]
+    shape = tuple(n + sum(pair) for n, pair in zip(x.shape, widths.tolist(), strict=True))
     places = [along_axis(count(n), k, x.ndim) for k, n in enumerate(shape)]
     befores = {k: pair[0] for k, pair in enumerate(widths.tolist()) if any(pair)}
     if x.size:
