@@ -259,9 +259,9 @@ class Expressions:
             types = f"typedef {c_type} T; " if "T" in body else ""
             types += f"typedef {_wrapping_type(operand)} U; " if "U" in body else ""
             parameters = ", ".join(f"{c_type} {letter}" for letter in "abc"[: len(args)])
-            self.helpers[function] = (
-                f"static inline {C_TYPES[result]} {function}({parameters}) {{ {types}{body} }}"
-            )
+            # As `const`, equal calls are merged before they are inlined. After that, their branches keep them apart.
+            head = f"static inline __attribute__((const)) {C_TYPES[result]} {function}({parameters})"
+            self.helpers[function] = f"{head} {{ {types}{body} }}"
         return f"{function}({', '.join(args)})"
 
     def _cast(self, value: str, source: Type, type: Type) -> str:
