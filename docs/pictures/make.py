@@ -26,9 +26,10 @@ PLANE = 20
 def run_tutorial(name: str) -> Iterator[dict]:
     """Its variables, while the files that it wrote are still there."""
     page = (HERE.parent / name).read_text(encoding="utf-8")
+    blocks = re.findall(r"```python\n(?!# Not run)(.*?)```", page, re.DOTALL)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         script = Path(folder, "tutorial.py")
-        script.write_text("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), encoding="utf-8")
+        script.write_text("\n".join(blocks), encoding="utf-8")
         yield runpy.run_path(str(script))
 
 
