@@ -1,5 +1,6 @@
 """Working arrays that pass `host_memory`."""
 
+import math
 import os
 import sys
 
@@ -8,6 +9,7 @@ import psutil
 import pytest
 
 import anysize as az
+from anysize.runtime.scratch import Scratch, copy
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it looks in /proc")
 SHAPE = (1024, 1024)
@@ -80,3 +82,34 @@ def test_a_disk_without_room_is_refused_with_a_cure(tmp_path):
         az.zeros(psutil.disk_usage(str(tmp_path)).total + psutil.virtual_memory().total + 2**38, np.uint8)
     with pytest.raises(NotADirectoryError, match="make it first"), az.using(scratch=tmp_path / "absent"):
         pass
+
+
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("has_calls", [True, False])
+def test_any_view_is_copied_as_numpy_copies_it(tmp_path, monkeypatch, seed, has_calls):
+    if not has_calls:
+        monkeypatch.delattr(os, "preadv")
+    rng, shape = np.random.default_rng(seed), (6, 2**16 if seed % 2 else 80, 12)
+    dtype = np.dtype(rng.choice(["u1", "<i4", ">f8", "c8"]))
+    scratch = Scratch(math.prod(shape) * dtype.itemsize, str(tmp_path))
+    scratch.reserve()
+    mapped, plain = np.frombuffer(scratch, dtype).reshape(shape), np.zeros(shape, dtype)
+    parts = [
+        np.s_[1, 2, 3, ...],
+        np.s_[::-1, 7],
+        np.s_[2:4],
+        np.s_[:, 5:9, 2:],
+        np.s_[1, :70, :2],
+        np.s_[..., :40, 3],
+    ]
+    for part in parts:
+        for change in (lambda view: view), np.transpose:
+            ours, theirs = change(mapped[part]), change(plain[part])
+            values = rng.integers(0, 99, ours.shape[seed % 3 :], np.uint8).astype(
+                rng.choice([dtype, np.uint8])
+            )
+            copy(ours, np.asarray(values))
+            theirs[...] = values
+            copy(back := np.empty(ours.shape, dtype, rng.choice(["C", "F"])), ours)
+            np.testing.assert_array_equal(back, theirs)
+    assert mapped.tobytes() == plain.tobytes()

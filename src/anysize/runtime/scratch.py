@@ -1,9 +1,11 @@
 """Scratch files, which hold the working arrays that the host's memory should not.
 
 A scratch file is mapped, so that its array has addresses, and NumPy views, like any other. The pages of a map count
-as resident once they are touched, so its elements are moved with `copy`, which gives them back as it goes.
+as resident once they are touched, so its elements are moved with `copy`. That reads and writes the file itself where
+the elements lie in long runs, and otherwise gives the map's pages back as it goes.
 """
 
+import math
 import mmap
 import os
 import sys
@@ -14,6 +16,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
+from numpy.lib.stride_tricks import as_strided
 
 from anysize.errors import TooLargeError
 from anysize.sizes import format_size
@@ -22,6 +25,10 @@ from anysize.sizes import format_size
 _SPAN_BYTES = 4 * 2**20
 # Linux answers a fault by mapping the page's neighbours too, up to a huge page of them.
 _HUGE_PAGE = 2 * 2**20
+# To map such a page and give it back costs as much as this many calls that read or write the file.
+_CALLS_FOR_A_PAGE = 16
+# NumPy is slow along a short axis, so a run of up to this many bytes is copied as one element.
+_SHORT_RUN = 256
 
 
 @contextmanager
@@ -53,7 +60,8 @@ class Scratch(mmap.mmap):
     """The map of a scratch file. It takes no room on the disk until `reserve`."""
 
     _folder: str
-    _unreserved: BinaryIO | None = None
+    _file: BinaryIO | None = None
+    _is_reserved = False
 
     def __new__(cls, nbytes: int, folder: str) -> "Scratch":
         file = scratch_file(nbytes, folder)
@@ -62,26 +70,39 @@ class Scratch(mmap.mmap):
         )
         with _needing_room(nbytes, folder):
             self = super().__new__(cls, file.fileno(), nbytes, **untracked)
-        self._folder, self._unreserved = folder, file
+        self._folder, self._file = folder, file
         return self
 
     def __del__(self) -> None:
-        if self._unreserved:
-            self._unreserved.close()
+        if self._file:
+            self._file.close()
 
     def reserve(self) -> None:
         """Call this before the first write, when a full disk is still an error and not a signal."""
-        if file := self._unreserved:
-            if hasattr(os, "posix_fallocate"):
-                with _needing_room(len(self), self._folder):
-                    _fallocate(file.fileno(), len(self))
-            self._unreserved = None
-            file.close()
+        if self._file and not self._is_reserved and hasattr(os, "posix_fallocate"):
+            with _needing_room(len(self), self._folder):
+                _fallocate(self._file.fileno(), len(self))
+        self._is_reserved = True
+
+    def transfer(self, part: np.ndarray, memory: np.ndarray, writes: bool) -> None:
+        """Write bytes in memory to a part of the file, or read them from it. The last axis of both is one run."""
+        assert self._file
+        move, descriptor = os.pwritev if writes else os.preadv, self._file.fileno()
+        steps = [np.arange(n) * stride for n, stride in zip(part.shape[:-1], part.strides, strict=False)]
+        offsets = np.ravel(sum(np.ix_(*steps), part.ctypes.data - self._origin())).tolist()
+        with _needing_room(len(self), self._folder):
+            for index, offset in zip(np.ndindex(part.shape[:-1]), offsets, strict=True):
+                run, done = memory[index], 0
+                while done < run.size:
+                    done += move(descriptor, [run[done:]], offset + done)
+
+    def _origin(self) -> int:
+        return np.frombuffer(self, np.uint8).ctypes.data
 
     def release(self, part: np.ndarray) -> None:
         """Take the pages of this part out of the process. The system's cache of the file keeps their contents."""
         if hasattr(mmap, "MADV_DONTNEED"):
-            origin, (low, high) = np.frombuffer(self, np.uint8).ctypes.data, byte_bounds(part)
+            origin, (low, high) = self._origin(), byte_bounds(part)
             start = max(low - low % _HUGE_PAGE - origin, 0)
             self.madvise(mmap.MADV_DONTNEED, start, high + -high % _HUGE_PAGE - origin - start)
 
@@ -119,7 +140,41 @@ def copy(target: np.ndarray, source: np.ndarray) -> None:
     if into is None and out_of is None:
         np.copyto(target, source)
     elif target.size:
-        _copy_in_spans([(target, into), (np.broadcast_to(source, target.shape), out_of)])
+        _copy_with_scratch(target, np.broadcast_to(source, target.shape), into, out_of)
+
+
+def _copy_with_scratch(
+    target: np.ndarray, source: np.ndarray, into: Scratch | None, out_of: Scratch | None
+) -> None:
+    if target.dtype == source.dtype and target.flags.writeable:
+        target, source = _as_runs(target, source)
+        part, memory, scratch = (source, target, out_of) if into is None else (target, source, into)
+        if scratch is not None and (into is None or out_of is None) and _has_few_runs(part):
+            return scratch.transfer(part, memory, writes=into is not None)
+        if target.shape[-1] <= _SHORT_RUN:
+            target, source = (each.view(f"V{each.shape[-1]}") for each in (target, source))
+    _copy_in_spans([(target, into), (source, out_of)])
+
+
+def _has_few_runs(part: np.ndarray) -> bool:
+    """Whether to move it by calls, which Windows lacks, and not through the map."""
+    axes = [(n, abs(stride)) for n, stride in zip(part.shape, part.strides, strict=True)]
+    span = sum((n - 1) * stride for n, stride in axes if stride < _HUGE_PAGE)
+    pages = math.prod(n for n, stride in axes if stride >= _HUGE_PAGE) * (span // _HUGE_PAGE + 1)
+    return hasattr(os, "preadv") and math.prod(part.shape[:-1]) <= _CALLS_FOR_A_PAGE * pages
+
+
+def _as_runs(target: np.ndarray, source: np.ndarray) -> list[np.ndarray]:
+    """Both as bytes, with the longest run that is unbroken in both as the last axis."""
+    axes = [axis for axis in np.argsort(np.abs(target.strides))[::-1] if target.shape[axis] > 1]
+    run = target.itemsize
+    while axes and target.strides[axes[-1]] == source.strides[axes[-1]] == run:
+        run *= target.shape[axes.pop()]
+    shape = (*(target.shape[axis] for axis in axes), run)
+    return [
+        as_strided(each[..., None].view(np.uint8), shape, (*(each.strides[axis] for axis in axes), 1))
+        for each in (target, source)
+    ]
 
 
 def _copy_in_spans(pair: list[tuple[np.ndarray, Scratch | None]]) -> None:
