@@ -94,7 +94,7 @@ class Scratch(mmap.mmap):
             for index, offset in zip(np.ndindex(part.shape[:-1]), offsets, strict=True):
                 run, done = memory[index], 0
                 while done < run.size:
-                    done += move(descriptor, [run[done:]], offset + done)
+                    done += move(descriptor, [run[done:].data], offset + done)
 
     def _origin(self) -> int:
         return np.frombuffer(self, np.uint8).ctypes.data
