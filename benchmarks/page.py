@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from statistics import geometric_mean
 
 import results
 from harness import Row
@@ -18,7 +19,8 @@ and checks that the answers agree.
 
 Times are medians after a warm-up, with the contenders taking turns. They move from run to run, so trust the ratios.
 *Of a copy* is the least that the work must read and write, over its time, as a share of what a plain copy moves in
-the device's memory. Losses and missed targets are in bold. Each chart shows the fastest rival for each workload.
+the device's memory. Losses and missed targets are in bold. In the charts, each dot is a workload beside its
+fastest rival, and the number is the family's geometric mean.
 """
 
 
@@ -29,7 +31,8 @@ def write(titles: Mapping[str, str]) -> None:
         rows = [row for family in families.values() for row in family.rows]
         targets = [row.met for row in rows if row.target]
         lines += [f"## On a {kind.upper()}\n", f"{sum(targets)} of {len(targets)} targets are met.\n"]
-        if rivals := _closest_rivals(rows):
+        rivals = {titles[name]: _over_closest_rivals(family.rows) for name, family in families.items()}
+        if rivals := {title: ratios for title, ratios in rivals.items() if ratios}:
             _draw(rivals, DOCS / "charts" / f"{kind}.svg")
             lines.append(f"![Speed over the fastest rival, for each workload](charts/{kind}.svg)\n")
         for name, family in families.items():
@@ -54,29 +57,29 @@ def _table(family: results.Result) -> Iterator[str]:
         last = ours[:2]
 
 
-def _closest_rivals(rows: list[Row]) -> dict[str, float]:
-    by_work: dict[str, list[tuple[float, str]]] = {}
+def _over_closest_rivals(rows: list[Row]) -> list[float]:
+    by_work: dict[str, list[float]] = {}
     for row in rows:
         if row.speedup:
-            by_work.setdefault(row.work, []).append((row.speedup, row.peer))
-    return {f"{work}  ·  {min(rivals)[1]}": min(rivals)[0] for work, rivals in by_work.items()}
+            by_work.setdefault(row.work, []).append(row.speedup)
+    return list(map(min, by_work.values()))
 
 
-def _draw(speedups: Mapping[str, float], path: Path) -> None:
+def _draw(families: Mapping[str, list[float]], path: Path) -> None:
     import matplotlib
     from matplotlib.figure import Figure
 
-    ratios = list(speedups.values())
-    figure = Figure(figsize=(10, 0.8 + 0.26 * len(ratios)), layout="constrained")
+    figure = Figure(figsize=(10, 0.8 + 0.28 * len(families)), layout="constrained")
     axes = figure.subplots()
-    colours = [_AHEAD if ratio >= 1 else _BEHIND for ratio in ratios]
-    bars = axes.barh(list(speedups), [ratio - 1 for ratio in ratios], left=1, color=colours)
-    axes.bar_label(bars, [f"{ratio:.2f}×" for ratio in ratios], padding=3, fontsize=8)
+    for title, ratios in families.items():
+        name = f"{title.replace('`', '')}  ·  {geometric_mean(ratios):.1f}×"
+        colours = [_AHEAD if ratio >= 1 else _BEHIND for ratio in ratios]
+        axes.scatter(ratios, [name] * len(ratios), s=22, c=colours, alpha=0.6, linewidths=0)
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set_xscale("log", base=2)
-    axes.set(xlim=(min(*ratios, 1) / 2, max(*ratios, 1) * 2), ylim=(len(ratios) - 0.4, -0.6))
-    axes.set_xlabel("the fastest rival's time over anysize's")
+    axes.set_xscale("log", base=4)
+    axes.set(ylim=(len(families) - 0.4, -0.6), xlabel="the fastest rival's time over anysize's")
     axes.xaxis.set_major_formatter("{x:g}×")
+    axes.grid(axis="y", linewidth=0.3)
     axes.tick_params(labelsize=8)
     axes.spines[["top", "right"]].set_visible(False)
     path.parent.mkdir(exist_ok=True)

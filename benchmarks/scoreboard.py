@@ -41,7 +41,7 @@ FAMILIES = {
     "ndimage_morphology": "Morphology and distance transforms",
     "ndimage_interpolation": "`ndimage`: interpolation",
     "ndimage_segmentation": "`ndimage`: watersheds, reconstruction and peaks",
-    "segmentation_job": "From a raw volume to a table of objects, beyond memory",
+    "segmentation_job": "From a raw volume to a table of objects",
     "ndimage_measurements": "`ndimage`: labels and measurements",
     "ops_arrays": "Array operations",
     "ops_numerical": "Numerical operations",
