@@ -11,7 +11,9 @@ import anysize as az
 class RawProgram:
     def __init__(self, text: str) -> None:
         platform, number = map(int, az.device().id.split(":"))
-        self._queue = cl.CommandQueue(cl.Context([cl.get_platforms()[platform].get_devices()[number]]))
+        # On Intel's runtime, a queue does not keep its context alive.
+        self._context = cl.Context([cl.get_platforms()[platform].get_devices()[number]])
+        self._queue = cl.CommandQueue(self._context)
         self._program = cl.Program(self._queue.context, text).build()
 
     def launch(self, name: str, grid: tuple, group: tuple | None, *args: object) -> Callable[[], object]:

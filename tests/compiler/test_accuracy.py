@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 import pytest
+from drivers import is_intel, is_vectorised
 from properties.search import SCALE, SEED
 from scipy import special
 
@@ -110,7 +111,9 @@ def test_functions_are_within_their_stated_ulps(hardware, dtype):
         few, alone = slice(start, start + 7), np.zeros((len(out), 7), dtype)
         with az.using(hardware):
             table[7](x[few], y[few], alone)
-        np.testing.assert_array_equal(alone, out[:, few])
+        # Huge angles are left to the driver, and Intel's has one sine for vectors and another for scalars.
+        is_compared = (abs(x[few]) < 1e4) | (not is_intel(hardware))
+        np.testing.assert_array_equal(alone[:, is_compared], out[:, few][:, is_compared])
 
 
 def test_whole_results_are_exact():
@@ -140,7 +143,7 @@ def test_gamma_and_its_logarithm_equal_pythons(dtype):
     with az.using("cpu") as device:
         gammas[x.size](x, out)
     exact = np.array([apply("tgamma", F64, F64, (each,)) for each in x.tolist()])
-    is_own = "Portable" in device.platform
+    is_own = is_vectorised(device)
     assert ulps(out[0], exact)[is_own | (x > -30)].max() <= 16
     if not is_own:
         return

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from drivers import is_vectorised
 from kernels import matmul, numbers
 
 import anysize as az
@@ -47,9 +48,7 @@ def test_a_product_runs_in_lockstep():
     a, b, c = numbers((70, 50)), numbers((50, 101)), np.zeros((70, 101), np.int32)
     with az.using("cpu") as device:
         matmul[c.shape](a, b, c)
-        assert ("_lanes" in matmul[c.shape].source(a, b, c)) == (
-            "Portable" in device.platform and not device.staged
-        )
+        assert ("_lanes" in matmul[c.shape].source(a, b, c)) == is_vectorised(device)
     np.testing.assert_array_equal(c, a @ b)
 
 
@@ -69,7 +68,7 @@ def test_the_rows_of_a_tall_stencil_run_together():
         tall_sum[shape](a, out)
         source = tall_sum[shape].source(a, out)
     np.testing.assert_array_equal(out, sum(np.roll(a, (-dy, -(dy % 2)), (0, 1)) for dy in range(-3, 4)))
-    assert ("unstacked" in source) == ("Portable" in device.platform and not device.staged)
+    assert ("unstacked" in source) == is_vectorised(device)
 
 
 FLAT_STENCIL = """
@@ -90,7 +89,7 @@ def test_the_rows_of_a_flat_array_run_together(pitch):
         source = launch.source(a, out, w, h)
     inner = a[:-2, :-2] + 2 * a[2:, 1:-1] + 3 * a[1:-1, 2:] + 5 * a[2:, 2:]
     np.testing.assert_array_equal(out, np.pad(inner, 1))
-    assert ("unstacked" in source) == ("Portable" in device.platform and not device.staged)
+    assert ("unstacked" in source) == is_vectorised(device)
 
 
 @pytest.mark.parametrize("huge", [3e9, -(2.0**31), np.inf, np.nan])
@@ -162,7 +161,7 @@ def test_branches_on_one_integer_run_in_lockstep():
     with az.using("cpu") as device:
         life[cells.shape](cells, out)
         source = life[cells.shape].source(cells, out)
-    assert ("_lanes" in source) == ("Portable" in device.platform and not device.staged)
+    assert ("_lanes" in source) == is_vectorised(device)
     near = sum(np.roll(cells, (dy, dx), (0, 1)) for dy in (-1, 0, 1) for dx in (-1, 0, 1))
     np.testing.assert_array_equal(out, (near == 3) | (near == 4) & (cells == 1))
 
@@ -181,7 +180,7 @@ def test_rows_that_are_summed_together_keep_their_order_of_additions():
     with az.using("cpu") as device:
         row_sums[len(a)](a, out)
         source = row_sums[len(a)].source(a, out)
-    assert ("_lanes" in source) == ("Portable" in device.platform and not device.staged)
+    assert ("_lanes" in source) == is_vectorised(device)
     np.testing.assert_array_equal(out, a.cumsum(axis=1)[:, -1])
 
 
@@ -198,7 +197,7 @@ def test_recurrences_along_rows_run_together():
     with az.using("cpu") as device:
         sweep[len(a)](a, out)
         source = sweep[len(a)].source(a, out)
-    assert ("_lanes" in source) == ("Portable" in device.platform and not device.staged)
+    assert ("_lanes" in source) == is_vectorised(device)
     for x in range(1, a.shape[1]):
         expected[:, x] = a[:, x] / (2 + expected[:, x - 1])
     np.testing.assert_array_equal(out, expected)
@@ -236,4 +235,4 @@ def test_a_run_under_a_branch_is_read_only_where_the_branch_is_taken():
     np.testing.assert_array_equal(*results.values())
     with az.using("cpu") as device:
         source = second_difference[len(keys)].source(table, keys, out)
-    assert ("load_runs" in source) == ("Portable" in device.platform and not device.staged)
+    assert ("load_runs" in source) == is_vectorised(device)

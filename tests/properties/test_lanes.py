@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from drivers import is_vectorised
 from properties.search import SCALE, SEED
 from properties.test_lockstep import compiled
 
@@ -63,10 +64,6 @@ def checked_source(lines, grid, arrays, device, group=None):
     assert results[0] == results[1], text
     with az.using(device):
         return launch.source(*arrays)
-
-
-def is_vectorised(device):
-    return "Portable" in device.platform and not device.staged
 
 
 @pytest.mark.parametrize("number", range(2 * SCALE))

@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import pytest
+from drivers import is_vectorised
 from properties.reference import error_of
 from properties.search import SCALE, SEED
 
@@ -163,7 +164,7 @@ def checked_sources(title, device, kernels, share_with_loops):
 @pytest.mark.usefixtures("eager_compiler")
 def test_lockstep_changes_no_result(hardware):
     sources = list(checked_sources("lockstep", hardware, 6 * SCALE, 0.7))
-    if "Portable" in hardware.platform and not hardware.staged:
+    if is_vectorised(hardware):
         assert sum("_lanes" in source for source in sources) >= 3 * SCALE
 
 

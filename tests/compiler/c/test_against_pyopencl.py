@@ -30,9 +30,34 @@ def awkward_floats():
     return values
 
 
-def compare(file, name, args, device, group=None):
+# The results of library.cl in which a runtime is no judge, by platform and kernel. Other runtimes check them.
+UNJUDGED = {
+    "Intel": {
+        # It does not ignore the high bits of a shuffle's mask, as the specification asks.
+        "integers": [105, 106, 107, 108, 112],
+        # `mad` and `cross` may round once. `step(NaN, x)` is 1 by the specification, and 0 here.
+        "exact": [12, 71, 19],
+        # `vstorea_half3` overwrites the fourth element.
+        "halves": [19],
+        # `rsqrt` may be 2 ulps off, and the native functions have any precision.
+        "inexact": [3, *range(24, 34)],
+        # `normalize` of zeros is zeros by the specification, and NaN here. `fast_normalize` has 12 bits.
+        "geometry": [26, *range(15, 19)],
+    },
+}
+
+
+def both_results(file, name, args, device, group=None):
     found, _ = run_ours(file, name, (ITEMS,), group, args, device)
-    assert_same_bits(found, run_plain(file, name, (ITEMS,), group, args))
+    expected = run_plain(file, name, (ITEMS,), group, args)
+    for platform, columns in UNJUDGED.items():
+        if az.device("cpu").platform.startswith(platform) and name in columns:
+            found[1][:, columns[name]] = expected[1][:, columns[name]] = 0
+    return found, expected
+
+
+def compare(*arguments):
+    assert_same_bits(*both_results(*arguments))
 
 
 @pytest.mark.parametrize("device", ["python", "cpu"])
@@ -68,8 +93,7 @@ def test_inexact_functions_are_the_drivers_own():
 )
 def test_inexact_functions_are_close(name, device):
     args = [floats(ITEMS, 16), np.zeros((ITEMS, 128), F)]
-    (_, found), _ = run_ours("library.cl", name, (ITEMS,), None, args, device)
-    _, expected = run_plain("library.cl", name, (ITEMS,), None, args)
+    (_, found), (_, expected) = both_results("library.cl", name, args, device)
     np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5)
 
 
@@ -123,6 +147,9 @@ def test_benchmark_kernel(name, where):
         max_alloc=4096, staged=True
     )
     found, report = run_ours("suites.cl", name, grid, group, args, device)
-    assert_same_bits(found, run_plain("suites.cl", name, grid, group, args))
+    expected = run_plain("suites.cl", name, grid, group, args)
+    if name == "row_sums":  # Intel's compiler reorders these sums, though nothing allows it to
+        expected[1] = np.cumsum(args[0], axis=1)[:, -1]
+    assert_same_bits(found, expected)
     if where == "tiled":
         assert report.strategy == "tiled" and report.tiles > 1

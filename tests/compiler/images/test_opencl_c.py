@@ -19,10 +19,16 @@ def kernel(name):
 
 
 @cache
+def context(device):
+    """Kept for good: on Intel's runtime, a queue does not keep its context alive."""
+    return cl.Context([device._hardware.device])
+
+
+@cache
 def driver(device):
     if not device.images:
         pytest.skip("the device has no images to compare with")
-    queue = cl.CommandQueue(cl.Context([device._hardware.device]))
+    queue = cl.CommandQueue(context(device))
     return queue, cl.Program(queue.context, SOURCE.read_text()).build("-DPLAIN")
 
 
