@@ -25,8 +25,7 @@ from anysize.plan.schedule import Schedule
 Arguments = dict[str, str]  # each one's type in C, by its name
 
 _POINTER_BYTES = 8
-# Out of reach of the driver's passes over work-groups. PoCL 7.1 has run a loop twice that stood in the kernel
-# itself, and has spent minutes on a long body.
+# Mostly out of reach of the driver's passes over work-groups, in which PoCL 7.1 has spent minutes on a long body.
 _OUT_OF_LINE = "__attribute__((noinline)) void"
 
 

@@ -1,4 +1,4 @@
-"""Showing the OpenCL loader the runtimes that pip has installed, which register themselves nowhere."""
+"""What the OpenCL loader and its runtimes are told through the environment."""
 
 import contextlib
 import os
@@ -12,7 +12,10 @@ _INTEL = Path(sys.prefix, "Library/bin/intelocl64.dll" if sys.platform == "win32
 
 
 def register_installed() -> None:
-    """Before PyOpenCL is imported. On Windows, that needs the loader which lies beside the runtime."""
+    """Show the loader the runtime that pip has installed, which registers itself nowhere.
+
+    Call it before PyOpenCL is imported. On Windows, that needs the loader which lies beside the runtime.
+    """
     if not _INTEL.is_file():
         return
     listed = [each for each in os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep) if each]
@@ -20,6 +23,11 @@ def register_installed() -> None:
     if sys.platform == "win32":
         os.add_dll_directory(str(_INTEL.parent))
         os.environ["PATH"] += f"{os.pathsep}{_INTEL.parent}"  # where the runtime looks for its own libraries
+
+
+def keep_loops_whole() -> None:
+    """PoCL 7 puts barriers of its own into loops, and may then run one several times. Earlier versions had this off."""
+    os.environ.setdefault("POCL_FORCE_PARALLEL_OUTER_LOOP", "0")
 
 
 @contextlib.contextmanager
