@@ -138,4 +138,22 @@ def test_weights_are_still_added_exactly(lesser):
     rng = np.random.default_rng(0)
     keys, weights = rng.integers(0, 5, 9000, np.uint8), rng.normal(size=9000).astype(np.float32)
     exact = [math.fsum(weights[keys == k].tolist()) for k in range(5)]
+    assert min(exact) < 0 < max(exact)
     assert ops.bincount(keys, weights).tolist() == exact
+
+
+def test_a_widened_int_keeps_its_sign(lesser):
+    @az.kernel
+    def widen(a, out):
+        x = az.int64(a[az.index()])
+        out[az.index()] = abs(x), x // 2, x % 3, min(x, 0)
+
+    a = np.int32([-1, -5, 2, -(2**31)])
+    widen[4](a, out := np.zeros((4, 4), np.int64))
+    assert out.tolist() == [[abs(x), x // 2, x % 3, min(x, 0)] for x in a.tolist()]
+    assert (az.asarray(a) * 0.1).tolist() == (a * 0.1).tolist()
+
+
+def test_a_transform_of_float64_keeps_its_digits(lesser):
+    values = np.random.default_rng(0).normal(size=6)
+    assert_allclose(np.fft.fft(az.asarray(values)).numpy(), np.fft.fft(values), 0, 1e-14)

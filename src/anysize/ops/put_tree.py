@@ -32,7 +32,7 @@ _RUN = 16
 def price_options(options: Any, steps: int) -> Any:
     """`options` has rows of spot, strike, years, volatility, rate, dividend, 1 if a put, and 1 if American."""
     prices = new_working(options, (len(options), 1), options.dtype)
-    trees = _GPU_TREES if hardware.is_gpu() else _CPU_TREES
+    trees = _gpu_trees(options.dtype) if hardware.is_gpu() else _CPU_TREES
     if tree := next((most for most in trees if steps <= most), None):
         _pass(options, None, prices, (steps, steps, steps), 1, tree + 1)
         return prices
@@ -47,6 +47,11 @@ def price_options(options: Any, steps: int) -> Any:
             later, level = earlier, level - levels
         _pass(options, later, prices, (steps, level, level), 1, size)
     return prices
+
+
+def _gpu_trees(dtype: np.dtype) -> list[int]:
+    """Those whose four rows fit a group's local memory, of which some devices have only 32 KiB."""
+    return [most for most in _GPU_TREES if 4 * (most + 1) * dtype.itemsize <= hardware.local_bytes()]
 
 
 def _pass(options: Any, later: Any, earlier: Any, span: tuple[int, int, int], nodes: int, size: int) -> None:

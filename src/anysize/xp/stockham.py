@@ -56,7 +56,8 @@ def _radices(length: int) -> list[int] | None:
 def roots(turns: Any, whole: int, sign: int, dtype: np.dtype) -> az.Array:
     """`exp(sign * 2πi turns / whole)`. The angle is kept within half a circle, where it has the most digits."""
     nearest = (turns + whole // 2) % whole - whole // 2
-    angle = converted(nearest, np.float64 if az.device().fp64 else np.float32) * (sign * math.tau / whole)
+    is_wide = az.device().fp64 or dtype == np.complex128
+    angle = converted(nearest, np.float64 if is_wide else np.float32) * (sign * math.tau / whole)
     return converted(make_complex(np.cos(angle), np.sin(angle)), dtype)
 
 

@@ -12,7 +12,7 @@ from anysize.compiler.codegen.functions.expansions import Expansion
 from anysize.compiler.ir import build
 from anysize.compiler.ir.builtins import BUILTINS
 from anysize.compiler.ir.nodes import Const, Expr, Extent, Grid, Op, Var
-from anysize.compiler.ir.types import BOOL, F32, F64, I32, I64, LIMITS, TYPES, U32, Type, unsigned
+from anysize.compiler.ir.types import BOOL, F32, F64, I32, LIMITS, TYPES, U32, Type, unsigned
 
 FP64 = "cl_khr_fp64"
 WIDE_ATOMICS, EXTENDED_ATOMICS = "cl_khr_int64_base_atomics", "cl_khr_int64_extended_atomics"
@@ -61,6 +61,7 @@ _UNSIGNED = {
 _DOT4_IN_PTX = 'asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(c) : "r"(a), "r"(b)); return c;'
 # It saturates, and gives 0 for NaN, as the IR's cast does. With a 64-bit type on either side, it does not.
 _TO_INT_IN_PTX = 'int n; asm("cvt.rzi.s32.f32 %0, %1;" : "=r"(n) : "f"(a)); return n;'
+_WIDENED_BY_HALVES = "return as_long((int2)(a, a >> 31));"
 # The least integer divided by -1 traps on x86, as division by zero does.
 _SIGNED = {
     "abs": "return a < 0 ? (T)-(U)a : a;",
@@ -118,6 +119,7 @@ class Library:
     ptx: bool = False  # whether NVIDIA's assembly may stand in the code
     wide_atomics: tuple[str, ...] = (WIDE_ATOMICS, EXTENDED_ATOMICS)  # those that the device has
     most_lanes: int = 256
+    hides_widening: bool = False  # as in `Dialect`
 
     def expansion(self, op: Op) -> Expansion | None:
         is_exact = self.whole_answers and op.name in _WITH_WHOLE_ANSWERS and op.type == F64
@@ -177,7 +179,6 @@ class Expressions:
         if isinstance(expr, Op) and expr.name == "sampled" and self.sampler_call:
             return self.sampler_call(expr)
         if isinstance(expr, Op):
-            expr = expr if self._compiler_builtins or self.library.ptx else _without_widening(expr)
             return self.operation(expr, [self(arg) for arg in expr.args])
         return self._leaf(expr)
 
@@ -267,6 +268,8 @@ class Expressions:
     def _cast(self, value: str, source: Type, type: Type) -> str:
         if type == BOOL:
             return f"({value} != 0)"
+        if self.library.hides_widening and source == I32 and type.kind != "f" and type.itemsize == 8:
+            return self._helper(f"to_{C_TYPES[type]}_from", type, source, _WIDENED_BY_HALVES, [value])
         if source.kind != "f" or type.kind == "f":
             return f"(({self.type(type)}){value})"
         if self.library.ptx and (source, type) == (F32, I32):
@@ -284,19 +287,6 @@ class Expressions:
         # NaN comes first, since NVIDIA's compiler may answer a later comparison without regard for it.
         body = f"return {'a != a ? 0 : ' if low else ''}{clamped};"
         return self._helper(f"to_{C_TYPES[type]}_from", type, source, body, [value])
-
-
-def _without_widening(op: Op) -> Op:
-    """Mesa 22.3 drops all that follows a loop that counts an int down while `(long)k > 0`."""
-    if op.name not in ("lt", "le", "gt", "ge") or op.args[0].type != I64:
-        return op
-    narrow: list[Expr] = []
-    for arg in op.args:
-        if isinstance(arg, Op) and arg.name == "cast" and arg.args[0].type == I32:
-            narrow.append(arg.args[0])
-        elif isinstance(arg, Const) and abs(arg.value) < 2**31:
-            narrow.append(Const(arg.value, I32))
-    return Op(op.name, tuple(narrow), BOOL) if len(narrow) == 2 else op
 
 
 def _disguised_abs(type: Type) -> str:

@@ -49,6 +49,8 @@ class Dialect:
     wide_atomics: tuple[str, ...] = (WIDE_ATOMICS, EXTENDED_ATOMICS)  # those of these that it has
     most_lanes: int = 256  # of a vector. Intel's library has no conversions for more than 64.
     cuts_loops: bool = False  # Mesa's llvmpipe ends all loops, in silence, after 65,535 trips between them
+    # Mesa 22.3 may get `(long)k < 0` wrong for an int k, or any such comparison with a constant, once it is inlined.
+    hides_widening: bool = False
     emulates_fp64: bool = False  # set for a program that is to compute float64 in integers
     local_bytes: int = 0  # that a cooperative schedule may use. Without any, there is none.
 
@@ -64,6 +66,7 @@ class Dialect:
             self.ptx,
             self.wide_atomics,
             self.most_lanes,
+            self.hides_widening,
         )
 
 

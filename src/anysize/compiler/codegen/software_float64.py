@@ -15,7 +15,7 @@ from anysize.compiler.codegen.functions import expansion_for
 from anysize.compiler.codegen.functions.expansions import Expansion
 from anysize.compiler.ir import build
 from anysize.compiler.ir.nodes import Const, Expr, Op, Program, Var
-from anysize.compiler.ir.types import BOOL, F32, F64, LIMITS, U64, Type
+from anysize.compiler.ir.types import BOOL, F32, F64, I32, I64, LIMITS, U64, Type
 
 SOFTWARE_FP64 = "float64 in software"  # among a source's needs
 
@@ -60,6 +60,8 @@ class SoftwareExpressions(Expressions):
         name, operand = op.name, op.args[0].type
         if F64 not in (operand, op.type) or name == "select":
             return super()._general(op, args)
+        if name == "cast" and operand == I32:
+            return _converted(self._cast(args[0], I32, I64), I64, op.type)
         if name == "cast":
             return _converted(args[0], operand, op.type)
         if name == "bitcast":

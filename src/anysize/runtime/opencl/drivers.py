@@ -130,6 +130,7 @@ class Driver:
             has_cpu_target=not self.is_intel_cpu,
             most_lanes=64 if self.is_intel_cpu else 256,
             cuts_loops=self.name.startswith("llvmpipe"),
+            hides_widening=self.platform == "rusticl",
             wide_atomics=tuple(each for each in (WIDE_ATOMICS, EXTENDED_ATOMICS) if each in self.extensions),
         )
 
