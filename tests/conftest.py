@@ -2,6 +2,7 @@ import gc
 import os
 import signal
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
@@ -16,6 +17,16 @@ gc.set_threshold(50_000, 20, 50)
 # ANYSIZE_DEVICE=gpu runs the suite on a GPU.
 HARDWARE = os.environ.get("ANYSIZE_DEVICE", "cpu")
 TINY = {"max_alloc": 4096, "max_group": 16}
+
+
+def pytest_collection_modifyitems(items):
+    if not az.device(HARDWARE).name.startswith("llvmpipe"):
+        return
+    for group in Path(__file__).with_name("llvmpipe.txt").read_text(encoding="utf-8").split("\n\n"):
+        reason, *tests = group.splitlines()
+        for item in items:
+            if item.nodeid.startswith(tuple(tests)):
+                item.add_marker(pytest.mark.skip(reason.removeprefix("# ")))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -113,8 +113,7 @@ class _Loops:
             first = " && ".join(f"local{axis} == 0" for axis in range(len(group)))
             lines += [
                 "bool failed = false;",
-                "__local int group_failed;",
-                f"if ({first}) group_failed = 0;",
+                f"if ({first}) *group_failed = 0;",
                 BARRIER,
             ]
         return lines + item_code(self._bodies.general, self._context)

@@ -162,6 +162,7 @@ def emit_opencl(
     if out_of_line:
         # Only a kernel may declare local memory.
         local = {symbols.name("array", a.name): _local_pointer(a, program) for a in _arrays(bodies, "local")}
+        local |= {"group_failed": "__local int *"} if context.survives_faults else {}
         taken = arguments | local | dict.fromkeys(symbols.queries, "size_t ")
         # Into a static function LLVM would move the arrays' addresses, before PoCL gives each group its own.
         lines += braced(f"{'static ' * (not local)}{_OUT_OF_LINE} az_item({_declared(taken)})", body)
@@ -171,6 +172,7 @@ def emit_opencl(
             "\n".join(lines), ("Parameters", *constants, *emit.helpers, "az_item"), tuple(symbols.queries)
         )
         body = [f"az_item({', '.join([*arguments, *local, *symbols.queries.values()])});", *ending]
+    body = ["__local int group_failed[1];"] * context.survives_faults + body
     body = [*("volatile " * program.volatile + line for line in declared("local")), *body]
     lines = [*([REPORT_FAULT] if symbols.checks else []), *lines, *_kernel(name, arguments, body)]
     for array in (*program.arrays, *(stmt.array for stmt in walk.accesses(bodies.general))):

@@ -209,7 +209,7 @@ class Writer:
         # a `while` may end only on data that a failure has spoilt, and then the group leaves it together.
         if isinstance(loop, For) or not any(walk.accesses(loop.body)):
             return lines
-        return [BARRIER, "if (failed) group_failed = 1;", BARRIER, "if (group_failed) return;", *lines]
+        return [BARRIER, "if (failed) *group_failed = 1;", BARRIER, "if (*group_failed) return;", *lines]
 
     def _counted_loop(self, loop: For) -> list[str]:
         counter, start, stop, step = map(self._emit, (loop.counter, loop.start, loop.stop, loop.step))
