@@ -96,3 +96,16 @@ def test_local_and_private_memory_limit_the_group():
 def test_a_nonsense_grid_is_refused(grid):
     with pytest.raises(az.KernelError, match="is not a grid"):
         double[grid]
+
+
+def test_large_private_arrays_do_not_shrink_a_group_that_one_item_runs(hardware):
+    @az.kernel(group=8)
+    def remember(a, out):
+        own = az.private_array(2048, az.int32)
+        own[a[az.index()]] = az.index()
+        az.barrier()
+        out[az.index()] = own[a[az.index()]]
+
+    with az.using(hardware):
+        remember[16](np.arange(16) * 100, out := np.zeros(16, np.int32))
+    assert out.tolist() == list(range(16))

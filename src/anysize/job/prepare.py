@@ -185,7 +185,8 @@ def _build_and_group(
     if group:  # before the build too, which a group that is far too large may crash
         _check_group(compiled, group, limits, device)
     built = programs.build(device, compiled.source)
-    limits = with_built_limit(limits, built.max_group)
+    if not compiled.schedule.whole_groups:  # where the driver sees groups of one item
+        limits = with_built_limit(limits, built.max_group)
     group = group or _default_group(compiled, limits, device)
     _check_group(compiled, group, limits, device)
     return built, group
