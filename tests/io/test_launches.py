@@ -80,8 +80,7 @@ def test_chunks_are_decoded_and_encoded_once(tmp_path, tiled, codings, monkeypat
         report = diagonal[600, 700](tiled, dst[8:-48, 20:], "wrap")
     assert report.tiles > 3
     decoded, encoded = codings
-    # A stream that falls behind the others may find that a chunk has left the cache.
-    assert 1 <= sum(count for (path, _), count in decoded.items() if path.name == "a.tif") / (19 * 22) < 1.3
+    assert 1 <= sum(count for (path, _), count in decoded.items() if path.name == "a.tif") / (19 * 22) < 1.15
     assert max(encoded.values()) == 1
 
 

@@ -311,7 +311,8 @@ def test_a_plan_says_its_precision(hardware):
     assert line(thousandth, np.int64) == "precision: float32 and float64"
     assert line(thousandth, np.uint8, "python") == "precision: float32 and float64"
     if hardware._capabilities.dialect.exact_division:
-        assert line(thousandth, np.uint8).endswith("float32, which is proven to give the results of float64")
+        proven = "precision: float32, which is proven to give the results of float64"
+        assert line(thousandth, np.uint8) == proven
     assert line(az.kernel(floats=az.float32)(thousandth.__wrapped__), np.int64) == "precision: float32"
 
 
