@@ -4,7 +4,6 @@ import json
 
 import pytest
 from cli import lying_drivers
-from drivers import is_pocl
 
 from anysize.diagnostics import conformance
 from anysize.diagnostics.image_cases import Sampling
@@ -87,7 +86,7 @@ def test_random_sizes_follow_the_seed():
 
 @pytest.mark.parametrize("sizes", ["small", "max", "random"])
 def test_pocl_passes(check, hardware, sizes):
-    if not is_pocl(hardware):
+    if not hardware._hardware.is_pocl_cpu:
         pytest.skip("other drivers have faults of their own, which the command is there to find")
     report = check("--sizes", sizes, "--pitch", "--format", "unorm_int8", "--max-alloc", "1MiB")
     assert (report["status"], report["mismatches"], report["unchecked"]) == ("passed", [], 0)

@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 import pytest
-from drivers import is_intel, is_vectorised
+from drivers import is_vectorised
 from properties.search import SCALE, SEED
 from scipy import special
 
@@ -112,7 +112,7 @@ def test_functions_are_within_their_stated_ulps(hardware, dtype):
         with az.using(hardware):
             table[7](x[few], y[few], alone)
         # Huge angles are left to the driver, and Intel's has one sine for vectors and another for scalars.
-        is_compared = (abs(x[few]) < 1e4) | (not is_intel(hardware))
+        is_compared = (abs(x[few]) < 1e4) | (not hardware._hardware.is_intel_cpu)
         np.testing.assert_array_equal(alone[:, is_compared], out[:, few][:, is_compared])
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from drivers import is_intel
 from numpy.testing import assert_allclose, assert_array_equal
 
 import anysize as az
@@ -54,7 +53,7 @@ def test_float64_in_software_has_the_bits_of_the_hardware(hardware, monkeypatch)
     monkeypatch.setattr("anysize.compiler.codegen.generate.may_emulate", lambda program: True)
     triples, results = awkward_triples(20_000), []
     # Intel's compiler makes -0.0 of `float64(int32(-0.5))`.
-    exact = hardware if hardware.fp64 and not is_intel(hardware) else "python"
+    exact = hardware if hardware.fp64 and not hardware._hardware.is_intel_cpu else "python"
     for device in hardware.limited(fp64=False), exact:
         with az.using(device):
             launch = az.kernel(arithmetic)[triples.shape[1]]

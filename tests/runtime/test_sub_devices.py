@@ -1,7 +1,6 @@
 import numpy as np
 import pyopencl as cl
 import pytest
-from drivers import is_intel
 from kernels import double, numbers
 
 import anysize as az
@@ -25,7 +24,7 @@ def test_a_split_gives_the_units_asked_for(cpu):
     one, rest = cpu.split(counts=(1, cpu.compute_units - 1))
     assert (one.compute_units, rest.compute_units) == (1, cpu.compute_units - 1)
     assert az.device(rest.id) == rest
-    if not is_intel(cpu):  # which refuses a part that has all the units
+    if not cpu._hardware.is_intel_cpu:  # which refuses a part that has all the units
         assert cpu.split(equally=2)[0].split(equally=1) == parts[:2]
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pyopencl as cl
+from drivers import plain_context
 
 import anysize as az
 
@@ -12,20 +13,16 @@ KERNELS = Path(__file__).parent / "kernels"
 
 
 @cache
-def _context():
-    """Kept for good: on Intel's runtime, a queue does not keep its context alive."""
-    return cl.Context([az.device("cpu")._hardware.device])
-
-
-@cache
 def _queue():
-    return cl.CommandQueue(_context())
+    return cl.CommandQueue(plain_context(az.device("cpu")))
 
 
 @cache
 def _program(file):
     # anysize never fuses a multiplication with an addition unless asked to.
-    return cl.Program(_context(), "#pragma OPENCL FP_CONTRACT OFF\n" + (KERNELS / file).read_text()).build()
+    return cl.Program(
+        _queue().context, "#pragma OPENCL FP_CONTRACT OFF\n" + (KERNELS / file).read_text()
+    ).build()
 
 
 @cache

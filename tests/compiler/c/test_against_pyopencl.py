@@ -30,29 +30,26 @@ def awkward_floats():
     return values
 
 
-# The results of library.cl in which a runtime is no judge, by platform and kernel. Other runtimes check them.
-UNJUDGED = {
-    "Intel": {
-        # It does not ignore the high bits of a shuffle's mask, as the specification asks.
-        "integers": [105, 106, 107, 108, 112],
-        # `mad` and `cross` may round once. `step(NaN, x)` is 1 by the specification, and 0 here.
-        "exact": [12, 71, 19],
-        # `vstorea_half3` overwrites the fourth element.
-        "halves": [19],
-        # `rsqrt` may be 2 ulps off, and the native functions have any precision.
-        "inexact": [3, *range(24, 34)],
-        # `normalize` of zeros is zeros by the specification, and NaN here. `fast_normalize` has 12 bits.
-        "geometry": [26, *range(15, 19)],
-    },
+# The results of library.cl in which Intel's runtime is no judge, by kernel. Other runtimes check them.
+UNJUDGED_ON_INTEL = {
+    # It does not ignore the high bits of a shuffle's mask, as the specification asks.
+    "integers": [105, 106, 107, 108, 112],
+    # `mad` and `cross` may round once. `step(NaN, x)` is 1 by the specification, and 0 here.
+    "exact": [12, 71, 19],
+    # `vstorea_half3` overwrites the fourth element.
+    "halves": [19],
+    # `rsqrt` may be 2 ulps off, and the native functions have any precision.
+    "inexact": [3, *range(24, 34)],
+    # `normalize` of zeros is zeros by the specification, and NaN here. `fast_normalize` has 12 bits.
+    "geometry": [26, *range(15, 19)],
 }
 
 
 def both_results(file, name, args, device, group=None):
     found, _ = run_ours(file, name, (ITEMS,), group, args, device)
     expected = run_plain(file, name, (ITEMS,), group, args)
-    for platform, columns in UNJUDGED.items():
-        if az.device("cpu").platform.startswith(platform) and name in columns:
-            found[1][:, columns[name]] = expected[1][:, columns[name]] = 0
+    if az.device("cpu")._hardware.is_intel_cpu and (columns := UNJUDGED_ON_INTEL.get(name)):
+        found[1][:, columns] = expected[1][:, columns] = 0
     return found, expected
 
 

@@ -3,7 +3,6 @@
 import h5py
 import numpy as np
 import pytest
-from drivers import is_pocl
 
 import anysize as az
 from anysize.launch.dispatch import recording
@@ -139,7 +138,7 @@ def test_arguments_are_still_checked(kernels):
 
 def test_what_clang_rejects_and_the_driver_accepts():
     """Only the driver defines the macro, as only a vendor's compiler knows its built-ins."""
-    if not is_pocl(az.device("cpu")):
+    if not az.device("cpu")._hardware.is_pocl_cpu:
         pytest.skip("the macro is PoCL's")
     source = """
         #ifdef POCL_DEVICE_ADDRESS_BITS

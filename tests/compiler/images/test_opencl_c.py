@@ -7,6 +7,7 @@ import numpy as np
 import pyopencl as cl
 import pytest
 from compiler.images.oracle import colours_of, random_pixels, sampled
+from drivers import plain_context
 
 import anysize as az
 
@@ -19,16 +20,10 @@ def kernel(name):
 
 
 @cache
-def context(device):
-    """Kept for good: on Intel's runtime, a queue does not keep its context alive."""
-    return cl.Context([device._hardware.device])
-
-
-@cache
 def driver(device):
     if not device.images:
         pytest.skip("the device has no images to compare with")
-    queue = cl.CommandQueue(context(device))
+    queue = cl.CommandQueue(plain_context(device))
     return queue, cl.Program(queue.context, SOURCE.read_text()).build("-DPLAIN")
 
 
